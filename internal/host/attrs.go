@@ -1,0 +1,177 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	capabilityXattr = "security.capability"
+	aclXattr        = "system.posix_acl_access"
+)
+
+// Attrs are the owner and mode that a path should have. A nil field keeps what is there.
+type Attrs struct {
+	UID, GID *int
+	Mode     *uint32
+}
+
+// over fills the gaps in a from the file that it replaces or alters.
+func (a Attrs) over(old Info) Attrs {
+	if a.Mode == nil {
+		mode := old.Mode
+		if a.takesFromUser(old) && old.Kind == File {
+			mode &^= unix.S_ISUID | unix.S_ISGID
+		}
+		a.Mode = &mode
+	}
+	if a.UID == nil {
+		a.UID = &old.UID
+	}
+	if a.GID == nil {
+		a.GID = &old.GID
+	}
+	return a
+}
+
+// takesFromUser reports whether a hands an unprivileged user's file to another owner or group.
+// Such a file must lose its setuid bit, or a user could plant a program and have us make it root's.
+func (a Attrs) takesFromUser(old Info) bool {
+	return !trusted(old.UID) && a.changesOwner(old)
+}
+
+func (a Attrs) changesOwner(old Info) bool {
+	return a.UID != nil && *a.UID != old.UID || a.GID != nil && *a.GID != old.GID
+}
+
+func (a Attrs) ids() (uid, gid int) {
+	uid, gid = -1, -1
+	if a.UID != nil {
+		uid = *a.UID
+	}
+	if a.GID != nil {
+		gid = *a.GID
+	}
+	return uid, gid
+}
+
+// xattrs holds a file's extended attributes, among them its ACL, SELinux label and capabilities.
+type xattrs map[string][]byte
+
+func readXattrs(f *os.File) (xattrs, error) {
+	fd := int(f.Fd())
+	buf := make([]byte, 64<<10) // the kernel's limit, for the list and for one value
+	n, err := unix.Flistxattr(fd, buf)
+	if errors.Is(err, unix.ENOTSUP) {
+		return xattrs{}, nil
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "list attributes of", Path: f.Name(), Err: err}
+	}
+	found := xattrs{}
+	for name := range strings.SplitSeq(string(buf[:n]), "\x00") {
+		// IMA and EVM hold digests of the old content, which would condemn the new.
+		if name == "" || name == "security.ima" || name == "security.evm" {
+			continue
+		}
+		size, err := unix.Fgetxattr(fd, name, buf)
+		if err != nil {
+			return nil, &fs.PathError{Op: "read " + name + " of", Path: f.Name(), Err: err}
+		}
+		found[name] = append([]byte(nil), buf[:size]...)
+	}
+	return found, nil
+}
+
+// setAttrs works in the one order that loses nothing: a change of owner clears setuid bits and
+// capabilities, and setting an ACL rewrites the mode.
+func setAttrs(f *os.File, a Attrs, keep xattrs) error {
+	now, err := statOpen(f)
+	if err != nil {
+		return err
+	}
+	if a.changesOwner(now) {
+		if err := f.Chown(a.ids()); err != nil {
+			return err
+		}
+	}
+	for name, value := range keep {
+		// A file system labelled as a whole by its mount options shows a label but takes none.
+		if err := unix.Fsetxattr(int(f.Fd()), name, value, 0); err != nil && !errors.Is(err, unix.ENOTSUP) {
+			return &fs.PathError{Op: "keep " + name + " on", Path: f.Name(), Err: err}
+		}
+	}
+	if a.Mode == nil {
+		return nil
+	}
+	if err := unix.Fchmod(int(f.Fd()), *a.Mode); err != nil {
+		return &fs.PathError{Op: "chmod", Path: f.Name(), Err: err}
+	}
+	return nil
+}
+
+// SetAttrs changes the owner and mode of path itself. Links and special files take only an owner.
+func (w *Writer) SetAttrs(path string, a Attrs) error {
+	d, name, err := openParent(path)
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	info, err := d.stat(name)
+	if err != nil {
+		return err
+	}
+	if info.Kind == Symlink || info.Kind == Special {
+		uid, gid := a.ids()
+		return d.wrap("chown", name, unix.Fchownat(d.fd, name, uid, gid, unix.AT_SYMLINK_NOFOLLOW))
+	}
+
+	f, err := d.open(name, unix.O_RDONLY, 0)
+	if errors.Is(err, fs.ErrPermission) && a.Mode != nil && !a.changesOwner(info) {
+		// An owner who may not read a file may still change its mode.
+		return d.wrap("chmod", name, unix.Fchmodat(d.fd, name, *a.Mode, 0))
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, err = statOpen(f); err != nil {
+		return err
+	}
+	if err := d.refusePlantedLink(name, info, a); err != nil {
+		return err
+	}
+	keep := xattrs{}
+	if info.Kind == File && a.changesOwner(info) {
+		all, err := readXattrs(f)
+		if err != nil {
+			return err
+		}
+		if value, ok := all[capabilityXattr]; ok {
+			keep[capabilityXattr] = value
+		}
+	}
+	return setAttrs(f, a.over(info), keep)
+}
+
+// refusePlantedLink stops a user from gaining someone else's file by hard-linking it into a
+// directory of their own whose contents we give to them.
+func (d dir) refusePlantedLink(name string, info Info, a Attrs) error {
+	if info.Kind != File || info.links < 2 || !a.changesOwner(info) {
+		return nil
+	}
+	parent, err := d.stat(".")
+	if err != nil || trusted(parent.UID) || parent.UID == info.UID || hardLinksProtected() {
+		return err
+	}
+	return fmt.Errorf("%s is a hard link to a file of user %d in a directory of user %d, who may have planted it; its owner is left alone",
+		d.join(name), info.UID, parent.UID)
+}
+
+func hardLinksProtected() bool {
+	setting, err := os.ReadFile("/proc/sys/fs/protected_hardlinks")
+	return err == nil && strings.TrimSpace(string(setting)) == "1"
+}

@@ -1,0 +1,270 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	defaultOutputLimit = 64 << 10
+	shownLines         = 30
+	// killGrace is how long a process group has between SIGTERM and SIGKILL.
+	killGrace  = 2 * time.Second
+	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// scriptLoader takes the script from descriptor 3, since anyone can read a process's arguments.
+	scriptLoader = `trueup_script=$(command -p cat <&3) || exit 126; exec 3<&-; eval "unset trueup_script; $trueup_script"`
+)
+
+// Command is a process to run: Argv, or else Script in /bin/sh.
+type Command struct {
+	Argv   []string
+	Script string
+	User   string
+	Dir    string
+	Env    map[string]string
+	Stdin  string
+	// Limit is how many bytes of each stream are kept, counted from the end. Zero means 64 KiB.
+	Limit int
+}
+
+// Tool returns a Command for one of the system's programs, whose output we may parse.
+func Tool(argv ...string) Command {
+	return Command{Argv: argv, Env: map[string]string{"LC_ALL": "C"}, Limit: 256 << 20}
+}
+
+// Outcome is how a process ended.
+type Outcome struct {
+	Code           int
+	Stdout, Stderr string
+	Cut            bool // the start of standard output was dropped
+}
+
+// Err is nil for exit code 0. Otherwise it names what ran and shows the end of its output.
+func (o Outcome) Err(what string) error {
+	if o.Code == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s exited with code %d%s", what, o.Code, o.tail())
+}
+
+func (o Outcome) tail() string {
+	var lines []string
+	for _, stream := range []string{o.Stdout, o.Stderr} {
+		if stream = strings.TrimRight(stream, "\r\n"); stream != "" {
+			all := strings.Split(strings.ReplaceAll(stream, "\r\n", "\n"), "\n")
+			if len(all) > shownLines {
+				all = append([]string{"(earlier output left out)"}, all[len(all)-shownLines:]...)
+			}
+			lines = append(lines, all...)
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return ":\n" + strings.Join(lines, "\n")
+}
+
+// Output runs c and returns its standard output. Any exit code but 0 is an error.
+func (r *Reader) Output(ctx context.Context, c Command) (string, error) {
+	out, err := r.Run(ctx, c)
+	if err != nil {
+		return "", err
+	}
+	return out.Stdout, out.Err(c.name())
+}
+
+func (c Command) name() string {
+	if len(c.Argv) == 0 {
+		return "the command"
+	}
+	return filepath.Base(c.Argv[0])
+}
+
+// Run runs c in a session of its own, out of reach of the terminal's Ctrl-C and unable to prompt.
+// If ctx ends, so does its whole process group. An exit code is an Outcome, not an error.
+// A caller that has only a Reader must run only what reads.
+func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
+	if ctx.Err() != nil {
+		return Outcome{}, context.Cause(ctx)
+	}
+	cmd, err := r.prepare(ctx, c)
+	if err != nil {
+		return Outcome{}, err
+	}
+	limit := c.Limit
+	if limit == 0 {
+		limit = defaultOutputLimit
+	}
+	stdout, stderr := &tailBuffer{limit: limit}, &tailBuffer{limit: limit}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if len(c.Argv) == 0 {
+		script, feed, err := os.Pipe()
+		if err != nil {
+			return Outcome{}, err
+		}
+		defer script.Close()
+		cmd.ExtraFiles = []*os.File{script}
+		go func() {
+			_, _ = io.WriteString(feed, c.Script) // fails only if the shell is gone, which Wait reports
+			_ = feed.Close()
+		}()
+	}
+	if err := cmd.Start(); err != nil {
+		return Outcome{}, fmt.Errorf("start %s: %w", c.name(), err)
+	}
+
+	killed := make(chan struct{})
+	stopWatching := context.AfterFunc(ctx, func() {
+		endGroup(cmd.Process.Pid)
+		close(killed)
+	})
+	err = cmd.Wait()
+	out := Outcome{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Cut: stdout.cut()}
+	var exit *exec.ExitError
+	switch {
+	case !stopWatching():
+		<-killed
+		return out, fmt.Errorf("%s was ended: %w%s", c.name(), context.Cause(ctx), out.tail())
+	case out.Code < 0:
+		return out, fmt.Errorf("%s died: %w%s", c.name(), err, out.tail())
+	case err == nil, errors.As(err, &exit), errors.Is(err, exec.ErrWaitDelay):
+		return out, nil
+	}
+	return out, fmt.Errorf("run %s: %w", c.name(), err)
+}
+
+func endGroup(pid int) {
+	_ = syscall.Kill(-pid, syscall.SIGTERM)
+	for deadline := time.Now().Add(killGrace); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if syscall.Kill(-pid, 0) != nil {
+			return
+		}
+	}
+	_ = syscall.Kill(-pid, syscall.SIGKILL)
+}
+
+func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
+	cmd := &exec.Cmd{
+		Args:        c.Argv,
+		Dir:         c.Dir,
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		// A daemon that the command leaves behind holds its output open for good.
+		WaitDelay: 250 * time.Millisecond,
+	}
+	if len(c.Argv) == 0 {
+		cmd.Args = []string{"/bin/sh", "-c", scriptLoader}
+	}
+	if c.Stdin != "" {
+		cmd.Stdin = strings.NewReader(c.Stdin)
+	}
+	env := inheritedEnv()
+	if c.User != "" {
+		user, err := r.LookupUser(ctx, c.User)
+		if err != nil {
+			return nil, err
+		} else if user == nil {
+			return nil, fmt.Errorf("user %s does not exist", c.User)
+		}
+		if user.UID != os.Geteuid() {
+			if cmd.SysProcAttr.Credential, err = r.credential(user); err != nil {
+				return nil, err
+			}
+			// Root's environment may hold tokens that are not this user's to see.
+			env = map[string]string{"PATH": systemPath, "LANG": env["LANG"]}
+		}
+		env["HOME"], env["USER"], env["LOGNAME"], env["SHELL"] = user.Home, user.Name, user.Name, user.Shell
+	}
+	if cmd.Dir == "" {
+		cmd.Dir = "/"
+	} else if info, err := os.Stat(cmd.Dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("the working directory %s does not exist", cmd.Dir)
+	}
+	env["PWD"] = cmd.Dir
+	maps.Copy(env, c.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		cmd.Env = append(cmd.Env, name+"="+env[name])
+	}
+	if cmd.Path = lookPath(cmd.Args[0], env["PATH"]); cmd.Path == "" {
+		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], exec.ErrNotFound)
+	}
+	return cmd, nil
+}
+
+// inheritedEnv is our environment without variables' values, and with a PATH that finds the
+// system's tools even under cron.
+func inheritedEnv() map[string]string {
+	env := map[string]string{}
+	for _, entry := range os.Environ() {
+		if name, value, ok := strings.Cut(entry, "="); ok && !strings.HasPrefix(name, "TRUEUP_VAR_") {
+			env[name] = value
+		}
+	}
+	dirs := filepath.SplitList(env["PATH"])
+	for _, dir := range filepath.SplitList(systemPath) {
+		if !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	env["PATH"] = strings.Join(dirs, ":")
+	return env
+}
+
+// Has reports whether a program is installed.
+func (r *Reader) Has(program string) bool {
+	return lookPath(program, inheritedEnv()["PATH"]) != ""
+}
+
+func lookPath(program, path string) string {
+	if strings.Contains(program, "/") {
+		return program
+	}
+	for _, dir := range filepath.SplitList(path) {
+		file := filepath.Join(dir, program)
+		if info, err := os.Stat(file); filepath.IsAbs(dir) && err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+			return file
+		}
+	}
+	return ""
+}
+
+// ShellQuote returns text as one word of shell.
+func ShellQuote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer struct {
+	limit   int
+	data    []byte
+	written int
+}
+
+func (t *tailBuffer) Write(p []byte) (int, error) {
+	t.written += len(p)
+	if t.data = append(t.data, p...); len(t.data) > 2*t.limit {
+		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
+	}
+	return len(p), nil
+}
+
+func (t *tailBuffer) cut() bool { return t.written > t.limit }
+
+func (t *tailBuffer) String() string {
+	if !t.cut() {
+		return string(t.data)
+	}
+	// Half a line may hold half a secret, which could no longer be recognised and scrubbed.
+	_, whole, _ := bytes.Cut(t.data[len(t.data)-t.limit:], []byte("\n"))
+	return "(earlier output left out)\n" + string(whole)
+}

@@ -1,0 +1,249 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Kind is what stands at a path.
+type Kind string
+
+// The kinds, named as messages and the journal name them.
+const (
+	Absent    Kind = "absent"
+	File      Kind = "file"
+	Directory Kind = "directory"
+	Symlink   Kind = "symlink"
+	Special   Kind = "device, socket or pipe"
+)
+
+// Info describes a path itself, never what it links to. Two equal Infos mean an untouched path.
+type Info struct {
+	Kind     Kind
+	Mode     uint32 // permissions, with the setuid, setgid and sticky bits
+	UID, GID int
+	Size     int64
+	Target   string // of a symlink
+	Changed  int64  // ctime, in nanoseconds since 1970
+
+	device, inode, links uint64
+}
+
+// Exists reports whether anything is there.
+func (i Info) Exists() bool { return i.Kind != Absent }
+
+//nolint:unconvert // the fields' widths differ between systems
+func infoOf(st *unix.Stat_t) Info {
+	info := Info{
+		Kind: Special, Mode: uint32(st.Mode) & 0o7777, UID: int(st.Uid), GID: int(st.Gid),
+		Size: st.Size, Changed: st.Ctim.Nano(),
+		device: uint64(st.Dev), inode: st.Ino, links: uint64(st.Nlink),
+	}
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+		info.Kind = File
+	case unix.S_IFDIR:
+		info.Kind = Directory
+	case unix.S_IFLNK:
+		info.Kind = Symlink
+	}
+	return info
+}
+
+func (d dir) stat(name string) (Info, error) {
+	var st unix.Stat_t
+	err := unix.Fstatat(d.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	if errors.Is(err, unix.ENOENT) {
+		return Info{Kind: Absent}, nil
+	} else if err != nil {
+		return Info{}, d.wrap("stat", name, err)
+	}
+	info := infoOf(&st)
+	if info.Kind == Symlink {
+		buf := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(d.fd, name, buf)
+		if err != nil {
+			return Info{}, d.wrap("read link", name, err)
+		}
+		info.Target = string(buf[:n])
+	}
+	return info, nil
+}
+
+func statOpen(f *os.File) (Info, error) {
+	var st unix.Stat_t
+	if err := unix.Fstat(int(f.Fd()), &st); err != nil {
+		return Info{}, &fs.PathError{Op: "stat", Path: f.Name(), Err: err}
+	}
+	return infoOf(&st), nil
+}
+
+// Stat describes path. Nothing being there is an answer; being unable to look is an error.
+func (r *Reader) Stat(path string) (Info, error) {
+	d, name, err := openParent(path)
+	if isMissing(err) {
+		return Info{Kind: Absent}, nil
+	} else if err != nil {
+		return Info{}, err
+	}
+	defer d.close()
+	return d.stat(name)
+}
+
+// Exists reports whether path leads to anything, through any links.
+func (r *Reader) Exists(path string) (bool, error) {
+	_, err := os.Stat(path)
+	if isMissing(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR)
+}
+
+// RealDir returns the directory that path leads to through trusted links.
+func (r *Reader) RealDir(path string) (string, error) {
+	d, err := openDir(path)
+	if err != nil {
+		return "", err
+	}
+	d.close()
+	return d.path, nil
+}
+
+// IsMountPoint reports whether something is mounted on path.
+func (r *Reader) IsMountPoint(path string) (bool, error) {
+	d, name, err := openParent(path)
+	if err != nil {
+		return false, err
+	}
+	defer d.close()
+	return d.isMountPoint(name), nil
+}
+
+// List returns the names in a directory, sorted.
+func (r *Reader) List(path string) ([]string, error) {
+	d, err := openDir(path)
+	if err != nil {
+		return nil, err
+	}
+	defer d.close()
+	f, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(-1)
+	slices.Sort(names)
+	return names, err
+}
+
+// Open opens a managed file for reading. It refuses anything but a regular file.
+func (r *Reader) Open(path string) (*os.File, error) {
+	d, name, err := openParent(path)
+	if err != nil {
+		return nil, err
+	}
+	defer d.close()
+	return d.openRegular(name, unix.O_RDONLY)
+}
+
+func (d dir) openRegular(name string, flags int) (*os.File, error) {
+	f, err := d.open(name, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := statOpen(f)
+	if err == nil && info.Kind != File {
+		err = fmt.Errorf("%s is a %s, not a file", f.Name(), info.Kind)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Content is the bytes of a file, which can be read many times and need not fit in memory.
+type Content struct {
+	Size int64
+	Open func() (io.ReadCloser, error)
+}
+
+// Bytes returns data as Content.
+func Bytes(data []byte) *Content {
+	return &Content{Size: int64(len(data)), Open: func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(data)), nil
+	}}
+}
+
+// Content returns what the file at path holds, or nil if info says that it is no file.
+func (r *Reader) Content(path string, info Info) *Content {
+	if info.Kind != File {
+		return nil
+	}
+	return &Content{Size: info.Size, Open: func() (io.ReadCloser, error) { return r.Open(path) }}
+}
+
+// ReadAll returns all the bytes. Nil Content is empty.
+func (c *Content) ReadAll() ([]byte, error) {
+	if c == nil {
+		return nil, nil
+	}
+	f, err := c.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(f)
+}
+
+// Equal compares two contents in constant memory.
+func (c *Content) Equal(other *Content) (bool, error) {
+	if c.Size != other.Size {
+		return false, nil
+	}
+	a, err := c.Open()
+	if err != nil {
+		return false, err
+	}
+	defer a.Close()
+	b, err := other.Open()
+	if err != nil {
+		return false, err
+	}
+	defer b.Close()
+
+	chunk := min(c.Size+1, 256<<10)
+	bufA, bufB := make([]byte, chunk), make([]byte, chunk)
+	for {
+		n, err := fill(a, bufA)
+		if err != nil {
+			return false, err
+		}
+		m, err := fill(b, bufB)
+		if err != nil {
+			return false, err
+		}
+		if same := bytes.Equal(bufA[:n], bufB[:m]); !same || n < len(bufA) {
+			return same, nil
+		}
+	}
+}
+
+func fill(r io.Reader, buf []byte) (int, error) {
+	n, err := io.ReadFull(r, buf)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = nil
+	}
+	return n, err
+}

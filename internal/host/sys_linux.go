@@ -1,0 +1,34 @@
+package host
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// searchOnly opens a directory that we may pass through but not list.
+const searchOnly = unix.O_PATH
+
+// renameFresh renames only if nothing has the new name.
+func renameFresh(fromDir int, from string, toDir int, to string) error {
+	err := unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
+		return renameIfAbsent(fromDir, from, toDir, to)
+	}
+	return err
+}
+
+func (d dir) isMountPoint(name string) bool {
+	var st unix.Statx_t
+	err := unix.Statx(d.fd, name, unix.AT_SYMLINK_NOFOLLOW, 0, &st)
+	if err == nil && st.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+	}
+	// Before Linux 5.8 only a directory on another device gives itself away.
+	entry, err := d.stat(name)
+	if err != nil || entry.Kind != Directory {
+		return false
+	}
+	parent, err := d.stat(".")
+	return err == nil && parent.device != entry.device
+}

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package host
+
+import "golang.org/x/sys/unix"
+
+// Other systems only write, check and send states, so the portable forms are enough.
+
+const searchOnly = unix.O_RDONLY
+
+func renameFresh(fromDir int, from string, toDir int, to string) error {
+	return renameIfAbsent(fromDir, from, toDir, to)
+}
+
+func (d dir) isMountPoint(string) bool { return false }

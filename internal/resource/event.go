@@ -1,0 +1,158 @@
+package resource
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// FormatVersion is the version of the JSON that --json and --events print.
+const FormatVersion = 1
+
+// Status is how a resource's turn ended.
+type Status string
+
+// The statuses. In a plan, Changed means "would change".
+const (
+	OK       Status = "ok"
+	Changed  Status = "changed"
+	Deferred Status = "deferred"
+	Failed   Status = "failed"
+	Skipped  Status = "skipped"
+)
+
+// Report is the outcome of a run.
+type Report struct {
+	FormatVersion int                        `json:"format_version"`
+	Command       string                     `json:"command"`
+	Success       bool                       `json:"success"`
+	Summary       Summary                    `json:"summary"`
+	Resources     []Result                   `json:"resources"`
+	Owed          []Owed                     `json:"owed"`
+	Diagnostics   []Diagnostic               `json:"diagnostics"`
+	Outputs       map[string]json.RawMessage `json:"outputs"`
+	DurationMS    int64                      `json:"duration_ms"`
+}
+
+// NewReport returns a report of nothing yet, whose lists are empty rather than null.
+func NewReport(command string) *Report {
+	return &Report{
+		FormatVersion: FormatVersion, Command: command,
+		Resources: []Result{}, Owed: []Owed{}, Diagnostics: []Diagnostic{}, Outputs: map[string]json.RawMessage{},
+	}
+}
+
+// Conclude counts the results and decides whether the run succeeded.
+func (r *Report) Conclude() {
+	count := map[Status]int{}
+	for _, result := range r.Resources {
+		count[result.Status]++
+	}
+	r.Summary = Summary{count[OK], count[Changed], count[Deferred], count[Failed], count[Skipped]}
+	r.Success = r.Summary.Failed == 0 && !HasErrors(r.Diagnostics)
+}
+
+// Summary counts resources by status.
+type Summary struct {
+	OK       int `json:"ok"`
+	Changed  int `json:"changed"`
+	Deferred int `json:"deferred"`
+	Failed   int `json:"failed"`
+	Skipped  int `json:"skipped"`
+}
+
+// Result is what became of one resource.
+type Result struct {
+	Address string         `json:"address"`
+	Status  Status         `json:"status"`
+	Changes []ChangeReport `json:"changes"`
+	Reason  string         `json:"reason,omitempty"`
+	Error   string         `json:"error,omitempty"`
+	// Blocked marks a skip that left work undone, after a failure or an interrupt.
+	Blocked    bool   `json:"blocked,omitempty"`
+	RolledBack bool   `json:"rolled_back,omitempty"`
+	Attempts   int    `json:"attempts,omitempty"`
+	File       string `json:"file"`
+	Line       int    `json:"line"`
+	DurationMS int64  `json:"duration_ms"`
+}
+
+// ChangeReport is a change as the user sees it.
+type ChangeReport struct {
+	Summary string `json:"summary"`
+	Diff    string `json:"diff,omitempty"`
+}
+
+// Owed is a refresh that the run left unpaid.
+type Owed struct {
+	Address string   `json:"address"`
+	Thing   string   `json:"thing"`
+	Causes  []string `json:"causes"`
+	Reason  string   `json:"reason"`
+}
+
+// Severity tells errors from warnings.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Diagnostic is a fault in the states, or in the run as a whole.
+type Diagnostic struct {
+	Severity Severity `json:"severity"`
+	Summary  string   `json:"summary"`
+	Detail   string   `json:"detail,omitempty"`
+	Place
+	// Related are other places that the message is about, such as the other side of a conflict.
+	Related []Place `json:"related,omitempty"`
+}
+
+// Place is a stretch of one line of a file. Columns count characters, from 1.
+type Place struct {
+	File      string `json:"file,omitempty"`
+	Line      int    `json:"line,omitempty"`
+	Column    int    `json:"column,omitempty"`
+	EndColumn int    `json:"end_column,omitempty"`
+	Source    string `json:"source,omitempty"`
+}
+
+// HasErrors reports whether any of diags is more than a warning.
+func HasErrors(diags []Diagnostic) bool {
+	for _, d := range diags {
+		if d.Severity == Error {
+			return true
+		}
+	}
+	return false
+}
+
+// EventType says what an Event reports.
+type EventType string
+
+// The events of a run. It always ends with RunFinished, even if it never got to RunStarted.
+const (
+	RunStarted       EventType = "run_started"
+	ResourceStarted  EventType = "resource_started"
+	Progress         EventType = "progress"
+	ResourceFinished EventType = "resource_finished"
+	RunFinished      EventType = "run_finished"
+)
+
+// Event is one moment of a run. Secrets are gone from it before anyone receives it.
+type Event struct {
+	FormatVersion int       `json:"format_version"`
+	Type          EventType `json:"type"`
+	Time          time.Time `json:"time"`
+	Address       string    `json:"address,omitempty"`
+	Message       string    `json:"message,omitempty"`
+	Total         int       `json:"total,omitempty"`
+	Result        *Result   `json:"result,omitempty"`
+	Report        *Report   `json:"report,omitempty"`
+}
+
+// NewEvent returns an event of the present moment.
+func NewEvent(t EventType) Event {
+	return Event{FormatVersion: FormatVersion, Type: t, Time: time.Now().UTC()}
+}

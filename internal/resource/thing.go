@@ -1,0 +1,108 @@
+package resource
+
+import (
+	"iter"
+	"path/filepath"
+)
+
+// Kind is a class of things on a machine.
+type Kind string
+
+// The kinds that the engine itself or more than one type refers to.
+const (
+	Path     Kind = "path"
+	Package  Kind = "package"
+	Unit     Kind = "unit"
+	UnitFile Kind = "unit file"
+	User     Kind = "user"
+	Group    Kind = "group"
+)
+
+// Thing is something on the machine, under its real name rather than a block's label.
+type Thing struct {
+	Kind Kind
+	Name string
+}
+
+// Named returns the thing of this kind with the given name.
+func (k Kind) Named(name string) Thing { return Thing{k, name} }
+
+func (t Thing) String() string { return string(t.Kind) + " " + t.Name }
+
+// Related is a resource that says how it stands to things on the machine. The engine infers edges
+// and finds conflicts from this, at load, when only the `early` arguments are sure to be set.
+type Related interface {
+	Relations() Relations
+}
+
+// Relations is how one resource stands to things.
+type Relations struct {
+	// Claims are the things that it owns. What it is owed is kept under the first.
+	Claims []Claim
+	// Offers are things that it supplies without owning them, as a user supplies a home.
+	Offers []Thing
+	// Needs are the things that it comes after. A claimed path needs its parent without saying so.
+	Needs []Need
+	// Removal means that it takes things away, which reverses its inferred edges.
+	Removal bool
+	Lane    Lane
+}
+
+// Claim is a resource's hold on a thing. Two claims on one thing must agree.
+type Claim struct {
+	Thing Thing
+	// Terms, if set, is what must agree. Otherwise all arguments must.
+	Terms string
+}
+
+// Need is a reason to come after whoever claims or offers a thing.
+type Need struct {
+	Thing Thing
+	Why   string
+	// Reads means that the thing's content is an input, so a plan must wait if it will change.
+	Reads bool
+}
+
+// Lane names what a resource can overlap with: consecutive, independent resources of one lane.
+type Lane string
+
+// The lanes.
+const (
+	// Alone overlaps with nothing.
+	Alone Lane = ""
+	// Paths is for resources that touch only the paths that they claim. They run side by side.
+	Paths Lane = "paths"
+	// Packages and Services merge their Batch work.
+	Packages Lane = "packages"
+	Services Lane = "services"
+)
+
+// Aware is a resource that must respect what others declare, as a purge spares declared files.
+type Aware interface {
+	See(d Declared)
+}
+
+// Declared is every claim of the loaded states, whether or not this run is limited to some.
+type Declared interface {
+	// Claimant returns the first resource that claims t.
+	Claimant(t Thing) (Claimant, bool)
+	// All yields the claimed things of one kind, in written order.
+	All(k Kind) iter.Seq2[Thing, Claimant]
+	// Holds reports whether a path below dir is declared to be present.
+	Holds(dir string) bool
+}
+
+// Claimant is the resource behind a claim.
+type Claimant struct {
+	Address string
+	Removal bool
+}
+
+// Ancestors yields the directories above an absolute path, nearest first.
+func Ancestors(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for parent := filepath.Dir(path); parent != path && yield(parent); {
+			path, parent = parent, filepath.Dir(parent)
+		}
+	}
+}
