@@ -21,6 +21,9 @@ type Resource interface {
 // Change is one step towards the declared state.
 type Change struct {
 	Summary string
+	// Text is the user's own text that goes with the summary, such as a script. Like a diff, it is
+	// hidden if the resource is sensitive.
+	Text string
 	// Files are the paths that Apply alters. The engine shows their diffs and backs them up.
 	Files []FileChange
 	// Makes names what this change brings about beyond Files, so that a plan can count on it.

@@ -210,3 +210,11 @@ func (t *TemplateVars) Decode(v cty.Value, from Origin) error {
 func (t *TemplateVars) Render(file Source) (string, error) {
 	return t.render(file.Path, t.vars)
 }
+
+// Equal reports whether both, either of which may be nil, hold the same values.
+func (t *TemplateVars) Equal(other *TemplateVars) bool {
+	if t == nil || other == nil {
+		return t == other
+	}
+	return t.vars.RawEquals(other.vars)
+}

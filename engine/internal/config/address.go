@@ -1,0 +1,50 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// blockAddress spells a block as a reference to it would: file.conf, or file["/etc/x"].
+func blockAddress(blockType, label string) string {
+	if isIdentifier(label) {
+		return blockType + "." + label
+	}
+	return blockType + index(label)
+}
+
+func isIdentifier(name string) bool {
+	return !strings.ContainsAny(name, "/. ") && hclsyntax.ValidIdentifier(name) // the first test spares most a lexer
+}
+
+func index(key string) string {
+	if !strings.ContainsFunc(key, func(c rune) bool { return c < ' ' || c > '~' || strings.ContainsRune(`"\{`, c) }) {
+		return `["` + key + `"]`
+	}
+	return "[" + string(hclwrite.TokensForValue(cty.StringVal(key)).Bytes()) + "]"
+}
+
+// ParseAddress splits an address into the pieces that Resource.Steps has.
+func ParseAddress(address string) ([]string, error) {
+	traversal, diags := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos)
+	steps := stepsOf(traversal)
+	if diags.HasErrors() || len(steps) < 2 || len(steps) != len(traversal) {
+		return nil, fmt.Errorf(`%s is not an address; write one like service.nginx, module.web or 'file["/etc/motd"]'`, address)
+	}
+	names := make([]string, len(steps))
+	for i, s := range steps {
+		names[i] = s.name
+	}
+	return names, nil
+}
+
+// Within reports whether the resource is, or lies within, what the steps of an address name.
+func (r *Resource) Within(steps []string) bool {
+	return len(steps) <= len(r.Steps) && slices.Equal(r.Steps[:len(steps)], steps)
+}

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// result is a value, with the resources and modules that were read to get it.
+type result struct {
+	value cty.Value
+	reads []*instance
+	// failed means that an error was reported. The value is then unknown, and draws no more errors.
+	failed bool
+}
+
+func known(v cty.Value) result { return result{value: v} }
+
+func failure() result { return result{value: cty.DynamicVal, failed: true} }
+
+// cell is a named value that is computed on first use. One that is not yet wholly known is
+// computed again whenever new outputs have come in.
+type cell struct {
+	result
+	diags   hcl.Diagnostics // of an evaluation after load, for each resource that meets it
+	settled bool
+	epoch   int // of the last evaluation, plus one
+	busy    bool
+}
+
+// fill returns c's result, calling compute if need be. name and rng describe c if it is in a cycle.
+func (l *loader) fill(c *cell, name string, rng hcl.Range, compute func() result) result {
+	switch {
+	case c.busy:
+		path := slices.Concat(l.stack[slices.Index(l.stack, name):], []string{name})
+		l.errorf(rng, "Cycle", "These values depend on each other: %s.", strings.Join(path, " -> "))
+		return failure()
+	case c.settled || c.epoch == l.epoch+1:
+		if c.failed {
+			l.diags = append(l.diags, c.diags...)
+			l.failures++
+		}
+		return c.result
+	}
+	c.busy, l.stack = true, append(l.stack, name)
+	failures, reported := l.failures, len(l.diags)
+	c.result = compute()
+	c.busy, l.stack = false, l.stack[:len(l.stack)-1]
+
+	if l.failures != failures {
+		c.value, c.failed = cty.DynamicVal, true
+		if l.epoch > 0 {
+			c.diags = slices.Clone(l.diags[reported:])
+		}
+	}
+	c.settled, c.epoch = c.failed || c.value.IsWhollyKnown(), l.epoch+1
+	return c.result
+}
+
+// union returns the instances of both lists, each once.
+func union(a, b []*instance) []*instance {
+	if len(a) == 0 {
+		return b
+	} else if len(b) == 0 {
+		return a
+	}
+	return distinct(slices.Concat(a, b))
+}
+
+// distinct drops repeats, in place.
+func distinct(list []*instance) []*instance {
+	if len(list) < 2 {
+		return list
+	}
+	seen := make(map[*instance]bool, len(list))
+	return slices.DeleteFunc(list, func(i *instance) bool {
+		repeat := seen[i]
+		seen[i] = true
+		return repeat
+	})
+}

@@ -1,0 +1,169 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"trueup/engine/internal/lang"
+	"trueup/internal/resource"
+)
+
+// checkModule looks for names that do not exist, without evaluating anything. That way a misspelling
+// is found also in a block that is off on this machine, or in a branch that is not taken.
+func (l *loader) checkModule(m *module) {
+	if m.broken {
+		return
+	}
+	for _, attr := range m.locals {
+		l.checkExpr(m, attr.Expr, false)
+	}
+	checkBody := func(body *hclsyntax.Body, hasEach bool) {
+		for name, attr := range body.Attributes {
+			l.checkExpr(m, attr.Expr, hasEach && name != "for_each")
+		}
+	}
+	for _, v := range m.variables {
+		for _, rule := range v.Body.Blocks {
+			checkBody(rule.Body, false)
+		}
+	}
+	for _, b := range m.outputs {
+		checkBody(b.Body, false)
+	}
+	if m.settings != nil {
+		checkBody(m.settings.Body, false)
+	}
+	for _, b := range m.blocks {
+		checkBody(b.Body, b.attr("for_each") != nil)
+	}
+}
+
+func (l *loader) checkExpr(m *module, expr hclsyntax.Expression, hasEach bool) {
+	before := l.failures
+	for _, ref := range l.references(expr) {
+		if problem := l.checkReference(m, ref, hasEach); problem != "" {
+			l.errorf(ref.rng(), "Unknown reference", "%s", problem)
+		}
+	}
+	l.report(hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && !l.files.HasFunction(call.Name) {
+			return lang.Errorf(call.NameRange, "Unknown function", "There is no function %q.%s", call.Name,
+				lang.Suggest(call.Name, l.files.FunctionNames()))
+		}
+		return nil
+	}))
+	if l.failures != before {
+		l.faulty[expr] = true
+	}
+}
+
+// checkReference returns what is wrong with ref, or "".
+func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
+	root := ref[0].name
+	name, named := ref.literal(1)
+	switch root {
+	case "var":
+		if named && m.variables[name] == nil {
+			return missing("This module has no variable", name, maps.Keys(m.variables))
+		}
+	case "local":
+		if named && m.locals[name] == nil {
+			return missing("This module has no local", name, maps.Keys(m.locals))
+		}
+	case "path":
+		if named && name != "module" && name != "root" {
+			return "There are only path.module and path.root."
+		}
+	case "each":
+		if !hasEach {
+			return "each exists only in a block that has for_each, and not in for_each itself."
+		} else if named && name != "key" && name != "value" {
+			return "There are only each.key and each.value."
+		}
+	case "fact":
+		return l.facts.check(ref)
+	default:
+		if root != "module" && l.types[root] == nil {
+			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module"}, maps.Keys(l.types))
+			hint := lang.Suggest(root, roots)
+			switch {
+			case m.variables[root] != nil:
+				hint = " Did you mean var." + root + "?"
+			case m.locals[root] != nil:
+				hint = " Did you mean local." + root + "?"
+			case len(ref) == 1 && l.files.Interpolated(ref.rng()):
+				hint = lang.EscapeHint
+			case len(ref) == 1:
+				hint = fmt.Sprintf(" If it is text, put it in quotes: %q.", root)
+			}
+			return fmt.Sprintf("Nothing is called %q here.%s", root, hint)
+		}
+		if named {
+			return checkBlockReference(m, ref)
+		}
+	}
+	return ""
+}
+
+func checkBlockReference(m *module, ref reference) string {
+	root, label := ref[0].name, ref[1].name
+	b := m.named[root][label]
+	if b == nil {
+		var sameType, sameLabel []string
+		for _, other := range m.blocks {
+			address := blockAddress(other.Type, other.label())
+			if other.Type == root {
+				sameType = append(sameType, other.label())
+			}
+			// service.cron.timer is how people first try to name service["cron.timer"].
+			if other.label() == label || other.Type == root && strings.HasPrefix(other.label(), label+".") {
+				sameLabel = append(sameLabel, address)
+			}
+		}
+		if near := lang.Nearest(label, sameType); near != "" {
+			sameLabel = append([]string{blockAddress(root, near)}, sameLabel...)
+		}
+		problem := blockAddress(root, label) + " is not declared in this module."
+		if len(sameLabel) > 0 {
+			problem += " Did you mean " + sameLabel[0] + "?"
+		}
+		return problem
+	}
+
+	position := 2
+	if b.attr("for_each") != nil {
+		position = 3
+	}
+	name, named := ref.literal(position)
+	switch {
+	case !named:
+	case b.kind != nil && !slices.Contains(attributeNames(b.kind), name):
+		return missing(blockAddress(root, label)+" has no argument or output", name, slices.Values(attributeNames(b.kind)))
+	case b.callee != nil && b.callee.outputs[name] == nil:
+		return missing(blockAddress(root, label)+" has no output", name, maps.Keys(b.callee.outputs))
+	}
+	return ""
+}
+
+// attributeNames lists what can be read from a resource.
+func attributeNames(t *resource.Type) []string {
+	args := slices.DeleteFunc(slices.Clone(t.Args), resource.Field.IsWatches)
+	return append(resource.Names(t.Outputs), resource.Names(args)...)
+}
+
+func missing(what, name string, options iter.Seq[string]) string {
+	const maxListed = 12
+	names := slices.Compact(slices.Sorted(options))
+	listed := ""
+	if len(names) > 0 && len(names) <= maxListed {
+		listed = " There is: " + strings.Join(names, ", ") + "."
+	}
+	return fmt.Sprintf("%s %q.%s", what, name, cmp.Or(lang.Suggest(name, names), listed))
+}

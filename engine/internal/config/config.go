@@ -1,0 +1,196 @@
+// Package config turns a directory of HCL into declarations: resources with their arguments and
+// their written edges, with modules and for_each expanded.
+//
+// Everything is evaluated lazily and once, at load. A value that reads another resource's output
+// is unknown then; Resource.Resolve evaluates it again when that resource is done.
+package config
+
+import (
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/engine/internal/lang"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// Options say what to load.
+type Options struct {
+	// Files holds the states, rooted at /.
+	Files fs.FS
+	// Path is the absolute path of the root module's directory, or of its one file.
+	Path   string
+	Types  []*resource.Type
+	Inputs Inputs
+	Host   *host.Reader
+}
+
+// Config is what a root module declares.
+type Config struct {
+	// Resources are in written order, with modules expanded in place.
+	Resources []*Resource
+	// StateDir is where the states ask for the journal to be kept, if they do.
+	StateDir string
+	Files    *lang.Files
+	Secrets  *lang.Secrets
+
+	loader *loader
+	root   *scope
+}
+
+// Resource is one instance of a resource block.
+type Resource struct {
+	Address string
+	// Steps is the address in pieces: "module", "web", "file", "site", "key".
+	Steps []string
+	Type  *resource.Type
+	Range hcl.Range
+	// Off means that `when` is false, here or on a module around it. Nothing below is set.
+	Off bool
+
+	// Early is the resource with the arguments that are known at load. It is nil after an error.
+	Early resource.Resource
+	// Late means that some argument waits for another resource.
+	Late  bool
+	Edges []Edge
+	Common
+	// Guards are those of the modules around it, outermost first, and then its own.
+	Guards []*Guard
+	// Thread is the innermost resource or module with parallel = true, or "". Written order holds
+	// only within a thread.
+	Thread string
+	// Read means that an expression reads its outputs.
+	Read bool
+
+	instance  *instance
+	sensitive bool
+	outputs   map[string]cty.Value // nil until its turn is over
+}
+
+// Common holds the settings that a resource takes from its module call unless it has its own.
+type Common struct {
+	Retry   Retry
+	Timeout time.Duration
+	Tags    []string
+}
+
+// Retry says how often a failing resource is tried.
+type Retry struct {
+	Attempts int           `arg:"attempts" default:"3"`
+	Interval time.Duration `arg:"interval" default:"5s"`
+}
+
+// EdgeKind is what an edge means.
+type EdgeKind string
+
+// The kinds of edge, named as their arguments are.
+const (
+	Require   EdgeKind = "require"
+	Watch     EdgeKind = "watch"
+	OnChanges EdgeKind = "onchanges"
+	OnFail    EdgeKind = "onfail"
+	Prereq    EdgeKind = "prereq"
+)
+
+// Edge is a written relation, as seen from the resource that would carry the plain argument.
+type Edge struct {
+	Kind  EdgeKind
+	Other *Resource // nil where the reference was to something that is off or empty
+	// Via is what drew it: the argument's name, or "reference" for a value that was read.
+	Via string
+	// Gate is the address of the block that it was declared for. A module call's onchanges and a
+	// resource's own are separate conditions, and both must hold.
+	Gate  string
+	Range hcl.Range
+}
+
+// loader holds the state of evaluation. After load it is used only under mu.
+type loader struct {
+	Options
+	files   *lang.Files
+	secrets *lang.Secrets
+	types   map[string]*resource.Type
+	facts   *facts
+	modules map[string]*module
+	refs    map[hcl.Expression][]reference
+	// faulty holds the expressions that name something unknown. They are not evaluated.
+	faulty map[hcl.Expression]bool
+
+	mu        sync.Mutex
+	diags     hcl.Diagnostics
+	failures  int      // counts errors, also those met again through a cell
+	stack     []string // what is being evaluated, for naming a cycle
+	epoch     int      // counts the times that outputs became known
+	instances int
+}
+
+func newLoader(opts Options) *loader {
+	secrets := lang.NewSecrets()
+	l := &loader{
+		Options: opts, secrets: secrets, files: lang.NewFiles(opts.Files, secrets),
+		types: map[string]*resource.Type{}, modules: map[string]*module{},
+		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
+	}
+	l.facts = newFacts(l)
+	for _, t := range opts.Types {
+		l.types[t.Name] = t
+	}
+	return l
+}
+
+// Load reads the states. It goes on after an error, to report as many as it can; the Config is
+// then only good for finding more.
+func Load(opts Options) (*Config, hcl.Diagnostics) {
+	l := newLoader(opts)
+	c := &Config{Files: l.files, Secrets: l.secrets, loader: l}
+	m, err := l.module(opts.Path)
+	if err != nil {
+		l.errorf(hcl.Range{}, "No states to load", "%s.", err)
+		return c, l.diags
+	}
+	if m.broken {
+		return c, l.diags
+	}
+	c.root = l.newScope(m, nil)
+	c.root.inputs = l.readInputs(m)
+	c.root.declare(c, inherited{})
+	c.root.link()
+	c.StateDir = c.root.stateDir()
+
+	diags := l.diags
+	l.diags = nil
+	return c, diags
+}
+
+func (l *loader) report(diags hcl.Diagnostics) {
+	l.diags = append(l.diags, diags...)
+	if diags.HasErrors() {
+		l.failures++
+	}
+}
+
+func (l *loader) errorf(rng hcl.Range, summary, format string, args ...any) {
+	l.report(lang.Errorf(rng, summary, format, args...))
+}
+
+// later runs an evaluation after load, and returns its faults as one error.
+func (l *loader) later(evaluate func()) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.diags = nil
+	before := l.failures
+	evaluate()
+	if l.failures == before {
+		return nil
+	}
+	var text string
+	for _, d := range l.files.Export(l.diags) {
+		text += fmt.Sprintf("\n%s:%d: %s: %s", d.File, d.Line, d.Summary, d.Detail)
+	}
+	return fmt.Errorf("a value that was not known at load is wrong:%s", text)
+}

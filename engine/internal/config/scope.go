@@ -1,0 +1,141 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/engine/internal/lang"
+	"trueup/internal/resource"
+)
+
+// scope is one instance of a module.
+type scope struct {
+	*loader
+	module    *module
+	call      *instance // nil for the root module
+	prefix    string    // of the addresses within it
+	functions *hcl.EvalContext
+	inputs    map[string]input // of the root module
+
+	cells      map[cellKey]*cell
+	expansions map[*block]*expansion
+	// resources are those within it, at any depth, that are not off.
+	resources []*Resource
+}
+
+type cellKey struct {
+	name    string
+	purpose purpose
+}
+
+func (l *loader) newScope(m *module, call *instance) *scope {
+	s := &scope{
+		loader: l, module: m, call: call, functions: l.files.Functions(m.dir),
+		cells: map[cellKey]*cell{}, expansions: map[*block]*expansion{},
+	}
+	if call != nil {
+		s.prefix = call.address + "."
+	}
+	return s
+}
+
+func (s *scope) rootDir() string { return s.modules[s.Path].dir }
+
+func (s *scope) isOff() bool { return s.call != nil && s.call.off }
+
+// named returns the value called name in this scope, computing it on first use.
+func (s *scope) named(name string, p purpose, rng hcl.Range, compute func() result) result {
+	c := s.cells[cellKey{name, p}]
+	if c == nil {
+		c = &cell{}
+		s.cells[cellKey{name, p}] = c
+	}
+	return s.fill(c, s.prefix+name, rng, compute)
+}
+
+// passed is named, for a value that may carry references on their way to an edge argument. Only
+// one that reads a resource needs evaluating again for that purpose.
+func (s *scope) passed(name string, p purpose, rng hcl.Range, compute func(purpose) result) result {
+	r := s.named(name, forValue, rng, func() result { return compute(forValue) })
+	if p == forValue || len(r.reads) == 0 || r.failed {
+		return r
+	}
+	return s.named(name, forEdges, rng, func() result { return compute(forEdges) })
+}
+
+func (s *scope) local(name string, p purpose) result {
+	attr := s.module.locals[name]
+	return s.passed("local."+name, p, attr.NameRange, func(p purpose) result { return s.eval(attr.Expr, nil, p) })
+}
+
+func (s *scope) output(name string) result {
+	b := s.module.outputs[name]
+	return s.named("output."+name, forValue, b.DefRange(), func() result {
+		attr := b.Body.Attributes["value"]
+		if attr == nil {
+			s.failures++ // reported when the module was read
+			return failure()
+		}
+		r := s.eval(attr.Expr, nil, forValue)
+		var sensitive bool
+		if s.setting(b.Body.Attributes["sensitive"], nil, &sensitive); sensitive {
+			r.value = s.secrets.Mark(r.value)
+		}
+		return r
+	})
+}
+
+// setting decodes an optional argument that must be known at load into *target. It returns what
+// was read.
+func (s *scope) setting(attr *hclsyntax.Attribute, self *instance, target any) []*instance {
+	if attr == nil {
+		return nil
+	}
+	r := s.atLoad(attr, self)
+	if !r.failed {
+		v, _ := r.value.UnmarkDeep()
+		if err := decodeInto(target, v); err != nil {
+			s.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s", lang.Sentence(err))
+		}
+	}
+	return r.reads
+}
+
+func (s *scope) stateDir() string {
+	var dir string
+	if s.module.settings != nil {
+		s.setting(s.module.settings.Body.Attributes["state_dir"], nil, &dir)
+	}
+	if dir == "" {
+		return ""
+	}
+	return resource.Origin{Dir: s.module.dir}.Abs(dir)
+}
+
+// checkValues evaluates every variable, local and output, so that an unused one is checked too.
+func (s *scope) checkValues() {
+	for _, name := range slices.Sorted(maps.Keys(s.module.variables)) {
+		s.variable(name, forValue)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.module.locals)) {
+		s.local(name, forValue)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.module.outputs)) {
+		s.output(name)
+	}
+}
+
+// Outputs evaluates the root module's outputs with what is known by now.
+func (c *Config) Outputs() (map[string]cty.Value, error) {
+	values := map[string]cty.Value{}
+	err := c.loader.later(func() {
+		for name := range c.root.module.outputs {
+			values[name] = c.root.output(name).value
+		}
+	})
+	return values, err
+}

@@ -1,0 +1,236 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"trueup/engine/internal/lang"
+)
+
+// variable is a variable block.
+type variable struct {
+	*hclsyntax.Block
+	typ       cty.Type
+	defaults  *typeexpr.Defaults
+	sensitive bool
+	nullable  bool
+	fallback  *input // its default
+}
+
+// input is a value given to a variable, and where.
+type input struct {
+	result
+	rng hcl.Range
+	// literal is how the value was written, where that is known.
+	literal string
+	// origin names an input that has no place in a file.
+	origin string
+}
+
+func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
+	v := &variable{Block: b, typ: cty.DynamicPseudoType, nullable: true}
+	name, attrs := b.Labels[0], b.Body.Attributes
+	if !isIdentifier(name) {
+		l.errorf(b.LabelRanges[0], "Invalid variable name", "A name has letters, digits, _ and -, and does not start with a digit.")
+	} else if slices.Contains(commonArgs, name) || name == "source" || name == "checksum" {
+		l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
+	}
+	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a variable", []string{"type", "default", "description", "sensitive", "nullable"})
+	for _, rule := range b.Body.Blocks {
+		if rule.Type != "validation" {
+			l.errorf(rule.TypeRange, "Unexpected block", "A variable can hold only validation blocks.")
+			continue
+		}
+		l.checkArgs(rule.Body, "a validation", []string{"condition", "error_message"})
+		l.require(rule, "condition")
+		l.require(rule, "error_message")
+	}
+
+	constant := func(attr *hclsyntax.Attribute) result {
+		value, diags := lang.Evaluate(attr.Expr, l.files.Functions(m.dir))
+		if l.report(diags); diags.HasErrors() {
+			return failure()
+		}
+		return known(value)
+	}
+	for flag, target := range map[string]*bool{"sensitive": &v.sensitive, "nullable": &v.nullable} {
+		if attr := attrs[flag]; attr != nil {
+			if r := constant(attr); !r.failed && decodeInto(target, r.value) != nil {
+				l.errorf(attr.Expr.Range(), "Invalid "+flag, "It must be true or false.")
+			}
+		}
+	}
+	if attr := attrs["type"]; attr != nil {
+		typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
+		if l.report(diags); !diags.HasErrors() {
+			v.typ, v.defaults = typ, defaults
+		}
+	}
+	if attr := attrs["default"]; attr != nil {
+		v.fallback = &input{result: constant(attr), rng: attr.Expr.Range(), literal: l.files.Text(attr.Expr.Range())}
+		v.fallback.result = l.conform(v, *v.fallback)
+	}
+	return v
+}
+
+// conform converts an input to its variable's type, and marks it if the variable is sensitive.
+func (l *loader) conform(v *variable, in input) result {
+	if in.failed {
+		l.failures++
+		return failure()
+	}
+	value := in.value
+	if v.sensitive {
+		l.secrets.Mark(value) // before anything can go wrong and quote it
+	}
+	if v.defaults != nil && !value.IsNull() {
+		value = v.defaults.Apply(value)
+	}
+	converted, err := convert.Convert(value, v.typ)
+	if err == nil {
+		err = checkConversion(value, v.typ, "", in.literal)
+	}
+	if err != nil {
+		problem := err.Error()
+		if v.sensitive || lang.IsSensitive(value) {
+			problem = "it is not a valid " + typeexpr.TypeString(v.typ)
+		}
+		l.errorf(in.rng, "Invalid value for a variable", "%svar.%s: %s.", in.origin, v.Labels[0], strings.TrimSuffix(problem, "?"))
+		return failure()
+	}
+	if v.sensitive {
+		converted = l.secrets.Mark(converted)
+	}
+	return result{value: converted, reads: in.reads}
+}
+
+// checkConversion refuses what cty would convert with silent loss: an attribute that the type does
+// not have, and a number such as 1.10 where a string is wanted.
+func checkConversion(v cty.Value, want cty.Type, at, literal string) error {
+	v, _ = v.Unmark()
+	if !v.IsKnown() || v.IsNull() {
+		return nil
+	}
+	if v.Type() == cty.Number && want == cty.String {
+		if !v.AsBigFloat().IsInt() || strings.Contains(literal, ".") && strings.Trim(literal, "0123456789.") == "" {
+			return errors.New(at + "put this number in quotes; as a number, 1.10 would become 1.1")
+		}
+	}
+	if !lang.IsMapping(v) && !lang.IsSequence(v) {
+		return nil
+	}
+	for key, item := range v.Elements() {
+		inner, where := cty.DynamicPseudoType, at
+		switch {
+		case want.IsCollectionType():
+			inner = want.ElementType()
+		case want.IsObjectType():
+			name := key.AsString()
+			if !want.HasAttribute(name) {
+				var names []string
+				for known := range want.AttributeTypes() {
+					names = append(names, known)
+				}
+				return errors.New(strings.TrimSuffix(at+missing("there is no attribute", name, slices.Values(names)), "."))
+			}
+			inner, where = want.AttributeType(name), fmt.Sprintf("%s%s: ", at, name)
+		}
+		if inner != cty.DynamicPseudoType {
+			if err := checkConversion(item, inner, where, ""); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// given finds the input for a variable: the call's argument, or for the root module the user's value.
+func (s *scope) given(name string, p purpose) (input, bool) {
+	if s.call == nil {
+		in, ok := s.inputs[name]
+		return in, ok
+	}
+	attr := s.call.block.attr(name)
+	if attr == nil {
+		return input{}, false
+	}
+	in := input{result: s.call.scope.eval(attr.Expr, s.call, p), rng: attr.Expr.Range()}
+	if in.value.Type() == cty.Number {
+		in.literal = s.files.Text(in.rng)
+	}
+	return in, true
+}
+
+func (s *scope) variable(name string, p purpose) result {
+	v := s.module.variables[name]
+	// A validation reads the variable, so the bare value has a cell of its own.
+	bare := s.passed("var."+name, p, v.DefRange(), func(p purpose) result {
+		in, ok := s.given(name, p)
+		switch {
+		case ok && p == forEdges:
+			return in.result
+		case ok && (v.nullable || !in.value.IsNull()):
+			return s.conform(v, in)
+		case v.fallback != nil:
+			if v.fallback.failed {
+				s.failures++
+			}
+			return v.fallback.result
+		case s.call == nil:
+			s.errorf(v.DefRange(), "No value for a variable",
+				"var.%s has no default. Give it with --var %s=VALUE, a --var-file or TRUEUP_VAR_%s.", name, name, name)
+		default:
+			s.errorf(s.call.block.DefRange(), "Missing argument", "This module needs the argument %q.", name)
+		}
+		return failure()
+	})
+	validated := "validation of var." + name
+	if c := s.cells[cellKey{validated, forValue}]; bare.failed || p == forEdges || len(v.Body.Blocks) == 0 || c != nil && c.busy {
+		return bare
+	}
+	verdict := s.named(validated, forValue, v.DefRange(), func() result { return s.validate(v) })
+	if verdict.failed {
+		return failure()
+	}
+	return bare
+}
+
+// validate checks a variable's rules. The result is unknown while a rule cannot yet be decided.
+func (s *scope) validate(v *variable) result {
+	verdict := known(cty.True)
+	for _, rule := range v.Body.Blocks {
+		condition, message := rule.Body.Attributes["condition"], rule.Body.Attributes["error_message"]
+		if condition == nil || message == nil {
+			continue
+		}
+		holds, _ := s.eval(condition.Expr, nil, forValue).value.UnmarkDeep()
+		holds, err := convert.Convert(holds, cty.Bool)
+		switch {
+		case err != nil || holds.IsNull():
+			s.errorf(condition.Expr.Range(), "Invalid condition", "A condition must be true or false.")
+		case !holds.IsKnown():
+			verdict.value = cty.UnknownVal(cty.Bool)
+		case holds.False():
+			text := "It breaks a validation rule, whose message is hidden because it is sensitive."
+			if m := s.eval(message.Expr, nil, forValue).value; !lang.IsSensitive(m) && m.IsKnown() {
+				_ = decodeInto(&text, m) // a message that is no string leaves the general one
+			}
+			in, _ := s.given(v.Labels[0], forValue)
+			diags := lang.Errorf(condition.Expr.Range(), "Invalid value for a variable", "%svar.%s: %s", in.origin, v.Labels[0], text)
+			if in.rng.Filename != "" {
+				diags = lang.AlsoAt(diags, condition.Expr.Range())
+				diags[0].Subject = &in.rng
+			}
+			s.report(diags)
+		}
+	}
+	return verdict
+}

@@ -1,0 +1,143 @@
+package graph
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/lang"
+	"trueup/internal/resource"
+)
+
+// claims indexes who claims and who offers each thing. It implements resource.Declared.
+type claims struct {
+	nodes   map[resource.Thing][]*Node
+	offers  map[resource.Thing][]*Node
+	byKind  map[resource.Kind][]resource.Thing
+	holding map[string]bool
+}
+
+func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
+	c := &claims{
+		nodes: map[resource.Thing][]*Node{}, offers: map[resource.Thing][]*Node{},
+		byKind: map[resource.Kind][]resource.Thing{}, holding: map[string]bool{},
+	}
+	var diags hcl.Diagnostics
+	for _, n := range nodes {
+		// A resource that acts only around a change or a failure is a step, not a lasting state.
+		// This is what lets one block stop a service before a change, and another start it after.
+		if n.HasGate(config.Prereq) || n.HasGate(config.OnFail) {
+			n.Claims, n.Offers = nil, nil
+		}
+		repeated := len(n.Claims) > 0
+		for i, claim := range n.Claims {
+			if i == 0 {
+				n.Key = claim.Thing.String()
+			}
+			if others := c.nodes[claim.Thing]; others != nil {
+				if conflict := conflict(others[0], n, claim); conflict != nil {
+					diags = append(diags, conflict...)
+					continue
+				}
+			} else {
+				repeated = false
+				c.add(claim.Thing, n)
+			}
+			c.nodes[claim.Thing] = append(c.nodes[claim.Thing], n)
+		}
+		if !repeated {
+			for _, thing := range n.Offers {
+				c.offers[thing] = append(c.offers[thing], n)
+			}
+		}
+	}
+	return c, append(diags, c.orphans()...)
+}
+
+func (c *claims) add(thing resource.Thing, n *Node) {
+	c.byKind[thing.Kind] = append(c.byKind[thing.Kind], thing)
+	if thing.Kind != resource.Path || n.Removal {
+		return
+	}
+	for dir := range resource.Ancestors(thing.Name) {
+		if c.holding[dir] {
+			break
+		}
+		c.holding[dir] = true
+	}
+}
+
+func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
+	theirs := first.Claims[slices.IndexFunc(first.Claims, func(c resource.Claim) bool { return c.Thing == claim.Thing })]
+	var how string
+	switch {
+	case claim.Terms != "" || theirs.Terms != "":
+		if claim.Terms == theirs.Terms {
+			return nil
+		}
+		how = fmt.Sprintf("one wants it %s, the other %s", theirs.Terms, claim.Terms)
+	case first.Type != second.Type:
+		how = fmt.Sprintf("one as a %s, the other as a %s", first.Type.Name, second.Type.Name)
+	default:
+		differences := config.Differences(first.Resource, second.Resource)
+		if differences == nil {
+			return nil
+		}
+		how = "they differ in " + strings.Join(differences, ", ")
+	}
+	return lang.AlsoAt(lang.Errorf(second.Range, "Conflicting resources", "%s and %s both declare the %s: %s.",
+		first.Address, second.Address, claim.Thing, how), first.Range)
+}
+
+// orphans finds paths that are to be present below one that is to be absent.
+func (c *claims) orphans() hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	for _, thing := range c.byKind[resource.Path] {
+		n := c.nodes[thing][0]
+		for dir := range resource.Ancestors(thing.Name) {
+			above := c.nodes[resource.Path.Named(dir)]
+			if above == nil {
+				continue
+			}
+			if above[0].Removal && !n.Removal {
+				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, "Conflicting resources",
+					"%s declares %s, but %s removes %s.", n.Address, thing.Name, above[0].Address, dir), above[0].Range)...)
+			}
+			break
+		}
+	}
+	return diags
+}
+
+// suppliers returns the first node that claims t, and those that offer it.
+func (c *claims) suppliers(t resource.Thing) []*Node {
+	claimants := c.nodes[t]
+	return slices.Concat(claimants[:min(len(claimants), 1)], c.offers[t])
+}
+
+// Claimant implements resource.Declared.
+func (c *claims) Claimant(t resource.Thing) (resource.Claimant, bool) {
+	nodes := c.nodes[t]
+	if nodes == nil {
+		return resource.Claimant{}, false
+	}
+	return resource.Claimant{Address: nodes[0].Address, Removal: nodes[0].Removal}, true
+}
+
+// All implements resource.Declared.
+func (c *claims) All(k resource.Kind) iter.Seq2[resource.Thing, resource.Claimant] {
+	return func(yield func(resource.Thing, resource.Claimant) bool) {
+		for _, thing := range c.byKind[k] {
+			if claimant, _ := c.Claimant(thing); !yield(thing, claimant) {
+				return
+			}
+		}
+	}
+}
+
+// Holds implements resource.Declared.
+func (c *claims) Holds(dir string) bool { return c.holding[dir] }

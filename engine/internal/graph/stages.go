@@ -1,0 +1,173 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/lang"
+	"trueup/internal/resource"
+)
+
+// Stage is consecutive nodes that cannot observe each other, and so run as one.
+type Stage struct {
+	Lane  resource.Lane
+	Nodes []*Node
+	// Next are the stages that wait for this one, and Waits counts those that this one waits for.
+	Next  []*Stage
+	Waits int
+
+	reads, writes pathSet
+}
+
+// Stages cuts nodes, which are in order and include their dependencies, into a DAG.
+func Stages(nodes []*Node) []*Stage {
+	var stages []*Stage
+	stageOf := make(map[*Node]*Stage, len(nodes))
+	last := map[string]*Stage{} // of each thread
+	joined := map[[2]*Stage]bool{}
+	follow := func(before, after *Stage) {
+		if pair := [2]*Stage{before, after}; before != nil && before != after && !joined[pair] {
+			joined[pair] = true
+			before.Next = append(before.Next, after)
+			after.Waits++
+		}
+	}
+	for _, n := range nodes {
+		stage := last[n.Thread]
+		if stage == nil || !stage.admits(n) {
+			stage = &Stage{Lane: n.lane()}
+			follow(last[n.Thread], stage)
+			stages, last[n.Thread] = append(stages, stage), stage
+		}
+		stage.add(n)
+		stageOf[n] = stage
+		for _, edge := range n.After {
+			follow(stageOf[edge.Node], stage)
+		}
+	}
+	return stages
+}
+
+// lane is the node's own lane, unless something about it could observe a neighbour or cannot be
+// shared with one.
+func (n *Node) lane() resource.Lane {
+	if n.Guards != nil || n.HasGate(config.Prereq) || n.HasGate(config.OnFail) || n.Retry.Attempts > 1 || n.Timeout > 0 ||
+		n.Late && n.Lane == resource.Paths {
+		return resource.Alone
+	}
+	return n.Lane
+}
+
+func (s *Stage) admits(n *Node) bool {
+	if n.Off {
+		return true
+	}
+	if s.Lane == resource.Alone || s.Lane != n.lane() {
+		return false
+	}
+	// A stage stands where its first node does. Depending on anything later, even in another
+	// thread, could have the stage wait for itself.
+	if slices.ContainsFunc(n.After, func(e Edge) bool { return e.Node.Position >= s.Nodes[0].Position }) {
+		return false
+	}
+	reads, writes := n.paths()
+	return !slices.ContainsFunc(writes, s.writes.overlaps) && !slices.ContainsFunc(writes, s.reads.overlaps) &&
+		!slices.ContainsFunc(reads, s.writes.overlaps)
+}
+
+func (s *Stage) add(n *Node) {
+	s.Nodes = append(s.Nodes, n)
+	if s.Lane == resource.Paths {
+		reads, writes := n.paths()
+		s.reads.add(reads)
+		s.writes.add(writes)
+	}
+}
+
+func (n *Node) paths() (reads, writes []string) {
+	for _, need := range n.Needs {
+		if need.Reads {
+			reads = append(reads, need.Thing.Name)
+		}
+	}
+	for _, claim := range n.Claims {
+		if claim.Thing.Kind == resource.Path {
+			writes = append(writes, claim.Thing.Name)
+		}
+	}
+	return reads, writes
+}
+
+// pathSet maps its members to true, and the directories above them to false.
+type pathSet map[string]bool
+
+func (s *pathSet) add(paths []string) {
+	for _, path := range paths {
+		if *s == nil {
+			*s = pathSet{}
+		}
+		(*s)[path] = true
+		for dir := range resource.Ancestors(path) {
+			if _, seen := (*s)[dir]; seen {
+				break
+			}
+			(*s)[dir] = false
+		}
+	}
+}
+
+// overlaps reports whether path is a member, or lies above or below one.
+func (s pathSet) overlaps(path string) bool {
+	if _, ok := s[path]; ok || s == nil {
+		return ok
+	}
+	for dir := range resource.Ancestors(path) {
+		if s[dir] {
+			return true
+		}
+	}
+	return false
+}
+
+// Select returns, in order, the nodes within any of the targets or with any of the tags, and all
+// that they depend on. With neither, it returns every node.
+func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
+	if len(targets)+len(tags) == 0 {
+		return g.Nodes, nil
+	}
+	chosen := make([]bool, len(g.Nodes))
+	choose := func(match func(*Node) bool) (found bool) {
+		for _, n := range g.Nodes {
+			if match(n) {
+				chosen[n.Position], found = true, true
+			}
+		}
+		return found
+	}
+	var addresses, allTags []string
+	for _, n := range g.Nodes {
+		addresses, allTags = append(addresses, n.Address), append(allTags, n.Tags...)
+	}
+	for _, target := range targets {
+		steps, err := config.ParseAddress(target)
+		if !choose(func(n *Node) bool { return err == nil && n.Within(steps) }) {
+			hint := lang.Suggest(target, addresses)
+			if err != nil && hint == "" {
+				return nil, fmt.Errorf("--target %w", err)
+			}
+			return nil, fmt.Errorf("--target %s matches no resource.%s", target, hint)
+		}
+	}
+	for _, tag := range tags {
+		if !choose(func(n *Node) bool { return slices.Contains(n.Tags, tag) }) {
+			return nil, fmt.Errorf("--tag %s matches no resource.%s", tag, lang.Suggest(tag, allTags))
+		}
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, edge := range n.After {
+			chosen[edge.Node.Position] = chosen[edge.Node.Position] || chosen[n.Position]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *Node) bool { return !chosen[n.Position] }), nil
+}

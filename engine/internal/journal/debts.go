@@ -1,0 +1,150 @@
+package journal
+
+import (
+	"maps"
+	"slices"
+
+	"trueup/internal/host"
+)
+
+// Intent is a change that is about to be made.
+type Intent struct {
+	Debts []Debt
+	Paths []string
+	// Secret means that the paths will hold a sensitive value.
+	Secret bool
+}
+
+// Begin records what a change will owe, before it is made. It returns the number to end it with.
+func (j *Journal) Begin(in Intent) (int64, error) {
+	j.mu.Lock()
+	j.state.lastChange++
+	change := j.state.lastChange
+	e := entry{Owe: slices.Clone(in.Debts)}
+	for _, path := range in.Paths {
+		if len(j.state.healthy[path]) > 0 {
+			e.Altered = append(e.Altered, path)
+		}
+		if in.Secret && !j.state.secret[path] {
+			e.Secret = append(e.Secret, path)
+		}
+	}
+	j.mu.Unlock()
+	if len(e.Owe)+len(e.Altered)+len(e.Secret) == 0 {
+		return change, nil
+	}
+	for i := range e.Owe {
+		e.Owe[i].Change = change
+	}
+	return change, j.write(e, true)
+}
+
+// End records when a change was over. A service that starts after that has it already.
+func (j *Journal) End(change int64) error { return j.end(change, new(host.Now())) }
+
+// Withdraw cancels the debts of a change that failed without altering anything.
+func (j *Journal) Withdraw(change int64) error { return j.end(change, nil) }
+
+func (j *Journal) end(change int64, at *host.Instant) error {
+	j.mu.Lock()
+	owes := j.state.running[change] != nil
+	j.mu.Unlock()
+	if !owes {
+		return nil
+	}
+	return j.write(entry{Ended: &ended{change, at}}, false)
+}
+
+// Debts returns what is owed under a key, oldest first.
+func (j *Journal) Debts(key string) []Debt {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return values(j.state.debts[key])
+}
+
+// Keys lists the keys that are owed anything.
+func (j *Journal) Keys() []string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Sorted(maps.Keys(j.state.debts))
+}
+
+// Pay clears debts. Any that were added since they were read remain.
+func (j *Journal) Pay(debts []Debt) error {
+	var e entry
+	for _, d := range debts {
+		i := slices.IndexFunc(e.Paid, func(p paid) bool { return p.Key == d.Key && p.OnChanges == d.OnChanges })
+		if i < 0 {
+			i, e.Paid = len(e.Paid), append(e.Paid, paid{Key: d.Key, OnChanges: d.OnChanges})
+		}
+		e.Paid[i].Changes = append(e.Paid[i].Changes, d.Change)
+	}
+	if e.Paid == nil {
+		return nil
+	}
+	return j.write(e, false)
+}
+
+// Vouch records that the watcher with the given key is healthy on the files of its debts as they
+// are now. They are what a later rollback goes back to, even if someone edits them in between.
+func (j *Journal) Vouch(key string, debts []Debt) error {
+	var files []Snapshot
+	for _, before := range oldest(debts) {
+		now, err := j.Snapshot(Target{Path: before.Path, AttrsOnly: before.AttrsOnly})
+		if err != nil {
+			return err
+		}
+		files = append(files, now)
+	}
+	if files == nil {
+		return nil
+	}
+	return j.write(entry{Healthy: &healthy{key, files}}, false)
+}
+
+// LastHealthy returns the files of a watcher's debts as they were when it was last healthy. For a
+// file that it never vouched for, that is how it was before the first unpaid change.
+func (j *Journal) LastHealthy(key string, debts []Debt) []Snapshot {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	files := oldest(debts)
+	for i, file := range files {
+		if vouched, ok := j.state.healthy[file.Path][key]; ok && (file.AttrsOnly || !vouched.AttrsOnly) {
+			files[i] = vouched
+		}
+	}
+	return files
+}
+
+// oldest returns the first snapshot of each path. If that holds only attributes, the content comes
+// from the first that holds any.
+func oldest(debts []Debt) []Snapshot {
+	var files []Snapshot
+	index := map[string]int{}
+	for _, d := range debts {
+		for _, file := range d.Before {
+			if i, seen := index[file.Path]; !seen {
+				index[file.Path], files = len(files), append(files, file)
+			} else if files[i].AttrsOnly && file.Digest != "" {
+				files[i].AttrsOnly, files[i].Digest = false, file.Digest
+			}
+		}
+	}
+	return files
+}
+
+// HoldsSecret reports whether we last wrote a sensitive value to path.
+func (j *Journal) HoldsSecret(path string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.state.secret[path]
+}
+
+// Declassify records that paths no longer hold a sensitive value.
+func (j *Journal) Declassify(paths []string) error {
+	paths = slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !j.HoldsSecret(path) })
+	if len(paths) == 0 {
+		return nil
+	}
+	return j.write(entry{Public: paths}, false)
+}

@@ -1,0 +1,100 @@
+package lang
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/resource"
+)
+
+// fileFunctions are those whose relative paths start at a module's directory.
+func (f *Files) fileFunctions(dir string, depth int) functions {
+	abs := resource.Origin{Dir: dir}.Abs
+	table := functions{
+		"abspath":    ofString("path", func(path string) (string, error) { return abs(path), nil }),
+		"pathexpand": ofString("path", expandHome),
+		"file": ofString("path", func(path string) (string, error) {
+			data, err := f.Read(abs(path))
+			if err == nil && !utf8.Valid(data) {
+				err = fmt.Errorf("%s is not UTF-8; copy it with source, or read it with filebase64", abs(path))
+			}
+			return string(data), err
+		}),
+		"filebase64": ofString("path", func(path string) (string, error) {
+			data, err := f.Read(abs(path))
+			return base64.StdEncoding.EncodeToString(data), err
+		}),
+		"fileexists": ofStrings(cty.Bool, []string{"path"}, func(args []string) (cty.Value, error) {
+			return f.fileExists(abs(args[0]))
+		}),
+		"fileset": ofStrings(cty.Set(cty.String), []string{"path", "pattern"}, func(args []string) (cty.Value, error) {
+			return f.fileSet(abs(args[0]), args[1])
+		}),
+		"templatefile": f.templateFunc(dir, depth, func(path string) (*template, error) { return f.template(abs(path)) }),
+		"templatestring": f.templateFunc(dir, depth, func(text string) (*template, error) {
+			t, diags := parseTemplate("the template", []byte(text))
+			if diags != nil {
+				return nil, diags
+			}
+			return t, nil
+		}),
+	}
+	for name, d := range digests() {
+		table["file"+name] = ofString("path", func(path string) (string, error) {
+			file, err := f.fsys.Open(resource.FSName(abs(path)))
+			if err != nil {
+				return "", readError(abs(path), err)
+			}
+			defer file.Close()
+			return d.of(file)
+		})
+	}
+	return table
+}
+
+func expandHome(path string) (string, error) {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, path[1:]), err
+}
+
+func (f *Files) fileExists(path string) (cty.Value, error) {
+	info, err := fs.Stat(f.fsys, resource.FSName(path))
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return cty.False, nil
+	case err != nil:
+		return cty.NilVal, readError(path, err)
+	case !info.Mode().IsRegular():
+		return cty.NilVal, fmt.Errorf("%s is not a regular file", path)
+	}
+	return cty.True, nil
+}
+
+func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
+	within, err := fs.Sub(f.fsys, resource.FSName(dir))
+	if err != nil {
+		return cty.NilVal, err
+	}
+	names, err := doublestar.Glob(within, filepath.Clean(pattern), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+	if err != nil || len(names) == 0 {
+		return cty.SetValEmpty(cty.String), err
+	}
+	values := make([]cty.Value, len(names))
+	for i, name := range names {
+		values[i] = cty.StringVal(name)
+	}
+	return cty.SetVal(values), nil
+}

@@ -1,0 +1,206 @@
+// Package lang is HCL as trueup speaks it: reading files as people save them, the functions,
+// sensitive values, and diagnostics that point at the source. It knows nothing of blocks.
+package lang
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"trueup/internal/resource"
+)
+
+// MaxFileSize bounds every file that is read into a value or parsed.
+const MaxFileSize = 32 << 20
+
+// Files reads and parses files, and remembers their text so that diagnostics can quote it.
+type Files struct {
+	fsys    fs.FS
+	secrets *Secrets
+	cwd     string
+
+	mu        sync.Mutex
+	texts     map[string][]byte
+	templates map[string]*template
+	scopes    map[scopeKey]*hcl.EvalContext
+	pure      func() *hcl.EvalContext
+}
+
+// NewFiles returns a Files that finds absolute paths in fsys.
+func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
+	f := &Files{
+		fsys: fsys, secrets: secrets,
+		texts: map[string][]byte{}, templates: map[string]*template{}, scopes: map[scopeKey]*hcl.EvalContext{},
+	}
+	if f.cwd, _ = os.Getwd(); f.cwd == "" {
+		f.cwd = "/" // matches no path, so all are shown whole
+	}
+	f.pure = sync.OnceValue(f.pureFunctions)
+	return f
+}
+
+// Read returns the bytes of the file at an absolute path.
+func (f *Files) Read(path string) ([]byte, error) {
+	file, err := f.fsys.Open(resource.FSName(path))
+	if err != nil {
+		return nil, readError(path, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if err != nil {
+		return nil, readError(path, err)
+	}
+	if len(data) > MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; copy large files with source", path, MaxFileSize>>20)
+	}
+	return data, nil
+}
+
+func readError(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("read %s: %w", path, err)
+}
+
+func (f *Files) remember(name string, text []byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.texts[name] = text
+}
+
+// Text returns the source that a range covers.
+func (f *Files) Text(rng hcl.Range) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return string(rng.SliceBytes(f.texts[rng.Filename]))
+}
+
+// Normalize undoes what editors do to a text file: UTF-16, a byte order mark, CRLF and a missing
+// final newline. HCL would keep CRLF in a heredoc, and cannot end one without a newline.
+func Normalize(name string, data []byte) ([]byte, hcl.Diagnostics) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	if err != nil {
+		return nil, Errorf(LineOf(name, 1), "Unreadable text", "%s.", err)
+	}
+	if diags := checkUTF8(name, text); diags != nil {
+		return nil, diags
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if len(text) > 0 && text[len(text)-1] != '\n' {
+		text = append(text, '\n')
+	}
+	return text, nil
+}
+
+func checkUTF8(name string, text []byte) hcl.Diagnostics {
+	if utf8.Valid(text) {
+		return nil
+	}
+	number := 1
+	for line := range bytes.Lines(text) {
+		if !utf8.Valid(line) {
+			break
+		}
+		number++
+	}
+	return Errorf(LineOf(name, number), "Not UTF-8", "This line holds bytes that are not UTF-8. Save the file as UTF-8.")
+}
+
+// ParseBody reads the HCL file at path. The body is nil if the syntax is wrong.
+func (f *Files) ParseBody(path string) (*hclsyntax.Body, hcl.Diagnostics) {
+	data, err := f.Read(path)
+	if err != nil {
+		return nil, Errorf(hcl.Range{}, "Cannot read a file", "%s.", err)
+	}
+	text, diags := Normalize(path, data)
+	if diags != nil {
+		return nil, diags
+	}
+	f.remember(path, text)
+	return parseBody(path, text)
+}
+
+func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
+	if diags := checkLimits(text, func() hclsyntax.Tokens {
+		tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos) // the parser reports these
+		return tokens
+	}); diags != nil {
+		return nil, diags
+	}
+	file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, hintEscapes(diags, text)
+	}
+	return file.Body.(*hclsyntax.Body), diags
+}
+
+// ParseExpression parses a value from the command line or the environment.
+func ParseExpression(name, text string) (hclsyntax.Expression, hcl.Diagnostics) {
+	if diags := checkLimits([]byte(text), func() hclsyntax.Tokens {
+		tokens, _ := hclsyntax.LexExpression([]byte(text), name, hcl.InitialPos)
+		return tokens
+	}); diags != nil {
+		return nil, diags
+	}
+	return hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
+}
+
+// Format returns the file at path as it is, and in canonical form.
+func (f *Files) Format(path string) (before, after []byte, diags hcl.Diagnostics) {
+	before, err := f.Read(path)
+	if err != nil {
+		return nil, nil, Errorf(hcl.Range{}, "Cannot read a file", "%s.", err)
+	}
+	if _, diags := f.ParseBody(path); diags.HasErrors() {
+		return nil, nil, diags
+	}
+	text, _ := Normalize(path, before)
+	return before, hclwrite.Format(text), nil
+}
+
+// EscapeHint is for those who wrote shell or curl syntax where HCL sees a template.
+const EscapeHint = ` If this is meant for the shell or another program, write $${ for a literal ${ and %%{ for a literal %{.`
+
+// hintEscapes adds EscapeHint to errors that lie within ${ } or %{ }.
+func hintEscapes(diags hcl.Diagnostics, text []byte) hcl.Diagnostics {
+	for _, d := range diags {
+		if d.Subject != nil && inTemplateSequence(text, d.Subject.Start.Byte) && !strings.Contains(d.Detail, "%%{") {
+			d.Detail += EscapeHint
+		}
+	}
+	return diags
+}
+
+// inTemplateSequence reports whether an unclosed ${ or %{ precedes offset on its line.
+func inTemplateSequence(text []byte, offset int) bool {
+	before := text[:min(offset, len(text))]
+	before = before[bytes.LastIndexByte(before, '\n')+1:]
+	open := max(bytes.LastIndex(before, []byte("${")), bytes.LastIndex(before, []byte("%{")))
+	return open >= 0 && !bytes.Contains(before[open:], []byte("}"))
+}
+
+// Interpolated reports whether rng lies within ${ } or %{ }.
+func (f *Files) Interpolated(rng hcl.Range) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return inTemplateSequence(f.texts[rng.Filename], rng.Start.Byte)
+}
+
+// Ignored reports whether a file is an editor's or a hidden one, rather than one of the states.
+func Ignored(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~")
+}

@@ -1,0 +1,182 @@
+package lang
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+const (
+	// chunkTokens is about how much of a template is parsed at a time. The parser is quadratic in
+	// a template's length, so a long one is cut between lines of plain text.
+	chunkTokens      = 256
+	maxTemplateDepth = 32
+)
+
+// template is a parsed template, whose chunks render one after another.
+type template struct {
+	chunks []hclsyntax.Expression
+	refs   []hcl.Traversal
+}
+
+// TemplateError carries faults that lie within a template file, with their own positions.
+type TemplateError struct{ Diags hcl.Diagnostics }
+
+func (e *TemplateError) Error() string { return e.Diags.Error() }
+
+func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
+	if diags := checkUTF8(name, text); diags != nil {
+		return nil, diags
+	}
+	tokens, _ := hclsyntax.LexTemplate(text, name, hcl.InitialPos) // the parser reports these
+	t := &template{}
+	first, depth := 0, 0
+	for i, token := range tokens {
+		depth += directiveStep(tokens, i)
+		switch token.Type {
+		case hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			depth++
+		case hclsyntax.TokenTemplateSeqEnd:
+			depth--
+		}
+		if token.Type != hclsyntax.TokenEOF && (depth != 0 || i-first < chunkTokens || !startsLine(tokens, i)) {
+			continue
+		}
+		if diags := checkTokens(tokens[first:i]); diags != nil {
+			return nil, diags
+		}
+		start := tokens[first].Range.Start
+		chunk, diags := hclsyntax.ParseTemplate(text[start.Byte:token.Range.Start.Byte], name, start)
+		if diags.HasErrors() {
+			return nil, hintEscapes(diags, text)
+		}
+		t.chunks = append(t.chunks, chunk)
+		t.refs = append(t.refs, chunk.Variables()...)
+		first = i
+	}
+	return t, nil
+}
+
+// startsLine reports whether a template can be cut before tokens[i]: plain text lies on both
+// sides, so no strip marker reaches across, and no byte order mark would be dropped.
+func startsLine(tokens hclsyntax.Tokens, i int) bool {
+	before, after := tokens[i-1], tokens[i]
+	return before.Type == hclsyntax.TokenStringLit && after.Type == hclsyntax.TokenStringLit &&
+		bytes.HasSuffix(before.Bytes, []byte("\n")) && !bytes.HasPrefix(after.Bytes, []byte("\ufeff"))
+}
+
+func (f *Files) template(path string) (*template, error) {
+	f.mu.Lock()
+	t := f.templates[path]
+	f.mu.Unlock()
+	if t != nil {
+		return t, nil
+	}
+	text, err := f.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(text, []byte{0xff, 0xfe}) || bytes.HasPrefix(text, []byte{0xfe, 0xff}) {
+		return nil, fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	}
+	f.remember(path, text)
+	t, diags := parseTemplate(path, text)
+	if diags != nil {
+		return nil, &TemplateError{diags}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.templates[path] = t
+	return t, nil
+}
+
+// Render evaluates the template file at path. Relative paths within it start at dir.
+func (f *Files) Render(dir, path string, vars cty.Value) (cty.Value, error) {
+	t, err := f.template(path)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return f.render(t, vars, f.functions(dir, 1))
+}
+
+func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) (cty.Value, error) {
+	vars, marks := vars.Unmark()
+	if !vars.Type().IsObjectType() && !vars.Type().IsMapType() {
+		return cty.NilVal, errors.New("a template's values are an object, such as { port = 80 }")
+	}
+	ctx := functions.NewChild()
+	ctx.Variables = map[string]cty.Value{}
+	for name, v := range vars.AsValueMap() {
+		ctx.Variables[name] = v.WithMarks(marks)
+	}
+	var diags hcl.Diagnostics
+	for _, ref := range t.refs {
+		if _, ok := ctx.Variables[ref.RootName()]; !ok {
+			hint := Suggest(ref.RootName(), slices.Collect(maps.Keys(ctx.Variables)))
+			if hint == "" {
+				hint = EscapeHint
+			}
+			diags = append(diags, Errorf(ref[0].SourceRange(), "Unknown template value",
+				"The template was given no value named %q.%s", ref.RootName(), hint)...)
+		}
+	}
+	if diags != nil {
+		return cty.NilVal, &TemplateError{diags}
+	}
+
+	var text strings.Builder
+	known, found := true, []cty.ValueMarks{marks}
+	for _, chunk := range t.chunks {
+		v, chunkDiags := Evaluate(chunk, ctx)
+		if chunkDiags.HasErrors() {
+			return cty.NilVal, &TemplateError{chunkDiags}
+		}
+		v, chunkMarks := v.UnmarkDeep()
+		v, err := convert.Convert(v, cty.String)
+		if err != nil || v.IsNull() {
+			return cty.NilVal, &TemplateError{Errorf(chunk.Range(), "Invalid template result", "A template must give a string.")}
+		}
+		found = append(found, chunkMarks)
+		if known = known && v.IsKnown(); known {
+			text.WriteString(v.AsString())
+		}
+	}
+	if !known {
+		return cty.UnknownVal(cty.String).WithMarks(found...), nil
+	}
+	return cty.StringVal(text.String()).WithMarks(found...), nil
+}
+
+// templateFunc builds templatefile or templatestring from a way to find the template.
+func (f *Files) templateFunc(dir string, depth int, find func(string) (*template, error)) function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{
+			{Name: "template", Type: cty.String},
+			// The marks go into the template, so that an error there knows which values to hide.
+			{Name: "vars", Type: cty.DynamicPseudoType, AllowMarked: true, AllowUnknown: true, AllowDynamicType: true},
+		},
+		Type: function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			if depth >= maxTemplateDepth {
+				return cty.NilVal, fmt.Errorf("templates call each other more than %d deep", maxTemplateDepth)
+			}
+			t, err := find(args[0].AsString())
+			if err != nil {
+				return cty.NilVal, err
+			}
+			if !args[1].IsKnown() {
+				return cty.UnknownVal(cty.String).WithSameMarks(args[1]), nil
+			}
+			return f.render(t, args[1], f.functions(dir, depth+1))
+		},
+	})
+}

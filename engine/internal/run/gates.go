@@ -1,0 +1,144 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/graph"
+	"trueup/engine/internal/journal"
+	"trueup/internal/resource"
+)
+
+// admit decides, from the turns before it, whether the resource has its turn. If so, it evaluates
+// the late values.
+func (t *turn) admit(ctx context.Context) bool {
+	switch {
+	case t.node.Off:
+		t.end(resource.Skipped, "when is false")
+		return false
+	case t.stopping() || ctx.Err() != nil:
+		t.interrupt()
+		return false
+	}
+	if t.inherit(); t.over() {
+		return false
+	}
+	if t.debts, t.err = t.owed(ctx); t.err != nil {
+		return false
+	}
+	for _, gate := range t.node.Gates {
+		if t.pass(ctx, gate); t.over() {
+			return false
+		}
+	}
+	t.resolve()
+	return !t.over()
+}
+
+func (t *turn) interrupt() {
+	t.end(resource.Skipped, "the run was interrupted")
+	t.result.Blocked, t.interrupted = true, true
+}
+
+// inherit takes on the failure of a dependency, and in a plan what is pending before it.
+func (t *turn) inherit() {
+	for _, edge := range t.node.After {
+		before := t.outcome(edge.Node)
+		if before == nil { // only when a prereq looks ahead
+			continue
+		}
+		t.pending, t.opaque = cmp.Or(t.pending, before.pending), cmp.Or(t.opaque, before.opaque)
+		switch {
+		case before.culprit != "" && !edge.OrderOnly:
+			reason := fmt.Sprintf("needs %s, which failed", before.culprit)
+			if before.culprit != edge.Node.Address {
+				reason = fmt.Sprintf("needs %s, which was skipped because %s failed", edge.Node.Address, before.culprit)
+			}
+			t.end(resource.Skipped, reason)
+			t.result.Blocked, t.culprit = true, before.culprit
+			return
+		case edge.Reads && before.pending == edge.Node.Address:
+			t.unsure = "its source waits on " + edge.Node.Address
+		}
+	}
+}
+
+func (t *turn) resolve() {
+	resolved, err := t.node.Resolve()
+	t.res, t.sensitive, t.err = resolved.Resource, resolved.Sensitive, err
+	if err == nil && resolved.Resource == nil {
+		t.end(resource.Deferred, "a value waits on "+resolved.Waits)
+	}
+}
+
+func (t *turn) pass(ctx context.Context, gate graph.Gate) {
+	switch gate.Kind {
+	case config.OnChanges:
+		t.passOnChanges(gate)
+	case config.OnFail:
+		if !slices.ContainsFunc(gate.Nodes, func(n *graph.Node) bool { o := t.outcome(n); return o != nil && o.err != nil }) {
+			t.end(resource.Skipped, "nothing in onfail failed")
+		}
+	case config.Prereq:
+		t.passPrereq(ctx, gate)
+	}
+}
+
+func (t *turn) passOnChanges(gate graph.Gate) {
+	opens := func(d journal.Debt) bool {
+		if !d.OnChanges {
+			return gate.ID == "" && t.runsOnRefresh()
+		}
+		// A debt for a gate that is gone, because a module was renamed, must not be lost.
+		return d.Gate == gate.ID ||
+			!slices.ContainsFunc(t.node.Gates, func(g graph.Gate) bool { return g.Kind == config.OnChanges && g.ID == d.Gate })
+	}
+	switch i := slices.IndexFunc(t.debts, opens); {
+	case i < 0:
+		t.end(resource.Skipped, "nothing in onchanges changed")
+	case !slices.ContainsFunc(t.debts, func(d journal.Debt) bool { return opens(d) && !d.Unsure }):
+		t.unsure = "runs if " + t.debts[i].Cause + " changes"
+	}
+}
+
+// runsOnRefresh reports whether a refresh means "run", as for a command, rather than "react".
+func (t *turn) runsOnRefresh() bool {
+	_, anonymous := t.node.Early.(resource.Anonymous)
+	return anonymous
+}
+
+// passPrereq takes each target through the start of its turn, to see whether it is about to change.
+func (t *turn) passPrereq(ctx context.Context, gate graph.Gate) {
+	maybe := ""
+	for _, target := range gate.Nodes {
+		if !t.selected[target] {
+			continue
+		}
+		ahead := t.newTurn(target)
+		if ahead.admit(ctx) {
+			limited, cancel := ahead.bounded(ctx)
+			ahead.assess(limited)
+			cancel()
+		}
+		switch {
+		case ahead.interrupted:
+			t.interrupt()
+			return
+		case ahead.err != nil:
+			t.err = fmt.Errorf("see whether %s is about to change: %w", target.Address, ahead.err)
+			return
+		case len(ahead.changes) > 0 && ahead.unsure == "":
+			return
+		case len(ahead.changes) > 0 || ahead.result.Status == resource.Deferred:
+			maybe = target.Address
+		}
+	}
+	if maybe == "" {
+		t.end(resource.Skipped, "nothing in prereq is about to change")
+	} else if t.Plan {
+		t.unsure = "runs if " + maybe + " changes"
+	}
+}

@@ -1,0 +1,139 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/journal"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// verdict is what a block's guards say. With no status, the resource goes ahead.
+type verdict struct {
+	status resource.Status
+	reason string
+	// unsure is why a plan cannot ask the guards yet.
+	unsure string
+	err    error
+}
+
+// guard asks the guards of the modules around the resource, and then its own.
+func (t *turn) guard(ctx context.Context) {
+	for _, g := range t.node.Guards {
+		var v verdict
+		if g.Address != t.node.Address {
+			// A module's guards are asked once, or its own first step could satisfy them.
+			ask, _ := t.verdicts.LoadOrStore(g, sync.OnceValue(func() verdict { return t.ask(ctx, g, host.Command{}) }))
+			if v = ask.(func() verdict)(); v.reason != "" {
+				v.reason = g.Address + ": " + v.reason
+			}
+		} else {
+			v = t.askOwn(ctx, g)
+		}
+		if v.unsure != "" {
+			t.unsure = v.unsure
+		}
+		if t.err = v.err; v.status != "" {
+			t.end(v.status, v.reason)
+		}
+		if t.over() {
+			return
+		}
+	}
+}
+
+func (t *turn) askOwn(ctx context.Context, g *config.Guard) verdict {
+	refresh := -1
+	if t.runsOnRefresh() {
+		if slices.ContainsFunc(t.debts, func(d journal.Debt) bool { return !d.OnChanges && !d.Unsure }) {
+			return verdict{}
+		}
+		refresh = slices.IndexFunc(t.debts, func(d journal.Debt) bool { return !d.OnChanges })
+	}
+	var settings host.Command
+	if lender, ok := t.res.(resource.GuardRunner); ok {
+		settings = lender.GuardSettings()
+	}
+	v := t.ask(ctx, g, settings)
+	if v.status != "" && refresh >= 0 {
+		return verdict{unsure: "runs if " + t.debts[refresh].Cause + " changes"}
+	}
+	return v
+}
+
+func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) verdict {
+	guards, err := g.Resolve()
+	if err != nil {
+		return verdict{err: err}
+	} else if guards.Waits != "" {
+		return verdict{unsure: "a guard waits on " + guards.Waits}
+	}
+	if made, err := t.allExist(guards.Creates); err != nil {
+		return verdict{err: fmt.Errorf("check creates: %w", err)}
+	} else if made {
+		return verdict{status: resource.OK, reason: strings.Join(guards.Creates, ", ") + " exists"}
+	}
+
+	var v verdict
+	if guards.OnlyIf != nil {
+		var holds bool
+		if holds, v = t.test(ctx, "onlyif", guards.OnlyIf, settings); v.err != nil {
+			return v
+		} else if !holds && v.unsure == "" {
+			// What it looks for may be what an earlier change is about to bring.
+			if earlier := t.forecast.anyChange(); earlier != "" && guards.OnlyIf.Program != nil {
+				return verdict{unsure: "onlyif fails now, but may not after " + earlier}
+			}
+			return verdict{status: resource.Skipped, reason: v.reason}
+		}
+	}
+	if guards.Unless != nil {
+		if holds, unless := t.test(ctx, "unless", guards.Unless, settings); holds {
+			return verdict{status: resource.OK, reason: unless.reason}
+		} else if unless.err != nil || unless.unsure != "" {
+			return verdict{unsure: unless.unsure, err: unless.err}
+		}
+	}
+	return verdict{unsure: v.unsure}
+}
+
+func (t *turn) allExist(paths []string) (bool, error) {
+	for _, path := range paths {
+		if found, err := t.Host.Exists(path); err != nil || !found && !t.forecast.supplies(resource.Path.Named(path)) {
+			return false, err
+		}
+	}
+	return len(paths) > 0, nil
+}
+
+// test runs one guard. The verdict's reason describes the answer.
+func (t *turn) test(ctx context.Context, name string, test *config.Test, settings host.Command) (bool, verdict) {
+	if test.Program == nil {
+		return test.Holds, verdict{reason: fmt.Sprintf("%s is %t", name, test.Holds)}
+	} else if t.pending != "" {
+		return false, verdict{unsure: name + " waits on " + t.pending}
+	}
+	out, err := t.Host.Run(ctx, test.Program.In(settings))
+	switch earlier := t.forecast.anyChange(); {
+	case err != nil && earlier != "" && ctx.Err() == nil:
+		return false, verdict{unsure: name + " cannot run before " + earlier}
+	case errors.Is(err, exec.ErrNotFound):
+		return false, verdict{err: fmt.Errorf("%s: %w; if that should count as false, write the guard as a string", name, err)}
+	case err != nil:
+		return false, verdict{err: fmt.Errorf("%s: %w", name, err)}
+	case out.Code == 0:
+		return true, verdict{reason: name + " succeeded"}
+	}
+	reason := fmt.Sprintf("%s exited with code %d", name, out.Code)
+	if said, _, _ := strings.Cut(strings.TrimSpace(out.Stderr), "\n"); said != "" && !t.sensitive {
+		reason += ": " + said
+	}
+	return false, verdict{reason: reason}
+}

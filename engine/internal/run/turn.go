@@ -1,0 +1,245 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/engine/internal/graph"
+	"trueup/engine/internal/journal"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// turn is one resource's way through a run. Once its status or err is set, it is over.
+type turn struct {
+	*runner
+	node    *graph.Node
+	started time.Time
+	result  resource.Result
+	err     error
+
+	res       resource.Resource
+	sensitive bool
+	debts     []journal.Debt
+	// changes are to be made now; withheld wait for the user's consent.
+	changes, withheld []resource.Change
+	// unsure is why a plan cannot tell whether the changes will be made.
+	unsure string
+	// reached means that gates and guards let it through.
+	reached bool
+	// repairing marks the work of a rollback, which goes on when the run is asked to stop and is
+	// not itself rolled back.
+	repairing bool
+
+	// culprit is the failed resource that this one is skipped for, or this one itself.
+	culprit     string
+	interrupted bool
+	// pending and opaque name, in a plan, a change that this one follows by edges or is itself:
+	// any change, and one that may do anything.
+	pending, opaque string
+}
+
+func (r *runner) newTurn(n *graph.Node) *turn {
+	return &turn{runner: r, node: n, started: time.Now(), result: resource.Result{
+		Address: n.Address, Changes: []resource.ChangeReport{}, File: r.Config.Files.DisplayPath(n.Range.Filename), Line: n.Range.Start.Line,
+	}}
+}
+
+func (r *runner) begin(n *graph.Node) *turn {
+	e := resource.NewEvent(resource.ResourceStarted)
+	e.Address = n.Address
+	r.emit(e)
+	return r.newTurn(n)
+}
+
+func (t *turn) over() bool { return t.result.Status != "" || t.err != nil }
+
+func (t *turn) stopping() bool { return t.Host.Stopping() && !t.repairing }
+
+func (t *turn) end(status resource.Status, reason string) {
+	t.result.Status, t.result.Reason = status, reason
+}
+
+// noting returns a context whose progress notes become this resource's events.
+func (t *turn) noting(ctx context.Context) context.Context {
+	return host.WithNotes(ctx, func(message string) {
+		e := resource.NewEvent(resource.Progress)
+		e.Address, e.Message = t.node.Address, t.scrub(message)
+		t.emit(e)
+	})
+}
+
+// bounded returns the context for one attempt.
+func (t *turn) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if limit := t.node.Timeout; limit > 0 {
+		return context.WithTimeoutCause(t.noting(ctx), limit, fmt.Errorf("timed out after %s", limit))
+	}
+	return t.noting(ctx), func() {}
+}
+
+// apply takes the whole turn on its own, with retries.
+func (t *turn) apply(ctx context.Context) {
+	if t.admit(ctx) {
+		t.attempt(ctx)
+		for retry, tries := t.node.Retry, 1; t.err != nil && tries < retry.Attempts && !t.Host.Stopping(); tries++ {
+			problem, _, _ := strings.Cut(t.err.Error(), "\n")
+			host.Note(t.noting(ctx), fmt.Sprintf("attempt %d of %d failed, trying again in %s: %s",
+				tries, retry.Attempts, retry.Interval, strings.TrimSuffix(problem, ":")))
+			if t.Host.Wait(ctx, retry.Interval) != nil {
+				break
+			}
+			t.err, t.result.Attempts = nil, tries+1
+			t.attempt(ctx)
+		}
+	}
+	t.conclude(ctx)
+}
+
+func (t *turn) attempt(ctx context.Context) {
+	ctx, cancel := t.bounded(ctx)
+	defer cancel()
+	if t.assess(ctx); !t.over() {
+		t.execute(ctx, []*turn{t})
+		t.confirm(ctx)
+	}
+}
+
+// assess asks the guards, and then the resource what it would change.
+func (t *turn) assess(ctx context.Context) {
+	if t.guard(ctx); t.over() {
+		return
+	}
+	t.reached = true
+	t.survey(ctx)
+}
+
+func (t *turn) survey(ctx context.Context) {
+	t.changes, t.withheld = nil, nil
+	if preparer, ok := t.res.(resource.Preparer); ok && t.writer != nil {
+		if t.err = preparer.Prepare(ctx, t.writer); t.err != nil {
+			return
+		}
+	}
+	var changes []resource.Change
+	if changes, t.err = t.changesFor(ctx, t.debts); t.err != nil {
+		return
+	}
+	for _, change := range changes {
+		if change.Consent != "" && !slices.Contains(t.Allow, change.Consent) {
+			t.withheld = append(t.withheld, change)
+		} else {
+			t.changes = append(t.changes, change)
+		}
+	}
+}
+
+func (t *turn) changesFor(ctx context.Context, debts []journal.Debt) ([]resource.Change, error) {
+	var causes []resource.Cause
+	for _, debt := range debts {
+		if !debt.OnChanges {
+			causes = append(causes, resource.Cause{Via: debt.Via, Paths: debt.Paths, Done: debt.Done})
+		}
+	}
+	if refresher, ok := t.res.(resource.Refresher); ok && causes != nil {
+		return refresher.PlanRefresh(ctx, t.Host, causes)
+	}
+	return t.res.Plan(ctx, t.Host)
+}
+
+// confirm checks that the resource works, and that its changes got it there.
+func (t *turn) confirm(ctx context.Context) {
+	if t.over() {
+		return
+	}
+	// While a restart is held back, the process that runs says nothing about the new state.
+	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil {
+		if t.err = verifier.Verify(ctx, t.Host); t.err != nil {
+			return
+		}
+	}
+	lasting := func(c resource.Change) bool { return !c.Action }
+	if !slices.ContainsFunc(t.changes, lasting) {
+		return
+	}
+	var left []resource.Change
+	if left, t.err = t.res.Plan(ctx, t.Host); t.err != nil {
+		return
+	}
+	if i := slices.IndexFunc(left, lasting); i >= 0 {
+		t.err = fmt.Errorf("it is still not as declared after the change; left to do: %s", left[i].Summary)
+	}
+}
+
+// conclude settles the debts, the outputs and the status of an apply.
+func (t *turn) conclude(ctx context.Context) {
+	if t.err == nil && t.reached {
+		t.err = errors.Join(t.settle(), t.publish(t.noting(ctx)))
+	}
+	switch {
+	case errors.Is(t.err, host.ErrStopped):
+		t.err = nil
+		t.interrupt()
+	case t.err != nil:
+		t.rollBack(ctx)
+	case t.over():
+		t.err = t.passOver()
+	case len(t.result.Changes) > 0:
+		t.end(resource.Changed, t.heldBack())
+	case t.withheld != nil:
+		t.end(resource.Deferred, t.heldBack())
+	default:
+		t.end(resource.OK, "")
+	}
+	t.result.DurationMS = time.Since(t.started).Milliseconds()
+}
+
+func (t *turn) heldBack() string {
+	if t.withheld == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s is owed, and waits for %s", t.withheld[0].Summary, t.withheld[0].Consent)
+}
+
+// publish makes the resource's outputs known, if anything reads them.
+func (t *turn) publish(ctx context.Context) error {
+	if producer, ok := t.res.(resource.Producer); ok && t.node.Read {
+		if err := producer.Produce(ctx, t.Host); err != nil {
+			return err
+		}
+		t.node.Publish(t.res)
+	}
+	return nil
+}
+
+// passOver closes a turn that a gate or a guard ended. That answers its onchanges, but a refresh
+// stays owed.
+func (t *turn) passOver() error {
+	if t.result.Blocked || t.node.Off {
+		return nil
+	}
+	if t.node.Read {
+		t.node.Publish(nil)
+	}
+	return t.Journal.Pay(slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return !d.OnChanges }))
+}
+
+// finish reports the turn, and lets its dependants see it.
+func (t *turn) finish() {
+	if t.err != nil {
+		t.end(resource.Failed, "")
+		t.result.Error, t.result.Blocked, t.culprit = t.scrub(t.err.Error()), false, t.node.Address
+	}
+	t.result.Reason = t.scrub(t.result.Reason)
+	for i, change := range t.result.Changes {
+		t.result.Changes[i] = resource.ChangeReport{Summary: t.scrub(change.Summary), Diff: t.scrub(change.Diff)}
+	}
+	t.res, t.changes, t.debts = nil, nil, nil
+	t.finished[t.node.Position].Store(t)
+	e := resource.NewEvent(resource.ResourceFinished)
+	e.Address, e.Result = t.node.Address, &t.result
+	t.emit(e)
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"trueup/engine/internal/journal"
+	"trueup/engine/internal/lang"
+	"trueup/engine/internal/run"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// Options say how to run.
+type Options struct {
+	// Plan reports what would change, and writes nothing.
+	Plan bool
+	// StateDir overrides where the journal is kept.
+	StateDir string
+	// Targets and Tags limit the run to some resources, and those that they depend on.
+	Targets, Tags []string
+	Allow         []resource.Consent
+	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
+	Forget []string
+	// Stop, when closed, lets the changes in hand finish and starts no more. To end those too,
+	// cancel the context.
+	Stop <-chan struct{}
+	// Events is called for one event at a time, and last of all with the report.
+	Events func(resource.Event)
+}
+
+// Run loads the states and applies or plans them. Whatever goes wrong is in the report.
+func Run(ctx context.Context, src Source, opts Options) *resource.Report {
+	started := time.Now()
+	report := resource.NewReport("apply")
+	if opts.Plan {
+		report.Command = "plan"
+	}
+	if opts.Events == nil {
+		opts.Events = func(resource.Event) {}
+	}
+	h := host.NewReader(opts.Stop)
+	defer h.Close()
+
+	var states *States
+	if states, report.Diagnostics = load(src, h); states != nil {
+		if err := states.run(ctx, h, opts, report, started); err != nil {
+			problem := errors.New(states.config.Secrets.Scrub(err.Error()))
+			report.Diagnostics = append(report.Diagnostics, failure("Cannot "+report.Command, problem)...)
+		}
+	}
+	report.Conclude()
+	report.DurationMS = time.Since(started).Milliseconds()
+	finished := resource.NewEvent(resource.RunFinished)
+	finished.Report = report
+	opts.Events(finished)
+	return report
+}
+
+func (s *States) run(ctx context.Context, h *host.Reader, opts Options, report *resource.Report, started time.Time) (err error) {
+	nodes, err := s.graph.Select(opts.Targets, opts.Tags)
+	if err != nil {
+		return err
+	}
+	j, err := s.openJournal(ctx, h, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, j.Close()) }()
+	if err := forget(j, opts.Forget); err != nil {
+		return err
+	}
+
+	run.Run(ctx, run.Options{
+		Config: s.config, Graph: s.graph, Nodes: nodes, Host: h, Journal: j,
+		Plan: opts.Plan, Allow: opts.Allow, Emit: opts.Events,
+	}, report)
+	if err := s.addOutputs(report); err != nil {
+		report.Diagnostics = append(report.Diagnostics, failure("Invalid output", err)...)
+	}
+	report.Conclude()
+	report.DurationMS = time.Since(started).Milliseconds()
+	return j.Finish(s.path, *report)
+}
+
+func (s *States) openJournal(ctx context.Context, h *host.Reader, opts Options) (j *journal.Journal, err error) {
+	dir := cmp.Or(opts.StateDir, s.config.StateDir)
+	if dir == "" {
+		dir, err = journal.DefaultDir()
+	} else {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return nil, err
+	} else if opts.Plan {
+		return journal.Peek(dir, h)
+	}
+	ctx = host.WithNotes(ctx, func(message string) {
+		e := resource.NewEvent(resource.Progress)
+		e.Message = message
+		opts.Events(e)
+	})
+	return journal.Open(ctx, dir, h, "apply "+s.path)
+}
+
+func forget(j *journal.Journal, names []string) error {
+	for _, name := range names {
+		var debts []journal.Debt
+		var watchers []string
+		for _, key := range j.Keys() {
+			owed := j.Debts(key)
+			watchers = append(watchers, owed[0].Watcher)
+			if key == name || slices.ContainsFunc(owed, func(d journal.Debt) bool { return d.Watcher == name }) {
+				debts = append(debts, owed...)
+			}
+		}
+		if debts == nil {
+			return fmt.Errorf("--forget %s: it is owed nothing.%s", name, lang.Suggest(name, watchers))
+		}
+		if err := j.Pay(debts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addOutputs reports the root module's outputs. One that is not known, as in a plan, is left out.
+func (s *States) addOutputs(report *resource.Report) error {
+	outputs, err := s.config.Outputs()
+	for name, v := range outputs {
+		if v = s.config.Secrets.Redact(v); !v.IsWhollyKnown() {
+			continue
+		}
+		encoded, encodeErr := toJSON(v)
+		if encodeErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, encodeErr))
+			continue
+		}
+		report.Outputs[name] = encoded
+	}
+	return err
+}
+
+func toJSON(v cty.Value) (json.RawMessage, error) {
+	return ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
+}

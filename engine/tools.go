@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/lang"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// Facts returns, as JSON, the fact or group of facts with a dotted name, or all of them for "".
+func Facts(name string) (json.RawMessage, []resource.Diagnostic) {
+	h := host.NewReader(nil)
+	defer h.Close()
+	v, diags := config.Facts(h, name)
+	if resource.HasErrors(diags) {
+		return nil, diags
+	}
+	encoded, err := toJSON(lang.NewSecrets().Redact(v))
+	if err != nil {
+		return nil, failure("Cannot show the facts", err)
+	}
+	return encoded, diags
+}
+
+// Functions lists the names of the language's functions, sorted.
+func Functions() []string { return newFiles().FunctionNames() }
+
+// IsStateFile reports whether a file of this name belongs to the module in its directory.
+func IsStateFile(name string) bool { return config.IsStateFile(name) }
+
+// Format returns an HCL file as it is, and in canonical form.
+func Format(path string) (before, after []byte, diags []resource.Diagnostic) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, nil, failure("Cannot read a file", err)
+	}
+	files := newFiles()
+	before, after, faults := files.Format(path)
+	return before, after, files.Export(faults)
+}
+
+func newFiles() *lang.Files { return lang.NewFiles(os.DirFS("/"), lang.NewSecrets()) }
