@@ -44,3 +44,6 @@ func Format(path string) (before, after []byte, diags []resource.Diagnostic) {
 }
 
 func newFiles() *lang.Files { return lang.NewFiles(os.DirFS("/"), lang.NewSecrets()) }
+
+// Suggest returns a "Did you mean" sentence with a space before it, or "" if no option is close.
+func Suggest(given string, options []string) string { return lang.Suggest(given, options) }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 )
 
 const (
@@ -36,6 +37,8 @@ type Command struct {
 	Stdin  string
 	// Limit is how many bytes of each stream are kept, counted from the end. Zero means 64 KiB.
 	Limit int
+	// Quiet keeps its output out of errors.
+	Quiet bool
 }
 
 // Tool returns a Command for one of the system's programs, whose output we may parse.
@@ -48,6 +51,8 @@ type Outcome struct {
 	Code           int
 	Stdout, Stderr string
 	Cut            bool // the start of standard output was dropped
+
+	quiet bool
 }
 
 // Err is nil for exit code 0. Otherwise it names what ran and shows the end of its output.
@@ -59,6 +64,9 @@ func (o Outcome) Err(what string) error {
 }
 
 func (o Outcome) tail() string {
+	if o.quiet {
+		return "; its output is hidden, since it is sensitive"
+	}
 	var lines []string
 	for _, stream := range []string{o.Stdout, o.Stderr} {
 		if stream = strings.TrimRight(stream, "\r\n"); stream != "" {
@@ -130,7 +138,7 @@ func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
 		close(killed)
 	})
 	err = cmd.Wait()
-	out := Outcome{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Cut: stdout.cut()}
+	out := Outcome{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Cut: stdout.cut(), quiet: c.Quiet}
 	var exit *exec.ExitError
 	switch {
 	case !stopWatching():
@@ -184,6 +192,9 @@ func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 			env = map[string]string{"PATH": systemPath, "LANG": env["LANG"]}
 		}
 		env["HOME"], env["USER"], env["LOGNAME"], env["SHELL"] = user.Home, user.Name, user.Name, user.Shell
+		if home, err := os.Stat(user.Home); cmd.Dir == "" && err == nil && home.IsDir() {
+			cmd.Dir = user.Home
+		}
 	}
 	if cmd.Dir == "" {
 		cmd.Dir = "/"
@@ -240,6 +251,12 @@ func lookPath(program, path string) string {
 
 // ShellQuote returns text as one word of shell.
 func ShellQuote(text string) string {
+	special := func(c rune) bool {
+		return c > '~' || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-./:@+,", c)
+	}
+	if text != "" && !strings.ContainsFunc(text, special) {
+		return text
+	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 

@@ -147,6 +147,7 @@ type Event struct {
 	Time          time.Time `json:"time"`
 	Address       string    `json:"address,omitempty"`
 	Message       string    `json:"message,omitempty"`
+	Command       string    `json:"command,omitempty"`
 	Total         int       `json:"total,omitempty"`
 	Result        *Result   `json:"result,omitempty"`
 	Report        *Report   `json:"report,omitempty"`

@@ -23,6 +23,12 @@ type Decoder interface {
 	Syntax() string
 }
 
+// Comparer is a Decoder that holds more than its value, and so must say when two are the same.
+type Comparer interface {
+	// Same is given another of its own type.
+	Same(other Decoder) bool
+}
+
 // Origin is where an argument's value comes from.
 type Origin struct {
 	// Files holds the states and what they refer to, rooted at /.
@@ -76,6 +82,7 @@ func (m *Mode) Decode(v cty.Value, _ Origin) error {
 type Program struct {
 	Script string
 	Argv   []string
+	dir    string
 }
 
 // Syntax implements Decoder.
@@ -83,6 +90,7 @@ func (*Program) Syntax() string { return "string or list" }
 
 // Decode implements Decoder.
 func (p *Program) Decode(v cty.Value, from Origin) error {
+	p.dir = from.Dir
 	if v.Type() == cty.String {
 		p.Script = v.AsString()
 	} else {
@@ -109,11 +117,30 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 	return nil
 }
 
-// In returns the command that runs p with the given settings.
-func (p Program) In(settings host.Command) host.Command {
+// In returns the command that runs p with the given settings. It starts in its module's directory,
+// unless it has another, or runs as a user who may not be able to go there.
+func (p *Program) In(settings host.Command) host.Command {
 	settings.Script, settings.Argv = p.Script, p.Argv
+	if settings.Dir == "" && settings.User == "" {
+		settings.Dir = p.dir
+	}
 	return settings
 }
+
+// String spells p as a shell would take it.
+func (p *Program) String() string {
+	if p.Argv == nil {
+		return p.Script
+	}
+	words := make([]string, len(p.Argv))
+	for i, word := range p.Argv {
+		words[i] = host.ShellQuote(word)
+	}
+	return strings.Join(words, " ")
+}
+
+// Same implements Comparer.
+func (p *Program) Same(other Decoder) bool { return p.String() == other.(*Program).String() }
 
 // Source is a file or directory to copy from. Its bytes never pass through an HCL string, which
 // would normalise them.
@@ -211,10 +238,5 @@ func (t *TemplateVars) Render(file Source) (string, error) {
 	return t.render(file.Path, t.vars)
 }
 
-// Equal reports whether both, either of which may be nil, hold the same values.
-func (t *TemplateVars) Equal(other *TemplateVars) bool {
-	if t == nil || other == nil {
-		return t == other
-	}
-	return t.vars.RawEquals(other.vars)
-}
+// Same implements Comparer.
+func (t *TemplateVars) Same(other Decoder) bool { return t.vars.RawEquals(other.(*TemplateVars).vars) }

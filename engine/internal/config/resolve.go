@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -165,9 +166,22 @@ func Differences(a, b *Resource) []string {
 }
 
 func sameValue(a, b reflect.Value) bool {
-	if vars, ok := reflect.TypeAssert[*resource.TemplateVars](a); ok {
-		other, _ := reflect.TypeAssert[*resource.TemplateVars](b)
-		return vars.Equal(other)
+	if a.Kind() == reflect.Pointer {
+		if a.IsNil() || b.IsNil() {
+			return a.IsNil() == b.IsNil()
+		}
+		a, b = a.Elem(), b.Elem()
+	}
+	if comparer, ok := reflect.TypeAssert[resource.Comparer](a.Addr()); ok {
+		other, _ := reflect.TypeAssert[resource.Decoder](b.Addr())
+		return comparer.Same(other)
+	}
+	if a.Kind() == reflect.Struct {
+		if fields := resource.Fields(a.Type(), "arg"); fields != nil {
+			return !slices.ContainsFunc(fields, func(f resource.Field) bool {
+				return !sameValue(a.FieldByIndex(f.Go.Index), b.FieldByIndex(f.Go.Index))
+			})
+		}
 	}
 	return reflect.DeepEqual(a.Interface(), b.Interface())
 }

@@ -69,6 +69,9 @@ func (t *turn) inherit() {
 func (t *turn) resolve() {
 	resolved, err := t.node.Resolve()
 	t.res, t.sensitive, t.err = resolved.Resource, resolved.Sensitive, err
+	if aware, ok := t.res.(resource.Aware); ok && t.node.Late {
+		aware.See(t.Graph.Declared())
+	}
 	if err == nil && resolved.Resource == nil {
 		t.end(resource.Deferred, "a value waits on "+resolved.Waits)
 	}

@@ -64,7 +64,7 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 	}
 	r.ledger = newLedger(r.Graph, r.Journal)
 	started := resource.NewEvent(resource.RunStarted)
-	started.Total = len(r.Nodes)
+	started.Command, started.Total = report.Command, len(r.Nodes)
 	r.emit(started)
 
 	if r.Plan {

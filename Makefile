@@ -1,0 +1,28 @@
+RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# The race detector needs cgo, and so a C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: build test test-nodes lint docs bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)' -o bin/trueup ./cmd/trueup
+
+# The tests under test/ build the binary themselves, which Go's test cache cannot see.
+test:
+	go test $(RACE) -count=1 ./...
+
+test-nodes:
+	test/install-tools
+	CGO_ENABLED=0 go test -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
+
+lint:
+	go vet -tags nodes ./...
+	GOOS=darwin go vet ./cmd/...
+	go run $(GOLANGCI_LINT) run
+
+docs:
+	go run ./cmd/trueup doc --markdown > docs/resources.md
+
+bench:
+	go test -run '^$$' -bench . ./test/cli

@@ -1,0 +1,76 @@
+// Command trueup brings a Linux machine to the state that HCL files declare.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"trueup/engine"
+	"trueup/internal/report"
+	"trueup/internal/resource"
+	"trueup/states"
+)
+
+// exitCode ends the program with a status, once all has been said.
+type exitCode int
+
+const (
+	exitFailure exitCode = 1
+	exitChanges exitCode = 2
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+func main() {
+	root := &cobra.Command{
+		Use:           "trueup",
+		Short:         "Bring this machine to the state that HCL files declare",
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate("trueup {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand())
+
+	err := root.Execute()
+	if code, ok := errors.AsType[exitCode](err); ok {
+		os.Exit(int(code))
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(int(exitFailure))
+	}
+}
+
+// sourceFlags adds the flags that give values to variables, and returns how to make the Source.
+func sourceFlags(cmd *cobra.Command) func(args []string) engine.Source {
+	cmd.Args = cobra.MaximumNArgs(1)
+	vars := cmd.Flags().StringArray("var", nil, "set a variable, as `NAME=VALUE`")
+	files := cmd.Flags().StringArray("var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML")
+	return func(args []string) engine.Source {
+		src := engine.Source{Path: ".", Types: states.Types(), Environ: os.Environ(), VarFiles: *files, Vars: *vars}
+		if len(args) == 1 {
+			src.Path = args[0]
+		}
+		return src
+	}
+}
+
+// diagnose shows diagnostics, and fails if any is an error.
+func diagnose(diags []resource.Diagnostic) error {
+	report.Diagnostics(os.Stderr, diags)
+	if resource.HasErrors(diags) {
+		return exitFailure
+	}
+	return nil
+}
+
+func say(text string) error {
+	_, err := os.Stdout.WriteString(text)
+	return err
+}

@@ -1,0 +1,121 @@
+package pkgmgr
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	debversion "pault.ag/go/debian/version"
+
+	"trueup/internal/host"
+)
+
+const (
+	dpkgStatus  = "/var/lib/dpkg/status"
+	dpkgUpdates = "/var/lib/dpkg/updates"
+)
+
+// stanza is the fields that we need of one entry in dpkg's status file.
+type stanza struct{ name, status, version, arch, provides string }
+
+// installed reads dpkg's database itself, so that an unchanged run starts no process. It picks
+// five fields out by hand because a general parser would take most of such a run's time.
+func (a *apt) installed(context.Context) (*database, error) {
+	data, err := a.host.ReadFile(dpkgStatus)
+	if err != nil {
+		return nil, err
+	}
+	var db *database
+	db, a.arch = parseStatus(string(data))
+	updates, err := os.ReadDir(dpkgUpdates)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	db.interrupted = slices.ContainsFunc(updates, func(e fs.DirEntry) bool { return strings.Trim(e.Name(), "0123456789") == "" })
+	return db, nil
+}
+
+func parseStatus(text string) (db *database, nativeArch string) {
+	var stanzas []stanza
+	for paragraph := range strings.SplitSeq(text, "\n\n") {
+		var s stanza
+		for line := range strings.Lines(paragraph) {
+			if line[0] == ' ' {
+				continue
+			}
+			field, value, _ := strings.Cut(line, ":")
+			switch value = strings.TrimSpace(value); field {
+			case "Package":
+				s.name = value
+			case "Status":
+				s.status = value
+			case "Version":
+				s.version = value
+			case "Architecture":
+				s.arch = value
+			case "Provides":
+				s.provides = value
+			}
+		}
+		if stanzas = append(stanzas, s); s.name == "dpkg" {
+			nativeArch = s.arch
+		}
+	}
+
+	db = &database{packages: make(map[string]Package, 2*len(stanzas)), providers: map[string][]string{}}
+	for _, s := range stanzas {
+		status := strings.Fields(s.status)
+		if len(status) != 3 {
+			continue
+		}
+		p := Package{Version: s.version, State: dpkgState(status[1], status[2]), Held: status[0] == "hold"}
+		db.packages[s.name+":"+s.arch] = p
+		if s.arch != nativeArch && s.arch != "all" && s.arch != "" {
+			continue
+		}
+		db.packages[s.name] = p
+		for provided := range strings.SplitSeq(s.provides, ",") {
+			if name, _, _ := strings.Cut(strings.TrimSpace(provided), " "); name != "" && p.State > ConfigOnly {
+				db.providers[name] = append(db.providers[name], s.name)
+			}
+		}
+	}
+	return db, nativeArch
+}
+
+func dpkgState(flag, status string) State {
+	switch {
+	case flag == "reinstreq" || status == "half-installed":
+		return Damaged
+	case status == "installed":
+		return Installed
+	case status == "not-installed":
+		return NotInstalled
+	case status == "config-files":
+		return ConfigOnly
+	}
+	return Unfinished
+}
+
+func (a *apt) compare(x, y string) int {
+	// What does not parse still compares, by the parts that were read.
+	left, _ := debversion.Parse(x)
+	right, _ := debversion.Parse(y)
+	return debversion.Compare(left, right)
+}
+
+func (a *apt) inspect(ctx context.Context, file string) (name, version string, err error) {
+	if !strings.HasSuffix(file, ".deb") {
+		return "", "", errors.New("apt installs only files whose names end in .deb")
+	}
+	out, err := a.host.Output(ctx, host.Tool("dpkg-deb", "--show", "--showformat=${Package} ${Version}", file))
+	name, version, _ = strings.Cut(strings.TrimSpace(out), " ")
+	return name, version, err
+}
+
+func (a *apt) resume(ctx context.Context) error {
+	return a.change(ctx, "dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
+}

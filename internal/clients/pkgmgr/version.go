@@ -1,0 +1,83 @@
+package pkgmgr
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9+._-]*(:[a-z0-9-]+)?$`)
+	validTerm = regexp.MustCompile(`^(<=|>=|<<|>>|==|!=|<|>|=)?\s*([A-Za-z0-9*][A-Za-z0-9.+~^_:*-]*)$`)
+)
+
+// CheckName refuses a name that a package manager could take for an option, a pattern or a file.
+func CheckName(name string) error {
+	if !validName.MatchString(name) || strings.HasSuffix(name, "-") || strings.HasSuffix(name, "_") {
+		return fmt.Errorf("%q is not a package's name; versions go in version, files in source, and several names in names", name)
+	}
+	return nil
+}
+
+// Pin is the versions that are acceptable: all of its terms must hold. The zero Pin takes any.
+type Pin struct {
+	text  string
+	terms []term
+}
+
+type term struct{ operator, version string }
+
+// ParsePin reads an exact version, one with * wildcards, or comparisons such as ">= 1.2, < 2".
+func ParsePin(text string) (Pin, error) {
+	pin := Pin{text: text}
+	if text == "latest" {
+		return pin, errors.New(`for the newest version, write ensure = "latest"`)
+	}
+	for part := range strings.SplitSeq(text, ",") {
+		match := validTerm.FindStringSubmatch(strings.TrimSpace(part))
+		if match == nil || strings.Contains(match[2], "*") && strings.ContainsAny(match[1], "<>") {
+			return pin, errors.New(`a version is exact ("1.2-1"), has a wildcard ("1.2.*"), or is a range (">= 1.2, < 2")`)
+		}
+		pin.terms = append(pin.terms, term{match[1], match[2]})
+	}
+	return pin, nil
+}
+
+func (p Pin) String() string { return p.text }
+
+// allows compares only the parts that a term has: one with no epoch or no revision takes any.
+func (p Pin) allows(version string, compare func(a, b string) int) bool {
+	return !slices.ContainsFunc(p.terms, func(t term) bool { return !t.allows(version, compare) })
+}
+
+func (t term) allows(version string, compare func(a, b string) int) bool {
+	if _, rest, hasEpoch := strings.Cut(version, ":"); hasEpoch && !strings.Contains(t.version, ":") {
+		version = rest
+	} else if !hasEpoch && strings.Contains(t.version, ":") {
+		version = "0:" + version
+	}
+	if strings.Contains(t.version, "*") {
+		matches, _ := path.Match(t.version, version) // * is the only special character that a term can hold
+		return matches != (t.operator == "!=")
+	}
+	if i := strings.LastIndexByte(version, '-'); i >= 0 && strings.Count(t.version, "-") < strings.Count(version, "-") {
+		version = version[:i]
+	}
+	order := compare(version, t.version)
+	switch t.operator {
+	case "<", "<<":
+		return order < 0
+	case "<=":
+		return order <= 0
+	case ">", ">>":
+		return order > 0
+	case ">=":
+		return order >= 0
+	case "!=":
+		return order != 0
+	}
+	return order == 0
+}

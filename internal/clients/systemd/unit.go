@@ -1,0 +1,170 @@
+package systemd
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+
+	"trueup/internal/host"
+)
+
+// Unit is what systemd says of a unit.
+type Unit struct {
+	// Name is its real name, and Names has its aliases too.
+	Name  string
+	Names []string
+	// ActiveState, SubState and FileState are systemd's own words. FileState is empty without a file.
+	ActiveState, SubState, FileState string
+	CanReload                        bool
+	// Invocation changes with every start.
+	Invocation string
+	// Began is when its latest start began, and ActiveSince when that ended, as uptimes.
+	Began, ActiveSince time.Duration
+
+	loadState       string
+	files           []string // the unit file, then the drop-ins
+	needsReload     bool
+	beganAt         time.Time
+	conditionFailed bool
+}
+
+// Exists reports whether systemd knows the unit, or would after a reload.
+func (u Unit) Exists() bool { return u.loadState != "not-found" || u.FileState != "" }
+
+// Active reports whether the unit is up.
+func (u Unit) Active() bool {
+	return u.ActiveState == "active" || u.ActiveState == "reloading" || u.ActiveState == "refreshing"
+}
+
+// Down reports whether the unit is neither up nor on its way up or down.
+func (u Unit) Down() bool { return u.ActiveState == "inactive" || u.ActiveState == "failed" }
+
+// Masked reports whether the unit is masked, for good or until a reboot.
+func (u Unit) Masked() bool { return strings.HasPrefix(u.FileState, "masked") }
+
+func property[T any](properties map[string]any, name string) T {
+	value, _ := properties[name].(T)
+	return value
+}
+
+// Unit looks a unit up by any of its names.
+func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
+	l, err := c.connect(ctx)
+	if err != nil {
+		return Unit{}, err
+	}
+	p, err := l.GetUnitPropertiesContext(ctx, name)
+	if err != nil {
+		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
+	}
+	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
+	u := Unit{
+		Name: property[string](p, "Id"), Names: property[[]string](p, "Names"),
+		ActiveState: property[string](p, "ActiveState"), SubState: property[string](p, "SubState"),
+		CanReload:   property[bool](p, "CanReload"),
+		Invocation:  hex.EncodeToString(property[[]byte](p, "InvocationID")),
+		Began:       time.Duration(micros("InactiveExitTimestampMonotonic")) * time.Microsecond,
+		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
+
+		loadState:       property[string](p, "LoadState"),
+		files:           append([]string{property[string](p, "FragmentPath")}, property[[]string](p, "DropInPaths")...),
+		needsReload:     property[bool](p, "NeedDaemonReload"),
+		beganAt:         time.UnixMicro(micros("InactiveExitTimestamp")),
+		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
+	}
+	// The unit's own UnitFileState is a cached answer, which links made behind systemd's back outdate.
+	err = l.manager.CallWithContext(ctx, busName+".Manager.GetUnitFileState", 0, u.Name).Store(&u.FileState)
+	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
+		return Unit{}, fmt.Errorf("ask systemd whether %s is enabled: %w", name, err)
+	}
+	return u, nil
+}
+
+func isError(err error, names ...string) bool {
+	busErr, ok := errors.AsType[dbus.Error](err)
+	return ok && slices.Contains(names, strings.TrimPrefix(filepath.Ext(busErr.Name), "."))
+}
+
+// Stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
+// files in places where it found none before, so those are looked at too.
+func (u Unit) Stale() bool {
+	if u.needsReload {
+		return true
+	}
+	names := slices.Compact([]string{u.Name, Template(u.Name)})
+	for _, dir := range unitDirs {
+		for _, name := range names {
+			entries, _ := os.ReadDir(filepath.Join(dir, name+".d")) // mostly there is none
+			for _, entry := range entries {
+				loaded := slices.ContainsFunc(u.files[1:], func(path string) bool { return filepath.Base(path) == entry.Name() })
+				if !loaded && u.loadState == "loaded" && strings.HasSuffix(entry.Name(), ".conf") && entry.Name()[0] != '.' {
+					return true
+				}
+			}
+		}
+	}
+	for _, name := range names {
+		for _, dir := range unitDirs {
+			if strongest, err := os.Stat(filepath.Join(dir, name)); err == nil {
+				loaded, err := os.Stat(u.files[0])
+				return !strings.HasPrefix(u.files[0], "/run/systemd/generator") && (err != nil || !os.SameFile(strongest, loaded))
+			}
+		}
+	}
+	return false
+}
+
+// Redefined reports whether any of the unit's files was written after it started.
+func (u Unit) Redefined(h *host.Reader) bool {
+	return slices.ContainsFunc(u.files, func(path string) bool {
+		// What a generator makes is made anew at every reload.
+		if path == "" || strings.HasPrefix(path, "/run/systemd/generator") {
+			return false
+		}
+		info, err := h.Stat(path)
+		return err != nil || info.Changed > u.beganAt.UnixNano()
+	})
+}
+
+// Explain says why a unit that should be up is not, with the end of its journal.
+func (c *Client) Explain(ctx context.Context, u Unit, since time.Time) string {
+	why := fmt.Sprintf("it is %s (%s)", u.ActiveState, u.SubState)
+	var details map[string]any
+	if l, err := c.connect(ctx); err == nil && strings.HasSuffix(u.Name, ".service") {
+		details, _ = l.GetUnitTypePropertiesContext(ctx, u.Name, "Service") // the state alone will do
+	}
+	switch result := property[string](details, "Result"); {
+	case u.conditionFailed:
+		why = "one of its Condition settings is not met"
+	case u.Active():
+		why = "it died and systemd started it again"
+	case u.ActiveState == "inactive" && property[string](details, "Type") == "oneshot":
+		why = `it is a oneshot without RemainAfterExit=yes, so it never stays running; to run it at boot, declare it "stopped" and enabled`
+	case result == "exit-code" && property[int32](details, "ExecMainStatus") != 0:
+		why += fmt.Sprintf(", after exit code %d", property[int32](details, "ExecMainStatus"))
+	case result != "" && result != "success":
+		why += ", after " + result
+	}
+	return why + c.Journal(ctx, u.Name, since)
+}
+
+// Journal returns the last of what a unit has logged since a moment, ready to end an error with.
+func (c *Client) Journal(ctx context.Context, name string, since time.Time) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_, _ = c.host.Run(ctx, host.Tool("journalctl", "--sync")) // at worst the last lines are missing
+	text, err := c.host.Output(ctx, host.Tool("journalctl", "--quiet", "--no-pager", "--no-hostname", "--lines=15",
+		"--unit="+name, fmt.Sprintf("--since=@%d", since.Unix())))
+	if text = strings.TrimSpace(text); err != nil || text == "" {
+		return ""
+	}
+	return "\n" + text
+}

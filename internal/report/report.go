@@ -1,0 +1,85 @@
+// Package report shows a run's events: as text for people, or as JSON for programs.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"trueup/internal/resource"
+)
+
+// Reporter takes a run's events, one at a time.
+type Reporter interface {
+	Event(e resource.Event)
+	// Close returns the first failure to write, so that a cut-off report is not taken for success.
+	Close() error
+}
+
+// sticky is a writer that remembers its first error.
+type sticky struct {
+	w   io.Writer
+	err error
+}
+
+func (s *sticky) Write(p []byte) (n int, err error) {
+	if s.err == nil {
+		n, s.err = s.w.Write(p)
+	}
+	return n, s.err
+}
+
+func (s *sticky) print(text string) { _, _ = io.WriteString(s, text) }
+
+func (s *sticky) Close() error {
+	if s.err != nil {
+		return fmt.Errorf("write the report: %w", s.err)
+	}
+	return nil
+}
+
+func (s *sticky) encoder() *json.Encoder {
+	encoder := json.NewEncoder(s)
+	encoder.SetEscapeHTML(false)
+	return encoder
+}
+
+type events struct{ sticky }
+
+// Events returns a Reporter that writes each event as a line of JSON.
+func Events(w io.Writer) Reporter { return &events{sticky{w: w}} }
+
+func (r *events) Event(e resource.Event) {
+	if err := r.encoder().Encode(e); r.err == nil {
+		r.err = err
+	}
+}
+
+type document struct {
+	sticky
+	notes io.Writer
+}
+
+// Document returns a Reporter that writes the run's report as one JSON document. Progress notes,
+// such as whose lock the run waits for, go to notes as text.
+func Document(w, notes io.Writer) Reporter { return &document{sticky{w: w}, notes} }
+
+func (r *document) Event(e resource.Event) {
+	switch e.Type {
+	case resource.Progress:
+		_, _ = io.WriteString(r.notes, noteLine(e))
+	case resource.RunFinished:
+		encoder := r.encoder()
+		encoder.SetIndent("", "  ")
+		if err := encoder.Encode(e.Report); r.err == nil {
+			r.err = err
+		}
+	}
+}
+
+func noteLine(e resource.Event) string {
+	if e.Address == "" {
+		return printable(e.Message) + "\n"
+	}
+	return printable(e.Address+": "+e.Message) + "\n"
+}

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// The terminal's own colours, which follow its theme.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+// Style colours text, if its destination takes colour.
+type Style struct{ colour bool }
+
+// StyleFor colours only a terminal, and not if NO_COLOR is set.
+func StyleFor(w io.Writer) Style {
+	return Style{colour: terminal(w) != nil && os.Getenv("NO_COLOR") == ""}
+}
+
+func terminal(w io.Writer) *os.File {
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+		return f
+	}
+	return nil
+}
+
+func (s Style) paint(code, text string) string {
+	if !s.colour || text == "" || code == "" {
+		return text
+	}
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
+}
+
+// printable spells out control characters, so that a file or a command's output cannot drive the terminal.
+func printable(text string) string {
+	hidden := func(c rune) bool { return unicode.IsControl(c) && c != '\n' && c != '\t' }
+	if !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var out strings.Builder
+	for _, c := range text {
+		switch {
+		case c == '\r':
+			out.WriteString(`\r`)
+		case hidden(c):
+			fmt.Fprintf(&out, `\x%02x`, c)
+		default:
+			out.WriteRune(c)
+		}
+	}
+	return out.String()
+}
+
+// indent returns text as whole lines, each with prefix before it.
+func indent(prefix, text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(printable(text)) {
+		out.WriteString(strings.TrimRight(prefix+line, " \n") + "\n")
+	}
+	return out.String()
+}
+
+// Diff returns a unified diff, indented and coloured.
+func (s Style) Diff(prefix, diff string) string {
+	var out strings.Builder
+	header := false
+	for line := range strings.Lines(printable(diff)) {
+		line = strings.TrimSuffix(line, "\n")
+		code := ""
+		switch {
+		case out.Len() == 0 && strings.HasPrefix(line, "--- "), header && strings.HasPrefix(line, "+++ "):
+			code, header = faint, out.Len() == 0
+		case strings.HasPrefix(line, "+"):
+			code = green
+		case strings.HasPrefix(line, "-"):
+			code = red
+		case strings.HasPrefix(line, "@@"):
+			code = cyan
+		case !strings.HasPrefix(line, " "):
+			code = faint
+		}
+		out.WriteString(prefix + s.paint(code, line) + "\n")
+	}
+	return out.String()
+}

@@ -1,0 +1,173 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/internal/resource"
+)
+
+const detailIndent = "    "
+
+// text is the Reporter for people. Piped, it writes plain lines; on a terminal it adds colour, and
+// a live view of what is running.
+type text struct {
+	out     sticky
+	errs    io.Writer
+	style   Style
+	verbose bool
+	live    *live // nil unless out is a terminal
+	command string // set once the run has started
+	printed bool
+}
+
+// Text returns a Reporter that writes results to out, and notes and diagnostics to errs. Resources
+// that had nothing to do are listed only with verbose.
+func Text(out, errs io.Writer, verbose bool) Reporter {
+	t := &text{out: sticky{w: out}, errs: errs, style: StyleFor(out), verbose: verbose}
+	if tty := terminal(out); tty != nil {
+		t.live = startLive(tty, t.style)
+	}
+	return t
+}
+
+func (t *text) Close() error {
+	t.live.stop()
+	return t.out.Close()
+}
+
+func (t *text) Event(e resource.Event) {
+	t.live.track(e)
+	switch e.Type {
+	case resource.RunStarted:
+		t.command = e.Command
+	case resource.Progress:
+		t.live.around(func() {
+			_, _ = io.WriteString(t.errs, StyleFor(t.errs).paint(faint, strings.TrimSuffix(noteLine(e), "\n"))+"\n")
+		})
+	case resource.ResourceFinished:
+		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked) {
+			t.printed = true
+			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
+		}
+	case resource.RunFinished:
+		t.live.stop()
+		if t.printed {
+			t.out.print("\n")
+		}
+		t.out.print(t.style.failures(e.Report))
+		Diagnostics(t.errs, e.Report.Diagnostics)
+		if t.command != "" {
+			t.out.print(t.style.summary(e.Report))
+		}
+	}
+}
+
+func colourOf(status resource.Status) string {
+	return map[resource.Status]string{
+		resource.OK: faint, resource.Changed: green, resource.Deferred: cyan, resource.Failed: red, resource.Skipped: yellow,
+	}[status]
+}
+
+// result gives a resource one line if its changes fit there, and otherwise a line for each.
+func (s Style) result(r *resource.Result, plan bool) string {
+	var summaries []string
+	for _, change := range r.Changes {
+		summaries = append(summaries, change.Summary)
+	}
+	joined := strings.Join(summaries, ", ")
+	hasDiff := func(c resource.ChangeReport) bool { return c.Diff != "" }
+	inline := !strings.Contains(joined, "\n") && (len(r.Changes) == 1 || len(joined) <= 80 && !slices.ContainsFunc(r.Changes, hasDiff))
+
+	status := string(r.Status)
+	if plan && r.Status == resource.Changed {
+		status = "change"
+	}
+	line := s.paint(colourOf(r.Status), fmt.Sprintf("%-8s", status)) + " " + s.paint(bold, printable(r.Address))
+	if inline && joined != "" {
+		line += ": " + printable(joined)
+	}
+	if r.Reason != "" {
+		line += " " + s.paint(faint, "("+printable(r.Reason)+")")
+	}
+	var out strings.Builder
+	out.WriteString(line + "\n")
+	for _, change := range r.Changes {
+		if inline {
+			out.WriteString(s.Diff(detailIndent, change.Diff))
+		} else {
+			first, rest, _ := strings.Cut(change.Summary, "\n")
+			out.WriteString(indent(detailIndent, first) + indent(detailIndent+"  ", rest) + s.Diff(detailIndent+"  ", change.Diff))
+		}
+	}
+	return out.String()
+}
+
+func (s Style) failures(report *resource.Report) string {
+	var out strings.Builder
+	for _, r := range report.Resources {
+		if r.Status != resource.Failed {
+			continue
+		}
+		attempts := ""
+		if r.Attempts > 1 {
+			attempts = fmt.Sprintf(", after %d attempts", r.Attempts)
+		}
+		fmt.Fprintf(&out, "%s %s (%s:%d%s)\n%s\n", s.paint(bold+";"+red, "Failed:"), s.paint(bold, printable(r.Address)),
+			printable(r.File), r.Line, attempts, indent("  ", r.Error))
+	}
+	return out.String()
+}
+
+func (s Style) summary(report *resource.Report) string {
+	var out strings.Builder
+	for _, owed := range report.Owed {
+		const maxNamed = 3
+		causes := owed.Causes
+		if len(causes) > maxNamed {
+			causes = append(slices.Clone(causes[:maxNamed]), fmt.Sprintf("%d more", len(causes)-maxNamed))
+		}
+		fmt.Fprintf(&out, "%s %s\n", s.paint(bold+";"+yellow, "Still owed:"),
+			printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(report.Outputs)) {
+		fmt.Fprintf(&out, "%s = %s\n", printable(name), printable(string(report.Outputs[name])))
+	}
+	if out.Len() > 0 {
+		out.WriteString("\n")
+	}
+
+	sum := report.Summary
+	title, changed := "Applied", "changed"
+	switch {
+	case report.Command == "plan":
+		title, changed = "Plan", "to change"
+	case !report.Success:
+		title = "Not applied in full"
+	}
+	var counts []string
+	for _, count := range []struct {
+		n      int
+		status resource.Status
+		word   string
+	}{
+		{sum.Failed, resource.Failed, "failed"}, {sum.Changed, resource.Changed, changed}, {sum.Deferred, resource.Deferred, "deferred"},
+		{sum.Skipped, resource.Skipped, "skipped"}, {sum.OK, resource.OK, "ok"},
+	} {
+		if words := fmt.Sprint(count.n, " ", count.word); count.n > 0 && count.status != resource.OK {
+			counts = append(counts, s.paint(colourOf(count.status), words))
+		} else if count.status == resource.OK || count.status == resource.Changed {
+			counts = append(counts, words)
+		}
+	}
+	took := time.Duration(report.DurationMS) * time.Millisecond
+	if took >= time.Second {
+		took = took.Round(100 * time.Millisecond)
+	}
+	fmt.Fprintf(&out, "%s %s (%s)\n", s.paint(bold, title+":"), strings.Join(counts, ", "), max(took, time.Millisecond))
+	return out.String()
+}

@@ -1,0 +1,117 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// ownership is the arguments that say whose a path is.
+type ownership struct {
+	// The owning user, by name or number.
+	Owner string `arg:"owner"`
+	// The owning group, by name or number.
+	Group string `arg:"group"`
+}
+
+func (o ownership) needs() []resource.Need {
+	var needs []resource.Need
+	if o.Owner != "" {
+		needs = append(needs, resource.Need{Thing: resource.User.Named(o.Owner), Why: "owner"})
+	}
+	if o.Group != "" {
+		needs = append(needs, resource.Need{Thing: resource.Group.Named(o.Group), Why: "group"})
+	}
+	return needs
+}
+
+// attrs is a declared owner and mode, looked up on the machine.
+type attrs struct {
+	host.Attrs
+	names ownership
+	// lacks holds the owner or group that does not exist. Its id is nil meanwhile.
+	lacks []resource.Lack
+}
+
+func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mode) (attrs, error) {
+	a := attrs{names: o}.withMode(mode)
+	var err error
+	if o.Owner != "" {
+		if a.UID, err = userID(ctx, h, o.Owner); err != nil {
+			return a, err
+		} else if a.UID == nil {
+			a.lacks = append(a.lacks, noAccount(resource.User, o.Owner))
+		}
+	}
+	if o.Group != "" {
+		if a.GID, err = groupID(ctx, h, o.Group); a.GID == nil {
+			a.lacks = append(a.lacks, noAccount(resource.Group, o.Group))
+		}
+	}
+	return a, err
+}
+
+func (a attrs) withMode(mode *resource.Mode) attrs {
+	a.Mode = (*uint32)(mode)
+	return a
+}
+
+func noAccount(kind resource.Kind, name string) resource.Lack {
+	return resource.Lack{Thing: kind.Named(name), Problem: fmt.Sprintf("%s %s does not exist; declare it with a %s block", kind, name, kind)}
+}
+
+// userID takes a number as it is, since files may belong to ids that have no account.
+func userID(ctx context.Context, h *host.Reader, name string) (*int, error) {
+	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return new(int(id)), nil
+	}
+	found, err := h.LookupUser(ctx, name)
+	if found == nil {
+		return nil, err
+	}
+	return &found.UID, nil
+}
+
+func groupID(ctx context.Context, h *host.Reader, name string) (*int, error) {
+	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return new(int(id)), nil
+	}
+	found, err := h.LookupGroup(ctx, name)
+	if found == nil {
+		return nil, err
+	}
+	return &found.GID, nil
+}
+
+// drift describes how a path differs, as in "mode 0644 -> 0600". For one that is to be made, it
+// lists what is declared.
+func (a attrs) drift(h *host.Reader, have host.Info) []string {
+	var parts []string
+	add := func(what, from, to string) {
+		if have.Exists() {
+			to = from + " -> " + to
+		}
+		parts = append(parts, what+" "+to)
+	}
+	if a.names.Owner != "" && (a.UID == nil || *a.UID != have.UID || !have.Exists()) {
+		from := strconv.Itoa(have.UID)
+		if known, _ := h.LocalUser(from); known != nil { // the number will do
+			from = known.Name
+		}
+		add("owner", from, a.names.Owner)
+	}
+	if a.names.Group != "" && (a.GID == nil || *a.GID != have.GID || !have.Exists()) {
+		from := strconv.Itoa(have.GID)
+		if known, _ := h.LocalGroup(from); known != nil {
+			from = known.Name
+		}
+		add("group", from, a.names.Group)
+	}
+	if a.Mode != nil && (*a.Mode != have.Mode || !have.Exists()) && (have.Kind == host.File || have.Kind == host.Directory || !have.Exists()) {
+		add("mode", fmt.Sprintf("%04o", have.Mode), fmt.Sprintf("%04o", *a.Mode))
+	}
+	return parts
+}

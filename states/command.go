@@ -1,0 +1,127 @@
+package states
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A command, for what no other type does.
+//
+// It runs on every apply and counts as a change, unless `creates`, `unless`, `onlyif` or
+// `onchanges` holds it back. With `watch` it runs in spite of its guards when a watched resource has
+// changed. It has no terminal and cannot prompt. A `timeout` ends its whole process group. Its
+// output is shown only if it fails, and then the last 30 lines of each stream.
+//
+//	command "make_key" {
+//	  run     = "head -c 64 /dev/urandom > /etc/example.key"
+//	  creates = "/etc/example.key"
+//	}
+type command struct {
+	process
+	// The exit codes that count as success, in place of 0 alone.
+	SuccessCodes []int `arg:"success_codes"`
+}
+
+// process is the arguments that say what to run, and how.
+type process struct {
+	// A string is given to `/bin/sh`, by a descriptor and not as an argument, so it may hold
+	// secrets. A list is a program and its arguments, which no shell reads.
+	Run resource.Program `arg:"run,required"`
+	// Who runs it. Another user starts with a clean environment. Guards run as this user too, and
+	// with the same `cwd` and `env`.
+	User string `arg:"user"`
+	// Where it runs. Without this, the module's directory, or the home of `user`.
+	Cwd string `arg:"cwd,path"`
+	// Environment variables to add.
+	Env map[string]string `arg:"env"`
+	// Text for its standard input.
+	Stdin string `arg:"stdin"`
+	// Never show its text or its output.
+	Sensitive bool `arg:"sensitive,early" default:"false"`
+}
+
+func (p *process) Conceals() bool { return p.Sensitive }
+
+func (p *process) Validate() error {
+	for name, value := range p.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
+			return resource.BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
+		}
+	}
+	return nil
+}
+
+func (p *process) Relations() resource.Relations {
+	var r resource.Relations
+	if p.User != "" {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(p.User), Why: "user"})
+	}
+	if p.Cwd != "" {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(p.Cwd), Why: "working directory"})
+	}
+	return r
+}
+
+func (p *process) GuardSettings() host.Command {
+	return host.Command{User: p.User, Dir: p.Cwd, Env: p.Env}
+}
+
+func (p *process) command() host.Command {
+	cmd := p.Run.In(p.GuardSettings())
+	cmd.Stdin = p.Stdin
+	return cmd
+}
+
+// runChecked runs cmd and fails on any exit code but the given ones, or 0 if there are none.
+// With quiet, the error leaves the output out.
+func runChecked(ctx context.Context, h *host.Reader, cmd host.Command, what string, codes []int, quiet bool) (host.Outcome, error) {
+	cmd.Quiet = quiet
+	out, err := h.Run(ctx, cmd)
+	switch {
+	case err != nil || slices.Contains(codes, out.Code):
+		return out, err
+	case out.Code == 0 && len(codes) > 0:
+		return out, fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
+	}
+	return out, out.Err(what)
+}
+
+func (c *command) Fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, c.Run.String(), c.User, c.Cwd, c.Env, c.Stdin)))
+}
+
+func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	change := resource.Change{
+		Summary: "run", Text: c.Run.String(), Action: true, Opaque: true,
+		Apply: func(ctx context.Context, w *host.Writer) error {
+			_, err := runChecked(ctx, w.Reader, c.command(), "the command", c.SuccessCodes, c.Sensitive)
+			return err
+		},
+	}
+	if c.User != "" {
+		change.Summary += " as " + c.User
+		if found, err := h.LookupUser(ctx, c.User); err != nil {
+			return nil, err
+		} else if found == nil {
+			change.Lacks = append(change.Lacks, noAccount(resource.User, c.User))
+		}
+	}
+	if c.Cwd != "" {
+		if found, err := h.Exists(c.Cwd); err != nil {
+			return nil, err
+		} else if !found {
+			change.Lacks = append(change.Lacks, resource.Lack{Thing: resource.Path.Named(c.Cwd), Problem: "the working directory " + c.Cwd + " does not exist"})
+		}
+	}
+	return []resource.Change{change}, nil
+}
+
+func (c *command) PlanRefresh(ctx context.Context, h *host.Reader, _ []resource.Cause) ([]resource.Change, error) {
+	return c.Plan(ctx, h)
+}

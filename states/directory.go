@@ -1,0 +1,137 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A directory, and optionally all that is in it.
+//
+// `source`, `recursive` and `purge` leave alone whatever another resource declares, and never
+// follow a symlink or enter another file system. With `ensure = "absent"` the directory goes with
+// all that it holds. Every file that is replaced or removed is backed up first.
+//
+//	directory "/srv/reports" {
+//	  owner     = "www-data"
+//	  mode      = "0750"
+//	  recursive = true
+//	}
+type directory struct {
+	// Where the directory is. If that is a symlink of root's, the directory that it leads to.
+	Path string `arg:"path,label,path"`
+	// Whether it exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	ownership
+	// The permissions of the directory itself. A new one without any gets "0755".
+	Mode *resource.Mode `arg:"mode"`
+	// Make missing parent directories.
+	Makedirs bool `arg:"makedirs" default:"false"`
+	// Give `owner`, `group`, `file_mode` and `dir_mode` to everything inside, not only to what
+	// `source` copies.
+	Recursive bool `arg:"recursive" default:"false"`
+	// The permissions of files inside. Without it, a copied file is "0755" if its source is
+	// executable, and otherwise "0644".
+	FileMode *resource.Mode `arg:"file_mode"`
+	// The permissions of directories inside.
+	DirMode *resource.Mode `arg:"dir_mode"`
+	// A directory whose files, directories and symlinks are copied in.
+	Source *resource.Source `arg:"source,early"`
+	// With this, each file of `source` that ends in `.tmpl` is rendered as by `templatefile` with
+	// these values, and loses that ending.
+	TemplateVars *resource.TemplateVars `arg:"template_vars"`
+	// Remove whatever is inside that is neither in `source` nor declared by another resource.
+	Purge bool `arg:"purge" default:"false"`
+	// Globs of paths that are not copied, changed or purged. One with no `/` matches a name at any
+	// depth; `**` matches any number of directories.
+	Exclude []string `arg:"exclude"`
+	// Hide the diffs, as for a `source` that holds secrets.
+	Sensitive bool `arg:"sensitive,early" default:"false"`
+
+	declared resource.Declared
+}
+
+func (d *directory) Conceals() bool { return d.Sensitive }
+
+func (d *directory) See(declared resource.Declared) { d.declared = declared }
+
+func (d *directory) Validate() error {
+	for _, glob := range d.Exclude {
+		if !doublestar.ValidatePattern(glob) {
+			return resource.BadArg("exclude", "%q is not a valid glob", glob)
+		}
+	}
+	switch {
+	case filepath.Dir(d.Path) == "/" && d.Ensure == absent && isSystemDir(d.Path), d.Path == "/" && (d.Purge || d.Recursive):
+		return resource.BadArg("path", "that would wreck the machine; is a variable in the path empty?")
+	case d.TemplateVars != nil && d.Source == nil:
+		return resource.BadArg("template_vars", "it needs a source to render")
+	case (d.FileMode != nil || d.DirMode != nil) && d.Source == nil && !d.Recursive:
+		return errors.New("file_mode and dir_mode do nothing without source or recursive = true")
+	case d.Source == nil:
+		return nil
+	}
+	if info, err := d.Source.Stat(); err != nil {
+		return nil //nolint:nilerr // an earlier resource may make it; Plan says so if none does
+	} else if !info.IsDir() {
+		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
+	}
+	return d.checkTemplates(*d.Source, "")
+}
+
+func isSystemDir(path string) bool {
+	switch path {
+	case "/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/usr", "/var":
+		return true
+	}
+	return false
+}
+
+func (d *directory) Relations() resource.Relations {
+	r := pathRelations(d.Path, d.Ensure, d.ownership)
+	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
+	return r
+}
+
+func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.Stat(d.Path)
+	if err != nil {
+		return nil, err
+	}
+	root := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
+	if d.Ensure == absent {
+		if have.Exists() && have.Kind != host.Directory {
+			return nil, fmt.Errorf("%s is a %s, which a directory block does not remove", d.Path, have.Kind)
+		}
+		return one(root.removal(h, have))
+	}
+	if have.Kind == host.Symlink {
+		if root.path, err = h.RealDir(d.Path); err != nil {
+			return nil, fmt.Errorf("follow the symlink %s: %w", d.Path, err)
+		} else if have, err = h.Stat(root.path); err != nil {
+			return nil, err
+		}
+	}
+	if root.attrs, err = d.lookUp(ctx, h, d.Mode); err != nil {
+		return nil, err
+	}
+	changes, err := one(root.directory(h, have))
+	if err != nil || d.Source == nil && !d.Recursive && !d.Purge {
+		return changes, err
+	}
+	if d.Source != nil {
+		if _, err := d.Source.Stat(); errors.Is(err, fs.ErrNotExist) {
+			return missingSource(d.Source), nil
+		}
+	}
+	t := tree{directory: d, host: h, root: root, changes: changes}
+	err = t.walk(ctx, "", d.Source, have.Exists())
+	return t.changes, err
+}

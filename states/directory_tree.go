@@ -1,0 +1,224 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const templateSuffix = ".tmpl"
+
+// tree plans the contents of a directory, by walking its source and the machine side by side.
+type tree struct {
+	*directory
+	host    *host.Reader
+	root    entry
+	changes []resource.Change
+}
+
+// sourceEntry is something to copy.
+type sourceEntry struct {
+	resource.Source
+	mode     fs.FileMode
+	template bool
+}
+
+func (d *directory) excludes(rel string) bool {
+	return slices.ContainsFunc(d.Exclude, func(glob string) bool {
+		return doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/"), rel) ||
+			!strings.Contains(glob, "/") && doublestar.MatchUnvalidated(glob, path.Base(rel))
+	})
+}
+
+// listSource returns the entries of one source directory, under the names that they are given.
+func (d *directory) listSource(source resource.Source, rel string) (map[string]sourceEntry, error) {
+	listed, err := source.List()
+	if err != nil {
+		return nil, err
+	}
+	entries := map[string]sourceEntry{}
+	for _, item := range listed {
+		info, err := item.Info()
+		if err != nil {
+			return nil, err
+		}
+		name, e := item.Name(), sourceEntry{Source: source.Child(item.Name()), mode: info.Mode()}
+		if d.TemplateVars != nil && e.mode.IsRegular() && name != templateSuffix {
+			name, e.template = strings.CutSuffix(name, templateSuffix)
+		}
+		if d.excludes(path.Join(rel, name)) || d.excludes(path.Join(rel, item.Name())) {
+			continue
+		} else if other, taken := entries[name]; taken {
+			return nil, fmt.Errorf("%s and %s would both be copied to %s", other.Path, e.Path, name)
+		}
+		entries[name] = e
+	}
+	return entries, nil
+}
+
+// checkTemplates renders every template once, so that a fault shows before anything changes.
+func (d *directory) checkTemplates(source resource.Source, rel string) error {
+	if d.TemplateVars == nil {
+		return nil
+	}
+	entries, err := d.listSource(source, rel)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if e := entries[name]; err != nil {
+			break
+		} else if e.mode.IsDir() {
+			err = d.checkTemplates(e.Source, path.Join(rel, name))
+		} else if e.template {
+			_, err = d.TemplateVars.Render(e.Source)
+		}
+	}
+	return err
+}
+
+func (t *tree) add(change *resource.Change, err error) error {
+	if change != nil {
+		t.changes = append(t.changes, *change)
+	}
+	return err
+}
+
+// walk plans the directory at rel. source is nil where it is not a copy.
+func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, exists bool) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	var (
+		wanted map[string]sourceEntry
+		names  []string
+	)
+	if source != nil {
+		if wanted, err = t.listSource(*source, rel); err != nil {
+			return err
+		}
+	}
+	if exists && (t.Purge || t.Recursive) {
+		if names, err = t.host.List(path.Join(t.root.path, rel)); err != nil {
+			return err
+		}
+	}
+	names = slices.AppendSeq(names, maps.Keys(wanted))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		child := path.Join(rel, name)
+		e := entry{path: path.Join(t.root.path, child), label: child, parents: parentsComeFirst}
+		from, copied := wanted[name]
+		// A declared directory is its own resource's, but may still have files copied into it.
+		_, declared := t.declared.Claimant(resource.Path.Named(path.Join(t.Path, child)))
+		if declared && !from.mode.IsDir() || t.excludes(child) {
+			continue
+		}
+		have := host.Info{Kind: host.Absent}
+		if exists {
+			if have, err = t.host.Stat(e.path); err != nil {
+				return err
+			}
+		}
+		if !declared {
+			e.attrs = t.root.attrs
+		}
+		if copied {
+			err = t.copy(ctx, e, have, from, declared)
+		} else if have.Exists() {
+			err = t.stray(ctx, e, have)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEntry, declared bool) error {
+	if t.Purge && have.Exists() && from.mode.IsDir() != (have.Kind == host.Directory) && !declared {
+		if err := t.add(e.removal(t.host, have)); err != nil {
+			return err
+		}
+		have = host.Info{Kind: host.Absent}
+	}
+	switch {
+	case from.mode.IsDir():
+		if !declared {
+			e.attrs = e.attrs.withMode(t.DirMode)
+		}
+		if err := t.add(e.directory(t.host, have)); err != nil {
+			return err
+		}
+		return t.walk(ctx, e.label, &from.Source, have.Exists())
+	case from.mode&fs.ModeSymlink != 0:
+		target, err := from.Target()
+		if err != nil {
+			return err
+		}
+		return t.add(e.symlink(t.host, have, target))
+	}
+
+	content, err := from.Content()
+	if from.template {
+		var text string
+		text, err = t.TemplateVars.Render(from.Source)
+		content = host.Bytes([]byte(text))
+	}
+	if err != nil {
+		return err
+	}
+	e.attrs = e.attrs.withMode(t.FileMode)
+	if executable := from.mode&0o100 != 0; t.FileMode == nil && executable != (have.Kind == host.File && have.Mode&0o100 != 0) {
+		mode := host.DefaultFileMode
+		if have.Kind == host.File {
+			mode = have.Mode &^ 0o111
+		}
+		if executable {
+			mode |= mode & 0o444 >> 2 // whoever may read it may run it
+		}
+		e.attrs.Mode = &mode
+	}
+	return t.add(e.file(t.host, have, content, nil))
+}
+
+// stray plans something that is on the machine but not in the source.
+func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
+	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
+		return err
+	}
+	isDir := have.Kind == host.Directory
+	if t.Purge && !t.declared.Holds(path.Join(t.Path, e.label)) {
+		spared := false
+		if isDir && t.Exclude != nil {
+			files, err := doomed(t.host, e.path, have, nil)
+			if err != nil {
+				return err
+			}
+			spared = slices.ContainsFunc(files, func(f resource.FileChange) bool {
+				return t.excludes(strings.TrimPrefix(f.Path, t.root.path+"/"))
+			})
+		}
+		if !spared {
+			return t.add(e.removal(t.host, have))
+		}
+	}
+	if t.Recursive {
+		if e.attrs = e.attrs.withMode(t.FileMode); isDir {
+			e.attrs = e.attrs.withMode(t.DirMode)
+		}
+		if err := t.add(e.adjust(t.host, have)); err != nil {
+			return err
+		}
+	}
+	if !isDir {
+		return nil
+	}
+	return t.walk(ctx, e.label, nil, true)
+}

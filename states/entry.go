@@ -1,0 +1,253 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// unitDropIn is a unit's drop-in file. Unlike the unit's own file, it does not make the unit exist.
+const unitDropIn resource.Kind = "drop-in for"
+
+// parents says what to do if an entry's directory is missing.
+type parents int
+
+const (
+	parentsMustExist parents = iota
+	makeParents
+	// parentsComeFirst is for an entry whose directory an earlier change of the same resource makes.
+	parentsComeFirst
+)
+
+func parentsIf(makedirs bool) parents {
+	if makedirs {
+		return makeParents
+	}
+	return parentsMustExist
+}
+
+// entry is a path as it should be. Every type that writes to the file system plans through it, so
+// they all describe, back up and write alike.
+type entry struct {
+	path    string
+	attrs   attrs
+	parents parents
+	// label names the entry in summaries, where the resource's address does not.
+	label string
+}
+
+// pathRelations returns the relations of a resource that owns one path.
+func pathRelations(path, ensure string, o ownership) resource.Relations {
+	r := resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Path.Named(path)}},
+		Needs:  o.needs(), Removal: ensure == absent, Lane: resource.Paths,
+	}
+	if unit, dropIn, ok := systemd.UnitOf(path); ok && dropIn {
+		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
+	} else if ok {
+		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
+	}
+	return r
+}
+
+func sourceNeed(source *resource.Source) []resource.Need {
+	if source == nil {
+		return nil
+	}
+	return []resource.Need{{Thing: resource.Path.Named(source.Path), Why: "source", Reads: true}}
+}
+
+// missingSource is the change of a resource whose source is not there, which an earlier one may bring.
+func missingSource(source *resource.Source) []resource.Change {
+	return []resource.Change{{
+		Summary: "copy from " + source.Path, Unsure: "its source does not exist yet",
+		Lacks: []resource.Lack{{Thing: resource.Path.Named(source.Path), Problem: "the source " + source.Path + " does not exist"}},
+	}}
+}
+
+func (e entry) summary(verb string, details []string) string {
+	text := strings.TrimSpace(verb + " " + e.label)
+	if len(details) > 0 {
+		text += " (" + strings.Join(details, ", ") + ")"
+	}
+	return text
+}
+
+// change builds a change that runs put, after making the entry's directory if that is called for.
+func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put func(context.Context, *host.Writer) error) (*resource.Change, error) {
+	file.Path = e.path
+	change := &resource.Change{Summary: summary, Files: []resource.FileChange{file}, Lacks: e.attrs.lacks, Apply: put}
+	if have.Exists() || e.parents == parentsComeFirst {
+		return change, nil
+	}
+	parent := filepath.Dir(e.path)
+	for dir := range resource.Ancestors(e.path) {
+		info, err := h.Stat(dir)
+		if err != nil {
+			return nil, err
+		} else if info.Kind == host.File || info.Kind == host.Special {
+			return nil, fmt.Errorf("%s is a %s, so it cannot hold %s", dir, info.Kind, e.path)
+		} else if info.Exists() {
+			break
+		}
+		change.Makes = append(change.Makes, resource.Path.Named(dir))
+	}
+	switch {
+	case change.Makes == nil:
+	case e.parents == makeParents:
+		change.Apply = func(ctx context.Context, w *host.Writer) error {
+			if err := w.MkdirAll(parent); err != nil {
+				return err
+			}
+			return put(ctx, w)
+		}
+	default:
+		change.Makes = nil
+		change.Lacks = append([]resource.Lack{{
+			Thing:   resource.Path.Named(parent),
+			Problem: "the directory " + parent + " does not exist; declare it, or set makedirs = true",
+		}}, change.Lacks...)
+	}
+	return change, nil
+}
+
+// adjust plans the owner and mode of something that exists.
+func (e entry) adjust(h *host.Reader, have host.Info) (*resource.Change, error) {
+	drift := e.attrs.drift(h, have)
+	if drift == nil {
+		return nil, nil
+	}
+	summary := "set " + strings.Join(drift, ", ")
+	if e.label != "" {
+		summary += " on " + e.label
+	}
+	return e.change(h, have, summary, resource.FileChange{AttrsOnly: true}, func(_ context.Context, w *host.Writer) error {
+		return w.SetAttrs(e.path, e.attrs.Attrs)
+	})
+}
+
+// checker vets a file under its temporary name.
+type checker func(ctx context.Context, h *host.Reader, staged string) error
+
+// file plans a file with the given content. check may be nil.
+func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check checker) (*resource.Change, error) {
+	old := h.Content(e.path, have)
+	verb, shown := "create", host.Info{Kind: host.Absent}
+	switch have.Kind {
+	case host.Directory, host.Special:
+		return nil, fmt.Errorf("%s is a %s, which a file never replaces", e.path, have.Kind)
+	case host.Symlink:
+		verb = "replace the symlink to " + have.Target + " with a file"
+	case host.File:
+		same, err := old.Equal(content)
+		if err != nil {
+			return nil, err
+		} else if same {
+			return e.adjust(h, have)
+		}
+		verb, shown = "update", have
+	}
+	summary := e.summary(verb, e.attrs.drift(h, shown))
+	return e.change(h, have, summary, resource.FileChange{Old: old, New: content}, func(ctx context.Context, w *host.Writer) error {
+		put := host.Put{Content: content, Attrs: e.attrs.Attrs}
+		if check != nil {
+			put.Check = func(staged string) error { return check(ctx, w.Reader, staged) }
+		}
+		return w.WriteFile(ctx, e.path, put)
+	})
+}
+
+// directory plans a directory, without its contents.
+func (e entry) directory(h *host.Reader, have host.Info) (*resource.Change, error) {
+	if have.Kind == host.Directory {
+		return e.adjust(h, have)
+	} else if have.Exists() {
+		return nil, fmt.Errorf("%s is a %s, not a directory; remove it first", e.path, have.Kind)
+	}
+	return e.change(h, have, e.summary("create", e.attrs.drift(h, have)), resource.FileChange{}, func(_ context.Context, w *host.Writer) error {
+		return w.Mkdir(e.path, e.attrs.Attrs)
+	})
+}
+
+// symlink plans a link, in place of any file or link that is there.
+func (e entry) symlink(h *host.Reader, have host.Info, target string) (*resource.Change, error) {
+	e.attrs.Mode = nil
+	details := []string{"to " + target}
+	switch have.Kind {
+	case host.Directory, host.Special:
+		return nil, fmt.Errorf("%s is a %s, which a symlink never replaces", e.path, have.Kind)
+	case host.File:
+		details = append(details, "in place of a file")
+	case host.Symlink:
+		if have.Target == target {
+			return e.adjust(h, have)
+		}
+		details = append(details, "was "+have.Target)
+		if e.attrs.names.Owner == "" {
+			e.attrs.UID = &have.UID
+		}
+		if e.attrs.names.Group == "" {
+			e.attrs.GID = &have.GID
+		}
+	}
+	summary := strings.TrimSpace("link "+e.label) + " " + strings.Join(details, ", ")
+	return e.change(h, have, summary, resource.FileChange{}, func(_ context.Context, w *host.Writer) error {
+		return w.Symlink(e.path, target, e.attrs.Attrs)
+	})
+}
+
+// removal plans the removal of whatever is there, and of all that it holds.
+func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error) {
+	if !have.Exists() {
+		return nil, nil
+	}
+	files, err := doomed(h, e.path, have, nil)
+	if err != nil {
+		return nil, err
+	}
+	var details []string
+	if len(files) > 1 {
+		details = []string{fmt.Sprintf("with %d inside", len(files)-1)}
+	}
+	return &resource.Change{Summary: e.summary("remove", details), Files: files, Apply: func(ctx context.Context, w *host.Writer) error {
+		for _, file := range files {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			} else if err := w.Remove(file.Path); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}, nil
+}
+
+// doomed adds path and all below it to files, each directory after its contents.
+func doomed(h *host.Reader, path string, have host.Info, files []resource.FileChange) ([]resource.FileChange, error) {
+	if mounted, err := h.IsMountPoint(path); err != nil {
+		return nil, err
+	} else if mounted {
+		return nil, fmt.Errorf("%s is a mount point, so it is not removed; unmount it first", path)
+	}
+	if have.Kind == host.Directory {
+		names, err := h.List(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			child := filepath.Join(path, name)
+			info, err := h.Stat(child)
+			if err == nil && info.Exists() {
+				files, err = doomed(h, child, info, files)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return append(files, resource.FileChange{Path: path, Removed: true}), nil
+}

@@ -1,0 +1,171 @@
+package states
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A regular file: its content, owner and mode.
+//
+// The new content is written beside the file, checked, synced and renamed into place, so the file
+// is always whole. The old one is backed up, and its owner, mode, extended attributes, ACL and
+// SELinux label carry over. A bind-mounted file is written in place, and put back if that is cut
+// short. A symlink at the path is replaced, never followed; a directory or device is an error.
+// Without content, the file is made empty if it is missing, and otherwise keeps what it holds.
+//
+//	file "/etc/sudoers.d/deploy" {
+//	  content  = "%adm ALL=(ALL) NOPASSWD: /usr/bin/systemctl\n"
+//	  mode     = "0440"
+//	  validate = "visudo -cf %s"
+//	}
+type file struct {
+	// Where the file is.
+	Path string `arg:"path,label,path"`
+	// Whether it exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The text that it holds, exactly; no newline is added.
+	Content *string `arg:"content"`
+	// The bytes that it holds, in base64.
+	ContentBase64 *string `arg:"content_base64"`
+	// A file to copy, byte for byte and of any size.
+	Source *resource.Source `arg:"source,early"`
+	ownership
+	// Its permissions. A new file without one gets "0644", whatever the umask.
+	Mode *resource.Mode `arg:"mode"`
+	// Make missing parent directories, as "0755" and with the owner of the directory above them.
+	Makedirs bool `arg:"makedirs" default:"false"`
+	// A command that must accept the new content before it takes the old one's place. `%s` stands
+	// for the path of the new content, which is added at the end if there is no `%s`; `%%s` is a
+	// plain `%s`. It does not run in a plan.
+	Check *resource.Program `arg:"validate"`
+	// With false, the content is written only if nothing is there.
+	Replace bool `arg:"replace" default:"true"`
+	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
+	Sensitive bool `arg:"sensitive,early" default:"false"`
+}
+
+func (f *file) Conceals() bool { return f.Sensitive }
+
+func (f *file) Validate() error {
+	if err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil}); err != nil {
+		return err
+	}
+	if f.Source != nil {
+		if info, err := f.Source.Stat(); err == nil && info.IsDir() {
+			return resource.BadArg("source", "%s is a directory; copy it with a directory block", f.Source.Path)
+		}
+		return nil
+	}
+	_, err := f.content()
+	return err
+}
+
+func (f *file) Relations() resource.Relations {
+	r := pathRelations(f.Path, f.Ensure, f.ownership)
+	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
+	if f.Check != nil {
+		r.Lane = resource.Alone // the command may read any file
+	}
+	return r
+}
+
+// content returns the declared content, or nil if there is none.
+func (f *file) content() (*host.Content, error) {
+	switch {
+	case f.Content != nil:
+		return host.Bytes([]byte(*f.Content)), nil
+	case f.Source != nil:
+		return f.Source.Content()
+	case f.ContentBase64 != nil:
+		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(*f.ContentBase64), ""))
+		if err != nil {
+			return nil, resource.BadArg("content_base64", "%v", err)
+		}
+		return host.Bytes(data), nil
+	}
+	return nil, nil
+}
+
+func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.Stat(f.Path)
+	if err != nil {
+		return nil, err
+	}
+	e := entry{path: f.Path, parents: parentsIf(f.Makedirs)}
+	if f.Ensure == absent {
+		if have.Kind == host.Directory || have.Kind == host.Special {
+			return nil, fmt.Errorf("%s is a %s, which a file block does not remove", f.Path, have.Kind)
+		}
+		return one(e.removal(h, have))
+	}
+	if e.attrs, err = f.lookUp(ctx, h, f.Mode); err != nil {
+		return nil, err
+	}
+
+	keepsContent := !f.Replace || f.Content == nil && f.ContentBase64 == nil && f.Source == nil
+	switch {
+	case keepsContent && have.Kind == host.File:
+		return one(e.adjust(h, have))
+	case keepsContent && have.Kind == host.Symlink && f.ownership == ownership{} && f.Mode == nil:
+		return nil, nil
+	case keepsContent && have.Kind == host.Symlink:
+		return nil, fmt.Errorf("%s is a symlink to %s, which is not followed; declare the real path", f.Path, have.Target)
+	}
+	content, err := f.content()
+	if errors.Is(err, fs.ErrNotExist) {
+		return missingSource(f.Source), nil
+	} else if err != nil {
+		return nil, err
+	} else if content == nil {
+		content = host.Bytes(nil)
+	}
+	var check checker
+	if f.Check != nil {
+		check = validateWith(f.Check, f.Sensitive)
+	}
+	return one(e.file(h, have, content, check))
+}
+
+// placeholder matches %s with any quotes of its own, and its escaped form.
+var placeholder = regexp.MustCompile(`%%s|'%s'|"%s"|%s`)
+
+// validateWith returns a checker that runs a user's command on the staged file.
+func validateWith(program *resource.Program, quiet bool) checker {
+	return func(ctx context.Context, h *host.Reader, staged string) error {
+		cmd, placed := program.In(host.Command{}), false
+		fill := func(text, with string) string {
+			return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+				if match == "%%s" {
+					return "%s"
+				}
+				placed = true
+				return with
+			})
+		}
+		if cmd.Argv == nil {
+			if cmd.Script = fill(cmd.Script, host.ShellQuote(staged)); !placed {
+				cmd.Script = strings.TrimSpace(cmd.Script) + " " + host.ShellQuote(staged)
+			}
+		} else {
+			cmd.Argv = nil
+			for _, word := range program.Argv {
+				cmd.Argv = append(cmd.Argv, fill(word, staged))
+			}
+			if !placed {
+				cmd.Argv = append(cmd.Argv, staged)
+			}
+		}
+		if _, err := runChecked(ctx, h, cmd, "validate", nil, quiet); err != nil {
+			return fmt.Errorf("the new content was refused, and the file is as it was: %w", err)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,93 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A local group, through groupadd, groupmod and groupdel.
+//
+// Its members are declared with the `groups` of each `user`.
+//
+//	group "deploy" {
+//	  gid = 2100
+//	}
+type group struct {
+	// The group's name.
+	Name string `arg:"name,label"`
+	// Whether it exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Its number. Files that have the old one keep it.
+	GID *int `arg:"gid"`
+	// Pick the number of a new group from the range for system groups.
+	System bool `arg:"system" default:"false"`
+
+	// Its number; null if it is absent.
+	FoundGID *int `out:"gid,same"`
+}
+
+var validAccountName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
+
+func checkAccountName(arg, name string) error {
+	if _, err := strconv.Atoi(name); err == nil || !validAccountName.MatchString(name) {
+		return resource.BadArg(arg, "%q is not a valid name: use up to 32 letters, digits and _ . @ -, and not digits alone", name)
+	}
+	return nil
+}
+
+func (g *group) Validate() error { return checkAccountName("name", g.Name) }
+
+func (g *group) Relations() resource.Relations {
+	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.Group.Named(g.Name)}}, Removal: g.Ensure == absent}
+	if g.GID != nil {
+		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}
+	}
+	return r
+}
+
+// toolChange is a change that one of the system's programs makes.
+func toolChange(summary string, argv ...string) resource.Change {
+	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error {
+		_, err := w.Output(ctx, host.Tool(argv...))
+		return err
+	}}
+}
+
+func (g *group) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.LocalGroup(g.Name)
+	switch {
+	case err != nil, g.Ensure == absent && have == nil:
+		return nil, err
+	case g.Ensure == absent:
+		return []resource.Change{toolChange("remove", "groupdel", "--", g.Name)}, nil
+	case have != nil && (g.GID == nil || *g.GID == have.GID):
+		return nil, nil
+	}
+	summary, argv := "create", []string{"groupadd"}
+	if g.System {
+		argv = append(argv, "--system")
+	}
+	if g.GID != nil {
+		gid := strconv.Itoa(*g.GID)
+		summary, argv = "create (gid "+gid+")", append(argv, "--gid", gid)
+		if have != nil {
+			summary, argv = fmt.Sprintf("set gid %d -> %s", have.GID, gid), []string{"groupmod", "--gid", gid}
+		}
+	}
+	change := toolChange(summary, append(argv, "--", g.Name)...)
+	change.Makes = g.Relations().Offers
+	return []resource.Change{change}, nil
+}
+
+func (g *group) Produce(_ context.Context, h *host.Reader) error {
+	have, err := h.LocalGroup(g.Name)
+	if have != nil {
+		g.FoundGID = &have.GID
+	}
+	return err
+}

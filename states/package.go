@@ -1,0 +1,231 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"trueup/internal/clients/pkgmgr"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// One or more packages, through apt, dnf or yum.
+//
+// Consecutive packages share one transaction; if that fails, each is tried alone. The indexes are
+// refreshed at most once for each change of repositories, and only if something is to be installed
+// and they lack it, are older than a day or than the list of repositories, or `ensure` is
+// `"latest"`. A plan goes by the indexes as they are. If another process holds a lock, trueup waits
+// up to 15 minutes, or the `timeout`, and says for whom. It finishes an interrupted dpkg, never
+// prompts, and keeps configuration files that exist. A unit that any `service` declares, and that is
+// not running, does not start during the install. A change that would remove a package declared
+// present, or install one declared absent, is an error.
+//
+//	package "tools" {
+//	  names = ["hello", "tree"]
+//	}
+type pkg struct {
+	// The package. A virtual package is present if anything that provides it is.
+	Name string `arg:"name,label"`
+	// Several packages, in place of `name`.
+	Names []string `arg:"names,early"`
+	// `"latest"` also upgrades it, within `version`; `"purged"` also removes its configuration.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,latest,absent,purged"`
+	// The versions that will do: exact (`"1:1.2-1"`), with wildcards (`"1.2.*"`) or a range
+	// (`">= 1.2, < 2"`). An epoch or revision that is left out matches any. If the installed version
+	// does not match, the best one that does is installed, even if it is older.
+	Pin string `arg:"version,quoted"`
+	// Whether other tools are kept from changing it. With true, `version` still moves it. Without
+	// this, a held package that must change is an error. dnf and yum need their versionlock plugin.
+	Hold *bool `arg:"hold"`
+	// A `.deb` or `.rpm` file to install, with its dependencies. Its own name and version count.
+	Source *resource.Source `arg:"source,early"`
+	// Whether to install the packages that it recommends. Without this, as the machine is set up.
+	Recommends *bool `arg:"recommends"`
+	// The package manager, if not the distribution's own.
+	Manager string `arg:"manager,early" enum:"apt,dnf,yum"`
+
+	// The installed version; null if there is none, or there are several `names`.
+	Version *string `out:"version"`
+	// The installed version of each package, by name.
+	Versions map[string]string `out:"versions"`
+
+	pin      pkgmgr.Pin
+	declared resource.Declared
+}
+
+func (p *pkg) See(declared resource.Declared) { p.declared = declared }
+
+func (p *pkg) names() []string {
+	if p.Names == nil {
+		return []string{p.Name}
+	}
+	var names []string
+	for _, name := range p.Names {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
+
+func (p *pkg) Validate() (err error) {
+	if p.Source == nil || p.removes() {
+		for _, name := range p.names() {
+			if err := pkgmgr.CheckName(name); err != nil && p.Names != nil {
+				return resource.BadArg("names", "%v", err)
+			} else if err != nil {
+				return resource.BadArg("name", "%v", err)
+			}
+		}
+	}
+	if p.Pin != "" {
+		if p.pin, err = pkgmgr.ParsePin(p.Pin); err != nil {
+			return resource.BadArg("version", "%v", err)
+		}
+	}
+	held, latest := p.Hold != nil && *p.Hold, p.Ensure == "latest"
+	return errors.Join(
+		atMostOne(given{"source", p.Source != nil}, given{"names", p.Names != nil}),
+		atMostOne(given{"source", p.Source != nil}, given{"version", p.Pin != ""}),
+		atMostOne(given{`ensure = "latest"`, latest}, given{"source", p.Source != nil}),
+		atMostOne(given{`ensure = "latest"`, latest}, given{"hold", held}),
+	)
+}
+
+func (p *pkg) Relations() resource.Relations {
+	r := resource.Relations{Needs: sourceNeed(p.Source), Removal: p.removes(), Lane: resource.Packages}
+	terms := []string{p.Ensure}
+	if p.Pin != "" && !p.removes() {
+		terms = append(terms, "at version "+p.Pin)
+	}
+	if p.Source != nil && !p.removes() {
+		terms = append(terms, "from "+p.Source.Path)
+	}
+	if p.Hold != nil && !p.removes() {
+		terms = append(terms, fmt.Sprintf("with hold = %t", *p.Hold))
+	}
+	for _, name := range p.names() {
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Package.Named(name), Terms: strings.Join(terms, " ")})
+	}
+	return r
+}
+
+func (p *pkg) wants() []pkgmgr.Want {
+	var wants []pkgmgr.Want
+	for _, name := range p.names() {
+		want := pkgmgr.Want{
+			Name: name, Pin: p.pin, Hold: p.Hold, Recommends: p.Recommends,
+			Latest: p.Ensure == "latest", Remove: p.removes(), Purge: p.Ensure == "purged",
+		}
+		if p.Source != nil {
+			want.File = p.Source.Path
+		}
+		if want.Remove && p.Hold != nil {
+			want.Hold = new(false) // whoever declares the hold may also end it
+		}
+		wants = append(wants, want)
+	}
+	return wants
+}
+
+// neighbours gathers, once for the run, what all the states say of packages and units.
+func (p *pkg) neighbours(h *host.Reader) pkgmgr.Declared {
+	return *host.Shared(h, "", func() *pkgmgr.Declared {
+		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}}
+		for thing, claimant := range p.declared.All(resource.Package) {
+			if claimant.Removal {
+				d.Absent[thing.Name] = claimant.Address
+			} else {
+				d.Present[thing.Name] = claimant.Address
+			}
+		}
+		for thing := range p.declared.All(resource.Unit) {
+			d.Units = append(d.Units, thing.Name)
+		}
+		return d
+	})
+}
+
+func (p *pkg) Prepare(ctx context.Context, w *host.Writer) error {
+	m, err := pkgmgr.For(w.Reader, p.Manager)
+	if err != nil {
+		return err
+	}
+	return m.Prepare(ctx, p.wants(), p.neighbours(w.Reader))
+}
+
+func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	m, err := pkgmgr.For(h, p.Manager)
+	if err != nil {
+		return nil, err
+	}
+	if p.Source != nil && !p.removes() {
+		if _, err := p.Source.Stat(); errors.Is(err, fs.ErrNotExist) {
+			changes := missingSource(p.Source)
+			changes[0].Summary, changes[0].Opaque = "install "+p.Source.Path, true
+			return changes, nil
+		}
+	}
+	var (
+		changes []resource.Change
+		errs    []error
+	)
+	for _, want := range p.wants() {
+		steps, err := m.Plan(ctx, want, p.neighbours(h))
+		errs = append(errs, err)
+		for _, step := range steps {
+			changes = append(changes, resource.Change{
+				Summary: step.String(), Unsure: step.Unsure, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
+				Makes: []resource.Thing{resource.Package.Named(want.Name)},
+				Batch: packageStep{m, step, p.neighbours(h)},
+			})
+		}
+	}
+	return changes, errors.Join(errs...)
+}
+
+func (p *pkg) Produce(ctx context.Context, h *host.Reader) error {
+	m, err := pkgmgr.For(h, p.Manager)
+	if err != nil {
+		return err
+	}
+	p.Versions = map[string]string{}
+	for _, want := range p.wants() {
+		version, err := m.Version(ctx, want)
+		if err != nil {
+			return err
+		} else if version == "" {
+			continue
+		}
+		if p.Versions[want.Name] = version; len(p.names()) == 1 {
+			p.Version = &version
+		}
+	}
+	return nil
+}
+
+// packageStep is one package's part in a transaction.
+type packageStep struct {
+	manager  *pkgmgr.Manager
+	step     pkgmgr.Step
+	declared pkgmgr.Declared
+}
+
+func (packageStep) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
+	var errs []error
+	for len(all) > 0 {
+		first := all[0].(packageStep)
+		var steps []pkgmgr.Step
+		for ; len(all) > 0 && all[0].(packageStep).manager == first.manager; all = all[1:] {
+			steps = append(steps, all[0].(packageStep).step)
+		}
+		errs = append(errs, first.manager.Commit(ctx, w, steps, first.declared)...)
+	}
+	return errs
+}

@@ -1,0 +1,62 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const maxProbeOutput = 4 << 20
+
+// A command that reads something at run time, for other resources to use.
+//
+// It also runs in a plan, so it must change nothing. A plan defers it while something that it
+// requires has changes pending. If any of its arguments is sensitive, so is what it prints.
+//
+//	probe "init" {
+//	  run = ["readlink", "/proc/1/exe"]
+//	}
+//
+//	file "/etc/init-path" {
+//	  content = "${probe.init.stdout}\n"
+//	}
+type probe struct {
+	resource.Observer
+	process
+	// Take any exit code as an answer, rather than as a failure.
+	AllowFailure bool `arg:"allow_failure" default:"false"`
+
+	// Its standard output, without the newlines at the end. At most 4 MiB of UTF-8.
+	Stdout string `out:"stdout"`
+	// Its standard error, likewise.
+	Stderr string `out:"stderr"`
+	// Its exit code.
+	ExitCode int `out:"exit_code"`
+}
+
+func (p *probe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	cmd := p.command()
+	cmd.Limit, cmd.Quiet = maxProbeOutput, p.Sensitive
+	out, err := h.Run(ctx, cmd)
+	switch {
+	case err != nil:
+		return nil, err
+	case out.Code != 0 && !p.AllowFailure:
+		return nil, out.Err("the probe")
+	case out.Cut:
+		return nil, fmt.Errorf("the probe printed more than %d MiB", maxProbeOutput>>20)
+	case !utf8.ValidString(out.Stdout):
+		return nil, errors.New("the probe printed bytes that are not UTF-8; pipe them through base64")
+	}
+	p.Stdout, p.ExitCode = strings.TrimRight(out.Stdout, "\n"), out.Code
+	p.Stderr = strings.ToValidUTF8(strings.TrimRight(out.Stderr, "\n"), "\ufffd")
+	return nil, nil
+}
+
+// Produce has nothing to add to what Plan found.
+func (p *probe) Produce(context.Context, *host.Reader) error { return nil }

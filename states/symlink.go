@@ -1,0 +1,67 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A symbolic link.
+//
+// A link that points elsewhere is repointed in one step. Its target need not exist.
+//
+//	symlink "/usr/local/bin/editor" {
+//	  target = "/usr/bin/vi"
+//	}
+type symlink struct {
+	// Where the link is.
+	Path string `arg:"path,label,path"`
+	// Whether it exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// What it points to, stored as written: a relative target starts at the link's own directory.
+	Target string `arg:"target"`
+	ownership
+	// Make missing parent directories.
+	Makedirs bool `arg:"makedirs" default:"false"`
+	// Replace a regular file that is in the way, after backing it up.
+	Force bool `arg:"force" default:"false"`
+}
+
+func (s *symlink) Validate() error {
+	if s.Ensure == present && s.Target == "" {
+		return resource.BadArg("target", "a symlink needs a target")
+	}
+	return nil
+}
+
+func (s *symlink) Relations() resource.Relations {
+	r := pathRelations(s.Path, s.Ensure, s.ownership)
+	if s.Target != "" {
+		target := resource.Origin{Dir: filepath.Dir(s.Path)}.Abs(s.Target)
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(target), Why: "target"})
+	}
+	return r
+}
+
+func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.Stat(s.Path)
+	if err != nil {
+		return nil, err
+	}
+	e := entry{path: s.Path, parents: parentsIf(s.Makedirs)}
+	switch {
+	case s.Ensure == absent && have.Exists() && have.Kind != host.Symlink:
+		return nil, fmt.Errorf("%s is a %s, which a symlink block does not remove", s.Path, have.Kind)
+	case s.Ensure == absent:
+		return one(e.removal(h, have))
+	case have.Kind == host.File && !s.Force:
+		return nil, fmt.Errorf("%s is a file; set force = true to replace it", s.Path)
+	}
+	if e.attrs, err = s.lookUp(ctx, h, nil); err != nil {
+		return nil, err
+	}
+	return one(e.symlink(h, have, s.Target))
+}
