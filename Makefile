@@ -10,11 +10,11 @@ build:
 
 # The tests under test/ build the binary themselves, which Go's test cache cannot see.
 test:
-	go test $(RACE) -count=1 ./...
+	go test $(RACE) $(TESTFLAGS) -count=1 ./...
 
 test-nodes:
 	test/install-tools
-	CGO_ENABLED=0 go test -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
+	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
 
 lint:
 	go vet -tags nodes ./...

@@ -80,16 +80,16 @@ func (p *process) command() host.Command {
 
 // runChecked runs cmd and fails on any exit code but the given ones, or 0 if there are none.
 // With quiet, the error leaves the output out.
-func runChecked(ctx context.Context, h *host.Reader, cmd host.Command, what string, codes []int, quiet bool) (host.Outcome, error) {
+func runChecked(ctx context.Context, h *host.Reader, cmd host.Command, what string, codes []int, quiet bool) error {
 	cmd.Quiet = quiet
 	out, err := h.Run(ctx, cmd)
 	switch {
 	case err != nil || slices.Contains(codes, out.Code):
-		return out, err
+		return err
 	case out.Code == 0 && len(codes) > 0:
-		return out, fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
+		return fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
 	}
-	return out, out.Err(what)
+	return out.Err(what)
 }
 
 func (c *command) Fingerprint() string {
@@ -100,8 +100,7 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	change := resource.Change{
 		Summary: "run", Text: c.Run.String(), Action: true, Opaque: true,
 		Apply: func(ctx context.Context, w *host.Writer) error {
-			_, err := runChecked(ctx, w.Reader, c.command(), "the command", c.SuccessCodes, c.Sensitive)
-			return err
+			return runChecked(ctx, w.Reader, c.command(), "the command", c.SuccessCodes, c.Sensitive)
 		},
 	}
 	if c.User != "" {

@@ -90,7 +90,8 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		info, err := h.Stat(dir)
 		if err != nil {
 			return nil, err
-		} else if info.Kind == host.File || info.Kind == host.Special {
+		}
+		if info.Kind == host.File || info.Kind == host.Special {
 			return nil, fmt.Errorf("%s is a %s, so it cannot hold %s", dir, info.Kind, e.path)
 		} else if info.Exists() {
 			break

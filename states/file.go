@@ -120,11 +120,12 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		return nil, fmt.Errorf("%s is a symlink to %s, which is not followed; declare the real path", f.Path, have.Target)
 	}
 	content, err := f.content()
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return missingSource(f.Source), nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if content == nil {
+	case content == nil:
 		content = host.Bytes(nil)
 	}
 	var check checker
@@ -163,7 +164,7 @@ func validateWith(program *resource.Program, quiet bool) checker {
 				cmd.Argv = append(cmd.Argv, staged)
 			}
 		}
-		if _, err := runChecked(ctx, h, cmd, "validate", nil, quiet); err != nil {
+		if err := runChecked(ctx, h, cmd, "validate", nil, quiet); err != nil {
 			return fmt.Errorf("the new content was refused, and the file is as it was: %w", err)
 		}
 		return nil

@@ -55,11 +55,13 @@ type service struct {
 	Rollback bool `arg:"rollback,early" default:"false"`
 
 	// What the latest start, restart or reload of this run left.
-	kicked struct {
-		at         time.Time
-		uptime     time.Duration
-		invocation string
-	}
+	kicked kick
+}
+
+type kick struct {
+	at         time.Time
+	uptime     time.Duration
+	invocation string
 }
 
 func (s *service) unit() string { return systemd.FullName(s.Name) }
@@ -105,6 +107,7 @@ func (s *service) Aliases(ctx context.Context, h *host.Reader) ([]resource.Thing
 }
 
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
+	s.kicked = kick{} // a retry or a rollback starts afresh
 	client := systemd.For(w.Reader)
 	u, err := client.Unit(ctx, s.unit())
 	if err != nil || !u.Stale() {

@@ -20,7 +20,7 @@ type text struct {
 	errs    io.Writer
 	style   Style
 	verbose bool
-	live    *live // nil unless out is a terminal
+	live    *live  // nil unless out is a terminal
 	command string // set once the run has started
 	printed bool
 }

@@ -116,7 +116,7 @@ func checkBlockReference(m *module, ref reference) string {
 	root, label := ref[0].name, ref[1].name
 	b := m.named[root][label]
 	if b == nil {
-		var sameType, sameLabel []string
+		var sameType, likely []string
 		for _, other := range m.blocks {
 			address := blockAddress(other.Type, other.label())
 			if other.Type == root {
@@ -124,15 +124,15 @@ func checkBlockReference(m *module, ref reference) string {
 			}
 			// service.cron.timer is how people first try to name service["cron.timer"].
 			if other.label() == label || other.Type == root && strings.HasPrefix(other.label(), label+".") {
-				sameLabel = append(sameLabel, address)
+				likely = append(likely, address)
 			}
 		}
 		if near := lang.Nearest(label, sameType); near != "" {
-			sameLabel = append([]string{blockAddress(root, near)}, sameLabel...)
+			likely = append(likely, blockAddress(root, near))
 		}
 		problem := blockAddress(root, label) + " is not declared in this module."
-		if len(sameLabel) > 0 {
-			problem += " Did you mean " + sameLabel[0] + "?"
+		if len(likely) > 0 {
+			problem += " Did you mean " + likely[0] + "?"
 		}
 		return problem
 	}

@@ -137,39 +137,40 @@ func (s *scope) forEach(b *block, p purpose) result {
 // keys returns a block's instance keys. A list keeps its order; a map or a set is sorted.
 func (s *scope) keys(b *block) (keys []string, reads []*instance) {
 	r, rng := s.forEach(b, forValue), b.attr("for_each").Expr.Range()
-	invalid := func(problem string) ([]string, []*instance) {
-		s.errorf(rng, "Invalid for_each", "%s", problem)
-		return nil, nil
-	}
-	const secret = "Its keys would show in addresses, so they cannot be sensitive. Loop over nonsensitive(keys(…)) and look the values up."
-	switch v := r.value; {
+	v, _ := r.value.Unmark()
+	switch {
 	case r.failed:
-		return nil, nil
-	case v.IsMarked():
-		return invalid(secret)
 	case !v.IsKnown() || lang.IsSequence(v) && !v.IsWhollyKnown():
 		s.tooLate("for_each", rng, r)
-		return nil, nil
+	default:
+		var problem string
+		if keys, problem = keysOf(r.value); problem != "" {
+			s.errorf(rng, "Invalid for_each", "%s", problem)
+		}
+	}
+	return keys, r.reads
+}
+
+func keysOf(v cty.Value) (keys []string, problem string) {
+	switch {
+	case v.IsMarked() || lang.IsSequence(v) && lang.IsSensitive(v):
+		return nil, "Its keys would show in addresses, so they cannot be sensitive. Loop over nonsensitive(keys(…)) and look the values up."
 	case lang.IsMapping(v):
-		return slices.Sorted(maps.Keys(v.AsValueMap())), r.reads
+		return slices.Sorted(maps.Keys(v.AsValueMap())), ""
 	case !lang.IsSequence(v):
-		return invalid("It takes a map, or a list or set of strings.")
-	case lang.IsSensitive(v):
-		return invalid(secret)
+		return nil, "It takes a map, or a list or set of strings."
 	}
 	seen := map[string]bool{}
-	for _, item := range r.value.Elements() {
-		text, err := convert.Convert(item, cty.String)
-		if err != nil || text.IsNull() {
-			return invalid("A list or set must hold strings. For other values, make a map: { for x in list : x.name => x }.")
-		}
-		key := text.AsString()
-		if seen[key] {
-			return invalid("It holds " + index(key) + " twice. Use distinct() if that is expected.")
+	for _, item := range v.Elements() {
+		key, ok := keyName(item)
+		if !ok {
+			return nil, "A list or set must hold strings. For other values, make a map: { for x in list : x.name => x }."
+		} else if seen[key] {
+			return nil, "It holds " + index(key) + " twice. Use distinct() if that is expected."
 		}
 		seen[key], keys = true, append(keys, key)
 	}
-	return keys, r.reads
+	return keys, ""
 }
 
 func (i *instance) eachValue(p purpose) result {

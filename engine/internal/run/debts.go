@@ -101,7 +101,7 @@ func watchersOf(nodes []*graph.Node) []graph.Edge {
 		}
 		for _, edge := range n.Watchers {
 			_, refreshes := edge.Node.Early.(resource.Refresher)
-			if edge.Kind == config.OnChanges || refreshes && !(special[edge.Node] && isPlainWatch(edge)) {
+			if edge.Kind == config.OnChanges || refreshes && (!special[edge.Node] || !isPlainWatch(edge)) {
 				edges = append(edges, edge)
 			}
 		}

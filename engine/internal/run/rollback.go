@@ -124,8 +124,14 @@ func (r *runner) refreshStale(ctx context.Context) {
 		}
 		again := r.begin(n)
 		again.repairing = true
-		again.result.Changes = slices.Clone(first.result.Changes)
 		again.apply(ctx)
 		again.finish()
+		// The event told of the second turn alone; the report has both.
+		both := *again
+		both.result.Changes = slices.Concat(first.result.Changes, again.result.Changes)
+		if both.err == nil && first.result.Status == resource.Changed {
+			both.result.Status = resource.Changed
+		}
+		r.finished[n.Position].Store(&both)
 	}
 }

@@ -121,7 +121,7 @@ func (a *apt) transaction(steps []Step, db *database) []string {
 	for _, s := range steps {
 		switch {
 		case s.Verb == Purge:
-			args = append(args, s.Name+"_")
+			args = append(args, "--purge", s.Name+"-")
 		case !s.installs():
 			args = append(args, s.Name+"-")
 		case s.want.File != "":

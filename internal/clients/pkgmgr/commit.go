@@ -42,7 +42,7 @@ func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, decl
 	if moves := where(func(s Step) bool { return s.Verb != Hold && s.Verb != Unhold }); moves != nil {
 		release, err := systemd.For(m.host).HoldBack(ctx, w, declared.Units)
 		if err == nil {
-			for _, group := range byRecommends(steps, moves) {
+			for _, group := range bySettings(steps, moves) {
 				m.settle(ctx, steps, group, errs, declared)
 			}
 			err = release()
@@ -57,11 +57,12 @@ func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, decl
 	return errs
 }
 
-// byRecommends splits steps where they differ in the one setting that a transaction has only once.
-func byRecommends(steps []Step, indexes []int) [][]int {
+// bySettings splits steps where they differ in a setting that holds for a whole transaction.
+func bySettings(steps []Step, indexes []int) [][]int {
+	settings := func(i int) string { return fmt.Sprint(recommends(steps[i:i+1]), steps[i].Verb == Purge) }
 	var groups [][]int
 	for _, i := range indexes {
-		at := slices.IndexFunc(groups, func(g []int) bool { return recommends(steps[g[0]:g[0]+1]) == recommends(steps[i:i+1]) })
+		at := slices.IndexFunc(groups, func(g []int) bool { return settings(g[0]) == settings(i) })
 		if at < 0 {
 			at, groups = len(groups), append(groups, nil)
 		}

@@ -118,17 +118,18 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	step, err := m.resolve(ctx, want, declared)
-	if _, missing := errors.AsType[unavailable](err); missing && !m.fresh() {
+	switch _, missing := errors.AsType[unavailable](err); {
+	case missing && !m.fresh():
 		step = &Step{Verb: Install, Name: want.Name, To: want.Pin.String()}
 		_, indexes, _ := m.watched()
 		if sum, _ := stamp(indexes); sum != "" { // with no indexes at all, there is no reason to doubt it
 			step.Unsure = err.Error() + "; apply refreshes the indexes first"
 		}
-	} else if missing {
+	case missing:
 		return nil, errors.Join(err, m.refreshErr)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if step != nil && step.Verb != Finish {
+	case step != nil && step.Verb != Finish:
 		if err := m.foresee(ctx, step, want, declared); err != nil {
 			return nil, err
 		}

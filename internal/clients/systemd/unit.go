@@ -16,6 +16,8 @@ import (
 	"trueup/internal/host"
 )
 
+const journalLines = 15
+
 // Unit is what systemd says of a unit.
 type Unit struct {
 	// Name is its real name, and Names has its aliases too.
@@ -161,10 +163,13 @@ func (c *Client) Journal(ctx context.Context, name string, since time.Time) stri
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	_, _ = c.host.Run(ctx, host.Tool("journalctl", "--sync")) // at worst the last lines are missing
-	text, err := c.host.Output(ctx, host.Tool("journalctl", "--quiet", "--no-pager", "--no-hostname", "--lines=15",
-		"--unit="+name, fmt.Sprintf("--since=@%d", since.Unix())))
+	// With --since, some versions take --lines from the start.
+	cmd := host.Tool("journalctl", "--quiet", "--no-pager", "--no-hostname", "--unit="+name, fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
+	cmd.Limit = 64 << 10
+	text, err := c.host.Output(ctx, cmd)
 	if text = strings.TrimSpace(text); err != nil || text == "" {
 		return ""
 	}
-	return "\n" + text
+	lines := slices.Compact(strings.Split(text, "\n"))
+	return "\n" + strings.Join(lines[max(len(lines)-journalLines, 0):], "\n")
 }

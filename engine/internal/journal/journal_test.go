@@ -1,0 +1,102 @@
+package journal
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, dir string) *Journal {
+	t.Helper()
+	j, err := Open(t.Context(), dir, host.NewReader(nil), "test")
+	must(t, err)
+	return j
+}
+
+// A run can die after any byte of its journal. Whatever was written whole must count, and the next
+// run must be able to add to it.
+func TestOpensWhereverItWasCut(t *testing.T) {
+	dir := t.TempDir()
+	j := open(t, dir)
+	_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit a", Cause: "file.a"}}})
+	must(t, err)
+	owedFrom := int(j.log.size)
+	must(t, j.End(1))
+	full, err := os.ReadFile(filepath.Join(dir, logName))
+	must(t, err)
+	must(t, j.Close())
+
+	for cut := range len(full) + 1 {
+		must(t, os.WriteFile(filepath.Join(dir, logName), full[:cut], 0o600))
+		j := open(t, dir)
+		if debts := j.Debts("unit a"); len(debts) == 1 != (cut >= owedFrom) || len(debts) == 1 && debts[0].Done == nil {
+			t.Fatalf("cut at %d of %d: the debts are %+v", cut, len(full), debts)
+		}
+		_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit b"}}})
+		must(t, err)
+		must(t, j.lock.Close()) // as a kill would
+		peeked, err := Peek(dir, host.NewReader(nil))
+		must(t, err)
+		if len(peeked.Debts("unit b")) != 1 {
+			t.Fatalf("cut at %d: a later entry was lost", cut)
+		}
+	}
+}
+
+// testdata/v1 is a state directory in format 1, which every later release must read.
+func TestReadsFormat1(t *testing.T) {
+	j, err := Peek("testdata/v1", host.NewReader(nil))
+	must(t, err)
+	debts := j.Debts("unit app.service")
+	if len(debts) != 1 || debts[0].Watcher != "service.app" || debts[0].Via != "watch" || debts[0].Done.Uptime != 5000 {
+		t.Fatalf("the debts are %+v", debts)
+	}
+	want := Snapshot{Path: "/etc/app.conf", Kind: host.File, Mode: 0o640, GID: 4, Digest: "healthy"}
+	if got := j.LastHealthy("unit app.service", debts); len(got) != 1 || got[0] != want {
+		t.Errorf("the files to roll back to are %+v", got)
+	}
+	if !j.HoldsSecret("/etc/app.key") || !j.state.temporary["/etc/.trueup-X"] || j.state.inPlace["/etc/hosts"].Digest != "hosts" || len(j.Keys()) != 1 {
+		t.Errorf("the state is %+v", j.state)
+	}
+}
+
+func TestOldRunsGoWithTheirBackups(t *testing.T) {
+	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "file")
+	var owed Snapshot
+	for run := range keptRuns + 5 {
+		must(t, os.WriteFile(file, fmt.Append(nil, run), 0o600))
+		j := open(t, dir)
+		before, err := j.Keep("file.f", []Target{{Path: file}})
+		must(t, err)
+		if run == 0 {
+			owed = before[0]
+			_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit a", Before: before}}})
+			must(t, err)
+		}
+		must(t, j.Finish("/states", resource.Report{Success: true, Summary: resource.Summary{Changed: 1}}))
+		must(t, j.Close())
+
+		j = open(t, dir) // and a quiet run, which must not count against the others
+		must(t, j.Finish("/states", resource.Report{Success: true}))
+		must(t, j.Close())
+	}
+	runs, _ := os.ReadDir(filepath.Join(dir, runsDir))
+	backups, _ := os.ReadDir(filepath.Join(dir, backupsDir))
+	if len(runs) != 2*keptRuns || len(backups) != keptRuns+1 {
+		t.Errorf("%d records and %d backups are left", len(runs), len(backups))
+	}
+	if _, err := os.Stat(filepath.Join(dir, backupsDir, owed.Digest)); err != nil {
+		t.Errorf("the backup that a rollback needs is gone: %v", err)
+	}
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+// Every HCL sample in the manual must be valid, and laid out as fmt would.
+func TestSamplesInDocs(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
+	if err != nil || pages == nil {
+		t.Fatalf("found no docs: %v", err)
+	}
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, sample := range regexp.MustCompile("(?s)```hcl\n(.*?)```").FindAllSubmatch(text, -1) {
+			dir := t.TempDir()
+			if err := os.MkdirAll(filepath.Join(dir, "modules/site"), 0o755); err != nil {
+				t.Fatal(err)
+			}
+			for name, content := range map[string][]byte{"main.hcl": sample[1], "modules/site/main.hcl": []byte(`variable "name" {}`)} {
+				if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+					t.Fatal(err)
+				}
+			}
+			for _, args := range [][]string{{"validate", dir}, {"fmt", "--check", "--diff", dir}} {
+				if out, err := exec.Command(filepath.Join(bin, "trueup"), args...).CombinedOutput(); err != nil {
+					t.Errorf("%s: %v\n%s\n%s", page, err, sample[1], out)
+				}
+			}
+		}
+	}
+}

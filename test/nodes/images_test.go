@@ -1,0 +1,33 @@
+//go:build nodes
+
+package nodes
+
+import (
+	"cmp"
+	"os"
+
+	"trueup/test/internal/lab"
+)
+
+// images are the kinds of machine that a script can ask for.
+func images() map[string]lab.Image {
+	base := []string{"systemd", "systemd-sysv", "procps"}
+	return map[string]lab.Image{
+		"debian": {
+			Suite:     cmp.Or(os.Getenv("TRUEUP_LAB_SUITE"), "bookworm"),
+			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl"),
+			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
+		},
+		// Debian's builds of the other package managers, on a system that says it is not Debian.
+		"rpm": {
+			Suite:     "bookworm",
+			Installed: append(base, "dnf", "dnf-plugins-core", "rpm", "createrepo-c"),
+			Finish: `
+printf 'ID=rocky\nID_LIKE="rhel fedora"\nVERSION_ID=9\n' > /usr/lib/os-release
+printf '[main]\nenabled=0\n' > /etc/dnf/plugins/local.conf
+echo 9 > /etc/dnf/vars/releasever
+mkdir -p /etc/yum.repos.d
+`,
+		},
+	}
+}
