@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -151,5 +152,7 @@ func (s *States) addOutputs(report *resource.Report) error {
 }
 
 func toJSON(v cty.Value) (json.RawMessage, error) {
-	return ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
+	encoded, err := ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
+	// These are escaped for the sake of HTML, and only get in a reader's way.
+	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(encoded))), err
 }

@@ -42,7 +42,14 @@ func (l *loader) readInputs(m *module) map[string]input {
 		}
 	}
 	for _, path := range l.Inputs.Files {
-		for _, entry := range l.readDataFile(path) {
+		before := l.failures
+		entries := l.readDataFile(path)
+		if l.failures != before { // it may have held any of them, so none is reported as missing
+			for name := range m.variables {
+				inputs[name] = input{result: failure()}
+			}
+		}
+		for _, entry := range entries {
 			if m.variables[entry.Name] == nil {
 				l.errorf(entry.Range, "Unknown variable", "%s", undeclared(entry.Name))
 				continue

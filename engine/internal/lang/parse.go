@@ -89,7 +89,7 @@ func (f *Files) Text(rng hcl.Range) string {
 	return string(rng.SliceBytes(f.texts[rng.Filename]))
 }
 
-// Normalize undoes what editors do to a text file: UTF-16, a byte order mark, CRLF and a missing
+// Normalize undoes what editors do to a text file: UTF-16, a byte order mark, CRLF or CR, and a missing
 // final newline. HCL would keep CRLF in a heredoc, and cannot end one without a newline.
 func Normalize(name string, data []byte) ([]byte, hcl.Diagnostics) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
@@ -100,6 +100,9 @@ func Normalize(name string, data []byte) ([]byte, hcl.Diagnostics) {
 		return nil, diags
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	if len(text) > 0 && text[len(text)-1] != '\n' {
 		text = append(text, '\n')
 	}
