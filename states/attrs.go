@@ -13,7 +13,8 @@ import (
 type ownership struct {
 	// The owning user, by name or number.
 	Owner string `arg:"owner"`
-	// The owning group, by name or number.
+	// The owning group, by name or number. It does not follow `owner`: without it, what is new gets
+	// the group of whoever runs trueup.
 	Group string `arg:"group"`
 }
 

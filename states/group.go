@@ -47,7 +47,16 @@ func (g *group) Relations() resource.Relations {
 	if g.GID != nil {
 		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}
 	}
+	r.Claims = append(r.Claims, idClaim("gid", g.GID, g.Name, g.Ensure)...)
 	return r
+}
+
+// idClaim keeps two accounts from declaring one number.
+func idClaim(kind resource.Kind, id *int, name, ensure string) []resource.Claim {
+	if id == nil || ensure == absent {
+		return nil
+	}
+	return []resource.Claim{{Thing: kind.Named(strconv.Itoa(*id)), Terms: "for " + name}}
 }
 
 // toolChange is a change that one of the system's programs makes.
@@ -81,6 +90,11 @@ func (g *group) Plan(_ context.Context, h *host.Reader) ([]resource.Change, erro
 	}
 	change := toolChange(summary, append(argv, "--", g.Name)...)
 	change.Makes = g.Relations().Offers
+	if g.GID != nil {
+		if other, _ := h.LocalGroup(strconv.Itoa(*g.GID)); other != nil { // the table was read above
+			change.Unsure = fmt.Sprintf("this fails while the group %s has gid %d", other.Name, other.GID)
+		}
+	}
 	return []resource.Change{change}, nil
 }
 

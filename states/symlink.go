@@ -39,9 +39,9 @@ func (s *symlink) Validate() error {
 
 func (s *symlink) Relations() resource.Relations {
 	r := pathRelations(s.Path, s.Ensure, s.ownership)
-	if s.Target != "" {
-		target := resource.Origin{Dir: filepath.Dir(s.Path)}.Abs(s.Target)
-		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(target), Why: "target"})
+	if s.Target != "" && s.Ensure == present {
+		r.LinksTo = resource.Origin{Dir: filepath.Dir(s.Path)}.Abs(s.Target)
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(r.LinksTo), Why: "target"})
 	}
 	return r
 }

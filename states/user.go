@@ -115,6 +115,7 @@ func (u *user) newHome() string {
 
 func (u *user) Relations() resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.User.Named(u.Name)}}, Removal: u.Ensure == absent}
+	r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
 	for _, name := range append([]string{cmp.Or(u.primary(), u.Name)}, u.Groups...) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
@@ -216,6 +217,11 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 		change = toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"usermod"}, options, []string{"--", u.Name})...)
 	}
 	change.Lacks = lacks
+	if u.UID != nil {
+		if other, _ := h.LocalUser(strconv.Itoa(*u.UID)); other != nil && other.Name != u.Name { // the table was read above
+			change.Unsure = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)
+		}
+	}
 	return []resource.Change{change}, nil
 }
 

@@ -52,11 +52,12 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		verbose      = flags.BoolP("verbose", "v", false, "also list the resources that had nothing to do")
 		detailed     = flags.Bool("detailed-exitcode", false, "exit with 2 if there are changes, made or pending")
 	)
-	cmd.MarkFlagsMutuallyExclusive("json", "events")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		var reporter report.Reporter
 		switch {
+		case *asJSON && *asEvents:
+			return errors.New("give --json or --events, not both; the last event holds the document")
 		case *asJSON:
 			reporter = report.Document(os.Stdout, os.Stderr)
 		case *asEvents:

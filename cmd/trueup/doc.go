@@ -42,7 +42,7 @@ func docCommand() *cobra.Command {
 				return say(page.Text() + "\n" + reference.Wrap("", commonArguments))
 			}
 		}
-		return fmt.Errorf("there is no type %q.%s `trueup doc` lists them", args[0], engine.Suggest(args[0], cmd.ValidArgs))
+		return fmt.Errorf("there is no type %q.%s `trueup doc` lists them, and docs/language.md has the other blocks and the common arguments", args[0], engine.Suggest(args[0], cmd.ValidArgs))
 	}
 	return cmd
 }

@@ -43,6 +43,8 @@ type Relations struct {
 	Offers []Thing
 	// Needs are the things that it comes after. A claimed path needs its parent without saying so.
 	Needs []Need
+	// LinksTo is the absolute path that its own path is a symlink to, if it is one.
+	LinksTo string
 	// Removal means that it takes things away, which reverses its inferred edges.
 	Removal bool
 	Lane    Lane

@@ -111,6 +111,8 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 	switch text := p.Script + strings.Join(p.Argv, " "); {
 	case strings.TrimSpace(text) == "":
 		return errors.New("the command is empty")
+	case len(p.Argv) == 1 && strings.ContainsAny(text, " \n") && !strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "."):
+		return errors.New("no shell reads a list, so this would be the name of one program; take the brackets away")
 	case strings.ContainsRune(text, 0):
 		return errors.New("a command cannot hold a NUL character")
 	}

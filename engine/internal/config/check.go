@@ -42,7 +42,26 @@ func (l *loader) checkModule(m *module) {
 	}
 	for _, b := range m.blocks {
 		checkBody(b.Body, b.attr("for_each") != nil)
+		l.checkInstancesDiffer(b)
 	}
+}
+
+// checkInstancesDiffer refuses a for_each whose instances would all be the thing that the label names.
+func (l *loader) checkInstancesDiffer(b *block) {
+	if b.kind == nil || b.attr("for_each") == nil || !b.kind.Args[0].Label {
+		return
+	}
+	for _, field := range b.kind.Args {
+		if attr := b.attr(field.Name); attr != nil && l.usesEach(attr.Expr) {
+			return
+		}
+	}
+	l.errorf(b.attr("for_each").Range(), "Instances that are all the same",
+		"No argument uses each, so every instance would declare the same %s. Add %s = each.key.", b.Type, b.kind.Args[0].Name)
+}
+
+func (l *loader) usesEach(expr hclsyntax.Expression) bool {
+	return slices.ContainsFunc(l.references(expr), func(r reference) bool { return r[0].name == "each" })
 }
 
 func (l *loader) checkExpr(m *module, expr hclsyntax.Expression, hasEach bool) {

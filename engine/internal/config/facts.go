@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,11 +60,12 @@ func (f *facts) check(ref reference) string {
 	for _, fact := range f.all {
 		names = append(names, "fact."+fact.Name)
 	}
-	hint := lang.Suggest("fact."+path, names)
-	if hint == "" {
-		hint = " `trueup facts` lists them."
+	group, _, _ := strings.Cut(path, ".")
+	hint := " `trueup facts` lists them."
+	if within := slices.DeleteFunc(slices.Clone(names), func(n string) bool { return !strings.HasPrefix(n, "fact."+group+".") }); len(within) > 0 {
+		names, hint = within, " There is: "+strings.Join(within, ", ")+"."
 	}
-	return fmt.Sprintf("There is no fact.%s.%s", path, hint)
+	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(lang.Suggest("fact."+path, names), hint))
 }
 
 func (f *facts) supply(t *tree, ref reference) {

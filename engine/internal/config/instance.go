@@ -62,7 +62,7 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 		return
 	}
 	when, forEach := b.attr("when"), b.attr("for_each")
-	perKey := when != nil && slices.ContainsFunc(s.references(when.Expr), func(r reference) bool { return r[0].name == "each" })
+	perKey := when != nil && s.usesEach(when.Expr)
 	on, before := !s.isOff(), s.failures
 	var reads []*instance
 	if on && (!perKey || forEach == nil) {

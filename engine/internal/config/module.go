@@ -239,6 +239,9 @@ func (l *loader) checkArgs(body *hclsyntax.Body, owner string, known []string, m
 			hint := lang.Suggest(name, slices.Concat(known, more))
 			if hint == "" {
 				hint = " It takes " + strings.Join(slices.Sorted(slices.Values(known)), ", ") + "."
+				if more != nil {
+					hint += "\nLike every block, it also takes " + strings.Join(more, ", ") + "."
+				}
 			}
 			l.errorf(attr.NameRange, "Unknown argument", "There is no argument %q in %s.%s", name, owner, hint)
 		}

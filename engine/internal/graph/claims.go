@@ -31,7 +31,7 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 		// A resource that acts only around a change or a failure is a step, not a lasting state.
 		// This is what lets one block stop a service before a change, and another start it after.
 		if n.HasGate(config.Prereq) || n.HasGate(config.OnFail) {
-			n.Claims, n.Offers = nil, nil
+			n.Disturbs, n.Claims, n.Offers = n.Claims, nil, nil
 		}
 		repeated := len(n.Claims) > 0
 		for i, claim := range n.Claims {
@@ -93,7 +93,8 @@ func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
 		first.Address, second.Address, claim.Thing, how), first.Range)
 }
 
-// orphans finds paths that are to be present below one that is to be absent.
+// orphans finds paths that are to be present below one that is to be absent, and those that a
+// declared symlink makes the same as another.
 func (c *claims) orphans() hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	for _, thing := range c.byKind[resource.Path] {
@@ -103,7 +104,12 @@ func (c *claims) orphans() hcl.Diagnostics {
 			if above == nil {
 				continue
 			}
-			if above[0].Removal && !n.Removal {
+			if link := above[0].LinksTo; link != "" {
+				alias := resource.Path.Named(link + strings.TrimPrefix(thing.Name, dir))
+				if others := c.nodes[alias]; others != nil {
+					diags = append(diags, conflict(others[0], n, resource.Claim{Thing: alias})...)
+				}
+			} else if above[0].Removal && !n.Removal {
 				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, "Conflicting resources",
 					"%s declares %s, but %s removes %s.", n.Address, thing.Name, above[0].Address, dir), above[0].Range)...)
 			}

@@ -35,6 +35,9 @@ type Node struct {
 	// Gates are the conditions that must all hold for it to run.
 	Gates []Gate
 
+	// Disturbs is what it would claim, if it were a lasting state and not a step around a change.
+	Disturbs []resource.Claim
+
 	written int // its index in written order
 }
 

@@ -112,7 +112,10 @@ func readYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 		if _, err := fmt.Sscanf(problem, "line %d:", &line); err == nil {
 			_, problem, _ = strings.Cut(problem, ": ")
 		}
-		return Errorf(LineOf(path, line), "Invalid YAML", "%s.", problem)
+		if strings.Contains(problem, "unknown anchor") { // its name may be a password that starts with *
+			problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
+		}
+		return Errorf(LineOf(path, line), "Invalid YAML", "%s.", backquoted.ReplaceAllString(problem, ""))
 	}
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -129,6 +132,9 @@ func readYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	root := document.Content[0]
 	if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
 		return nil, invalid(root.Line, errors.New("the document must map names to values"))
+	}
+	if line := swallowedText(root); line > 0 {
+		return nil, invalid(line, errors.New("a value starts with ! or &, which YAML takes for a tag or an anchor; if it is text, put it in quotes"))
 	}
 	keepAsWritten(root)
 	var values map[string]any
@@ -149,6 +155,22 @@ func readYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 		entries = append(entries, Entry{Name: name, Value: v, Range: LineOf(path, line)})
 	}
 	return entries, nil
+}
+
+// backquoted matches a value as the YAML library's errors quote it.
+var backquoted = regexp.MustCompile(" `.*`")
+
+// swallowedText returns the line of a value that YAML would drop as a tag or an anchor, or 0.
+func swallowedText(node *yaml.Node) int {
+	if node.Tag != "" && !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null" && node.Value == "" {
+		return node.Line
+	}
+	for _, child := range node.Content {
+		if line := swallowedText(child); line > 0 {
+			return line
+		}
+	}
+	return 0
 }
 
 // lossyNumber matches the numbers that would not come back as they were written: 0644 and 1.10.

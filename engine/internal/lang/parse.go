@@ -181,7 +181,9 @@ const EscapeHint = ` If this is meant for the shell or another program, write $$
 // hintEscapes adds EscapeHint to errors that lie within ${ } or %{ }.
 func hintEscapes(diags hcl.Diagnostics, text []byte) hcl.Diagnostics {
 	for _, d := range diags {
-		if d.Subject != nil && inTemplateSequence(text, d.Subject.Start.Byte) && !strings.Contains(d.Detail, "%%{") {
+		if strings.HasPrefix(d.Detail, "Template sequences are not allowed") {
+			d.Detail = "A label is literal. To compute a path or a name, give the block a plain label and set path or name."
+		} else if d.Subject != nil && inTemplateSequence(text, d.Subject.Start.Byte) && !strings.Contains(d.Detail, "%%{") {
 			d.Detail += EscapeHint
 		}
 	}

@@ -77,7 +77,7 @@ func (t *turn) intent(before []journal.Snapshot) journal.Intent {
 	}
 	sources := []*graph.Node{t.node}
 	for _, claim := range t.node.Claims {
-		if len(t.node.Claims) == 1 || made[claim.Thing] {
+		if t.node.Lane != resource.Packages || made[claim.Thing] { // only packages change one claim at a time
 			sources = append(sources, t.Graph.Claimants(claim.Thing)...)
 		}
 	}

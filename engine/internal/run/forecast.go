@@ -17,12 +17,14 @@ import (
 type forecast struct {
 	supplied map[resource.Thing]bool
 	claimed  map[resource.Thing]bool
+	// disturbed names, for a thing, the step that is about to take it out of its declared state.
+	disturbed map[resource.Thing]string
 	// The latest pending resource: of any sort, that may do anything, and that installs things.
 	change, opaque, install string
 }
 
 func newForecast() *forecast {
-	return &forecast{supplied: map[resource.Thing]bool{}, claimed: map[resource.Thing]bool{}}
+	return &forecast{supplied: map[resource.Thing]bool{}, claimed: map[resource.Thing]bool{}, disturbed: map[resource.Thing]string{}}
 }
 
 func (f *forecast) supplies(t resource.Thing) bool { return f != nil && f.supplied[t] }
@@ -86,6 +88,8 @@ func (t *turn) foresee(ctx context.Context) {
 		t.end(resource.Changed, t.heldBack())
 	case t.withheld != nil:
 		t.end(resource.Deferred, t.heldBack())
+	case len(t.node.Claims) > 0 && f.disturbed[t.node.Claims[0].Thing] != "":
+		t.end(resource.Deferred, "it is as declared now, and will be made so again after "+f.disturbed[t.node.Claims[0].Thing])
 	case bringer != "":
 		t.end(resource.Deferred, "nothing to do now, but "+bringer+" may bring it")
 	default:
@@ -112,7 +116,7 @@ func (t *turn) dropRepeats() {
 		if c.Action && t.debts != nil {
 			return false
 		}
-		return all || len(t.node.Claims) > 1 && slices.ContainsFunc(c.Makes, claimed)
+		return all || t.node.Lane == resource.Packages && slices.ContainsFunc(c.Makes, claimed)
 	})
 	if len(t.changes) == 0 {
 		t.changes = nil
@@ -175,6 +179,9 @@ func (t *turn) expect() error {
 	}
 	for _, claim := range t.node.Claims {
 		f.claimed[claim.Thing], f.supplied[claim.Thing] = true, !t.node.Removal
+	}
+	for _, claim := range t.node.Disturbs {
+		f.disturbed[claim.Thing] = address
 	}
 	for _, thing := range t.node.Offers {
 		if thing.Kind == resource.UnitFile || unseen {

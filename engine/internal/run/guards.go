@@ -135,5 +135,20 @@ func (t *turn) test(ctx context.Context, name string, test *config.Test, setting
 	if said, _, _ := strings.Cut(strings.TrimSpace(out.Stderr), "\n"); said != "" && !t.sensitive {
 		reason += ": " + said
 	}
+	// That may be just what the guard asks, but it may as well be a typo.
+	if out.Code == 126 || out.Code == 127 {
+		host.Note(ctx, "a program could not be run, which counts as false: "+reason)
+	}
 	return false, verdict{reason: reason}
+}
+
+// noteUncreated warns of a command that will run again, since it did not make what it was said to.
+func (t *turn) noteUncreated(ctx context.Context) {
+	for _, g := range t.node.Guards {
+		if guards, err := g.Resolve(); err == nil && g.Address == t.node.Address && guards.Creates != nil {
+			if made, err := t.allExist(guards.Creates); err == nil && !made {
+				host.Note(ctx, "it did not create "+strings.Join(guards.Creates, ", ")+", so it will run again next time")
+			}
+		}
+	}
 }

@@ -44,7 +44,7 @@ func (t *turn) rollBack(ctx context.Context) {
 		t.confirm(ctx)
 	}
 	if t.err != nil {
-		t.err = fmt.Errorf("%w\nits watched files were rolled back, but it fails on those too: %w", failure, t.err)
+		t.err = fmt.Errorf("%w\nits watched files were rolled back, but it does not pass its checks, as they are declared now: %w", failure, t.err)
 		return
 	}
 	t.err = errors.Join(fmt.Errorf("%w\nits watched files were rolled back, and it is healthy again", failure), t.settle())

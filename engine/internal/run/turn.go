@@ -161,6 +161,9 @@ func (t *turn) confirm(ctx context.Context) {
 			return
 		}
 	}
+	if t.runsOnRefresh() {
+		t.noteUncreated(ctx)
+	}
 	lasting := func(c resource.Change) bool { return !c.Action }
 	if !slices.ContainsFunc(t.changes, lasting) {
 		return
