@@ -3,7 +3,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-nodes lint docs bench
+.PHONY: build test test-nodes test-vms lint docs bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)' -o bin/trueup ./cmd/trueup
@@ -15,6 +15,10 @@ test:
 test-nodes:
 	test/install-tools
 	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
+
+test-vms:
+	test/install-tools
+	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 2 ./test/nodes -vms
 
 lint:
 	go vet -tags nodes ./...

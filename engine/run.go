@@ -32,6 +32,11 @@ type Options struct {
 	Allow         []resource.Consent
 	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
 	Forget []string
+	// Rebooted lists the resources that the machine has just been rebooted for, which do not get another.
+	Rebooted []string
+	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
+	// arranges for the run to go on afterwards. The reboot itself is left to the caller of Run.
+	BeforeReboot func(w *host.Writer, stateDir, address string) error
 	// Stop, when closed, lets the changes in hand finish and starts no more. To end those too,
 	// cancel the context.
 	Stop <-chan struct{}
@@ -77,14 +82,20 @@ func (s *States) run(ctx context.Context, h *host.Reader, opts Options, report *
 		return err
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
+	h.Use(j)
 	if err := forget(j, opts.Forget); err != nil {
 		return err
 	}
 
 	run.Run(ctx, run.Options{
 		Config: s.config, Graph: s.graph, Nodes: nodes, Host: h, Journal: j,
-		Plan: opts.Plan, Allow: opts.Allow, Emit: opts.Events,
+		Plan: opts.Plan, Allow: opts.Allow, Rebooted: opts.Rebooted, Emit: opts.Events,
 	}, report)
+	if report.Reboot != "" && opts.BeforeReboot != nil {
+		if err := opts.BeforeReboot(host.NewWriter(h, j), j.Dir(), report.Reboot); err != nil {
+			report.Diagnostics, report.Reboot = append(report.Diagnostics, failure("Cannot reboot", err)...), ""
+		}
+	}
 	if err := s.addOutputs(report); err != nil {
 		report.Diagnostics = append(report.Diagnostics, failure("Invalid output", err)...)
 	}

@@ -120,6 +120,9 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		if declared && !from.mode.IsDir() || t.excludes(child) {
 			continue
 		}
+		if editor := t.declared.Editor(path.Join(t.Path, child)); editor != "" && copied {
+			return fmt.Errorf("%s edits %s, which source supplies, so each would undo the other on every run; exclude it", editor, e.path)
+		}
 		have := host.Info{Kind: host.Absent}
 		if exists {
 			if have, err = t.host.Stat(e.path); err != nil {
@@ -193,8 +196,10 @@ func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
 	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
 		return err
 	}
-	isDir := have.Kind == host.Directory
-	if t.Purge && !t.declared.Holds(path.Join(t.Path, e.label)) {
+	isDir, declaredAs := have.Kind == host.Directory, path.Join(t.Path, e.label)
+	if t.Purge && t.declared.Offered(declaredAs) {
+		return nil
+	} else if t.Purge && !t.declared.Holds(declaredAs) && t.declared.Editor(declaredAs) == "" {
 		spared := false
 		if isDir && t.Exclude != nil {
 			files, err := doomed(t.host, e.path, have, nil)

@@ -44,8 +44,8 @@ type entry struct {
 // pathRelations returns the relations of a resource that owns one path.
 func pathRelations(path, ensure string, o ownership) resource.Relations {
 	r := resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Path.Named(path)}},
-		Needs:  o.needs(), Removal: ensure == absent, Lane: resource.Paths,
+		Claims: []resource.Claim{{Thing: resource.Path.Named(path), Whole: true}},
+		Needs:  append(o.needs(), mountNeed(path)), Removal: ensure == absent, Lane: resource.Paths,
 	}
 	if unit, dropIn, ok := systemd.UnitOf(path); ok && dropIn {
 		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
@@ -53,6 +53,11 @@ func pathRelations(path, ensure string, o ownership) resource.Relations {
 		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
 	}
 	return r
+}
+
+// mountNeed puts a resource after a mount on its own path. One above it counts as a parent.
+func mountNeed(path string) resource.Need {
+	return resource.Need{Thing: resource.Mount.Named(path), Why: "mount"}
 }
 
 func sourceNeed(source *resource.Source) []resource.Need {
@@ -162,6 +167,31 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 		return w.WriteFile(ctx, e.path, put)
 	})
 }
+
+// planOwned plans a file of root's that a resource writes whole, or removes. check may be nil.
+func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, check checker) ([]resource.Change, error) {
+	have, err := h.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	e := entry{path: path, label: path, parents: makeParents, attrs: attrs{names: ownership{Owner: "root"}}.withMode(&mode)}
+	if e.attrs.UID = new(0); ensure == absent && have.Kind != host.Directory {
+		return one(e.removal(h, have))
+	}
+	return one(e.file(h, have, host.Bytes([]byte(text)), check))
+}
+
+// ownedRelations returns the relations of a resource that writes whole files.
+func ownedRelations(ensure string, paths ...string) resource.Relations {
+	r := resource.Relations{Removal: ensure == absent}
+	for _, path := range paths {
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Path.Named(path), Whole: true})
+	}
+	return r
+}
+
+// managedNotice heads the files that a resource writes whole.
+const managedNotice = "# Managed by trueup. Changes here are overwritten.\n"
 
 // directory plans a directory, without its contents.
 func (e entry) directory(h *host.Reader, have host.Info) (*resource.Change, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 
 	"trueup/internal/host"
@@ -50,6 +51,12 @@ type file struct {
 	Replace bool `arg:"replace" default:"true"`
 	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
+
+	hasContent bool // declared, even if it is not known yet
+}
+
+func (f *file) Written(args []string) {
+	f.hasContent = slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "content") || arg == "source" })
 }
 
 func (f *file) Conceals() bool { return f.Sensitive }
@@ -71,6 +78,7 @@ func (f *file) Validate() error {
 func (f *file) Relations() resource.Relations {
 	r := pathRelations(f.Path, f.Ensure, f.ownership)
 	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
+	r.Claims[0].Whole = f.Ensure == absent || f.Replace && f.hasContent
 	if f.Check != nil {
 		r.Lane = resource.Alone // the command may read any file
 	}
@@ -85,13 +93,18 @@ func (f *file) content() (*host.Content, error) {
 	case f.Source != nil:
 		return f.Source.Content()
 	case f.ContentBase64 != nil:
-		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(*f.ContentBase64), ""))
+		data, err := decodeBase64(*f.ContentBase64)
 		if err != nil {
 			return nil, resource.BadArg("content_base64", "%v", err)
 		}
 		return host.Bytes(data), nil
 	}
 	return nil, nil
+}
+
+// decodeBase64 lets the text be wrapped and indented.
+func decodeBase64(text string) ([]byte, error) {
+	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 }
 
 func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -110,7 +123,7 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		return nil, err
 	}
 
-	keepsContent := !f.Replace || f.Content == nil && f.ContentBase64 == nil && f.Source == nil
+	keepsContent := !f.Replace || !f.hasContent
 	switch {
 	case keepsContent && have.Kind == host.File:
 		return one(e.adjust(h, have))

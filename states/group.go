@@ -59,14 +59,6 @@ func idClaim(kind resource.Kind, id *int, name, ensure string) []resource.Claim 
 	return []resource.Claim{{Thing: kind.Named(strconv.Itoa(*id)), Terms: "for " + name}}
 }
 
-// toolChange is a change that one of the system's programs makes.
-func toolChange(summary string, argv ...string) resource.Change {
-	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error {
-		_, err := w.Output(ctx, host.Tool(argv...))
-		return err
-	}}
-}
-
 func (g *group) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.LocalGroup(g.Name)
 	switch {

@@ -13,7 +13,7 @@ import (
 	"trueup/internal/resource"
 )
 
-// One or more packages, through apt, dnf or yum.
+// One or more packages, through apt, dnf, yum, zypper or pacman.
 //
 // Consecutive packages share one transaction; if that fails, each is tried alone. The indexes are
 // refreshed at most once for each change of repositories, and only if something is to be installed
@@ -39,14 +39,15 @@ type pkg struct {
 	// does not match, the best one that does is installed, even if it is older.
 	Pin string `arg:"version,quoted"`
 	// Whether other tools are kept from changing it. With true, `version` still moves it. Without
-	// this, a held package that must change is an error. dnf and yum need their versionlock plugin.
+	// this, a held package that must change is an error. dnf and yum need their versionlock plugin;
+	// for pacman it is an IgnorePkg line in /etc/pacman.conf.
 	Hold *bool `arg:"hold"`
-	// A `.deb` or `.rpm` file to install, with its dependencies. Its own name and version count.
+	// A `.deb`, `.rpm` or pacman package file to install, with its dependencies. Its own name and version count.
 	Source *resource.Source `arg:"source,early"`
 	// Whether to install the packages that it recommends. Without this, as the machine is set up.
 	Recommends *bool `arg:"recommends"`
 	// The package manager, if not the distribution's own.
-	Manager string `arg:"manager,early" enum:"apt,dnf,yum"`
+	Manager string `arg:"manager,early" enum:"apt,dnf,yum,zypper,pacman"`
 
 	// The installed version; null if there is none, or there are several `names`.
 	Version *string `out:"version"`
@@ -112,6 +113,11 @@ func (p *pkg) Relations() resource.Relations {
 	}
 	for _, name := range p.names() {
 		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Package.Named(name), Terms: strings.Join(terms, " ")})
+		r.Needs = append(r.Needs, resource.Need{Thing: answersFor.Named(name), Why: "debconf answer"})
+	}
+	// A repository's key may not be fetchable before this package is there.
+	if !slices.Contains(p.names(), "ca-certificates") {
+		r.Needs = append(r.Needs, resource.Need{Thing: anyRepository, Why: "repository"})
 	}
 	return r
 }

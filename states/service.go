@@ -86,6 +86,8 @@ func (s *service) Relations() resource.Relations {
 		Needs: []resource.Need{
 			{Thing: resource.Package.Named(systemd.Stem(unit)), Why: "package of that name"},
 			{Thing: resource.UnitFile.Named(systemd.Template(unit)), Why: "unit file"},
+			{Thing: managedUnit.Named(unit), Why: "its systemd_unit", Watch: true},
+			{Thing: managedUnit.Named(systemd.Template(unit)), Why: "its systemd_unit", Watch: true},
 			{Thing: unitDropIn.Named(unit), Why: "drop-in"},
 			{Thing: unitDropIn.Named(systemd.Template(unit)), Why: "drop-in"},
 		},
@@ -108,12 +110,7 @@ func (s *service) Aliases(ctx context.Context, h *host.Reader) ([]resource.Thing
 
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
 	s.kicked = kick{} // a retry or a rollback starts afresh
-	client := systemd.For(w.Reader)
-	u, err := client.Unit(ctx, s.unit())
-	if err != nil || !u.Stale() {
-		return err
-	}
-	return client.Reload(ctx)
+	return systemd.For(w.Reader).Freshen(ctx, s.unit())
 }
 
 func (s *service) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

@@ -76,44 +76,35 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 	return out.String()
 }
 
+// keysOf is a user's whole list of authorized keys.
+const keysOf resource.Kind = "authorized keys of"
+
 // planKeyFile plans an edit of a file in a user's .ssh. The user need not exist until it is applied.
-func planKeyFile(h *host.Reader, name, path string, edit func(string) string) (*resource.Change, error) {
-	have, err := h.Stat(path)
-	if err != nil {
-		return nil, err
-	} else if have.Exists() && have.Kind != host.File {
-		return nil, fmt.Errorf("%s is a %s, not a file; remove it first", path, have.Kind)
-	}
-	old := h.Content(path, have)
-	data, err := old.ReadAll()
-	if err != nil {
-		return nil, err
-	}
-	edited := edit(string(data))
-	// sshd ignores a file that others can write to.
-	if edited == string(data) && have.Mode&0o022 == 0 {
-		return nil, nil
-	}
-	content := host.Bytes([]byte(edited))
-	return &resource.Change{
-		Summary: "update " + path, Files: []resource.FileChange{{Path: path, Old: old, New: content}},
-		Apply: func(ctx context.Context, w *host.Writer) error {
+func planKeyFile(h *host.Reader, name, path string, rewrite func(string) string) ([]resource.Change, error) {
+	return edit{
+		path: path, summary: "update " + path, create: true,
+		rewrite: func(text string) (string, error) { return rewrite(text), nil },
+		prepare: func(ctx context.Context, w *host.Writer) (host.Attrs, error) {
 			account, err := w.LookupUser(ctx, name)
 			if err != nil || account == nil {
-				return errors.Join(err, errors.New(noAccount(resource.User, name).Problem))
+				return host.Attrs{}, errors.Join(err, errors.New(noAccount(resource.User, name).Problem))
 			}
 			owner := host.Attrs{UID: &account.UID, GID: &account.GID, Mode: new(uint32(0o700))}
-			if dir, err := w.Stat(filepath.Dir(path)); err != nil {
-				return err
-			} else if !dir.Exists() {
-				if err := w.Mkdir(filepath.Dir(path), owner); err != nil {
-					return err
-				}
+			dir, err := w.Stat(filepath.Dir(path))
+			if err == nil && !dir.Exists() {
+				err = w.Mkdir(filepath.Dir(path), owner)
 			}
-			if owner.Mode = new(uint32(0o600)); have.Exists() {
-				owner = host.Attrs{Mode: new(have.Mode &^ 0o022)}
-			}
-			return w.WriteFile(ctx, path, host.Put{Content: content, Attrs: owner})
+			owner.Mode = new(uint32(0o600))
+			return owner, err
 		},
-	}, nil
+	}.plan(h)
+}
+
+// sshFile finds a file in a user's .ssh. If there is no such user yet, it says where that would be.
+func sshFile(ctx context.Context, h *host.Reader, name, file string) (path string, lacks []resource.Lack, err error) {
+	account, err := h.LookupUser(ctx, name)
+	if account == nil {
+		return filepath.Join(usualHome(name), ".ssh", file), []resource.Lack{noAccount(resource.User, name)}, err
+	}
+	return filepath.Join(account.Home, ".ssh", file), nil, nil
 }

@@ -13,16 +13,44 @@ import (
 // Types lists every resource type.
 func Types() []*resource.Type {
 	return []*resource.Type{
+		resource.Define[alternative]("alternative"),
+		resource.Define[aptRepository]("apt_repository"),
+		resource.Define[archive]("archive"),
 		resource.Define[assert]("assert"),
+		resource.Define[authorizedKey]("authorized_key"),
+		resource.Define[caCertificate]("ca_certificate"),
 		resource.Define[command]("command"),
+		resource.Define[cron]("cron"),
+		resource.Define[debconf]("debconf"),
 		resource.Define[directory]("directory"),
+		resource.Define[download]("download"),
 		resource.Define[file]("file"),
+		resource.Define[fileBlock]("file_block"),
+		resource.Define[fileLine]("file_line"),
+		resource.Define[fileReplace]("file_replace"),
+		resource.Define[fileSetting]("file_setting"),
+		resource.Define[filesystem]("filesystem"),
+		resource.Define[git]("git"),
 		resource.Define[group]("group"),
+		resource.Define[hostEntry]("host_entry"),
+		resource.Define[hostname]("hostname"),
+		resource.Define[kernelModule]("kernel_module"),
+		resource.Define[knownHost]("known_host"),
+		resource.Define[locale]("locale"),
+		resource.Define[mount]("mount"),
 		resource.Define[pkg]("package"),
 		resource.Define[probe]("probe"),
+		resource.Define[reboot]("reboot"),
+		resource.Define[rpmRepository]("rpm_repository"),
 		resource.Define[service]("service"),
+		resource.Define[sudoers]("sudoers"),
+		resource.Define[swap]("swap"),
 		resource.Define[symlink]("symlink"),
+		resource.Define[sysctl]("sysctl"),
+		resource.Define[systemdUnit]("systemd_unit"),
+		resource.Define[timezone]("timezone"),
 		resource.Define[user]("user"),
+		resource.Define[wait]("wait"),
 	}
 }
 
@@ -37,30 +65,3 @@ const (
 	present = "present"
 	absent  = "absent"
 )
-
-// one turns a planner's change, or its nil for none, into what Plan returns.
-func one(change *resource.Change, err error) ([]resource.Change, error) {
-	if change == nil || err != nil {
-		return nil, err
-	}
-	return []resource.Change{*change}, nil
-}
-
-// given is an argument's name, and whether it is set.
-type given struct {
-	name string
-	set  bool
-}
-
-// atMostOne refuses arguments that exclude each other.
-func atMostOne(args ...given) error {
-	first := ""
-	for _, arg := range args {
-		if arg.set && first != "" {
-			return resource.BadArg(arg.name, "it cannot go together with %s", first)
-		} else if arg.set {
-			first = arg.name
-		}
-	}
-	return nil
-}

@@ -39,6 +39,7 @@ func (s *symlink) Validate() error {
 
 func (s *symlink) Relations() resource.Relations {
 	r := pathRelations(s.Path, s.Ensure, s.ownership)
+	r.Claims[0].Whole = s.Ensure == absent // an edit follows the link
 	if s.Target != "" && s.Ensure == present {
 		r.LinksTo = resource.Origin{Dir: filepath.Dir(s.Path)}.Abs(s.Target)
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(r.LinksTo), Why: "target"})

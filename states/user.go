@@ -106,11 +106,13 @@ func (u *user) primary() string {
 }
 
 // newHome is where the home is, as far as can be told without the account.
-func (u *user) newHome() string {
-	if u.Name == "root" {
-		return cmp.Or(u.Home, "/root")
+func (u *user) newHome() string { return cmp.Or(u.Home, usualHome(u.Name)) }
+
+func usualHome(name string) string {
+	if name == "root" {
+		return "/root"
 	}
-	return cmp.Or(u.Home, "/home/"+u.Name)
+	return "/home/" + name
 }
 
 func (u *user) Relations() resource.Relations {
@@ -118,6 +120,9 @@ func (u *user) Relations() resource.Relations {
 	r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
 	for _, name := range append([]string{cmp.Or(u.primary(), u.Name)}, u.Groups...) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
+	}
+	if u.ExclusiveKeys {
+		r.Claims = append(r.Claims, resource.Claim{Thing: keysOf.Named(u.Name), Whole: true})
 	}
 	if u.primary() == "" {
 		r.Offers = append(r.Offers, resource.Group.Named(u.Name))

@@ -189,7 +189,7 @@ func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]r
 	if have != nil {
 		home = cmp.Or(u.Home, have.Home)
 	}
-	return one(planKeyFile(h, u.Name, filepath.Join(home, ".ssh", "authorized_keys"), func(text string) string {
+	return planKeyFile(h, u.Name, filepath.Join(home, ".ssh", "authorized_keys"), func(text string) string {
 		return withKeys(text, u.keys, u.ExclusiveKeys)
-	}))
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"trueup/engine"
 	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/resume"
 )
 
 func applyCommand() *cobra.Command {
@@ -47,6 +48,7 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	flags.StringArrayVar(&opts.Forget, "forget", nil, "drop the refresh that is owed to `ADDRESS`")
 	var (
 		allowRestart = flags.Bool("allow-restart", false, `also restart services that have restart = "manual"`)
+		allowReboot  = flags.Bool("allow-reboot", false, "reboot if a reboot block calls for it, and go on afterwards")
 		asJSON       = flags.Bool("json", false, "print the report as one JSON document")
 		asEvents     = flags.Bool("events", false, "print each event as a line of JSON")
 		verbose      = flags.BoolP("verbose", "v", false, "also list the resources that had nothing to do")
@@ -69,12 +71,13 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		if *allowRestart {
 			opts.Allow = append(opts.Allow, resource.AllowRestart)
 		}
-		result := run(source(args), opts, reporter)
-		switch err := reporter.Close(); {
+		if *allowReboot {
+			opts.Allow = append(opts.Allow, resource.AllowReboot)
+		}
+		result, err := run(source(args), opts, reporter)
+		switch {
 		case err != nil:
 			return err
-		case !result.Success:
-			return exitFailure
 		case *detailed && result.Summary.Changed+result.Summary.Deferred+len(result.Owed) > 0:
 			return exitChanges
 		}
@@ -83,9 +86,22 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// run runs the engine until it is done or signalled. The first signal lets the changes in hand
-// finish, and the second ends them.
-func run(src engine.Source, opts engine.Options, reporter report.Reporter) *resource.Report {
+// run runs the engine, and reboots the machine if the run stopped for that.
+func run(src engine.Source, opts engine.Options, reporter report.Reporter) (*resource.Report, error) {
+	opts.BeforeReboot = resume.Arrange(src, opts)
+	result := runUntilSignalled(src, opts, reporter)
+	err := reporter.Close()
+	if result.Reboot != "" {
+		err = errors.Join(err, resume.Reboot())
+	}
+	if err == nil && !result.Success {
+		err = exitFailure
+	}
+	return result, err
+}
+
+// runUntilSignalled lets the changes in hand finish at the first signal, and ends them at the second.
+func runUntilSignalled(src engine.Source, opts engine.Options, reporter report.Reporter) *resource.Report {
 	var (
 		mu   sync.Mutex
 		over bool

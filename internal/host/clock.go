@@ -29,7 +29,10 @@ func Now() Instant {
 	return Instant{Boot: bootID(), Uptime: time.Duration(ts.Nano())}
 }
 
+// ThisBoot reports whether the machine has not been rebooted since i.
+func (i Instant) ThisBoot() bool { return i.Boot == bootID() }
+
 // Before reports whether i came before the given uptime of the present boot.
 func (i Instant) Before(uptime time.Duration) bool {
-	return i.Boot != bootID() || i.Uptime < uptime
+	return !i.ThisBoot() || i.Uptime < uptime
 }

@@ -54,7 +54,7 @@ func Facts() []Fact {
 		{"arch", text(func(*Reader) (string, error) { return runtime.GOARCH, nil })},
 		{"hostname", text(shortHostname)},
 		{"fqdn", text(fqdn)},
-		{"kernel.release", text(kernelRelease)},
+		{"kernel.release", text((*Reader).KernelRelease)},
 		{"cpu.count", func(*Reader) (cty.Value, error) { return cty.NumberIntVal(int64(runtime.NumCPU())), nil }},
 		{"memory.total_bytes", totalMemory},
 		{"network.ipv4", primaryAddress(ipv4)},
@@ -62,7 +62,10 @@ func Facts() []Fact {
 		{"network.interfaces", interfacesFact},
 		{"virtual", text(virtual)},
 		{"cgroup_version", cgroupVersion},
-		{"reboot_required", rebootRequired},
+		{"reboot_required", func(r *Reader) (cty.Value, error) {
+			required, err := r.RebootRequired()
+			return cty.BoolVal(required), err
+		}},
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},
@@ -140,7 +143,8 @@ func readOptional(path string) (string, error) {
 	return strings.TrimSpace(string(data)), err
 }
 
-func kernelRelease(*Reader) (string, error) {
+// KernelRelease is what uname -r prints.
+func (r *Reader) KernelRelease() (string, error) {
 	var name unix.Utsname
 	err := unix.Uname(&name)
 	return unix.ByteSliceToString(name.Release[:]), err
@@ -166,14 +170,14 @@ func cgroupVersion(r *Reader) (cty.Value, error) {
 	return cty.NumberIntVal(1), err
 }
 
-// rebootRequired reads the marks that Debian's and SUSE's packages leave.
-func rebootRequired(r *Reader) (cty.Value, error) {
+// RebootRequired reads the marks that Debian's and SUSE's packages leave.
+func (r *Reader) RebootRequired() (bool, error) {
 	for _, mark := range []string{"/run/reboot-required", "/run/reboot-needed"} {
 		if found, err := r.Exists(mark); found || err != nil {
-			return cty.True, err
+			return found, err
 		}
 	}
-	return cty.False, nil
+	return false, nil
 }
 
 // virtual names the container or hypervisor in systemd's words. A container wins.

@@ -24,6 +24,9 @@ type Reader struct {
 	shared  sync.Map
 	closers []io.Closer
 
+	store    Store
+	supposed sync.Map // of *Content, by path
+
 	users  parsedFile[userTable]
 	groups parsedFile[groupTable]
 }
@@ -130,6 +133,20 @@ type noteKey struct{}
 // WithNotes returns a context whose progress notes go to hear.
 func WithNotes(ctx context.Context, hear func(message string)) context.Context {
 	return context.WithValue(ctx, noteKey{}, hear)
+}
+
+type transferKey struct{}
+
+// WithTransfers returns a context whose downloads report to hear.
+func WithTransfers(ctx context.Context, hear func(done, total int64)) context.Context {
+	return context.WithValue(ctx, transferKey{}, hear)
+}
+
+// Transferred tells the user how many bytes of a download have come. total is 0 if it is not known.
+func Transferred(ctx context.Context, done, total int64) {
+	if hear, ok := ctx.Value(transferKey{}).(func(int64, int64)); ok {
+		hear(done, total)
+	}
 }
 
 // Note tells the user about work in hand, such as whose lock it is waiting for.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -118,6 +119,40 @@ func (r *Reader) RealDir(path string) (string, error) {
 	}
 	d.close()
 	return d.path, nil
+}
+
+// RealPath returns the path that path leads to through trusted links, whether or not anything is there.
+func (r *Reader) RealPath(path string) (string, error) {
+	for range maxLinks {
+		d, name, err := openParent(path)
+		if isMissing(err) {
+			return path, nil
+		} else if err != nil {
+			return "", err
+		}
+		target, err := d.followable(name)
+		d.close()
+		if errors.Is(err, unix.ENOTDIR) { // it is no link
+			return d.join(name), nil
+		} else if err != nil {
+			return "", err
+		}
+		if path = filepath.Clean(target); !filepath.IsAbs(target) {
+			path = d.join(target)
+		}
+	}
+	return "", &fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}
+}
+
+// Suppose tells Expected what an earlier change of a plan would put in a file.
+func (r *Reader) Suppose(path string, content *Content) { r.supposed.Store(path, content) }
+
+// Expected is Content, for a resource that builds on what the file will hold when its turn comes.
+func (r *Reader) Expected(path string, info Info) *Content {
+	if content, ok := r.supposed.Load(path); ok {
+		return content.(*Content)
+	}
+	return r.Content(path, info)
 }
 
 // IsMountPoint reports whether something is mounted on path.

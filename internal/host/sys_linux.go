@@ -2,12 +2,18 @@ package host
 
 import (
 	"errors"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
 
 // searchOnly opens a directory that we may pass through but not list.
 const searchOnly = unix.O_PATH
+
+// SetHostname sets the running kernel's host name.
+func (w *Writer) SetHostname(name string) error {
+	return os.NewSyscallError("set the host name", unix.Sethostname([]byte(name)))
+}
 
 // renameFresh renames only if nothing has the new name.
 func renameFresh(fromDir int, from string, toDir int, to string) error {

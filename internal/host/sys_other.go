@@ -13,3 +13,6 @@ func renameFresh(fromDir int, from string, toDir int, to string) error {
 }
 
 func (d dir) isMountPoint(string) bool { return false }
+
+// SetHostname is for Linux only.
+func (w *Writer) SetHostname(string) error { return unix.ENOTSUP }

@@ -35,6 +35,17 @@ type live struct {
 type activity struct {
 	address string
 	since   time.Time
+	bar     string
+}
+
+// progressBar draws a download. Without a total it can only count.
+func progressBar(done, total int64) string {
+	const width = 20
+	if total <= 0 {
+		return resource.Size(done).String() + " "
+	}
+	filled := int(min(done, total) * width / total)
+	return fmt.Sprintf("[%-*s] %s of %s ", width, strings.Repeat("=", filled), resource.Size(done), resource.Size(total))
 }
 
 func startLive(tty *os.File, style Style) *live {
@@ -58,7 +69,11 @@ func (l *live) track(e resource.Event) {
 	case resource.RunStarted:
 		l.total = e.Total
 	case resource.ResourceStarted:
-		l.running = append(l.running, activity{e.Address, time.Now()})
+		l.running = append(l.running, activity{address: e.Address, since: time.Now()})
+	case resource.Transfer:
+		if i := slices.IndexFunc(l.running, func(a activity) bool { return a.address == e.Address }); i >= 0 {
+			l.running[i].bar = progressBar(e.Bytes, e.TotalBytes)
+		}
 	case resource.ResourceFinished:
 		if i := slices.IndexFunc(l.running, func(a activity) bool { return a.address == e.Address }); i == 0 {
 			l.running = l.running[1:]
@@ -112,7 +127,7 @@ func (l *live) draw() bool {
 	l.frame++
 	var rows []string
 	for _, a := range l.running[:min(len(l.running), maxLiveRows)] {
-		rows = append(rows, fmt.Sprintf("%c %-6s %s", spinner[l.frame%len(spinner)], time.Since(a.since).Truncate(time.Second), a.address))
+		rows = append(rows, fmt.Sprintf("%c %-6s %s%s", spinner[l.frame%len(spinner)], time.Since(a.since).Truncate(time.Second), a.bar, a.address))
 	}
 	rows = append(rows, fmt.Sprintf("  %d of %d done, %d running", l.done, l.total, len(l.running)))
 

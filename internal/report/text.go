@@ -148,6 +148,8 @@ func (s Style) summary(report *resource.Report) string {
 		title, changed = "Plan", "to change"
 	case !report.Success:
 		title = "Not applied in full"
+	case report.Reboot != "":
+		title = "Rebooting, to go on afterwards"
 	}
 	var counts []string
 	for _, count := range []struct {

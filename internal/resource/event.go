@@ -22,15 +22,17 @@ const (
 
 // Report is the outcome of a run.
 type Report struct {
-	FormatVersion int                        `json:"format_version"`
-	Command       string                     `json:"command"`
-	Success       bool                       `json:"success"`
-	Summary       Summary                    `json:"summary"`
-	Resources     []Result                   `json:"resources"`
-	Owed          []Owed                     `json:"owed"`
-	Diagnostics   []Diagnostic               `json:"diagnostics"`
-	Outputs       map[string]json.RawMessage `json:"outputs"`
-	DurationMS    int64                      `json:"duration_ms"`
+	FormatVersion int      `json:"format_version"`
+	Command       string   `json:"command"`
+	Success       bool     `json:"success"`
+	Summary       Summary  `json:"summary"`
+	Resources     []Result `json:"resources"`
+	Owed          []Owed   `json:"owed"`
+	// Reboot is the address of the resource that the machine is about to reboot for, if it is.
+	Reboot      string                     `json:"reboot,omitempty"`
+	Diagnostics []Diagnostic               `json:"diagnostics"`
+	Outputs     map[string]json.RawMessage `json:"outputs"`
+	DurationMS  int64                      `json:"duration_ms"`
 }
 
 // NewReport returns a report of nothing yet, whose lists are empty rather than null.
@@ -136,6 +138,7 @@ const (
 	RunStarted       EventType = "run_started"
 	ResourceStarted  EventType = "resource_started"
 	Progress         EventType = "progress"
+	Transfer         EventType = "transfer"
 	ResourceFinished EventType = "resource_finished"
 	RunFinished      EventType = "run_finished"
 )
@@ -149,6 +152,8 @@ type Event struct {
 	Message       string    `json:"message,omitempty"`
 	Command       string    `json:"command,omitempty"`
 	Total         int       `json:"total,omitempty"`
+	Bytes         int64     `json:"bytes,omitempty"`
+	TotalBytes    int64     `json:"total_bytes,omitempty"`
 	Result        *Result   `json:"result,omitempty"`
 	Report        *Report   `json:"report,omitempty"`
 }

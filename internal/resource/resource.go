@@ -49,8 +49,13 @@ type Change struct {
 // Consent is a permission that a run can be given. Its value is the flag that gives it.
 type Consent string
 
-// AllowRestart lets a service with restart = "manual" be restarted.
-const AllowRestart Consent = "--allow-restart"
+const (
+	// AllowRestart lets a service with restart = "manual" be restarted.
+	AllowRestart Consent = "--allow-restart"
+	// AllowReboot is asked for by a change that needs a reboot, and has no work of its own. With it,
+	// the run stops there and its caller reboots. Without it, the dependants are skipped.
+	AllowReboot Consent = "--allow-reboot"
+)
 
 // FileChange is one path that a Change alters.
 type FileChange struct {
@@ -60,6 +65,8 @@ type FileChange struct {
 	Old, New *host.Content
 	// AttrsOnly means that only the owner or mode changes, so the content needs no backup.
 	AttrsOnly bool
+	// Partial means that most of the old content stays, and with it any secret.
+	Partial bool
 	// Removed means that the path goes away.
 	Removed bool
 }
@@ -81,6 +88,12 @@ type Batch interface {
 // canonical form. An *ArgError points the message at one argument; errors.Join reports several.
 type Validator interface {
 	Validate() error
+}
+
+// Expectant must know at load which arguments it has, although some of their values are late.
+type Expectant interface {
+	// Written is given the names of the arguments that are not null.
+	Written(args []string)
 }
 
 // Preparer has housekeeping to do before apply plans it, such as refreshing package indexes.

@@ -3,6 +3,7 @@ package resource
 import (
 	"iter"
 	"path/filepath"
+	"strings"
 )
 
 // Kind is a class of things on a machine.
@@ -16,6 +17,7 @@ const (
 	UnitFile Kind = "unit file"
 	User     Kind = "user"
 	Group    Kind = "group"
+	Mount    Kind = "mount point"
 )
 
 // Thing is something on the machine, under its real name rather than a block's label.
@@ -27,7 +29,7 @@ type Thing struct {
 // Named returns the thing of this kind with the given name.
 func (k Kind) Named(name string) Thing { return Thing{k, name} }
 
-func (t Thing) String() string { return string(t.Kind) + " " + t.Name }
+func (t Thing) String() string { return strings.TrimSuffix(string(t.Kind)+" "+t.Name, " ") }
 
 // Related is a resource that says how it stands to things on the machine. The engine infers edges
 // and finds conflicts from this, at load, when only the `early` arguments are sure to be set.
@@ -41,6 +43,9 @@ type Relations struct {
 	Claims []Claim
 	// Offers are things that it supplies without owning them, as a user supplies a home.
 	Offers []Thing
+	// Edits are things that it changes part of. It comes after whoever claims one, which must not be
+	// a claim on the whole.
+	Edits []Thing
 	// Needs are the things that it comes after. A claimed path needs its parent without saying so.
 	Needs []Need
 	// LinksTo is the absolute path that its own path is a symlink to, if it is one.
@@ -55,6 +60,8 @@ type Claim struct {
 	Thing Thing
 	// Terms, if set, is what must agree. Otherwise all arguments must.
 	Terms string
+	// Whole means that it says all that the thing holds, so an edit by another would be undone.
+	Whole bool
 }
 
 // Need is a reason to come after whoever claims or offers a thing.
@@ -63,6 +70,8 @@ type Need struct {
 	Why   string
 	// Reads means that the thing's content is an input, so a plan must wait if it will change.
 	Reads bool
+	// Watch means that a change by the supplier refreshes this resource, as if it were watched.
+	Watch bool
 }
 
 // Lane names what a resource can overlap with: consecutive, independent resources of one lane.
@@ -74,9 +83,10 @@ const (
 	Alone Lane = ""
 	// Paths is for resources that touch only the paths that they claim. They run side by side.
 	Paths Lane = "paths"
-	// Packages and Services merge their Batch work.
-	Packages Lane = "packages"
-	Services Lane = "services"
+	// These merge their Batch work.
+	UnitFiles Lane = "unit files"
+	Packages  Lane = "packages"
+	Services  Lane = "services"
 )
 
 // Aware is a resource that must respect what others declare, as a purge spares declared files.
@@ -90,7 +100,11 @@ type Declared interface {
 	Claimant(t Thing) (Claimant, bool)
 	// All yields the claimed things of one kind, in written order.
 	All(k Kind) iter.Seq2[Thing, Claimant]
-	// Holds reports whether a path below dir is declared to be present.
+	// Editor returns the address of a resource that edits path, or "".
+	Editor(path string) string
+	// Offered reports whether a resource supplies path and all that is in it, without claiming it.
+	Offered(path string) bool
+	// Holds reports whether a path below dir is declared to be present, edited or offered.
 	Holds(dir string) bool
 }
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -76,6 +78,70 @@ func (m *Mode) Decode(v cty.Value, _ Origin) error {
 		}
 	}
 	return errors.New(`a mode is three or four octal digits in quotes, such as "0644"`)
+}
+
+// Size is a number of bytes.
+type Size int64
+
+// Syntax implements Decoder.
+func (*Size) Syntax() string { return "size" }
+
+// Decode implements Decoder.
+func (s *Size) Decode(v cty.Value, _ Origin) error {
+	if v.Type() == cty.String {
+		if bytes, ok := ParseSize(v.AsString()); ok && bytes > 0 {
+			*s = bytes
+			return nil
+		}
+	}
+	return errors.New(`a size is a string with a unit, such as "512M" or "2G"`)
+}
+
+var sizeSyntax = regexp.MustCompile(`(?i)^(\d{1,12}(?:\.\d+)?) ?(?:([KMGT])i?)?B?$`)
+
+// ParseSize reads a number with an optional K, M, G or T, which are powers of 1024.
+func ParseSize(text string) (Size, bool) {
+	match := sizeSyntax.FindStringSubmatch(text)
+	if match == nil {
+		return 0, false
+	}
+	bytes, err := strconv.ParseFloat(match[1], 64)
+	if match[2] != "" {
+		bytes *= math.Pow(1024, float64(1+strings.Index("KMGT", strings.ToUpper(match[2]))))
+	}
+	return Size(bytes), err == nil && bytes < 1<<62
+}
+
+func (s Size) String() string {
+	amount, unit := float64(s), 0
+	for ; amount >= 1024 && unit < 4; unit++ {
+		amount /= 1024
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + []string{" bytes", " KiB", " MiB", " GiB", " TiB"}[unit]
+}
+
+// Strings is a list of strings, of which a single one needs no brackets.
+type Strings []string
+
+// Syntax implements Decoder.
+func (*Strings) Syntax() string { return "string or list" }
+
+// Decode implements Decoder.
+func (s *Strings) Decode(v cty.Value, _ Origin) error {
+	if v.Type().IsPrimitiveType() {
+		v = cty.TupleVal([]cty.Value{v})
+	}
+	list, err := convert.Convert(v, cty.List(cty.String))
+	if err != nil {
+		return errors.New("it must be a string, or a list of strings")
+	}
+	*s = Strings{}
+	for _, item := range list.AsValueSlice() {
+		if !item.IsNull() {
+			*s = append(*s, item.AsString())
+		}
+	}
+	return nil
 }
 
 // Program is something to run: shell text, or a list of arguments that no shell reads.

@@ -38,6 +38,6 @@ func TestScripts(t *testing.T) {
 	params := script.Params(bin, func(work string) []string {
 		return []string{"TRUEUP_STATE_DIR=" + filepath.Join(work, ".state"), "REPO=" + repo}
 	})
-	params.Dir = "testdata"
+	params.Dir, params.Cmds["serve"] = "testdata", serve
 	testscript.Run(t, params)
 }

@@ -74,23 +74,22 @@ func TestConformance(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, kind := range states.Types() {
-		t.Run(kind.Name, func(t *testing.T) {
-			archive, err := txtar.ParseFile("testdata/conformance/" + kind.Name + ".txtar")
-			if err != nil {
-				t.Fatalf("every type needs a conformance case: %v", err)
-			}
-			archive.Comment = append(slices.Clip(archive.Comment), converges...)
-			if _, hasEnsure := resource.Find(kind.Args, "ensure"); hasEnsure {
-				archive.Comment = append(archive.Comment, removes...)
-			}
-			archive.Comment = append(archive.Comment, exampleRuns...)
-			archive.Files = append(archive.Files,
-				txtar.File{Name: "absent.hcl", Data: []byte("variable \"absent\" {\n  default = false\n}\n")},
-				txtar.File{Name: "example/main.hcl", Data: []byte(pages[i].Example)})
-			if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "setup.sh" }) {
-				archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
-			}
-			runScript(t, string(txtar.Format(archive)))
-		})
+		archive, err := txtar.ParseFile("testdata/conformance/" + kind.Name + ".txtar")
+		if err != nil {
+			t.Errorf("every type needs a conformance case: %v", err)
+			continue
+		}
+		archive.Comment = append(slices.Clip(archive.Comment), converges...)
+		if _, hasEnsure := resource.Find(kind.Args, "ensure"); hasEnsure {
+			archive.Comment = append(archive.Comment, removes...)
+		}
+		archive.Comment = append(archive.Comment, exampleRuns...)
+		archive.Files = append(archive.Files,
+			txtar.File{Name: "absent.hcl", Data: []byte("variable \"absent\" {\n  default = false\n}\n")},
+			txtar.File{Name: "example/main.hcl", Data: []byte(pages[i].Example)})
+		if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "setup.sh" }) {
+			archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
+		}
+		runScript(t, kind.Name, archive)
 	}
 }

@@ -15,18 +15,20 @@ func images() map[string]lab.Image {
 	return map[string]lab.Image{
 		"debian": {
 			Suite:     cmp.Or(os.Getenv("TRUEUP_LAB_SUITE"), "bookworm"),
-			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl"),
+			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip"),
 			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
+		"vm": {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo"}},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
 		"rpm": {
 			Suite:     "bookworm",
-			Installed: append(base, "dnf", "dnf-plugins-core", "rpm", "createrepo-c"),
+			Installed: append(base, "dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gpg", "gpg-agent", "zypper", "pacman-package-manager", "makepkg"),
 			Finish: `
 printf 'ID=rocky\nID_LIKE="rhel fedora"\nVERSION_ID=9\n' > /usr/lib/os-release
 printf '[main]\nenabled=0\n' > /etc/dnf/plugins/local.conf
 echo 9 > /etc/dnf/vars/releasever
-mkdir -p /etc/yum.repos.d
+mkdir -p /etc/yum.repos.d /var/lib/rpm
+ln -sf /proc/self/mounts /etc/mtab
 `,
 		},
 	}

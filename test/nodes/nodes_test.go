@@ -6,6 +6,8 @@ package nodes
 
 import (
 	"cmp"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/rogpeppe/go-internal/txtar"
 
 	"trueup/test/internal/lab"
 	"trueup/test/internal/script"
@@ -66,34 +69,53 @@ func header(text, name string) string {
 	return ""
 }
 
+// nextBoot parts a VM's script. What follows it runs after a reboot, with the files unpacked anew.
+const nextBoot = "# next boot\n"
+
+var inVMs = flag.Bool("vms", false, "run the scripts that need a VM, and not the others")
+
 // runScript runs a script on a fresh machine of the kind that it asks for.
-func runScript(t *testing.T, text string) {
+func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	t.Helper()
-	t.Parallel()
-	kind := cmp.Or(header(text, "machine"), "debian")
-	image, ok := images()[kind]
-	if !ok {
-		t.Fatalf("there is no machine %q", kind)
+	kind := cmp.Or(header(string(archive.Comment), "machine"), "debian")
+	if (kind == "vm") != *inVMs {
+		return
 	}
-	path := filepath.Join(t.TempDir(), filepath.Base(t.Name())+".txtar")
-	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	cmd := lab.Boot(t, image, kit+":/lab", filepath.Dir(path)+":/script").Command("/lab/runner", "-test.v", "-test.timeout=10m")
-	cmd.Env = append(cmd.Env, inside+"=/script/"+filepath.Base(path))
-	out, err := cmd.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), "--- PASS: InNode/") {
-		t.Fatalf("%v\n%s", err, lastPhase(string(out)))
-	}
-	if testing.Verbose() {
-		t.Log(string(out))
-	}
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		image, ok := images()[kind]
+		if !ok {
+			t.Fatalf("there is no machine %q", kind)
+		}
+		own := t.TempDir()
+		if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=12m", inside, name)
+		boot := func() string {
+			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went
+			return string(out)
+		}
+		if kind == "vm" {
+			vm := lab.NewVM(t, image)
+			boot = func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
+		}
+		for part := range strings.SplitSeq(string(archive.Comment), nextBoot) {
+			text := txtar.Format(&txtar.Archive{Comment: []byte(part), Files: archive.Files})
+			if err := errors.Join(os.WriteFile(own+"/"+name+".txtar", text, 0o644), os.WriteFile(own+"/boot", []byte(start), 0o644)); err != nil {
+				t.Fatal(err)
+			}
+			if out := boot(); !strings.Contains(out, "--- PASS: InNode/") {
+				t.Fatal(lastPhase(out))
+			}
+		}
+	})
 }
 
 // lastPhase drops the log of the phases that passed.
 func lastPhase(log string) string {
 	starts := regexp.MustCompile(`(?m)^ +# .*\(\d+\.\d+s\)$`).FindAllStringIndex(log, -1)
-	if starts == nil || testing.Verbose() {
+	if starts == nil {
 		return log
 	}
 	return log[starts[len(starts)-1][0]:]
@@ -106,10 +128,10 @@ func TestScripts(t *testing.T) {
 		t.Fatalf("found no scripts: %v", err)
 	}
 	for _, path := range paths {
-		text, err := os.ReadFile(path)
+		archive, err := txtar.ParseFile(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar"), func(t *testing.T) { runScript(t, string(text)) })
+		runScript(t, strings.TrimSuffix(filepath.Base(path), ".txtar"), archive)
 	}
 }

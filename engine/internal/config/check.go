@@ -48,7 +48,7 @@ func (l *loader) checkModule(m *module) {
 
 // checkInstancesDiffer refuses a for_each whose instances would all be the thing that the label names.
 func (l *loader) checkInstancesDiffer(b *block) {
-	if b.kind == nil || b.attr("for_each") == nil || !b.kind.Args[0].Label {
+	if b.kind == nil || b.attr("for_each") == nil || len(b.kind.Args) == 0 || !b.kind.Args[0].Label {
 		return
 	}
 	for _, field := range b.kind.Args {

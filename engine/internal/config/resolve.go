@@ -54,6 +54,7 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 	decoded = r.Type.New()
 	target := reflect.ValueOf(decoded).Elem()
 	before := s.failures
+	var written []string
 	for _, field := range r.Type.Args {
 		if field.IsWatches() {
 			continue
@@ -61,6 +62,9 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 		arg, rng := i.arg(field), i.rangeOf(field.Name)
 		reads = union(reads, arg.reads)
 		v, marks := arg.value.UnmarkDeep()
+		if !v.IsNull() {
+			written = append(written, field.Name)
+		}
 		sensitive := len(marks) > 0
 		r.sensitive = r.sensitive || sensitive
 		switch {
@@ -86,6 +90,9 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 				s.errorf(rng, "Invalid "+field.Name, "%s", lang.Sentence(err))
 			}
 		}
+	}
+	if expectant, ok := decoded.(resource.Expectant); ok {
+		expectant.Written(written)
 	}
 	if concealer, ok := decoded.(resource.Concealer); ok && concealer.Conceals() {
 		r.sensitive = true
@@ -147,7 +154,7 @@ func Differences(a, b *Resource) []string {
 	var names []string
 	left, right := reflect.ValueOf(a.Early).Elem(), reflect.ValueOf(b.Early).Elem()
 	for _, field := range a.Type.Args {
-		if field.IsWatches() || field.Label {
+		if field.IsWatches() || field.Label && field.Name == a.Type.Args[0].Name { // the claim has compared that, in its own way
 			continue
 		}
 		argA, argB := a.instance.arg(field), b.instance.arg(field)

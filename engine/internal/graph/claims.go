@@ -17,6 +17,7 @@ import (
 type claims struct {
 	nodes   map[resource.Thing][]*Node
 	offers  map[resource.Thing][]*Node
+	editors map[resource.Thing]*Node
 	byKind  map[resource.Kind][]resource.Thing
 	holding map[string]bool
 }
@@ -24,7 +25,7 @@ type claims struct {
 func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 	c := &claims{
 		nodes: map[resource.Thing][]*Node{}, offers: map[resource.Thing][]*Node{},
-		byKind: map[resource.Kind][]resource.Thing{}, holding: map[string]bool{},
+		byKind: map[resource.Kind][]resource.Thing{}, holding: map[string]bool{}, editors: map[resource.Thing]*Node{},
 	}
 	var diags hcl.Diagnostics
 	for _, n := range nodes {
@@ -45,21 +46,46 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 				}
 			} else {
 				repeated = false
-				c.add(claim.Thing, n)
+				c.byKind[claim.Thing.Kind] = append(c.byKind[claim.Thing.Kind], claim.Thing)
+				c.hold(claim.Thing, n)
 			}
 			c.nodes[claim.Thing] = append(c.nodes[claim.Thing], n)
 		}
 		if !repeated {
 			for _, thing := range n.Offers {
 				c.offers[thing] = append(c.offers[thing], n)
+				c.hold(thing, n)
+			}
+		}
+		for _, thing := range n.Edits {
+			c.editors[thing] = n
+			c.hold(thing, n)
+		}
+	}
+	return c, slices.Concat(diags, c.orphans(), c.fights(nodes))
+}
+
+// fights finds edits of a thing whose whole content another resource declares.
+func (c *claims) fights(nodes []*Node) hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	for _, n := range nodes {
+		for _, thing := range n.Edits {
+			if owners := c.nodes[thing]; owners != nil && owners[0] != n && owners[0].claim(thing).Whole && (!n.Removal || !owners[0].Removal) {
+				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, "Conflicting resources",
+					"%s edits the %s, but %s declares all of it, so each would undo the other on every run. Make the change there.",
+					n.Address, thing, owners[0].Address), owners[0].Range)...)
 			}
 		}
 	}
-	return c, append(diags, c.orphans()...)
+	return diags
 }
 
-func (c *claims) add(thing resource.Thing, n *Node) {
-	c.byKind[thing.Kind] = append(c.byKind[thing.Kind], thing)
+func (n *Node) claim(thing resource.Thing) resource.Claim {
+	return n.Claims[slices.IndexFunc(n.Claims, func(c resource.Claim) bool { return c.Thing == thing })]
+}
+
+// hold notes the directories above a path that is to be there.
+func (c *claims) hold(thing resource.Thing, n *Node) {
 	if thing.Kind != resource.Path || n.Removal {
 		return
 	}
@@ -72,16 +98,16 @@ func (c *claims) add(thing resource.Thing, n *Node) {
 }
 
 func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
-	theirs := first.Claims[slices.IndexFunc(first.Claims, func(c resource.Claim) bool { return c.Thing == claim.Thing })]
+	theirs := first.claim(claim.Thing)
 	var how string
 	switch {
+	case first.Type != second.Type:
+		how = fmt.Sprintf("one as a %s, the other as a %s", first.Type.Name, second.Type.Name)
 	case claim.Terms != "" || theirs.Terms != "":
 		if claim.Terms == theirs.Terms {
 			return nil
 		}
 		how = fmt.Sprintf("one wants it %s, the other %s", theirs.Terms, claim.Terms)
-	case first.Type != second.Type:
-		how = fmt.Sprintf("one as a %s, the other as a %s", first.Type.Name, second.Type.Name)
 	default:
 		differences := config.Differences(first.Resource, second.Resource)
 		if differences == nil {
@@ -119,11 +145,26 @@ func (c *claims) orphans() hcl.Diagnostics {
 	return diags
 }
 
-// suppliers returns the first node that claims t, and those that offer it.
-func (c *claims) suppliers(t resource.Thing) []*Node {
-	claimants := c.nodes[t]
-	return slices.Concat(claimants[:min(len(claimants), 1)], c.offers[t])
+// suppliers returns the first node that claims t, and those that offer it. Those that offer the
+// same as n are its peers, and it does not come after them.
+func (c *claims) suppliers(n *Node, t resource.Thing) []*Node {
+	claimants, offers := c.nodes[t], c.offers[t]
+	if slices.Contains(n.Offers, t) {
+		offers = nil
+	}
+	return slices.Concat(claimants[:min(len(claimants), 1)], offers)
 }
+
+// Editor implements resource.Declared.
+func (c *claims) Editor(path string) string {
+	if n := c.editors[resource.Path.Named(path)]; n != nil {
+		return n.Address
+	}
+	return ""
+}
+
+// Offered implements resource.Declared.
+func (c *claims) Offered(path string) bool { return c.offers[resource.Path.Named(path)] != nil }
 
 // Claimant implements resource.Declared.
 func (c *claims) Claimant(t resource.Thing) (resource.Claimant, bool) {

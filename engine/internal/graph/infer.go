@@ -17,8 +17,17 @@ type proposal struct {
 func infer(nodes []*Node, c *claims) []proposal {
 	var wanted []proposal
 	for _, n := range nodes {
-		for _, need := range n.Needs {
-			suppliers := c.suppliers(need.Thing)
+		needs := slices.Clone(n.Needs)
+		for _, thing := range n.Edits {
+			needs = append(needs, resource.Need{Thing: thing, Why: "the file that it edits"})
+		}
+		for _, need := range needs {
+			suppliers := c.suppliers(n, need.Thing)
+			if need.Watch {
+				for _, supplier := range suppliers {
+					supplier.Watchers = append(supplier.Watchers, Edge{Node: n, Kind: config.Watch, Why: need.Why})
+				}
+			}
 			wanted = append(wanted, satisfy(n, need, suppliers)...)
 			if suppliers == nil && need.Thing.Kind == resource.Path {
 				wanted = append(wanted, parentOf(n, need.Thing.Name, need.Why, c)...)
@@ -39,7 +48,7 @@ func satisfy(n *Node, need resource.Need, suppliers []*Node) []proposal {
 	var wanted []proposal
 	for _, supplier := range suppliers {
 		switch {
-		case !supplier.Removal:
+		case !supplier.Removal, need.Watch && !n.Removal:
 			wanted = append(wanted, proposal{n, Edge{Node: supplier, Why: need.Why, Reads: need.Reads}})
 		case n.Removal:
 			wanted = append(wanted, proposal{supplier, Edge{Node: n, Why: need.Why + ", reversed for removal"}})
@@ -51,7 +60,7 @@ func satisfy(n *Node, need resource.Need, suppliers []*Node) []proposal {
 // parentOf puts n after whatever supplies the nearest directory above path.
 func parentOf(n *Node, path, why string, c *claims) []proposal {
 	for dir := range resource.Ancestors(path) {
-		if suppliers := c.suppliers(resource.Path.Named(dir)); suppliers != nil {
+		if suppliers := c.suppliers(n, resource.Path.Named(dir)); suppliers != nil {
 			return satisfy(n, resource.Need{Why: why}, suppliers)
 		}
 	}

@@ -4,9 +4,11 @@
 //	journal.jsonl    what is owed, and what a killed run left unfinished
 //	runs/ID.jsonl    what each run replaced, and how it ended
 //	backups/v1/HASH  the content of replaced files
+//	memos/HASH.jsonl what a resource needs to know of its earlier runs
+//	cache/v1/NAME    downloads that are unfinished, or not yet unpacked
 //
-// The first line of each JSON file holds its format version. A backup is the file's own bytes, so
-// its version is in its path.
+// The first line of each JSON file holds its format version. A backup or a download is the
+// file's own bytes, so its version is in its path.
 package journal
 
 import (
@@ -16,6 +18,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"trueup/internal/host"
@@ -114,12 +117,15 @@ func makePrivate(dir string, h *host.Reader) error {
 	// Closing up a directory that is in use for something else, such as /tmp, would do harm.
 	names, err := h.List(resolved)
 	for _, name := range names {
-		if name != "lock" && name != logName && name != "runs" && name != "backups" && name != scratchName {
+		if !slices.Contains([]string{"lock", logName, runsDir, "backups", memosDir, "cache", "resume", scratchName}, name) {
 			return fmt.Errorf("%s is open to other users and holds other files; name a directory of its own with --state-dir", dir)
 		}
 	}
 	return errors.Join(err, os.Chmod(resolved, 0o700))
 }
+
+// Dir returns the state directory.
+func (j *Journal) Dir() string { return j.dir }
 
 // Close writes the journal in its shortest form, and releases the lock.
 func (j *Journal) Close() error {

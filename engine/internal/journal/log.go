@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -69,27 +70,33 @@ func (j *Journal) compact() error {
 		_ = j.log.file.Close() // what it holds is written anew below
 		j.log = nil
 	}
-	scratch, err := j.subdir(scratchName)
-	if err != nil {
+	if err := replaceLines(j, filepath.Join(j.dir, logName), j.state.entries()); err != nil {
 		return fmt.Errorf("write the journal: %w", err)
 	}
-	path := filepath.Join(scratch, logName)
-	_ = os.Remove(path) // mostly there is none
-	fresh, err := openLines(path)
+	return nil
+}
+
+// replaceLines writes one of our JSON files whole, or not at all.
+func replaceLines[T any](j *Journal, path string, all []T) error {
+	scratch, err := j.subdir(scratchName)
+	if err != nil {
+		return err
+	}
+	staged := filepath.Join(scratch, rand.Text())
+	fresh, err := openLines(staged)
 	if err == nil {
-		for _, e := range j.state.entries() {
-			err = errors.Join(err, add(fresh, e))
+		for _, line := range all {
+			err = errors.Join(err, add(fresh, line))
 		}
 		err = errors.Join(err, fresh.file.Sync(), fresh.file.Close())
 	}
 	if err == nil {
-		err = errors.Join(os.Rename(path, filepath.Join(j.dir, logName)), syncDir(j.dir))
+		err = errors.Join(os.Rename(staged, path), syncDir(filepath.Dir(path)))
 	}
 	if err != nil {
-		_ = os.Remove(path)
-		return fmt.Errorf("write the journal: %w", err)
+		_ = os.Remove(staged) // or else the next run does
 	}
-	return nil
+	return err
 }
 
 // recover finishes with what a killed run left: temporary files go, and half-written ones go back.

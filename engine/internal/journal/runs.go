@@ -90,7 +90,7 @@ func (j *Journal) Finish(path string, report resource.Report) error {
 	if record != nil {
 		err = errors.Join(err, record.file.Close())
 	}
-	if err = errors.Join(err, j.prune()); err != nil {
+	if err = errors.Join(err, j.prune(), j.pruneCache()); err != nil {
 		return fmt.Errorf("record the run: %w", err)
 	}
 	return nil

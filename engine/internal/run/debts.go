@@ -139,7 +139,7 @@ func rollsBack(r resource.Resource) bool {
 
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.
 func (t *turn) settle() error {
-	if t.withheld != nil || t.debts == nil {
+	if t.withheld != nil || t.debts == nil || t.rebootFor() == t.node.Address {
 		return nil
 	}
 	if rollsBack(t.res) && !t.Plan {
@@ -179,6 +179,8 @@ func (t *turn) whyUnpaid() string {
 	switch {
 	case t.err != nil:
 		return "it failed"
+	case t.rebootFor() != "":
+		return "the machine is about to reboot"
 	case t.withheld != nil:
 		return "it waits for " + string(t.withheld[0].Consent)
 	case t.result.Reason != "":

@@ -95,6 +95,11 @@ func (w *work) make(ctx context.Context, i int) bool {
 	if w.made == 0 && !change.Opaque {
 		before = w.look(change.Files)
 	}
+	if needsReboot(change) {
+		w.reboot.Store(&w.node.Address)
+		w.done(i, nil)
+		return false
+	}
 	err := change.Apply(ctx, w.writer)
 	w.done(i, err)
 	if err != nil && before != nil && slices.Equal(before, w.look(change.Files)) {
@@ -148,7 +153,7 @@ func rewritten(changes []resource.Change) []string {
 	var paths []string
 	for _, change := range changes {
 		for _, file := range change.Files {
-			if !file.AttrsOnly {
+			if !file.AttrsOnly && !file.Partial {
 				paths = append(paths, file.Path)
 			}
 		}

@@ -169,6 +169,9 @@ func (t *turn) expect() error {
 		}
 		for _, file := range change.Files {
 			f.supplied[resource.Path.Named(file.Path)] = !file.Removed
+			if file.New != nil {
+				t.Host.Suppose(file.Path, file.New)
+			}
 		}
 		if change.Opaque {
 			f.opaque, t.opaque = address, address

@@ -39,8 +39,13 @@ func (t *turn) admit(ctx context.Context) bool {
 }
 
 func (t *turn) interrupt() {
+	t.result.Blocked = true
+	if t.rebootFor() != "" && !t.Host.Stopping() {
+		t.end(resource.Skipped, "it runs after the reboot")
+		return
+	}
 	t.end(resource.Skipped, "the run was interrupted")
-	t.result.Blocked, t.interrupted = true, true
+	t.interrupted = true
 }
 
 // inherit takes on the failure of a dependency, and in a plan what is pending before it.
@@ -59,6 +64,10 @@ func (t *turn) inherit() {
 			}
 			t.end(resource.Skipped, reason)
 			t.result.Blocked, t.culprit = true, before.culprit
+			return
+		case before.awaited != "" && !edge.OrderOnly:
+			t.end(resource.Skipped, "needs "+before.awaited+", which has not happened")
+			t.result.Blocked, t.awaited = true, before.awaited
 			return
 		case edge.Reads && before.pending == edge.Node.Address:
 			t.unsure = "its source waits on " + edge.Node.Address

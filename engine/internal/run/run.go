@@ -33,6 +33,8 @@ type Options struct {
 	Journal *journal.Journal
 	Plan    bool
 	Allow   []resource.Consent
+	// Rebooted lists the resources that the machine has just been rebooted for.
+	Rebooted []string
 	// Emit is called for one event at a time.
 	Emit func(resource.Event)
 }
@@ -44,6 +46,8 @@ type runner struct {
 	selected map[*graph.Node]bool
 	finished []atomic.Pointer[turn] // by position
 	ledger   ledger
+	// reboot holds the address of a resource that has called for one. Nothing starts after that.
+	reboot atomic.Pointer[string]
 
 	emitMu sync.Mutex
 	// verdicts holds a func() verdict for each module's guard, which is asked only once.
@@ -98,6 +102,16 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 		})
 	}
 	report.Owed = r.unpaid()
+	if !r.Host.Stopping() {
+		report.Reboot = r.rebootFor()
+	}
+}
+
+func (r *runner) rebootFor() string {
+	if address := r.reboot.Load(); address != nil {
+		return *address
+	}
+	return ""
 }
 
 // work runs each stage once all that it waits for are done.

@@ -35,9 +35,10 @@ type turn struct {
 	// not itself rolled back.
 	repairing bool
 
-	// culprit is the failed resource that this one is skipped for, or this one itself.
-	culprit     string
-	interrupted bool
+	// culprit is the failed resource that this one is skipped for, or this one itself. awaited is
+	// likewise a reboot that has not happened.
+	culprit, awaited string
+	interrupted      bool
 	// pending and opaque name, in a plan, a change that this one follows by edges or is itself:
 	// any change, and one that may do anything.
 	pending, opaque string
@@ -58,7 +59,7 @@ func (r *runner) begin(n *graph.Node) *turn {
 
 func (t *turn) over() bool { return t.result.Status != "" || t.err != nil }
 
-func (t *turn) stopping() bool { return t.Host.Stopping() && !t.repairing }
+func (t *turn) stopping() bool { return (t.Host.Stopping() || t.rebootFor() != "") && !t.repairing }
 
 func (t *turn) end(status resource.Status, reason string) {
 	t.result.Status, t.result.Reason = status, reason
@@ -66,6 +67,11 @@ func (t *turn) end(status resource.Status, reason string) {
 
 // noting returns a context whose progress notes become this resource's events.
 func (t *turn) noting(ctx context.Context) context.Context {
+	ctx = host.WithTransfers(ctx, func(done, total int64) {
+		e := resource.NewEvent(resource.Transfer)
+		e.Address, e.Bytes, e.TotalBytes = t.node.Address, done, total
+		t.emit(e)
+	})
 	return host.WithNotes(ctx, func(message string) {
 		e := resource.NewEvent(resource.Progress)
 		e.Address, e.Message = t.node.Address, t.scrub(message)
@@ -129,13 +135,20 @@ func (t *turn) survey(ctx context.Context) {
 		return
 	}
 	for _, change := range changes {
-		if change.Consent != "" && !slices.Contains(t.Allow, change.Consent) {
+		if change.Consent != "" && !t.allows(change.Consent) {
 			t.withheld = append(t.withheld, change)
 		} else {
 			t.changes = append(t.changes, change)
 		}
 	}
 }
+
+func (t *turn) allows(consent resource.Consent) bool {
+	// A reboot that is owed again straight after it was made would be owed after the next one too.
+	return slices.Contains(t.Allow, consent) && (consent != resource.AllowReboot || !slices.Contains(t.Rebooted, t.node.Address))
+}
+
+func needsReboot(c resource.Change) bool { return c.Consent == resource.AllowReboot }
 
 func (t *turn) changesFor(ctx context.Context, debts []journal.Debt) ([]resource.Change, error) {
 	var causes []resource.Cause
@@ -235,6 +248,9 @@ func (t *turn) finish() {
 	if t.err != nil {
 		t.end(resource.Failed, "")
 		t.result.Error, t.result.Blocked, t.culprit = t.scrub(t.err.Error()), false, t.node.Address
+	}
+	if t.err == nil && (slices.ContainsFunc(t.withheld, needsReboot) || t.rebootFor() == t.node.Address) {
+		t.awaited = t.node.Address
 	}
 	t.result.Reason = t.scrub(t.result.Reason)
 	for i, change := range t.result.Changes {

@@ -20,7 +20,8 @@ type apt struct {
 func (a *apt) watched() (database, indexes, sources []string) {
 	return []string{dpkgStatus, dpkgUpdates},
 		[]string{"/var/lib/apt/lists/*_Packages*", "/var/lib/apt/lists/*Release"},
-		[]string{"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/preferences", "/etc/apt/preferences.d/*"}
+		[]string{"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/keyrings/*",
+			"/etc/apt/preferences", "/etc/apt/preferences.d/*"}
 }
 
 // query runs an apt program that only reads. Left to itself apt would bring its binary cache up to
@@ -162,7 +163,6 @@ func (a *apt) await(ctx context.Context) error {
 
 // change runs a program that needs the locks. If someone takes one first, it waits again.
 func (a *apt) change(ctx context.Context, argv ...string) error {
-	const maxRaces = 20
 	cmd := host.Tool(argv...)
 	maps.Copy(cmd.Env, map[string]string{
 		"DEBIAN_FRONTEND": "noninteractive", "APT_LISTCHANGES_FRONTEND": "none", "APT_LISTBUGS_FRONTEND": "none",
@@ -200,7 +200,7 @@ func (a *apt) commit(ctx context.Context, steps []Step, db *database) error {
 	})...)
 }
 
-func (a *apt) hold(ctx context.Context, name string, on bool) error {
+func (a *apt) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {
 	if on {
 		return a.change(ctx, "apt-mark", "hold", name)
 	}

@@ -31,7 +31,7 @@ func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, decl
 				errs[i] = errs[i-1]
 				continue
 			}
-			errs[i], m.db = m.hold(ctx, steps[i].Name, verb == Hold), nil
+			errs[i], m.db = m.hold(ctx, w, steps[i].Name, verb == Hold), nil
 		}
 	}
 

@@ -3,10 +3,8 @@ package pkgmgr
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"trueup/internal/host"
@@ -21,7 +19,7 @@ type dnf struct {
 func (d *dnf) watched() (database, indexes, sources []string) {
 	return append(rpmDatabases(), versionLocks...),
 		[]string{"/var/cache/dnf/*/repodata/repomd.xml", "/var/cache/libdnf5/*/repodata/repomd.xml", "/var/cache/yum/*/*/*/cachecookie"},
-		[]string{"/etc/yum.repos.d", "/etc/yum.repos.d/*.repo", "/etc/dnf/dnf.conf", "/etc/yum.conf"}
+		[]string{"/etc/yum.repos.d", "/etc/yum.repos.d/*.repo", "/etc/dnf/dnf.conf", "/etc/yum.conf", "/etc/pki/rpm-gpg/*"}
 }
 
 // query looks only at the indexes that are on disk, and past any holds.
@@ -47,11 +45,7 @@ func (d *dnf) offers(ctx context.Context, names []string) (map[string]offer, err
 	found := map[string]offer{}
 	for _, row := range parseList(out) {
 		for _, name := range []string{strings.TrimSuffix(row[0], filepath.Ext(row[0])), row[0]} { // without and with the architecture
-			o := found[name]
-			if o.versions = append(o.versions, row[1]); o.candidate == "" || d.compare(row[1], o.candidate) > 0 {
-				o.candidate = row[1]
-			}
-			found[name] = o
+			found[name] = found[name].with(row[1], d.compare)
 		}
 	}
 	for _, name := range names {
@@ -174,19 +168,7 @@ func parseTransaction(text string) effects {
 
 func (d *dnf) await(ctx context.Context) error {
 	return awaitLocks(ctx, d.host, func() (string, int) {
-		for _, path := range []string{"/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid", "/run/yum.pid"} {
-			data, _ := os.ReadFile(path) // mostly there is none
-			if pid, err := strconv.Atoi(strings.TrimSpace(string(data))); err == nil {
-				if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z ") {
-					return path, pid
-				}
-			}
-		}
-		var locks []string
-		for _, dir := range rpmDirs() {
-			locks = append(locks, filepath.Join(dir, ".rpm.lock"))
-		}
-		return recordLockHolder(locks...)
+		return rpmLockHolder("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid", "/run/yum.pid")
 	})
 }
 
@@ -219,7 +201,7 @@ func (d *dnf) commit(ctx context.Context, steps []Step, _ *database) error {
 	return nil
 }
 
-func (d *dnf) hold(ctx context.Context, name string, on bool) error {
+func (d *dnf) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {
 	verb := "delete"
 	if on {
 		verb = "add"

@@ -12,8 +12,12 @@ import (
 	"trueup/internal/host"
 )
 
-// lockPatience is how long to wait for a lock, unless the resource has a timeout of its own.
-const lockPatience = 15 * time.Minute
+const (
+	// lockPatience is how long to wait for a lock, unless the resource has a timeout of its own.
+	lockPatience = 15 * time.Minute
+	// maxRaces is how often someone may take a lock between our seeing it free and the manager's try.
+	maxRaces = 20
+)
 
 // awaitLocks polls until held finds no holder. A lock is never broken: its holder may be mid-write.
 func awaitLocks(ctx context.Context, h *host.Reader, held func() (path string, pid int)) error {

@@ -52,6 +52,14 @@ type database struct {
 	interrupted bool
 }
 
+func (db *database) markHeld(names []string) {
+	for _, name := range names {
+		p := db.packages[name]
+		p.Held = true
+		db.packages[name] = p
+	}
+}
+
 // broken reports whether a transaction, of anyone's, was left unfinished.
 func (db *database) broken() bool {
 	for _, p := range db.packages {
@@ -67,6 +75,13 @@ type offer struct {
 	candidate string // the version that the manager would choose
 	versions  []string
 	providers []string // of a virtual package
+}
+
+func (o offer) with(version string, compare func(a, b string) int) offer {
+	if o.versions = append(o.versions, version); o.candidate == "" || compare(version, o.candidate) > 0 {
+		o.candidate = version
+	}
+	return o
 }
 
 // effects is what a transaction would do, dependencies included.
@@ -90,7 +105,7 @@ type backend interface {
 	resume(ctx context.Context) error
 	// commit installs and removes. A failure that new indexes may cure is errStaleIndexes.
 	commit(ctx context.Context, steps []Step, db *database) error
-	hold(ctx context.Context, name string, on bool) error
+	hold(ctx context.Context, w *host.Writer, name string, on bool) error
 }
 
 var errStaleIndexes = errors.New("a download failed")
@@ -122,11 +137,10 @@ func For(h *host.Reader, name string) (*Manager, error) {
 		}
 	}
 	return host.Shared(h, name, func() *Manager {
-		m := &Manager{host: h, backend: &dnf{h, name}, inspected: map[string][2]string{}}
-		if name == "apt" {
-			m.backend = &apt{host: h}
+		backends := map[string]backend{
+			"apt": &apt{host: h}, "dnf": &dnf{h, "dnf"}, "yum": &dnf{h, "yum"}, "zypper": &zypper{h}, "pacman": &pacman{h},
 		}
-		return m
+		return &Manager{host: h, backend: backends[name], inspected: map[string][2]string{}}
 	}), nil
 }
 
@@ -137,9 +151,9 @@ type detection struct {
 
 func detect(h *host.Reader) *detection {
 	system, err := h.OS()
-	programs := []string{"apt-get", "dnf", "yum"}
-	if system.Family == "redhat" {
-		programs = programs[1:]
+	programs := map[string][]string{"debian": {"apt-get"}, "redhat": {"dnf", "yum"}, "suse": {"zypper"}, "arch": {"pacman"}}[system.Family]
+	if programs == nil {
+		programs = []string{"apt-get", "dnf", "yum", "zypper", "pacman"}
 	}
 	if i := slices.IndexFunc(programs, h.Has); i >= 0 {
 		return &detection{strings.TrimSuffix(programs[i], "-get"), err}
@@ -165,6 +179,11 @@ func stamp(globs []string) (sum string, newest time.Time) {
 		}
 	}
 	return text.String(), newest
+}
+
+func isEmpty(globs []string) bool {
+	sum, _ := stamp(globs)
+	return sum == ""
 }
 
 // database returns what is installed, reading it again only if it has changed.

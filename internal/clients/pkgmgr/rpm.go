@@ -3,10 +3,12 @@ package pkgmgr
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	rpmversion "github.com/knqyf263/go-rpm-version"
@@ -55,9 +57,28 @@ func rpmDatabases() []string {
 	return globs
 }
 
+// rpmLockHolder returns the first of a manager's pid files that names a living process, or else
+// rpm's own lock if that is held.
+func rpmLockHolder(pidFiles ...string) (string, int) {
+	for _, path := range pidFiles {
+		data, _ := os.ReadFile(path) // mostly there is none
+		if pid, err := strconv.Atoi(strings.TrimSpace(string(data))); err == nil {
+			if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil && !strings.Contains(string(stat), ") Z ") {
+				return path, pid
+			}
+		}
+	}
+	var locks []string
+	for _, dir := range rpmDirs() {
+		locks = append(locks, filepath.Join(dir, ".rpm.lock"))
+	}
+	return recordLockHolder(locks...)
+}
+
 // readRPMs asks rpm what is installed. Its database has three formats, so this costs one process.
-func readRPMs(ctx context.Context, h *host.Reader) (*database, error) {
-	out, err := h.Output(ctx, host.Tool("rpm", "--query", "--all", "--queryformat", `%{NAME} %{ARCH} `+rpmVersionFormat+`[ %{PROVIDENAME}]\n`))
+func readRPMs(ctx context.Context, h *host.Reader, options ...string) (*database, error) {
+	query := []string{"rpm", "--query", "--all", "--queryformat", `%{NAME} %{ARCH} ` + rpmVersionFormat + `[ %{PROVIDENAME}]\n`}
+	out, err := h.Output(ctx, host.Tool(append(query, options...)...))
 	db := &database{packages: map[string]Package{}, providers: map[string][]string{}}
 	for line := range strings.Lines(out) {
 		fields := strings.Fields(line)
@@ -89,11 +110,7 @@ func (d *dnf) installed(ctx context.Context) (*database, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range names {
-			p := db.packages[name]
-			p.Held = true
-			db.packages[name] = p
-		}
+		db.markHeld(names)
 	}
 	return db, nil
 }

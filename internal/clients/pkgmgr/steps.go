@@ -121,8 +121,7 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	switch _, missing := errors.AsType[unavailable](err); {
 	case missing && !m.fresh():
 		step = &Step{Verb: Install, Name: want.Name, To: want.Pin.String()}
-		_, indexes, _ := m.watched()
-		if sum, _ := stamp(indexes); sum != "" { // with no indexes at all, there is no reason to doubt it
+		if _, indexes, _ := m.watched(); !isEmpty(indexes) { // with no indexes at all, there is no reason to doubt it
 			step.Unsure = err.Error() + "; apply refreshes the indexes first"
 		}
 	case missing:

@@ -61,3 +61,8 @@ func UnitOf(path string) (unit string, dropIn, ok bool) {
 	}
 	return "", false, false
 }
+
+// Quote returns text as one word of a unit's setting, in which no specifier is expanded.
+func Quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`, "\t", `\t`).Replace(text) + `"`
+}

@@ -125,8 +125,11 @@ func greet(manager dbus.BusObject) (err error) {
 	return err
 }
 
-// Reload makes systemd read its unit files again.
+// Reload makes systemd read its unit files again. If it is not running, it will when it starts.
 func (c *Client) Reload(ctx context.Context) error {
+	if running, err := Running(c.host); err != nil || !running {
+		return err
+	}
 	l, err := c.connect(ctx)
 	if err == nil {
 		err = l.ReloadContext(ctx)

@@ -95,9 +95,18 @@ func isError(err error, names ...string) bool {
 	return ok && slices.Contains(names, strings.TrimPrefix(filepath.Ext(busErr.Name), "."))
 }
 
-// Stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
+// Freshen reloads systemd if it has yet to read the unit's files as they are.
+func (c *Client) Freshen(ctx context.Context, name string) error {
+	u, err := c.Unit(ctx, name)
+	if err != nil || !u.stale() {
+		return err
+	}
+	return c.Reload(ctx)
+}
+
+// stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
 // files in places where it found none before, so those are looked at too.
-func (u Unit) Stale() bool {
+func (u Unit) stale() bool {
 	if u.needsReload {
 		return true
 	}

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/report"
+	"trueup/internal/resume"
+	"trueup/states"
+)
+
+// afterRebootCommand is what trueup-resume.service runs.
+func afterRebootCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    resume.Command + " STATE-DIR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			src, opts, err := resume.Take(args[0])
+			if err != nil {
+				return err
+			}
+			src.Types = states.Types()
+			_, err = run(src, opts, report.Text(os.Stdout, os.Stderr, false))
+			return err
+		},
+	}
+}

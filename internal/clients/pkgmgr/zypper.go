@@ -1,0 +1,178 @@
+package pkgmgr
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+)
+
+const zypperLocks = "/etc/zypp/locks"
+
+// zypper is the backend for SUSE.
+type zypper struct{ host *host.Reader }
+
+// zypperAnswer is the parts that we need of zypper's XML.
+type zypperAnswer struct {
+	Found     []solvable `xml:"search-result>solvable-list>solvable"`
+	Install   []solvable `xml:"install-summary>to-install>solvable"`
+	Upgrade   []solvable `xml:"install-summary>to-upgrade>solvable"`
+	Downgrade []solvable `xml:"install-summary>to-downgrade>solvable"`
+	Remove    []solvable `xml:"install-summary>to-remove>solvable"`
+	Messages  []string   `xml:"message"`
+	Problems  []string   `xml:"prompt>description"`
+}
+
+type solvable struct {
+	Name       string `xml:"name,attr"`
+	Edition    string `xml:"edition,attr"`
+	Repository string `xml:"repository,attr"`
+}
+
+func (z *zypper) watched() (database, indexes, sources []string) {
+	return append(rpmDatabases(), zypperLocks), []string{"/var/cache/zypp/raw/*/repodata/repomd.xml"},
+		[]string{"/etc/zypp/repos.d", "/etc/zypp/repos.d/*.repo", "/etc/pki/rpm-gpg/*"}
+}
+
+func (z *zypper) installed(ctx context.Context) (*database, error) {
+	var options []string
+	// Debian's rpm would look in the home directory, but zypper does not.
+	if found, _ := z.host.Exists("/var/lib/rpm"); found {
+		options = []string{"--dbpath", "/var/lib/rpm"}
+	}
+	db, err := readRPMs(ctx, z.host, options...)
+	if err != nil {
+		return nil, err
+	}
+	locks, err := z.host.ReadFile(zypperLocks)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for line := range strings.Lines(string(locks)) {
+		if name, ok := strings.CutPrefix(line, "solvable_name:"); ok {
+			db.markHeld(strings.Fields(name))
+		}
+	}
+	return db, nil
+}
+
+// ask runs zypper once it is free, since even a query takes its lock.
+func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, err error) {
+	const noRepositories, locked, rebootNeeded, restartNeeded, notFound, repositorySkipped = 6, 7, 102, 103, 104, 106
+	for races := 0; ; races++ {
+		if err := z.await(ctx); err != nil {
+			return answer, err
+		}
+		out, err := z.host.Run(ctx, host.Tool(append([]string{"zypper", "--non-interactive", "--xmlout"}, args...)...))
+		if err != nil {
+			return answer, err
+		} else if out.Code == locked && races < maxRaces {
+			continue
+		}
+		parseErr := xml.Unmarshal([]byte(out.Stdout), &answer)
+		if slices.Contains([]int{0, rebootNeeded, restartNeeded, repositorySkipped}, out.Code) ||
+			slices.Contains(args, "search") && (out.Code == notFound || out.Code == noRepositories) {
+			return answer, parseErr
+		}
+		if parseErr == nil {
+			out.Stdout = strings.Join(slices.Concat(answer.Messages, answer.Problems), "\n")
+		}
+		return answer, out.Err("zypper")
+	}
+}
+
+func (z *zypper) offers(ctx context.Context, names []string) (map[string]offer, error) {
+	found := map[string]offer{}
+	// With no index on disk, zypper would fetch one even when told not to refresh.
+	if _, indexes, _ := z.watched(); isEmpty(indexes) {
+		return found, nil
+	}
+	search := []string{"--no-refresh", "search", "--details", "--match-exact", "--case-sensitive", "--type", "package"}
+	answer, err := z.ask(ctx, slices.Concat(search, names)...)
+	for _, s := range answer.Found {
+		if s.Repository != "(System Packages)" {
+			found[s.Name] = found[s.Name].with(s.Edition, compareRPM)
+		}
+	}
+	for _, name := range names {
+		if err != nil || found[name].versions != nil {
+			continue
+		}
+		answer, err = z.ask(ctx, slices.Concat(search, []string{"--provides", name})...)
+		providers := namesOf(answer.Found)
+		slices.Sort(providers)
+		found[name] = offer{providers: slices.Compact(providers)}
+	}
+	return found, err
+}
+
+func namesOf(lists ...[]solvable) []string {
+	var names []string
+	for _, s := range slices.Concat(lists...) {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+func (z *zypper) transaction(steps []Step, options ...string) []string {
+	options = append([]string{"--no-refresh", "install", "--auto-agree-with-licenses", "--oldpackage"}, options...)
+	if setting := recommends(steps); setting != "" {
+		options = append(options, map[string]string{"true": "--recommends", "false": "--no-recommends"}[setting])
+	}
+	var operands []string
+	for _, s := range steps {
+		switch {
+		case !s.installs():
+			operands = append(operands, "!"+s.Name)
+		case s.want.File != "":
+			// As with apt and dnf, whoever supplies the file vouches for it.
+			options, operands = append(options, "--allow-unsigned-rpm"), append(operands, s.want.File)
+		default:
+			operands = append(operands, s.Name+"="+s.To)
+		}
+	}
+	if !slices.ContainsFunc(steps, func(s Step) bool { return !s.removes() }) {
+		options = append(options, "--force-resolution") // as zypper remove does: what needs them goes too
+	}
+	return slices.Concat(options, []string{"--"}, operands)
+}
+
+func (z *zypper) simulate(ctx context.Context, steps []Step, _ *database) (effects, error) {
+	answer, err := z.ask(ctx, z.transaction(steps, "--dry-run")...)
+	return effects{installs: namesOf(answer.Install, answer.Upgrade, answer.Downgrade), removes: namesOf(answer.Remove)}, err
+}
+
+func (z *zypper) commit(ctx context.Context, steps []Step, _ *database) error {
+	_, err := z.ask(ctx, z.transaction(steps)...)
+	if err != nil && strings.Contains(err.Error(), "not found on medium") {
+		return fmt.Errorf("%w: %w", errStaleIndexes, err)
+	}
+	return err
+}
+
+func (z *zypper) await(ctx context.Context) error {
+	return awaitLocks(ctx, z.host, func() (string, int) { return rpmLockHolder("/run/zypp.pid") })
+}
+
+func (z *zypper) refresh(ctx context.Context) error {
+	_, err := z.ask(ctx, "refresh")
+	return err
+}
+
+func (z *zypper) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {
+	_, err := z.ask(ctx, map[bool]string{true: "addlock", false: "removelock"}[on], name)
+	return err
+}
+
+func (z *zypper) resume(context.Context) error { return nil }
+
+func (z *zypper) compare(a, b string) int { return compareRPM(a, b) }
+
+func (z *zypper) inspect(ctx context.Context, file string) (name, version string, err error) {
+	return inspectRPM(ctx, z.host, file)
+}

@@ -1,0 +1,115 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/pgpkeys"
+)
+
+// A source of packages for apt, and the key that it alone is trusted with.
+//
+// It owns `/etc/apt/sources.list.d/NAME.sources` and `/etc/apt/keyrings/NAME.gpg`, and removes a
+// `NAME.list` beside the former. It needs neither apt-key nor gpg. Every package comes after every
+// repository, and has the indexes refreshed if one has changed. With no key, apt's own keys count.
+//
+//	apt_repository "internal" {
+//	  url        = "https://apt.example.com/debian"
+//	  components = ["main"]
+//	  key_url    = "file:///usr/share/keyrings/debian-archive-keyring.gpg"
+//	}
+type aptRepository struct {
+	// The name of its files.
+	Name string `arg:"name,label"`
+	// Whether it is listed.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Where it is.
+	URL string `arg:"url"`
+	// Its suites; without this, the machine's codename. A flat repository has a path that ends in `/`, such as `"./"`.
+	Suites resource.Strings `arg:"suites"`
+	// Its components; without this, `main`, or none for a flat repository.
+	Components resource.Strings `arg:"components"`
+	// The architectures to take from it, if not all of the machine's.
+	Architectures resource.Strings `arg:"architectures"`
+	// Also list its source packages.
+	Sources bool `arg:"sources" default:"false"`
+	// More fields of sources.list(5), such as `{ Check-Valid-Until = "no" }`.
+	Options map[string]string `arg:"options"`
+	signing
+}
+
+func (a *aptRepository) paths() (sources, keyring, legacy string) {
+	return "/etc/apt/sources.list.d/" + a.Name + ".sources", "/etc/apt/keyrings/" + a.Name + ".gpg", "/etc/apt/sources.list.d/" + a.Name + ".list"
+}
+
+func (a *aptRepository) isFlat() bool {
+	return slices.ContainsFunc(a.Suites, func(suite string) bool { return strings.HasSuffix(suite, "/") })
+}
+
+func (a *aptRepository) Validate() error {
+	if a.URL != "" && (oneWord("url", a.URL) != nil || !strings.Contains(a.URL, ":/")) {
+		return resource.BadArg("url", "it must be one URL, with no spaces or #; the rest of a deb line goes in suites and components")
+	} else if a.isFlat() && len(a.Components) > 0 {
+		return resource.BadArg("components", "a flat repository has none")
+	}
+	return errors.Join(fileStem(a.Name, "."), needed(a.Ensure, given{"url", a.URL != ""}), a.validate(),
+		oneWord("suites", a.Suites...), oneWord("components", a.Components...), oneWord("architectures", a.Architectures...),
+		checkOptions(a.Options, "types", "uris", "suites", "components", "architectures", "signed-by", "trusted"))
+}
+
+func (a *aptRepository) Relations() resource.Relations {
+	sources, keyring, legacy := a.paths()
+	return a.relations(a.Ensure, sources, keyring, legacy)
+}
+
+func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
+	suites, components := a.Suites, a.Components
+	if len(suites) == 0 {
+		system, err := h.OS()
+		if err != nil || system.Codename == "" {
+			return "", errors.Join(err, errors.New("this system has no codename, so suites is required"))
+		}
+		suites = []string{system.Codename}
+	}
+	if len(components) == 0 && !a.isFlat() {
+		components = []string{"main"}
+	}
+	text := managedNotice
+	field := func(name string, include bool, values ...string) {
+		if include && len(values) > 0 {
+			text += name + ": " + strings.Join(values, " ") + "\n"
+		}
+	}
+	field("Types", !a.Sources, "deb")
+	field("Types", a.Sources, "deb", "deb-src")
+	field("URIs", true, a.URL)
+	field("Suites", true, suites...)
+	field("Components", true, components...)
+	field("Architectures", true, a.Architectures...)
+	field("Signed-By", a.hasKey(), keyring)
+	field("Trusted", a.Unsigned, "yes")
+	for _, name := range slices.Sorted(maps.Keys(a.Options)) {
+		field(name, true, a.Options[name])
+	}
+	return text, nil
+}
+
+func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	sources, keyring, legacy := a.paths()
+	var (
+		s    steps
+		text string
+	)
+	if a.Ensure == present {
+		text, s.err = a.render(h, keyring)
+	}
+	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
+	s.add(planOwned(h, legacy, absent, "", 0, nil))
+	s.add(planOwned(h, sources, a.Ensure, text, 0o644, nil))
+	return s.result()
+}

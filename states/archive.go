@@ -1,0 +1,217 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"trueup/internal/clients/fetch"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/unpack"
+)
+
+// The contents of a tar or zip archive, in a directory.
+//
+// A tar may be plain, or in gzip, bzip2, xz or zstd. Its files are compared by content, so a new
+// archive with the same names is extracted and a changed or deleted file comes back. While they are
+// right, no request is made. What an earlier archive of the same `name` and `path` had, and this one
+// has not, is removed; anything else in the directory stays. An archive with an entry or a link that
+// leads outside the directory is refused whole. Nothing is made setuid, or writable by others.
+//
+//	archive "/opt/tool" {
+//	  url              = "file:///srv/releases/tool.tar.gz"
+//	  checksum         = "file:///srv/releases/SHA256SUMS"
+//	  strip_components = 1
+//	}
+type archive struct {
+	// The directory to extract into. It is made if it is missing.
+	Path string `arg:"path,label,path"`
+	// What tells this archive from others in the same directory.
+	Name string `arg:"name,label"`
+	// With `"absent"`, what was extracted is removed, and the directories that this leaves empty.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// A local archive, in place of `url`.
+	Source *resource.Source `arg:"source,early"`
+	remote
+	// How many leading names to drop from each path, as tar does.
+	StripComponents int `arg:"strip_components" default:"0"`
+	// Globs of the paths to take, after stripping. One that names a directory takes all in it.
+	Include []string `arg:"include"`
+	// The most that it may expand to.
+	MaxSize resource.Size `arg:"max_size" default:"10G"`
+	ownership
+
+	fetched *fetched
+}
+
+// archiveMemo lists an archive, so that it need not be fetched to be compared. It is a stored format.
+type archiveMemo struct {
+	Identity string         `json:"identity"`
+	Entries  []unpack.Entry `json:"entries"`
+	// Leftovers are the entries of earlier archives that are yet to be removed.
+	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
+	// Checked holds the ctime of each file that was found right. While that stands, it is not hashed.
+	Checked map[string]int64 `json:"checked,omitempty"`
+}
+
+func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
+
+func (a *archive) Validate() error {
+	if i := slices.IndexFunc(a.Include, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); i >= 0 {
+		return resource.BadArg("include", "%q is not a valid glob", a.Include[i])
+	} else if a.Source != nil && a.hasSumsURL() {
+		return resource.BadArg("checksum", "with source, it cannot be a URL")
+	}
+	return errors.Join(a.validate(), atMostOne(given{"url", len(a.URL) > 0}, given{"source", a.Source != nil}),
+		needed(a.Ensure, given{"url", len(a.URL) > 0 || a.Source != nil}))
+}
+
+func (a *archive) Relations() resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Kind("archive").Named(fmt.Sprintf("named %q in %s", a.Name, a.Path))}},
+		Offers: []resource.Thing{resource.Path.Named(a.Path)}, Removal: a.Ensure == absent,
+		Needs: slices.Concat(a.ownership.needs(), a.remote.needs(), sourceNeed(a.Source),
+			[]resource.Need{{Thing: resource.Path.Named(a.Path), Why: "destination"}, mountNeed(a.Path)}),
+	}
+}
+
+// listing returns the memo, brought up to date with the declared archive. open gives the archive,
+// or nil if that would take a download; the memo then stays as it is, and known is false.
+func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*host.Content, error)) (memo archiveMemo, known bool, err error) {
+	if memo, err = host.Recall[archiveMemo](h, a.memoKey()); err != nil {
+		return memo, false, err
+	} else if a.Ensure == absent {
+		return archiveMemo{Leftovers: slices.Concat(memo.Leftovers, memo.Entries)}, true, nil
+	}
+	identity, err := a.version(ctx, h)
+	if identity = fmt.Sprintf("%s %d %q", identity, a.StripComponents, a.Include); err != nil || memo.Identity == identity {
+		return memo, true, err
+	}
+	content, err := open()
+	if err != nil || content == nil {
+		return memo, false, err
+	}
+	entries, err := unpack.List(ctx, content, unpack.Options{Strip: a.StripComponents, Include: a.Include, MaxSize: int64(a.MaxSize)})
+	if err != nil {
+		return memo, false, fmt.Errorf("the archive %s is refused: %w", a.origin(), err)
+	}
+	kinds := map[string]host.Kind{}
+	for _, e := range entries {
+		kinds[e.Path] = e.Kind
+	}
+	leftovers := slices.DeleteFunc(slices.Concat(memo.Leftovers, memo.Entries), func(e unpack.Entry) bool { return kinds[e.Path] == e.Kind })
+	return archiveMemo{Identity: identity, Entries: entries, Leftovers: leftovers}, true, nil
+}
+
+func (a *archive) origin() string {
+	if a.Source != nil {
+		return a.Source.Path
+	}
+	return fetch.Show(a.URL[0])
+}
+
+func (a *archive) version(ctx context.Context, h *host.Reader) (string, error) {
+	if a.Source == nil {
+		return a.identity(ctx, h)
+	}
+	content, err := a.Source.Content()
+	if err != nil {
+		return "", err
+	}
+	want := fetch.Digest{Algorithm: "sha256"}
+	if a.Checksum != "" {
+		want, _ = fetch.ParseDigest(a.Checksum) // validated
+	}
+	got, err := digestOf(content, want.Algorithm)
+	if err == nil && want.IsSet() && got != want {
+		err = fmt.Errorf("the checksum of %s is %s, not %s", a.Source.Path, got, want)
+	}
+	return got.String(), err
+}
+
+// open returns the archive, downloading it if need be. Without a Writer it returns nil rather than do that.
+func (a *archive) open(ctx context.Context, w *host.Writer) (_ *host.Content, err error) {
+	switch {
+	case a.Source != nil:
+		return a.Source.Content()
+	case w == nil:
+		return nil, nil
+	case a.fetched == nil:
+		if a.fetched, err = a.fetch(ctx, w, a.memoKey(), false); err != nil {
+			return nil, err
+		}
+	}
+	return a.fetched.content, nil
+}
+
+// Prepare fetches and lists a new archive. Only then can Plan say which files change, and have them backed up.
+func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
+	listed := false
+	memo, _, err := a.listing(ctx, w.Reader, func() (*host.Content, error) {
+		listed = true
+		return a.open(ctx, w)
+	})
+	if a.Source != nil && errors.Is(err, fs.ErrNotExist) || err == nil && !listed {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := host.Remember(w, a.memoKey(), &memo); err != nil {
+		return err
+	}
+	x, err := a.compare(ctx, w.Reader, memo)
+	if err == nil && len(x.files) == 0 {
+		return a.finish(w, x)
+	}
+	return err
+}
+
+// finish notes that the directory is as the memo lists it.
+func (a *archive) finish(w *host.Writer, x *extraction) error {
+	a.fetched.discard()
+	if a.fetched = nil; a.Ensure == absent {
+		return host.Remember[archiveMemo](w, a.memoKey(), nil)
+	}
+	x.memo.Leftovers, x.memo.Checked = nil, map[string]int64{}
+	for _, e := range x.memo.Entries {
+		if have, err := w.Stat(x.path(e)); err == nil && e.Kind == host.File {
+			x.memo.Checked[e.Path] = have.Changed
+		}
+	}
+	return host.Remember(w, a.memoKey(), &x.memo)
+}
+
+func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	memo, known, err := a.listing(ctx, h, func() (*host.Content, error) { return a.open(ctx, nil) })
+	switch {
+	case a.Source != nil && errors.Is(err, fs.ErrNotExist):
+		changes := missingSource(a.Source)
+		changes[0].Opaque = true
+		return changes, nil
+	case err != nil:
+		return nil, err
+	case !known: // only in a plan, which does not download
+		owner, err := a.lookUp(ctx, h, nil)
+		return []resource.Change{{
+			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations().Offers, Lacks: owner.lacks,
+		}}, err
+	}
+	x, err := a.compare(ctx, h, memo)
+	if err != nil || len(x.files) == 0 {
+		return nil, err
+	}
+	return []resource.Change{{
+		Summary: x.summary(), Text: x.text(), Files: x.files, Lacks: x.owner.lacks,
+		Apply: func(ctx context.Context, w *host.Writer) error {
+			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
+				return err
+			}
+			return a.finish(w, x)
+		},
+	}}, nil
+}

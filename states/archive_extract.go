@@ -1,0 +1,219 @@
+package states
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/unpack"
+)
+
+// extraction is the difference between an archive's listing and its directory.
+type extraction struct {
+	root  string
+	owner attrs
+	memo  archiveMemo
+
+	remove        []string
+	write, adjust []unpack.Entry
+	files         []resource.FileChange
+	lines         []string
+}
+
+func (x *extraction) path(e unpack.Entry) string { return filepath.Join(x.root, e.Path) }
+
+func (x *extraction) note(mark string, e unpack.Entry, file resource.FileChange) {
+	file.Path = x.path(e)
+	if x.files = append(x.files, file); e.Kind != host.Directory {
+		x.lines = append(x.lines, mark+" "+e.Path)
+	}
+}
+
+func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo) (x *extraction, err error) {
+	x = &extraction{memo: memo}
+	if x.root, err = h.RealPath(a.Path); err != nil {
+		return nil, err
+	} else if x.owner, err = a.lookUp(ctx, h, nil); err != nil {
+		return nil, err
+	}
+	gone, err := x.findLeftovers(h)
+	if err != nil || a.Ensure == absent {
+		return x, err
+	}
+	for _, e := range slices.Concat([]unpack.Entry{{Path: ".", Kind: host.Directory, Mode: host.DefaultDirMode}}, memo.Entries) {
+		have := host.Info{Kind: host.Absent}
+		if gone[e.Path] = gone[e.Path] || gone[path.Dir(e.Path)]; !gone[e.Path] {
+			if have, err = h.Stat(x.path(e)); err != nil {
+				return nil, err
+			}
+		}
+		if err := x.compareEntry(h, e, have); err != nil {
+			return nil, err
+		}
+	}
+	return x, nil
+}
+
+// findLeftovers plans the removal of what earlier archives left, but for directories that hold anything else.
+func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
+	gone := map[string]bool{}
+	for _, e := range slices.SortedFunc(slices.Values(x.memo.Leftovers), func(a, b unpack.Entry) int { return strings.Compare(b.Path, a.Path) }) {
+		have, err := h.Stat(x.path(e))
+		if err != nil {
+			return nil, err
+		} else if have.Kind != e.Kind || gone[e.Path] {
+			continue
+		}
+		if dir, err := h.RealDir(filepath.Dir(x.path(e))); err != nil || !x.contains(dir) {
+			continue
+		}
+		if e.Kind == host.Directory {
+			names, err := h.List(x.path(e))
+			if err != nil {
+				return nil, err
+			} else if slices.ContainsFunc(names, func(name string) bool { return !gone[path.Join(e.Path, name)] }) {
+				continue
+			}
+		}
+		gone[e.Path], x.remove = true, append(x.remove, x.path(e))
+		x.note("-", e, resource.FileChange{Removed: true})
+	}
+	return gone, nil
+}
+
+func (x *extraction) contains(path string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(x.root, "/")+"/")
+}
+
+func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info) error {
+	same := have.Kind == e.Kind && have.Target == e.Target
+	switch {
+	case e.Kind == host.Directory && have.Kind == host.Symlink: // as /lib is, for an archive that goes into /
+		dir, err := h.RealDir(x.path(e))
+		if err == nil && !x.contains(dir) {
+			err = fmt.Errorf("%s is a symlink that leads outside %s, so nothing is extracted through it", x.path(e), x.root)
+		}
+		return err
+	case have.Exists() && (have.Kind == host.Special || (have.Kind == host.Directory) != (e.Kind == host.Directory)):
+		return fmt.Errorf("%s is a %s, but the archive has a %s there; remove it first", x.path(e), have.Kind, e.Kind)
+	case same && e.Kind == host.File && x.memo.Checked[e.Path] != have.Changed:
+		if same = have.Size == e.Size; same {
+			digest, err := digestOf(h.Content(x.path(e), have), "sha256")
+			if same = digest.Hex == e.SHA256; err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case !same:
+		x.write = append(x.write, e)
+		x.note(map[bool]string{false: "+", true: "~"}[have.Exists()], e, resource.FileChange{})
+	case x.attrs(e, true).drift(h, have) != nil:
+		x.adjust = append(x.adjust, e)
+		x.note("~", e, resource.FileChange{AttrsOnly: true})
+	}
+	return nil
+}
+
+// attrs leaves the mode of a directory that exists, which may be one of the system's own.
+func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
+	if e.Kind == host.Symlink || e.Kind == host.Directory && exists {
+		return x.owner
+	}
+	mode := resource.Mode(e.Mode)
+	if e.Kind == host.Directory {
+		mode |= 0o700
+	}
+	return x.owner.withMode(&mode)
+}
+
+func (x *extraction) summary() string {
+	var parts []string
+	for _, part := range []struct {
+		verb  string
+		count int
+	}{{"extract", len(x.write)}, {"set the owner or mode of", len(x.adjust)}, {"remove", len(x.remove)}} {
+		if part.count == 1 {
+			parts = append(parts, part.verb+" 1 path")
+		} else if part.count > 0 {
+			parts = append(parts, fmt.Sprintf("%s %d paths", part.verb, part.count))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (x *extraction) text() string {
+	const maxListed = 20
+	if more := len(x.lines) - maxListed; more > 0 {
+		return strings.Join(x.lines[:maxListed], "\n") + fmt.Sprintf("\nand %d more", more)
+	}
+	return strings.Join(x.lines, "\n")
+}
+
+func (x *extraction) apply(ctx context.Context, w *host.Writer, open func() (*host.Content, error)) error {
+	// The archive comes first, so that nothing is removed if it cannot be had.
+	files := slices.DeleteFunc(slices.Clone(x.write), func(e unpack.Entry) bool { return e.Kind != host.File })
+	var (
+		content *host.Content
+		err     error
+	)
+	if len(files) > 0 {
+		if content, err = open(); err != nil {
+			return err
+		}
+	}
+	for _, path := range x.remove {
+		err = errors.Join(err, w.Remove(path))
+	}
+	if len(x.write) > 0 {
+		err = errors.Join(err, w.MkdirAll(filepath.Dir(x.root)))
+	}
+	for _, e := range x.write {
+		if err == nil && e.Kind == host.Directory {
+			err = w.Mkdir(x.path(e), x.attrs(e, false).Attrs)
+		} else if err == nil && e.Kind == host.Symlink {
+			err = w.Symlink(x.path(e), e.Target, x.owner.Attrs)
+		}
+	}
+	for _, e := range x.adjust {
+		err = errors.Join(err, w.SetAttrs(x.path(e), x.attrs(e, true).Attrs))
+	}
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	return unpack.Extract(content, files, func(same []unpack.Entry, body io.Reader) error { return x.writeFiles(ctx, w, same, body) })
+}
+
+// writeFiles writes one member under each of its names.
+func (x *extraction) writeFiles(ctx context.Context, w *host.Writer, same []unpack.Entry, body io.Reader) error {
+	first, hash := same[0], sha256.New()
+	put := host.Put{
+		Content: &host.Content{Size: first.Size, Open: func() (io.ReadCloser, error) {
+			return io.NopCloser(io.TeeReader(io.LimitReader(body, first.Size+1), hash)), nil
+		}},
+		// An archive without a checksum may have changed on its server since it was listed and vouched for.
+		Check: func(string) error {
+			if hex.EncodeToString(hash.Sum(nil)) != first.SHA256 {
+				return fmt.Errorf("%s is not what this archive held before; give it a checksum, or a new url", first.Path)
+			}
+			return nil
+		},
+	}
+	for _, e := range same {
+		put.Attrs = x.attrs(e, false).Attrs
+		if err := w.WriteFile(ctx, x.path(e), put); err != nil {
+			return err
+		}
+		put = host.Put{Content: w.Content(x.path(first), host.Info{Kind: host.File, Size: first.Size})}
+	}
+	return nil
+}

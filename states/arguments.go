@@ -1,0 +1,70 @@
+package states
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"trueup/internal/resource"
+)
+
+// given is an argument's name, and whether it is set.
+type given struct {
+	name string
+	set  bool
+}
+
+// atMostOne refuses arguments that exclude each other.
+func atMostOne(args ...given) error {
+	first := ""
+	for _, arg := range args {
+		if arg.set && first != "" {
+			return resource.BadArg(arg.name, "it cannot go together with %s", first)
+		} else if arg.set {
+			first = arg.name
+		}
+	}
+	return nil
+}
+
+// plainText refuses a value that could end its line, or its field, in a file of the system's.
+func plainText(arg, text, forbidden string) error {
+	if i := strings.IndexFunc(text, func(c rune) bool { return unicode.IsControl(c) && c != '\t' || strings.ContainsRune(forbidden, c) }); i >= 0 {
+		bad, _ := utf8.DecodeRuneInString(text[i:])
+		return resource.BadArg(arg, "it cannot hold %q", bad)
+	}
+	return nil
+}
+
+// oneWord refuses values that could not stand as one field, or could be taken for an option.
+func oneWord(arg string, values ...string) error {
+	for _, text := range values {
+		if text == "" || text[0] == '-' {
+			return resource.BadArg(arg, "it cannot be empty, or start with -")
+		} else if err := plainText(arg, text, " \t#"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fileStem refuses a name that cannot be part of a file's, where programs skip names with other characters.
+func fileStem(name, more string) error {
+	if name == "" || len(name) > 200 || strings.ContainsAny(name[:1], ".-") ||
+		strings.ContainsFunc(name, func(c rune) bool { return !strings.ContainsRune(stemCharacters+more, c) }) {
+		return resource.BadArg("name", "it becomes the name of a file, so it can hold only letters, digits and %s", "_-"+more)
+	}
+	return nil
+}
+
+const stemCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+// needed refuses a missing argument, unless the thing is to be absent.
+func needed(ensure string, args ...given) error {
+	for _, arg := range args {
+		if !arg.set && ensure != absent {
+			return resource.BadArg(arg.name, "it is required, unless ensure is \"absent\"")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+)
+
+// An SSH key that may log in as a user.
+//
+// A key is known by its own bytes, so new options or a new comment replace the old line. Other keys
+// stay. For a user's whole list, see `authorized_keys` of `user`.
+//
+//	authorized_key "backup" {
+//	  user = "root"
+//	  key  = "restrict ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIG0ZUqBCbD0XzMoRFdYOCbzM1eBeGTSZVCE5BDDP3fbs backup"
+//	}
+type authorizedKey struct {
+	// Whose account it opens.
+	User string `arg:"user,required,early"`
+	// The line, as in a `.pub` file, with any options before it; or several lines.
+	Key resource.Strings `arg:"key,required"`
+	// Whether it may log in.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The file, if sshd is set to read another than `~/.ssh/authorized_keys`.
+	Path string `arg:"path,early,path"`
+
+	keys []sshKey
+}
+
+func (a *authorizedKey) Validate() (err error) {
+	if a.keys, err = parseKeys(a.Key); err != nil {
+		return resource.BadArg("key", "%v", err)
+	} else if a.keys == nil {
+		return resource.BadArg("key", "it holds no key")
+	}
+	return checkAccountName("user", a.User)
+}
+
+func (a *authorizedKey) Relations() resource.Relations {
+	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent, Edits: []resource.Thing{resource.Path.Named(a.Path)}}
+	if a.Path == "" {
+		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(filepath.Join(usualHome(a.User), ".ssh", "authorized_keys"))}
+	}
+	for _, key := range a.keys {
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(key.blob + " of " + a.User + a.Path)})
+	}
+	return r
+}
+
+func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	rewrite := func(text string) string {
+		if a.Ensure == present {
+			return withKeys(text, a.keys, false)
+		}
+		t := lines.Split(text)
+		t.Remove(func(line string) bool {
+			return slices.ContainsFunc(a.keys, func(k sshKey) bool { return k.blob == blobOf(line) })
+		})
+		return t.String()
+	}
+	path, lacks, err := sshFile(ctx, h, a.User, "authorized_keys")
+	var (
+		changes []resource.Change
+		planErr error
+	)
+	if a.Path == "" {
+		changes, planErr = planKeyFile(h, a.User, path, rewrite)
+	} else { // a shared directory stays root's, and sshd reads the file as the user
+		changes, planErr = edit{path: a.Path, summary: "update " + a.Path, create: true, rewrite: func(text string) (string, error) { return rewrite(text), nil }}.plan(h)
+	}
+	if changes != nil {
+		changes[0].Lacks = append(changes[0].Lacks, lacks...)
+	}
+	return changes, errors.Join(err, planErr)
+}

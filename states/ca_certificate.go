@@ -1,0 +1,128 @@
+package states
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// anyCertificate is what every ca_certificate offers, and whatever uses TLS comes after.
+var anyCertificate = resource.Kind("trusted certificate").Named("")
+
+// A certificate authority that the machine trusts.
+//
+// It goes where the distribution keeps local ones, and the system's bundle is rebuilt. Downloads in
+// the same run come after it, and trust it.
+//
+//	ca_certificate "corp" {
+//	  source = "/srv/pki/ca.pem"
+//	}
+type caCertificate struct {
+	// The name of its file, without `.crt`.
+	Name string `arg:"name,label"`
+	// Whether it is trusted.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// One or more certificates, as PEM text.
+	Content *string `arg:"content"`
+	// A file that holds them, as PEM or DER.
+	Source *resource.Source `arg:"source,early"`
+}
+
+// trustStore is how a family of distributions keeps its authorities.
+type trustStore struct {
+	dir, bundle string
+	update      []string
+}
+
+var trustStores = map[string]trustStore{
+	"debian": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
+	"alpine": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
+	"redhat": {"/etc/pki/ca-trust/source/anchors/", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []string{"update-ca-trust", "extract"}},
+	"suse":   {"/etc/pki/trust/anchors/", "/var/lib/ca-certificates/ca-bundle.pem", []string{"update-ca-certificates"}},
+	"arch":   {"/etc/ca-certificates/trust-source/anchors/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-trust", "extract"}},
+}
+
+// certificatesIn returns each certificate as tidy PEM. Anything else, a private key above all, is refused.
+func certificatesIn(data []byte) (certificates []string, err error) {
+	if _, err := x509.ParseCertificate(data); err == nil {
+		data = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: data})
+	}
+	for block, rest := pem.Decode([]byte(strings.TrimPrefix(string(data), "\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return nil, errors.New("it holds a " + block.Type + " block that is not a valid certificate")
+		}
+		certificates = append(certificates, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})))
+	}
+	if certificates == nil {
+		return nil, errors.New("it holds no certificate")
+	}
+	return certificates, nil
+}
+
+func (c *caCertificate) certificates() ([]string, error) {
+	if c.Content != nil {
+		return certificatesIn([]byte(*c.Content))
+	}
+	content, err := c.Source.Content()
+	if err != nil {
+		return nil, err
+	}
+	data, err := content.ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	return certificatesIn(data)
+}
+
+func (c *caCertificate) Validate() error {
+	err := errors.Join(fileStem(c.Name, "."), atMostOne(given{"content", c.Content != nil}, given{"source", c.Source != nil}),
+		needed(c.Ensure, given{"content", c.Content != nil || c.Source != nil}))
+	if err == nil && c.Ensure == present {
+		if _, err = c.certificates(); errors.Is(err, fs.ErrNotExist) {
+			return nil // an earlier resource may make it
+		}
+	}
+	return err
+}
+
+func (c *caCertificate) Relations() resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Kind("certificate").Named(c.Name)}}, Offers: []resource.Thing{anyCertificate},
+		Needs: append(sourceNeed(c.Source), packageNeed("ca-certificates")...), Removal: c.Ensure == absent,
+	}
+}
+
+func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	system, err := h.OS()
+	store, known := trustStores[system.Family]
+	if err != nil || !known {
+		return nil, errors.Join(err, errors.New("it is not known where "+system.ID+" keeps its certificates"))
+	}
+	var certificates []string
+	if c.Ensure == present {
+		if certificates, err = c.certificates(); errors.Is(err, fs.ErrNotExist) {
+			return missingSource(c.Source), nil
+		}
+	}
+	s := steps{err: err}
+	s.add(planOwned(h, store.dir+c.Name+".crt", c.Ensure, strings.Join(certificates, ""), 0o644, nil))
+	// The bundle itself is looked at, so that a run that died before rebuilding it is made up for.
+	bundle, err := readText(h, store.bundle)
+	if s.add(nil, err); s.changes != nil || slices.ContainsFunc(certificates, func(one string) bool { return !strings.Contains(bundle, one) }) {
+		update := store.update
+		if c.Ensure == absent && system.Family == "debian" {
+			update = append(slices.Clip(update), "--fresh") // or its links would stay
+		}
+		change := toolChange("rebuild the system's bundle", update...)
+		change.Lacks = lacksProgram(h, update[0], "ca-certificates")
+		s.then(change)
+	}
+	return s.result()
+}

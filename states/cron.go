@@ -1,0 +1,120 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A cron job, in a file of its own: `/etc/cron.d/trueup-NAME`.
+//
+// The job is known by its name, so a new command replaces the old. It does not install cron.
+//
+//	cron "clean-uploads" {
+//	  schedule = "30 3 * * *"
+//	  command  = "find /srv/uploads -mtime +30 -delete; date +%F > /var/log/cleaned"
+//	}
+type cron struct {
+	// The job's name: letters, digits, `_` and `-`, since cron skips files with other names.
+	Name string `arg:"name,label"`
+	// Whether the job exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// When it runs: five fields, or a word such as `"@daily"` or `"@reboot"`.
+	Schedule string `arg:"schedule"`
+	// One line of shell. A `%` stays a `%`. Crons differ on `\\` and `\%`, so those are refused.
+	Command string `arg:"command"`
+	// Who runs it.
+	User string `arg:"user" default:"root"`
+	// Its environment, such as `PATH` or `MAILTO`.
+	Env map[string]string `arg:"env"`
+}
+
+// maxCronCommand is the most that cron reads of a command.
+const maxCronCommand = 990
+
+var (
+	cronRange    = regexp.MustCompile(`^(?:\*|(\w+)-(\w+))(?:/[1-9]\d*)?$|^(\w+)$`)
+	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
+
+func (c *cron) path() string { return "/etc/cron.d/trueup-" + c.Name }
+
+// checkSchedule is strict because cron silently ignores a whole file that it cannot read.
+func checkSchedule(schedule string) error {
+	given := strings.Fields(schedule)
+	if len(given) == 1 && slices.Contains(strings.Fields("@reboot @yearly @annually @monthly @weekly @daily @midnight @hourly"), given[0]) {
+		return nil
+	} else if len(given) != 5 {
+		return errors.New(`it must be five fields, such as "30 3 * * *", or a word such as "@daily"`)
+	}
+	for i, field := range []struct {
+		name      string
+		low, high int
+		words     string
+	}{
+		{"minute", 0, 59, ""}, {"hour", 0, 23, ""}, {"day of the month", 1, 31, ""},
+		{"month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"}, {"day of the week", 0, 7, "sun mon tue wed thu fri sat"},
+	} {
+		isBad := func(bound string) bool {
+			n, err := strconv.Atoi(bound)
+			return bound != "" && (err != nil || n < field.low || n > field.high) && !slices.Contains(strings.Fields(field.words), strings.ToLower(bound))
+		}
+		for item := range strings.SplitSeq(given[i], ",") {
+			if match := cronRange.FindStringSubmatch(item); match == nil || slices.ContainsFunc(match[1:], isBad) {
+				return fmt.Errorf("%q is no %s; that runs from %d to %d", item, field.name, field.low, field.high)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cron) Validate() error {
+	errs := []error{
+		fileStem(c.Name, ""), checkAccountName("user", c.User), plainText("command", c.Command, ""),
+		needed(c.Ensure, given{"schedule", c.Schedule != ""}, given{"command", c.Command != ""}),
+	}
+	if err := checkSchedule(c.Schedule); c.Schedule != "" && err != nil {
+		errs = append(errs, resource.BadArg("schedule", "%v", err))
+	}
+	if strings.Contains(c.Command, `\\`) || strings.Contains(c.Command, `\%`) || len(c.Command)+strings.Count(c.Command, "%") > maxCronCommand {
+		errs = append(errs, resource.BadArg("command", `cron would alter \\, \%% or more than %d bytes; write a plain %%, or put the command in a script`, maxCronCommand))
+	}
+	for name, value := range c.Env {
+		if !variableName.MatchString(name) {
+			errs = append(errs, resource.BadArg("env", "%q is not a variable's name", name))
+		}
+		errs = append(errs, plainText("env", value, `"`))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *cron) Relations() resource.Relations {
+	r := pathRelations(c.path(), c.Ensure, ownership{Owner: c.User})
+	r.Needs = append(r.Needs, packageNeed("cron", "cronie")...)
+	return r
+}
+
+func (c *cron) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	text := managedNotice
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		text += name + `="` + c.Env[name] + "\"\n"
+	}
+	text += strings.Join(strings.Fields(c.Schedule), " ") + " " + c.User + " " + strings.ReplaceAll(c.Command, "%", `\%`) + "\n"
+	changes, err := planOwned(h, c.path(), c.Ensure, text, 0o600, nil)
+	if err != nil || changes == nil || c.Ensure == absent {
+		return changes, err
+	}
+	account, err := h.LookupUser(ctx, c.User)
+	if account == nil {
+		changes[0].Lacks = []resource.Lack{noAccount(resource.User, c.User)}
+	}
+	return changes, err
+}

@@ -1,0 +1,102 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// answersFor is what a debconf block offers, and the package of that name comes after.
+const answersFor resource.Kind = "debconf answers for"
+
+// An answer to a question that a Debian package would ask.
+//
+// The package comes after it. A package that is installed already takes a new answer only from
+// `dpkg-reconfigure`, which a `command` with `onchanges` can run. Some packages erase a password
+// once they have used it; guard such an answer with `creates`, or it is set on every run.
+//
+//	debconf "postfix/main_mailer_type" {
+//	  type  = "select"
+//	  value = "Internet Site"
+//	}
+type debconf struct {
+	// The question.
+	Name string `arg:"name,label"`
+	// With `"absent"`, the package's answer is forgotten.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The package that asks it. Without this, the question's name up to its `/`.
+	Package string `arg:"package,early"`
+	// The question's type. A `"password"` is never shown.
+	Type string `arg:"type,early" default:"string" enum:"string,boolean,select,multiselect,password,note,text"`
+	// The answer. For `"multiselect"` it may be a list.
+	Value resource.Strings `arg:"value"`
+}
+
+func (d *debconf) Conceals() bool { return d.Type == "password" }
+
+func (d *debconf) owner() string {
+	prefix, _, _ := strings.Cut(d.Name, "/")
+	return cmp.Or(d.Package, prefix)
+}
+
+func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
+
+func (d *debconf) Validate() error {
+	if answer := d.answer(); answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
+		return resource.BadArg("value", `debconf would lose a space at its start or end, or a \ at its end`)
+	}
+	return errors.Join(oneWord("name", d.Name), oneWord("package", d.owner()), plainText("value", d.answer(), ""),
+		needed(d.Ensure, given{"value", d.Value != nil}))
+}
+
+func (d *debconf) Relations() resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Kind("debconf question").Named(d.Name)}},
+		Offers: []resource.Thing{answersFor.Named(d.owner())}, Removal: d.Ensure == absent,
+	}
+}
+
+// stored reads the question's fields from debconf's database, or returns nil if the package has none.
+func (d *debconf) stored(h *host.Reader) (map[string]string, error) {
+	file := "/var/cache/debconf/config.dat"
+	if d.Type == "password" {
+		file = "/var/cache/debconf/passwords.dat"
+	}
+	text, err := readText(h, file)
+	_, rest, found := strings.Cut("\n"+text, "\nName: "+d.Name+"\n")
+	paragraph, _, _ := strings.Cut(rest, "\n\n")
+	fields := map[string]string{}
+	for line := range strings.Lines(paragraph) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
+		fields[name] = value
+	}
+	if !found || !strings.Contains(", "+fields["Owners"]+",", ", "+d.owner()+",") {
+		return nil, err
+	}
+	return fields, err
+}
+
+func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	fields, err := d.stored(h)
+	old, answered := fields["Value"]
+	if err != nil || d.Ensure == absent && fields == nil || d.Ensure == present && answered && old == d.answer() {
+		return nil, err
+	}
+	change, cmd := resource.Change{Summary: "answer", Text: d.answer()}, host.Tool("debconf-set-selections")
+	cmd.Stdin, cmd.Quiet = d.owner()+" "+d.Name+" "+d.Type+" "+d.answer()+"\n", d.Conceals()
+	if d.Ensure == absent {
+		change, cmd.Argv, cmd.Stdin = resource.Change{Summary: "forget the answer"}, []string{"debconf-communicate", d.owner()}, "UNREGISTER "+d.Name+"\n"
+	} else if answered {
+		change.Text = old + " -> " + change.Text
+	}
+	change.Lacks = lacksProgram(h, cmd.Argv[0], "debconf")
+	change.Apply = func(ctx context.Context, w *host.Writer) error {
+		_, err := w.Output(ctx, cmd)
+		return err
+	}
+	return []resource.Change{change}, nil
+}

@@ -1,0 +1,154 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"trueup/internal/clients/fetch"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A file from a URL.
+//
+// No request is made while the file is right. It is downloaded into the state directory, where a
+// later run can resume it, and takes the old file's place only once it is whole and its checksum
+// is right. A program that is running can be replaced.
+//
+//	download "/usr/local/bin/tool" {
+//	  url      = "file:///srv/releases/tool"
+//	  checksum = "file:///srv/releases/SHA256SUMS"
+//	  mode     = "0755"
+//	}
+type download struct {
+	// Where the file goes.
+	Path string `arg:"path,label,path"`
+	// Whether it exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	remote
+	ownership
+	// Its permissions. A new file without any gets "0644".
+	Mode *resource.Mode `arg:"mode"`
+	// Make missing parent directories.
+	Makedirs bool `arg:"makedirs" default:"false"`
+	// A command that must accept the new file before it takes the old one's place, as for `file`.
+	Check *resource.Program `arg:"validate"`
+}
+
+// downloadMemo says what the last download left. It is a stored format.
+type downloadMemo struct {
+	Identity string       `json:"identity"`
+	Digest   fetch.Digest `json:"digest"`
+	// Changed is the file's ctime. While that stands, the file need not be hashed.
+	Changed int64 `json:"ctime_ns"`
+}
+
+func (d *download) memoKey() string { return "the download " + d.Path }
+
+func (d *download) Validate() error {
+	return errors.Join(needed(d.Ensure, given{"url", len(d.URL) > 0}), d.validate())
+}
+
+func (d *download) Relations() resource.Relations {
+	r := pathRelations(d.Path, d.Ensure, d.ownership)
+	if r.Needs = append(r.Needs, d.remote.needs()...); d.Check != nil {
+		r.Lane = resource.Alone
+	}
+	return r
+}
+
+// isRight tells, from the file and the memo alone, whether the file is the one that is wanted.
+func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) (bool, error) {
+	if have.Kind != host.File {
+		return false, nil
+	}
+	identity, err := d.identity(ctx, h)
+	if err != nil {
+		return false, err
+	}
+	memo, err := host.Recall[downloadMemo](h, d.memoKey())
+	want := memo.Digest
+	if err == nil && memo.Identity != identity {
+		want, err = d.wanted(ctx, h)
+	}
+	if err != nil || !want.IsSet() {
+		return false, err
+	} else if memo.Identity == identity && memo.Changed == have.Changed {
+		return true, nil
+	}
+	got, err := digestOf(h.Content(d.Path, have), want.Algorithm)
+	return got == want, err
+}
+
+// Prepare notes a file that was right before we ever fetched it, so that later runs ask for no sums.
+func (d *download) Prepare(ctx context.Context, w *host.Writer) error {
+	have, err := w.Stat(d.Path)
+	if err != nil || d.Ensure == absent || have.Kind != host.File {
+		return err
+	}
+	memo, err := host.Recall[downloadMemo](w.Reader, d.memoKey())
+	if err != nil || memo.Changed == have.Changed {
+		return err
+	} else if right, err := d.isRight(ctx, w.Reader, have); err != nil || !right {
+		return err
+	}
+	return d.remember(ctx, w)
+}
+
+func (d *download) remember(ctx context.Context, w *host.Writer) error {
+	have, err := w.Stat(d.Path)
+	if err != nil {
+		return err
+	}
+	memo := downloadMemo{Changed: have.Changed}
+	if memo.Identity, err = d.identity(ctx, w.Reader); err != nil {
+		return err
+	} else if memo.Digest, err = digestOf(w.Content(d.Path, have), "sha256"); err != nil {
+		return err
+	}
+	return host.Remember(w, d.memoKey(), &memo)
+}
+
+func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.Stat(d.Path)
+	e := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
+	switch {
+	case err != nil:
+		return nil, err
+	case have.Kind == host.Directory || have.Kind == host.Special:
+		return nil, fmt.Errorf("%s is a %s; path must name the file itself", d.Path, have.Kind)
+	case d.Ensure == absent:
+		return one(e.removal(h, have))
+	}
+	if e.attrs, err = d.lookUp(ctx, h, d.Mode); err != nil {
+		return nil, err
+	}
+	if right, err := d.isRight(ctx, h, have); err != nil {
+		return nil, err
+	} else if right {
+		return one(e.adjust(h, have))
+	}
+	details := e.attrs.drift(h, have)
+	if have.Exists() {
+		details = append([]string{"in place of the " + string(have.Kind) + " that is there"}, details...)
+	}
+	summary := e.summary("download "+fetch.Show(d.URL[0]), details)
+	return one(e.change(h, have, summary, resource.FileChange{}, func(ctx context.Context, w *host.Writer) error {
+		got, err := d.fetch(ctx, w, d.memoKey(), strings.HasPrefix(filepath.Ext(d.Path), ".htm"))
+		if err != nil {
+			return err
+		}
+		put := host.Put{Content: got.content, Attrs: e.attrs.Attrs}
+		if d.Check != nil {
+			put.Check = func(staged string) error { return validateWith(d.Check, false)(ctx, w.Reader, staged) }
+		}
+		if err := w.WriteFile(ctx, d.Path, put); err != nil {
+			return err
+		}
+		got.discard()
+		return d.remember(ctx, w)
+	}))
+}

@@ -1,0 +1,150 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+)
+
+const maxEditedSize = 64 << 20
+
+// editing is the arguments of the types that change part of a file which something else owns.
+type editing struct {
+	// The file. A symlink of root's is followed. No `file` may declare its content.
+	Path string `arg:"path,label,path"`
+	// A command that must accept the edited file before it takes the old one's place, as for `file`.
+	Check *resource.Program `arg:"validate"`
+	// Hide the diff, as for a file that holds secrets.
+	Sensitive bool `arg:"sensitive,early" default:"false"`
+}
+
+// creating is the argument of an edit that can start a file.
+type creating struct {
+	// Make the file, and its directory, if it is missing. Otherwise that is an error.
+	Create bool `arg:"create" default:"false"`
+}
+
+func (e *editing) Conceals() bool { return e.Sensitive }
+
+func (e *editing) edit(summary string, create bool, rewrite func(string) (string, error)) edit {
+	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite}
+	if e.Check != nil {
+		planned.check = validateWith(e.Check, e.Sensitive)
+	}
+	return planned
+}
+
+// editRelations returns the relations of a resource that owns one part of a file.
+func editRelations(path, ensure string, part resource.Thing) resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: part}}, Edits: []resource.Thing{resource.Path.Named(path)}, Removal: ensure == absent,
+	}
+}
+
+// edit is a change to part of a file.
+type edit struct {
+	path, summary string
+	// rewrite must give back unchanged what it has given once. A missing file is "".
+	rewrite func(text string) (string, error)
+	// create allows the file to be missing, and mustExist forbids that even if there is nothing to add.
+	create, mustExist bool
+	check             checker
+	// prepare readies the place for a new file, and returns its attributes.
+	prepare func(ctx context.Context, w *host.Writer) (host.Attrs, error)
+}
+
+// byLine makes a rewrite out of a function that edits lines.
+func byLine(change func(*lines.Text) error) func(string) (string, error) {
+	return func(text string) (string, error) {
+		t := lines.Split(text)
+		err := change(t)
+		return t.String(), err
+	}
+}
+
+func (e edit) apply(content *host.Content) (edited string, changed bool, err error) {
+	if content != nil && content.Size > maxEditedSize {
+		return "", false, fmt.Errorf("%s is larger than %d MiB, the limit for an edit", e.path, maxEditedSize>>20)
+	}
+	data, err := content.ReadAll()
+	if err != nil {
+		return "", false, err
+	} else if strings.ContainsRune(string(data), 0) {
+		return "", false, fmt.Errorf("%s is binary or UTF-16, and cannot be edited as text", e.path)
+	}
+	if edited, err = e.rewrite(string(data)); err != nil {
+		return "", false, fmt.Errorf("edit %s: %w", e.path, err)
+	}
+	return edited, edited != string(data), nil
+}
+
+func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
+	path, err := h.RealPath(e.path)
+	if err != nil {
+		return nil, err
+	}
+	have, err := h.Stat(path)
+	if err != nil {
+		return nil, err
+	} else if have.Exists() && have.Kind != host.File {
+		return nil, fmt.Errorf("%s is a %s, not a file", path, have.Kind)
+	}
+	old := h.Expected(path, have)
+	edited, changed, err := e.apply(old)
+	switch {
+	case err != nil:
+		return nil, err
+	case old == nil && !e.create && (changed || e.mustExist):
+		lack := resource.Lack{Thing: resource.Path.Named(path), Problem: path + " does not exist; declare what supplies it"}
+		if !e.mustExist {
+			lack.Problem += ", or set create = true"
+		}
+		return []resource.Change{{Summary: e.summary, Lacks: []resource.Lack{lack}}}, nil
+	case !changed:
+		return nil, nil
+	}
+	target := entry{path: path, parents: makeParents}
+	if e.prepare != nil {
+		target.parents = parentsComeFirst
+	}
+	file := resource.FileChange{Old: old, New: host.Bytes([]byte(edited)), Partial: true}
+	return one(target.change(h, have, e.summary, file, func(ctx context.Context, w *host.Writer) error { return e.write(ctx, w, path) }))
+}
+
+// write edits the file as it is by now, under a lock, so that no other resource's edit is lost.
+func (e edit) write(ctx context.Context, w *host.Writer, path string) error {
+	lock := host.Shared(w.Reader, path, func() *sync.Mutex { return &sync.Mutex{} })
+	lock.Lock()
+	defer lock.Unlock()
+	have, err := w.Stat(path)
+	if err != nil {
+		return err
+	}
+	edited, changed, err := e.apply(w.Content(path, have))
+	if err != nil || !changed {
+		return err
+	}
+	put := host.Put{Content: host.Bytes([]byte(edited))}
+	if e.prepare != nil && !have.Exists() {
+		if put.Attrs, err = e.prepare(ctx, w); err != nil {
+			return err
+		}
+	}
+	if e.check != nil {
+		put.Check = func(staged string) error { return e.check(ctx, w.Reader, staged) }
+	}
+	return w.WriteFile(ctx, path, put)
+}
+
+// setOrRemove is the summary of an edit.
+func setOrRemove(ensure, what string) string {
+	if ensure == absent {
+		return "remove " + what
+	}
+	return "set " + what
+}

@@ -1,0 +1,103 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+)
+
+// Lines between two markers, in a file that something else owns.
+//
+// The markers are `# BEGIN trueup NAME` and `# END trueup NAME`. If one is missing or repeated, that
+// is an error, and the file is left alone. The rest of the file is kept as for `file_line`.
+//
+//	file_block "history" {
+//	  path    = "/etc/bash.bashrc"
+//	  content = <<-EOT
+//	    HISTSIZE=10000
+//	    HISTTIMEFORMAT='%F %T '
+//	  EOT
+//	}
+type fileBlock struct {
+	editing
+	creating
+	// What tells this block from others in the file.
+	Name string `arg:"name,label"`
+	// With `"absent"`, the markers go too.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The lines between the markers.
+	Content *string `arg:"content"`
+	// What starts a comment in this file.
+	Comment string `arg:"comment,early" default:"#"`
+	// A whole line to use as the first marker.
+	Begin string `arg:"begin,early"`
+	// A whole line to use as the last marker.
+	End string `arg:"end,early"`
+	// Add a new block after the last line that fits this pattern. Without one that does, it goes at the end.
+	After string `arg:"after"`
+	// Add a new block before the first line that fits this pattern.
+	Before string `arg:"before"`
+
+	place placement
+}
+
+func (f *fileBlock) markers() (begin, end string) {
+	return cmp.Or(f.Begin, f.Comment+" BEGIN trueup "+f.Name), cmp.Or(f.End, f.Comment+" END trueup "+f.Name)
+}
+
+func findMarker(all []string, marker string) (found []int) {
+	for i, line := range all {
+		if strings.TrimSpace(line) == strings.TrimSpace(marker) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+func (f *fileBlock) Validate() error {
+	begin, end := f.markers()
+	if f.Content != nil {
+		if body := lines.Split(*f.Content).Lines; findMarker(body, begin) != nil || findMarker(body, end) != nil {
+			return resource.BadArg("content", "it holds one of the block's own markers")
+		}
+	}
+	if strings.TrimSpace(begin) == strings.TrimSpace(end) {
+		return resource.BadArg("end", "the two markers must differ")
+	}
+	return errors.Join(plainText("name", f.Name, ""), plainText("comment", f.Comment, ""), plainText("begin", f.Begin, ""),
+		plainText("end", f.End, ""), needed(f.Ensure, given{"content", f.Content != nil}), f.place.compile(f.After, f.Before))
+}
+
+func (f *fileBlock) Relations() resource.Relations {
+	begin, _ := f.markers()
+	return editRelations(f.Path, f.Ensure, resource.Kind("block").Named(fmt.Sprintf("%q in %s", begin, f.Path)))
+}
+
+func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	begin, end := f.markers()
+	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(func(t *lines.Text) error {
+		first, last := findMarker(t.Lines, begin), findMarker(t.Lines, end)
+		if len(first) > 1 || len(first) != len(last) || first != nil && first[0] > last[0] {
+			return fmt.Errorf("it has %d of %q and %d of %q, where one must follow the other; mend that by hand", len(first), begin, len(last), end)
+		}
+		if f.Ensure == absent {
+			if first != nil {
+				t.Replace(first[0], last[0]+1)
+			}
+			return nil
+		}
+		if body := lines.Split(*f.Content).Lines; first == nil {
+			f.place.insert(t, slices.Concat([]string{begin}, body, []string{end})...)
+		} else if !slices.Equal(t.Lines[first[0]+1:last[0]], body) {
+			t.Replace(first[0]+1, last[0], body...)
+		}
+		return nil
+	})).plan(h)
+}

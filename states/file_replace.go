@@ -1,0 +1,100 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+)
+
+// A search and replace, in a file that something else owns.
+//
+// Every match is replaced. No match is no change. A replacement that would go on changing the file
+// on every run is an error. The rest of the file is kept as for `file_line`.
+//
+//	file_replace "/etc/login.defs" {
+//	  pattern     = "^(LOGIN_TIMEOUT\\s+)\\d+$"
+//	  replacement = "$${1}30"
+//	}
+type fileReplace struct {
+	editing
+	// A regular expression, in Go's syntax. `^` and `$` fit at every line, and `\n` fits any line end.
+	Pattern string `arg:"pattern,required"`
+	// What takes its place. `$1` is a group, written `$${1}` before a letter or digit, and `$$` is a dollar sign.
+	Replacement string `arg:"replacement,required"`
+	// Take `pattern` and `replacement` as plain text.
+	Literal bool `arg:"literal" default:"false"`
+
+	pattern *regexp.Regexp
+}
+
+var groupReference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|(\w+))`)
+
+func (f *fileReplace) Validate() (err error) {
+	if f.Pattern == "" {
+		return resource.BadArg("pattern", "it cannot be empty")
+	} else if f.Literal {
+		f.pattern = regexp.MustCompile(regexp.QuoteMeta(f.Pattern))
+		return nil
+	}
+	if f.pattern, err = compilePattern("pattern", "(?m)"+f.Pattern); err != nil {
+		return err
+	}
+	// Go would put nothing in the place of a group that does not exist.
+	for _, match := range groupReference.FindAllStringSubmatch(f.Replacement, -1) {
+		name := match[1] + match[2]
+		number, err := strconv.Atoi(name)
+		if name != "" && (err == nil && number > f.pattern.NumSubexp() || err != nil && f.pattern.SubexpIndex(name) < 0) {
+			return resource.BadArg("replacement", "it names a group that the pattern does not have; write $$ for a dollar sign, and $${1} before a letter or digit")
+		}
+	}
+	return nil
+}
+
+func (f *fileReplace) Relations() resource.Relations {
+	return resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}}
+}
+
+// replace matches on the text without its carriage returns, and makes the changes in the text itself.
+func (f *fileReplace) replace(text string) string {
+	var dropped []int // the places in plain before which a carriage return was dropped
+	for i := range len(text) {
+		if strings.HasPrefix(text[i:], "\r\n") {
+			dropped = append(dropped, i-len(dropped))
+		}
+	}
+	plain, end := strings.ReplaceAll(text, "\r\n", "\n"), lines.End(text)
+	original := func(at int) int { return at + sort.SearchInts(dropped, at) }
+
+	var out strings.Builder
+	done := 0
+	for _, match := range f.pattern.FindAllStringSubmatchIndex(plain, -1) {
+		with := f.Replacement
+		if !f.Literal {
+			with = string(f.pattern.ExpandString(nil, f.Replacement, plain, match))
+		}
+		if with != plain[match[0]:match[1]] {
+			out.WriteString(text[done:original(match[0])] + strings.ReplaceAll(with, "\n", end))
+			done = original(match[1])
+		}
+	}
+	return out.String() + text[done:]
+}
+
+func (f *fileReplace) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	e := f.edit("replace", false, func(text string) (string, error) {
+		once := f.replace(text)
+		if once != text && f.replace(once) != once {
+			return "", errors.New("the pattern also fits its own replacement, so the file would change on every run; anchor it")
+		}
+		return once, nil
+	})
+	e.mustExist = true
+	return e.plan(h)
+}

@@ -1,0 +1,127 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/settings"
+)
+
+// Keys of a TOML, JSON, YAML, INI or KEY=value file that something else owns.
+//
+// Values are compared, not their spelling, so a file that has them is never rewritten. Other keys,
+// comments and layout are kept. YAML keeps its comments and order, but a change lays it out afresh,
+// and is made in its first document. A value in a KEY=value file is quoted as the shell needs.
+//
+//	file_setting "/etc/systemd/journald.conf" {
+//	  format = "ini"
+//	  set    = { Journal = { SystemMaxUse = "500M" } }
+//	}
+type fileSetting struct {
+	editing
+	creating
+	// With `"absent"`, the keys of `set` are removed.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The file's format. Without this, its extension tells; files in /etc/default and /etc/sysconfig are `"env"`.
+	Format string `arg:"format,early" enum:"toml,json,yaml,ini,env"`
+	// The values, nested as the file is: an INI section is an object. A list is set as a whole, and a null is left alone.
+	Set *settingValues `arg:"set"`
+	// Keys to remove, each a dotted path such as `"log.level"`, or a list of names if one has a dot.
+	Remove *settingKeys `arg:"remove"`
+}
+
+// settingValues is the leaves of a nested object.
+type settingValues []settings.Setting
+
+func (*settingValues) Syntax() string { return "object" }
+
+func (s *settingValues) Decode(v cty.Value, _ resource.Origin) (err error) {
+	*s, err = settings.Leaves(v)
+	return err
+}
+
+type settingKeys []settings.Key
+
+func (*settingKeys) Syntax() string { return "list" }
+
+func (s *settingKeys) Decode(v cty.Value, from resource.Origin) error {
+	if !v.Type().IsTupleType() && !v.Type().IsListType() && !v.Type().IsSetType() {
+		return errors.New("it must be a list of keys")
+	}
+	for _, item := range v.Elements() {
+		var names resource.Strings
+		if item.IsNull() {
+			continue
+		} else if err := names.Decode(item, from); err != nil || len(names) == 0 {
+			return errors.New("a key is a dotted path, or a list of names")
+		}
+		if item.Type() == cty.String {
+			names = strings.Split(names[0], ".")
+		}
+		*s = append(*s, settings.Key(names))
+	}
+	return nil
+}
+
+func (f *fileSetting) format() string {
+	if dir := filepath.Dir(f.Path); f.Format == "" && (dir == "/etc/default" || dir == "/etc/sysconfig" || f.Path == "/etc/environment") {
+		return "env"
+	} else if f.Format != "" {
+		return f.Format
+	}
+	return map[string]string{".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".ini": "ini", ".env": "env"}[filepath.Ext(f.Path)]
+}
+
+// wanted returns every key, with a nil value for those to remove.
+func (f *fileSetting) wanted() []settings.Setting {
+	var all []settings.Setting
+	if f.Remove != nil {
+		for _, key := range *f.Remove {
+			all = append(all, settings.Setting{Key: key})
+		}
+	}
+	if f.Set != nil {
+		for _, setting := range *f.Set {
+			if f.Ensure == absent {
+				setting.Value = nil
+			}
+			all = append(all, setting)
+		}
+	}
+	return all
+}
+
+func (f *fileSetting) Validate() error {
+	if f.format() == "" {
+		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
+	} else if f.Set == nil && f.Remove == nil {
+		return errors.New("it needs set or remove")
+	}
+	if err := settings.Check(f.format(), f.wanted()); err != nil {
+		return resource.BadArg("set", "%v", err)
+	}
+	return nil
+}
+
+func (f *fileSetting) Relations() resource.Relations {
+	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
+	for _, setting := range f.wanted() {
+		terms := "removed"
+		if setting.Value != nil {
+			terms = fmt.Sprint("set to ", setting.Value)
+		}
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String() + " in " + f.Path), Terms: terms})
+	}
+	return r
+}
+
+func (f *fileSetting) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	return f.edit("change settings", f.Create, func(text string) (string, error) { return settings.Apply(f.format(), text, f.wanted()) }).plan(h)
+}

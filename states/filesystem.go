@@ -1,0 +1,160 @@
+package states
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const filesystemKind resource.Kind = "file system"
+
+// A file system on a device.
+//
+// Only a blank device is formatted. One that has any signature, be it another type, another label,
+// a partition table, RAID, LVM or LUKS, is an error, and so is one that cannot be read. A `mount` of
+// the device or the label comes after it.
+//
+//	filesystem "/dev/vdd" {
+//	  type  = "ext4"
+//	  label = "data"
+//	}
+type filesystem struct {
+	// The block device, or an image file. Prefer a name that lasts, under /dev/disk/by-id.
+	Device string `arg:"device,label,path"`
+	// Its type, for which there must be a `mkfs.TYPE`.
+	Type string `arg:"type,required"`
+	// Its label.
+	Label string `arg:"label"`
+	// More arguments for mkfs.
+	Options []string `arg:"options"`
+	// Destroy whatever else is on the device. A device that is in use is still refused.
+	Force bool `arg:"force" default:"false"`
+
+	// Its UUID.
+	UUID string `out:"uuid"`
+}
+
+// signature is something that wipefs recognises on a device.
+type signature struct{ Type, Label, UUID string }
+
+func (s signature) String() string {
+	if s.Label == "" {
+		return s.Type
+	}
+	return fmt.Sprintf("%s labelled %q", s.Type, s.Label)
+}
+
+// probeDevice lists every signature on a device. A blank one and one that cannot be read look alike
+// to the tools, so it is read here first.
+func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signature, error) {
+	f, err := os.Open(device)
+	if err != nil {
+		return nil, fmt.Errorf("probe the device: %w", err)
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
+		return nil, errors.Join(err, fmt.Errorf("%s is not a block device or a file", device))
+	} else if _, err := io.CopyN(io.Discard, f, 64<<10); err != nil {
+		return nil, fmt.Errorf("probe %s: its start cannot be read: %w", device, err)
+	}
+	out, err := h.Output(ctx, host.Tool("wipefs", "--no-act", "--json", "--output", "TYPE,LABEL,UUID", device))
+	var answer struct{ Signatures []signature }
+	if err == nil && strings.TrimSpace(out) != "" {
+		err = json.Unmarshal([]byte(out), &answer)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("probe %s: %w", device, err)
+	}
+	return slices.Compact(answer.Signatures), nil
+}
+
+// planFormat plans a command that formats a device on which found was seen.
+func planFormat(device, what string, found []signature, force bool, argv ...string) (resource.Change, error) {
+	held := strings.Trim(fmt.Sprint(found), "[]")
+	summary := "format as " + what
+	if len(found) > 0 && !force {
+		return resource.Change{}, fmt.Errorf("%s holds %s, so it is not formatted; if that may be destroyed, set force = true", device, held)
+	} else if len(found) > 0 {
+		summary += ", destroying " + held
+	}
+	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error {
+		if now, err := probeDevice(ctx, w.Reader, device); err != nil || !slices.Equal(now, found) {
+			return errors.Join(err, fmt.Errorf("%s is no longer as it was planned for", device))
+		}
+		if len(found) > 0 { // without its own --force, wipefs refuses a device that is in use
+			if err := runTool(ctx, w, "wipefs", "--all", device); err != nil {
+				return err
+			}
+		}
+		if err := runTool(ctx, w, argv...); err != nil || !w.Has("udevadm") {
+			return err
+		}
+		_ = runTool(ctx, w, "udevadm", "settle", "--timeout=30") // only so that its links are there sooner
+		return nil
+	}}, nil
+}
+
+func (f *filesystem) Validate() error {
+	limit := map[string]int{"ext2": 16, "ext3": 16, "ext4": 16, "xfs": 12, "vfat": 11}[f.Type]
+	switch {
+	case f.Type == "swap":
+		return resource.BadArg("type", "use a swap block for that")
+	case fileStem(f.Type, "") != nil:
+		return resource.BadArg("type", `it must be a type of file system, such as "ext4"`)
+	case limit > 0 && len(f.Label) > limit:
+		return resource.BadArg("label", "%s takes at most %d bytes", f.Type, limit)
+	}
+	return plainText("label", f.Label, "")
+}
+
+func (f *filesystem) Relations() resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: filesystemKind.Named(f.Device)}}, Offers: []resource.Thing{filesystemKind.Named("LABEL=" + f.Label)},
+		Needs: append(packageNeed(f.tools()), resource.Need{Thing: resource.Path.Named(f.Device), Why: "device"}),
+	}
+}
+
+// tools names the package that has mkfs for the type.
+func (f *filesystem) tools() string {
+	if name, ok := map[string]string{"xfs": "xfsprogs", "btrfs": "btrfs-progs", "vfat": "dosfstools"}[f.Type]; ok {
+		return name
+	} else if strings.HasPrefix(f.Type, "ext") {
+		return "e2fsprogs"
+	}
+	return f.Type + "-tools"
+}
+
+func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	found, err := probeDevice(ctx, h, f.Device)
+	lacks := lacksProgram(h, "mkfs."+f.Type, f.tools())
+	if errors.Is(err, fs.ErrNotExist) {
+		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(f.Device), Problem: "there is no device " + f.Device})
+	} else if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(found, func(s signature) bool { return s.Type == f.Type && (f.Label == "" || s.Label == f.Label) }); i >= 0 {
+		f.UUID = found[i].UUID
+		return nil, nil
+	}
+	argv := append([]string{"mkfs." + f.Type}, f.Options...)
+	if f.Label != "" && f.Type == "vfat" {
+		argv = append(argv, "-n", f.Label)
+	} else if f.Label != "" {
+		argv = append(argv, "-L", f.Label)
+	}
+	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, append(argv, f.Device)...)
+	change.Lacks, change.Makes = lacks, f.Relations().Offers
+	return one(&change, err)
+}
+
+// Produce has nothing to add to what Plan found.
+func (f *filesystem) Produce(context.Context, *host.Reader) error { return nil }

@@ -1,0 +1,194 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A git checkout, at a branch, a tag or a commit.
+//
+// A branch or a tag is looked up on the server in every run, a plan too; a commit is not. Local
+// changes are left alone, and if the checkout must move they are an error, as are commits that the
+// server never had. git never prompts.
+//
+//	git "/srv/site" {
+//	  url = "/srv/git/site.git"
+//	  ref = "main"
+//	}
+type git struct {
+	// Where the checkout is. It must be missing, empty or a checkout.
+	Path string `arg:"path,label,path"`
+	// With `"absent"`, it is removed, unless it holds anything that the server has not.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// The repository. It shows in the process list, so credentials go in `env` or an SSH key.
+	URL string `arg:"url,early"`
+	// A branch, a tag or a whole commit id. Without this, the server's default branch.
+	Ref string `arg:"ref,quoted"`
+	// Who runs git, and so owns the checkout.
+	User string `arg:"user"`
+	// Fetch only this many commits.
+	Depth int `arg:"depth"`
+	// Check submodules out too.
+	Submodules bool `arg:"submodules" default:"false"`
+	// Discard changes to tracked files, local commits, and untracked files that are in the way.
+	Force bool `arg:"force" default:"false"`
+	// Environment variables for git, such as `GIT_SSH_COMMAND`.
+	Env map[string]string `arg:"env"`
+
+	// The commit that is checked out.
+	Commit *string `out:"commit"`
+
+	target *revision
+}
+
+// revision is what ref stands for on the server.
+type revision struct{ commit, ref, branch string }
+
+// deployedRef marks the commit that we checked out, which no ref of the server's need lead to any more.
+const deployedRef = "refs/trueup/deployed"
+
+var (
+	commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	refName  = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+)
+
+func (g *git) Validate() error {
+	if u, err := url.Parse(g.URL); err == nil && u.User != nil {
+		if _, has := u.User.Password(); has {
+			return resource.BadArg("url", "a password here would show in the process list; use a credential helper through env, or an SSH key")
+		}
+	}
+	if strings.HasPrefix(g.URL, "-") || strings.HasPrefix(g.URL, ".") {
+		return resource.BadArg("url", "it must be a URL or a whole path")
+	} else if g.Ref != "" && !refName.MatchString(g.Ref) {
+		return resource.BadArg("ref", "it is not the name of a branch or a tag, or a commit id")
+	}
+	return errors.Join(needed(g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
+}
+
+func (g *git) Relations() resource.Relations {
+	path := resource.Path.Named(g.Path)
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Kind("checkout").Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,
+		Needs: slices.Concat(ownership{Owner: g.User}.needs(), packageNeed("git"), trustNeeds(),
+			[]resource.Need{{Thing: path, Why: "destination"}, mountNeed(g.Path), {Thing: anyKnownHost, Why: "host key"}}),
+	}
+}
+
+// run runs git in dir. It takes no locks that it can do without, so a plan writes nothing.
+func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
+	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
+	cmd.User, cmd.Dir = g.User, dir
+	cmd.Env["GIT_TERMINAL_PROMPT"], cmd.Env["GIT_CEILING_DIRECTORIES"] = "0", filepath.Dir(g.Path)
+	maps.Copy(cmd.Env, g.Env)
+	out, err := h.Output(ctx, cmd)
+	return strings.TrimRight(out, "\n"), err
+}
+
+func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
+	if commitID.MatchString(g.Ref) {
+		return &revision{commit: g.Ref}, nil
+	}
+	name := cmp.Or(g.Ref, "HEAD")
+	out, err := g.run(ctx, h, "/", "ls-remote", "--symref", "--", g.URL, name, name+"^{}")
+	if err != nil {
+		return nil, err
+	}
+	commits := map[string]string{}
+	for line := range strings.Lines(out) {
+		if f := strings.Fields(line); len(f) == 3 && f[2] == name {
+			name = f[1] // HEAD is another name for a branch
+		} else if len(f) == 2 {
+			commits[f[1]] = f[0]
+		}
+	}
+	if commits["HEAD"] != "" {
+		commits[name] = commits["HEAD"]
+	}
+	for _, ref := range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
+		if commit := cmp.Or(commits[ref+"^{}"], commits[ref]); commit != "" {
+			found := &revision{commit: commit, ref: ref}
+			if branch, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
+				found.branch = branch
+			}
+			return found, nil
+		}
+	}
+	return nil, fmt.Errorf("%s has no branch or tag %s; a commit needs its whole id", g.URL, name)
+}
+
+func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := g.inspect(ctx, h)
+	if err != nil {
+		return nil, err
+	} else if g.Ensure == absent {
+		return g.planRemoval(ctx, h, have)
+	}
+	change := resource.Change{Summary: "clone " + g.URL, Opaque: true, Makes: g.Relations().Offers, Apply: g.checkOut}
+	if change.Lacks, err = g.lacks(ctx, h); err != nil || change.Lacks != nil {
+		return one(&change, err)
+	}
+	if g.target == nil {
+		if g.target, err = g.resolve(ctx, h); err != nil {
+			// The server, or the key to it, may come earlier in this run.
+			change.Lacks = []resource.Lack{{Thing: resource.Kind("the repository").Named(g.URL), Problem: err.Error()}}
+			return one(&change, context.Cause(ctx))
+		}
+	}
+	moves := have.commit != g.target.commit || have.branch != g.target.branch
+	switch {
+	case have.commit == "":
+		change.Summary += " at " + g.target.String()
+	case moves:
+		change.Summary = fmt.Sprintf("move from %s to %s", revision{commit: have.commit, branch: have.branch}, g.target)
+	case g.Force && have.changes != "":
+		change.Summary = "reset"
+	case have.url != g.URL:
+		change.Summary = "set the remote to " + g.URL
+	case have.submodulesOff:
+		change.Summary = "update the submodules"
+	default:
+		g.Commit = &have.commit
+		return nil, nil
+	}
+	if have.commit != "" && (moves || g.Force) {
+		work, err := g.localWork(ctx, h, have.changes, "HEAD", "--glob=refs/heads/"+literalGlob(g.target.branch))
+		if err != nil {
+			return nil, err
+		} else if work != "" && !g.Force {
+			return nil, fmt.Errorf("cannot %s without losing local work; set force = true to discard it:\n%s", change.Summary, work)
+		} else if work != "" {
+			change.Summary, change.Text = change.Summary+", discarding", work
+		}
+	}
+	return one(&change, nil)
+}
+
+// literalGlob spells a name as a glob that matches only itself; git would add /* to a plain one.
+func literalGlob(name string) string {
+	if name == "" {
+		return "[.]"
+	}
+	return "[" + name[:1] + "]" + name[1:]
+}
+
+func (r revision) String() string { return strings.TrimSpace(r.branch + " " + r.commit[:10]) }
+
+func (g *git) lacks(ctx context.Context, h *host.Reader) ([]resource.Lack, error) {
+	owner, err := ownership{Owner: g.User}.lookUp(ctx, h, nil)
+	return append(owner.lacks, lacksProgram(h, "git", "git")...), err
+}
+
+// Produce has nothing to add to what Plan found.
+func (g *git) Produce(context.Context, *host.Reader) error { return nil }

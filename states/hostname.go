@@ -1,0 +1,54 @@
+package states
+
+import (
+	"context"
+	"os"
+	"regexp"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// The machine's name, now and in /etc/hostname.
+//
+// It leaves /etc/hosts to `host_entry`. Facts are gathered before anything runs, so in the run that
+// sets it `fact.hostname` is still the old name; read this resource's `name` instead.
+//
+//	hostname "web-1" {}
+//
+//	host_entry "web-1" {
+//	  ip = "127.0.1.1"
+//	}
+type hostname struct {
+	// The name, short or fully qualified.
+	Name string `arg:"name,label"`
+}
+
+const hostnamePath = "/etc/hostname"
+
+var validHostname = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
+
+func (n *hostname) Validate() error {
+	if !validHostname.MatchString(n.Name) || len(n.Name) > 64 {
+		return resource.BadArg("name", "a host name has up to 64 letters, digits, hyphens and dots")
+	}
+	return nil
+}
+
+func (n *hostname) Relations() resource.Relations {
+	r := ownedRelations(present, hostnamePath)
+	r.Claims[0].Terms = "to say " + n.Name
+	return r
+}
+
+func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	live, err := os.Hostname()
+	s := steps{err: err}
+	if live != n.Name {
+		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, Apply: func(_ context.Context, w *host.Writer) error {
+			return w.SetHostname(n.Name)
+		}})
+	}
+	s.add(planOwned(h, hostnamePath, present, n.Name+"\n", 0o644, nil))
+	return s.result()
+}

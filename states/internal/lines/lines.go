@@ -1,0 +1,87 @@
+// Package lines edits text a line at a time. Whatever is not edited comes back byte for byte, and
+// new lines end as the file's own do.
+package lines
+
+import (
+	"slices"
+	"strings"
+)
+
+const byteOrderMark = "\ufeff"
+
+// Text is a file's lines, without their ends.
+type Text struct {
+	Lines []string
+
+	ends   []string // the last may be empty
+	prefix string
+	end    string // for new lines
+}
+
+// Split cuts text into lines.
+func Split(text string) *Text {
+	t := &Text{end: End(text)}
+	if rest, marked := strings.CutPrefix(text, byteOrderMark); marked {
+		t.prefix, text = byteOrderMark, rest
+	}
+	for line := range strings.Lines(text) {
+		bare := line
+		if trimmed, ended := strings.CutSuffix(line, "\n"); ended {
+			bare = strings.TrimSuffix(trimmed, "\r")
+		}
+		t.Lines, t.ends = append(t.Lines, bare), append(t.ends, line[len(bare):])
+	}
+	return t
+}
+
+// End returns the line end that most of text has.
+func End(text string) string {
+	if 2*strings.Count(text, "\r\n") > strings.Count(text, "\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+// Replace puts new lines in the place of those from i up to j.
+func (t *Text) Replace(i, j int, lines ...string) {
+	t.Lines = slices.Replace(t.Lines, i, j, lines...)
+	t.ends = slices.Replace(t.ends, i, j, slices.Repeat([]string{t.end}, len(lines))...)
+}
+
+// Append adds lines at the end.
+func (t *Text) Append(lines ...string) { t.Replace(len(t.Lines), len(t.Lines), lines...) }
+
+// Remove drops every line that matches.
+func (t *Text) Remove(match func(string) bool) {
+	for i, line := range slices.Backward(t.Lines) {
+		if match(line) {
+			t.Replace(i, i+1)
+		}
+	}
+}
+
+// Only makes line the one line that matches, in the place of the first. If none does, it does nothing.
+func (t *Text) Only(match func(string) bool, line string) {
+	first := slices.IndexFunc(t.Lines, match)
+	if first < 0 {
+		return
+	}
+	for i := len(t.Lines) - 1; i > first; i-- {
+		if match(t.Lines[i]) {
+			t.Replace(i, i+1)
+		}
+	}
+	t.Lines[first] = line
+}
+
+func (t *Text) String() string {
+	var out strings.Builder
+	out.WriteString(t.prefix)
+	for i, line := range t.Lines {
+		out.WriteString(line + t.ends[i])
+		if t.ends[i] == "" && i < len(t.Lines)-1 {
+			out.WriteString(t.end)
+		}
+	}
+	return out.String()
+}

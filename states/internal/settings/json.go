@@ -1,0 +1,118 @@
+package settings
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+func decodeJSON(text string) (table, error) {
+	document := table{}
+	if strings.TrimSpace(text) == "" {
+		return document, nil
+	}
+	standard, err := hujson.Standardize([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("it is not valid JSON: %w", err)
+	} else if json.Unmarshal(standard, &document) != nil || document == nil {
+		return nil, errors.New("it does not hold a JSON object")
+	}
+	return document, nil
+}
+
+var firstIndent = regexp.MustCompile(`\n([ \t]+)"`)
+
+// changeJSON edits a syntax tree that keeps all spacing, and any comments.
+func changeJSON(text string, s Setting) (string, error) {
+	if strings.TrimSpace(text) == "" {
+		text = "{}\n"
+	}
+	root, err := hujson.Parse([]byte(text))
+	if err != nil {
+		return "", err
+	}
+	step := "  "
+	if match := firstIndent.FindStringSubmatch(text); match != nil {
+		step = match[1]
+	}
+	object, _ := root.Value.(*hujson.Object)
+	for depth, name := range s.Key {
+		named := func(m hujson.ObjectMember) bool { return m.Name.Value.(hujson.Literal).String() == name }
+		i := slices.IndexFunc(object.Members, named)
+		if i >= 0 && depth < len(s.Key)-1 {
+			if inner, ok := object.Members[i].Value.Value.(*hujson.Object); ok {
+				object = inner
+				continue
+			}
+		}
+		if s.Value == nil {
+			removeMember(object, i)
+		} else {
+			err = setMember(object, i, name, nest(s.Key[depth+1:], s.Value), strings.Repeat(step, depth), step)
+		}
+		break
+	}
+	return string(root.Pack()), err
+}
+
+// removeMember hands what stood before the member, which may be a neighbour's comment, to what follows.
+func removeMember(object *hujson.Object, i int) {
+	before, next := object.Members[i].Name.BeforeExtra, &object.AfterExtra
+	if i+1 < len(object.Members) {
+		next = &object.Members[i+1].Name.BeforeExtra
+	}
+	if comment := bytes.TrimRight(before, " \t\n"); len(comment) > 0 {
+		if !bytes.Contains(*next, []byte("\n")) {
+			comment = before
+		}
+		*next = slices.Concat(comment, *next)
+	}
+	object.Members = slices.Delete(object.Members, i, i+1)
+}
+
+// setMember replaces the value of member i, or for -1 adds a member laid out like the others.
+func setMember(object *hujson.Object, i int, name string, value any, outer, step string) error {
+	lead := "\n" + outer + step
+	if n := len(object.Members); n > 0 {
+		lead = string(object.Members[n-1].Name.BeforeExtra)
+		if newline := strings.LastIndexByte(lead, '\n'); newline >= 0 {
+			lead = lead[newline : len(lead)-len(strings.TrimLeft(lead[newline+1:], " \t"))]
+		} else {
+			lead = " "
+		}
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	if encoder.SetEscapeHTML(false); lead != " " {
+		encoder.SetIndent(lead[1:], step)
+	}
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	parsed, err := hujson.Parse(encoded.Bytes())
+	if err != nil {
+		return err
+	} else if i >= 0 {
+		object.Members[i].Value.Value = parsed.Value
+		return nil
+	}
+	// A comment after the last member stays with that member.
+	trailing := bytes.TrimRight(object.AfterExtra, " \t\n")
+	object.AfterExtra = object.AfterExtra[len(trailing):]
+	if len(object.Members) == 0 {
+		object.AfterExtra = hujson.Extra("\n" + outer)
+	} else if len(trailing) > 0 && lead == " " {
+		lead = "\n"
+	}
+	object.Members = append(object.Members, hujson.ObjectMember{
+		Name:  hujson.Value{BeforeExtra: slices.Concat(trailing, hujson.Extra(lead)), Value: hujson.String(name)},
+		Value: hujson.Value{BeforeExtra: hujson.Extra(" "), Value: parsed.Value},
+	})
+	return nil
+}

@@ -1,0 +1,75 @@
+package settings
+
+import (
+	"strings"
+	"testing"
+)
+
+func set(key string, value any) Setting { return Setting{strings.Split(key, "/"), value} }
+
+func TestApply(t *testing.T) {
+	for _, c := range []struct {
+		format, before, after string
+		settings              []Setting
+	}{
+		{
+			"toml",
+			"# top\nv = 1 # why\n\n[a]\n  x = \"s\" # note\n  in = {p = 1, q = 2}\n  d.e = 1\n  list = [\n 1,\n]\n\n# about b\n[[b]]\nn = 1\n",
+			"# top\nv = 2 # why\nw = true\n\n[a]\n  x = \"s\" # note\n  in = {p = 1}\n  d.e = 1\n  d.f = 2\n  y = ['z']\n\n# about b\n\n[\"x.y\".t]\nk = 0.5\n",
+			[]Setting{
+				set("v", 2), set("w", true), set("a/x", "s"), set("a/in/q", nil), set("a/d/f", 2), set("a/list", nil),
+				set("a/y", []any{"z"}), set("b", nil), set("x.y/t/k", 0.5),
+			},
+		},
+		{"toml", "[a]\r\nx = 1", "top = 1\r\n\r\n[a]\r\nx = 1\r\ny = 2\r\n", []Setting{set("a/y", 2), set("top", 1)}},
+		{
+			"json",
+			"{\n    \"big\": 12345678901234567890,\n    \"a\": {\"x\": 1.0}, // why\n    \"gone\": 1,\n    \"z\": 1 // last\n}\n",
+			"{\n    \"big\": 12345678901234567890,\n    \"a\": {\"x\": 1.0, \"y\": \"<\"}, // why\n    \"z\": 1, // last\n    \"n\": {\n        \"k\": true\n    }\n}\n",
+			[]Setting{set("a/x", 1), set("a/y", "<"), set("gone", nil), set("n/k", true)},
+		},
+		{"json", "", "{\n  \"a\": 1\n}\n", []Setting{set("a", 1)}},
+		{
+			"yaml",
+			"# top\nz: 1 # why\nlist:\n- a\nmap:\n  k: 'v'\n  gone: 1\nempty:\n---\nsecond: 1\n",
+			"# top\nz: 2 # why\nlist:\n- a\nmap:\n  k: 'v'\n  s: \"yes\"\nempty:\n  k: \"1\"\n---\nsecond: 1\n",
+			[]Setting{set("z", 2), set("map/k", "v"), set("map/gone", nil), set("map/s", "yes"), set("empty/k", "1")},
+		},
+		{"yaml", "# only this", "# only this\na: 1\n", []Setting{set("a", 1)}},
+		{
+			"ini",
+			"\ufeff; top\r\n[a]\r\nx = 1 ; why\r\nq = \"v\"\r\n;y = 0\r\n\r\n[old]\r\nk = 1\r\n",
+			"\ufefft = 1\r\n; top\r\n[a]\r\nx = 2 ; why\r\nq = \"v\"\r\ny = a ; b\r\n;y = 0\r\n\r\n[new]\r\nk = true\r\n",
+			[]Setting{set("a/x", 2), set("a/q", "v"), set("a/y", "a ; b"), set("old", nil), set("new/k", true), set("t", 1)},
+		},
+		{
+			"env",
+			"export A='x y' # why\nB=\"one\nC=inside\"\nD=\"$HOME\"\r\nE=1\n#F=1",
+			"export A='x y' # why\nB=2\nD=\"\\$HOME\"\r\n#F=1\nC=\"\\`a\\` \\\"b\\\"\"\nF=\"\"\n",
+			[]Setting{set("A", "x y"), set("C", "`a` \"b\""), set("B", 2), set("D", "$HOME"), set("E", nil), set("F", "")},
+		},
+	} {
+		got, err := Apply(c.format, c.before, c.settings)
+		if err != nil || got != c.after {
+			t.Errorf("%s: %v\n got %q\nwant %q", c.format, err, got, c.after)
+		}
+		if again, err := Apply(c.format, got, c.settings); err != nil || again != got {
+			t.Errorf("%s: a second edit gave %q, %v", c.format, again, err)
+		}
+	}
+}
+
+func TestWhatCannotBeEditedIsRefused(t *testing.T) {
+	for _, c := range []struct{ format, text, key, problem string }{
+		{"yaml", "a: &x\n  k: 1\nb: *x\n", "a/k", "would not give the right values"},
+		{"json", `{"k": 1, "k": 1}`, "k", "would not give the right values"},
+		{"json", `{"k": }`, "k", "line 1"},
+		{"json", `[]`, "k", "does not hold a JSON object"},
+		{"toml", "a = 1\nb =\n", "a", "line 2"},
+		{"toml", "a = 1\n", "a/k", "holds a value and not keys"},
+	} {
+		if _, err := Apply(c.format, c.text, []Setting{set(c.key, 2)}); err == nil || !strings.Contains(err.Error(), c.problem) {
+			t.Errorf("%s %q: the error is %v", c.format, c.text, err)
+		}
+	}
+}

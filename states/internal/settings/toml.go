@@ -1,0 +1,142 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+func decodeTOML(text string) (table, error) {
+	document := table{}
+	err := toml.Unmarshal([]byte(text), &document)
+	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := at.Position()
+		err = fmt.Errorf("line %d: %w", line, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it is not valid TOML: %w", err)
+	}
+	return document, nil
+}
+
+// statement is a table's header, or a key with its value, and where it stands in the text.
+type statement struct {
+	key      Key // from the top of the document
+	section  Key // the header that it is under, or is
+	isHeader bool
+	// start and end take in its whole lines. A header has no value.
+	start, valueStart, valueEnd, end int
+}
+
+func parseStatements(text string) ([]statement, error) {
+	var (
+		parser  unstable.Parser
+		all     []statement
+		section Key
+	)
+	for parser.Reset([]byte(text)); parser.NextExpression(); {
+		node := parser.Expression()
+		var (
+			key    Key
+			keyEnd int
+		)
+		for parts := node.Key(); parts.Next(); {
+			key, keyEnd = append(key, string(parts.Node().Data)), int(parts.Node().Raw.Offset+parts.Node().Raw.Length)
+		}
+		s := statement{key: slices.Concat(section, key), isHeader: node.Kind != unstable.KeyValue, valueEnd: keyEnd}
+		if s.isHeader {
+			section, s.key = key, key
+		} else {
+			s.valueEnd = int(node.Raw.Offset + node.Raw.Length)
+			s.valueStart = len(text) - len(strings.TrimLeft(text[keyEnd:], " \t="))
+		}
+		s.section, s.start, s.end = section, strings.LastIndexByte(text[:keyEnd], '\n')+1, len(text)
+		if newline := strings.IndexByte(text[s.valueEnd:], '\n'); newline >= 0 {
+			s.end = s.valueEnd + newline + 1
+		}
+		all = append(all, s)
+	}
+	return all, parser.Error()
+}
+
+// changeTOML splices the text, going by the places that the library's parser gives.
+func changeTOML(text string, s Setting) (string, error) {
+	all, err := parseStatements(text)
+	if err != nil {
+		return "", err
+	}
+	for _, st := range all {
+		if st.isHeader || !s.Key.within(st.key) || s.Value == nil && len(s.Key) == len(st.key) {
+			continue
+		}
+		// It is this statement's value, or lies within its inline table.
+		holder, err := decodeTOML("v = " + text[st.valueStart:st.valueEnd])
+		if err == nil {
+			_, err = put(holder, Setting{slices.Concat(Key{"v"}, s.Key[len(st.key):]), s.Value})
+		}
+		value, encodeErr := inlineTOML(holder["v"])
+		return text[:st.valueStart] + value + text[st.valueEnd:], errors.Join(err, encodeErr)
+	}
+	for _, st := range slices.Backward(all) {
+		if st.key.within(s.Key) {
+			text = text[:st.start] + text[st.end:]
+		}
+	}
+	if s.Value == nil {
+		return text, nil
+	}
+	return insertTOML(text, s)
+}
+
+func insertTOML(text string, s Setting) (string, error) {
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	all, err := parseStatements(text)
+	value, encodeErr := inlineTOML(s.Value)
+	if err != nil || encodeErr != nil {
+		return "", errors.Join(err, encodeErr)
+	}
+	parent := s.Key[:len(s.Key)-1]
+	// It goes after the last statement of its table, which may be spelt with dotted keys in an outer one.
+	for _, st := range slices.Backward(all) {
+		if slices.Equal(st.section, parent) || !st.isHeader && parent.within(st.section) && st.key.within(parent) {
+			indent := text[st.start : len(text)-len(strings.TrimLeft(text[st.start:], " \t"))]
+			return text[:st.end] + indent + dottedKey(s.Key[len(st.section):]) + " = " + value + "\n" + text[st.end:], nil
+		}
+	}
+	line := dottedKey(s.Key[len(parent):]) + " = " + value + "\n"
+	switch {
+	case len(parent) == 0 && all == nil:
+		return text + line, nil
+	case len(parent) == 0:
+		return line + "\n" + text, nil
+	case text != "":
+		text += "\n"
+	}
+	return text + "[" + dottedKey(parent) + "]\n" + line, nil
+}
+
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+func dottedKey(key Key) string {
+	parts := slices.Clone(key)
+	for i, name := range parts {
+		if !bareKey.MatchString(name) {
+			parts[i] = strconv.Quote(name)
+		}
+	}
+	return parts.String()
+}
+
+func inlineTOML(value any) (string, error) {
+	var out strings.Builder
+	err := toml.NewEncoder(&out).SetTablesInline(true).Encode(table{"v": value})
+	return strings.TrimSuffix(strings.TrimPrefix(out.String(), "v = "), "\n"), err
+}

@@ -1,0 +1,104 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func decodeYAML(text string) (table, error) {
+	var document table
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return nil, fmt.Errorf("it is not a valid YAML mapping: %w", err)
+	} else if document == nil {
+		document = table{}
+	}
+	return document, nil
+}
+
+var firstYAMLIndent = regexp.MustCompile(`(?m)^( +)[^ #\n-]`)
+
+func changeYAML(text string, s Setting) (string, error) {
+	var documents []*yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		document := &yaml.Node{}
+		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return "", err
+		}
+		documents = append(documents, document)
+	}
+	var out strings.Builder
+	if documents == nil { // nothing but comments, which the library would drop
+		if out.WriteString(text); text != "" && !strings.HasSuffix(text, "\n") {
+			out.WriteString("\n")
+		}
+		documents = []*yaml.Node{{Kind: yaml.DocumentNode, Content: []*yaml.Node{{}}}}
+	} else if strings.HasPrefix(text, "---\n") {
+		out.WriteString("---\n")
+	}
+	if err := changeNode(documents[0].Content[0], s.Key, s.Value); err != nil {
+		return "", err
+	}
+
+	encoder := yaml.NewEncoder(&out)
+	if encoder.SetIndent(2); firstYAMLIndent.MatchString(text) {
+		encoder.SetIndent(len(firstYAMLIndent.FindStringSubmatch(text)[1]))
+	}
+	if regexp.MustCompile(`(?m)^[^ #\n-].*:\n- `).MatchString(text) {
+		encoder.CompactSeqIndent()
+	}
+	for _, document := range documents {
+		untagMerges(document)
+		if err := encoder.Encode(document); err != nil {
+			return "", err
+		}
+	}
+	err := encoder.Close()
+	return out.String(), err
+}
+
+// untagMerges keeps the library from writing << as "!!merge <<".
+func untagMerges(node *yaml.Node) {
+	if node.Tag == "!!merge" {
+		node.Tag = ""
+	}
+	for _, child := range node.Content {
+		untagMerges(child)
+	}
+}
+
+func changeNode(node *yaml.Node, key Key, value any) error {
+	if len(key) == 0 || node.Kind != yaml.MappingNode {
+		var fresh yaml.Node
+		if err := fresh.Encode(nest(key, value)); err != nil {
+			return err
+		}
+		fresh.HeadComment, fresh.LineComment, fresh.FootComment, fresh.Anchor = node.HeadComment, node.LineComment, node.FootComment, node.Anchor
+		*node = fresh
+		return nil
+	}
+	for i := 0; i < len(node.Content); i += 2 {
+		if node.Content[i].Value != key[0] {
+			continue
+		} else if value != nil || len(key) > 1 {
+			return changeNode(node.Content[i+1], key[1:], value)
+		}
+		node.Content = slices.Delete(node.Content, i, i+2)
+		return nil
+	}
+	if value == nil {
+		return nil
+	} else if len(node.Content) == 0 {
+		node.Style = 0 // {} grows into a block
+	}
+	name, added := &yaml.Node{}, &yaml.Node{}
+	node.Content = append(node.Content, name, added)
+	return errors.Join(name.Encode(key[0]), added.Encode(nest(key[1:], value)))
+}

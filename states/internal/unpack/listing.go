@@ -1,0 +1,180 @@
+package unpack
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const (
+	maxMembers = 1_000_000
+	maxLinks   = 40
+)
+
+// Options choose what to take from an archive.
+type Options struct {
+	Strip int
+	// Include holds globs of paths, after stripping. One that names a directory takes all in it.
+	Include []string
+	MaxSize int64
+}
+
+// Entry is something that an archive puts in its destination. Its JSON is a stored format.
+type Entry struct {
+	Path   string    `json:"path"`
+	Kind   host.Kind `json:"kind"`
+	Mode   uint32    `json:"mode,omitempty"`
+	Size   int64     `json:"size,omitempty"`
+	SHA256 string    `json:"sha256,omitempty"`
+	Target string    `json:"target,omitempty"`
+	// Member is the position in the archive of a file's bytes. Hard links share one.
+	Member int `json:"member,omitempty"`
+}
+
+// List reads a whole archive, and returns its entries, each directory before what it holds.
+func List(ctx context.Context, archive *host.Content, opts Options) ([]Entry, error) {
+	l := lister{Options: opts, byName: map[string]Entry{}, chosen: map[string]Entry{}, used: map[string]bool{}}
+	if err := each(archive, func(m member) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return l.add(m)
+	}); err != nil {
+		return nil, err
+	}
+	for _, glob := range opts.Include {
+		if !l.used[glob] {
+			return nil, fmt.Errorf("nothing in it matches %q, once %d leading names are stripped", glob, opts.Strip)
+		}
+	}
+	if len(l.chosen) == 0 {
+		return nil, fmt.Errorf("it holds nothing, once %d leading names are stripped", opts.Strip)
+	}
+	for _, name := range slices.Collect(maps.Keys(l.chosen)) {
+		if err := l.vouch(l.chosen[name]); err != nil {
+			return nil, err
+		}
+	}
+	return slices.SortedFunc(maps.Values(l.chosen), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }), nil
+}
+
+type lister struct {
+	Options
+	byName, chosen map[string]Entry // by the name in the archive, and by the path in the destination
+	used           map[string]bool
+	members        int
+	size           int64
+}
+
+func (l *lister) add(m member) error {
+	if l.members++; l.members > maxMembers {
+		return fmt.Errorf("it has more than %d entries", maxMembers)
+	}
+	if path.IsAbs(m.name) || slices.Contains(strings.Split(m.name, "/"), "..") {
+		return fmt.Errorf("its entry %q would land outside the destination", m.name)
+	}
+	// Nobody but the owner may write to what we install, whatever umask it was packed under.
+	e := Entry{Kind: m.kind, Mode: m.mode &^ 0o022}
+	switch {
+	case m.kind == host.Symlink:
+		e.Mode, e.Target = 0, m.link
+	case m.kind == host.File && m.link != "":
+		if e = l.byName[path.Clean(m.link)]; e.Kind != host.File {
+			return fmt.Errorf("its entry %q is a hard link to %q, which is not a file in it", m.name, m.link)
+		}
+	case m.kind == host.File:
+		hash := sha256.New()
+		var err error
+		if e.Size, err = io.Copy(hash, io.LimitReader(m.body, l.MaxSize-l.size+1)); err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		e.SHA256, e.Member = hex.EncodeToString(hash.Sum(nil)), l.members
+	}
+	if l.size += e.Size; l.size > l.MaxSize {
+		return fmt.Errorf("it expands to more than %s; if that is right, raise max_size", resource.Size(l.MaxSize))
+	}
+	l.byName[path.Clean(m.name)] = e
+
+	// As in tar, a leading "." counts as a name.
+	names := strings.FieldsFunc(m.name, func(c rune) bool { return c == '/' })
+	if e.Path = path.Join(names[min(l.Strip, len(names)):]...); e.Path == "" || e.Path == "." || !l.includes(e.Path) {
+		return nil
+	} else if e.Kind == host.Special {
+		return fmt.Errorf("its entry %q is a %s; leave it out with include", m.name, e.Kind)
+	}
+	l.chosen[e.Path] = e
+	return nil
+}
+
+func (l *lister) includes(name string) bool {
+	included := l.Include == nil
+	for _, glob := range l.Include {
+		if doublestar.MatchUnvalidated(path.Clean(glob)+"/**", name) {
+			included, l.used[glob] = true, true
+		}
+	}
+	return included
+}
+
+// vouch adds the directories above an entry, and checks that neither it nor its target gets out.
+func (l *lister) vouch(e Entry) error {
+	for dir := path.Dir(e.Path); dir != "."; dir = path.Dir(dir) {
+		if above, listed := l.chosen[dir]; !listed {
+			l.chosen[dir] = Entry{Path: dir, Kind: host.Directory, Mode: host.DefaultDirMode}
+		} else if above.Kind != host.Directory {
+			return fmt.Errorf("its entry %q lies within %q, which is a %s", e.Path, dir, above.Kind)
+		}
+	}
+	if e.Kind == host.Symlink && l.escapes(e) {
+		return fmt.Errorf("its symlink %q leads outside the destination, to %q", e.Path, e.Target)
+	}
+	return nil
+}
+
+// escapes follows a link through the archive's other links, since a/.. need not be where it seems.
+func (l *lister) escapes(link Entry) bool {
+	at, names := ".", strings.Split(link.Path, "/")
+	for links := 0; len(names) > 0; {
+		name := names[0]
+		if names = names[1:]; name == ".." && at == "." {
+			return true
+		}
+		next := l.chosen[path.Join(at, name)]
+		if next.Kind != host.Symlink || name == ".." || name == "." || name == "" {
+			at = path.Join(at, name)
+			continue
+		}
+		if links++; links > maxLinks || path.IsAbs(next.Target) {
+			return true
+		}
+		names = append(strings.Split(next.Target, "/"), names...)
+	}
+	return false
+}
+
+// Extract calls write with the bytes of each of the given files, in the order of the archive.
+// Entries that are hard links to each other come in one call.
+func Extract(archive *host.Content, files []Entry, write func(same []Entry, body io.Reader) error) error {
+	wanted := map[int][]Entry{}
+	for _, e := range files {
+		wanted[e.Member] = append(wanted[e.Member], e)
+	}
+	position := 0
+	return each(archive, func(m member) error {
+		if position++; wanted[position] == nil {
+			return nil
+		}
+		return write(wanted[position], m.body)
+	})
+}

@@ -1,0 +1,109 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const moduleKind resource.Kind = "kernel module"
+
+// A kernel module, now and at every boot.
+//
+// It is listed in `/etc/modules-load.d/trueup-NAME.conf`, with its options in
+// `/etc/modprobe.d/trueup-NAME.conf`. One that is built into the kernel counts as loaded.
+//
+//	kernel_module "overlay" {}
+type kernelModule struct {
+	// The module's own name, not an alias. `-` and `_` are the same.
+	Name string `arg:"name,label"`
+	// With `"absent"`, it is unloaded, and no longer loaded at boot.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Its parameters. They take effect when it is next loaded; a loaded module is not reloaded.
+	Options map[string]string `arg:"options"`
+	// Whether it is also loaded at boot.
+	Persist bool `arg:"persist" default:"true"`
+	// With `"absent"`, also keep anything else from loading it.
+	Blacklist bool `arg:"blacklist" default:"false"`
+}
+
+func (k *kernelModule) name() string { return strings.ReplaceAll(k.Name, "-", "_") }
+
+func (k *kernelModule) files() (load, options string) {
+	return "/etc/modules-load.d/trueup-" + k.name() + ".conf", "/etc/modprobe.d/trueup-" + k.name() + ".conf"
+}
+
+func (k *kernelModule) Validate() error {
+	errs := []error{fileStem(k.Name, "")}
+	for name, value := range k.Options {
+		if fileStem(name, ".") != nil {
+			errs = append(errs, resource.BadArg("options", "%q is not a parameter's name", name))
+		}
+		errs = append(errs, plainText("options", value, `"\`))
+	}
+	if k.Blacklist && k.Ensure != absent {
+		errs = append(errs, resource.BadArg("blacklist", `it needs ensure = "absent"`))
+	}
+	return errors.Join(errs...)
+}
+
+func (k *kernelModule) Relations() resource.Relations {
+	load, options := k.files()
+	r := ownedRelations(k.Ensure, load, options)
+	r.Offers, r.Needs = []resource.Thing{moduleKind.Named(k.name())}, packageNeed("kmod")
+	return r
+}
+
+func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
+	if loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate"); loaded || err != nil {
+		return loaded, false, err
+	}
+	release, err := h.KernelRelease()
+	if err != nil {
+		return false, false, err
+	}
+	list, err := readText(h, "/lib/modules/"+release+"/modules.builtin")
+	if builtIn = strings.Contains(strings.ReplaceAll(list, "-", "_"), "/"+k.name()+".ko\n"); !builtIn && err == nil {
+		builtIn, err = h.Exists("/sys/module/" + k.name())
+	}
+	return builtIn, builtIn, err
+}
+
+func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	loaded, builtIn, err := k.state(h)
+	if err != nil {
+		return nil, err
+	}
+	var config string
+	if k.Blacklist {
+		config = "blacklist " + k.name() + "\ninstall " + k.name() + " /bin/false\n"
+	} else if k.Ensure == present {
+		for _, name := range slices.Sorted(maps.Keys(k.Options)) {
+			value := k.Options[name]
+			if strings.ContainsAny(value, " \t") {
+				value = `"` + value + `"`
+			}
+			config += "options " + k.name() + " " + name + "=" + value + "\n"
+		}
+	}
+	load, options := k.files()
+	var s steps
+	s.add(planOwned(h, options, presentIf(config != ""), managedNotice+config, 0o644, nil))
+	switch {
+	case k.Ensure == absent && builtIn:
+		return nil, errors.New(k.name() + " is built into this kernel, and cannot be unloaded")
+	case k.Ensure == absent && loaded:
+		s.then(toolChange("unload", "modprobe", "--remove", k.name()))
+	case k.Ensure == present && !loaded:
+		change := toolChange("load", "modprobe", k.name())
+		change.Makes, change.Lacks, change.Opaque = k.Relations().Offers, lacksProgram(h, "modprobe", "kmod"), true
+		s.then(change)
+	}
+	s.add(planOwned(h, load, presentIf(k.Ensure == present && k.Persist), managedNotice+k.name()+"\n", 0o644, nil))
+	return s.result()
+}

@@ -1,0 +1,124 @@
+package states
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+	"trueup/states/internal/settings"
+)
+
+// A locale: compiled, and the machine's default.
+//
+// It is listed in /etc/locale.gen where there is one, so that an upgrade keeps it. The default is
+// `LANG` in /etc/default/locale on Debian and its kin, and elsewhere in /etc/locale.conf.
+//
+//	locale "C.UTF-8" {}
+type locale struct {
+	// Its name with its character set, such as `"en_US.UTF-8"`.
+	Name string `arg:"name,label"`
+	// With `"absent"`, it is removed, and is no longer the default.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Whether it is the default. Only one can be.
+	Default bool `arg:"default,early" default:"true"`
+}
+
+const localeGenPath = "/etc/locale.gen"
+
+// localeName has a language, a character set and a modifier.
+var localeName = regexp.MustCompile(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
+
+func (l *locale) Validate() error {
+	if !localeName.MatchString(l.Name) {
+		return resource.BadArg("name", `it must be a locale with its character set, such as "en_US.UTF-8"`)
+	}
+	return nil
+}
+
+// normalLocale spells a name as libc does: en_US.utf8.
+func normalLocale(name string) string {
+	if part := localeName.FindStringSubmatch(name); part != nil {
+		return part[1] + "." + strings.ToLower(strings.ReplaceAll(part[2], "-", "")) + part[3]
+	}
+	return name
+}
+
+func (l *locale) Relations() resource.Relations {
+	r := editRelations(localeGenPath, l.Ensure, resource.Kind("locale").Named(normalLocale(l.Name)))
+	if r.Needs = packageNeed("locales", "glibc-locale-source"); l.Default && l.Ensure == present {
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("default locale").Named(""), Terms: "to be " + l.Name})
+		r.Edits = append(r.Edits, resource.Path.Named("/etc/default/locale"), resource.Path.Named("/etc/locale.conf"))
+	}
+	return r
+}
+
+func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	var s steps
+	if !strings.HasPrefix(l.Name, "C.") { // libc has that one itself
+		s.add(l.planCompiled(ctx, h))
+	}
+	path := "/etc/locale.conf"
+	if system, err := h.OS(); err != nil {
+		return nil, err
+	} else if system.Family == "debian" {
+		path = "/etc/default/locale"
+	}
+	s.add(edit{path: path, summary: setOrRemove(l.Ensure, "the default"), create: true, rewrite: func(text string) (string, error) {
+		lang := []settings.Setting{{Key: settings.Key{"LANG"}, Value: l.Name}}
+		withIt, err := settings.Apply("env", text, lang)
+		switch {
+		case l.Ensure == absent && withIt == text:
+			lang[0].Value = nil
+			return settings.Apply("env", text, lang)
+		case l.Ensure == present && l.Default:
+			return withIt, err
+		}
+		return text, err
+	}}.plan(h))
+	return s.result()
+}
+
+func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	part := localeName.FindStringSubmatch(l.Name)
+	source, charset := part[1]+part[3], strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
+	available, err := h.Output(ctx, host.Tool("locale", "-a"))
+	s := steps{err: err}
+	switch compiled := slices.Contains(strings.Fields(available), normalLocale(l.Name)); {
+	case compiled && l.Ensure == absent:
+		s.then(toolChange("remove", "localedef", "--delete-from-archive", normalLocale(l.Name)))
+	case !compiled && l.Ensure == present:
+		change := toolChange("compile", "localedef", "--inputfile", source, "--charmap", charset, l.Name)
+		if found, _ := h.Exists("/usr/share/i18n/locales/" + source); !found { // localedef would say why it cannot look
+			change.Lacks = []resource.Lack{{
+				Thing: resource.Package.Named("locales"), Problem: "there is no definition of " + source + "; check the name, or declare the package locales",
+			}}
+		}
+		s.then(change)
+	}
+	if found, _ := h.Exists(localeGenPath); !found {
+		return s.result()
+	}
+	s.add(edit{path: localeGenPath, summary: "update " + localeGenPath, rewrite: byLine(func(t *lines.Text) error {
+		listed := false
+		for i, line := range t.Lines {
+			entry := strings.TrimLeft(line, "# ")
+			if f := strings.Fields(entry); len(f) != 2 || normalLocale(f[0]) != normalLocale(l.Name) {
+				continue
+			}
+			if l.Ensure == present && !listed {
+				t.Lines[i], listed = entry, true
+			} else if l.Ensure == absent && line[0] != '#' {
+				t.Lines[i] = "# " + entry
+			}
+		}
+		if l.Ensure == present && !listed {
+			t.Append(l.Name + " " + charset)
+		}
+		return nil
+	})}.plan(h))
+	return s.result()
+}

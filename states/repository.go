@@ -1,0 +1,146 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/clients/fetch"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/pgpkeys"
+)
+
+// anyRepository is what every repository offers, and every package comes after.
+var anyRepository = resource.Kind("package repository").Named("")
+
+// signing is the arguments that say what a repository is signed with.
+type signing struct {
+	// Its public key as text: armoured, or the binary form in base64.
+	Key string `arg:"key"`
+	// The URL of its key, armoured or binary. It is fetched on every run, so that a new key is noticed.
+	KeyURL string `arg:"key_url"`
+	// A local file that holds its key, armoured or binary.
+	KeySource *resource.Source `arg:"key_source,early"`
+	// The fingerprint that the key must have, or several. Other keys are dropped. With this, a
+	// keyring that is in place stays good while `key_url` cannot be reached.
+	Fingerprint resource.Strings `arg:"fingerprint"`
+	// Use it with no key, and check no signatures.
+	Unsigned bool `arg:"unsigned" default:"false"`
+	reaching
+
+	keys []pgpkeys.Key
+}
+
+func (s *signing) hasKey() bool { return s.Key != "" || s.KeyURL != "" || s.KeySource != nil }
+
+func (s *signing) validate() error {
+	errs := []error{s.reaching.validate(), atMostOne(
+		given{"key", s.Key != ""}, given{"key_url", s.KeyURL != ""}, given{"key_source", s.KeySource != nil}, given{"unsigned", s.Unsigned})}
+	for i, text := range s.Fingerprint {
+		var whole bool
+		if s.Fingerprint[i], whole = pgpkeys.NormalFingerprint(text); !whole {
+			return resource.BadArg("fingerprint", "it must be whole, 40 or 64 hex digits; a short key id can be forged")
+		}
+	}
+	if err := fetch.CheckURL(s.KeyURL); s.KeyURL != "" && err != nil {
+		errs = append(errs, resource.BadArg("key_url", "%v", err))
+	} else if s.Fingerprint != nil && !s.hasKey() {
+		errs = append(errs, resource.BadArg("fingerprint", "it needs key, key_url or key_source; key servers are not asked"))
+	}
+	if s.Key != "" {
+		data := []byte(s.Key)
+		if binary, err := decodeBase64(s.Key); err == nil {
+			data = binary
+		}
+		if err := s.accept(data); err != nil {
+			errs = append(errs, resource.BadArg("key", "%v", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *signing) accept(data []byte) error {
+	keys, err := pgpkeys.Parse(data)
+	if err == nil {
+		s.keys, err = pgpkeys.Only(keys, s.Fingerprint)
+	}
+	return err
+}
+
+func (s *signing) relations(ensure string, paths ...string) resource.Relations {
+	r := ownedRelations(ensure, paths...)
+	r.Offers, r.Needs = []resource.Thing{anyRepository}, sourceNeed(s.KeySource)
+	if strings.HasPrefix(s.KeyURL, "https:") {
+		r.Needs = append(r.Needs, trustNeeds()...)
+	}
+	return r
+}
+
+// load reads the key, once. keyring is where it is installed, if it is.
+func (s *signing) load(ctx context.Context, h *host.Reader, keyring string) error {
+	if s.keys != nil {
+		return nil
+	}
+	var (
+		data []byte
+		err  error
+		from = fetch.Show(s.KeyURL)
+	)
+	if s.KeySource != nil {
+		var content *host.Content
+		if content, err = s.KeySource.Content(); err == nil {
+			data, err = content.ReadAll()
+		}
+		from = s.KeySource.Path
+	} else if data, err = s.client(h).Bytes(ctx, s.KeyURL); err != nil && s.Fingerprint != nil {
+		if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
+			host.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
+			return nil
+		}
+	}
+	if err != nil {
+		return err
+	} else if err := s.accept(data); err != nil {
+		return fmt.Errorf("the key from %s is refused: %w", from, err)
+	}
+	return nil
+}
+
+// planKeyring plans the file that holds the key. Without a key there is none.
+func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure string, encode func([]pgpkeys.Key) []byte) ([]resource.Change, error) {
+	if ensure == absent || !s.hasKey() {
+		return planOwned(h, path, absent, "", 0, nil)
+	} else if err := s.load(ctx, h, path); err != nil {
+		// Whatever is to serve the key, or to vouch for its server, may come earlier in this run.
+		if _, unreachable := errors.AsType[fetch.Unreachable](err); unreachable {
+			lack := resource.Lack{Thing: resource.Kind("the key at").Named(fetch.Show(s.KeyURL)), Problem: err.Error()}
+			return []resource.Change{{Summary: "install the key", Lacks: []resource.Lack{lack}}}, nil
+		}
+		return nil, err
+	}
+	changes, err := planOwned(h, path, present, string(encode(s.keys)), 0o644, nil)
+	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Files[0].New != nil }); i >= 0 {
+		changes[i].Summary, changes[i].Files[0].New = "install the key "+pgpkeys.Fingerprints(s.keys), nil
+		if installed, err := h.ReadFile(path); err == nil {
+			if old, err := pgpkeys.Parse(installed); err == nil {
+				changes[i].Summary += ", in place of " + pgpkeys.Fingerprints(old)
+			}
+		}
+	}
+	return changes, err
+}
+
+// checkOptions refuses extra settings that could start a line of their own, or overrule ours.
+func checkOptions(options map[string]string, reserved ...string) error {
+	for name, value := range options {
+		if fileStem(name, "") != nil || slices.Contains(reserved, strings.ToLower(name)) {
+			return resource.BadArg("options", "%q is not an option's name, or has an argument of its own", name)
+		} else if err := plainText("options", value, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}

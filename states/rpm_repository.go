@@ -1,0 +1,108 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/pgpkeys"
+)
+
+// A source of packages for dnf, yum or zypper, and its key.
+//
+// It owns `NAME.repo` in `/etc/yum.repos.d`, or on SUSE in `/etc/zypp/repos.d`, and
+// `/etc/pki/rpm-gpg/RPM-GPG-KEY-NAME`. Every package comes after every repository, and has the
+// indexes refreshed if one has changed. rpm trusts a key that it has imported for all repositories,
+// and keeps it.
+//
+//	rpm_repository "internal" {
+//	  url      = "https://rpm.example.com/el/$releasever/$basearch"
+//	  unsigned = true
+//	}
+type rpmRepository struct {
+	// Its id, and the name of its files.
+	Name string `arg:"name,label"`
+	// Whether it is listed.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Where it is.
+	URL string `arg:"url"`
+	// The URL of a list of mirrors, in place of `url`.
+	Mirrorlist string `arg:"mirrorlist"`
+	// The URL of a metalink, in place of `url`.
+	Metalink string `arg:"metalink"`
+	// Its name for people.
+	Description string `arg:"description"`
+	// Whether it is used.
+	Enabled bool `arg:"enabled" default:"true"`
+	// More settings, such as `{ priority = "10", repo_gpgcheck = "1" }`.
+	Options map[string]string `arg:"options"`
+	signing
+}
+
+const yumRepos, zyppRepos = "/etc/yum.repos.d/", "/etc/zypp/repos.d/"
+
+func (r *rpmRepository) keyring() string { return "/etc/pki/rpm-gpg/RPM-GPG-KEY-" + r.Name }
+
+func (r *rpmRepository) Validate() error {
+	return errors.Join(fileStem(r.Name, "."), r.validate(), plainText("description", r.Description, ""),
+		needed(r.Ensure, given{"url", r.URL+r.Mirrorlist+r.Metalink != ""}),
+		plainText("url", r.URL, " \t"), plainText("mirrorlist", r.Mirrorlist, " \t"), plainText("metalink", r.Metalink, " \t"),
+		checkOptions(r.Options, "name", "baseurl", "mirrorlist", "metalink", "enabled", "gpgcheck", "gpgkey"))
+}
+
+func (r *rpmRepository) Relations() resource.Relations {
+	return r.relations(r.Ensure, yumRepos+r.Name+".repo", zyppRepos+r.Name+".repo", r.keyring())
+}
+
+func (r *rpmRepository) render() string {
+	flag := map[bool]string{false: "0", true: "1"}
+	fields := map[string]string{
+		"name": cmp.Or(r.Description, r.Name), "baseurl": r.URL, "mirrorlist": r.Mirrorlist, "metalink": r.Metalink,
+		"enabled": flag[r.Enabled], "gpgcheck": flag[!r.Unsigned],
+	}
+	if maps.Copy(fields, r.Options); r.hasKey() {
+		fields["gpgkey"] = "file://" + r.keyring()
+	}
+	text := managedNotice + "[" + r.Name + "]\n"
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if fields[name] != "" {
+			text += name + "=" + fields[name] + "\n"
+		}
+	}
+	return text
+}
+
+func (r *rpmRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	system, err := h.OS()
+	s, dir := steps{err: err}, yumRepos
+	s.add(r.planKeyring(ctx, h, r.keyring(), r.Ensure, pgpkeys.Armoured))
+	if system.Family == "suse" {
+		dir = zyppRepos
+		s.add(r.planImport(ctx, h))
+	}
+	s.add(planOwned(h, dir+r.Name+".repo", r.Ensure, r.render(), 0o644, nil))
+	return s.result()
+}
+
+// planImport gives the key to rpm. dnf does that itself, but zypper only by trusting any key that
+// a repository shows it.
+func (r *rpmRepository) planImport(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	if r.Ensure == absent || r.keys == nil {
+		return nil, nil
+	}
+	const database = "--dbpath=/var/lib/rpm"
+	ids, err := h.Output(ctx, host.Tool("rpm", database, "--query", "--all", "--queryformat", "%{VERSION}\n", "gpg-pubkey"))
+	for _, key := range r.keys {
+		imported := func(id string) bool { return strings.HasSuffix(key.Fingerprint, strings.ToUpper(id)) }
+		if err == nil && !slices.ContainsFunc(strings.Fields(ids), imported) {
+			return []resource.Change{toolChange(fmt.Sprintf("import the key %s", key.Fingerprint), "rpm", database, "--import", r.keyring())}, nil
+		}
+	}
+	return nil, err
+}

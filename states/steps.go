@@ -1,0 +1,68 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// one turns a planner's change, or its nil for none, into what Plan returns.
+func one(change *resource.Change, err error) ([]resource.Change, error) {
+	if change == nil || err != nil {
+		return nil, err
+	}
+	return []resource.Change{*change}, nil
+}
+
+// steps collects the changes of a resource that has several, and the first error in planning them.
+type steps struct {
+	changes []resource.Change
+	err     error
+}
+
+func (s *steps) add(changes []resource.Change, err error) {
+	s.changes, s.err = append(s.changes, changes...), cmp.Or(s.err, err)
+}
+
+func (s *steps) then(change resource.Change) { s.changes = append(s.changes, change) }
+
+func (s *steps) result() ([]resource.Change, error) { return s.changes, s.err }
+
+// toolChange is a change that one of the system's programs makes.
+func toolChange(summary string, argv ...string) resource.Change {
+	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error { return runTool(ctx, w, argv...) }}
+}
+
+func runTool(ctx context.Context, w *host.Writer, argv ...string) error {
+	_, err := w.Output(ctx, host.Tool(argv...))
+	return err
+}
+
+// lacksProgram names a program that is not installed, and the package that usually has it.
+func lacksProgram(h *host.Reader, program, packageName string) []resource.Lack {
+	if h.Has(program) {
+		return nil
+	}
+	return []resource.Lack{{Thing: resource.Package.Named(packageName), Problem: program + " is not installed; declare the package " + packageName}}
+}
+
+func packageNeed(names ...string) []resource.Need {
+	var needs []resource.Need
+	for _, name := range names {
+		needs = append(needs, resource.Need{Thing: resource.Package.Named(name), Why: "package that it uses"})
+	}
+	return needs
+}
+
+// readText returns what one of the system's files holds, or "" if there is none.
+func readText(h *host.Reader, path string) (string, error) {
+	data, err := h.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return string(data), err
+}

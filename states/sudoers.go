@@ -1,0 +1,111 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// Rules for sudo, in `/etc/sudoers.d/NAME`.
+//
+// visudo checks the file before it takes effect. Give either `content`, or `users` or `groups`
+// with `commands`.
+//
+//	sudoers "operators" {
+//	  groups   = ["adm"]
+//	  commands = ["/usr/bin/systemctl restart nginx"]
+//	  nopasswd = true
+//	}
+type sudoers struct {
+	// The file's name: letters, digits, `_` and `-`, since sudo skips a file with a dot.
+	Name string `arg:"name,label"`
+	// Whether the file exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Rules in sudo's own syntax.
+	Content *string `arg:"content"`
+	// The users who may run the commands.
+	Users resource.Strings `arg:"users"`
+	// The groups whose members may.
+	Groups resource.Strings `arg:"groups"`
+	// `"ALL"`, or programs by their whole path, each with the arguments that it may have. Commas, colons
+	// and the like are escaped; `*` and `?` are sudo's wildcards. With no arguments, any are allowed.
+	Commands resource.Strings `arg:"commands"`
+	// Whom they may run them as.
+	RunAs resource.Strings `arg:"run_as" default:"root"`
+	// Ask for no password.
+	NoPasswd bool `arg:"nopasswd" default:"false"`
+}
+
+// sudoAlias matches what sudo would take for one of its own words, rather than a name.
+var sudoAlias = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
+
+func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
+
+func (s *sudoers) Validate() error {
+	hasRule := len(s.Users)+len(s.Groups) > 0
+	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{"commands", hasRule || s.Commands != nil})}
+	if s.Content == nil {
+		errs = append(errs, needed(s.Ensure, given{"users", hasRule}, given{"commands", len(s.Commands) > 0}, given{"run_as", len(s.RunAs) > 0}))
+	}
+	for arg, names := range map[string][]string{"users": s.Users, "groups": s.Groups, "run_as": s.RunAs} {
+		for _, name := range names {
+			if sudoAlias.MatchString(name) && (arg != "run_as" || name != "ALL") {
+				errs = append(errs, resource.BadArg(arg, "sudo would not take %q for a name; if that is meant, use content", name))
+			}
+			errs = append(errs, checkAccountName(arg, name))
+		}
+	}
+	for _, command := range s.Commands {
+		if command != "ALL" && !strings.HasPrefix(command, "/") {
+			errs = append(errs, resource.BadArg("commands", `%q must start with the program's whole path, or be "ALL"`, command))
+		}
+		// sudo reads a backslash twice over, and an argument that starts with ^ as a regular expression.
+		errs = append(errs, plainText("commands", command, `\^`))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *sudoers) Relations() resource.Relations {
+	r := ownedRelations(s.Ensure, s.path())
+	r.Needs = packageNeed("sudo")
+	for kind, names := range map[resource.Kind][]string{resource.User: s.Users, resource.Group: s.Groups} {
+		for _, name := range names {
+			r.Needs = append(r.Needs, resource.Need{Thing: kind.Named(name), Why: string(kind)})
+		}
+	}
+	return r
+}
+
+func (s *sudoers) render() string {
+	if s.Content != nil {
+		return strings.TrimSuffix(strings.ReplaceAll(*s.Content, "\r\n", "\n"), "\n") + "\n"
+	}
+	who := append([]string{}, s.Users...)
+	for _, group := range s.Groups {
+		who = append(who, "%"+group)
+	}
+	tag := ""
+	if s.NoPasswd {
+		tag = "NOPASSWD: "
+	}
+	text := managedNotice
+	for _, command := range s.Commands {
+		command = strings.NewReplacer(",", `\,`, ":", `\:`, "=", `\=`, "#", `\#`).Replace(command)
+		text += fmt.Sprintf("%s ALL=(%s) %s%s\n", strings.Join(who, ", "), strings.Join(s.RunAs, ", "), tag, command)
+	}
+	return text
+}
+
+func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
+	changes, err := planOwned(h, s.path(), s.Ensure, s.render(), 0o440, validateWith(visudo, false))
+	if changes != nil && s.Ensure == present {
+		changes[0].Lacks = lacksProgram(h, "visudo", "sudo")
+	}
+	return changes, err
+}

@@ -1,0 +1,205 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/states/internal/lines"
+)
+
+const (
+	swapKind resource.Kind = "swap"
+	allSwap                = "all"
+	// swapTarget is masked to keep systemd from using swap that fstab does not list: a partition it finds, or zram.
+	swapTarget = "/etc/systemd/system/swap.target"
+)
+
+// Swap space, now and in /etc/fstab; or none at all.
+//
+// A blank device is formatted, and one that holds anything else is an error, as for `filesystem`.
+// `swap "all" { ensure = "absent" }` turns all swap off for good: it also comments out fstab's
+// entries and masks swap.target.
+//
+//	swap "/var/swapfile" {
+//	  size = "32M"
+//	}
+type swap struct {
+	// The path of a device or a file, `LABEL=…`, `UUID=…`, or `"all"`.
+	Device string `arg:"device,label"`
+	// With `"absent"`, it is turned off and taken out of fstab, and a swap file with a `size` is removed.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Make it a file of this size, such as `"2G"`. A swap file of another size is made anew.
+	Size resource.Size `arg:"size"`
+	// Its priority; higher is used first.
+	Priority *int `arg:"priority"`
+	// Destroy whatever else is on the device.
+	Force bool `arg:"force" default:"false"`
+
+	declared resource.Declared
+}
+
+func (s *swap) See(declared resource.Declared) { s.declared = declared }
+
+func (s *swap) Validate() error {
+	switch {
+	case s.Device == allSwap && s.Ensure != absent:
+		return resource.BadArg("ensure", `for "all" it must be "absent"`)
+	case s.Device != allSwap && !filepath.IsAbs(s.Device) && !deviceTag.MatchString(s.Device):
+		return resource.BadArg("device", `it must be a whole path, LABEL=…, UUID=… or "all"`)
+	case s.Size > 0 && (!filepath.IsAbs(s.Device) || strings.HasPrefix(s.Device, "/dev/")):
+		return resource.BadArg("size", "only a swap file has one")
+	}
+	return plainText("device", s.Device, "")
+}
+
+func (s *swap) Relations() resource.Relations {
+	r := editRelations(fstabPath, s.Ensure, swapKind.Named(s.Device))
+	if filepath.IsAbs(s.Device) {
+		r.Offers = []resource.Thing{resource.Path.Named(s.Device)}
+		r.Needs = []resource.Need{{Thing: resource.Path.Named(s.Device), Why: "where it is"}}
+	}
+	return r
+}
+
+// activeSwaps returns the priority of each swap in use.
+func activeSwaps(h *host.Reader) (map[string]string, error) {
+	table, err := readText(h, "/proc/swaps")
+	active := map[string]string{}
+	for line := range strings.Lines(table) {
+		if f := strings.Fields(line); len(f) == 5 && strings.HasPrefix(f[0], "/") {
+			active[unescapeField(f[0])] = f[4]
+		}
+	}
+	return active, err
+}
+
+func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	active, err := activeSwaps(h)
+	if err != nil {
+		return nil, err
+	} else if s.Device == allSwap {
+		return s.planNone(h, len(active) > 0)
+	} else if all, ok := s.declared.Claimant(swapKind.Named(allSwap)); ok && s.Ensure == present {
+		return nil, fmt.Errorf("%s turns all swap off, so each would undo the other on every run", all.Address)
+	}
+	device := resolveDevice(ctx, h, s.Device)
+	isOurs := func(e fstabEntry) bool { return e.kind == "swap" && resolveDevice(ctx, h, e.device) == device }
+	priority, on := active[device]
+	off := toolChange("turn off", "swapoff", device)
+	var all steps
+	if s.Ensure == absent {
+		if on {
+			all.then(off)
+		}
+		all.add(planFstab(h, isOurs, nil))
+		all.add(s.planRemoval(ctx, h, device))
+		return all.result()
+	}
+
+	making, err := s.planMaking(ctx, h, device, on)
+	entry, turnOn := fstabEntry{device: s.Device, path: "none", kind: "swap", options: "sw"}, []string{"swapon"}
+	if s.Priority != nil {
+		entry.options += ",pri=" + strconv.Itoa(*s.Priority)
+		turnOn = append(turnOn, "--priority", strconv.Itoa(*s.Priority))
+	}
+	if on && (making != nil || s.Priority != nil && priority != strconv.Itoa(*s.Priority)) {
+		all.then(off)
+		on = false
+	}
+	if all.add(making, err); !on {
+		all.then(toolChange("turn on", append(turnOn, device)...))
+	}
+	if mask, _ := h.Stat(swapTarget); mask.Target == os.DevNull { // without an answer there is no mask to lift
+		all.add(planOwned(h, swapTarget, absent, "", 0, nil))
+	}
+	all.add(planFstab(h, isOurs, &entry))
+	return all.result()
+}
+
+func isSwap(found []signature) bool {
+	return slices.ContainsFunc(found, func(s signature) bool { return s.Type == "swap" })
+}
+
+// planMaking plans what it takes for there to be swap space on the device.
+func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on bool) ([]resource.Change, error) {
+	if !filepath.IsAbs(device) {
+		return nil, errors.New("no device has " + device)
+	}
+	have, err := h.Stat(device)
+	switch {
+	case err != nil, on && (s.Size == 0 || have.Size == int64(s.Size)):
+		return nil, err
+	case !have.Exists() && s.Size == 0:
+		return nil, fmt.Errorf("there is no device %s; for a swap file, give a size", device)
+	}
+	var found []signature
+	if have.Size >= 64<<10 || have.Kind == host.Special {
+		if found, err = probeDevice(ctx, h, device); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case isSwap(found) && (s.Size == 0 || have.Size == int64(s.Size)):
+		return nil, nil
+	case have.Kind == host.File && have.Size > 0 && !isSwap(found) && !s.Force:
+		return nil, fmt.Errorf("%s is a file that is not swap, so it is left alone; if it may be destroyed, set force = true", device)
+	case s.Size == 0:
+		change, err := planFormat(device, "swap", found, s.Force, "mkswap", device)
+		return one(&change, err)
+	}
+	// It is written out in full, since the kernel refuses a swap file with holes, and is not backed up.
+	zeros := &host.Content{Size: int64(s.Size), Open: func() (io.ReadCloser, error) {
+		return io.NopCloser(io.LimitReader(zeroReader{}, int64(s.Size))), nil
+	}}
+	return []resource.Change{{Summary: "make a swap file of " + s.Size.String(), Apply: func(ctx context.Context, w *host.Writer) error {
+		return errors.Join(w.MkdirAll(filepath.Dir(device)), w.WriteFile(ctx, device, host.Put{
+			Content: zeros, Attrs: host.Attrs{Mode: new(uint32(0o600))},
+			Check: func(staged string) error { return runTool(ctx, w, "mkswap", staged) },
+		}))
+	}}}, nil
+}
+
+type zeroReader struct{}
+
+func (zeroReader) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+func (s *swap) planRemoval(ctx context.Context, h *host.Reader, device string) ([]resource.Change, error) {
+	if s.Size == 0 {
+		return nil, nil
+	} else if have, err := h.Stat(device); err != nil || have.Kind != host.File || have.Size < 64<<10 {
+		return nil, err
+	}
+	if found, err := probeDevice(ctx, h, device); err != nil || !isSwap(found) {
+		return nil, err
+	}
+	return []resource.Change{{Summary: "remove the swap file", Apply: func(_ context.Context, w *host.Writer) error { return w.Remove(device) }}}, nil
+}
+
+func (s *swap) planNone(h *host.Reader, anyOn bool) ([]resource.Change, error) {
+	mask, err := h.Stat(swapTarget)
+	all := steps{err: err}
+	all.add(one(entry{path: swapTarget, label: swapTarget, parents: makeParents}.symlink(h, mask, os.DevNull)))
+	all.add(editFstab(h, func(t *lines.Text) {
+		for i, line := range t.Lines {
+			if e, ok := parseFstabLine(line); ok && e.kind == "swap" {
+				t.Lines[i] = "# " + line
+			}
+		}
+	}))
+	if anyOn {
+		all.then(toolChange("turn all swap off", "swapoff", "--all"))
+	}
+	return all.result()
+}

@@ -1,0 +1,131 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A kernel setting, now and at every boot.
+//
+// It is kept in `/etc/sysctl.d/99-trueup-NAME.conf`, once the kernel has taken it. Numbers are
+// compared as numbers, however they are spaced; text is compared and written exactly. `net.bridge.*`
+// comes after a declared `br_netfilter` module, and `net.netfilter.*` after `nf_conntrack`.
+//
+//	sysctl "vm.swappiness" {
+//	  value = 10
+//	}
+type sysctl struct {
+	// Its name, with dots or slashes. As for the sysctl command, a dotted name has `/` for a dot in an interface's name.
+	Name string `arg:"name,label"`
+	// With `"absent"`, it is no longer set at boot. The running kernel keeps its value.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Its value.
+	Value *string `arg:"value"`
+	// Whether it is also set at boot.
+	Persist bool `arg:"persist" default:"true"`
+}
+
+var sysctlName = regexp.MustCompile(`^[a-z]+([./][\w@:-]+)+$`)
+
+// swapSeparators turns one spelling of a name into the other.
+var swapSeparators = strings.NewReplacer(".", "/", "/", ".").Replace
+
+func (s *sysctl) dotted() string {
+	if i := strings.IndexAny(s.Name, "./"); i >= 0 && s.Name[i] == '/' {
+		return swapSeparators(s.Name)
+	}
+	return s.Name
+}
+
+func (s *sysctl) file() string {
+	return "/etc/sysctl.d/99-trueup-" + strings.ReplaceAll(s.dotted(), "/", "+") + ".conf"
+}
+
+func (s *sysctl) module() string {
+	switch name := s.dotted(); {
+	case strings.HasPrefix(name, "net.bridge."):
+		return "br_netfilter"
+	case strings.HasPrefix(name, "net.netfilter."), name == "net.nf_conntrack_max":
+		return "nf_conntrack"
+	}
+	return ""
+}
+
+func (s *sysctl) Validate() error {
+	switch {
+	case !sysctlName.MatchString(s.Name):
+		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
+	case s.Value == nil:
+		return needed(s.Ensure, given{"value", false})
+	case *s.Value == "true" || *s.Value == "false":
+		return resource.BadArg("value", "the kernel has no true or false; write 1 or 0")
+	case *s.Value != strings.TrimSpace(*s.Value):
+		return resource.BadArg("value", "space at its start or end would be lost at boot")
+	}
+	return plainText("value", *s.Value, "")
+}
+
+func (s *sysctl) Relations() resource.Relations {
+	r := ownedRelations(s.Ensure, s.file())
+	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
+	return r
+}
+
+func sameSetting(have, want string) bool {
+	return have == want || slices.EqualFunc(strings.Fields(have), strings.Fields(want), func(a, b string) bool {
+		x, errX := strconv.ParseInt(a, 0, 64)
+		y, errY := strconv.ParseInt(b, 0, 64)
+		return errX == nil && errY == nil && x == y || a == b && strings.Trim(a, "0123456789") == ""
+	})
+}
+
+func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	if s.Ensure == absent {
+		return planOwned(h, s.file(), absent, "", 0, nil)
+	}
+	live := "/proc/sys/" + swapSeparators(s.dotted())
+	change := resource.Change{Summary: "set", Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
+		f, err := os.OpenFile(live, os.O_WRONLY, 0)
+		if err == nil {
+			defer f.Close()
+			_, err = f.WriteString(*s.Value + "\n")
+		}
+		if err != nil {
+			return fmt.Errorf("the kernel refuses the value: %w", err)
+		}
+		return nil
+	}}
+	var all steps
+	switch data, err := h.ReadFile(live); {
+	case errors.Is(err, fs.ErrNotExist):
+		change.Lacks = []resource.Lack{{Thing: resource.Path.Named(live), Problem: "this kernel has no setting " + s.dotted()}}
+		if module := s.module(); module != "" {
+			change.Lacks[0] = resource.Lack{Thing: moduleKind.Named(module), Problem: change.Lacks[0].Problem + "; declare the kernel_module " + module}
+		}
+		all.then(change)
+	case err != nil:
+		return nil, err
+	case !sameSetting(strings.TrimSuffix(string(data), "\n"), *s.Value):
+		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
+		all.then(change)
+	}
+	all.add(planOwned(h, s.file(), presentIf(s.Persist), managedNotice+s.dotted()+" = "+*s.Value+"\n", 0o644, nil))
+	return all.result()
+}
+
+func presentIf(wanted bool) string {
+	if wanted {
+		return present
+	}
+	return absent
+}

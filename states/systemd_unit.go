@@ -1,0 +1,155 @@
+package states
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// managedUnit is what a systemd_unit offers, and the service of that name watches.
+const managedUnit resource.Kind = "systemd_unit"
+
+// A unit file or a drop-in, in /etc/systemd/system.
+//
+// systemd is reloaded after a change. A `service` of that name watches it without being told, and so
+// does each instance of a template. It does not start or enable the unit; a `service` does.
+//
+//	systemd_unit "worker" {
+//	  sections = {
+//	    Unit    = { Description = "A worker" }
+//	    Service = { ExecStart = "/bin/sleep infinity", Environment = ["A=1", "B=2"] }
+//	    Install = { WantedBy = "multi-user.target" }
+//	  }
+//	}
+//
+//	service "worker" {}
+type systemdUnit struct {
+	// The unit. `.service` is added if it has no type; a template is `name@`.
+	Name string `arg:"name,label"`
+	// Whether the file exists.
+	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
+	// Make it the drop-in of this name, such as `"limits"`, rather than the unit's own file.
+	DropIn string `arg:"drop_in,early"`
+	// The file's text.
+	Content *string `arg:"content"`
+	// Its sections, each an object of settings. A list gives a line for each item, so `["", "/bin/new"]`
+	// clears a setting first. Values are in systemd's syntax, where `%` starts a specifier and `%%` is
+	// a percent sign. One that would run over its line is refused.
+	Sections *unitSections `arg:"sections"`
+	// The file's permissions.
+	Mode resource.Mode `arg:"mode" default:"0644"`
+}
+
+// unitSections is the text that an object of sections gives.
+type unitSections string
+
+var unitKey = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
+func (*unitSections) Syntax() string { return "object" }
+
+func (u *unitSections) Decode(v cty.Value, from resource.Origin) error {
+	isObject := func(v cty.Value) bool { return v.Type().IsObjectType() || v.Type().IsMapType() }
+	if !isObject(v) {
+		return errors.New("it must be an object of sections, such as { Service = { … } }")
+	}
+	sections := v.AsValueMap()
+	rank := map[string]int{"Unit": -1, "Install": 1}
+	text := managedNotice
+	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sections))), func(a, b string) int { return rank[a] - rank[b] }) {
+		if sections[name].IsNull() {
+			continue
+		} else if !unitKey.MatchString(name) || !isObject(sections[name]) {
+			return fmt.Errorf("%q must be a section's name, with an object of settings", name)
+		}
+		text += "\n[" + name + "]\n"
+		for key, setting := range sections[name].Elements() {
+			var values resource.Strings
+			if !unitKey.MatchString(key.AsString()) || !setting.IsNull() && values.Decode(setting, from) != nil {
+				return fmt.Errorf("%s: %q must be a setting's name, with a value or a list of them", name, key.AsString())
+			}
+			for _, value := range values {
+				if plainText("", value, "") != nil || strings.HasSuffix(strings.TrimSpace(value), `\`) {
+					return fmt.Errorf(`%s.%s: a value cannot hold a newline or end with \`, name, key.AsString())
+				}
+				text += key.AsString() + "=" + value + "\n"
+			}
+		}
+	}
+	*u = unitSections(text)
+	return nil
+}
+
+func (u *systemdUnit) path() string {
+	path := "/etc/systemd/system/" + systemd.FullName(u.Name)
+	if u.DropIn != "" {
+		path += ".d/" + strings.TrimSuffix(u.DropIn, ".conf") + ".conf"
+	}
+	return path
+}
+
+func (u *systemdUnit) Validate() error {
+	if err := systemd.CheckName(systemd.FullName(u.Name)); err != nil {
+		return resource.BadArg("name", "%v", err)
+	} else if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
+		return resource.BadArg("drop_in", "it becomes the name of a file, so it can hold only letters, digits and _-.")
+	}
+	return errors.Join(atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
+		needed(u.Ensure, given{"content", u.Content != nil || u.Sections != nil}))
+}
+
+func (u *systemdUnit) Relations() resource.Relations {
+	r := pathRelations(u.path(), u.Ensure, ownership{})
+	r.Offers, r.Lane = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name))), resource.UnitFiles
+	return r
+}
+
+// Prepare makes up for a run that died between the write and the reload.
+func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
+	if running, err := systemd.Running(w.Reader); err != nil || !running || systemd.IsTemplate(systemd.FullName(u.Name)) {
+		return err
+	}
+	return systemd.For(w.Reader).Freshen(ctx, systemd.FullName(u.Name))
+}
+
+func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	var text string
+	if u.Content != nil {
+		text = *u.Content
+	} else if u.Sections != nil {
+		text = string(*u.Sections)
+	}
+	if have, err := h.Stat(u.path()); err == nil && u.Ensure == absent && have.Target == "/dev/null" {
+		return nil, nil // a mask is the service's business
+	}
+	changes, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
+	for i := range changes {
+		changes[i].Batch, changes[i].Apply = thenReload(changes[i].Apply), nil
+	}
+	return changes, err
+}
+
+// thenReload is a change to something that systemd reads. Neighbours share one reload.
+type thenReload func(ctx context.Context, w *host.Writer) error
+
+func (thenReload) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
+	errs := make([]error, len(all))
+	for i, change := range all {
+		errs[i] = change.(thenReload)(ctx, w)
+	}
+	if err := systemd.For(w.Reader).Reload(ctx); err != nil {
+		for i := range errs {
+			errs[i] = errors.Join(errs[i], err)
+		}
+	}
+	return errs
+}

@@ -1,0 +1,55 @@
+package states
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// The machine's time zone.
+//
+// It links /etc/localtime, and keeps /etc/timezone in step where there is one.
+//
+//	timezone "Etc/UTC" {}
+type timezone struct {
+	// The zone's name, such as `"Europe/Paris"`.
+	Name string `arg:"name,label"`
+}
+
+const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
+
+var validZone = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
+
+func (z *timezone) Validate() error {
+	if !validZone.MatchString(z.Name) {
+		return resource.BadArg("name", `it must be a zone's name, such as "Europe/Paris"`)
+	}
+	return nil
+}
+
+func (z *timezone) Relations() resource.Relations {
+	r := ownedRelations(present, localtimePath)
+	r.Claims[0].Terms, r.Needs = "to be "+z.Name, packageNeed("tzdata")
+	return r
+}
+
+func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	zone := "/usr/share/zoneinfo/" + z.Name
+	have, err := h.Stat(localtimePath)
+	s := steps{err: err}
+	if !strings.HasSuffix(have.Target, zone) { // timedatectl makes a relative link
+		s.add(one(entry{path: localtimePath, label: localtimePath}.symlink(h, have, zone)))
+	}
+	if old, err := readText(h, timezonePath); old != "" && strings.TrimSpace(old) != z.Name || err != nil {
+		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
+	}
+	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either
+		s.changes[0].Lacks = []resource.Lack{{
+			Thing: resource.Path.Named(zone), Problem: "there is no time zone " + z.Name + " in /usr/share/zoneinfo; check the name, or declare the package tzdata",
+		}}
+	}
+	return s.result()
+}

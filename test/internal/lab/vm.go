@@ -1,0 +1,97 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// vmPatience is long because the processor is emulated: build machines have no KVM.
+const vmPatience = 15 * time.Minute
+
+// vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end.
+const vmFinish = `
+mkdir /lab
+echo '/dev/vda / ext4 defaults 0 0' > /etc/fstab
+cat > /etc/systemd/system/lab.service <<'END'
+[Unit]
+After=multi-user.target
+[Service]
+Environment=HOME=/root
+ExecStart=/bin/sh -c 'mount -o ro /dev/vdb /lab && sh /lab/boot > /dev/ttyS1 2>&1; [ "$$(systemctl is-system-running)" = stopping ] || systemctl poweroff --force'
+KillSignal=SIGCONT
+TimeoutStopSec=10min
+[Install]
+WantedBy=multi-user.target
+END
+systemctl enable lab.service
+systemctl mask serial-getty@.service getty@.service apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service
+`
+
+// VM is a machine with a kernel of its own, and two blank disks: /dev/vdc and /dev/vdd.
+type VM struct {
+	t         testing.TB
+	root, dir string
+}
+
+// NewVM makes a fresh VM, which is off.
+func NewVM(t testing.TB, image Image) *VM {
+	t.Helper()
+	image.Installed = append([]string{"linux-image-cloud-amd64", "udev", "kmod", "e2fsprogs"}, image.Installed...)
+	image.Finish += vmFinish
+	root, err := image.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	disk, err := cached("disk", root, func(path string) error { return run(exec.Command("mkfs.ext4", "-q", "-d", root, path, "4G")) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	vm := &VM{t: t, root: root, dir: t.TempDir()}
+	vm.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, "vda")
+	vm.run("truncate", "--size=400M", "vdc", "vdd")
+	return vm
+}
+
+func (vm *VM) run(argv ...string) {
+	vm.t.Helper()
+	ctx, cancel := context.WithTimeout(vm.t.Context(), vmPatience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir, cmd.SysProcAttr = vm.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := run(cmd); err != nil {
+		vm.t.Fatalf("%v\n%s%s", err, vm.read("console"), vm.read("output"))
+	}
+}
+
+func (vm *VM) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(vm.dir, name)) // before the first boot there is none
+	return string(data)
+}
+
+// Boot boots the VM with kit at /lab, runs the shell script /lab/boot, and returns what that printed
+// once the VM has powered off or rebooted.
+func (vm *VM) Boot(kit string) string {
+	vm.t.Helper()
+	vm.run("mkfs.ext4", "-q", "-F", "-O", "^has_journal", "-d", kit, "vdb", "1G")
+	argv := []string{
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "1536", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
+		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off", "-serial", "file:console", "-serial", "file:output",
+		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
+	}
+	for _, disk := range []string{"vdb", "vdc", "vdd"} {
+		argv = append(argv, "-drive", "file="+disk+",if=virtio,format=raw,cache=unsafe")
+	}
+	vm.run(argv...)
+	if output := vm.read("output"); output != "" {
+		return output
+	}
+	return "the VM ran nothing; its console has:\n" + vm.read("console")
+}
