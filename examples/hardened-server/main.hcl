@@ -40,7 +40,7 @@ file "sshd" {
     PermitRootLogin no
     X11Forwarding no
   EOT
-  validate = "sshd -G -f %s"
+  validate = "mkdir -p /run/sshd && sshd -t -f %s" # before its first start, sshd has no such directory
   require  = [package.base, user.admin]
 }
 

@@ -22,14 +22,19 @@ func images() map[string]lab.Image {
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
 		"rpm": {
 			Suite:     "bookworm",
-			Installed: append(base, "dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gpg", "gpg-agent", "zypper", "pacman-package-manager", "makepkg"),
+			Installed: append(base, "dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gpg", "gpg-agent"),
 			Finish: `
 printf 'ID=rocky\nID_LIKE="rhel fedora"\nVERSION_ID=9\n' > /usr/lib/os-release
 printf '[main]\nenabled=0\n' > /etc/dnf/plugins/local.conf
 echo 9 > /etc/dnf/vars/releasever
-mkdir -p /etc/yum.repos.d /var/lib/rpm
-ln -sf /proc/self/mounts /etc/mtab
+mkdir -p /etc/yum.repos.d
 `,
+		},
+		// Its scripts say which of the two systems it is.
+		"suse-or-arch": {
+			Suite:     "bookworm",
+			Installed: append(base, "zypper", "rpm", "createrepo-c", "gpg", "gpg-agent", "pacman-package-manager", "makepkg", "libarchive-tools"),
+			Finish:    "mkdir -p /var/lib/rpm; ln -sf /proc/self/mounts /etc/mtab",
 		},
 	}
 }

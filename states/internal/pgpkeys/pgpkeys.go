@@ -47,8 +47,9 @@ func Parse(data []byte) ([]Key, error) {
 	}
 
 	var keys []Key
-	for r := packet.NewOpaqueReader(bytes.NewReader(data)); ; {
-		p, err := r.Next()
+	for rest := bytes.NewReader(data); ; {
+		start := len(data) - rest.Len()
+		p, err := packet.NewOpaqueReader(rest).Next()
 		switch {
 		case errors.Is(err, io.EOF) && keys != nil:
 			return keys, nil
@@ -67,11 +68,7 @@ func Parse(data []byte) ([]Key, error) {
 			keys = append(keys, Key{Fingerprint: strings.ToUpper(hex.EncodeToString(public.Fingerprint))})
 		}
 		last := &keys[len(keys)-1]
-		out := bytes.NewBuffer(last.packets)
-		if err := p.Serialize(out); err != nil {
-			return nil, err
-		}
-		last.packets = out.Bytes()
+		last.packets = append(last.packets, data[start:len(data)-rest.Len()]...)
 	}
 }
 

@@ -46,6 +46,10 @@ func Boot(t testing.TB, image Image, binds ...string) *Node {
 	for _, bind := range binds {
 		args = append(args, "--bind-ro="+bind)
 	}
+	// These would write to the disk, or take apt's locks, at a time of their own choosing.
+	for _, unit := range []string{"console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "dnf-makecache.timer"} {
+		args = append(args, "systemd.mask="+unit)
+	}
 	var log bytes.Buffer
 	cmd := exec.Command("unshare", args...)
 	cmd.Stdout, cmd.Stderr = &log, &log

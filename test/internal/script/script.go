@@ -102,7 +102,7 @@ func holds(ts *testscript.TestScript, args []string) {
 
 // restless are the places that a running system writes to by itself, or whenever it is asked something.
 var restless = []string{
-	"/proc", "/sys", "/dev", "/run/log", "/var/log/journal", "/run/systemd/journal", "/run/systemd/units", "/run/udev", "/run/host",
+	"/proc", "/sys", "/dev", "/run/log", "/var/log/journal", "/run/systemd/journal", "/run/systemd/units", "/run/udev", "/run/host", "/lab",
 }
 
 func snapshot(ts *testscript.TestScript, args []string) {
