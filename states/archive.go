@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -151,6 +152,9 @@ func (a *archive) open(ctx context.Context, w *host.Writer) (_ *host.Content, er
 
 // Prepare fetches and lists a new archive. Only then can Plan say which files change, and have them backed up.
 func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
+	if err := a.forgetIfRefetched(ctx, w); err != nil {
+		return err
+	}
 	listed := false
 	memo, _, err := a.listing(ctx, w.Reader, func() (*host.Content, error) {
 		listed = true
@@ -169,6 +173,20 @@ func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
 		return a.finish(w, x)
 	}
 	return err
+}
+
+// forgetIfRefetched has the archive listed anew if it is known only by its URL and must be fetched
+// again, since the server may have another by now.
+func (a *archive) forgetIfRefetched(ctx context.Context, w *host.Writer) error {
+	memo, err := host.Recall[archiveMemo](w.Reader, a.memoKey())
+	if err != nil || a.Ensure == absent || !strings.HasPrefix(memo.Identity, knownByURL) {
+		return err
+	}
+	if x, err := a.compare(ctx, w.Reader, memo); err != nil || len(x.write) == 0 {
+		return nil //nolint:nilerr // the listing may be of an earlier archive; Plan reports what still holds
+	}
+	memo.Identity = ""
+	return host.Remember(w, a.memoKey(), &memo)
 }
 
 // finish notes that the directory is as the memo lists it.

@@ -200,10 +200,10 @@ func (x *extraction) writeFiles(ctx context.Context, w *host.Writer, same []unpa
 		Content: &host.Content{Size: first.Size, Open: func() (io.ReadCloser, error) {
 			return io.NopCloser(io.TeeReader(io.LimitReader(body, first.Size+1), hash)), nil
 		}},
-		// An archive without a checksum may have changed on its server since it was listed and vouched for.
+		// A local archive may have been replaced since it was listed and vouched for.
 		Check: func(string) error {
 			if hex.EncodeToString(hash.Sum(nil)) != first.SHA256 {
-				return fmt.Errorf("%s is not what this archive held before; give it a checksum, or a new url", first.Path)
+				return fmt.Errorf("%s is not what the archive held when it was listed", first.Path)
 			}
 			return nil
 		},

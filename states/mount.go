@@ -89,6 +89,9 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 		want = m.entry()
 	)
 	if live != nil && (m.Ensure != present || !m.isMounted(ctx, h, live)) {
+		if m.Path == "/" { // umount would make it read-only
+			return nil, fmt.Errorf("the root file system is %s (%s), and is never unmounted", live.device, live.kind)
+		}
 		s.then(toolChange(fmt.Sprintf("unmount %s (%s)", live.device, live.kind), "umount", "--", m.Path))
 		live = nil
 	}

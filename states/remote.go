@@ -136,6 +136,9 @@ func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, erro
 	return *digest, nil
 }
 
+// knownByURL starts the identity of a file whose checksum is not at hand.
+const knownByURL = "url:"
+
 // identity tells one version of the file from another. It makes no request, unless recheck asks for
 // one. A URL may hold a token, so only its hash is kept.
 func (r *remote) identity(ctx context.Context, h *host.Reader) (string, error) {
@@ -143,7 +146,7 @@ func (r *remote) identity(ctx context.Context, h *host.Reader) (string, error) {
 		digest, err := r.wanted(ctx, h)
 		return digest.String(), err
 	}
-	return fmt.Sprintf("url:%x", sha256.Sum256(fmt.Appendln(nil, r.URL, r.Checksum))), nil
+	return fmt.Sprintf("%s%x", knownByURL, sha256.Sum256(fmt.Appendln(nil, r.URL, r.Checksum))), nil
 }
 
 // fetched is a checked download that waits in the cache.

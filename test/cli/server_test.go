@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,7 +22,8 @@ import (
 // its certificate to ./ca.pem, and logs each request to ./requests.
 //
 // A path may start with a fault: /busy/ answers 503 the first time, /cut/ and /stall/ break off half
-// way the first time, /page/ answers 200 with an error page, and /away/ redirects to the TLS server.
+// way the first time, /slow/ takes its time, /page/ answers 200 with an error page, and /away/
+// redirects to the TLS server.
 func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	var (
 		mu     sync.Mutex
@@ -55,6 +57,12 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 			_, _ = w.Write(data[:len(data)/2])
 			if _ = http.NewResponseController(w).Flush(); fault == "/stall/" {
 				<-r.Context().Done()
+			}
+		case fault == "/slow/":
+			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
+			for part := range slices.Chunk(data, len(data)/4) {
+				_, _ = w.Write(part)
+				time.Sleep(400 * time.Millisecond)
 			}
 		default:
 			http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(data))

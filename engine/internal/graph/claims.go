@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -107,7 +108,7 @@ func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
 		if claim.Terms == theirs.Terms {
 			return nil
 		}
-		how = fmt.Sprintf("one wants it %s, the other %s", theirs.Terms, claim.Terms)
+		how = fmt.Sprintf("one wants it %s, the other %s", cmp.Or(theirs.Terms, "for itself"), cmp.Or(claim.Terms, "for itself"))
 	default:
 		differences := config.Differences(first.Resource, second.Resource)
 		if differences == nil {

@@ -23,7 +23,7 @@ func infer(nodes []*Node, c *claims) []proposal {
 		}
 		for _, need := range needs {
 			suppliers := c.suppliers(n, need.Thing)
-			if need.Watch {
+			if need.Watch && !n.Removal {
 				for _, supplier := range suppliers {
 					supplier.Watchers = append(supplier.Watchers, Edge{Node: n, Kind: config.Watch, Why: need.Why})
 				}

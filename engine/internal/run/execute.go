@@ -53,7 +53,8 @@ func (r *runner) execute(ctx context.Context, turns []*turn) {
 	}
 }
 
-// record backs up what the changes will replace, and journals what they will owe.
+// record backs up what the changes will replace, and journals what they will owe. From then on they
+// are the change in hand: to stop between an unmount and its mount would do harm.
 func (t *turn) record() *work {
 	if len(t.changes) == 0 {
 		return nil
@@ -86,10 +87,6 @@ func (t *turn) record() *work {
 // make applies one change, and reports whether to go on to the next.
 func (w *work) make(ctx context.Context, i int) bool {
 	change := w.changes[i]
-	if i > 0 && w.stopping() {
-		w.err = host.ErrStopped
-		return false
-	}
 	// Debts can be withdrawn only if the very first change provably did nothing.
 	var before []host.Info
 	if w.made == 0 && !change.Opaque {
