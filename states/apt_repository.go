@@ -16,7 +16,8 @@ import (
 //
 // It owns `/etc/apt/sources.list.d/NAME.sources` and `/etc/apt/keyrings/NAME.gpg`, and removes a
 // `NAME.list` beside the former. It needs neither apt-key nor gpg. Every package comes after every
-// repository, and has the indexes refreshed if one has changed. With no key, apt's own keys count.
+// repository, and has the indexes refreshed if one has changed. Only then is the repository contacted.
+// With no key, apt's own keys count.
 //
 //	apt_repository "internal" {
 //	  url        = "https://apt.example.com/debian"

@@ -16,8 +16,9 @@ const answersFor resource.Kind = "debconf answers for"
 // An answer to a question that a Debian package would ask.
 //
 // The package comes after it. A package that is installed already takes a new answer only from
-// `dpkg-reconfigure`, which a `command` with `onchanges` can run. Some packages erase a password
-// once they have used it; guard such an answer with `creates`, or it is set on every run.
+// `dpkg-reconfigure`, which a `command` with `onchanges` can run. Some packages overwrite an answer
+// as they install: tzdata with the machine's zone, and many erase a password. Guard such an answer
+// with `creates`, or the next run sets it again.
 //
 //	debconf "postfix/main_mailer_type" {
 //	  type  = "select"
@@ -48,6 +49,8 @@ func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
 func (d *debconf) Validate() error {
 	if answer := d.answer(); answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
 		return resource.BadArg("value", `debconf would lose a space at its start or end, or a \ at its end`)
+	} else if d.Type == "boolean" && d.Value != nil && answer != "true" && answer != "false" {
+		return resource.BadArg("value", "a boolean is true or false")
 	}
 	return errors.Join(oneWord("name", d.Name), oneWord("package", d.owner()), plainText("value", d.answer(), ""),
 		needed(d.Ensure, given{"value", d.Value != nil}))

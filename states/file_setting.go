@@ -18,7 +18,9 @@ import (
 //
 // Values are compared, not their spelling, so a file that has them is never rewritten. Other keys,
 // comments and layout are kept. YAML keeps its comments and order, but a change lays it out afresh,
-// and is made in its first document. A value in a KEY=value file is quoted as the shell needs.
+// and is made in its first document. A value in a KEY=value file is quoted as the shell needs. What
+// cannot be changed without loss is an error: a line with more shell on it, an INI key that is repeated
+// or runs over several lines, or a plain value in the place of a table.
 //
 //	file_setting "/etc/systemd/journald.conf" {
 //	  format = "ini"
@@ -31,7 +33,8 @@ type fileSetting struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The file's format. Without this, its extension tells; files in /etc/default and /etc/sysconfig are `"env"`.
 	Format string `arg:"format,early" enum:"toml,json,yaml,ini,env"`
-	// The values, nested as the file is: an INI section is an object. A list is set as a whole, and a null is left alone.
+	// The values, nested as the file is: an INI section is an object, and a dot in a name is only a dot.
+	// A list is set as a whole, and a null is left alone.
 	Set *settingValues `arg:"set"`
 	// Keys to remove, each a dotted path such as `"log.level"`, or a list of names if one has a dot.
 	Remove *settingKeys `arg:"remove"`

@@ -166,7 +166,8 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		work, err := g.localWork(ctx, h, have.changes, "HEAD", "--glob=refs/heads/"+literalGlob(g.target.branch))
 		if err != nil {
 			return nil, err
-		} else if work != "" && !g.Force {
+		}
+		if work != "" && !g.Force {
 			return nil, fmt.Errorf("cannot %s without losing local work; set force = true to discard it:\n%s", change.Summary, work)
 		} else if work != "" {
 			change.Summary, change.Text = change.Summary+", discarding", work

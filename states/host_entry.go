@@ -24,7 +24,7 @@ import (
 type hostEntry struct {
 	// The host's name.
 	Name string `arg:"name,label"`
-	// With `"absent"`, the name and its aliases are taken off every line.
+	// With `"absent"`, the name, and the `aliases` that are given, are taken off every line.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// Its address, or several.
 	IP resource.Strings `arg:"ip"`
@@ -79,7 +79,7 @@ func (e *hostEntry) rewrite(t *lines.Text) error {
 		case e.Ensure == absent:
 		case slices.Contains(e.addresses, address) && !placed[address]:
 			placed[address] = true
-			names = append(fields[1:len(fields):len(fields)], slices.DeleteFunc(slices.Clone(ours), among(fields[1:]))...)
+			names = slices.Concat(fields[1:], slices.DeleteFunc(slices.Clone(ours), among(fields[1:])))
 		case !slices.ContainsFunc(e.addresses, func(a netip.Addr) bool { return a.Is4() == address.Is4() }):
 			continue
 		}

@@ -26,7 +26,7 @@ import (
 type knownHost struct {
 	// The server's name or address.
 	Name string `arg:"name,label"`
-	// With `"absent"`, all of its keys are removed.
+	// With `"absent"`, all of its keys for this `port` are removed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// Its public key, or several, as in its `.pub` files.
 	Key resource.Strings `arg:"key"`

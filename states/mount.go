@@ -17,6 +17,7 @@ import (
 //
 // The mount point is made if it is missing. fstab is written only once the mount has worked. A
 // change of options is a remount, unless only fstab knows them, as with `nofail` or `x-systemd.*`.
+// The kernel keeps a file system's own option, such as `size`, until it is given anew or mounted again.
 // Another device or type is unmounted first, which fails if it is in use. Paths at or below the
 // mount point come after it.
 //

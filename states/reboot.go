@@ -10,7 +10,7 @@ import (
 	"trueup/internal/resource"
 )
 
-// A reboot, when something that it watches has changed.
+// A reboot, when something that it watches has changed, and not otherwise.
 //
 // It stays owed until the machine has booted again, by whatever means. Without `--allow-reboot` it
 // is reported, and what requires it is skipped. With it, the run stops here and the machine reboots;

@@ -16,9 +16,10 @@ import (
 	"trueup/states/internal/lines"
 )
 
+const swapKind resource.Kind = "swap"
+
 const (
-	swapKind resource.Kind = "swap"
-	allSwap                = "all"
+	allSwap = "all"
 	// swapTarget is masked to keep systemd from using swap that fstab does not list: a partition it finds, or zram.
 	swapTarget = "/etc/systemd/system/swap.target"
 )

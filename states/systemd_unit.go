@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,8 @@ const managedUnit resource.Kind = "systemd_unit"
 // A unit file or a drop-in, in /etc/systemd/system.
 //
 // systemd is reloaded after a change. A `service` of that name watches it without being told, and so
-// does each instance of a template. It does not start or enable the unit; a `service` does.
+// does each instance of a template. It does not start or enable the unit; a `service` does. To retire
+// a unit, make this absent and its `service` stopped: it is stopped first, and the links that enabled it go.
 //
 //	systemd_unit "worker" {
 //	  sections = {
@@ -131,11 +133,20 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	if have, err := h.Stat(u.path()); err == nil && u.Ensure == absent && have.Target == "/dev/null" {
 		return nil, nil // a mask is the service's business
 	}
-	changes, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
-	for i := range changes {
-		changes[i].Batch, changes[i].Apply = thenReload(changes[i].Apply), nil
+	var s steps
+	if u.Ensure == absent && u.DropIn == "" {
+		links, _ := filepath.Glob("/etc/systemd/system/*/*") // the pattern is ours
+		for _, link := range links {
+			if info, err := h.Stat(link); err == nil && info.Target == u.path() {
+				s.add(planOwned(h, link, absent, "", 0, nil))
+			}
+		}
 	}
-	return changes, err
+	s.add(planOwned(h, u.path(), u.Ensure, text, u.Mode, nil))
+	for i, change := range s.changes {
+		s.changes[i].Batch, s.changes[i].Apply = thenReload(change.Apply), nil
+	}
+	return s.result()
 }
 
 // thenReload is a change to something that systemd reads. Neighbours share one reload.

@@ -20,10 +20,11 @@ var (
 	envAssignment = regexp.MustCompile(`(?m)^(\x{feff}?[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=)((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)([^\n]*\n?)`)
 	envPiece      = regexp.MustCompile(`"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|(?s:.)`)
 	envEscape     = regexp.MustCompile("\\\\[\"$`\\\\]|[$`]")
+	envShell      = regexp.MustCompile(`^[;&|()<> \t]$`)
 	envBare       = regexp.MustCompile(`^[\w./:@,+=%-]+$`)
 
 	iniSection    = regexp.MustCompile(`^\s*\[(.*?)\]\s*(?:[;#].*)?$`)
-	iniAssignment = regexp.MustCompile(`^(\s*)([^=;#\s\[][^=]*?)(\s*=[ \t]*)(.*?)(\s+[;#].*|\s*)$`)
+	iniAssignment = regexp.MustCompile(`^(\s*)([^=;#\s\[][^=]*?)(\s*=[ \t]*|\s*:[ \t]+)("[^"]*"|.*?)(\s+[;#].*|\s*)$`)
 )
 
 func flatValue(v any) string {
@@ -57,7 +58,7 @@ func checkFlat(format string, s Setting) error {
 	return nil
 }
 
-func applyEnv(text string, all []Setting) string {
+func applyEnv(text string, all []Setting) (_ string, err error) {
 	for _, s := range all {
 		value, found := flatValue(s.Value), false
 		spelt := value
@@ -69,11 +70,15 @@ func applyEnv(text string, all []Setting) string {
 			if part[2] != s.Key[0] {
 				return assignment
 			}
+			rest := strings.TrimSpace(part[4])
 			switch found = true; {
+			case s.Value != nil && unquoteEnv(part[3]) == value:
+				return assignment
+			case slices.ContainsFunc(envPiece.FindAllString(part[3], -1), envShell.MatchString) || rest != "" && rest[0] != '#':
+				err = fmt.Errorf("the line that sets %s has more on it than one value, which would be lost; use file_line", s.Key)
+				return assignment
 			case s.Value == nil:
 				return ""
-			case unquoteEnv(part[3]) == value:
-				return assignment
 			}
 			return part[1] + spelt + part[4]
 		})
@@ -83,7 +88,7 @@ func applyEnv(text string, all []Setting) string {
 			text = t.String()
 		}
 	}
-	return text
+	return text, err
 }
 
 // unquoteEnv reads a value as the shell would. What the shell would expand equals no declared text.
@@ -107,15 +112,27 @@ func unquoteEnv(raw string) string {
 	})
 }
 
-func applyINI(text string, all []Setting) string {
+func applyINI(text string, all []Setting) (string, error) {
 	t := lines.Split(text)
 	for _, s := range all {
-		changeINI(t, s)
+		if err := changeINI(t, s); err != nil {
+			return "", err
+		}
 	}
-	return t.String()
+	return t.String(), nil
 }
 
-func changeINI(t *lines.Text, s Setting) {
+// runsOn reports whether the value on line i may go on in the next, as some programs allow.
+func runsOn(all []string, i int) bool {
+	indent := func(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+	if strings.HasSuffix(all[i], `\`) || i+1 == len(all) {
+		return i+1 < len(all)
+	}
+	next := strings.TrimSpace(all[i+1])
+	return next != "" && !strings.ContainsAny(next[:1], "[;#") && indent(all[i+1]) > indent(all[i])
+}
+
+func changeINI(t *lines.Text, s Setting) error {
 	section, name, value := "", s.Key[len(s.Key)-1], flatValue(s.Value)
 	if len(s.Key) == 2 {
 		section = s.Key[0]
@@ -143,17 +160,26 @@ func changeINI(t *lines.Text, s Setting) {
 			continue
 		}
 		// Some programs take a ; or # after a value for a comment, and some take quotes away.
-		if found = true; s.Value == nil {
+		same := slices.Contains([]string{part[4], strings.TrimSpace(part[4] + part[5])}, value) || part[4] == `"`+value+`"`
+		switch isQuoted := strings.HasPrefix(part[4], `"`) && !strings.Contains(value, `"`); {
+		case runsOn(t.Lines, i) && (!same || s.Value == nil):
+			return fmt.Errorf("the value of %s seems to run over several lines; use file_replace", s.Key)
+		case s.Value == nil:
 			doomed = append(doomed, i)
-		} else if !slices.Contains([]string{part[4], strings.TrimSpace(part[4] + part[5])}, value) && part[4] != `"`+value+`"` {
+		case found && !same:
+			return fmt.Errorf("%s is given more than once, and may be a list; use file_line", s.Key)
+		case !same && isQuoted:
+			t.Lines[i] = part[1] + name + part[3] + `"` + value + `"` + part[5]
+		case !same:
 			t.Lines[i] = part[1] + name + part[3] + value + part[5]
 		}
+		found = true
 	}
 	for _, i := range slices.Backward(doomed) {
 		t.Replace(i, i+1)
 	}
 	if found || s.Value == nil {
-		return
+		return nil
 	}
 	if strings.Contains(separator, " ") {
 		separator = " = "
@@ -168,4 +194,5 @@ func changeINI(t *lines.Text, s Setting) {
 		after = len(t.Lines) - 1
 	}
 	t.Replace(after+1, after+1, name+separator+value)
+	return nil
 }

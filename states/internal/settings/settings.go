@@ -111,9 +111,9 @@ func Check(format string, all []Setting) error {
 func Apply(format, text string, all []Setting) (string, error) {
 	switch format {
 	case "ini":
-		return applyINI(text, all), nil
+		return applyINI(text, all)
 	case "env":
-		return applyEnv(text, all), nil
+		return applyEnv(text, all)
 	}
 	f := map[string]nested{"toml": {decodeTOML, changeTOML}, "json": {decodeJSON, changeJSON}, "yaml": {decodeYAML, changeYAML}}[format]
 	body := strings.TrimPrefix(text, "\ufeff")
@@ -158,7 +158,9 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 func put(t table, s Setting) (bool, error) {
 	for i, name := range s.Key[:len(s.Key)-1] {
 		inner, isTable := t[name].(table)
-		switch {
+		switch _, isList := t[name].([]any); {
+		case isList:
+			return false, fmt.Errorf("%s is a list, which is only set or removed as a whole", s.Key[:i+1])
 		case !isTable && s.Value == nil:
 			return false, nil
 		case !isTable && t[name] != nil:
@@ -176,6 +178,14 @@ func put(t table, s Setting) (bool, error) {
 		return present, nil
 	}
 	_, wasTable := old.(table)
+	if wasTable && !isEmptyTable(old) && !isEmptyTable(s.Value) {
+		return false, fmt.Errorf("%s holds keys, which a plain value would destroy; name one of them, or remove it first", s.Key)
+	}
+	if _, wasFloat := old.(float64); wasFloat { // HCL cannot tell 2 from 2.0, but a reader of TOML can
+		if whole, isWhole := s.Value.(int64); isWhole {
+			s.Value = float64(whole)
+		}
+	}
 	if _, isTable := s.Value.(table); isTable && wasTable || present && same(old, s.Value) { // {} asks only that there be a table
 		return false, nil
 	}

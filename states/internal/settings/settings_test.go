@@ -35,6 +35,9 @@ func TestApply(t *testing.T) {
 			"# top\nz: 2 # why\nlist:\n- a\nmap:\n  k: 'v'\n  s: \"yes\"\nempty:\n  k: \"1\"\n---\nsecond: 1\n",
 			[]Setting{set("z", 2), set("map/k", "v"), set("map/gone", nil), set("map/s", "yes"), set("empty/k", "1")},
 		},
+		{"yaml", "a: 1\nb: 2\n# c: 5\n\n# about d\nd: 3\n", "a: 1\n# c: 5\n\n# about d\nd: 3\n", []Setting{set("b", nil)}},
+		{"toml", "ratio = 1.5\n", "ratio = 2.0\n", []Setting{set("ratio", int64(2))}},
+		{"ini", "k: v\nq = \"x\" ; why\ngone: 1\n", "k: w\nq = \"p ;q\" ; why\n", []Setting{set("k", "w"), set("q", "p ;q"), set("gone", nil)}},
 		{"yaml", "# only this", "# only this\na: 1\n", []Setting{set("a", 1)}},
 		{
 			"ini",
@@ -66,6 +69,13 @@ func TestWhatCannotBeEditedIsRefused(t *testing.T) {
 		{"json", `{"k": }`, "k", "line 1"},
 		{"json", `[]`, "k", "does not hold a JSON object"},
 		{"toml", "a = 1\nb =\n", "a", "line 2"},
+		{"toml", "[log]\nlevel = 1\n", "log", "holds keys"},
+		{"yaml", "list: [a]\n", "list/0", "is a list"},
+		{"env", "A=1; B=2\n", "A", "more on it than one value"},
+		{"env", "A=1 B=2\n", "A", "more on it than one value"},
+		{"env", "A=(a\n b)\n", "A", "more on it than one value"},
+		{"ini", "k =\n  a>=1\n", "k", "several lines"},
+		{"ini", "k=a\nk=b\n", "k", "more than once"},
 		{"toml", "a = 1\n", "a/k", "holds a value and not keys"},
 	} {
 		if _, err := Apply(c.format, c.text, []Setting{set(c.key, 2)}); err == nil || !strings.Contains(err.Error(), c.problem) {

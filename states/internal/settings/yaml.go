@@ -90,7 +90,18 @@ func changeNode(node *yaml.Node, key Key, value any) error {
 		} else if value != nil || len(key) > 1 {
 			return changeNode(node.Content[i+1], key[1:], value)
 		}
+		// What stands below a key is more likely a setting that is commented out than a note on that key.
+		below := strings.TrimSpace(node.Content[i].FootComment + "\n" + node.Content[i+1].FootComment)
 		node.Content = slices.Delete(node.Content, i, i+2)
+		switch {
+		case below == "":
+		case i > 0:
+			node.Content[i-2].FootComment = strings.TrimSpace(node.Content[i-2].FootComment + "\n" + below)
+		case len(node.Content) > 0:
+			node.Content[0].HeadComment = strings.TrimSpace(below + "\n" + node.Content[0].HeadComment)
+		default:
+			node.FootComment = below
+		}
 		return nil
 	}
 	if value == nil {

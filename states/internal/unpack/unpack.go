@@ -71,8 +71,11 @@ func each(archive *host.Content, visit func(member) error) error {
 }
 
 func eachInTar(stream io.Reader, visit func(member) error) error {
-	for r := tar.NewReader(stream); ; {
+	for r, first := tar.NewReader(stream), true; ; first = false {
 		header, err := r.Next()
+		if first && (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, tar.ErrHeader)) {
+			return errors.New("what it holds is not a tar archive")
+		}
 		if errors.Is(err, io.EOF) {
 			// The compression's own checksum comes after the last member.
 			_, err = io.Copy(io.Discard, io.LimitReader(stream, 1<<20))
