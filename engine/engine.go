@@ -3,6 +3,7 @@ package engine
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -17,6 +18,8 @@ type Source struct {
 	// Path is a directory of .hcl files, or one file.
 	Path  string
 	Types []*resource.Type
+	// Builtin holds the modules that a source of "builtin/NAME" names, a directory each.
+	Builtin fs.FS
 	// Environ, VarFiles and Vars give values to variables, each overriding those before it.
 	Environ  []string
 	VarFiles []string
@@ -43,7 +46,7 @@ func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 		return nil, failure("No states to load", err)
 	}
 	c, diags := config.Load(config.Options{
-		Files: os.DirFS("/"), Path: path, Types: src.Types, Host: h,
+		Files: os.DirFS("/"), Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: config.Inputs{Environ: src.Environ, Files: src.VarFiles, Pairs: src.Vars},
 	})
 	g, graphDiags := graph.Build(c.Resources)

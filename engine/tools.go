@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -47,3 +48,20 @@ func newFiles() *lang.Files { return lang.NewFiles(os.DirFS("/"), lang.NewSecret
 
 // Suggest returns a "Did you mean" sentence with a space before it, or "" if no option is close.
 func Suggest(given string, options []string) string { return lang.Suggest(given, options) }
+
+// BuiltinSources lists the built-in modules, as their sources are written.
+func BuiltinSources(builtin fs.FS) ([]string, error) { return config.BuiltinSources(builtin) }
+
+// Builtin returns the files of the built-in module with the given source.
+func Builtin(builtin fs.FS, source string) (fs.FS, error) {
+	name, err := config.BuiltinPath(builtin, source)
+	if err != nil {
+		return nil, err
+	}
+	return fs.Sub(builtin, name)
+}
+
+// Describe lists the variables and the outputs of the built-in module that src.Path names.
+func Describe(src Source) (variables, outputs []config.Port, err error) {
+	return config.Describe(config.Options{Files: os.DirFS("/"), Builtin: src.Builtin, Types: src.Types}, src.Path)
+}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/clients/cri"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -29,6 +30,8 @@ type health struct {
 	Insecure bool `arg:"insecure" default:"false"`
 	// A `host:port`, or a port on 127.0.0.1, that must accept a connection.
 	TCP string `arg:"tcp"`
+	// The socket of a container runtime, which must answer CRI's Version and Status with `RuntimeReady`.
+	CRI string `arg:"cri"`
 	// How long to keep trying. It ends early if the unit dies.
 	Timeout time.Duration `arg:"timeout" default:"30s"`
 }
@@ -37,8 +40,10 @@ func (c *health) validate() error {
 	switch {
 	case c == nil:
 		return nil
-	case c.Command == nil && c.HTTP == "" && c.TCP == "":
-		return resource.BadArg("health", "it needs one of command, http and tcp")
+	case c.Command == nil && c.HTTP == "" && c.TCP == "" && c.CRI == "":
+		return resource.BadArg("health", "it needs one of command, http, tcp and cri")
+	case c.CRI != "" && !strings.HasPrefix(strings.TrimPrefix(c.CRI, "unix://"), "/"):
+		return resource.BadArg("health", "cri: it must be the whole path of a socket")
 	case c.Timeout == 0:
 		return resource.BadArg("health", "timeout must be more than zero")
 	}
@@ -85,6 +90,11 @@ func (c *health) check(ctx context.Context, h *host.Reader) error {
 			return err
 		}
 	}
+	if c.CRI != "" {
+		if err := askRuntime(ctx, c.CRI); err != nil {
+			return err
+		}
+	}
 	if c.Command != nil {
 		_, err := h.Output(ctx, c.Command.In(host.Command{}))
 		return err
@@ -101,6 +111,16 @@ func dialOnce(ctx context.Context, network, address string) error {
 		return err
 	}
 	return conn.Close()
+}
+
+func askRuntime(ctx context.Context, endpoint string) error {
+	ctx, cancel := context.WithTimeout(ctx, tryPatience)
+	defer cancel()
+	runtime, err := cri.Dial(ctx, endpoint)
+	if err != nil {
+		return err
+	}
+	return errors.Join(runtime.Ready(ctx), runtime.Close())
 }
 
 // getOnce wants the given status, or for 0 any below 400.
@@ -162,6 +182,8 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 			}
 			if err := stillUp(); err != nil {
 				return err
+			} else if errors.Is(last, cri.ErrNotServed) { // waiting will not load the plugin
+				return fmt.Errorf("%s is not healthy: %w%s", u.Name, last, client.Journal(ctx, u.Name, since))
 			} else if host.Sleep(limited, pause) != nil {
 				return fmt.Errorf("%s is not healthy after %s: %w%s", u.Name, s.Health.Timeout, last, client.Journal(ctx, u.Name, since))
 			}

@@ -7,6 +7,7 @@ import (
 
 	"trueup/internal/report"
 	"trueup/internal/resume"
+	"trueup/modules"
 	"trueup/states"
 )
 
@@ -21,7 +22,7 @@ func afterRebootCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			src.Types = states.Types()
+			src.Types, src.Builtin = states.Types(), modules.Files()
 			_, err = run(src, opts, report.Text(os.Stdout, os.Stderr, false))
 			return err
 		},

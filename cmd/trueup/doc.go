@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
 	"trueup/internal/reference"
+	"trueup/modules"
 	"trueup/states"
 )
 
@@ -16,14 +18,16 @@ const commonArguments = "Every type also takes require, watch, onchanges, onfail
 
 func docCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:       "doc [TYPE|functions]",
-		Short:     "List the resource types, or describe one",
+		Use:       "doc [TYPE|builtin/NAME|functions]",
+		Short:     "List the resource types and built-in modules, or describe one",
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: []string{"functions"},
 	}
 	for _, t := range states.Types() {
 		cmd.ValidArgs = append(cmd.ValidArgs, t.Name)
 	}
+	sources, _ := engine.BuiltinSources(modules.Files()) // they are embedded
+	cmd.ValidArgs = append(cmd.ValidArgs, sources...)
 	markdown := cmd.Flags().Bool("markdown", false, "print the whole reference as Markdown")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		pages, err := reference.Pages(states.Types(), states.Sources())
@@ -33,7 +37,9 @@ func docCommand() *cobra.Command {
 		case *markdown:
 			return say(reference.Markdown(pages))
 		case len(args) == 0:
-			return say(typeList(pages))
+			return say(typeList(pages, sources))
+		case strings.HasPrefix(args[0], "builtin/"):
+			return describeModule(args[0])
 		case args[0] == "functions":
 			return say(reference.Wrap("", strings.Join(engine.Functions(), " ")))
 		}
@@ -47,10 +53,30 @@ func docCommand() *cobra.Command {
 	return cmd
 }
 
-func typeList(pages []reference.Page) string {
+func describeModule(source string) error {
+	variables, outputs, err := engine.Describe(engine.Source{Path: source, Types: states.Types(), Builtin: modules.Files()})
+	if err != nil {
+		return err
+	}
+	page := reference.Page{Name: source, Example: fmt.Sprintf("module %q {\n  source = %q\n}\n", path.Base(source), source)}
+	for _, v := range variables {
+		// An object's type is too long for one line, and the description names its attributes.
+		kind, _, isLong := strings.Cut(v.Type, "({")
+		if isLong {
+			kind += strings.Repeat(")", strings.Count(kind, "("))
+		}
+		page.Args = append(page.Args, reference.Row{Name: v.Name, Type: kind, Default: v.Default, Text: v.Description})
+	}
+	for _, o := range outputs {
+		page.Outputs = append(page.Outputs, reference.Row{Name: o.Name, Type: "output", Text: o.Description})
+	}
+	return say(page.Text())
+}
+
+func typeList(pages []reference.Page, sources []string) string {
 	var out strings.Builder
 	for _, page := range pages {
 		fmt.Fprintf(&out, "%-16s %s\n", page.Name, page.Paragraphs[0])
 	}
-	return out.String() + "\n`trueup doc TYPE` describes one, and `trueup doc functions` lists the functions.\n"
+	return out.String() + "\nModules: " + strings.Join(sources, ", ") + "\n\n`trueup doc NAME` describes one, and `trueup doc functions` lists the functions.\n"
 }

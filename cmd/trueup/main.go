@@ -11,6 +11,7 @@ import (
 	"trueup/engine"
 	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/modules"
 	"trueup/states"
 )
 
@@ -37,7 +38,7 @@ func main() {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
-		afterRebootCommand())
+		ejectCommand(), afterRebootCommand())
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {
@@ -54,7 +55,7 @@ func sourceFlags(cmd *cobra.Command) func(args []string) engine.Source {
 	vars := cmd.Flags().StringArray("var", nil, "set a variable, as `NAME=VALUE`")
 	files := cmd.Flags().StringArray("var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML")
 	return func(args []string) engine.Source {
-		src := engine.Source{Path: ".", Types: states.Types(), Environ: os.Environ(), VarFiles: *files, Vars: *vars}
+		src := engine.Source{Path: ".", Types: states.Types(), Builtin: modules.Files(), Environ: os.Environ(), VarFiles: *files, Vars: *vars}
 		if len(args) == 1 {
 			src.Path = args[0]
 		}

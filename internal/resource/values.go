@@ -35,9 +35,9 @@ type Comparer interface {
 type Origin struct {
 	// Files holds the states and what they refer to, rooted at /.
 	Files fs.FS
-	// Dir is the directory of the declaring module.
-	Dir       string
-	Sensitive bool
+	// Dir is the directory of the declaring module, and WorkDir where its commands start.
+	Dir, WorkDir string
+	Sensitive    bool
 	// Render evaluates the template file at an absolute path.
 	Render func(path string, vars cty.Value) (string, error)
 }
@@ -156,7 +156,7 @@ func (*Program) Syntax() string { return "string or list" }
 
 // Decode implements Decoder.
 func (p *Program) Decode(v cty.Value, from Origin) error {
-	p.dir = from.Dir
+	p.dir = from.WorkDir
 	if v.Type() == cty.String {
 		p.Script = v.AsString()
 	} else {

@@ -18,7 +18,9 @@ func images() map[string]lab.Image {
 			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip"),
 			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
-		"vm": {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo"}},
+		"vm":             {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
+		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
+		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
 		"rpm": {
 			Suite:     "bookworm",

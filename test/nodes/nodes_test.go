@@ -91,6 +91,15 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 		if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
+		for _, set := range strings.Fields(header(string(archive.Comment), "programs")) {
+			dir, err := lab.Programs(set)
+			if err == nil {
+				err = os.CopyFS(filepath.Join(own, set), os.DirFS(dir))
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
 		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=12m", inside, name)
 		boot := func() string {
 			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went

@@ -23,6 +23,8 @@ import (
 type Options struct {
 	// Files holds the states, rooted at /.
 	Files fs.FS
+	// Builtin holds the built-in modules, a directory each.
+	Builtin fs.FS
 	// Path is the absolute path of the root module's directory, or of its one file.
 	Path   string
 	Types  []*resource.Type
@@ -131,6 +133,9 @@ type loader struct {
 
 func newLoader(opts Options) *loader {
 	secrets := lang.NewSecrets()
+	if opts.Builtin != nil {
+		opts.Files = mounted{opts.Files, opts.Builtin}
+	}
 	l := &loader{
 		Options: opts, secrets: secrets, files: lang.NewFiles(opts.Files, secrets),
 		types: map[string]*resource.Type{}, modules: map[string]*module{},

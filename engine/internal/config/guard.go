@@ -54,7 +54,7 @@ func (g *Guard) evaluate() Guards {
 		case !v.IsWhollyKnown():
 			late = union(late, r.reads)
 		default:
-			if err := decode(v, decoder{Origin: resource.Origin{Dir: s.module.dir, Sensitive: len(marks) > 0}}); err != nil {
+			if err := decode(v, decoder{Origin: resource.Origin{Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: len(marks) > 0}}); err != nil {
 				s.errorf(attr.Expr.Range(), "Invalid "+name, "%s", lang.Sentence(err))
 			}
 		}

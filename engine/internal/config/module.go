@@ -44,6 +44,14 @@ type module struct {
 	loading bool
 }
 
+// workDir is where the module's commands start.
+func (m *module) workDir() string {
+	if strings.HasPrefix(m.dir, lang.BuiltinDir) {
+		return "/"
+	}
+	return m.dir
+}
+
 // block is a resource block or a module call.
 type block struct {
 	*hclsyntax.Block
@@ -222,10 +230,18 @@ func (l *loader) callee(m *module, call *block) *module {
 	}
 	source := v.AsString()
 	if strings.Contains(source, "://") {
-		l.errorf(expr.Range(), "Invalid module source", `A source is the path of a directory, such as "./modules/web".`)
+		l.errorf(expr.Range(), "Invalid module source", `A source is the path of a directory, such as "./modules/web", or "builtin/NAME".`)
 		return nil
 	}
-	callee, err := l.module(resource.Origin{Dir: m.dir}.Abs(source))
+	var (
+		callee *module
+		err    error
+	)
+	if !strings.HasPrefix(source, BuiltinPrefix) {
+		callee, err = l.module(resource.Origin{Dir: m.dir}.Abs(source))
+	} else if source, err = BuiltinPath(l.Builtin, source); err == nil {
+		callee, err = l.module(lang.BuiltinDir + source)
+	}
 	if err != nil {
 		l.errorf(expr.Range(), "Cannot load the module", "%s.", err)
 	}

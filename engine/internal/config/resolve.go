@@ -82,7 +82,7 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 				s.failures++ // reported when the module was read
 			}
 		case !v.IsNull():
-			d := decoder{Origin: resource.Origin{Files: s.Files, Dir: s.module.dir, Sensitive: sensitive, Render: r.render}}
+			d := decoder{Origin: resource.Origin{Files: s.Files, Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: sensitive, Render: r.render}}
 			if field.Label && i.block.attr(field.Name) == nil {
 				d.verbatim = i.block.label()
 			}

@@ -19,6 +19,9 @@ import (
 
 const maxQuotedLine = 240
 
+// BuiltinDir is where the built-in modules seem to be. No machine has such a directory.
+const BuiltinDir = "/<builtin>/"
+
 // Errorf returns one error at rng. The zero range means that it has no place.
 func Errorf(rng hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
 	d := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...)}
@@ -153,5 +156,8 @@ func (f *Files) place(rng hcl.Range) resource.Place {
 
 // DisplayPath shortens a path that lies below the working directory.
 func (f *Files) DisplayPath(path string) string {
+	if inner, ok := strings.CutPrefix(path, BuiltinDir); ok {
+		return "builtin/" + inner
+	}
 	return strings.TrimPrefix(path, f.cwd+"/")
 }

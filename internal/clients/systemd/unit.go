@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ import (
 )
 
 const journalLines = 15
+
+var troubleWords = regexp.MustCompile(`level=(warning|error|fatal)`)
 
 // Unit is what systemd says of a unit.
 type Unit struct {
@@ -180,5 +183,8 @@ func (c *Client) Journal(ctx context.Context, name string, since time.Time) stri
 		return ""
 	}
 	lines := slices.Compact(strings.Split(text, "\n"))
-	return "\n" + strings.Join(lines[max(len(lines)-journalLines, 0):], "\n")
+	// A daemon that goes on without a part of itself says so early, and then talks of other things.
+	cut := max(len(lines)-journalLines, 0)
+	trouble := slices.DeleteFunc(slices.Clone(lines[:cut]), func(line string) bool { return !troubleWords.MatchString(line) })
+	return "\n" + strings.Join(slices.Concat(trouble[max(len(trouble)-journalLines/2, 0):], lines[cut:]), "\n")
 }

@@ -1,0 +1,82 @@
+// Package cri talks to a container runtime over Kubernetes' Container Runtime Interface.
+//
+// The calls that we make have the same fields in all three versions of the API, so v1's messages
+// serve for each, and only the name of the service differs.
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// services are the API's versions, newest first. The oldest has no version in its name.
+var services = []struct{ version, name string }{
+	{"v1", "runtime.v1.RuntimeService"}, {"v1alpha2", "runtime.v1alpha2.RuntimeService"}, {"v1alpha1", "runtime.RuntimeService"},
+}
+
+// ErrNotServed means that a server answers on the socket, but not CRI.
+var ErrNotServed = errors.New("it does not serve CRI, so that plugin is off or has failed to load")
+
+// Client is a connection to a runtime.
+type Client struct {
+	// Name and Version are the runtime's, and API the newest version of CRI that it serves.
+	Name, Version, API string
+
+	conn    *grpc.ClientConn
+	service string
+}
+
+// Dial connects to a socket, given as a path or a unix:// URL, and asks the runtime for its version.
+func Dial(ctx context.Context, endpoint string) (*Client, error) {
+	socket := strings.TrimPrefix(endpoint, "unix://")
+	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
+		}))
+	if err != nil {
+		return nil, err
+	}
+	for _, service := range services {
+		var version api.VersionResponse
+		err = conn.Invoke(ctx, "/"+service.name+"/Version", &api.VersionRequest{}, &version)
+		if err == nil {
+			return &Client{version.RuntimeName, version.RuntimeVersion, service.version, conn, service.name}, nil
+		} else if status.Code(err) != codes.Unimplemented {
+			err = errors.New(status.Convert(err).Message())
+			break
+		}
+		err = ErrNotServed
+	}
+	_ = conn.Close() // it never worked
+	return nil, fmt.Errorf("ask %s for its version: %w", socket, err)
+}
+
+// Close ends the connection.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Ready fails unless the runtime says that it can run pods. Its network is not asked about: that
+// is not ready until a cluster has put a CNI configuration in place.
+func (c *Client) Ready(ctx context.Context) error {
+	var answer api.StatusResponse
+	if err := c.conn.Invoke(ctx, "/"+c.service+"/Status", &api.StatusRequest{}, &answer); err != nil {
+		return fmt.Errorf("ask %s for its status: %s", c.Name, status.Convert(err).Message())
+	}
+	why := "it does not report RuntimeReady"
+	for _, condition := range answer.GetStatus().GetConditions() {
+		if condition.Type == api.RuntimeReady && condition.Status {
+			return nil
+		} else if condition.Type == api.RuntimeReady {
+			why = condition.Reason + ": " + condition.Message
+		}
+	}
+	return fmt.Errorf("%s is not ready: %s", c.Name, why)
+}

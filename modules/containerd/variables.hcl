@@ -1,0 +1,236 @@
+variable "install" {
+  description = "Where containerd comes from: \"package\", \"archive\", or \"none\" if it is there already with its unit."
+  type        = string
+  default     = "package"
+  nullable    = false
+
+  validation {
+    condition     = contains(["package", "archive", "none"], var.install)
+    error_message = "It must be \"package\", \"archive\" or \"none\"."
+  }
+  validation {
+    condition     = var.install != "archive" || var.version != null || length(var.archive) > 0
+    error_message = "To install from an archive, give version for an upstream release, or archive for your own."
+  }
+}
+
+variable "package" {
+  description = "The package of containerd, such as \"containerd.io\" from Docker's repository."
+  type        = string
+  default     = "containerd"
+  nullable    = false
+}
+
+variable "runc_package" {
+  description = "A package of runc to install too. Mostly containerd's own package brings it."
+  type        = string
+  default     = null
+}
+
+variable "version" {
+  description = "For a package, a version as the package type takes it. For an archive, the upstream release, such as \"2.1.4\"."
+  type        = string
+  default     = null
+}
+
+variable "archive" {
+  description = "Your own archives of containerd, with its programs under bin/, by architecture: { amd64 = { url = …, checksum = … } }."
+  type        = map(object({ url = string, checksum = string }))
+  default     = {}
+  nullable    = false
+}
+
+variable "runc" {
+  description = "With an archive, the runc to download: an upstream version, or archive with a url and checksum by architecture."
+  type        = object({ version = optional(string, "1.3.5"), archive = optional(map(object({ url = string, checksum = string })), {}) })
+  default     = {}
+  nullable    = false
+}
+
+variable "cni_plugins" {
+  description = "Install the CNI plugins: { version = \"1.8.0\" }, or archive as for runc."
+  type        = object({ version = optional(string), archive = optional(map(object({ url = string, checksum = string })), {}) })
+  default     = null
+}
+
+variable "crictl" {
+  description = "Install crictl in /usr/local/bin: version or archive, as for cni_plugins."
+  type        = object({ version = optional(string), archive = optional(map(object({ url = string, checksum = string })), {}) })
+  default     = null
+}
+
+variable "nerdctl" {
+  description = "Install nerdctl in /usr/local/bin: version or archive, as for cni_plugins."
+  type        = object({ version = optional(string), archive = optional(map(object({ url = string, checksum = string })), {}) })
+  default     = null
+}
+
+variable "cgroup_driver" {
+  description = "\"systemd\" or \"cgroupfs\". It must be the same as kubelet's."
+  type        = string
+  default     = "systemd"
+  nullable    = false
+
+  validation {
+    condition     = contains(["systemd", "cgroupfs"], var.cgroup_driver)
+    error_message = "It must be \"systemd\" or \"cgroupfs\"."
+  }
+}
+
+variable "sandbox_image" {
+  description = "The image that holds a pod's namespaces open."
+  type        = string
+  default     = "registry.k8s.io/pause:3.10.1"
+}
+
+variable "snapshotter" {
+  description = "The snapshotter for pods, if not overlayfs."
+  type        = string
+  default     = null
+}
+
+variable "root" {
+  description = "Where it keeps images and containers, if not /var/lib/containerd."
+  type        = string
+  default     = null
+}
+
+variable "state" {
+  description = "Where it keeps what does not outlast a boot, if not /run/containerd."
+  type        = string
+  default     = null
+}
+
+variable "address" {
+  description = "Its socket. The health check and /etc/crictl.yaml follow this, so give it with a config_override that moves the socket."
+  type        = string
+  default     = "/run/containerd/containerd.sock"
+  nullable    = false
+
+  validation {
+    condition     = startswith(var.address, "/")
+    error_message = "It must be the whole path of a socket, without unix://."
+  }
+}
+
+variable "log_level" {
+  description = "trace, debug, info, warn, error, fatal or panic."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = contains(["trace", "debug", "info", "warn", "error", "fatal", "panic"], coalesce(var.log_level, "info"))
+    error_message = "It must be trace, debug, info, warn, error, fatal or panic."
+  }
+}
+
+variable "selinux" {
+  description = "Label containers for SELinux."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "cni" {
+  description = "bin_dir, conf_dir and conf_template. Without bin_dir, it is where the distribution keeps the plugins for its own package, and otherwise /opt/cni/bin."
+  type        = object({ bin_dir = optional(string), conf_dir = optional(string), conf_template = optional(string) })
+  default     = {}
+  nullable    = false
+}
+
+variable "runtimes" {
+  description = "Handlers besides runc, by name, each with the keys of its table in config.toml. Without a runtime_type one uses runc's shim, and gets the cgroup driver. A null is left out."
+  type        = any
+  default     = {}
+  nullable    = false
+}
+
+variable "default_runtime" {
+  description = "The handler for pods that name none."
+  type        = string
+  default     = "runc"
+  nullable    = false
+
+  validation {
+    condition     = var.default_runtime == "runc" || try(var.runtimes[var.default_runtime], null) != null
+    error_message = "It must be runc, or one of runtimes."
+  }
+}
+
+variable "registry_mirrors" {
+  description = "For each registry, or \"*\" for any, its mirrors in order. A mirror is a URL, or an object with url and any of ca, client_cert and client_key (paths on the machine), headers, capabilities, skip_verify and override_path."
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for registry in keys(var.registry_mirrors) : can(regex("^(\\*|\\w[\\w.:-]*)$", registry))])
+    error_message = "A registry is a host with an optional port, such as \"docker.io\", or \"*\"."
+  }
+  validation {
+    condition     = alltrue([for mirror in flatten(values(var.registry_mirrors)) : can(regex("^https?://", try(mirror.url, mirror)))])
+    error_message = "A mirror is a URL that starts with https:// or http://, or an object with such a url."
+  }
+  validation {
+    condition = alltrue([
+      for key in flatten([for mirror in flatten(values(var.registry_mirrors)) : try(keys(mirror), [])]) :
+      contains(["url", "ca", "client_cert", "client_key", "headers", "capabilities", "skip_verify", "override_path"], key)
+    ])
+    error_message = "A mirror takes url, ca, client_cert, client_key, headers, capabilities, skip_verify and override_path."
+  }
+}
+
+variable "nri" {
+  description = "The Node Resource Interface: enabled, socket_path, plugin_registration_timeout and plugin_request_timeout. It needs containerd 1.7."
+  type = object({
+    enabled                     = optional(bool, false)
+    socket_path                 = optional(string)
+    plugin_registration_timeout = optional(string)
+    plugin_request_timeout      = optional(string)
+  })
+  default  = {}
+  nullable = false
+
+  validation {
+    condition = alltrue([
+      for timeout in compact([var.nri.plugin_registration_timeout, var.nri.plugin_request_timeout]) :
+      try(timecmp(timeadd("2000-01-01T00:00:00Z", timeout), "2000-01-01T00:00:00Z") >= 0, false) && can(regex("[1-9]", timeout))
+    ])
+    error_message = "A timeout is a duration above zero, such as \"2s\"."
+  }
+}
+
+variable "config_additions" {
+  description = "A nested object that is merged into config.toml last. Its keys must be those of the installed containerd's schema."
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition = length(var.registry_mirrors) == 0 || !anytrue([
+      for plugin in values(try(var.config_additions.plugins, {})) : can(plugin.registry.mirrors)
+    ])
+    error_message = "It has registry.mirrors, which containerd refuses beside registry_mirrors. Move those mirrors to registry_mirrors."
+  }
+  validation {
+    condition = !anytrue([
+      for plugin in values(try(var.config_additions.plugins, {})) : strcontains(try(plugin.registry.config_path, ""), ":")
+    ])
+    error_message = "config_path must be one directory, since not all of containerd splits a list."
+  }
+}
+
+variable "config_override" {
+  description = "The whole text of config.toml, in place of all that the other variables would put there."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.config_override == null || can(tomldecode(var.config_override))
+    error_message = "It is not valid TOML."
+  }
+  validation {
+    condition     = var.config_override == null || length(var.config_additions) == 0 && !var.nri.enabled && alltrue([for handler in values(var.runtimes) : handler == null])
+    error_message = "It replaces the whole file, so runtimes, nri and config_additions would be lost. Put them in it, or leave it out."
+  }
+}
