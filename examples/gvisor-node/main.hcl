@@ -6,6 +6,20 @@ variable "gvisor_mirror" {
   default     = null
 }
 
+variable "containerd_mirror" {
+  description = "A directory of your own with containerd.tar, runc and their SHA256SUMS."
+  type        = string
+  default     = null
+}
+
+locals {
+  mirrored = {
+    for name in ["containerd.tar", "runc"] : name => var.containerd_mirror == null ? {} : {
+      (fact.arch) = { url = "${var.containerd_mirror}/${name}", checksum = "${var.containerd_mirror}/SHA256SUMS" }
+    }
+  }
+}
+
 module "gvisor" {
   source   = "builtin/gvisor"
   platform = "systrap"
@@ -13,8 +27,13 @@ module "gvisor" {
   key_url  = var.gvisor_mirror == null ? null : "${var.gvisor_mirror}/archive.key"
 }
 
+# gVisor's shim needs a newer containerd than Debian packages.
 module "containerd" {
   source   = "builtin/containerd"
+  install  = "archive"
+  version  = "2.4.2"
+  archive  = local.mirrored["containerd.tar"]
+  runc     = { archive = local.mirrored.runc }
   runtimes = { runsc = module.gvisor.runtime }
 }
 

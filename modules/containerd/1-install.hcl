@@ -101,11 +101,26 @@ command "label" {
   onchanges = [archive.release, download.runc]
 }
 
+# Going back to a package takes away what an archive brought, which would otherwise still be what runs.
+locals {
+  description    = "containerd, as builtin/containerd installs it"
+  leaves_archive = var.install == "package" && strcontains(try(file("/etc/systemd/system/containerd.service"), ""), local.description)
+}
+
+archive "former" {
+  when    = local.leaves_archive
+  ensure  = "absent"
+  name    = "containerd"
+  path    = local.unpacked.containerd.path
+  require = [package.containerd]
+}
+
 systemd_unit "containerd" {
-  when    = local.from_archive
-  require = [assert.releases]
+  when    = local.from_archive || local.leaves_archive
+  ensure  = local.from_archive ? "present" : "absent"
+  require = [assert.releases, archive.former]
   sections = {
-    Unit = { Description = "containerd", After = "network.target local-fs.target" }
+    Unit = { Description = local.description, After = "network.target local-fs.target" }
     Service = {
       Type         = "notify"
       ExecStartPre = "-/sbin/modprobe overlay"
@@ -127,7 +142,7 @@ systemd_unit "containerd" {
 }
 
 locals {
-  daemon = concat([package.containerd], [for name in keys(local.releases) : archive.release[name] if name == "containerd"])
+  daemon = concat([package.containerd, archive.former], [for name in keys(local.releases) : archive.release[name] if name == "containerd"])
 }
 
 # The schema follows the program that is there once this run has installed or upgraded it.

@@ -1,6 +1,8 @@
 locals {
   schema = version_match(local.installed, ">= 2.3") ? 4 : version_match(local.installed, ">= 2.0") ? 3 : 2
 
+  sandbox_image = coalesce(var.sandbox_image, "registry.k8s.io/pause:3.10.1")
+
   packaged_cni = { debian = "/usr/lib/cni", redhat = "/usr/libexec/cni", suse = "/usr/libexec/cni" }
   cni_bin_dir = coalesce(
     var.cni.bin_dir,
@@ -40,7 +42,7 @@ locals {
   cri = [
     {
       "io.containerd.grpc.v1.cri" = deepmerge(local.runtime, {
-        sandbox_image = var.sandbox_image
+        sandbox_image = local.sandbox_image
         containerd    = { snapshotter = var.snapshotter }
         registry      = local.registry
       })
@@ -49,7 +51,7 @@ locals {
       "io.containerd.cri.v1.runtime" = local.runtime
       "io.containerd.cri.v1.images" = {
         snapshotter   = var.snapshotter
-        pinned_images = { sandbox = var.sandbox_image }
+        pinned_images = { sandbox = local.sandbox_image }
         registry      = local.registry
       }
     },

@@ -20,6 +20,8 @@ output "version" {
 }
 
 output "cgroup_driver" {
-  description = "The driver that kubelet must have too."
-  value       = var.cgroup_driver
+  description = "The driver that kubelet must have too. With a config_override, it is the one that this gives runc."
+  value = var.config_override == null ? var.cgroup_driver : anytrue([
+    for plugin in values(try(tomldecode(var.config_override).plugins, {})) : try(plugin.containerd.runtimes.runc.options.SystemdCgroup, false)
+  ]) ? "systemd" : "cgroupfs"
 }

@@ -12,6 +12,10 @@ variable "install" {
     condition     = var.install != "archive" || var.version != null || length(var.archive) > 0
     error_message = "To install from an archive, give version for an upstream release, or archive for your own."
   }
+  validation {
+    condition     = var.install == "archive" || length(var.archive) == 0
+    error_message = "archive is given, but would be ignored. Set install = \"archive\"."
+  }
 }
 
 variable "package" {
@@ -78,9 +82,9 @@ variable "cgroup_driver" {
 }
 
 variable "sandbox_image" {
-  description = "The image that holds a pod's namespaces open."
+  description = "The image that holds a pod's namespaces open, if not registry.k8s.io/pause:3.10.1."
   type        = string
-  default     = "registry.k8s.io/pause:3.10.1"
+  default     = null
 }
 
 variable "snapshotter" {
@@ -143,6 +147,16 @@ variable "runtimes" {
   type        = any
   default     = {}
   nullable    = false
+
+  # containerd ignores a key that it does not know, and the handler would quietly be plain runc.
+  validation {
+    condition     = length(local.unknown_handler_keys) == 0
+    error_message = "A handler has no ${join(", ", local.unknown_handler_keys)}. For gVisor pass module.gvisor.runtime; a shim's own settings go under options, and newer keys in config_additions."
+  }
+  validation {
+    condition     = can(var.runtimes.runsc.runsc_config) || !anytrue([for handler in values(var.runtimes) : can(handler.runsc_config)])
+    error_message = "gVisor's handler must be named runsc, since its RuntimeClass asks for that."
+  }
 }
 
 variable "default_runtime" {
@@ -158,7 +172,7 @@ variable "default_runtime" {
 }
 
 variable "registry_mirrors" {
-  description = "For each registry, or \"*\" for any, its mirrors in order. A mirror is a URL, or an object with url and any of ca, client_cert and client_key (paths on the machine), headers, capabilities, skip_verify and override_path."
+  description = "For each registry, or \"*\" for any, its mirrors in order. A mirror is a URL, or an object with url and any of ca, client_cert and client_key (paths on the machine), headers, capabilities (pull, resolve, push), skip_verify and override_path."
   type        = any
   default     = {}
   nullable    = false
@@ -177,6 +191,12 @@ variable "registry_mirrors" {
       contains(["url", "ca", "client_cert", "client_key", "headers", "capabilities", "skip_verify", "override_path"], key)
     ])
     error_message = "A mirror takes url, ca, client_cert, client_key, headers, capabilities, skip_verify and override_path."
+  }
+  validation {
+    condition = length(setsubtract(
+      flatten([for mirror in flatten(values(var.registry_mirrors)) : try(mirror.capabilities, [])]), ["pull", "resolve", "push"]
+    )) == 0
+    error_message = "A mirror's capabilities are pull, resolve and push."
   }
 }
 
@@ -207,6 +227,10 @@ variable "config_additions" {
   nullable    = false
 
   validation {
+    condition     = !anytrue([for key in keys(var.config_additions) : strcontains(key, ".")])
+    error_message = "A dotted key would be written as one name. Nest it: { debug = { level = \"debug\" } }."
+  }
+  validation {
     condition = length(var.registry_mirrors) == 0 || !anytrue([
       for plugin in values(try(var.config_additions.plugins, {})) : can(plugin.registry.mirrors)
     ])
@@ -230,7 +254,33 @@ variable "config_override" {
     error_message = "It is not valid TOML."
   }
   validation {
-    condition     = var.config_override == null || length(var.config_additions) == 0 && !var.nri.enabled && alltrue([for handler in values(var.runtimes) : handler == null])
-    error_message = "It replaces the whole file, so runtimes, nri and config_additions would be lost. Put them in it, or leave it out."
+    condition     = var.config_override == null || length(local.overridden) == 0
+    error_message = "It replaces the whole file, so ${join(", ", local.overridden)} would be lost. Put that in it."
   }
+  validation {
+    condition     = var.config_override == null || length(var.registry_mirrors) == 0 || strcontains(var.config_override, local.hosts_dir)
+    error_message = "For registry_mirrors to count, it must set registry.config_path to ${local.hosts_dir}."
+  }
+}
+
+locals {
+  unknown_handler_keys = setsubtract(flatten([for handler in values(var.runtimes) : handler == null ? [] : keys(handler)]), [
+    "base_runtime_spec", "cgroup_writable", "cni_conf_dir", "cni_max_conf_num", "container_annotations", "disable_pause_image_pull",
+    "io_type", "options", "pod_annotations", "privileged_without_host_devices", "privileged_without_host_devices_all_devices_allowed",
+    "runsc_config", "runtime_engine", "runtime_path", "runtime_root", "runtime_type", "sandbox_mode", "sandboxer", "snapshotter",
+  ])
+
+  overridden = [
+    for name, is_given in {
+      config_additions = length(var.config_additions) > 0
+      cni              = var.cni.conf_dir != null || var.cni.conf_template != null
+      log_level        = var.log_level != null
+      nri              = var.nri.enabled
+      root             = var.root != null
+      runtimes         = anytrue([for handler in values(var.runtimes) : handler != null])
+      sandbox_image    = var.sandbox_image != null
+      snapshotter      = var.snapshotter != null
+      state            = var.state != null
+    } : name if is_given
+  ]
 }

@@ -4,6 +4,11 @@ locals {
   release  = "${local.base_url}/release/${coalesce(var.version, "latest")}/${fact.arch == "arm64" ? "aarch64" : "x86_64"}"
   programs = ["runsc", "containerd-shim-runsc-v1"]
 
+  # A removal covers both ways in, since the one that was used need not be the one that is named now.
+  removes    = !local.present && var.install != "none"
+  by_apt     = local.present ? var.install == "apt" : local.removes && fact.os.family == "debian"
+  by_archive = local.present && var.install == "archive"
+
   # Older releases are two loose files. Newer ones need gvisor-bin/ beside runsc, and come as a tarball.
   is_tarball = version_match(coalesce(var.version, "99999999"), ">= 20260721")
   # The kernel that is needed went up with the first release after this one.
@@ -39,7 +44,7 @@ package "ca-certificates" {
 }
 
 apt_repository "gvisor" {
-  when    = var.install == "apt"
+  when    = local.by_apt
   ensure  = var.ensure
   url     = local.base_url
   suites  = var.version == null ? "release" : substr(var.version, 0, 8)
@@ -48,13 +53,13 @@ apt_repository "gvisor" {
 }
 
 package "runsc" {
-  when    = var.install == "apt"
+  when    = local.by_apt
   ensure  = local.present ? "present" : "purged"
   version = var.version == null ? null : "*${var.version}*"
 }
 
 archive "release" {
-  when     = var.install == "archive" && (local.is_tarball || !local.present)
+  when     = local.removes || local.by_archive && local.is_tarball
   ensure   = var.ensure
   name     = "gvisor"
   path     = "/usr/local/bin"
@@ -64,7 +69,7 @@ archive "release" {
 }
 
 download "program" {
-  when     = var.install == "archive" && (!local.is_tarball || !local.present)
+  when     = local.removes || local.by_archive && !local.is_tarball
   for_each = local.programs
   ensure   = var.ensure
   path     = "/usr/local/bin/${each.key}"
@@ -79,6 +84,13 @@ probe "installed" {
   when    = local.present
   run     = "for program in ${join(" ", local.programs)}; do command -v $program || { echo $program is not installed; exit 1; }; done"
   require = [assert.kernel, package.runsc, archive.release, download.program]
+}
+
+# So would a flag that this runsc does not have.
+probe "flags" {
+  when    = local.present && length(var.runsc_config) > 0
+  run     = "runsc ${join(" ", [for flag, value in var.runsc_config : "'--${flag}=${replace(value, "'", "'\\''")}'"])} --version > /dev/null 2>&1 || { echo runsc refuses a flag or a value of runsc_config; exit 1; }"
+  require = [probe.installed]
 }
 
 # builtin/containerd writes it, since it knows the cgroup driver.

@@ -21,7 +21,7 @@ variable "install" {
     error_message = "It must be \"apt\", \"archive\" or \"none\"."
   }
   validation {
-    condition     = var.install != "apt" || fact.os.family == "debian"
+    condition     = var.install != "apt" || var.ensure == "absent" || fact.os.family == "debian"
     error_message = "\"apt\" needs Debian or its kin, and this is ${fact.os.id}. Use \"archive\"."
   }
   validation {
@@ -31,7 +31,7 @@ variable "install" {
 }
 
 variable "version" {
-  description = "A release such as \"20260817\" or \"20260817.0\". Without it, the latest at the first install, which then stays."
+  description = "A release such as \"20260817\" or \"20260817.0\". Without it, the latest at the first install, which then stays. With apt, its date is the repository's suite."
   type        = string
   default     = null
 
@@ -80,5 +80,9 @@ variable "runsc_config" {
   validation {
     condition     = length(setintersection(keys(var.runsc_config), ["platform", "systemd-cgroup"])) == 0
     error_message = "platform has a variable of its own, and systemd-cgroup follows containerd's cgroup_driver."
+  }
+  validation {
+    condition     = alltrue([for flag in keys(var.runsc_config) : can(regex("^\\w[\\w-]*$", flag))])
+    error_message = "Write each flag without its dashes."
   }
 }
