@@ -116,13 +116,31 @@ assert "config" {
   message   = "containerd ${local.installed} keeps its old config: ${join("; ", local.problems)}"
 }
 
+# containerd 1.x calls a shim by version 2 of the task API. With a shim that has only version 3, it
+# would start well and fail at the first pod. A shim has the name of each version it serves in its text.
+locals {
+  has_gvisor = anytrue([for handler in values(local.handlers) : try(handler.runtime_type, "") == "io.containerd.runsc.v1"])
+}
+
+probe "shim" {
+  when          = local.has_gvisor
+  run           = "shim=$(command -v containerd-shim-runsc-v1) && grep -qF containerd.task.v3.Task \"$shim\" && ! grep -qF containerd.task.v2.Task \"$shim\""
+  allow_failure = true
+}
+
+assert "shim" {
+  when      = local.has_gvisor
+  condition = local.schema > 2 || probe.shim.exit_code != 0
+  message   = "this release of gVisor needs containerd 2, and this is ${local.installed}; set install = \"archive\" with a version of 2.0 or later, or install an older gVisor"
+}
+
 file "config" {
   path     = local.config_path
   content  = local.text
   mode     = "0644"
   makedirs = true
   validate = "${local.program} --config %s config dump > /dev/null"
-  require  = [assert.config]
+  require  = [assert.config, assert.shim]
 }
 
 # gVisor's shim takes its flags from a file, and ignores SystemdCgroup in the handler. The file is
