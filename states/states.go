@@ -36,6 +36,8 @@ func Types() []*resource.Type {
 		resource.Define[hostname]("hostname"),
 		resource.Define[kernelModule]("kernel_module"),
 		resource.Define[knownHost]("known_host"),
+		resource.Define[kubeletProbe]("kubelet_probe"),
+		resource.Define[kubeletRuntime]("kubelet_runtime"),
 		resource.Define[locale]("locale"),
 		resource.Define[mount]("mount"),
 		resource.Define[pkg]("package"),

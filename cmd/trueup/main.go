@@ -38,7 +38,7 @@ func main() {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
-		ejectCommand(), afterRebootCommand())
+		ejectCommand(), runtimeCommand(), afterRebootCommand())
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {

@@ -232,9 +232,10 @@ func inheritedEnv() map[string]string {
 }
 
 // Has reports whether a program is installed.
-func (r *Reader) Has(program string) bool {
-	return lookPath(program, inheritedEnv()["PATH"]) != ""
-}
+func (r *Reader) Has(program string) bool { return r.Which(program) != "" }
+
+// Which returns the file that would run for a program, or "". A path comes back as it is.
+func (r *Reader) Which(program string) string { return lookPath(program, inheritedEnv()["PATH"]) }
 
 func lookPath(program, path string) string {
 	if strings.Contains(program, "/") {

@@ -135,6 +135,20 @@ func WithNotes(ctx context.Context, hear func(message string)) context.Context {
 	return context.WithValue(ctx, noteKey{}, hear)
 }
 
+type warningKey struct{}
+
+// WithWarnings returns a context whose warnings go to hear.
+func WithWarnings(ctx context.Context, hear func(summary, detail string)) context.Context {
+	return context.WithValue(ctx, warningKey{}, hear)
+}
+
+// Warn puts something that is left to the user in the report, unless the resource goes on to fail.
+func Warn(ctx context.Context, summary, detail string) {
+	if hear, ok := ctx.Value(warningKey{}).(func(string, string)); ok {
+		hear(summary, detail)
+	}
+}
+
 type transferKey struct{}
 
 // WithTransfers returns a context whose downloads report to hear.

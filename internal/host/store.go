@@ -6,7 +6,7 @@ import (
 )
 
 // Store is what resources can keep between runs, for what the machine itself cannot tell them.
-// Losing it may cost work, such as a download, but never a wrong result.
+// Losing it may cost work, such as a download or the way back of a switch, but never a wrong result.
 type Store interface {
 	// Memo returns what was last kept under key, or nil.
 	Memo(key string) (json.RawMessage, error)

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -44,6 +45,14 @@ func (s *sticky) encoder() *json.Encoder {
 	return encoder
 }
 
+// JSON writes one indented document.
+func JSON[T any](w io.Writer, document T) error {
+	out := &sticky{w: w}
+	encoder := out.encoder()
+	encoder.SetIndent("", "  ")
+	return cmp.Or(encoder.Encode(document), out.Close())
+}
+
 type events struct{ sticky }
 
 // Events returns a Reporter that writes each event as a line of JSON.
@@ -69,9 +78,7 @@ func (r *document) Event(e resource.Event) {
 	case resource.Progress:
 		_, _ = io.WriteString(r.notes, noteLine(e))
 	case resource.RunFinished:
-		encoder := r.encoder()
-		encoder.SetIndent("", "  ")
-		if err := encoder.Encode(e.Report); r.err == nil {
+		if err := JSON(r, e.Report); r.err == nil {
 			r.err = err
 		}
 	}

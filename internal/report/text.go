@@ -11,7 +11,11 @@ import (
 	"trueup/internal/resource"
 )
 
-const detailIndent = "    "
+const (
+	detailIndent = "    "
+	// maxBlocked keeps what one failure has held back from burying that failure.
+	maxBlocked = 8
+)
 
 // text is the Reporter for people. Piped, it writes plain lines; on a terminal it adds colour, and
 // a live view of what is running.
@@ -23,6 +27,7 @@ type text struct {
 	live    *live  // nil unless out is a terminal
 	command string // set once the run has started
 	printed bool
+	blocked int
 }
 
 // Text returns a Reporter that writes results to out, and notes and diagnostics to errs. Resources
@@ -50,12 +55,18 @@ func (t *text) Event(e resource.Event) {
 			_, _ = io.WriteString(t.errs, StyleFor(t.errs).paint(faint, strings.TrimSuffix(noteLine(e), "\n"))+"\n")
 		})
 	case resource.ResourceFinished:
-		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked) {
+		if e.Result.Blocked {
+			t.blocked++
+		}
+		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked && t.blocked <= maxBlocked) {
 			t.printed = true
 			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
 		}
 	case resource.RunFinished:
 		t.live.stop()
+		if more := t.blocked - maxBlocked; more > 0 && !t.verbose {
+			t.out.print(fmt.Sprintf("%s and %d more, which --verbose lists\n", t.style.paint(yellow, "skipped "), more))
+		}
 		if t.printed {
 			t.out.print("\n")
 		}

@@ -7,6 +7,7 @@ package resource
 
 import (
 	"context"
+	"errors"
 
 	"trueup/internal/host"
 )
@@ -111,6 +112,9 @@ type Verifier interface {
 type Rollbacker interface {
 	RollsBack() bool
 }
+
+// ErrPutBack is wrapped by the error of a change that failed and then undid itself.
+var ErrPutBack = errors.New("the node was put back as it was")
 
 // Refresher reacts to a change in what it watches.
 type Refresher interface {

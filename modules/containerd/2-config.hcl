@@ -119,7 +119,7 @@ assert "config" {
 # containerd 1.x calls a shim by version 2 of the task API. With a shim that has only version 3, it
 # would start well and fail at the first pod. A shim has the name of each version it serves in its text.
 locals {
-  has_gvisor = anytrue([for handler in values(local.handlers) : try(handler.runtime_type, "") == "io.containerd.runsc.v1"])
+  has_gvisor = anytrue([for handler in values(local.given) : try(handler.runtime_type, "") == "io.containerd.runsc.v1"])
 }
 
 probe "shim" {
@@ -158,6 +158,7 @@ file "runsc" {
 }
 
 file_setting "crictl" {
+  when   = var.point_crictl
   path   = "/etc/crictl.yaml"
   set    = { runtime-endpoint = local.endpoint }
   create = true

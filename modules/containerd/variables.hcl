@@ -63,6 +63,13 @@ variable "crictl" {
   default     = null
 }
 
+variable "point_crictl" {
+  description = "Set runtime-endpoint in /etc/crictl.yaml to its socket."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "nerdctl" {
   description = "Install nerdctl in /usr/local/bin: version or archive, as for cni_plugins."
   type        = object({ version = optional(string), archive = optional(map(object({ url = string, checksum = string })), {}) })

@@ -19,6 +19,8 @@ func images() map[string]lab.Image {
 			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
 		"vm":             {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
+		"vm-kubernetes":  {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
+		"kubernetes":     {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
 		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.

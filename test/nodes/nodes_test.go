@@ -58,7 +58,7 @@ func packKit() error {
 	if out, err := exec.Command("sh", "-c", pack, "pack", kit, self).CombinedOutput(); err != nil {
 		return fmt.Errorf("pack the kit: %w\n%s", err, out)
 	}
-	return script.Build(filepath.Join(kit, "bin"))
+	return errors.Join(script.Build(filepath.Join(kit, "bin")), script.BuildProgram("trueup/test/internal/standin", filepath.Join(kit, "standin")))
 }
 
 // header finds a setting in a script's first comment, such as "# machine: rpm".
@@ -78,7 +78,8 @@ var inVMs = flag.Bool("vms", false, "run the scripts that need a VM, and not the
 func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	t.Helper()
 	kind := cmp.Or(header(string(archive.Comment), "machine"), "debian")
-	if (kind == "vm") != *inVMs {
+	isVM := strings.HasPrefix(kind, "vm")
+	if isVM != *inVMs {
 		return
 	}
 	t.Run(name, func(t *testing.T) {
@@ -100,13 +101,14 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 				t.Fatal(err)
 			}
 		}
-		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=12m", inside, name)
+		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=20m", inside, name)
 		boot := func() string {
 			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went
 			return string(out)
 		}
-		if kind == "vm" {
+		if isVM {
 			vm := lab.NewVM(t, image)
+			vm.KernelArgs = header(string(archive.Comment), "kernel")
 			boot = func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
 		}
 		for part := range strings.SplitSeq(string(archive.Comment), nextBoot) {

@@ -35,7 +35,36 @@ func textFunctions() functions {
 		"plantimestamp": clock(func() time.Time { return loaded }),
 		"timecmp":       ofStrings(cty.Number, []string{"a", "b"}, compareTimes),
 		"version_match": versionMatchFunc(),
+		"systemd_quote": function.New(&function.Spec{
+			Params: []function.Parameter{{Name: "arguments", Type: cty.List(cty.String)}},
+			Type:   function.StaticReturnType(cty.String),
+			Impl:   systemdQuote,
+		}),
 	}
+}
+
+var plainArgument = regexp.MustCompile(`^[\w/.,:=@+-]+$`)
+
+// systemdQuote spells a program and its arguments for an Exec setting, so that systemd expands nothing in them.
+func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	var words []string
+	for _, item := range args[0].Elements() {
+		if item.IsNull() {
+			return cty.NilVal, function.NewArgErrorf(0, "the list holds a null")
+		} else if !item.IsKnown() {
+			return cty.UnknownVal(cty.String), nil
+		}
+		word := item.AsString()
+		if !plainArgument.MatchString(word) {
+			escapes := []string{`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`, "\t", `\t`}
+			if words != nil { // no variable is expanded in the program's own name
+				escapes = append(escapes, "$", "$$")
+			}
+			word = `"` + strings.NewReplacer(escapes...).Replace(word) + `"`
+		}
+		words = append(words, word)
+	}
+	return cty.StringVal(strings.Join(words, " ")), nil
 }
 
 // replace takes a search between slashes as a regular expression.

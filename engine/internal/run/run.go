@@ -91,6 +91,7 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 	for _, n := range r.Nodes {
 		t := r.outcome(n)
 		report.Resources = append(report.Resources, t.result)
+		report.Diagnostics = append(report.Diagnostics, t.warnings...)
 		if t.interrupted {
 			interrupted++
 		}

@@ -17,10 +17,11 @@ import (
 // turn is one resource's way through a run. Once its status or err is set, it is over.
 type turn struct {
 	*runner
-	node    *graph.Node
-	started time.Time
-	result  resource.Result
-	err     error
+	node     *graph.Node
+	started  time.Time
+	result   resource.Result
+	err      error
+	warnings []resource.Diagnostic
 
 	res       resource.Resource
 	sensitive bool
@@ -71,6 +72,13 @@ func (t *turn) noting(ctx context.Context) context.Context {
 		e := resource.NewEvent(resource.Transfer)
 		e.Address, e.Bytes, e.TotalBytes = t.node.Address, done, total
 		t.emit(e)
+	})
+	ctx = host.WithWarnings(ctx, func(summary, detail string) {
+		if !slices.ContainsFunc(t.warnings, func(d resource.Diagnostic) bool { return d.Summary == t.scrub(summary) }) {
+			t.warnings = append(t.warnings, resource.Diagnostic{
+				Severity: resource.Warning, Summary: t.scrub(summary), Detail: t.scrub(detail),
+			})
+		}
 	})
 	return host.WithNotes(ctx, func(message string) {
 		e := resource.NewEvent(resource.Progress)
@@ -248,6 +256,7 @@ func (t *turn) finish() {
 	if t.err != nil {
 		t.end(resource.Failed, "")
 		t.result.Error, t.result.Blocked, t.culprit = t.scrub(t.err.Error()), false, t.node.Address
+		t.result.RolledBack, t.warnings = t.result.RolledBack || errors.Is(t.err, resource.ErrPutBack), nil
 	}
 	if t.err == nil && (slices.ContainsFunc(t.withheld, needsReboot) || t.rebootFor() == t.node.Address) {
 		t.awaited = t.node.Address

@@ -63,20 +63,22 @@ func Dial(ctx context.Context, endpoint string) (*Client, error) {
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// Ready fails unless the runtime says that it can run pods. Its network is not asked about: that
-// is not ready until a cluster has put a CNI configuration in place.
-func (c *Client) Ready(ctx context.Context) error {
-	var answer api.StatusResponse
-	if err := c.conn.Invoke(ctx, "/"+c.service+"/Status", &api.StatusRequest{}, &answer); err != nil {
-		return fmt.Errorf("ask %s for its status: %s", c.Name, status.Convert(err).Message())
+// call makes one call. It is generic only so that it can make the answer.
+func call[Answer any](ctx context.Context, c *Client, method string, request any) (*Answer, error) {
+	answer := new(Answer)
+	if err := c.conn.Invoke(ctx, "/"+c.service+"/"+method, request, answer); err != nil {
+		return nil, errors.New(status.Convert(err).Message())
 	}
-	why := "it does not report RuntimeReady"
-	for _, condition := range answer.GetStatus().GetConditions() {
-		if condition.Type == api.RuntimeReady && condition.Status {
-			return nil
-		} else if condition.Type == api.RuntimeReady {
-			why = condition.Reason + ": " + condition.Message
+	return answer, nil
+}
+
+// Served lists the versions of CRI that the runtime answers, newest first.
+func (c *Client) Served(ctx context.Context) []string {
+	var versions []string
+	for _, service := range services {
+		if c.conn.Invoke(ctx, "/"+service.name+"/Version", &api.VersionRequest{}, &api.VersionResponse{}) == nil {
+			versions = append(versions, service.version)
 		}
 	}
-	return fmt.Errorf("%s is not ready: %s", c.Name, why)
+	return versions
 }

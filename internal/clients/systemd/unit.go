@@ -33,6 +33,8 @@ type Unit struct {
 	Invocation string
 	// Began is when its latest start began, and ActiveSince when that ended, as uptimes.
 	Began, ActiveSince time.Duration
+	// Requires lists the units whose stop or restart is passed on to this one.
+	Requires []string
 
 	loadState       string
 	files           []string // the unit file, then the drop-ins
@@ -78,6 +80,7 @@ func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 		Invocation:  hex.EncodeToString(property[[]byte](p, "InvocationID")),
 		Began:       time.Duration(micros("InactiveExitTimestampMonotonic")) * time.Microsecond,
 		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
+		Requires:    slices.Concat(property[[]string](p, "Requires"), property[[]string](p, "BindsTo"), property[[]string](p, "PartOf")),
 
 		loadState:       property[string](p, "LoadState"),
 		files:           append([]string{property[string](p, "FragmentPath")}, property[[]string](p, "DropInPaths")...),

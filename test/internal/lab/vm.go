@@ -13,7 +13,7 @@ import (
 )
 
 // vmPatience is long because the processor is emulated: build machines have no KVM.
-const vmPatience = 15 * time.Minute
+const vmPatience = 22 * time.Minute
 
 // vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end.
 const vmFinish = `
@@ -38,6 +38,8 @@ systemctl mask serial-getty@.service getty@.service apt-daily.timer apt-daily-up
 type VM struct {
 	t         testing.TB
 	root, dir string
+	// KernelArgs are added to the kernel's command line.
+	KernelArgs string
 }
 
 // NewVM makes a fresh VM, which is off.
@@ -83,7 +85,7 @@ func (vm *VM) Boot(kit string) string {
 	argv := []string{
 		"qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "1536", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off", "-serial", "file:console", "-serial", "file:output",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
 	}
 	for _, disk := range []string{"vdb", "vdc", "vdd"} {

@@ -23,14 +23,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const patience = time.Minute
+// patience is long enough for a pod to start on an emulated processor.
+const patience = 5 * time.Minute
 
 // Build compiles trueup into dir, as it is released.
-func Build(dir string) error {
-	cmd := exec.Command("go", "build", "-trimpath", "-o", filepath.Join(dir, "trueup"), "trueup/cmd/trueup")
+func Build(dir string) error { return BuildProgram("trueup/cmd/trueup", filepath.Join(dir, "trueup")) }
+
+// BuildProgram compiles a package into a static program.
+func BuildProgram(pkg, path string) error {
+	cmd := exec.Command("go", "build", "-trimpath", "-o", path, pkg)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build trueup: %w\n%s", err, out)
+		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
 	return nil
 }
@@ -75,8 +79,9 @@ func exits(ts *testscript.TestScript, args []string) {
 }
 
 func eventually(ts *testscript.TestScript, args []string) {
-	for deadline := time.Now().Add(patience); ts.Exec("sh", "-c", args[0]) != nil; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// The pause grows, so that asking does not starve what is being waited for.
+	for began := time.Now(); ts.Exec("sh", "-c", args[0]) != nil; time.Sleep(min(20*time.Millisecond+time.Since(began)/4, 3*time.Second)) {
+		if time.Since(began) > patience {
 			ts.Fatalf("it still fails after %s", patience)
 		}
 	}

@@ -1,0 +1,116 @@
+// Package docker does for kubelet's built-in dockershim what it cannot once kubelet has stopped: it
+// lists and ends the pods that Docker holds. It leaves every other container alone.
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"strings"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+)
+
+// DefaultSocket is where Docker listens unless it is told otherwise.
+const DefaultSocket = "/run/docker.sock"
+
+// ErrDown means that Docker is not running.
+var ErrDown = errors.New("the Docker daemon is not running")
+
+// Client is a connection to the Docker daemon.
+type Client struct {
+	Info
+	http *http.Client
+}
+
+// Info is what the daemon says of itself.
+type Info struct {
+	ServerVersion, CgroupDriver string
+	LiveRestoreEnabled          bool
+}
+
+// Dial asks the daemon about itself. It never wakes one that systemd would start on demand.
+func Dial(ctx context.Context, h *host.Reader, socket string) (*Client, error) {
+	unit, err := systemd.For(h).Unit(ctx, "docker.service")
+	if err != nil {
+		return nil, err
+	} else if there, err := h.Exists(socket); err != nil || !there || unit.Exists() && unit.Down() {
+		return nil, errors.Join(err, ErrDown)
+	}
+	c := &Client{http: &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
+		},
+	}}}
+	c.Info, err = get[Info](ctx, c, "/info")
+	return c, err
+}
+
+// Close is for symmetry with a runtime's client: no connection is kept open.
+func (c *Client) Close() error { return nil }
+
+// do makes a request. "Gone already" and "stopped already" are success, with no body.
+func (c *Client) do(ctx context.Context, method, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://docker"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("ask Docker: %w", errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, "/containers/") {
+		return nil, nil
+	} else if response.StatusCode >= http.StatusBadRequest {
+		var problem struct{ Message string }
+		_ = json.Unmarshal(body, &problem) // the status alone will do
+		return nil, fmt.Errorf("the Docker daemon answered %s: %s", response.Status, problem.Message)
+	}
+	return body, err
+}
+
+func get[Answer any](ctx context.Context, c *Client, path string) (answer Answer, err error) {
+	body, err := c.do(ctx, http.MethodGet, path)
+	if err == nil && body != nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	return answer, err
+}
+
+// CgroupDriver returns the driver that Docker has, or will have when it starts, or "" if it is not installed.
+func CgroupDriver(ctx context.Context, h *host.Reader, socket string) (string, error) {
+	c, err := Dial(ctx, h, socket)
+	if err == nil {
+		return c.CgroupDriver, nil
+	} else if !errors.Is(err, ErrDown) {
+		return "", err
+	} else if !h.Has("dockerd") {
+		return "", nil
+	}
+	config, err := h.ReadFile("/etc/docker/daemon.json")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	command, err := systemd.For(h).Command(ctx, "docker.service")
+	if err != nil {
+		return "", err
+	}
+	for _, driver := range []string{"systemd", "cgroupfs"} {
+		if strings.Contains(string(config)+strings.Join(command.Args, " "), "native.cgroupdriver="+driver) {
+			return driver, nil
+		}
+	}
+	if unified, err := h.Exists("/sys/fs/cgroup/cgroup.controllers"); err != nil || unified {
+		return "systemd", err
+	}
+	return "cgroupfs", nil
+}

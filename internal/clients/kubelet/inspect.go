@@ -1,0 +1,186 @@
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/clients/cri"
+	"trueup/internal/clients/docker"
+	"trueup/internal/clients/systemd"
+)
+
+// Part is one program of the chain, as it is now. Its JSON is what `trueup runtime --json` prints.
+type Part struct {
+	// Role is "kubelet", "proxy", "runtime", or "secondary" for a further runtime behind the proxy.
+	Role    string `json:"role"`
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	Socket  string `json:"socket,omitempty"`
+	// State is systemd's word for a unit's.
+	State        string          `json:"state,omitempty"`
+	APIs         []string        `json:"cri_versions"`
+	CgroupDriver string          `json:"cgroup_driver,omitempty"`
+	Conditions   []cri.Condition `json:"conditions,omitempty"`
+	Handlers     []string        `json:"handlers,omitempty"`
+	Sandboxes    *Count          `json:"sandboxes,omitempty"`
+	// Error is why it could not be asked.
+	Error string `json:"error,omitempty"`
+
+	status cri.Status
+}
+
+// Count is how many sandboxes a runtime has.
+type Count struct {
+	Total int `json:"total"`
+	Ready int `json:"ready"`
+}
+
+// Holds fails unless the part answers, and reports the condition as true.
+func (p Part) Holds(condition string) error {
+	if p.Error != "" {
+		return fmt.Errorf("%s does not answer: %s", p.Name, p.Error)
+	} else if err := p.status.Holds(condition); err != nil {
+		return fmt.Errorf("%s: %w", p.Name, err)
+	}
+	return nil
+}
+
+// Link returns what a check of versions needs of the part.
+func (p Part) Link() *Link { return &Link{p.Name, p.Version, p.APIs} }
+
+// Ask asks a runtime about itself. The built-in dockershim answers while kubelet runs.
+func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	p := Part{Role: "runtime", Name: r.Name, Socket: r.Socket, APIs: []string{}}
+	if r.BuiltIn() {
+		p.Socket = cmp.Or(Socket(k.inEffect().get("container-runtime-endpoint")), DefaultSocket(Dockershim))
+	}
+	client, err := cri.Dial(ctx, p.Socket)
+	if err != nil {
+		p.Error = err.Error()
+		return p
+	}
+	defer client.Close()
+	if p.Name == r.Socket {
+		p.Name = client.Name
+	}
+	if p.Version, p.APIs = strings.TrimPrefix(client.Version, "v"), client.Served(ctx); r.OnDocker() {
+		p.Version = "on Docker " + p.Version
+	}
+	if p.status, err = client.Status(ctx); err != nil {
+		p.Error = err.Error()
+	}
+	p.Conditions, p.Handlers, p.CgroupDriver = p.status.Conditions, p.status.Handlers, p.status.CgroupDriver
+	if r.OnDocker() && p.CgroupDriver == "" {
+		p.CgroupDriver, _ = docker.CgroupDriver(ctx, k.host, k.DockerSocket()) // if it is down, the conditions say so
+	}
+	if sandboxes, err := client.Sandboxes(ctx); err == nil {
+		p.Sandboxes = &Count{Total: len(sandboxes)}
+		for _, s := range sandboxes {
+			if s.Ready {
+				p.Sandboxes.Ready++
+			}
+		}
+	}
+	return p
+}
+
+// DriverInUse returns the driver that kubelet's pods are under, which from 1.31 on a runtime can dictate.
+func (k *Kubelet) DriverInUse(ctx context.Context) string {
+	if k.Configured && since(k.Version, "1.31") && !k.Chain.Runtime.BuiltIn() {
+		if p := k.Ask(ctx, k.Chain.Runtime); p.status.TellsDriver {
+			return p.CgroupDriver
+		}
+	}
+	return k.CgroupDriver()
+}
+
+// Inspect returns the chain as it is live, and what is wrong with it.
+func (k *Kubelet) Inspect(ctx context.Context) (parts []Part, problems []string) {
+	problems = []string{}
+	fault := func(err error) {
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	if k.Version == "" || k.Program == "" {
+		return k.withoutKubelet(ctx), []string{"there is no kubelet with a unit " + k.Unit.Name}
+	}
+	release := k.Version
+	if k.live != nil && k.Program != "" && strings.HasSuffix(k.Program, "kubelet") {
+		running, _ := ProgramVersion(ctx, k.host, fmt.Sprintf("/proc/%d/exe", k.PID)) // it may just have gone
+		release = cmp.Or(running, release)
+	}
+	driver := k.DriverInUse(ctx)
+	parts = []Part{{Role: "kubelet", Name: "kubelet", Version: release, State: k.Unit.ActiveState, APIs: Speaks(release), CgroupDriver: driver}}
+	if !k.Unit.Active() {
+		fault(fmt.Errorf("%s is %s (%s)", k.Unit.Name, k.Unit.ActiveState, k.Unit.SubState))
+	}
+	for _, f := range k.flags {
+		if k.refuses(f.name) {
+			fault(fmt.Errorf("kubelet %s does not start with --%s, which was removed in %s", k.Version, f.name, removedIn(f.name)))
+		}
+	}
+	if next := k.endpoint(k.flags); next != k.endpoint(k.inEffect()) {
+		fault(fmt.Errorf("kubelet runs on %s, but its files would start it on %s", k.Chain, cmp.Or(next, "the built-in dockershim")))
+	}
+
+	var proxy *Link
+	if k.Chain.Proxy != "" {
+		// It passes these questions on, so only the versions that it serves are its own.
+		asked := k.Ask(ctx, Runtime{"criproxy", k.Chain.Proxy})
+		unit, _ := systemd.For(k.host).Unit(ctx, ProxyUnit) // it has just been read
+		parts = append(parts, Part{Role: "proxy", Name: asked.Name, Socket: asked.Socket, State: unit.ActiveState, APIs: asked.APIs, Sandboxes: asked.Sandboxes, Error: asked.Error})
+		if proxy = (&Link{Name: "criproxy", APIs: Serves("criproxy", "")}); asked.Error != "" {
+			fault(asked.Holds(cri.RuntimeReady))
+		} else {
+			proxy.APIs = asked.APIs
+		}
+	}
+	for _, r := range slices.Backward(k.Chain.Runtimes()) {
+		p := k.Ask(ctx, r)
+		if fault(p.Holds(cri.RuntimeReady)); r != k.Chain.Runtime {
+			p.Role = "secondary"
+		} else if r.BuiltIn() {
+			p.Name = "dockershim (built in)"
+			fault(Mismatch(release, nil, nil))
+		} else if p.Error == "" {
+			fault(Mismatch(release, proxy, p.Link()))
+		}
+		if p.Role == "runtime" && p.Error == "" {
+			fault(p.Holds(cri.NetworkReady))
+		}
+		if p.Role == "runtime" && p.CgroupDriver != "" && driver != "" && p.CgroupDriver != driver {
+			fault(fmt.Errorf("kubelet's cgroup driver is %s and %s's is %s; they must be the same", driver, r.Name, p.CgroupDriver))
+		}
+		parts = append(parts, p)
+	}
+	return parts, append(problems, k.strays(ctx)...)
+}
+
+func (k *Kubelet) withoutKubelet(ctx context.Context) []Part {
+	parts := []Part{}
+	for _, name := range []string{Containerd, CRIDockerd, Dockershim} {
+		if p := k.Ask(ctx, Runtime{name, DefaultSocket(name)}); p.Error == "" {
+			parts = append(parts, p)
+		}
+	}
+	return parts
+}
+
+// strays tells of pods that still run where kubelet no longer looks, as a switch by hand leaves them.
+func (k *Kubelet) strays(ctx context.Context) []string {
+	other, name := Runtime{Name: Dockershim}, "Docker"
+	if k.Chain.Runtime.OnDocker() {
+		other, name = Runtime{Containerd, DefaultSocket(Containerd)}, Containerd
+	}
+	sandboxes, _ := k.Sandboxes(ctx, other) // mostly it is not there at all
+	if running, _ := Running(sandboxes); running != nil && !slices.Contains(k.Chain.Runtimes(), other) {
+		return []string{fmt.Sprintf("%s still runs pods that kubelet cannot see: %s", name, strings.Join(running, ", "))}
+	}
+	return nil
+}

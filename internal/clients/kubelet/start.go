@@ -1,0 +1,84 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+)
+
+// start is how systemd starts a service, and with what it last did.
+type start struct {
+	systemd.Command
+	// flags are what the next start would give it, and live what its process has, if there is one.
+	flags, live flags
+	// variables are those that ExecStart takes flags from, in order, and fileOf the file that each is set in.
+	variables []string
+	fileOf    map[string]string
+}
+
+var splitVariable = regexp.MustCompile(`^\$(\w+)$`)
+
+func readStart(ctx context.Context, h *host.Reader, unit string) (start, error) {
+	command, err := systemd.For(h).Command(ctx, unit)
+	if err != nil {
+		return start{}, err
+	}
+	return expand(h, command)
+}
+
+func expand(h *host.Reader, command systemd.Command) (start, error) {
+	s := start{Command: command, fileOf: map[string]string{}}
+	env := map[string]string{}
+	maps.Copy(env, command.Environment)
+	for _, path := range command.EnvironmentFiles {
+		text, _, err := readOptional(h, path)
+		if err != nil {
+			return s, err
+		}
+		values, _ := systemd.ParseEnvironment(text)
+		for name, value := range values {
+			env[name], s.fileOf[name] = value, path
+		}
+	}
+	var literal []string
+	for _, argument := range command.Args {
+		match := splitVariable.FindStringSubmatch(argument)
+		if match == nil {
+			literal = append(literal, os.Expand(argument, func(name string) string { return env[name] }))
+			continue
+		}
+		s.flags = append(append(s.flags, parseArgv(literal)...), parseFlags(systemd.Words(env[match[1]]), match[1])...)
+		s.variables, literal = append(s.variables, match[1]), nil
+	}
+	s.flags = append(s.flags, parseArgv(literal)...)
+
+	// The process may have gone since, or not yet have become the program.
+	if line, _ := h.ReadFile(fmt.Sprintf("/proc/%d/cmdline", command.PID)); len(line) > 0 && line[0] != '(' {
+		s.live = append(flags{}, parseArgv(strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")[1:])...)
+	}
+	return s, nil
+}
+
+// inEffect returns the flags of the process, or else those of the next start.
+func (s start) inEffect() flags {
+	if s.live != nil {
+		return s.live
+	}
+	return s.flags
+}
+
+func readOptional(h *host.Reader, path string) (text string, found bool, err error) {
+	data, err := h.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", false, nil
+	}
+	return string(data), err == nil, err
+}

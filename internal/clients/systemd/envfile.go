@@ -1,0 +1,82 @@
+package systemd
+
+import (
+	"regexp"
+	"strings"
+)
+
+// An EnvironmentFile looks like shell, but is not: a bare value runs to the end of its line, quotes
+// count only where a value or another quote ends, and nothing is expanded.
+var (
+	quotedPiece = `"(?:[^"\\]|\\(?s:.))*"|'[^']*'`
+	envLine     = regexp.MustCompile(`(?m)^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
+	envQuoted   = regexp.MustCompile(quotedPiece)
+	anyEscape   = regexp.MustCompile(`\\(?s:.)`)
+	word        = regexp.MustCompile(`(?:` + quotedPiece + `|\\(?s:.)|\S)+`)
+	wordPiece   = regexp.MustCompile(quotedPiece + `|\\(?s:.)`)
+)
+
+// ParseEnvironment returns the variables that the text of an EnvironmentFile sets, and their names in order.
+func ParseEnvironment(text string) (values map[string]string, names []string) {
+	values = map[string]string{}
+	for _, match := range envLine.FindAllStringSubmatch(text, -1) {
+		value := ""
+		for _, piece := range envQuoted.FindAllString(match[3], -1) {
+			if inner := piece[1 : len(piece)-1]; piece[0] == '\'' {
+				value += inner
+			} else {
+				value += strings.NewReplacer("\\\n", "", `\"`, `"`, `\\`, `\`, `\$`, "$", "\\`", "`").Replace(inner)
+			}
+		}
+		if _, again := values[match[1]]; !again {
+			names = append(names, match[1])
+		}
+		values[match[1]] = value + anyEscape.ReplaceAllStringFunc(strings.TrimRight(match[4], " \t"), func(escape string) string {
+			return strings.TrimPrefix(escape[1:], "\n")
+		})
+	}
+	return values, names
+}
+
+// SetEnvironment returns the text of an EnvironmentFile with one variable set, and all else as it was.
+func SetEnvironment(text, name, value string) string {
+	spelt := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
+	var last []int
+	for _, at := range envLine.FindAllStringSubmatchIndex(text, -1) {
+		if text[at[2]:at[3]] == name {
+			last = at
+		}
+	}
+	if last != nil {
+		return text[:last[4]] + spelt + text[last[5]:]
+	}
+	end := "\n"
+	if strings.Contains(text, "\r\n") {
+		end = "\r\n"
+	}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += end
+	}
+	return text + name + "=" + spelt + end
+}
+
+// Words splits a variable as $VARIABLE on an ExecStart line does, but leaves each word as it is spelt.
+func Words(value string) []string { return word.FindAllString(value, -1) }
+
+// Unquote returns the argument that one of Words stands for.
+func Unquote(spelt string) string {
+	return wordPiece.ReplaceAllStringFunc(spelt, func(piece string) string {
+		if piece[0] != '\\' {
+			piece = piece[1 : len(piece)-1]
+		}
+		return anyEscape.ReplaceAllStringFunc(piece, func(escape string) string { return escape[1:] })
+	})
+}
+
+// QuoteWord spells an argument as one of Words.
+func QuoteWord(argument string) string {
+	if argument != "" && !strings.ContainsAny(argument, " \t\n\"'\\") {
+		return argument
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(argument) + `"`
+}

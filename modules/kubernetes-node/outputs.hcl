@@ -1,0 +1,24 @@
+output "endpoint" {
+  description = "The socket that kubelet talks to, as kubeadm's --cri-socket takes it."
+  value       = local.socket == null ? "/var/run/dockershim.sock" : "unix://${local.proxied ? var.criproxy.socket : local.socket}"
+}
+
+output "kubelet_flags" {
+  description = "The flags that this kubelet needs for that, as a list."
+  value       = kubelet_probe.node.flags
+}
+
+output "cgroup_driver" {
+  description = "The driver of kubelet and the runtime."
+  value       = kubelet_probe.node.cgroup_driver
+}
+
+output "node_labels" {
+  description = "The labels that the node is given."
+  value       = local.labels
+}
+
+output "cluster_commands" {
+  description = "The calls of kubectl that tell the cluster of this node, whether or not they have been made."
+  value       = kubelet_probe.node.cluster_commands
+}

@@ -1,0 +1,186 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/clients/docker"
+	"trueup/internal/clients/kubelet"
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// What a runtime must know of this node's kubelet, and whether the two can work together.
+//
+// It changes nothing, and needs no runtime to be there yet, so what installs one can require it.
+// It fails for a pair that cannot work, with the reason and what would. Its arguments are those of
+// the [`kubelet_runtime`](#kubelet_runtime) that is to follow. `builtin/kubernetes-node` uses both.
+//
+//	kubelet_probe "node" {
+//	  runtime = "containerd"
+//	}
+//
+//	file "/etc/kubelet-flags" {
+//	  content = join(" ", kubelet_probe.node.flags)
+//	}
+type kubeletProbe struct {
+	resource.Observer
+	pairing
+	// The runtime's release, if that is known before it is installed.
+	RuntimeVersion string `arg:"runtime_version,quoted"`
+	// Otherwise, the program to ask for it, if that is installed.
+	RuntimeProgram string `arg:"runtime_program"`
+	// The runtime's driver, if it cannot be given another. Docker's is looked up.
+	RuntimeDriver string `arg:"runtime_cgroup_driver" enum:"systemd,cgroupfs"`
+	// Units that are to be stopped afterwards, so kubelet's unit must not require them.
+	Stops []string `arg:"stops"`
+	// Units that may be restarted on the way, which containers that are not Kubernetes' must survive.
+	Restarts []string `arg:"restarts"`
+	// Whether kubelet's files are going to be edited, so that it must be possible.
+	Manage bool `arg:"manage" default:"true"`
+
+	// Kubelet's release, or "" if there is none yet.
+	Version string `out:"version"`
+	// The driver for kubelet and its runtime: the declared one, or kubelet's, or the runtime's, or `"systemd"`.
+	Driver string `out:"cgroup_driver"`
+	// What kubelet has or had as `sandbox_image`, `cni_bin_dir` and `cni_conf_dir`, under those names, if anything.
+	Inherited map[string]string `out:"inherited"`
+	// The flags with which a standalone dockershim or cri-dockerd takes over kubelet's network settings.
+	ShimFlags []string `out:"shim_flags"`
+	// The flags that this kubelet needs for this runtime.
+	Flags []string `out:"flags"`
+	// The calls of kubectl that tell the cluster of it.
+	ClusterCommands []string `out:"cluster_commands"`
+	// Those of `"criproxy"`, `"dockershim"` (the standalone one), `"cri-dockerd"`, `"docker"` and `"containerd"` that kubelet depends on now.
+	InUse []string `out:"in_use"`
+}
+
+func (p *kubeletProbe) Relations() resource.Relations { return resource.Relations{Needs: p.needs()} }
+
+func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	k, err := kubelet.Read(ctx, h, p.unit(), p.FlagsFile)
+	if err != nil {
+		return nil, err
+	} else if err := p.checkVersions(ctx, h, k); err != nil {
+		return nil, err
+	} else if p.Driver, err = p.chooseDriver(ctx, h, k); err != nil {
+		return nil, err
+	}
+	want := p.want()
+	want.CgroupDriver = p.Driver
+	if p.Flags, err = k.Flags(want); err != nil {
+		return nil, err
+	}
+	p.Version, p.ShimFlags, p.Inherited, p.ClusterCommands, p.InUse = k.Version, k.ShimFlags(want), map[string]string{}, []string{}, inUse(k)
+	for name, flag := range map[string]string{"sandbox_image": "pod-infra-container-image", "cni_bin_dir": "cni-bin-dir", "cni_conf_dir": "cni-conf-dir"} {
+		if value := k.Inherited(flag); value != "" {
+			p.Inherited[name] = value
+		}
+	}
+	for _, task := range p.cluster(k, "").All() {
+		p.ClusterCommands = append(p.ClusterCommands, task.String())
+	}
+	if p.Manage {
+		if _, err := p.rewrites(h, k, want); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.Join(p.checkStops(h, k), p.checkStrangers(ctx, h, k))
+}
+
+// Produce has nothing to add to what Plan found.
+func (p *kubeletProbe) Produce(context.Context, *host.Reader) error { return nil }
+
+func inUse(k *kubelet.Kubelet) []string {
+	names := []string{}
+	if !k.Configured {
+		return names
+	}
+	runtime := k.Chain.Runtime
+	for name, used := range map[string]bool{"criproxy": k.Chain.Proxy != "", "docker": runtime.OnDocker(), runtime.Name: !runtime.BuiltIn()} {
+		if used {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (p *kubeletProbe) checkVersions(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) (err error) {
+	release := kubelet.Release(p.RuntimeVersion)
+	if release == "" && p.RuntimeProgram != "" {
+		if release, err = kubelet.ProgramVersion(ctx, h, p.RuntimeProgram); err != nil {
+			return err
+		}
+	}
+	if err := p.mismatch(k, &kubelet.Link{Name: p.Runtime, Version: release, APIs: kubelet.Serves(p.Runtime, release)}); err != nil {
+		return err
+	} else if p.Runtime == kubelet.Dockershim && p.Socket != "" {
+		return kubelet.CheckStandalone(cmp.Or(p.RuntimeProgram, "the dockershim"), release)
+	}
+	return nil
+}
+
+func (p *kubeletProbe) chooseDriver(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) (_ string, err error) {
+	target, has := p.chain().Runtime, k.DriverInUse(ctx)
+	fixed, whose, remedy := p.RuntimeDriver, p.Runtime+"'s", "change it there"
+	if target.OnDocker() {
+		// To change Docker's takes a restart, which would end containers that are not ours.
+		whose, remedy = "Docker's", "change native.cgroupdriver in /etc/docker/daemon.json and restart Docker"
+		if fixed, err = docker.CgroupDriver(ctx, h, k.DockerSocket()); err != nil {
+			return "", err
+		}
+	}
+	driver := cmp.Or(p.CgroupDriver, has, fixed, "systemd")
+	if fixed != "" && fixed != driver {
+		return "", fmt.Errorf("kubelet's cgroup driver would be %s and %s is %s, and they must be the same; set cgroup_driver = %q, or %s", driver, whose, fixed, fixed, remedy)
+	}
+	cutOff, err := host.Recall[switchMemo](h, switchKey(p.unit()))
+	if err == nil && cutOff.Step == "" && driver != has && !target.OnDocker() && k.Unit.Active() && k.Chain.Runtime.Socket == target.Socket {
+		if live := k.Ask(ctx, target).CgroupDriver; live != "" && live != driver {
+			err = fmt.Errorf("kubelet and %s run with the cgroup driver %s, and to change both at once would leave no way back; set cgroup_driver = %q, or drain the node and stop kubelet first", p.Runtime, live, live)
+		}
+	}
+	return driver, err
+}
+
+func (p *kubeletProbe) checkStops(h *host.Reader, k *kubelet.Kubelet) error {
+	for _, name := range p.Stops {
+		unit := systemd.FullName(name)
+		// What RequiredBy= has linked in goes when that unit is disabled.
+		linked, err := h.Exists("/etc/systemd/system/" + k.Unit.Name + ".requires/" + unit)
+		if err != nil {
+			return err
+		} else if !linked && slices.Contains(k.Unit.Requires, unit) {
+			return fmt.Errorf("%s requires %s, and would stop with it; take that out of kubelet's unit first", k.Unit.Name, unit)
+		}
+	}
+	return nil
+}
+
+// checkStrangers refuses a move from Docker on which the restart of another unit would take Docker down too.
+func (p *kubeletProbe) checkStrangers(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) error {
+	if len(p.Restarts) == 0 || !k.Chain.Runtime.OnDocker() || slices.Contains(p.Stops, "docker") {
+		return nil
+	}
+	unit, err := systemd.For(h).Unit(ctx, "docker.service")
+	i := slices.IndexFunc(p.Restarts, func(name string) bool { return slices.Contains(unit.Requires, systemd.FullName(name)) })
+	if err != nil || !unit.Active() || i < 0 {
+		return err
+	}
+	client, err := docker.Dial(ctx, h, k.DockerSocket())
+	if err != nil || client.LiveRestoreEnabled {
+		return err
+	}
+	strangers, err := client.Strangers(ctx)
+	if strangers != nil {
+		err = fmt.Errorf(`docker.service restarts whenever %s does, which would end containers that are not Kubernetes': %s; `+
+			`set "live-restore": true in /etc/docker/daemon.json and reload Docker, or stop them`, p.Restarts[i], strings.Join(strangers, ", "))
+	}
+	return err
+}
