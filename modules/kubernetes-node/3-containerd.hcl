@@ -6,21 +6,34 @@ locals {
   ]
   containerd = { for name in local.containerd_inputs : name => try(var.containerd[name], null) }
 
-  # containerd takes over the settings that were kubelet's, unless an override says all there is to say.
-  inherits = local.containerd.config_override == null
-  containerd_image = !local.inherits ? local.containerd.sandbox_image : one(slice(concat(compact([
-    local.containerd.sandbox_image, var.sandbox_image, lookup(kubelet_probe.node.inherited, "sandbox_image", ""),
-  ]), [null]), 0, 1))
-
-  # Where plugins are to be installed must be known at load, and so cannot come from kubelet.
-  declared_cni = merge({ for name, dir in var.cni : name => dir if dir != null }, try(coalesce(local.containerd.cni), {}))
-  containerd_cni = merge(
-    {
-      bin_dir  = local.containerd.cni_plugins != null ? "/opt/cni/bin" : split(",", lookup(kubelet_probe.node.inherited, "cni_bin_dir", "/opt/cni/bin"))[0]
-      conf_dir = local.inherits ? lookup(kubelet_probe.node.inherited, "cni_conf_dir", null) : null
-    },
-    local.declared_cni,
+  # It takes over the settings that were kubelet's. If it runs the pods already, it keeps its own.
+  plugins = values(try(tomldecode(file("/etc/containerd/config.toml")).plugins, {}))
+  own = {
+    sandbox_image = compact([for plugin in local.plugins : try(plugin.sandbox_image, plugin.pinned_images.sandbox, "")])
+    cni_bin_dir   = compact([for plugin in local.plugins : try(plugin.cni.bin_dirs[0], plugin.cni.bin_dir, "")])
+    cni_conf_dir  = compact([for plugin in local.plugins : try(plugin.cni.conf_dir, "")])
+  }
+  inherited = merge(
+    kubelet_probe.node.inherited,
+    { for name, found in local.own : name => found[0] if length(found) > 0 && contains(kubelet_probe.node.in_use, "containerd") },
   )
+
+  # An override says all that there is to say.
+  inherits = local.containerd.config_override == null
+  containerd_image = (
+    local.containerd.sandbox_image != null ? local.containerd.sandbox_image :
+    var.sandbox_image != null || !local.inherits ? var.sandbox_image : lookup(local.inherited, "sandbox_image", null)
+  )
+
+  # Where plugins are to be installed must be known at load, and so cannot be inherited.
+  declared_cni = merge({ for name, dir in var.cni : name => dir if dir != null }, try(coalesce(local.containerd.cni), {}))
+  containerd_cni = {
+    bin_dir = (
+      try(local.declared_cni.bin_dir, null) != null ? local.declared_cni.bin_dir :
+      local.containerd.cni_plugins != null ? "/opt/cni/bin" : split(",", lookup(local.inherited, "cni_bin_dir", "/opt/cni/bin"))[0]
+    )
+    conf_dir = can(local.declared_cni.conf_dir) || !local.inherits ? try(local.declared_cni.conf_dir, null) : lookup(local.inherited, "cni_conf_dir", null)
+  }
 }
 
 module "gvisor" {
@@ -43,7 +56,7 @@ module "containerd" {
   address          = local.containerd.address
   archive          = local.containerd.archive
   cgroup_driver    = kubelet_probe.node.cgroup_driver
-  cni              = local.containerd_cni
+  cni              = merge(local.declared_cni, local.containerd_cni)
   cni_plugins      = local.containerd.cni_plugins
   config_additions = local.containerd.config_additions
   config_override  = local.containerd.config_override
