@@ -15,9 +15,9 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"trueup/engine/internal/journal"
-	"trueup/engine/internal/lang"
 	"trueup/engine/internal/run"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"trueup/engine/internal/config"
-	"trueup/engine/internal/lang"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -13,7 +13,7 @@ import (
 	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/states/internal/unpack"
+	"trueup/internal/unpack"
 )
 
 // The contents of a tar or zip archive, in a directory.

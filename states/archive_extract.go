@@ -14,7 +14,7 @@ import (
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/states/internal/unpack"
+	"trueup/internal/unpack"
 )
 
 // extraction is the difference between an archive's listing and its directory.

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 )
 
 // BuiltinPrefix starts the source of a built-in module.

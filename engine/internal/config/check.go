@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 )
 
 // inherited is what the module calls around a resource pass down to it.

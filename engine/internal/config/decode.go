@@ -13,7 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/gocty"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 )
 
 // purpose is what an expression is evaluated for.

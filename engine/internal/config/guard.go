@@ -3,7 +3,7 @@ package config
 import (
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

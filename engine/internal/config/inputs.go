@@ -10,7 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 )
 
 const envPrefix = "TRUEUP_VAR_"

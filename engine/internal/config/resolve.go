@@ -7,7 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 )
 
 // variable is a variable block.

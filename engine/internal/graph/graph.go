@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"trueup/engine/internal/config"
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"trueup/engine/internal/config"
-	"trueup/engine/internal/lang"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
