@@ -1,12 +1,17 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-nodes test-vms lint docs bench
+.PHONY: FORCE build test test-nodes test-vms lint docs bench bench-push
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)' -o bin/trueup ./cmd/trueup
+	$(BUILD) -o bin/trueup ./cmd/trueup
+
+# A build that push sends to hosts of another architecture: make bin/trueup-linux-arm64
+bin/trueup-linux-%: FORCE
+	GOOS=linux GOARCH=$* $(BUILD) -o $@ ./cmd/trueup
 
 # The tests under test/ build the binary themselves, which Go's test cache cannot see.
 test:
@@ -30,3 +35,7 @@ docs:
 
 bench:
 	go test -run '^$$' -bench . ./test/cli
+
+bench-push:
+	test/install-tools
+	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Push -benchtime 1x -timeout 60m ./test/nodes

@@ -2,7 +2,6 @@
 package engine
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,11 +19,20 @@ type Source struct {
 	Types []*resource.Type
 	// Builtin holds the modules that a source of "builtin/NAME" names, a directory each.
 	Builtin fs.FS
-	// Environ, VarFiles and Vars give values to variables, each overriding those before it.
-	Environ  []string
-	VarFiles []string
-	Vars     []string
+	Inputs  Inputs
+	// Files holds the states, rooted at /. Without it they are this machine's files.
+	Files fs.FS
+	// NotStates are the absolute paths of files that hold something else, although they lie among the states.
+	NotStates []string
+	// Locate turns a module's source, a URL or an absolute path, into its directory. Without it, a URL is an error.
+	Locate func(source, checksum string) (string, error)
+	// Elsewhere, if set, has the states checked for a machine that cannot be seen: its facts are
+	// unknown, and so are the paths for which this is true. Such states cannot be run.
+	Elsewhere func(path string) bool
 }
+
+// Inputs are the values for the root module's variables.
+type Inputs = config.Inputs
 
 // States are loaded and checked states.
 type States struct {
@@ -43,11 +51,14 @@ func Load(src Source) (*States, []resource.Diagnostic) {
 func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 	path, err := filepath.Abs(src.Path)
 	if err != nil {
-		return nil, failure("No states to load", err)
+		return nil, resource.Failure("No states to load", err)
+	}
+	if src.Files == nil {
+		src.Files = os.DirFS("/")
 	}
 	c, diags := config.Load(config.Options{
-		Files: os.DirFS("/"), Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
-		Inputs: config.Inputs{Environ: src.Environ, Files: src.VarFiles, Pairs: src.Vars},
+		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
+		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
 	})
 	g, graphDiags := graph.Build(c.Resources)
 	if diags = append(diags, graphDiags...); diags.HasErrors() {
@@ -56,8 +67,12 @@ func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 	return &States{path: path, config: c, graph: g}, c.Files.Export(diags)
 }
 
-func failure(summary string, err error) []resource.Diagnostic {
-	return []resource.Diagnostic{{Severity: resource.Error, Summary: summary, Detail: fmt.Sprint(err)}}
+// Variables lists the names of the root module's variables.
+func (s *States) Variables() []string { return s.config.Variables() }
+
+// CheckInputs checks other values for the root module's variables, against their types and rules.
+func (s *States) CheckInputs(inputs Inputs) []resource.Diagnostic {
+	return s.config.Files.Export(s.config.CheckInputs(inputs))
 }
 
 // Node is a resource and what it runs after.

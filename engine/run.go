@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +36,10 @@ type Options struct {
 	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
 	// arranges for the run to go on afterwards. The reboot itself is left to the caller of Run.
 	BeforeReboot func(w *host.Writer, stateDir, address string) error
+	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run stops with none made.
+	BeforeChanges func() error
+	// IgnorePause lets it run on a machine that is paused.
+	IgnorePause bool
 	// Stop, when closed, lets the changes in hand finish and starts no more. To end those too,
 	// cancel the context.
 	Stop <-chan struct{}
@@ -54,14 +57,16 @@ func Run(ctx context.Context, src Source, opts Options) *resource.Report {
 	if opts.Events == nil {
 		opts.Events = func(resource.Event) {}
 	}
-	h := host.NewReader(opts.Stop)
+	brake := newBrake(opts.Stop)
+	defer close(brake.done)
+	h := host.NewReader(brake.stop)
 	defer h.Close()
 
 	var states *States
 	if states, report.Diagnostics = load(src, h); states != nil {
-		if err := states.run(ctx, h, opts, report, started); err != nil {
+		if err := states.run(ctx, h, brake, opts, report, started); err != nil {
 			problem := errors.New(states.config.Secrets.Scrub(err.Error()))
-			report.Diagnostics = append(report.Diagnostics, failure("Cannot "+report.Command, problem)...)
+			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot "+report.Command, problem)...)
 		}
 	}
 	report.Conclude()
@@ -72,7 +77,7 @@ func Run(ctx context.Context, src Source, opts Options) *resource.Report {
 	return report
 }
 
-func (s *States) run(ctx context.Context, h *host.Reader, opts Options, report *resource.Report, started time.Time) (err error) {
+func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Options, report *resource.Report, started time.Time) (err error) {
 	nodes, err := s.graph.Select(opts.Targets, opts.Tags)
 	if err != nil {
 		return err
@@ -83,6 +88,19 @@ func (s *States) run(ctx context.Context, h *host.Reader, opts Options, report *
 	}
 	defer func() { err = errors.Join(err, j.Close()) }()
 	h.Use(j)
+	// This follows the lock, so that a run which has waited for it is held too.
+	pause, err := Paused(j.Dir())
+	switch {
+	case err != nil && !opts.IgnorePause:
+		return err
+	case pause != nil && (opts.Plan || opts.IgnorePause):
+		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(resource.Warning))
+	case pause != nil:
+		report.Paused, report.Diagnostics = pause, append(report.Diagnostics, pause.Diagnostic(resource.Error))
+		return nil
+	case !opts.Plan && !opts.IgnorePause:
+		go brake.watch(j.Dir())
+	}
 	if err := forget(j, opts.Forget); err != nil {
 		return err
 	}
@@ -90,27 +108,37 @@ func (s *States) run(ctx context.Context, h *host.Reader, opts Options, report *
 	run.Run(ctx, run.Options{
 		Config: s.config, Graph: s.graph, Nodes: nodes, Host: h, Journal: j,
 		Plan: opts.Plan, Allow: opts.Allow, Rebooted: opts.Rebooted, Emit: opts.Events,
+		BeforeChanges: announcer(opts, brake),
 	}, report)
+	if report.Paused = brake.pause.Load(); report.Paused != nil {
+		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(resource.Error))
+	}
 	if report.Reboot != "" && opts.BeforeReboot != nil {
 		if err := opts.BeforeReboot(host.NewWriter(h, j), j.Dir(), report.Reboot); err != nil {
-			report.Diagnostics, report.Reboot = append(report.Diagnostics, failure("Cannot reboot", err)...), ""
+			report.Diagnostics, report.Reboot = append(report.Diagnostics, resource.Failure("Cannot reboot", err)...), ""
 		}
 	}
 	if err := s.addOutputs(report); err != nil {
-		report.Diagnostics = append(report.Diagnostics, failure("Invalid output", err)...)
+		report.Diagnostics = append(report.Diagnostics, resource.Failure("Invalid output", err)...)
 	}
 	report.Conclude()
 	report.DurationMS = time.Since(started).Milliseconds()
 	return j.Finish(s.path, *report)
 }
 
-func (s *States) openJournal(ctx context.Context, h *host.Reader, opts Options) (j *journal.Journal, err error) {
-	dir := cmp.Or(opts.StateDir, s.config.StateDir)
-	if dir == "" {
-		dir, err = journal.DefaultDir()
-	} else {
-		dir, err = filepath.Abs(dir)
+func announcer(opts Options, brake *brake) func() {
+	if opts.BeforeChanges == nil {
+		return nil
 	}
+	return func() {
+		if opts.BeforeChanges() != nil {
+			brake.pull()
+		}
+	}
+}
+
+func (s *States) openJournal(ctx context.Context, h *host.Reader, opts Options) (j *journal.Journal, err error) {
+	dir, err := StateDir(cmp.Or(opts.StateDir, s.config.StateDir))
 	if err != nil {
 		return nil, err
 	} else if opts.Plan {

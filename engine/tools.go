@@ -22,7 +22,7 @@ func Facts(name string) (json.RawMessage, []resource.Diagnostic) {
 	}
 	encoded, err := toJSON(lang.NewSecrets().Redact(v))
 	if err != nil {
-		return nil, failure("Cannot show the facts", err)
+		return nil, resource.Failure("Cannot show the facts", err)
 	}
 	return encoded, diags
 }
@@ -37,7 +37,7 @@ func IsStateFile(name string) bool { return config.IsStateFile(name) }
 func Format(path string) (before, after []byte, diags []resource.Diagnostic) {
 	path, err := filepath.Abs(path)
 	if err != nil {
-		return nil, nil, failure("Cannot read a file", err)
+		return nil, nil, resource.Failure("Cannot read a file", err)
 	}
 	files := newFiles()
 	before, after, faults := files.Format(path)

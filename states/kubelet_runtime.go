@@ -61,7 +61,11 @@ func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	var files steps
 	files.add(r.rewrites(h, k, r.want()))
 	if r.Proxy != nil && r.Proxy.Unit != "" {
-		files.add(planOwned(h, "/etc/systemd/system/"+kubelet.ProxyUnit, present, r.Proxy.Unit, 0o644, nil))
+		unit, err := planOwned(h, "/etc/systemd/system/"+kubelet.ProxyUnit, present, r.Proxy.Unit, 0o644, nil)
+		for i := range unit {
+			unit[i].Makes = append(unit[i].Makes, resource.UnitFile.Named(kubelet.ProxyUnit))
+		}
+		files.add(unit, err)
 	}
 	if files.err != nil {
 		return nil, files.err

@@ -188,6 +188,9 @@ func (s *runtimeSwitch) planIdle(ctx context.Context) ([]resource.Change, error)
 	if s.kubelet.Configured && all.changes != nil {
 		host.Warn(ctx, "Kubelet is stopped, and is left so", fmt.Sprintf("It has not been tried on %s. Start it with: systemctl start %s", s.chain(), s.unit()))
 	}
+	if s.kubelet.Version == "" && s.files != nil {
+		host.Warn(ctx, "There is no kubelet yet", "Its flags depend on its version, and one up to 1.23 needs more. Apply again once it is installed.")
+	}
 	if s.chain().Proxy != "" && s.files != nil {
 		all.then(resource.Change{Summary: "restart criproxy", Action: true, Apply: func(ctx context.Context, _ *host.Writer) error { return s.startProxy(ctx, s.chain()) }})
 	}

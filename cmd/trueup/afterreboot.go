@@ -7,8 +7,6 @@ import (
 
 	"trueup/internal/report"
 	"trueup/internal/resume"
-	"trueup/modules"
-	"trueup/states"
 )
 
 // afterRebootCommand is what trueup-resume.service runs.
@@ -18,12 +16,11 @@ func afterRebootCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			src, opts, err := resume.Take(args[0])
+			spec, settings, err := resume.Take(args[0])
 			if err != nil {
 				return err
 			}
-			src.Types, src.Builtin = states.Types(), modules.Files()
-			_, err = run(src, opts, report.Text(os.Stdout, os.Stderr, false))
+			_, err = run(spec, settings, report.Text(os.Stdout, os.Stderr, false))
 			return err
 		},
 	}

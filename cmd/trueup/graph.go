@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
+	"trueup/internal/job"
 )
 
 func graphCommand() *cobra.Command {
@@ -18,14 +19,14 @@ func graphCommand() *cobra.Command {
 Resources are listed in the order that they run. An arrow points from what runs first to what
 follows, and is labelled with its reason. A dashed one was inferred.`,
 	}
-	source := sourceFlags(cmd)
+	spec := localSpecFlags(cmd)
 	format := cmd.Flags().String("format", "dot", "print `dot` or mermaid")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		draw := map[string]func([]engine.Node) string{"dot": drawDOT, "mermaid": drawMermaid}[*format]
 		if draw == nil {
 			return fmt.Errorf("--format is dot or mermaid, not %q", *format)
 		}
-		states, diags := engine.Load(source(args))
+		states, diags := job.Load(cmd.Context(), spec(args))
 		if err := diagnose(diags); err != nil {
 			return err
 		}

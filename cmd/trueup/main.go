@@ -8,11 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/engine"
 	"trueup/internal/report"
 	"trueup/internal/resource"
-	"trueup/modules"
-	"trueup/states"
 )
 
 // exitCode ends the program with a status, once all has been said.
@@ -38,7 +35,8 @@ func main() {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
-		ejectCommand(), runtimeCommand(), afterRebootCommand())
+		ejectCommand(), runtimeCommand(), afterRebootCommand(),
+		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand())
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {
@@ -46,20 +44,6 @@ func main() {
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(int(exitFailure))
-	}
-}
-
-// sourceFlags adds the flags that give values to variables, and returns how to make the Source.
-func sourceFlags(cmd *cobra.Command) func(args []string) engine.Source {
-	cmd.Args = cobra.MaximumNArgs(1)
-	vars := cmd.Flags().StringArray("var", nil, "set a variable, as `NAME=VALUE`")
-	files := cmd.Flags().StringArray("var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML")
-	return func(args []string) engine.Source {
-		src := engine.Source{Path: ".", Types: states.Types(), Builtin: modules.Files(), Environ: os.Environ(), VarFiles: *files, Vars: *vars}
-		if len(args) == 1 {
-			src.Path = args[0]
-		}
-		return src
 	}
 }
 

@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/engine"
+	"trueup/internal/job"
+	"trueup/internal/push"
 	"trueup/internal/report"
 	"trueup/internal/resource"
 )
@@ -19,10 +20,15 @@ func validateCommand() *cobra.Command {
 
 It makes every check that apply makes before its first change, with this machine's facts.`,
 	}
-	source := sourceFlags(cmd)
+	spec := localSpecFlags(cmd)
+	anywhere := cmd.Flags().Bool("unknown-facts", false, "check them as push does: for any machine, and with the values of each host of the inventory")
 	asJSON := cmd.Flags().Bool("json", false, "print the result as one JSON document")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		states, diags := engine.Load(source(args))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		load := job.Load
+		if *anywhere {
+			load = push.Check
+		}
+		states, diags := load(cmd.Context(), spec(args))
 		if *asJSON {
 			return validateAsJSON(diags)
 		} else if err := diagnose(diags); err != nil {
@@ -40,7 +46,7 @@ It makes every check that apply makes before its first change, with this machine
 func validateAsJSON(diags []resource.Diagnostic) error {
 	finished := resource.NewEvent(resource.RunFinished)
 	finished.Report = resource.NewReport("validate")
-	finished.Report.Diagnostics = diags
+	finished.Report.Diagnostics = append(finished.Report.Diagnostics, diags...)
 	finished.Report.Conclude()
 	reporter := report.Document(os.Stdout, os.Stderr)
 	reporter.Event(finished)

@@ -39,7 +39,7 @@ func (f *Files) ReadData(path string, data []byte) ([]Entry, hcl.Diagnostics) {
 	case ".json":
 		return readJSON(path, text)
 	case ".yaml", ".yml":
-		return readYAML(path, text)
+		return ReadYAML(path, text)
 	case ".toml":
 		return readTOML(path, text)
 	}
@@ -62,6 +62,22 @@ func attributes(body hcl.Body, text []byte, ctx *hcl.EvalContext) ([]Entry, hcl.
 }
 
 func readJSON(path string, text []byte) ([]Entry, hcl.Diagnostics) {
+	body, diags := parseJSON(path, text)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return attributes(body, text, nil) // without a context, ${ } in a string stays text
+}
+
+// ParseData parses normalised HCL, or with isJSON its JSON form. The text is never quoted in a diagnostic.
+func ParseData(path string, text []byte, isJSON bool) (hcl.Body, hcl.Diagnostics) {
+	if isJSON {
+		return parseJSON(path, text)
+	}
+	return parseBody(path, text)
+}
+
+func parseJSON(path string, text []byte) (hcl.Body, hcl.Diagnostics) {
 	// The standard scanner goes first because it bounds nesting, which HCL's parser does not.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); ok {
 		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
@@ -71,7 +87,7 @@ func readJSON(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	return attributes(file.Body, text, nil) // without a context, ${ } in a string stays text
+	return file.Body, nil
 }
 
 func readTOML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
@@ -106,7 +122,8 @@ func decodeTOML(text []byte) (cty.Value, error) {
 	return fromPlain(document)
 }
 
-func readYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
+// ReadYAML is ReadData, for normalised text that is YAML whatever its name.
+func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	invalid := func(line int, err error) hcl.Diagnostics {
 		problem := strings.Join(strings.Fields(strings.NewReplacer("yaml:", "", "unmarshal errors:", "").Replace(err.Error())), " ")
 		if _, err := fmt.Sscanf(problem, "line %d:", &line); err == nil {

@@ -3,7 +3,6 @@ package lang
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
@@ -34,7 +33,7 @@ func collectionFunctions() functions {
 				} else if !IsMapping(arg) {
 					return cty.NilVal, function.NewArgErrorf(i, "an object or a map is required")
 				}
-				merged = deepMerge(merged, arg)
+				merged = DeepMerge(merged, arg)
 			}
 			return merged, nil
 		}),
@@ -59,21 +58,6 @@ func IsSequence(v cty.Value) bool {
 }
 
 // deepMerge lays over on base. Mappings merge key by key; anything else, a list too, replaces.
-func deepMerge(base, over cty.Value) cty.Value {
-	if !IsMapping(base) || !IsMapping(over) {
-		return over
-	}
-	merged := map[string]cty.Value{}
-	maps.Copy(merged, base.AsValueMap())
-	for key, v := range over.AsValueMap() {
-		if old, ok := merged[key]; ok {
-			v = deepMerge(old, v)
-		}
-		merged[key] = v
-	}
-	return cty.ObjectVal(merged)
-}
-
 func coalesce(args []cty.Value) (cty.Value, error) {
 	types := make([]cty.Type, len(args))
 	for i, arg := range args {

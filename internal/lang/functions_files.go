@@ -13,6 +13,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"trueup/internal/resource"
 )
@@ -59,7 +60,30 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 			return d.of(file)
 		})
 	}
+	if f.Elsewhere != nil {
+		for name, reads := range table {
+			if name != "abspath" && name != "templatestring" {
+				table[name] = f.unlessElsewhere(reads)
+			}
+		}
+	}
 	return table
+}
+
+// unlessElsewhere wraps a function whose first argument is a path. One that is relative, or climbs
+// out of path.module, is meant to be among the states, and is an error if it is not.
+func (f *Files) unlessElsewhere(inner function.Function) function.Function {
+	return function.New(&function.Spec{
+		Params: inner.Params(), VarParam: inner.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			if first, _ := args[0].Unmark(); first.IsKnown() && first.Type() == cty.String {
+				if path := first.AsString(); strings.HasPrefix(path, "~") || filepath.IsAbs(path) && !strings.Contains(path, "/../") && f.Elsewhere(path) {
+					return cty.DynamicVal, nil
+				}
+			}
+			return inner.Call(args)
+		},
+	})
 }
 
 func expandHome(path string) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -31,6 +32,8 @@ type Files struct {
 	fsys    fs.FS
 	secrets *Secrets
 	cwd     string
+	// Elsewhere, if set, tells the paths that are another machine's. What a function reads there is unknown.
+	Elsewhere func(path string) bool
 
 	mu        sync.Mutex
 	texts     map[string][]byte
@@ -67,6 +70,20 @@ func (f *Files) Read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; copy large files with source", path, MaxFileSize>>20)
 	}
 	return data, nil
+}
+
+// ReadLocal reads a file of this machine's, which may be a pipe.
+func ReadLocal(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	if len(data) > MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, MaxFileSize>>20)
+	}
+	return data, err
 }
 
 func readError(path string, err error) error {
@@ -203,6 +220,14 @@ func (f *Files) Interpolated(rng hcl.Range) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return inTemplateSequence(f.texts[rng.Filename], rng.Start.Byte)
+}
+
+// scpLike matches git's short form of an SSH URL.
+var scpLike = regexp.MustCompile(`^[\w.-]+@[\w.-]+:`)
+
+// IsURL reports whether a source of states has to be fetched.
+func IsURL(source string) bool {
+	return strings.Contains(source, "://") || strings.HasPrefix(source, "git::") || scpLike.MatchString(source)
 }
 
 // Ignored reports whether a file is an editor's or a hidden one, rather than one of the states.

@@ -10,20 +10,21 @@ import (
 
 // Diagnostics writes faults the way a compiler does: what, where, the line, and how to mend it.
 func Diagnostics(w io.Writer, diags []resource.Diagnostic) {
-	style := StyleFor(w)
-	var out strings.Builder
 	for _, d := range diags {
-		label := style.paint(bold+";"+red, "Error:")
-		if d.Severity == resource.Warning {
-			label = style.paint(bold+";"+yellow, "Warning:")
-		}
-		fmt.Fprintf(&out, "%s %s\n", label, style.paint(bold, printable(d.Summary)))
-		for _, place := range append([]resource.Place{d.Place}, d.Related...) {
-			out.WriteString(style.place(place))
-		}
-		out.WriteString(indent("  ", d.Detail) + "\n")
+		_, _ = io.WriteString(w, StyleFor(w).diagnostic(d)) // there is nowhere left to say that this failed
 	}
-	_, _ = io.WriteString(w, out.String()) // there is nowhere left to say that this failed
+}
+
+func (s Style) diagnostic(d resource.Diagnostic) string {
+	label := s.paint(bold+";"+red, "Error:")
+	if d.Severity == resource.Warning {
+		label = s.paint(bold+";"+yellow, "Warning:")
+	}
+	text := label + " " + s.paint(bold, printable(d.Summary)) + "\n"
+	for _, place := range append([]resource.Place{d.Place}, d.Related...) {
+		text += s.place(place)
+	}
+	return text + indent("  ", d.Detail) + "\n"
 }
 
 func (s Style) place(p resource.Place) string {

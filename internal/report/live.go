@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,9 +13,8 @@ import (
 )
 
 const (
-	frameTime   = 100 * time.Millisecond
-	maxLiveRows = 6
-	spinner     = `|/-\`
+	frameTime = 100 * time.Millisecond
+	spinner   = `|/-\`
 )
 
 // live keeps a few lines at the foot of a terminal that show what is running. Its methods do
@@ -25,17 +23,12 @@ type live struct {
 	tty   *os.File
 	style Style
 
+	// content gives the rows of a frame, of which there must be fewer than height.
+	content func(spin byte, height int) []string
+
 	mu          sync.Mutex
-	running     []activity
-	done, total int
 	rows, frame int
 	stopped     bool
-}
-
-type activity struct {
-	address string
-	since   time.Time
-	bar     string
 }
 
 // progressBar draws a download. Without a total it can only count.
@@ -48,8 +41,8 @@ func progressBar(done, total int64) string {
 	return fmt.Sprintf("[%-*s] %s of %s ", width, strings.Repeat("=", filled), resource.Size(done), resource.Size(total))
 }
 
-func startLive(tty *os.File, style Style) *live {
-	l := &live{tty: tty, style: style}
+func startLive(tty *os.File, style Style, content func(byte, int) []string) *live {
+	l := &live{tty: tty, style: style, content: content}
 	go func() {
 		for alive := true; alive; {
 			time.Sleep(frameTime)
@@ -59,29 +52,13 @@ func startLive(tty *os.File, style Style) *live {
 	return l
 }
 
-func (l *live) track(e resource.Event) {
-	if l == nil {
-		return
+// locked changes what the rows are made from.
+func (l *live) locked(change func()) {
+	if l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch e.Type {
-	case resource.RunStarted:
-		l.total = e.Total
-	case resource.ResourceStarted:
-		l.running = append(l.running, activity{address: e.Address, since: time.Now()})
-	case resource.Transfer:
-		if i := slices.IndexFunc(l.running, func(a activity) bool { return a.address == e.Address }); i >= 0 {
-			l.running[i].bar = progressBar(e.Bytes, e.TotalBytes)
-		}
-	case resource.ResourceFinished:
-		if i := slices.IndexFunc(l.running, func(a activity) bool { return a.address == e.Address }); i == 0 {
-			l.running = l.running[1:]
-		} else if i > 0 {
-			l.running = slices.Delete(l.running, i, i+1)
-		}
-		l.done = min(l.done+1, l.total)
-	}
+	change()
 }
 
 // around clears the live lines for print, which writes lines that stay. The next frame redraws them.
@@ -117,19 +94,18 @@ func (l *live) write(text string) {
 func (l *live) draw() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopped || len(l.running) == 0 {
-		return !l.stopped
+	if l.stopped {
+		return false
 	}
-	width, _, err := term.GetSize(int(l.tty.Fd()))
+	width, height, err := term.GetSize(int(l.tty.Fd()))
 	if err != nil || width < 20 {
-		width = 80
+		width, height = 80, 24
 	}
 	l.frame++
-	var rows []string
-	for _, a := range l.running[:min(len(l.running), maxLiveRows)] {
-		rows = append(rows, fmt.Sprintf("%c %-6s %s%s", spinner[l.frame%len(spinner)], time.Since(a.since).Truncate(time.Second), a.bar, a.address))
+	rows := l.content(spinner[l.frame%len(spinner)], height)
+	if rows == nil {
+		return true
 	}
-	rows = append(rows, fmt.Sprintf("  %d of %d done, %d running", l.done, l.total, len(l.running)))
 
 	frame := l.eraser()
 	for _, row := range rows {

@@ -64,6 +64,15 @@ func (r *events) Event(e resource.Event) {
 	}
 }
 
+// PushFinished writes the last event of a push, which holds its document.
+func PushFinished(w io.Writer, fleet *Fleet) error {
+	out := &sticky{w: w}
+	return cmp.Or(out.encoder().Encode(struct {
+		resource.Event
+		Report *Fleet `json:"report"`
+	}{resource.NewEvent(resource.PushFinished), fleet}), out.Close())
+}
+
 type document struct {
 	sticky
 	notes io.Writer

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"trueup/internal/resource"
 )
@@ -26,6 +25,7 @@ type text struct {
 	verbose bool
 	live    *live  // nil unless out is a terminal
 	command string // set once the run has started
+	doing   activities
 	printed bool
 	blocked int
 }
@@ -35,7 +35,7 @@ type text struct {
 func Text(out, errs io.Writer, verbose bool) Reporter {
 	t := &text{out: sticky{w: out}, errs: errs, style: StyleFor(out), verbose: verbose}
 	if tty := terminal(out); tty != nil {
-		t.live = startLive(tty, t.style)
+		t.live = startLive(tty, t.style, t.doing.rows)
 	}
 	return t
 }
@@ -46,7 +46,9 @@ func (t *text) Close() error {
 }
 
 func (t *text) Event(e resource.Event) {
-	t.live.track(e)
+	if t.live != nil {
+		t.live.locked(func() { t.doing.track(e) })
+	}
 	switch e.Type {
 	case resource.RunStarted:
 		t.command = e.Command
@@ -134,16 +136,20 @@ func (s Style) failures(report *resource.Report) string {
 	return out.String()
 }
 
+func (s Style) owed(owed resource.Owed) string {
+	const maxNamed = 3
+	causes := owed.Causes
+	if len(causes) > maxNamed {
+		causes = append(slices.Clone(causes[:maxNamed]), fmt.Sprintf("%d more", len(causes)-maxNamed))
+	}
+	return fmt.Sprintf("%s %s\n", s.paint(bold+";"+yellow, "Still owed:"),
+		printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
+}
+
 func (s Style) summary(report *resource.Report) string {
 	var out strings.Builder
 	for _, owed := range report.Owed {
-		const maxNamed = 3
-		causes := owed.Causes
-		if len(causes) > maxNamed {
-			causes = append(slices.Clone(causes[:maxNamed]), fmt.Sprintf("%d more", len(causes)-maxNamed))
-		}
-		fmt.Fprintf(&out, "%s %s\n", s.paint(bold+";"+yellow, "Still owed:"),
-			printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
+		out.WriteString(s.owed(owed))
 	}
 	for _, name := range slices.Sorted(maps.Keys(report.Outputs)) {
 		fmt.Fprintf(&out, "%s = %s\n", printable(name), printable(string(report.Outputs[name])))
@@ -177,10 +183,6 @@ func (s Style) summary(report *resource.Report) string {
 			counts = append(counts, words)
 		}
 	}
-	took := time.Duration(report.DurationMS) * time.Millisecond
-	if took >= time.Second {
-		took = took.Round(100 * time.Millisecond)
-	}
-	fmt.Fprintf(&out, "%s %s (%s)\n", s.paint(bold, title+":"), strings.Join(counts, ", "), max(took, time.Millisecond))
+	fmt.Fprintf(&out, "%s %s (%s)\n", s.paint(bold, title+":"), strings.Join(counts, ", "), roughly(report.DurationMS))
 	return out.String()
 }

@@ -29,7 +29,10 @@ type Report struct {
 	Resources     []Result `json:"resources"`
 	Owed          []Owed   `json:"owed"`
 	// Reboot is the address of the resource that the machine is about to reboot for, if it is.
-	Reboot      string                     `json:"reboot,omitempty"`
+	Reboot string `json:"reboot,omitempty"`
+	// Paused is what held the run back, and Sources the states that were fetched for it.
+	Paused      *Pause                     `json:"paused,omitempty"`
+	Sources     []Fetched                  `json:"sources,omitempty"`
 	Diagnostics []Diagnostic               `json:"diagnostics"`
 	Outputs     map[string]json.RawMessage `json:"outputs"`
 	DurationMS  int64                      `json:"duration_ms"`
@@ -51,6 +54,45 @@ func (r *Report) Conclude() {
 	}
 	r.Summary = Summary{count[OK], count[Changed], count[Deferred], count[Failed], count[Skipped]}
 	r.Success = r.Summary.Failed == 0 && !HasErrors(r.Diagnostics)
+}
+
+// HasChanges reports whether anything changed, would change, is deferred or is owed.
+func (r *Report) HasChanges() bool { return r.Summary.Changed+r.Summary.Deferred+len(r.Owed) > 0 }
+
+// Pause is a hold on a machine's runs. Its JSON is also a stored format.
+type Pause struct {
+	Reason string    `json:"reason"`
+	By     string    `json:"by,omitempty"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// Over reports whether its time has run out.
+func (p Pause) Over() bool { return !p.Until.IsZero() && time.Now().After(p.Until) }
+
+func (p Pause) String() string {
+	const layout = "2006-01-02 15:04 MST"
+	text := p.Reason + " (since " + p.Since.Local().Format(layout)
+	if p.By != "" {
+		text += ", by " + p.By
+	}
+	if !p.Until.IsZero() {
+		text += ", until " + p.Until.Local().Format(layout)
+	}
+	return text + ")"
+}
+
+// Diagnostic tells a run of the pause.
+func (p Pause) Diagnostic(severity Severity) Diagnostic {
+	return Diagnostic{Severity: severity, Summary: "This machine is paused", Detail: p.String() + "\n`trueup resume` lifts that, and --ignore-pause lets one run through."}
+}
+
+// Fetched is a source of states that was named by its URL.
+type Fetched struct {
+	URL      string `json:"url"`
+	Revision string `json:"revision"`
+	// Stale is "unreachable" or "rolled_back" if Revision is not the source's, but the one that last applied well.
+	Stale string `json:"stale,omitempty"`
 }
 
 // Summary counts resources by status.
@@ -111,6 +153,11 @@ type Diagnostic struct {
 	Related []Place `json:"related,omitempty"`
 }
 
+// Failure returns an error that has no place.
+func Failure(summary string, err error) []Diagnostic {
+	return []Diagnostic{{Severity: Error, Summary: summary, Detail: err.Error()}}
+}
+
 // Place is a stretch of one line of a file. Columns count characters, from 1.
 type Place struct {
 	File      string `json:"file,omitempty"`
@@ -143,19 +190,29 @@ const (
 	RunFinished      EventType = "run_finished"
 )
 
+// The events that a push sends around those of its hosts' runs, in which HostFinished stands for RunFinished.
+const (
+	PushStarted  EventType = "push_started"
+	HostStarted  EventType = "host_started"
+	HostFinished EventType = "host_finished"
+	PushFinished EventType = "push_finished"
+)
+
 // Event is one moment of a run. Secrets are gone from it before anyone receives it.
 type Event struct {
 	FormatVersion int       `json:"format_version"`
 	Type          EventType `json:"type"`
 	Time          time.Time `json:"time"`
-	Address       string    `json:"address,omitempty"`
-	Message       string    `json:"message,omitempty"`
-	Command       string    `json:"command,omitempty"`
-	Total         int       `json:"total,omitempty"`
-	Bytes         int64     `json:"bytes,omitempty"`
-	TotalBytes    int64     `json:"total_bytes,omitempty"`
-	Result        *Result   `json:"result,omitempty"`
-	Report        *Report   `json:"report,omitempty"`
+	// Host is set in a push.
+	Host       string  `json:"host,omitempty"`
+	Address    string  `json:"address,omitempty"`
+	Message    string  `json:"message,omitempty"`
+	Command    string  `json:"command,omitempty"`
+	Total      int     `json:"total,omitempty"`
+	Bytes      int64   `json:"bytes,omitempty"`
+	TotalBytes int64   `json:"total_bytes,omitempty"`
+	Result     *Result `json:"result,omitempty"`
+	Report     *Report `json:"report,omitempty"`
 }
 
 // NewEvent returns an event of the present moment.

@@ -13,10 +13,11 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/engine"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
-	"trueup/internal/resource"
+	"trueup/internal/job"
+	"trueup/internal/lang"
+	"trueup/internal/secret"
 )
 
 const (
@@ -43,40 +44,41 @@ KillMode=mixed
 
 // saved is a run to go on with.
 type saved struct {
-	FormatVersion int                `json:"format_version"`
-	Path          string             `json:"path"`
-	Environ       []string           `json:"environ"`
-	VarFiles      []string           `json:"var_files"`
-	Vars          []string           `json:"vars"`
-	Targets       []string           `json:"targets"`
-	Tags          []string           `json:"tags"`
-	Allow         []resource.Consent `json:"allow"`
-	Rebooted      []string           `json:"rebooted"`
+	FormatVersion int `json:"format_version"`
+	job.Spec
+	job.Settings
 }
 
 func paths(stateDir string) (binary, settings string) {
 	return filepath.Join(stateDir, "resume", "trueup"), filepath.Join(stateDir, "resume", "run.json")
 }
 
-// Arrange returns the engine's BeforeReboot for a run.
-func Arrange(src engine.Source, opts engine.Options) func(w *host.Writer, stateDir, address string) error {
+// Arrange returns the BeforeReboot for a run.
+func Arrange(spec job.Spec, settings job.Settings) func(w *host.Writer, stateDir, address string) error {
 	return func(w *host.Writer, stateDir, address string) (err error) {
-		run := saved{
-			FormatVersion: formatVersion, Vars: src.Vars, Targets: opts.Targets, Tags: opts.Tags, Allow: opts.Allow,
-			Environ:  slices.DeleteFunc(slices.Clone(src.Environ), func(entry string) bool { return !strings.HasPrefix(entry, "TRUEUP_VAR_") }),
-			Rebooted: append(slices.Clone(opts.Rebooted), address),
+		run := saved{formatVersion, spec, settings}
+		run.Rebooted, run.Forget = append(slices.Clone(settings.Rebooted), address), nil
+		if run.VarFiles, run.AgeKeys = slices.Clone(spec.VarFiles), slices.Clone(spec.AgeKeys); run.AgeKeys == nil {
+			run.AgeKeys = filepath.SplitList(os.Getenv(secret.KeyVariable))
 		}
-		if run.Path, err = lasting(src.Path); err != nil {
-			return err
+		needed := []*string{&run.Path, &run.Inventory, &stateDir}
+		for _, list := range [][]string{run.VarFiles, run.AgeKeys} {
+			for i := range list {
+				needed = append(needed, &list[i])
+			}
 		}
-		for _, file := range src.VarFiles {
-			if file, err = lasting(file); err != nil {
+		for _, path := range needed {
+			// What is not here is among the fetched states, and is found there again.
+			if _, err := os.Stat(*path); err != nil {
+				continue
+			} else if *path, err = lasting(*path); err != nil {
 				return err
 			}
-			run.VarFiles = append(run.VarFiles, file)
 		}
-		if stateDir, err = lasting(stateDir); err != nil {
-			return err
+		if run.MetricsFile != "" {
+			if run.MetricsFile, err = filepath.Abs(run.MetricsFile); err != nil {
+				return err
+			}
 		}
 		return run.install(w, stateDir)
 	}
@@ -105,7 +107,10 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 		return err
 	}
 	binaryPath, settingsPath := paths(stateDir)
-	quote := systemd.Quote
+	quote, states := systemd.Quote, run.Path
+	if lang.IsURL(states) {
+		states = stateDir
+	}
 	for _, file := range []struct {
 		path    string
 		content *host.Content
@@ -113,7 +118,7 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 	}{
 		{binaryPath, &host.Content{Size: self.Size(), Open: func() (io.ReadCloser, error) { return os.Open("/proc/self/exe") }}, 0o700},
 		{settingsPath, host.Bytes(settings), 0o600},
-		{unitPath, host.Bytes(fmt.Appendf(nil, unit, quote(run.Path), quote(stateDir), quote(binaryPath), strings.ReplaceAll(quote(stateDir), "$", "$$"))), 0o644},
+		{unitPath, host.Bytes(fmt.Appendf(nil, unit, quote(states), quote(stateDir), quote(binaryPath), strings.ReplaceAll(quote(stateDir), "$", "$$"))), 0o644},
 	} {
 		if err := w.MkdirAll(filepath.Dir(file.path)); err != nil {
 			return err
@@ -135,7 +140,7 @@ func Reboot() error {
 }
 
 // Take returns the run that was saved, and removes all trace of it: it is tried once.
-func Take(stateDir string) (src engine.Source, opts engine.Options, err error) {
+func Take(stateDir string) (spec job.Spec, settings job.Settings, err error) {
 	binaryPath, settingsPath := paths(stateDir)
 	var run saved
 	data, err := os.ReadFile(settingsPath)
@@ -143,8 +148,8 @@ func Take(stateDir string) (src engine.Source, opts engine.Options, err error) {
 		err = json.Unmarshal(data, &run)
 	}
 	if err = errors.Join(err, os.Remove(linkPath), os.Remove(unitPath), os.RemoveAll(filepath.Dir(binaryPath))); err != nil {
-		return src, opts, fmt.Errorf("take up the run again: %w", err)
+		return spec, settings, fmt.Errorf("take up the run again: %w", err)
 	}
-	return engine.Source{Path: run.Path, Environ: run.Environ, VarFiles: run.VarFiles, Vars: run.Vars},
-		engine.Options{StateDir: stateDir, Targets: run.Targets, Tags: run.Tags, Allow: run.Allow, Rebooted: run.Rebooted}, nil
+	run.StateDir = stateDir
+	return run.Spec, run.Settings, nil
 }

@@ -92,12 +92,14 @@ service "socket" {
 }
 
 service "cri-docker" {
-  ensure   = local.present ? "running" : "stopped"
-  enabled  = local.present
-  require  = [service.socket]
-  watch    = [archive.release]
-  health   = local.present ? { cri = var.socket, timeout = "2m" } : null
-  rollback = true
+  ensure  = local.present ? "running" : "stopped"
+  enabled = local.present
+  require = [service.socket]
+  watch   = [archive.release]
+  health  = local.present ? { cri = var.socket, timeout = "2m" } : null
+
+  # The first time, there is no unit to go back to.
+  rollback = fileexists("/etc/systemd/system/cri-docker.service")
 }
 
 archive "former" {

@@ -75,12 +75,14 @@ systemd_unit "criproxy" {
 }
 
 service "criproxy" {
-  when     = var.start || !local.present
-  ensure   = local.present ? "running" : "stopped"
-  enabled  = local.present
-  watch    = [download.program]
-  health   = local.present ? { cri = var.socket, timeout = "2m" } : null
-  rollback = true
+  when    = var.start || !local.present
+  ensure  = local.present ? "running" : "stopped"
+  enabled = local.present
+  watch   = [download.program]
+  health  = local.present ? { cri = var.socket } : null
+
+  # The first time, there is no unit to go back to.
+  rollback = fileexists("/etc/systemd/system/criproxy.service")
 }
 
 # criproxy reads nothing here. It is where Virtlet's tooling and the Salt formula look for it.

@@ -68,12 +68,14 @@ systemd_unit "dockershim" {
 }
 
 service "dockershim" {
-  ensure   = local.standalone ? "running" : "stopped"
-  enabled  = local.standalone
-  require  = [kubelet_probe.node, service.docker]
-  watch    = [download.program]
-  health   = local.standalone ? { cri = var.socket, timeout = "2m" } : null
-  rollback = true
+  ensure  = local.standalone ? "running" : "stopped"
+  enabled = local.standalone
+  require = [kubelet_probe.node, service.docker]
+  watch   = [download.program]
+  health  = local.standalone ? { cri = var.socket, timeout = "2m" } : null
+
+  # The first time, there is no unit to go back to.
+  rollback = fileexists("/etc/systemd/system/dockershim.service")
 }
 
 download "former" {

@@ -54,7 +54,7 @@ service "criproxy" {
 
 # After a switch that has gone back, crictl must still show the pods.
 file_setting "crictl" {
-  when    = local.containerd.point_crictl != false
+  when    = var.kubelet.manage && local.containerd.point_crictl != false
   path    = "/etc/crictl.yaml"
   set     = { runtime-endpoint = "unix://${coalesce(local.socket, "/var/run/dockershim.sock")}" }
   create  = true

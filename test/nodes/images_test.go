@@ -9,6 +9,9 @@ import (
 	"trueup/test/internal/lab"
 )
 
+// noSSHYet keeps a host's sshd down until it has an address and a key of its own.
+const noSSHYet = "systemctl disable ssh; rm /etc/ssh/ssh_host_*\n"
+
 // images are the kinds of machine that a script can ask for.
 func images() map[string]lab.Image {
 	base := []string{"systemd", "systemd-sysv", "procps"}
@@ -18,9 +21,11 @@ func images() map[string]lab.Image {
 			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip"),
 			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
-		"vm":             {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
-		"vm-kubernetes":  {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
-		"kubernetes":     {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
+		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
+		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
+		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
+		// The hosts of a fleet. The second user's login shell is not POSIX.
+		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates"}, Finish: noSSHYet},
 		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.

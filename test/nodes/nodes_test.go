@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -105,6 +106,12 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 		boot := func() string {
 			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went
 			return string(out)
+		}
+		if size, _ := strconv.Atoi(header(string(archive.Comment), "fleet")); size > 0 {
+			boot = func() string {
+				out, _ := bootFleet(t, image, images()["sshd"], size, own).Command("sh", "/lab/boot").CombinedOutput() // likewise
+				return string(out)
+			}
 		}
 		if isVM {
 			vm := lab.NewVM(t, image)

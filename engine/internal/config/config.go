@@ -30,6 +30,12 @@ type Options struct {
 	Types  []*resource.Type
 	Inputs Inputs
 	Host   *host.Reader
+	// NotStates are files that hold something else, although they lie among the states.
+	NotStates []string
+	// Locate, if set, turns a module's source into its directory. It is given a URL, or an absolute path.
+	Locate func(source, checksum string) (string, error)
+	// Elsewhere, if set, means that the states are for another machine, and tells which paths are that one's.
+	Elsewhere func(path string) bool
 }
 
 // Config is what a root module declares.
@@ -122,6 +128,8 @@ type loader struct {
 	refs    map[hcl.Expression][]reference
 	// faulty holds the expressions that name something unknown. They are not evaluated.
 	faulty map[hcl.Expression]bool
+	// elsewhere stands for the machine that cannot be seen.
+	elsewhere *instance
 
 	mu        sync.Mutex
 	diags     hcl.Diagnostics
@@ -141,7 +149,7 @@ func newLoader(opts Options) *loader {
 		types: map[string]*resource.Type{}, modules: map[string]*module{},
 		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
 	}
-	l.facts = newFacts(l)
+	l.facts, l.elsewhere, l.files.Elsewhere = newFacts(l), &instance{off: true}, opts.Elsewhere
 	for _, t := range opts.Types {
 		l.types[t.Name] = t
 	}

@@ -188,7 +188,7 @@ func (s *scope) notReference(attr *hclsyntax.Attribute, stray cty.Value, r resul
 	rng := attr.Expr.Range()
 	hint := ""
 	switch {
-	case !stray.IsKnown() && stray.Type() == cty.DynamicPseudoType:
+	case !stray.IsKnown() && (stray.Type() == cty.DynamicPseudoType || s.guessed(r)):
 		s.tooLate(attr.Name, rng, r)
 		return
 	case len(r.reads) > 0:

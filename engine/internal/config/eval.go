@@ -66,7 +66,7 @@ func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) resul
 	if s.report(diags); diags.HasErrors() {
 		return failure()
 	}
-	return result{value: v, reads: distinct(e.reads)}
+	return s.guess(result{value: v, reads: distinct(e.reads)})
 }
 
 // context returns the functions, and the values that expr names.
@@ -165,7 +165,9 @@ func (e *evaluation) supply(names *tree, ref reference) {
 			e.take(t.at("value"), e.self.eachValue(e.purpose))
 		}
 	case "fact":
-		e.facts.supply(t, ref)
+		if e.facts.supply(t, ref); e.Elsewhere != nil {
+			e.reads = append(e.reads, e.elsewhere)
+		}
 	default:
 		for _, label := range pick(e, ref, 1, e.module.named[root]) {
 			e.supplyBlock(t.at(label), e.module.named[root][label], ref)
@@ -226,6 +228,10 @@ func (s *scope) atLoad(attr *hclsyntax.Attribute, self *instance) result {
 }
 
 func (s *scope) tooLate(name string, rng hcl.Range, r result) {
+	if s.guessed(r) {
+		s.failures++
+		return
+	}
 	s.errorf(rng, "Not known at load", "%s shapes the graph, so it cannot wait for %s to run. To decide at run time, use onlyif or unless.",
 		name, waitsFor(r.reads))
 }

@@ -29,7 +29,8 @@ type facts struct {
 
 func newFacts(l *loader) *facts {
 	f := &facts{loader: l, gathered: map[string]result{}}
-	f.all = append(host.Facts(), host.Fact{Name: "local", Gather: f.local})
+	f.all = append(host.Facts(), host.Fact{Name: "groups", Gather: func(*host.Reader) (cty.Value, error) { return l.groups(), nil }},
+		host.Fact{Name: "local", Gather: f.local})
 	return f
 }
 
@@ -72,7 +73,9 @@ func (f *facts) supply(t *tree, ref reference) {
 	found, _ := f.matching(ref)
 	for _, fact := range found {
 		r, ok := f.gathered[fact.Name]
-		if !ok {
+		if f.loader.Elsewhere != nil {
+			r = known(cty.DynamicVal)
+		} else if !ok {
 			before := f.loader.failures
 			v, err := fact.Gather(f.loader.Host)
 			if err != nil {

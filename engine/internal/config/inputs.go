@@ -1,9 +1,7 @@
 package config
 
 import (
-	"io"
 	"maps"
-	"os"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -15,47 +13,57 @@ import (
 
 const envPrefix = "TRUEUP_VAR_"
 
-// Inputs are the values for the root module's variables. Each list overrides those before it, and
-// within a list the last wins.
+// Inputs are the values for the root module's variables. Of Environ, Values and Pairs, the last to
+// name a variable wins; that is then merged over what Inventory has for it.
 type Inputs struct {
+	// Inventory has each name once. Groups are those that it puts the machine in.
+	Inventory []lang.Entry `json:"inventory"`
+	Groups    []string     `json:"groups"`
 	// Environ holds NAME=value entries, of which those that start with TRUEUP_VAR_ count.
-	Environ []string
-	// Files are the absolute paths of files of values.
-	Files []string
+	Environ []string `json:"environ"`
+	// Values are those of files.
+	Values []lang.Entry `json:"values"`
 	// Pairs are name=value entries.
-	Pairs []string
+	Pairs []string `json:"pairs"`
 }
 
 func (l *loader) readInputs(m *module) map[string]input {
-	inputs := map[string]input{}
 	undeclared := func(name string) string { return missing("There is no variable", name, maps.Keys(m.variables)) }
-
+	of := func(entry lang.Entry) input {
+		l.secrets.Learn(entry.Value)
+		return input{result: known(entry.Value), rng: entry.Range, literal: entry.Literal}
+	}
+	// One inventory, or one environment, may serve several sets of states, so these do not stop the run.
+	base := map[string]input{}
+	for _, entry := range l.Inputs.Inventory {
+		if base[entry.Name] = of(entry); m.variables[entry.Name] == nil {
+			l.report(hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "A value of the inventory is not used", Detail: undeclared(entry.Name), Subject: &entry.Range}})
+		}
+	}
+	inputs := maps.Clone(base)
+	give := func(name string, in input) {
+		if under, ok := base[name]; ok && !in.failed {
+			if plain, _ := under.value.Unmark(); !plain.IsKnown() { // it may have what this lacks
+				in.value = plain
+			} else {
+				in.value = lang.DeepMerge(under.value, in.value)
+			}
+		}
+		inputs[name] = in
+	}
 	for _, entry := range l.Inputs.Environ {
 		if pair, ok := strings.CutPrefix(entry, envPrefix); ok {
 			name, text, _ := strings.Cut(pair, "=")
 			if v := m.variables[name]; v != nil {
-				inputs[name] = l.parseInput(m, v, envPrefix+name, text)
+				give(name, l.parseInput(m, v, base[name], envPrefix+name, text))
 				continue
 			}
-			// One environment may serve several sets of states, so this does not stop the run.
 			l.report(hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: envPrefix + name + " is not used", Detail: undeclared(name)}})
 		}
 	}
-	for _, path := range l.Inputs.Files {
-		before := l.failures
-		entries := l.readDataFile(path)
-		if l.failures != before { // it may have held any of them, so none is reported as missing
-			for name := range m.variables {
-				inputs[name] = input{result: failure()}
-			}
-		}
-		for _, entry := range entries {
-			if m.variables[entry.Name] == nil {
-				l.errorf(entry.Range, "Unknown variable", "%s", undeclared(entry.Name))
-				continue
-			}
-			r := result{value: entry.Value, failed: !entry.Value.IsWhollyKnown()}
-			inputs[entry.Name] = input{result: r, rng: entry.Range, literal: entry.Literal}
+	for _, entry := range l.Inputs.Values {
+		if give(entry.Name, of(entry)); m.variables[entry.Name] == nil {
+			l.errorf(entry.Range, "Unknown variable", "%s", undeclared(entry.Name))
 		}
 	}
 	for _, pair := range l.Inputs.Pairs {
@@ -66,25 +74,17 @@ func (l *loader) readInputs(m *module) map[string]input {
 		case v == nil:
 			l.errorf(hcl.Range{}, "Unknown variable in --var", "%s", undeclared(name))
 		default:
-			inputs[name] = l.parseInput(m, v, "--var "+name, text)
+			give(name, l.parseInput(m, v, base[name], "--var "+name, text))
 		}
 	}
 	return inputs
 }
 
-// readDataFile reads a file of the machine's own, which may be a pipe, rather than one of the states.
+// readDataFile reads a file of the machine's own, rather than one of the states.
 func (l *loader) readDataFile(path string) []lang.Entry {
-	var data []byte
-	f, err := os.Open(path)
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, lang.MaxFileSize+1))
-	}
+	data, err := lang.ReadLocal(path)
 	if err != nil {
 		l.errorf(hcl.Range{}, "Cannot read a file of values", "%s.", err)
-		return nil
-	} else if len(data) > lang.MaxFileSize {
-		l.errorf(hcl.Range{}, "Cannot read a file of values", "%s is larger than %d MiB.", path, lang.MaxFileSize>>20)
 		return nil
 	}
 	entries, diags := l.files.ReadData(path, data)
@@ -92,10 +92,11 @@ func (l *loader) readDataFile(path string) []lang.Entry {
 	return entries
 }
 
-// parseInput takes text as it stands, unless the variable wants a collection: then it is HCL.
-func (l *loader) parseInput(m *module, v *variable, origin, text string) input {
+// parseInput takes text as it stands, unless the variable wants a collection, or has one from the inventory: then it is HCL.
+func (l *loader) parseInput(m *module, v *variable, under input, origin, text string) input {
 	in := input{result: known(cty.StringVal(text)), origin: origin + ": "}
-	if v.typ.IsPrimitiveType() || v.Body.Attributes["type"] == nil {
+	has, _ := under.value.Unmark()
+	if v.typ.IsPrimitiveType() || v.Body.Attributes["type"] == nil && (under.rng.Filename == "" || !lang.IsMapping(has) && !lang.IsSequence(has)) {
 		// Without a type, the default says what is meant: "false" must not be a string where false was.
 		if v.fallback != nil && v.typ == cty.DynamicPseudoType && !v.fallback.failed {
 			if t := v.fallback.value.Type(); t == cty.Bool || t == cty.Number {

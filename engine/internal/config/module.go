@@ -71,7 +71,7 @@ func (l *loader) module(path string) (*module, error) {
 		}
 		return m, nil
 	}
-	dir, files, err := stateFiles(l.Files, path)
+	dir, files, err := stateFiles(l.Files, path, l.NotStates)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (l *loader) module(path string) (*module, error) {
 		}
 		for _, attr := range body.Attributes {
 			l.errorf(attr.NameRange, "Argument outside a block",
-				"A state file holds only blocks. If this is a file of values, move it out of the module's directory and pass it with --var-file.")
+				"A state file holds only blocks. If this is a file of values or an inventory, move it out of the module's directory, or pass it with --var-file or --inventory.")
 		}
 		for _, b := range body.Blocks {
 			l.addBlock(m, b, path == l.Path)
@@ -102,7 +102,7 @@ func (l *loader) module(path string) (*module, error) {
 }
 
 // stateFiles lists the files of the module at path, in name order, and returns its directory.
-func stateFiles(fsys fs.FS, path string) (dir string, files []string, err error) {
+func stateFiles(fsys fs.FS, path string, except []string) (dir string, files []string, err error) {
 	info, err := fs.Stat(fsys, resource.FSName(path))
 	if err != nil {
 		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
@@ -114,7 +114,7 @@ func stateFiles(fsys fs.FS, path string) (dir string, files []string, err error)
 		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
 	}
 	for _, entry := range entries {
-		if !entry.IsDir() && IsStateFile(entry.Name()) {
+		if !entry.IsDir() && IsStateFile(entry.Name()) && !slices.Contains(except, filepath.Join(path, entry.Name())) {
 			files = append(files, filepath.Join(path, entry.Name()))
 		}
 	}
@@ -214,38 +214,8 @@ func (l *loader) addInstantiable(m *module, b *block) {
 		b.callee = nil
 		return
 	}
-	inputs := slices.AppendSeq([]string{"source"}, maps.Keys(b.callee.variables))
+	inputs := slices.AppendSeq([]string{"source", "checksum"}, maps.Keys(b.callee.variables))
 	l.checkArgs(b.Body, "the module "+b.label(), inputs, commonArgs...)
-}
-
-func (l *loader) callee(m *module, call *block) *module {
-	if !l.require(call.Block, "source") {
-		return nil
-	}
-	expr := call.attr("source").Expr
-	v, diags := expr.Value(nil)
-	if diags.HasErrors() || v.Type() != cty.String || v.IsNull() {
-		l.errorf(expr.Range(), "Invalid module source", `A source is a literal string, such as "./modules/web".`)
-		return nil
-	}
-	source := v.AsString()
-	if strings.Contains(source, "://") {
-		l.errorf(expr.Range(), "Invalid module source", `A source is the path of a directory, such as "./modules/web", or "builtin/NAME".`)
-		return nil
-	}
-	var (
-		callee *module
-		err    error
-	)
-	if !strings.HasPrefix(source, BuiltinPrefix) {
-		callee, err = l.module(resource.Origin{Dir: m.dir}.Abs(source))
-	} else if source, err = BuiltinPath(l.Builtin, source); err == nil {
-		callee, err = l.module(lang.BuiltinDir + source)
-	}
-	if err != nil {
-		l.errorf(expr.Range(), "Cannot load the module", "%s.", err)
-	}
-	return callee
 }
 
 // checkArgs refuses nested blocks, and arguments that are not known. A nil list allows any name.

@@ -165,7 +165,7 @@ func Differences(a, b *Resource) []string {
 			same = a.instance.scope == b.instance.scope && a.instance.block != b.instance.block &&
 				a.instance.key == b.instance.key && files.Text(a.instance.rangeOf(field.Name)) == files.Text(b.instance.rangeOf(field.Name))
 		}
-		if !same {
+		if !same && !a.instance.scope.guessed(argA) && !a.instance.scope.guessed(argB) {
 			names = append(names, field.Name)
 		}
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -41,6 +42,23 @@ func (l *loader) newScope(m *module, call *instance) *scope {
 		s.prefix = call.address + "."
 	}
 	return s
+}
+
+// errorf is the loader's, and also points at the user's call if the fault shows in a built-in module.
+func (s *scope) errorf(rng hcl.Range, summary, format string, args ...any) {
+	s.report(s.blame(lang.Errorf(rng, summary, format, args...)))
+}
+
+func (s *scope) blame(diags hcl.Diagnostics) hcl.Diagnostics {
+	if inner := diags[0].Subject; inner != nil && strings.HasPrefix(inner.Filename, lang.BuiltinDir) {
+		for call := s.call; call != nil; call = call.scope.call {
+			if rng := call.block.DefRange(); !strings.HasPrefix(rng.Filename, lang.BuiltinDir) {
+				diags[0].Subject = &rng
+				return lang.AlsoAt(diags, *inner)
+			}
+		}
+	}
+	return diags
 }
 
 func (s *scope) rootDir() string { return s.modules[s.Path].dir }

@@ -186,7 +186,7 @@ func (s *scope) variable(name string, p purpose) result {
 			return v.fallback.result
 		case s.call == nil:
 			s.errorf(v.DefRange(), "No value for a variable",
-				"var.%s has no default. Give it with --var %s=VALUE, a --var-file or TRUEUP_VAR_%s.", name, name, name)
+				"var.%s has no default. Give it with --var %s=VALUE, a --var-file, an inventory or TRUEUP_VAR_%s.", name, name, name)
 		default:
 			s.errorf(s.call.block.DefRange(), "Missing argument", "This module needs the argument %q.", name)
 		}
@@ -229,7 +229,7 @@ func (s *scope) validate(v *variable) result {
 				diags = lang.AlsoAt(diags, condition.Expr.Range())
 				diags[0].Subject = &in.rng
 			}
-			s.report(diags)
+			s.report(s.blame(diags))
 		}
 	}
 	return verdict

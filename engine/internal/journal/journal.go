@@ -5,6 +5,7 @@
 //	runs/ID.jsonl    what each run replaced, and how it ended
 //	backups/v1/HASH  the content of replaced files
 //	memos/HASH.jsonl what a resource needs to know of its earlier runs
+//	pause.jsonl      why runs are held, if they are
 //	cache/v1/NAME    downloads that are unfinished, or not yet unpacked
 //
 // The first line of each JSON file holds its format version. A backup or a download is the
@@ -69,7 +70,7 @@ func Peek(dir string, h *host.Reader) (*Journal, error) {
 // Open takes the lock, waiting for any other run, and clears up after one that was killed.
 // purpose is what a run that has to wait for this one will be told.
 func Open(ctx context.Context, dir string, h *host.Reader, purpose string) (*Journal, error) {
-	if err := makePrivate(dir, h); err != nil {
+	if err := MakePrivate(dir, h); err != nil {
 		return nil, fmt.Errorf("open the state directory: %w", err)
 	}
 	lock, err := takeLock(ctx, filepath.Join(dir, "lock"), h, purpose)
@@ -87,8 +88,8 @@ func Open(ctx context.Context, dir string, h *host.Reader, purpose string) (*Jou
 	return j, nil
 }
 
-// makePrivate makes sure that nobody else can read the backups, or plant a journal for us to act on.
-func makePrivate(dir string, h *host.Reader) error {
+// MakePrivate makes sure that nobody else can read the backups, or plant a journal for us to act on.
+func MakePrivate(dir string, h *host.Reader) error {
 	resolved, err := h.RealDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
@@ -117,7 +118,7 @@ func makePrivate(dir string, h *host.Reader) error {
 	// Closing up a directory that is in use for something else, such as /tmp, would do harm.
 	names, err := h.List(resolved)
 	for _, name := range names {
-		if !slices.Contains([]string{"lock", logName, runsDir, "backups", memosDir, "cache", "resume", scratchName}, name) {
+		if !slices.Contains([]string{"lock", logName, runsDir, "backups", memosDir, "cache", "resume", "sources", pauseName, scratchName}, name) {
 			return fmt.Errorf("%s is open to other users and holds other files; name a directory of its own with --state-dir", dir)
 		}
 	}

@@ -6,6 +6,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +36,8 @@ type Options struct {
 	Allow   []resource.Consent
 	// Rebooted lists the resources that the machine has just been rebooted for.
 	Rebooted []string
+	// BeforeChanges, if set, is called before the first change. It may ask the run to stop.
+	BeforeChanges func()
 	// Emit is called for one event at a time.
 	Emit func(resource.Event)
 }
@@ -48,6 +51,9 @@ type runner struct {
 	ledger   ledger
 	// reboot holds the address of a resource that has called for one. Nothing starts after that.
 	reboot atomic.Pointer[string]
+
+	announcement sync.Once
+	announced    atomic.Bool
 
 	emitMu sync.Mutex
 	// verdicts holds a func() verdict for each module's guard, which is asked only once.
@@ -191,6 +197,9 @@ func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
 			}
 		}
 	}
+	if slices.ContainsFunc(active, func(t *turn) bool { return t.changes != nil }) {
+		r.announce()
+	}
 	r.execute(ctx, active)
 	var checks sync.WaitGroup
 	for _, t := range active {
@@ -201,6 +210,16 @@ func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
 		t.conclude(ctx)
 		t.finish()
 	}
+}
+
+// announce calls BeforeChanges unless that has been done, and reports whether it had to wait for it.
+func (r *runner) announce() bool {
+	if r.BeforeChanges == nil || r.announced.Load() || r.Host.Stopping() {
+		return false
+	}
+	r.announcement.Do(r.BeforeChanges)
+	r.announced.Store(true)
+	return true
 }
 
 // outcome returns the turn of a node that is over, or nil.

@@ -114,11 +114,15 @@ func (t *turn) apply(ctx context.Context) {
 }
 
 func (t *turn) attempt(ctx context.Context) {
-	ctx, cancel := t.bounded(ctx)
+	limited, cancel := t.bounded(ctx)
 	defer cancel()
-	if t.assess(ctx); !t.over() {
-		t.execute(ctx, []*turn{t})
-		t.confirm(ctx)
+	switch t.assess(limited); {
+	case t.over():
+	case t.changes != nil && t.announce():
+		t.attempt(ctx) // that wait is no part of its timeout, and the machine may have changed meanwhile
+	default:
+		t.execute(limited, []*turn{t})
+		t.confirm(limited)
 	}
 }
 

@@ -26,8 +26,8 @@ func (d Digest) IsSet() bool { return d.Hex != "" }
 
 func (d Digest) String() string { return d.Algorithm + ":" + d.Hex }
 
-// digestOf tells the algorithm by the length.
-func digestOf(digits string) (Digest, bool) {
+// DigestOf tells the algorithm by the length.
+func DigestOf(digits string) (Digest, bool) {
 	algorithm := map[int]string{32: "md5", 64: "sha256", 128: "sha512"}[len(digits)]
 	_, err := hex.DecodeString(digits)
 	return Digest{algorithm, strings.ToLower(digits)}, algorithm != "" && err == nil
@@ -36,7 +36,7 @@ func digestOf(digits string) (Digest, bool) {
 // ParseDigest reads "sha256:…", "sha512:…" or "md5:…".
 func ParseDigest(text string) (Digest, error) {
 	algorithm, digits, _ := strings.Cut(strings.TrimSpace(text), ":")
-	if d, ok := digestOf(digits); ok && d.Algorithm == strings.ToLower(algorithm) {
+	if d, ok := DigestOf(digits); ok && d.Algorithm == strings.ToLower(algorithm) {
 		return d, nil
 	}
 	return Digest{}, errors.New(`a checksum is "sha256:" and 64 hex digits, "sha512:" and 128, "md5:" and 32, or the URL of a list of sums`)
@@ -65,7 +65,7 @@ func FindSum(list string, urls []string) (Digest, error) {
 		} else if m := bsdSum.FindStringSubmatch(strings.TrimSpace(line)); m != nil {
 			name, digits = m[1], m[2]
 		}
-		if d, ok := digestOf(digits); ok && len(d.Hex) > len(sums[name].Hex) {
+		if d, ok := DigestOf(digits); ok && len(d.Hex) > len(sums[name].Hex) {
 			sums[name] = d
 		}
 	}

@@ -103,3 +103,9 @@ func (d Download) verify(f *os.File) error {
 	}
 	return err
 }
+
+// IsMismatch reports whether a download failed because what came had the wrong checksum.
+func IsMismatch(err error) bool {
+	_, wrong := errors.AsType[mismatch](err)
+	return wrong
+}

@@ -54,7 +54,7 @@ func (k *Kubelet) Edits(want Want) ([]Edit, error) {
 			}
 			i, edits = len(edits), append(edits, Edit{Path: path, Text: &text})
 		}
-		*edits[i].Text = systemd.SetEnvironment(*edits[i].Text, variable, r.next.in(variable))
+		*edits[i].Text = systemd.Environment{Text: *edits[i].Text, Sourced: k.sourced}.Set(variable, r.next.in(variable))
 	}
 	if len(r.kept) == 0 && len(k.retired) > 0 {
 		edits = append(edits, Edit{Path: RetiredFlags})
@@ -65,8 +65,6 @@ func (k *Kubelet) Edits(want Want) ([]Edit, error) {
 // fileFor returns the file to set a variable in. Any EnvironmentFile overrides the unit's own Environment.
 func (k *Kubelet) fileFor(variable string) (string, error) {
 	switch files := k.EnvironmentFiles; {
-	case k.home != "" && !slices.Contains(files, k.home):
-		return "", fmt.Errorf("flags_file is %s, which is no EnvironmentFile of %s", k.home, k.Unit.Name)
 	case k.fileOf[variable] != "" || k.home != "":
 		return cmp.Or(k.fileOf[variable], k.home), nil
 	case len(files) == 0:

@@ -84,19 +84,24 @@ func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet
 	if err != nil {
 		return nil, err
 	}
-	program := []string{command.Program}
+	program, sourced := []string{command.Program}, false
 	switch name := filepath.Base(command.Program); {
+	// To take a misspelt name for a node with no kubelet would reconfigure the runtime under the real one.
+	case name == "." && k.Unit.Name != "kubelet.service":
+		return nil, fmt.Errorf("there is no unit %s", k.Unit.Name)
 	case name == "hyperkube":
 		program = append(program, "kubelet")
 	case !strings.HasPrefix(name, "kubelet"):
-		program = []string{"kubelet"}
+		program, sourced = []string{"kubelet"}, command.Program != ""
 		if command, err = k.suppose(command); err != nil {
 			return nil, err
 		}
 	}
-	if k.Version, err = ProgramVersion(ctx, h, program...); err != nil {
+	if flagsFile != "" && !slices.Contains(command.EnvironmentFiles, flagsFile) {
+		return nil, fmt.Errorf("flags_file is %s, which is no EnvironmentFile of %s", flagsFile, k.Unit.Name)
+	} else if k.Version, err = ProgramVersion(ctx, h, program...); err != nil {
 		return nil, err
-	} else if k.start, err = expand(h, command); err != nil {
+	} else if k.start, err = expand(h, command, sourced); err != nil {
 		return nil, err
 	} else if err := k.readFiles(); err != nil {
 		return nil, err
@@ -111,20 +116,35 @@ func (k *Kubelet) suppose(real systemd.Command) (systemd.Command, error) {
 	k.wrapped = real.Program != "" && k.home == ""
 	path := cmp.Or(k.home, DefaultsFile(k.host))
 	text, _, err := readOptional(k.host, path)
-	command := systemd.Command{Program: real.Program, PID: real.PID, EnvironmentFiles: []string{path}}
-	if exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", real.PID)); !strings.HasPrefix(filepath.Base(exe), "kubelet") {
-		command.PID = 0 // the wrapper's own arguments say nothing
-	}
-	values, names := systemd.ParseEnvironment(text)
+	command := systemd.Command{Program: real.Program, PID: k.processBelow(real.PID), EnvironmentFiles: []string{path}}
+	values, names := systemd.Environment{Text: text, Sourced: real.Program != ""}.Parse()
 	for _, name := range names {
 		if strings.HasPrefix(strings.TrimSpace(values[name]), "-") || values[name] == "" && strings.HasSuffix(name, "ARGS") {
 			command.Args = append(command.Args, "$"+name)
 		}
 	}
-	if command.Args == nil {
+	if command.Args == nil && real.Program != "" && k.home != "" {
+		return command, cmp.Or(err, fmt.Errorf("flags_file is %s, but no variable there holds flags", path))
+	} else if command.Args == nil {
 		command.Args = []string{"$" + extraArgs}
 	}
 	return command, err
+}
+
+// processBelow finds the kubelet that a wrapper has become or started, or returns 0.
+func (k *Kubelet) processBelow(pid int) int {
+	line, _ := k.host.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // there may be no such process
+	if program, _, _ := strings.Cut(string(line), "\x00"); strings.HasPrefix(filepath.Base(program), "kubelet") && filepath.Ext(program) != ".sh" {
+		return pid
+	}
+	children, _ := k.host.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", pid))
+	for child := range strings.FieldsSeq(string(children)) {
+		number, _ := strconv.Atoi(child)
+		if found := k.processBelow(number); found != 0 {
+			return found
+		}
+	}
+	return 0
 }
 
 func (k *Kubelet) readFiles() error {

@@ -16,12 +16,12 @@ func flagsAfter(t *testing.T, release, before string, want Want) string {
 	path := filepath.Join(t.TempDir(), "flags")
 	value := before
 	for round := range 2 {
-		if err := os.WriteFile(path, []byte(systemd.SetEnvironment("", "ARGS", value)), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(systemd.Environment{}.Set("ARGS", value)), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		k := &Kubelet{Version: release, Configured: true, host: host.NewReader(nil)}
 		var err error
-		if k.start, err = expand(k.host, systemd.Command{Args: []string{"$ARGS"}, EnvironmentFiles: []string{path}}); err != nil {
+		if k.start, err = expand(k.host, systemd.Command{Args: []string{"$ARGS"}, EnvironmentFiles: []string{path}}, false); err != nil {
 			t.Fatal(err)
 		}
 		k.Chain.Runtime = runtimeAt(k.endpoint(k.flags))
@@ -31,7 +31,7 @@ func flagsAfter(t *testing.T, release, before string, want Want) string {
 		}
 		for _, edit := range edits {
 			if edit.Path == path {
-				values, _ := systemd.ParseEnvironment(*edit.Text)
+				values, _ := systemd.Environment{Text: *edit.Text}.Parse()
 				value = values["ARGS"]
 			}
 		}

@@ -22,6 +22,8 @@ type start struct {
 	// variables are those that ExecStart takes flags from, in order, and fileOf the file that each is set in.
 	variables []string
 	fileOf    map[string]string
+	// sourced means that a wrapper reads those files, and not systemd.
+	sourced bool
 }
 
 var splitVariable = regexp.MustCompile(`^\$(\w+)$`)
@@ -31,11 +33,11 @@ func readStart(ctx context.Context, h *host.Reader, unit string) (start, error) 
 	if err != nil {
 		return start{}, err
 	}
-	return expand(h, command)
+	return expand(h, command, false)
 }
 
-func expand(h *host.Reader, command systemd.Command) (start, error) {
-	s := start{Command: command, fileOf: map[string]string{}}
+func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error) {
+	s := start{Command: command, fileOf: map[string]string{}, sourced: sourced}
 	env := map[string]string{}
 	maps.Copy(env, command.Environment)
 	for _, path := range command.EnvironmentFiles {
@@ -43,7 +45,7 @@ func expand(h *host.Reader, command systemd.Command) (start, error) {
 		if err != nil {
 			return s, err
 		}
-		values, _ := systemd.ParseEnvironment(text)
+		values, _ := systemd.Environment{Text: text, Sourced: sourced}.Parse()
 		for name, value := range values {
 			env[name], s.fileOf[name] = value, path
 		}

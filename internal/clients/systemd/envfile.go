@@ -9,17 +9,31 @@ import (
 // count only where a value or another quote ends, and nothing is expanded.
 var (
 	quotedPiece = `"(?:[^"\\]|\\(?s:.))*"|'[^']*'`
-	envLine     = regexp.MustCompile(`(?m)^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
+	envLine     = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
 	envQuoted   = regexp.MustCompile(quotedPiece)
 	anyEscape   = regexp.MustCompile(`\\(?s:.)`)
 	word        = regexp.MustCompile(`(?:` + quotedPiece + `|\\(?s:.)|\S)+`)
 	wordPiece   = regexp.MustCompile(quotedPiece + `|\\(?s:.)`)
 )
 
-// ParseEnvironment returns the variables that the text of an EnvironmentFile sets, and their names in order.
-func ParseEnvironment(text string) (values map[string]string, names []string) {
+// Environment is the text of an EnvironmentFile.
+type Environment struct {
+	Text string
+	// Sourced means that a shell reads it instead, so that lines with "export" count too.
+	Sourced bool
+}
+
+func (e Environment) counts(line string) bool {
+	return e.Sourced || strings.Fields(line)[0] != "export"
+}
+
+// Parse returns the variables that it sets, and their names in order.
+func (e Environment) Parse() (values map[string]string, names []string) {
 	values = map[string]string{}
-	for _, match := range envLine.FindAllStringSubmatch(text, -1) {
+	for _, match := range envLine.FindAllStringSubmatch(e.Text, -1) {
+		if !e.counts(match[0]) {
+			continue
+		}
 		value := ""
 		for _, piece := range envQuoted.FindAllString(match[3], -1) {
 			if inner := piece[1 : len(piece)-1]; piece[0] == '\'' {
@@ -38,12 +52,13 @@ func ParseEnvironment(text string) (values map[string]string, names []string) {
 	return values, names
 }
 
-// SetEnvironment returns the text of an EnvironmentFile with one variable set, and all else as it was.
-func SetEnvironment(text, name, value string) string {
+// Set returns the text with one variable set, and all else as it was.
+func (e Environment) Set(name, value string) string {
+	text := e.Text
 	spelt := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
 	var last []int
 	for _, at := range envLine.FindAllStringSubmatchIndex(text, -1) {
-		if text[at[2]:at[3]] == name {
+		if text[at[2]:at[3]] == name && e.counts(text[at[0]:at[1]]) {
 			last = at
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -25,24 +26,52 @@ const boot = `
 dir=$1 root=$2 cgroups=$3; shift 3
 for cgroup in $cgroups; do mkdir "$cgroup"; echo $$ > "$cgroup/cgroup.procs"; done
 mount -t tmpfs tmpfs /run
-mkdir "$dir/upper" "$dir/work" "$dir/root"
+mkdir -p "$dir/upper" "$dir/work" "$dir/root"
 mount -t overlay overlay -o "lowerdir=$root,upperdir=$dir/upper,workdir=$dir/work" "$dir/root"
 exec systemd-nspawn --quiet --boot --directory "$dir/root" --machine node --register=no --keep-unit \
-	--private-network --console=passive --resolv-conf=off --timezone=off --link-journal=no "$@"
+	--console=passive --resolv-conf=off --timezone=off --link-journal=no "$@"
 `
 
+// rebooted is how systemd-nspawn exits when it is to be started again.
+const rebooted = 133
+
 // Node is a running container. It shares this machine's kernel.
-type Node struct{ init int }
+type Node struct {
+	// nspawn is the process id of the present boot's systemd-nspawn.
+	nspawn atomic.Int64
+}
 
 // Boot starts a fresh node that lasts until the test ends. Each bind is "OUTSIDE:INSIDE", read-only.
 func Boot(t testing.TB, image Image, binds ...string) *Node {
+	return Network("").Boot(t, image, binds...)
+}
+
+// Network is the path of a network namespace. Nodes in one reach each other over its loopback addresses.
+type Network string
+
+// NewNetwork makes a network that has nothing but loopback, and lasts until the test ends.
+func NewNetwork(t testing.TB) Network {
+	t.Helper()
+	holder := exec.Command("sleep", "infinity")
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	if err := holder.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = holder.Process.Kill(), holder.Wait() })
+	return Network(fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid))
+}
+
+// Boot starts a node in the network. In the empty Network it has one of its own.
+func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 	t.Helper()
 	root, err := image.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
-	cgroups := newCgroups()
-	args := []string{"--mount", "sh", "-ec", boot, "boot", t.TempDir(), root, strings.Join(cgroups, " ")}
+	dir, args := t.TempDir(), []string{"--private-network"}
+	if net != "" {
+		args = []string{"--network-namespace-path=" + string(net), "--capability=CAP_NET_ADMIN"} // to bring loopback up
+	}
 	for _, bind := range binds {
 		args = append(args, "--bind-ro="+bind)
 	}
@@ -51,43 +80,55 @@ func Boot(t testing.TB, image Image, binds ...string) *Node {
 		args = append(args, "systemd.mask="+unit)
 	}
 	var log bytes.Buffer
-	cmd := exec.Command("unshare", args...)
-	cmd.Stdout, cmd.Stderr = &log, &log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	exited := make(chan struct{})
+	n, exited := &Node{}, make(chan struct{})
 	go func() {
-		_ = cmd.Wait() // it ends by being killed
-		close(exited)
-	}()
-	n := &Node{}
-	t.Cleanup(func() {
-		if n.init != 0 {
-			_ = syscall.Kill(n.init, syscall.SIGKILL) // the kernel then ends all of its processes
-		} else {
-			_ = cmd.Process.Kill()
+		defer close(exited)
+		for again := true; again && t.Context().Err() == nil; {
+			again = n.live(&log, dir, root, args)
 		}
-		<-exited
-		removeCgroups(cgroups)
+	}()
+	t.Cleanup(func() {
+		for {
+			if pid := initOf(int(n.nspawn.Load())); pid != 0 {
+				_ = syscall.Kill(pid, syscall.SIGKILL) // the kernel then ends all of its processes
+			}
+			select {
+			case <-exited:
+				return
+			case <-time.After(time.Second):
+			}
+		}
 	})
 
 	for deadline := time.Now().Add(bootPatience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		select {
 		case <-exited:
-			n.init = 0
 			t.Fatalf("the node did not boot:\n%s", &log)
 		default:
 		}
-		if n.init = initOf(cmd.Process.Pid); n.init != 0 {
-			if state, _ := n.Command("systemctl", "is-system-running").Output(); slices.Contains([]string{"running\n", "degraded\n"}, string(state)) {
-				return n
-			}
+		if state, _ := n.Command("systemctl", "is-system-running").Output(); slices.Contains([]string{"running\n", "degraded\n"}, string(state)) {
+			return n
 		}
 	}
 	t.Fatalf("the node was not up after %s", bootPatience)
 	return nil
+}
+
+// live runs one boot, and reports whether that ended in a reboot.
+func (n *Node) live(log *bytes.Buffer, dir, root string, args []string) bool {
+	cgroups := newCgroups()
+	defer removeCgroups(cgroups)
+	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", boot, "boot", dir, root, strings.Join(cgroups, " ")}, args...)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	if err := cmd.Start(); err != nil {
+		fmt.Fprintln(log, err)
+		return false
+	}
+	n.nspawn.Store(int64(cmd.Process.Pid))
+	defer n.nspawn.Store(0)
+	_ = cmd.Wait() // mostly it ends by being killed
+	return cmd.ProcessState.ExitCode() == rebooted
 }
 
 // initOf finds the child of systemd-nspawn that has become systemd, or returns 0.
@@ -95,7 +136,7 @@ func initOf(nspawn int) int {
 	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range stats {
 		stat, _ := os.ReadFile(path) // it may have just gone
-		if f := strings.Fields(string(stat)); len(f) > 3 && f[1] == "(systemd)" && f[3] == strconv.Itoa(nspawn) {
+		if f := strings.Fields(string(stat)); nspawn != 0 && len(f) > 3 && f[1] == "(systemd)" && f[3] == strconv.Itoa(nspawn) {
 			pid, _ := strconv.Atoi(f[0])
 			return pid
 		}
@@ -103,9 +144,13 @@ func initOf(nspawn int) int {
 	return 0
 }
 
-// Command returns a command that runs in the node as root.
+// Command returns a command that runs in the node as root. While the node is down, it fails.
 func (n *Node) Command(argv ...string) *exec.Cmd {
-	cmd := exec.Command("nsenter", append([]string{"--all", "--target", fmt.Sprint(n.init), "--"}, argv...)...)
+	pid := initOf(int(n.nspawn.Load()))
+	if pid == 0 {
+		return exec.Command("false")
+	}
+	cmd := exec.Command("nsenter", append([]string{"--all", "--target", fmt.Sprint(pid), "--"}, argv...)...)
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"}
 	return cmd
 }

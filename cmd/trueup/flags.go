@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/job"
+	"trueup/internal/resource"
+	"trueup/internal/secret"
+)
+
+// specFlags adds the flags that give values to variables. The Spec is filled in when they are parsed.
+func specFlags(cmd *cobra.Command) *job.Spec {
+	spec, flags := &job.Spec{Path: ".", Environ: job.Environ()}, cmd.Flags()
+	flags.StringArrayVar(&spec.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
+	flags.StringArrayVar(&spec.VarFiles, "var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML, which may be encrypted")
+	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE` (default inventory.hcl among the states)")
+	flags.StringVar(&spec.Checksum, "checksum", "", "for the URL of an archive: sha256:…, or the URL of a list of sums")
+	keyFlag(cmd, &spec.AgeKeys)
+	return spec
+}
+
+func keyFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVar(files, "age-key", nil, "decrypt with the age or SSH private key in `FILE` (default $"+secret.KeyVariable+", or the usual ones)")
+}
+
+// localSpecFlags is specFlags for a command that takes a PATH and is about this machine.
+func localSpecFlags(cmd *cobra.Command) func(args []string) job.Spec {
+	cmd.Args = cobra.MaximumNArgs(1)
+	spec := specFlags(cmd)
+	cmd.Flags().StringVar(&spec.Host, "host", "", "this machine's `NAME` in the inventory (default its host name)")
+	return func(args []string) job.Spec {
+		if len(args) == 1 {
+			spec.Path = args[0]
+		}
+		return *spec
+	}
+}
+
+// runFlags are those that apply, plan and push share.
+type runFlags struct {
+	job.Settings
+	allowRestart, allowReboot, json, events, verbose, detailed bool
+}
+
+func addRunFlags(cmd *cobra.Command) *runFlags {
+	f, flags := &runFlags{}, cmd.Flags()
+	flags.StringArrayVar(&f.Targets, "target", nil, "run only the resource or module at `ADDRESS`, and what it depends on")
+	flags.StringSliceVar(&f.Tags, "tag", nil, "run only the resources with `TAG`, and what they depend on")
+	flags.StringVar(&f.StateDir, "state-dir", "", "keep the journal and backups in `DIR` (default $TRUEUP_STATE_DIR, /var/lib/trueup or ~/.local/state/trueup)")
+	flags.StringArrayVar(&f.Forget, "forget", nil, "drop the refresh that is owed to `ADDRESS`")
+	flags.StringVar(&f.MetricsFile, "metrics-file", "", "write the result to `FILE`, for Prometheus' textfile collector")
+	flags.BoolVar(&f.IgnorePause, "ignore-pause", false, "run even if the machine is paused")
+	flags.BoolVar(&f.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
+	flags.BoolVar(&f.allowReboot, "allow-reboot", false, "reboot if a reboot block calls for it, and go on afterwards")
+	flags.BoolVar(&f.json, "json", false, "print the report as one JSON document")
+	flags.BoolVar(&f.events, "events", false, "print each event as a line of JSON")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also list the resources that had nothing to do")
+	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes, made or pending")
+	return f
+}
+
+func (f *runFlags) settings(plan bool) (job.Settings, error) {
+	s := f.Settings
+	if s.Plan = plan; f.allowRestart {
+		s.Allow = append(s.Allow, resource.AllowRestart)
+	}
+	if f.allowReboot {
+		s.Allow = append(s.Allow, resource.AllowReboot)
+	}
+	if f.json && f.events {
+		return s, errors.New("give --json or --events, not both; the last event holds the document")
+	}
+	return s, nil
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"trueup/engine"
+	"trueup/internal/resource"
+)
+
+// stateDirFlag adds --state-dir, and returns how to find the directory.
+func stateDirFlag(cmd *cobra.Command) func() (string, error) {
+	dir := cmd.Flags().String("state-dir", "", "only for the runs that keep their state in `DIR`")
+	return func() (string, error) { return engine.StateDir(cmp.Or(*dir, os.Getenv("TRUEUP_STATE_DIR"))) }
+}
+
+func pauseCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pause REASON",
+		Short: "Hold every apply, push and pull on this machine",
+		Long: `Hold every apply, push and pull on this machine, until trueup resume.
+
+A run that is under way finishes its changes in hand and stops. Plans still run. Run it as root: a
+pause holds only the runs of whoever made it.`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	stateDir := stateDirFlag(cmd)
+	lasts := cmd.Flags().Duration("for", 0, "lift it by itself after this long, such as 2h")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		pause := resource.Pause{Reason: strings.Join(args, " "), By: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER")), Since: time.Now()}
+		if strings.TrimSpace(pause.Reason) == "" {
+			return errors.New("give a reason, for whoever runs into it")
+		} else if cmd.Flags().Changed("for") && *lasts <= 0 {
+			return errors.New("--for must be more than zero")
+		} else if *lasts > 0 {
+			pause.Until = pause.Since.Add(*lasts)
+		}
+		dir, err := stateDir()
+		if err != nil {
+			return err
+		}
+		old, err := engine.SetPause(dir, &pause)
+		if err != nil {
+			return err
+		}
+		text := "Paused: " + pause.String() + "\n"
+		if old != nil {
+			text += "This replaces: " + old.String() + "\n"
+		}
+		if os.Geteuid() != 0 {
+			text += "It holds only your own runs. For the machine's, run it as root.\n"
+		}
+		return say(text)
+	}
+	return cmd
+}
+
+func resumeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "resume", Short: "Lift a pause", Args: cobra.NoArgs}
+	stateDir := stateDirFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		dir, err := stateDir()
+		if err != nil {
+			return err
+		}
+		old, err := engine.SetPause(dir, nil)
+		if err != nil {
+			return err
+		} else if old == nil {
+			return say("There is no pause in " + dir + ".\n")
+		}
+		return say("Lifted: " + old.String() + "\n")
+	}
+	return cmd
+}

@@ -1,0 +1,74 @@
+package inventory
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"trueup/internal/lang"
+)
+
+// needless are the keys of a roster that concern only Salt's own way of running on a host.
+var needless = []string{"thin_dir", "tty", "cmd_umask", "timeout", "set_path", "remote_port_forwards"}
+
+// roster reads salt-ssh's flat roster, in which each id has an address or a mapping.
+func (r *Reader) roster(inv *Inventory, text []byte) {
+	for _, opener := range []string{"{%", "{{"} {
+		if at := bytes.Index(text, []byte(opener)); at >= 0 {
+			r.errorf(lang.LineOf(inv.Path, 1+bytes.Count(text[:at], []byte("\n"))), "Jinja in a roster", "Only a roster of plain YAML can be read.")
+			return
+		}
+	}
+	entries, diags := lang.ReadYAML(inv.Path, text)
+	r.diags = append(r.diags, diags...)
+	slices.SortFunc(entries, func(a, b lang.Entry) int { return a.Range.Start.Line - b.Range.Start.Line })
+	for _, entry := range entries {
+		l := layer{name: entry.Name, origin: "the host " + entry.Name, rng: entry.Range}
+		keys := map[string]cty.Value{"host": entry.Value}
+		if lang.IsMapping(entry.Value) {
+			keys = entry.Value.AsValueMap()
+		}
+		for _, key := range slices.Sorted(maps.Keys(keys)) {
+			r.rosterKey(inv, &l, key, keys[key])
+		}
+		r.add(&inv.hosts, l)
+	}
+}
+
+func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value) {
+	text := ""
+	if v, err := convert.Convert(value, cty.String); err == nil && !v.IsNull() {
+		text = v.AsString()
+	} else if err != nil && slices.Contains([]string{"host", "user", "port", "priv", "sudo"}, key) {
+		r.errorf(l.rng, "Invalid roster", "The %s of %s must be a plain value.", key, l.name)
+	}
+	switch key {
+	case "host":
+		written, _ := parseReach(text) // the whole is checked once a push needs it
+		l.Reach = written.over(l.Reach)
+	case "user":
+		l.User = text
+	case "port":
+		l.Port = text
+	case "priv":
+		if text != "agent-forwarding" {
+			l.IdentityFile = inv.abs(text)
+		}
+	case "sudo":
+		l.Sudo = new(slices.Contains([]string{"true", "yes", "Yes", "YES", "on", "On", "1"}, text))
+	default:
+		if !slices.Contains(needless, key) {
+			r.diags = append(r.diags, &hcl.Diagnostic{
+				Severity: hcl.DiagWarning, Summary: "The roster's " + key + " is not used", Subject: &l.rng,
+				Detail: cmp.Or(map[string]string{
+					"passwd": "ssh logs in with a key or an agent, and --ask-sudo-pass asks for sudo's password.",
+				}[key], "Of a roster, host, user, port, priv and sudo count. Settings of ssh go in its own configuration, and values in an inventory."),
+			})
+		}
+	}
+}

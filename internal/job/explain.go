@@ -1,0 +1,55 @@
+package job
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/inventory"
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+)
+
+// Explain returns the values that spec.Host gets, each with its origin. It loads no states.
+func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, []resource.Diagnostic) {
+	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
+	defer store.Close()
+	t, diags := Open(ctx, spec, store, nil)
+	if t == nil {
+		return inventory.Host{}, nil, diags
+	}
+	h, unknown := t.Identify(spec.Host)
+
+	// Of these, the last to name a variable wins whole. The environment is how secrets are given.
+	winners := map[string]inventory.Given{}
+	for _, entry := range spec.Environ {
+		variable, text, _ := strings.Cut(entry, "=")
+		name := strings.TrimPrefix(variable, "TRUEUP_VAR_")
+		winners[name] = inventory.Given{Entry: lang.Entry{Name: name, Value: lang.NewSecrets().MarkLeaves(guess(text))}, Origin: variable}
+	}
+	for _, entry := range t.Inputs.Values {
+		winners[entry.Name] = inventory.Given{Entry: entry, Origin: "--var-file"}
+	}
+	for _, pair := range spec.Vars {
+		name, text, _ := strings.Cut(pair, "=")
+		winners[name] = inventory.Given{Entry: lang.Entry{Name: name, Value: guess(text)}, Origin: "--var"}
+	}
+	layers := t.Values.Layers(h)
+	for _, given := range winners {
+		layers = append(layers, given)
+	}
+	return h, t.Values.Explain(layers), slices.Concat(diags, unknown, t.Values.Diagnostics())
+}
+
+// guess reads a value whose variable's type is not at hand: what looks like a list or an object is one.
+func guess(text string) cty.Value {
+	if expr, diags := lang.ParseExpression("", text); !diags.HasErrors() && strings.ContainsAny(strings.TrimSpace(text)[:1], "[{") {
+		if v, diags := expr.Value(nil); !diags.HasErrors() {
+			return v
+		}
+	}
+	return cty.StringVal(text)
+}

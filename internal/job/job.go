@@ -1,0 +1,184 @@
+// Package job is a run as the command line words it. It fetches the states, finds this machine's
+// values and decrypts them, has the engine run, and keeps what must be kept of the outcome.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"trueup/engine"
+	"trueup/internal/inventory"
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+	"trueup/internal/secret"
+	"trueup/internal/sources"
+	"trueup/modules"
+	"trueup/states"
+)
+
+// Spec says which states to load, and with what values. Its JSON is a stored format.
+type Spec struct {
+	// Path is a directory, a file or a URL. Checksum is for the URL of an archive.
+	Path     string `json:"path"`
+	Checksum string `json:"checksum,omitempty"`
+	// Environ holds the environment's TRUEUP_VAR_ entries.
+	Environ   []string `json:"environ"`
+	VarFiles  []string `json:"var_files"`
+	Vars      []string `json:"vars"`
+	Inventory string   `json:"inventory,omitempty"`
+	// Host is this machine's name in the inventory, if not its host name.
+	Host    string   `json:"host,omitempty"`
+	AgeKeys []string `json:"age_keys,omitempty"`
+}
+
+// Environ returns the entries of this process's environment that give values to variables.
+func Environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "TRUEUP_VAR_") })
+}
+
+// Tree is states that are at hand, with their inventory and the values for any host.
+type Tree struct {
+	engine.Source
+	// Top is the top of the checkout that the states are in, if they were fetched.
+	Top       string
+	Inventory *inventory.Inventory
+	Values    *inventory.Reader
+}
+
+// NewSource returns the source for states at a path, with all the types and built-in modules.
+func NewSource(path string) engine.Source {
+	return engine.Source{Path: path, Types: states.Types(), Builtin: modules.Files()}
+}
+
+// Open fetches the states if need be, and reads the inventory and the files of values. spareKeys are
+// tried for decryption after the usual ones. The Tree is nil if any diagnostic is an error.
+func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []string) (*Tree, []resource.Diagnostic) {
+	t := &Tree{Source: NewSource(spec.Path), Inventory: &inventory.Inventory{}}
+	t.Locate = func(source, checksum string) (path string, err error) {
+		if path = source; lang.IsURL(source) {
+			path, _, err = store.Locate(ctx, source, checksum)
+		}
+		return path, err
+	}
+	var err error
+	if lang.IsURL(spec.Path) {
+		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+	} else if t.Path, err = filepath.Abs(spec.Path); spec.Checksum != "" {
+		err = errors.New("--checksum is for the URL of an archive, and this is a path")
+	}
+	if err != nil {
+		return nil, resource.Failure("No states to load", err)
+	}
+
+	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
+	own := filepath.Join(t.Path, inventory.DefaultName)
+	if _, err := os.Stat(own); spec.Inventory != "" {
+		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
+	} else if err == nil {
+		t.Inventory = t.Values.Inventory(own)
+	}
+	t.NotStates = append(t.Inventory.Files(), own)
+	if t.Inventory.Path != own { // one that is passed over still names files that are no states
+		t.NotStates = append(t.NotStates, inventory.NewReader(nil).Inventory(own).Files()...)
+	}
+	t.Inputs = engine.Inputs{Environ: spec.Environ, Pairs: spec.Vars}
+	for _, file := range spec.VarFiles {
+		t.Inputs.Values, t.NotStates = append(t.Inputs.Values, t.Values.Values(t.find(file))...), append(t.NotStates, t.find(file))
+	}
+	diags := t.Values.Diagnostics()
+	if resource.HasErrors(diags) {
+		return nil, diags
+	}
+	return t, diags
+}
+
+// find makes a file's path absolute. Fetched states are looked in first, since nobody knows where they will be.
+func (t *Tree) find(path string) string {
+	if _, err := os.Stat(filepath.Join(t.Path, path)); t.Top != "" && !filepath.IsAbs(path) && err == nil {
+		return filepath.Join(t.Path, path)
+	}
+	abs, _ := filepath.Abs(path) // without a working directory, the read fails
+	return cmp.Or(abs, path)
+}
+
+// InputsFor returns the values for one host. Faults in its files are left in t.Values.
+func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
+	inputs := t.Inputs
+	inputs.Inventory, inputs.Groups = inventory.Merge(t.Values.Layers(h)), h.Groups
+	return inputs
+}
+
+// Identify returns the inventory's host of the given name, or for "" the one that this machine is.
+func (t *Tree) Identify(name string) (inventory.Host, []resource.Diagnostic) {
+	names := []string{name}
+	if name != "" && t.Inventory.Path == "" {
+		return inventory.Host{}, resource.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
+	} else if name == "" && t.Inventory.Path != "" {
+		names = nil
+		for _, fact := range []string{"hostname", "fqdn"} {
+			value, _ := engine.Facts(fact) // a machine with no name gets the warning below
+			names = append(names, strings.Trim(string(value), `"`))
+		}
+	}
+	h := t.Inventory.Here(names...)
+	return h, t.Unknown(h)
+}
+
+// Unknown warns of a host that gets only the top level's values from an inventory that has more.
+func (t *Tree) Unknown(h inventory.Host) []resource.Diagnostic {
+	if t.Inventory.Knows(h) {
+		return nil
+	}
+	return []resource.Diagnostic{{
+		Severity: resource.Warning, Summary: "The inventory does not know " + h.Name,
+		Detail: "It has no such host and no group that matches, so only its top level counts." + lang.Suggest(h.Name, t.Inventory.Names()),
+	}}
+}
+
+// Here is Open, with the values for this machine. The Tree is nil if any diagnostic is an error.
+func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resource.Diagnostic) {
+	t, diags := Open(ctx, spec, store, nil)
+	if t == nil {
+		return nil, diags
+	}
+	h, unknown := t.Identify(spec.Host)
+	t.Inputs = t.InputsFor(h)
+	if diags = slices.Concat(diags, unknown, t.Values.Diagnostics()); resource.HasErrors(diags) {
+		return nil, diags
+	}
+	return t, diags
+}
+
+// NewStore returns the store of fetched states in a state directory, or for "" in the default one.
+func NewStore(stateDir string, readOnly bool) *sources.Store {
+	dir, err := engine.StateDir(stateDir)
+	return &sources.Store{
+		Dir: filepath.Join(dir, "sources", "v1"), ReadOnly: readOnly, FallBack: true,
+		Prepare: func() error {
+			if err != nil {
+				return err
+			}
+			return engine.MakeStateDir(dir)
+		},
+	}
+}
+
+// Load checks the states for this machine, and runs nothing. They are nil if any diagnostic is an error.
+func Load(ctx context.Context, spec Spec) (*engine.States, []resource.Diagnostic) {
+	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
+	defer store.Close()
+	t, diags := Here(ctx, spec, store)
+	if t == nil {
+		return nil, diags
+	}
+	loaded, more := engine.Load(t.Source)
+	notes := resource.Report{Diagnostics: append(diags, more...)}
+	store.Describe(&notes)
+	return loaded, notes.Diagnostics
+}

@@ -1,0 +1,67 @@
+package push
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"trueup/internal/lang"
+)
+
+const ignoreFile = ".trueupignore"
+
+// ignores is the rules of the ignore files above a path, in git's syntax. The last that matches counts.
+type ignores []ignoreRule
+
+type ignoreRule struct {
+	dir, glob         string
+	negated, dirsOnly bool
+}
+
+// read adds the rules of a directory's ignore file, if it has one.
+func (rules ignores) read(dir string) (ignores, error) {
+	path := filepath.Join(dir, ignoreFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return rules, nil
+	}
+	text, diags := lang.Normalize(path, data)
+	if diags != nil {
+		return rules, diags
+	}
+	return rules.with(dir, string(text)), err
+}
+
+func (rules ignores) with(dir, text string) ignores {
+	rules = slices.Clip(rules)
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		rule := ignoreRule{dir: strings.TrimSuffix(dir, "/") + "/"}
+		line, rule.negated = strings.CutPrefix(line, "!")
+		if line, rule.dirsOnly = strings.CutSuffix(line, "/"); !strings.Contains(line, "/") {
+			line = "**/" + line
+		}
+		if strings.HasSuffix(line, "/**") { // all that is in it, and not itself
+			line += "/*"
+		}
+		rule.glob = strings.NewReplacer("{", `\{`, "}", `\}`).Replace(strings.TrimPrefix(line, "/"))
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+func (rules ignores) match(path string, isDir bool) bool {
+	for _, rule := range slices.Backward(rules) {
+		if inner, ok := strings.CutPrefix(path, rule.dir); ok && (isDir || !rule.dirsOnly) && doublestar.MatchUnvalidated(rule.glob, inner) {
+			return !rule.negated
+		}
+	}
+	return false
+}

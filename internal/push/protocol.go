@@ -1,0 +1,205 @@
+package push
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"trueup/engine"
+	"trueup/internal/job"
+	"trueup/internal/resource"
+)
+
+// Once the bootstrap has started the agent, both ends send lines of JSON:
+//
+//	workstation                         agent
+//	                                    hello
+//	request, and the small files
+//	                                    need, if there are large files
+//	those of them
+//	                                    events
+//	                                    ask, before the first change, if there are hooks
+//	proceed
+//	                                    events, of which the last has the report
+//
+// Either sends an empty message when it has been silent for a while, and takes a long silence of the
+// other's for a cut connection. The workstation may send stop at any time.
+
+const (
+	// AgentCommand is the hidden command that the bootstrap starts.
+	AgentCommand = "push-agent"
+
+	// protocolVersion matters only for a sibling binary, which may be of another release.
+	protocolVersion = 1
+
+	heartbeat = 5 * time.Second
+	silence   = time.Minute
+	// gather is how long events wait for others to share a packet with.
+	gather = 20 * time.Millisecond
+)
+
+type message struct {
+	Hello   *hello          `json:"hello,omitempty"`
+	Request *request        `json:"request,omitempty"`
+	Need    *[]string       `json:"need,omitempty"`
+	Event   *resource.Event `json:"event,omitempty"`
+	Ask     bool            `json:"ask,omitempty"`
+	Proceed bool            `json:"proceed,omitempty"`
+	// Stop is 1 to let the changes in hand finish, and 2 to end those too.
+	Stop int `json:"stop,omitempty"`
+}
+
+type hello struct {
+	Protocol int    `json:"protocol"`
+	BootID   string `json:"boot_id"`
+}
+
+type request struct {
+	Entries []*entry `json:"entries"`
+	// Path is the root module's, and Modules has the place of each source that is a URL.
+	Path     string            `json:"path"`
+	Modules  map[string]string `json:"modules"`
+	Inputs   engine.Inputs     `json:"inputs"`
+	Settings job.Settings      `json:"settings"`
+	// Ask has the agent wait for the workstation before its first change.
+	Ask bool `json:"ask"`
+}
+
+func moduleKey(source, checksum string) string { return source + "\n" + checksum }
+
+// listener reads the other end, and notes when it last heard from it.
+type listener struct {
+	*bufio.Reader
+	heard atomic.Int64
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func newListener(r io.Reader) *listener {
+	l := &listener{}
+	l.Reader = bufio.NewReaderSize(readerFunc(func(p []byte) (int, error) {
+		defer l.touch()
+		return r.Read(p)
+	}), 64<<10)
+	return l
+}
+
+// began gives times that a change of the clock, which states may well make, does not move.
+var began = time.Now()
+
+func (l *listener) touch() { l.heard.Store(int64(time.Since(began))) }
+
+// watch calls cut if the other end falls silent before done is closed.
+func (l *listener) watch(done <-chan struct{}, cut func()) {
+	l.touch()
+	ticks := time.NewTicker(heartbeat)
+	defer ticks.Stop()
+	for time.Since(began)-time.Duration(l.heard.Load()) < silence {
+		select {
+		case <-done:
+			return
+		case <-ticks.C:
+		}
+	}
+	cut()
+}
+
+// next returns the next message that says anything.
+func (l *listener) next() (m message, err error) {
+	for m == (message{}) && err == nil {
+		var line []byte
+		if line, err = l.ReadBytes('\n'); err == nil && line[0] == '{' { // a profile may have left something running that talks
+			err = json.Unmarshal(line, &m)
+		}
+	}
+	return m, err
+}
+
+// speaker writes to the other end from a queue, so that a connection which hangs holds nobody up.
+type speaker struct {
+	mu     sync.Mutex
+	queue  []func(io.Writer) error
+	closed bool
+	wake   chan struct{}
+	// done is closed once all has been written, or nothing more can be. err then says which.
+	done chan struct{}
+	err  error
+}
+
+func newSpeaker(w io.Writer) *speaker {
+	s := &speaker{wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go func() {
+		defer close(s.done)
+		out, ticks := bufio.NewWriterSize(w, 64<<10), time.NewTicker(heartbeat)
+		defer ticks.Stop()
+		for closed := false; !closed && s.err == nil; {
+			select {
+			case <-s.wake:
+			case <-ticks.C:
+				s.say(message{})
+			}
+			s.mu.Lock()
+			queue := s.queue
+			s.queue, closed = nil, s.closed
+			s.mu.Unlock()
+			for _, write := range queue {
+				if s.err == nil {
+					s.err = write(out)
+				}
+			}
+			if s.err == nil {
+				s.err = out.Flush()
+			}
+		}
+	}()
+	return s
+}
+
+func (s *speaker) flush() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// stream queues a write, before which and within which no message comes.
+func (s *speaker) stream(write func(io.Writer) error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queue = append(s.queue, write); len(s.queue) == 1 {
+		time.AfterFunc(gather, s.flush)
+	}
+}
+
+// soon sends a message together with those that follow it closely.
+func (s *speaker) soon(m message) {
+	line, err := json.Marshal(m)
+	s.stream(func(w io.Writer) error {
+		if err == nil {
+			_, err = w.Write(append(line, '\n'))
+		}
+		return err
+	})
+}
+
+func (s *speaker) say(m message) {
+	s.soon(m)
+	s.flush()
+}
+
+// close waits for the queue to be written, but not for a connection that hangs.
+func (s *speaker) close(patience time.Duration) {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.flush()
+	select {
+	case <-s.done:
+	case <-time.After(patience):
+	}
+}

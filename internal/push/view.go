@@ -1,0 +1,82 @@
+package push
+
+import (
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// A bundle is also an fs.FS, rooted at /, that has only what travels: states that load from it will
+// load on the target.
+
+// has reports whether a path travels, itself or behind a link.
+func (b *bundle) has(path string) bool {
+	for range 40 {
+		e, at := b.entries[path], path
+		for dir := range resource.Ancestors(path) {
+			if e == nil {
+				e, at = b.entries[dir], dir
+			}
+		}
+		if e == nil || e.Kind != host.Symlink {
+			return e != nil && at == path
+		} else if filepath.IsAbs(e.Target) {
+			return false
+		}
+		path = filepath.Join(filepath.Dir(at), e.Target, strings.TrimPrefix(path, at))
+	}
+	return false
+}
+
+// elsewhere reports whether a path is the target's own, rather than among the states.
+func (b *bundle) elsewhere(path string) bool {
+	return !slices.ContainsFunc(b.roots, func(root string) bool { return within(filepath.Clean(path), root) })
+}
+
+// Open implements fs.FS.
+func (b *bundle) Open(name string) (fs.File, error) {
+	if _, err := b.Stat(name); err != nil {
+		return nil, err
+	}
+	return b.disk.Open(name)
+}
+
+// Stat implements fs.StatFS.
+func (b *bundle) Stat(name string) (fs.FileInfo, error) {
+	info, err := fs.Stat(b.disk, name)
+	if err == nil && !b.has(filepath.Join("/", name)) {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: leftOutError{}}
+	}
+	return info, err
+}
+
+// ReadDir implements fs.ReadDirFS.
+func (b *bundle) ReadDir(name string) ([]fs.DirEntry, error) {
+	if _, err := b.Stat(name); err != nil {
+		return nil, err
+	}
+	children, err := fs.ReadDir(b.disk, name)
+	return slices.DeleteFunc(children, func(child fs.DirEntry) bool {
+		path := filepath.Join("/", name, child.Name())
+		return b.entries[path] == nil && !b.has(path)
+	}), err
+}
+
+// ReadLink implements fs.ReadLinkFS.
+func (b *bundle) ReadLink(name string) (string, error) { return fs.ReadLink(b.disk, name) }
+
+// Lstat implements fs.ReadLinkFS.
+func (b *bundle) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(b.disk, name) }
+
+// leftOutError is a file that is here, and will not exist there.
+type leftOutError struct{}
+
+func (leftOutError) Error() string {
+	return "it is not sent to the hosts, since it is ignored, holds values, or lies outside the states and their modules"
+}
+
+func (leftOutError) Is(target error) bool { return target == fs.ErrNotExist }

@@ -1,0 +1,53 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"trueup/internal/resource"
+)
+
+const maxLiveRows = 6
+
+// activities is what one run is doing, for the live view.
+type activities struct {
+	running     []activity
+	done, total int
+}
+
+type activity struct {
+	address string
+	since   time.Time
+	bar     string
+}
+
+func (a *activities) track(e resource.Event) {
+	switch e.Type {
+	case resource.RunStarted:
+		a.total = e.Total
+	case resource.ResourceStarted:
+		a.running = append(a.running, activity{address: e.Address, since: time.Now()})
+	case resource.Transfer:
+		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i >= 0 {
+			a.running[i].bar = progressBar(e.Bytes, e.TotalBytes)
+		}
+	case resource.ResourceFinished:
+		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i == 0 {
+			a.running = a.running[1:]
+		} else if i > 0 {
+			a.running = slices.Delete(a.running, i, i+1)
+		}
+		a.done = min(a.done+1, a.total)
+	}
+}
+
+func (a *activities) rows(spin byte, _ int) (rows []string) {
+	if len(a.running) == 0 {
+		return nil
+	}
+	for _, one := range a.running[:min(len(a.running), maxLiveRows)] {
+		rows = append(rows, fmt.Sprintf("%c %-6s %s%s", spin, time.Since(one.since).Truncate(time.Second), one.bar, one.address))
+	}
+	return append(rows, fmt.Sprintf("  %d of %d done, %d running", a.done, a.total, len(a.running)))
+}

@@ -1,0 +1,78 @@
+package report
+
+import (
+	"time"
+
+	"trueup/internal/resource"
+)
+
+// HostStatus is how a push ended for one host.
+type HostStatus string
+
+// The statuses of a host. In a plan, HostChanged means "would change".
+const (
+	HostOK          HostStatus = "ok"
+	HostChanged     HostStatus = "changed"
+	HostFailed      HostStatus = "failed"
+	HostUnreachable HostStatus = "unreachable"
+	HostCutOff      HostStatus = "cut_off"
+	HostNotRun      HostStatus = "not_run"
+)
+
+var hostStatuses = []HostStatus{HostFailed, HostUnreachable, HostCutOff, HostNotRun, HostChanged, HostOK}
+
+// Host is one host's own report, as far as it came, and what the workstation has to add.
+type Host struct {
+	Status HostStatus `json:"status"`
+	// Error is a failure outside the run, such as ssh's.
+	Error string `json:"error,omitempty"`
+	*resource.Report
+}
+
+// Fleet is the outcome of a push.
+type Fleet struct {
+	FormatVersion int                   `json:"format_version"`
+	Command       string                `json:"command"`
+	Plan          bool                  `json:"plan"`
+	Success       bool                  `json:"success"`
+	Summary       map[HostStatus]int    `json:"summary"`
+	Hosts         map[string]Host       `json:"hosts"`
+	Diagnostics   []resource.Diagnostic `json:"diagnostics"`
+	DurationMS    int64                 `json:"duration_ms"`
+
+	order []string
+}
+
+// NewFleet returns the report of a push to no hosts yet.
+func NewFleet(plan bool) *Fleet {
+	f := &Fleet{
+		FormatVersion: resource.FormatVersion, Command: "push", Plan: plan,
+		Summary: map[HostStatus]int{}, Hosts: map[string]Host{}, Diagnostics: []resource.Diagnostic{},
+	}
+	for _, status := range hostStatuses {
+		f.Summary[status] = 0
+	}
+	return f
+}
+
+// Add adds a host, after those that it has.
+func (f *Fleet) Add(name string, h Host) {
+	f.Hosts[name], f.order = h, append(f.order, name)
+	f.Summary[h.Status]++
+}
+
+// Conclude decides whether the push succeeded.
+func (f *Fleet) Conclude(took time.Duration) {
+	f.Success = f.Summary[HostOK]+f.Summary[HostChanged] == len(f.Hosts) && !resource.HasErrors(f.Diagnostics)
+	f.DurationMS = took.Milliseconds()
+}
+
+// HasChanges reports whether any host has changes, made, pending or owed.
+func (f *Fleet) HasChanges() bool {
+	for _, h := range f.Hosts {
+		if h.HasChanges() {
+			return true
+		}
+	}
+	return false
+}

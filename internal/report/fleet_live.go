@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/internal/resource"
+)
+
+// Progress follows a push. A terminal gets a live line for each host that is running; anything else
+// gets a line for each thing that happens.
+type Progress struct {
+	w     io.Writer
+	style Style
+	live  *live
+
+	plan        bool
+	done, total int
+	hosts       []*hostLine
+}
+
+type hostLine struct {
+	name, doing string
+	since       time.Time
+	// heard means that ssh is past asking anything at the terminal.
+	heard                        bool
+	done, total, changed, failed int
+}
+
+// NewProgress returns a Progress that writes to w. It must be closed.
+func NewProgress(w io.Writer) *Progress {
+	p := &Progress{w: w, style: StyleFor(w)}
+	if tty := terminal(w); tty != nil {
+		p.live = startLive(tty, p.style, p.rows)
+	}
+	return p
+}
+
+// Close clears the live lines.
+func (p *Progress) Close() { p.live.stop() }
+
+// Event takes the next event.
+func (p *Progress) Event(e resource.Event) {
+	var line string
+	p.live.locked(func() { line = p.track(e) })
+	if e.Host != "" && line != "" {
+		line = e.Host + ": " + line
+	}
+	if line != "" {
+		p.live.around(func() { _, _ = io.WriteString(p.w, printable(line)+"\n") }) // the report tells of a failure to write
+	}
+}
+
+// track returns the line that is to stay, if there is one.
+func (p *Progress) track(e resource.Event) string {
+	switch e.Type {
+	case resource.PushStarted:
+		p.plan, p.total = e.Command == "plan", e.Total
+	case resource.HostStarted:
+		p.hosts = append(p.hosts, &hostLine{name: e.Host, doing: "connecting", since: time.Now()})
+		return ""
+	}
+	i := slices.IndexFunc(p.hosts, func(h *hostLine) bool { return h.name == e.Host })
+	if i < 0 {
+		return e.Message
+	}
+	h, line := p.hosts[i], ""
+	switch h.heard = true; e.Type {
+	case resource.RunStarted:
+		h.done, h.total, h.doing = 0, e.Total, ""
+	case resource.ResourceStarted:
+		h.doing = e.Address
+	case resource.Transfer:
+		h.doing = progressBar(e.Bytes, e.TotalBytes) + cmp.Or(e.Address, e.Message)
+	case resource.Progress:
+		line = strings.TrimSuffix(noteLine(e), "\n")
+		h.doing, _, _ = strings.Cut(line, "\n")
+	case resource.ResourceFinished:
+		switch h.done = min(h.done+1, h.total); {
+		case e.Result.Status == resource.Failed:
+			h.failed, line = h.failed+1, "failed "+e.Address
+		case e.Result.Status == resource.Changed && !p.plan:
+			h.changed, line = h.changed+1, "changed "+e.Address
+		}
+	case resource.HostFinished:
+		p.done, p.hosts = p.done+1, slices.Delete(p.hosts, i, i+1)
+		return fmt.Sprintf("%s (%s)", (&Fleet{Plan: p.plan}).words(HostStatus(e.Message)), roughly(e.Report.DurationMS))
+	}
+	if p.live != nil {
+		return ""
+	}
+	return line
+}
+
+func (p *Progress) rows(spin byte, height int) (rows []string) {
+	if len(p.hosts) == 0 || p.total == 1 && !p.hosts[0].heard {
+		return nil
+	}
+	shown, width := p.hosts[:min(len(p.hosts), max(height-2, 1))], 0
+	for _, h := range shown {
+		width = max(width, len(h.name))
+	}
+	for _, h := range shown {
+		counts := ""
+		if h.total > 0 {
+			counts = fmt.Sprintf("%d/%d", h.done, h.total)
+		}
+		if h.changed > 0 {
+			counts += fmt.Sprintf(", %d changed", h.changed)
+		}
+		if h.failed > 0 {
+			counts += fmt.Sprintf(", %d failed", h.failed)
+		}
+		rows = append(rows, fmt.Sprintf("%c %-*s %-5s %s", spin, width, h.name, time.Since(h.since).Truncate(time.Second), strings.TrimSpace(counts+"  "+h.doing)))
+	}
+	return append(rows, fmt.Sprintf("  %d of %d hosts done, %d running", p.done, p.total, len(p.hosts)))
+}

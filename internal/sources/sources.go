@@ -1,0 +1,275 @@
+// Package sources fetches states that are named by a URL, from git or as an archive, and remembers
+// which revision of each last applied well. In its directory:
+//
+//	KEY/REVISION/    the files of one revision, which never change
+//	KEY/memo.json    which one was good, and which one was rolled back
+package sources
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const (
+	formatVersion = 1
+	// A revision that is neither in use nor good goes after a day, and a source that nothing names after a month.
+	revisionAge = 24 * time.Hour
+	sourceAge   = 30 * revisionAge
+)
+
+// unreachable is a failure to get an answer, as against an answer that is wrong.
+type unreachable struct{ error }
+
+// Store holds the fetched states of one command.
+type Store struct {
+	// Dir is where revisions are kept. Prepare, if set, is called before anything is written there.
+	Dir     string
+	Prepare func() error
+	// ReadOnly puts what Dir lacks in a temporary directory, until Close.
+	ReadOnly bool
+	// FallBack lets the last good revision stand in. RetryRolledBack forgets that one was rolled back.
+	FallBack, RetryRolledBack bool
+
+	scratch string
+	used    []*checkout
+}
+
+// memo is a stored format.
+type memo struct {
+	FormatVersion int    `json:"format_version"`
+	Good          string `json:"good,omitempty"`
+	RolledBack    string `json:"rolled_back,omitempty"`
+}
+
+// checkout is the revision of a source that this command uses.
+type checkout struct {
+	address
+	resource.Fetched
+	dir, warning string
+	memo         memo
+}
+
+// origin is a kind of source.
+type origin interface {
+	// latest names the revision that the source has now. It may be "" if only a fetch can tell.
+	latest(ctx context.Context) (string, error)
+	// fetch fills an empty directory, and names the revision that it got.
+	fetch(ctx context.Context, dir, latest string) (string, error)
+}
+
+// Locate returns the directory or file that a source names, and the top of the checkout that this is in.
+func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top string, err error) {
+	a, err := parse(source, checksum)
+	if err != nil {
+		return "", "", fmt.Errorf("the source %s: %w", a, err)
+	}
+	i := slices.IndexFunc(s.used, func(c *checkout) bool { return c.key() == a.key() })
+	if i < 0 {
+		c := &checkout{address: a, Fetched: resource.Fetched{URL: a.String()}}
+		if err := s.obtain(ctx, c); err != nil {
+			return "", "", err
+		}
+		i, s.used = len(s.used), append(s.used, c)
+	}
+	top = s.used[i].dir
+	// Release archives keep all in one directory, named for their version.
+	base := top
+	if entries, _ := os.ReadDir(top); a.isArchive && len(entries) == 1 && entries[0].IsDir() {
+		if _, err := os.Stat(filepath.Join(top, a.subdir)); a.subdir == "" || err != nil {
+			base = filepath.Join(top, entries[0].Name())
+		}
+	}
+	path = filepath.Join(base, a.subdir)
+	if _, err := os.Stat(path); err != nil {
+		return "", "", fmt.Errorf("%s has no %s in its revision %.12s", a, a.subdir, s.used[i].Revision)
+	}
+	return path, top, nil
+}
+
+func (s *Store) obtain(ctx context.Context, c *checkout) error {
+	if err := s.readMemo(c); err != nil {
+		return err
+	}
+	h := host.NewReader(nil)
+	defer h.Close()
+	var from origin = repository{c.address, h}
+	if c.isArchive {
+		from = archive{c.address, h}
+	}
+	latest, err := from.latest(ctx)
+	if err == nil && !s.take(c, latest) {
+		err = s.download(ctx, c, from, latest)
+	}
+	_, down := errors.AsType[unreachable](err)
+	latest = c.Revision
+	switch {
+	case down && ctx.Err() == nil && s.FallBack && s.take(c, c.memo.Good):
+		c.Stale, c.warning = "unreachable", fmt.Sprintf("%s cannot be reached, so this run has %.12s, which last applied well.\n%v", c.URL, c.Revision, err)
+	case err != nil:
+		return fmt.Errorf("fetch %s: %w", c.URL, err)
+	case latest != c.memo.RolledBack || !s.FallBack || s.RetryRolledBack:
+	case s.take(c, c.memo.Good):
+		c.Stale = "rolled_back"
+		c.warning = fmt.Sprintf("%s is at %.12s, which was rolled back here, so this run has %.12s, which last applied well. --retry-rolled-back tries it again.", c.URL, latest, c.Revision)
+	default:
+		return fmt.Errorf("%s is at %.12s, which was rolled back here, and no earlier revision has applied well; mend it, or try it again with --retry-rolled-back", c.URL, latest)
+	}
+	return nil
+}
+
+// take uses a revision that is kept already, if it is.
+func (s *Store) take(c *checkout, revision string) bool {
+	dir := filepath.Join(s.Dir, c.key(), revision)
+	if _, err := os.Stat(dir); revision == "" || err != nil {
+		return false
+	} else if now := time.Now(); !s.ReadOnly {
+		_, _ = os.Chtimes(dir, now, now), os.Chtimes(filepath.Dir(dir), now, now) // at worst it is fetched again
+	}
+	c.dir, c.Revision = dir, revision
+	return true
+}
+
+func (s *Store) download(ctx context.Context, c *checkout, from origin, latest string) (err error) {
+	if s.ReadOnly && s.scratch == "" {
+		s.scratch, err = os.MkdirTemp("", "trueup-sources")
+	} else if !s.ReadOnly && s.Prepare != nil {
+		err = s.Prepare()
+	}
+	home := filepath.Join(cmp.Or(s.scratch, s.Dir), c.key())
+	if err != nil {
+		return err
+	} else if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	partial, err := os.MkdirTemp(home, "partial-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(partial) }()
+	if c.Revision, err = from.fetch(ctx, partial, latest); err != nil {
+		return err
+	}
+	// It may be all that there is to go by after a power cut.
+	if !s.ReadOnly {
+		if err := syncTree(partial); err != nil {
+			return err
+		}
+	}
+	c.dir = filepath.Join(home, c.Revision)
+	if err := os.Rename(partial, c.dir); err != nil && !errors.Is(err, fs.ErrExist) { // another run may have been quicker
+		return err
+	}
+	return nil
+}
+
+func syncTree(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return f.Sync()
+	})
+}
+
+func (s *Store) memoPath(c *checkout) string { return filepath.Join(s.Dir, c.key(), "memo.json") }
+
+func (s *Store) readMemo(c *checkout) error {
+	data, err := os.ReadFile(s.memoPath(c))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
+		err = json.Unmarshal(data, &c.memo)
+	}
+	if err == nil && c.memo.FormatVersion > formatVersion {
+		err = errors.New("a newer trueup wrote it; upgrade this one")
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", s.memoPath(c), err)
+	}
+	return nil
+}
+
+func (s *Store) writeMemo(c *checkout) error {
+	c.memo.FormatVersion = formatVersion
+	data, _ := json.Marshal(c.memo) // it has only strings and a number
+	fresh := fmt.Sprint(s.memoPath(c), ".", os.Getpid())
+	if err := os.WriteFile(fresh, data, 0o600); err != nil {
+		return err
+	} else if err := syncTree(fresh); err != nil {
+		return err
+	}
+	return os.Rename(fresh, s.memoPath(c))
+}
+
+// Describe adds the revisions in use to a report, with a warning for each that is not its source's latest.
+func (s *Store) Describe(report *resource.Report) {
+	for _, c := range s.used {
+		if report.Sources = append(report.Sources, c.Fetched); c.warning != "" {
+			report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{Severity: resource.Warning, Summary: "An older copy of the states is used", Detail: c.warning})
+		}
+	}
+}
+
+// Judge remembers that the revisions in use applied well, or that the new ones among them were rolled back.
+func (s *Store) Judge(good bool) (err error) {
+	for i, c := range s.used {
+		was := c.memo
+		switch {
+		case good && c.memo.RolledBack == c.Revision:
+			c.memo.Good, c.memo.RolledBack = c.Revision, ""
+		case good:
+			c.memo.Good = c.Revision
+		// A module with no other revision is new because the root names it, and that is the one to blame.
+		case c.Revision != c.memo.Good && (i == 0 || c.memo.Good != ""):
+			c.memo.RolledBack = c.Revision
+		}
+		if c.memo != was {
+			err = errors.Join(err, s.writeMemo(c))
+		}
+	}
+	return err
+}
+
+// Close removes what was fetched only for this command, and what has long been of no use.
+func (s *Store) Close() {
+	if s.scratch != "" {
+		_ = os.RemoveAll(s.scratch)
+	}
+	if s.ReadOnly || s.used == nil {
+		return
+	}
+	prune(s.Dir, sourceAge)
+	for _, c := range s.used {
+		prune(filepath.Dir(s.memoPath(c)), revisionAge, "memo.json", c.Revision, c.memo.Good, c.memo.RolledBack)
+	}
+}
+
+// prune gives up in silence: what stays does no harm, and the next run tries again.
+func prune(dir string, age time.Duration, except ...string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > age && !slices.Contains(except, entry.Name()) {
+			// It must not be found half gone under its own name.
+			doomed := filepath.Join(dir, "gone-"+entry.Name())
+			if os.Rename(filepath.Join(dir, entry.Name()), doomed) == nil {
+				_ = os.RemoveAll(doomed)
+			}
+		}
+	}
+}

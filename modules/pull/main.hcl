@@ -1,0 +1,86 @@
+locals {
+  present = var.ensure == "present"
+  copy    = "/usr/local/bin/trueup"
+  program = coalesce(var.program, fileexists("/usr/bin/trueup") ? "/usr/bin/trueup" : local.copy)
+  is_git = can(regex("^git::", var.url)) || var.archive_checksum == null && !can(
+    regex("[?&]checksum=|\\.(zip|tar|tgz|tbz2|txz|tar\\.(gz|bz2|xz|zst))($|//|\\?)", var.url)
+  )
+
+  flags = { checksum = var.archive_checksum, inventory = var.inventory, host = var.host, metrics-file = var.metrics_file }
+  command = concat(
+    [local.program, var.plan_only ? "plan" : "apply"],
+    [for name, value in local.flags : "--${name}=${value}" if value != null],
+    var.extra_args,
+    ["--", coalesce(var.url, ".")],
+  )
+}
+
+package "git" {
+  when = local.present && local.is_git
+}
+
+package "ca-certificates" {
+  when = local.present && can(regex("https://", var.url))
+}
+
+# After a push, the machine has no trueup of its own.
+file "program" {
+  when     = local.present && var.program == null && local.program == local.copy
+  path     = local.copy
+  source   = "/proc/self/exe"
+  mode     = "0755"
+  makedirs = true
+}
+
+file "environment" {
+  ensure   = local.present && nonsensitive(length(var.environment)) > 0 ? "present" : "absent"
+  path     = "/etc/trueup/pull.env"
+  content  = join("", [for name, value in var.environment : "${name}=\"${replace(value, "/([\"\\\\$`])/", "\\$${1}")}\"\n"])
+  mode     = "0600"
+  makedirs = true
+}
+
+# No service block declares it, so a run that changes this unit is not restarted under itself.
+systemd_unit "service" {
+  name    = "trueup-pull"
+  ensure  = var.ensure
+  require = [package.git, package.ca-certificates, file.program, file.environment]
+  sections = {
+    Unit = {
+      Description = "Bring this machine to its declared state"
+      Wants       = "network-online.target"
+      After       = "network-online.target"
+    }
+    Service = {
+      Type            = "oneshot"
+      Environment     = "HOME=/root"
+      EnvironmentFile = "-/etc/trueup/pull.env"
+      ExecStart       = systemd_quote(local.command)
+
+      # A stop goes to trueup alone, which lets a package manager finish first.
+      KillMode       = "process"
+      TimeoutStopSec = "15min"
+    }
+  }
+}
+
+systemd_unit "timer" {
+  name   = "trueup-pull.timer"
+  ensure = var.ensure
+  sections = {
+    Unit = { Description = "Run trueup every ${var.interval}" }
+    Timer = {
+      OnActiveSec        = "1s"
+      OnUnitInactiveSec  = var.interval
+      RandomizedDelaySec = var.splay
+      AccuracySec        = "1s"
+    }
+    Install = { WantedBy = "timers.target" }
+  }
+}
+
+service "timer" {
+  name    = "trueup-pull.timer"
+  ensure  = local.present ? "running" : "stopped"
+  enabled = local.present
+}
