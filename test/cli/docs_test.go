@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// Every HCL sample in the manual must be valid, and laid out as fmt would.
+// Every HCL sample in the manual must be laid out as fmt would, and be valid unless it is marked as an
+// inventory or as calling a remote module.
 func TestSamplesInDocs(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	if err != nil || pages == nil {
@@ -19,19 +20,23 @@ func TestSamplesInDocs(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, sample := range regexp.MustCompile("(?s)```hcl\n(.*?)```").FindAllSubmatch(text, -1) {
+		for _, sample := range regexp.MustCompile("(?s)```hcl( \\w+)?\n(.*?)```").FindAllSubmatch(text, -1) {
 			dir := t.TempDir()
 			if err := os.MkdirAll(filepath.Join(dir, "modules/site"), 0o755); err != nil {
 				t.Fatal(err)
 			}
-			for name, content := range map[string][]byte{"main.hcl": sample[1], "modules/site/main.hcl": []byte(`variable "name" {}`)} {
+			for name, content := range map[string][]byte{"main.hcl": sample[2], "modules/site/main.hcl": []byte(`variable "name" {}`)} {
 				if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
 					t.Fatal(err)
 				}
 			}
-			for _, args := range [][]string{{"validate", dir}, {"fmt", "--check", "--diff", dir}} {
+			checks := [][]string{{"fmt", "--check", "--diff", dir}}
+			if sample[1] == nil {
+				checks = append(checks, []string{"validate", dir})
+			}
+			for _, args := range checks {
 				if out, err := exec.Command(filepath.Join(bin, "trueup"), args...).CombinedOutput(); err != nil {
-					t.Errorf("%s: %v\n%s\n%s", page, err, sample[1], out)
+					t.Errorf("%s: %v\n%s\n%s", page, err, sample[2], out)
 				}
 			}
 		}
