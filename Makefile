@@ -38,4 +38,4 @@ bench:
 
 bench-push:
 	test/install-tools
-	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Push -benchtime 1x -timeout 60m ./test/nodes
+	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes

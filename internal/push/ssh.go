@@ -25,7 +25,7 @@ var bootstrap string
 // opening is the first that the target's shell reads. It is one command, so that the shell has read
 // all of it before any of it runs. The mark on standard error tells that all which ssh had to say has come.
 const opening = `{ echo "%[1]s connected" >&2; echo "%[1]s connected"; me=$(id -u); script='%[2]s'
-if [ "$me" = 0 ] || %[3]t; then exec /bin/sh -c "$script" trueup %[1]s "$me"; fi
+if [ "$me" = 0 ] || %[3]t; then set -- %[1]s "$me"; eval "$script"; fi
 command -v sudo > /dev/null || { echo "the user is not root, and there is no sudo; log in as root, or give --no-sudo" >&2; exit 1; }
 exec sudo %[4]s /bin/sh -c "$script" trueup %[1]s 0; }
 `

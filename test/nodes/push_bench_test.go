@@ -81,40 +81,45 @@ func BenchmarkPush(b *testing.B) {
 		lab.Image{Suite: "trixie", Installed: append(base, "openssh-client", "ansible-core", "ansible-mitogen")},
 		lab.Image{Suite: "bookworm", Installed: append(base, "openssh-server", "python3", "python3-apt"), Finish: noSSHYet}, size, own)
 
-	// median runs a line of bash so many times, by the workstation's own clock. Each must succeed.
-	median := func(runs int, line string) time.Duration {
-		script := fmt.Sprintf(`cd /lab; PATH=/lab/bin:$PATH; export LC_ALL=C.UTF-8
-for i in $(seq %d); do from=${EPOCHREALTIME/./}; { %s; } > /tmp/log 2>&1 < /dev/null || { tail -n 40 /tmp/log; exit 1; }; echo $((${EPOCHREALTIME/./} - from))us; done`, runs, line)
-		out, err := desk.Command("bash", "-c", script).CombinedOutput()
-		var times []time.Duration
-		for text := range strings.FieldsSeq(string(out)) {
-			took, parseErr := time.ParseDuration(text)
-			if err != nil || parseErr != nil {
-				b.Fatalf("%s: %v\n%s", line, err, out)
+	timed(b, desk, "trueup push states --inventory hosts")
+	timed(b, desk, "trueup apply states")
+
+	// The cases take turns, so that a slow moment of the machine's falls on each alike.
+	compare := func(name string, rounds int, cases map[string]string) {
+		b.Run(name, func(b *testing.B) {
+			times := map[string][]time.Duration{}
+			for b.Loop() {
+				for range rounds {
+					for unit, line := range cases {
+						times[unit] = append(times[unit], timed(b, desk, line))
+					}
+				}
 			}
-			times = append(times, took)
-		}
-		slices.Sort(times)
-		return times[len(times)/2]
+			for unit, all := range times {
+				slices.Sort(all)
+				b.ReportMetric(float64(all[len(all)/2].Microseconds())/1000, "ms/"+unit)
+			}
+			b.ReportMetric(0, "ns/op")
+		})
 	}
-	median(1, "trueup push states --inventory hosts")
-	median(1, "trueup apply states")
-	for b.Loop() {
-		for _, c := range []struct {
-			unit string
-			runs int
-			line string
-		}{
-			{"ms/local-run", 31, "trueup apply states --detailed-exitcode"},
-			{"ms/ssh-true", 31, "ssh node1 true"},
-			{"ms/push-1", 31, "trueup push states node1 --detailed-exitcode"},
-			{"ms/push-20", 5, "trueup push states --inventory hosts --detailed-exitcode"},
-			{"ms/mitogen-20", 1, "ansible-playbook -i hosts playbook.yaml > /tmp/ansible; tail -n 30 /tmp/ansible; [ $(grep -c 'changed=0 .*unreachable=0 .*failed=0' /tmp/ansible) = 20 ]"},
-		} {
-			took := median(c.runs, c.line)
-			b.Log(c.unit, took)
-			b.ReportMetric(float64(took.Microseconds())/1000, c.unit)
-		}
+	compare("one", 51, map[string]string{
+		"local": "trueup apply states --detailed-exitcode", "ssh": "ssh node1 true", "push": "trueup push states node1 --detailed-exitcode",
+	})
+	compare("fleet", 5, map[string]string{"push": "trueup push states --inventory hosts --detailed-exitcode"})
+	compare("mitogen", 1, map[string]string{
+		"ansible": "ansible-playbook -i hosts playbook.yaml > /tmp/ansible; tail -n 30 /tmp/ansible; [ $(grep -c 'changed=0 .*unreachable=0 .*failed=0' /tmp/ansible) = 20 ]",
+	})
+}
+
+// timed runs a line of bash, which must succeed, and times it by the node's own clock.
+func timed(b *testing.B, n *lab.Node, line string) time.Duration {
+	b.Helper()
+	out, err := n.Command("bash", "-c", `cd /lab; PATH=/lab/bin:$PATH; export LC_ALL=C.UTF-8; from=${EPOCHREALTIME/./}
+{ `+line+`; } > /tmp/log 2>&1 < /dev/null || { tail -n 40 /tmp/log; exit 1; }
+printf %sus $((${EPOCHREALTIME/./} - from))`).CombinedOutput()
+	took, parseErr := time.ParseDuration(string(out))
+	if err != nil || parseErr != nil {
+		b.Fatalf("%s: %v\n%s", line, err, out)
 	}
-	b.ReportMetric(0, "ns/op")
+	return took
 }
