@@ -15,7 +15,11 @@ import (
 // vmPatience is long because the processor is emulated: build machines have no KVM.
 const vmPatience = 22 * time.Minute
 
-// vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end.
+// cpu has what today's programs insist on. Wider vectors and five-level paging are slow to emulate.
+const cpu = "Nehalem,+xsave,+fsgsbase,+aes,+pclmulqdq,+rdrand"
+
+// vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end. A power-off
+// does not wait for containers, which ignore SIGTERM.
 const vmFinish = `
 mkdir /lab
 echo '/dev/vda / ext4 defaults 0 0' > /etc/fstab
@@ -24,7 +28,7 @@ cat > /etc/systemd/system/lab.service <<'END'
 After=multi-user.target
 [Service]
 Environment=HOME=/root
-ExecStart=/bin/sh -c 'mount -o ro /dev/vdb /lab && sh /lab/boot > /dev/ttyS1 2>&1; [ "$$(systemctl is-system-running)" = stopping ] || systemctl poweroff --force'
+ExecStart=/bin/sh -c 'mount -o ro /dev/vdb /lab && sh /lab/boot > /dev/ttyS1 2>&1; [ "$$(systemctl is-system-running)" = stopping ] || { sync; systemctl poweroff --force --force; }'
 KillSignal=SIGCONT
 TimeoutStopSec=10min
 [Install]
@@ -83,9 +87,9 @@ func (vm *VM) Boot(kit string) string {
 	vm.t.Helper()
 	vm.run("mkfs.ext4", "-q", "-F", "-O", "^has_journal", "-d", kit, "vdb", "1G")
 	argv := []string{
-		"qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "1536", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
 	}
 	for _, disk := range []string{"vdb", "vdc", "vdd"} {
