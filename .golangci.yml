@@ -23,7 +23,9 @@ linters:
         - (*os.File).Close
         - (io.Closer).Close
         - (io/fs.File).Close
+        - (*os.Root).Close
         - (*trueup/internal/host.Reader).Close
+        - (*trueup/internal/clients/cri.Client).Close
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -33,11 +33,12 @@ pause holds only the runs of whoever made it.`,
 	lasts := cmd.Flags().Duration("for", 0, "lift it by itself after this long, such as 2h")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		pause := resource.Pause{Reason: strings.Join(args, " "), By: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER")), Since: time.Now()}
-		if strings.TrimSpace(pause.Reason) == "" {
+		switch {
+		case strings.TrimSpace(pause.Reason) == "":
 			return errors.New("give a reason, for whoever runs into it")
-		} else if cmd.Flags().Changed("for") && *lasts <= 0 {
+		case cmd.Flags().Changed("for") && *lasts <= 0:
 			return errors.New("--for must be more than zero")
-		} else if *lasts > 0 {
+		case *lasts > 0:
 			pause.Until = pause.Since.Add(*lasts)
 		}
 		dir, err := stateDir()

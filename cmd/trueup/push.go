@@ -77,9 +77,7 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; 
 func sudoPassword(atTerminal bool) (password []byte, err error) {
 	if atTerminal {
 		password, err = secret.Ask("Password for sudo: ")
-	} else if password, err = bufio.NewReader(os.Stdin).ReadBytes('\n'); len(password) > 0 {
-		err = nil
-	} else {
+	} else if password, _ = bufio.NewReader(os.Stdin).ReadBytes('\n'); len(password) == 0 { // it need not end in a newline
 		err = errors.New("standard input is empty")
 	}
 	return append([]byte{}, bytes.TrimRight(password, "\r\n")...), err

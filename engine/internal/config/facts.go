@@ -73,9 +73,10 @@ func (f *facts) supply(t *tree, ref reference) {
 	found, _ := f.matching(ref)
 	for _, fact := range found {
 		r, ok := f.gathered[fact.Name]
-		if f.loader.Elsewhere != nil {
+		switch {
+		case f.loader.Elsewhere != nil:
 			r = known(cty.DynamicVal)
-		} else if !ok {
+		case !ok:
 			before := f.loader.failures
 			v, err := fact.Gather(f.loader.Host)
 			if err != nil {
@@ -85,7 +86,7 @@ func (f *facts) supply(t *tree, ref reference) {
 				r = failure()
 			}
 			f.gathered[fact.Name] = r
-		} else if r.failed {
+		case r.failed:
 			f.loader.failures++
 		}
 		leaf := t

@@ -89,11 +89,12 @@ func get[Answer any](ctx context.Context, c *Client, path string) (answer Answer
 // CgroupDriver returns the driver that Docker has, or will have when it starts, or "" if it is not installed.
 func CgroupDriver(ctx context.Context, h *host.Reader, socket string) (string, error) {
 	c, err := Dial(ctx, h, socket)
-	if err == nil {
+	switch {
+	case err == nil:
 		return c.CgroupDriver, nil
-	} else if !errors.Is(err, ErrDown) {
+	case !errors.Is(err, ErrDown):
 		return "", err
-	} else if !h.Has("dockerd") {
+	case !h.Has("dockerd"):
 		return "", nil
 	}
 	config, err := h.ReadFile("/etc/docker/daemon.json")

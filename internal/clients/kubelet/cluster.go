@@ -95,11 +95,12 @@ func (c Cluster) All() []Task {
 // Pending asks the cluster which tasks are yet to be done.
 func (c Cluster) Pending(ctx context.Context) ([]Task, error) {
 	node, err := c.get(ctx, "node", c.Node)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if node == nil && c.Kubelet.joined {
+	case node == nil && c.Kubelet.joined:
 		return nil, fmt.Errorf("the cluster of %s has no node %s; if it goes by another name, give that as node_name", c.Kubeconfig, c.Node)
-	} else if c.Class == "" {
+	case c.Class == "":
 		return c.tasks(node, false), nil
 	}
 	class, err := c.get(ctx, "runtimeclass", c.Class)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ var ErrUnreachable = errors.New("it does not answer")
 type keeper interface {
 	Sandboxes(ctx context.Context) ([]cri.Sandbox, error)
 	End(ctx context.Context, s cri.Sandbox) error
-	Close() error
+	io.Closer
 }
 
 // DockerSocket returns where kubelet's shim finds Docker.

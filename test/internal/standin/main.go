@@ -32,10 +32,10 @@ import (
 )
 
 func main() {
-	switch name := filepath.Base(os.Args[0]); {
-	case name == "criproxy":
+	switch name := filepath.Base(os.Args[0]); name {
+	case "criproxy":
 		log.Fatal(criproxy())
-	case name == "cri-dockerd":
+	case "cri-dockerd":
 		log.Fatal(criDockerd())
 	default:
 		log.Fatal(kubelet(name))
