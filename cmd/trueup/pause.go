@@ -70,9 +70,12 @@ func resumeCommand() *cobra.Command {
 			return err
 		}
 		old, err := engine.SetPause(dir, nil)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if old == nil {
+		case old == nil && os.Geteuid() != 0:
+			return say("You have made no pause. To lift the machine's, run this as root.\n")
+		case old == nil:
 			return say("There is no pause in " + dir + ".\n")
 		}
 		return say("Lifted: " + old.String() + "\n")

@@ -66,8 +66,9 @@ type Host struct {
 	Name string
 	Reach
 	Groups []string
-	// Listed means that the inventory has a block for it.
-	Listed bool
+	// Listed means that the inventory names it, as Listing.
+	Listed  bool
+	Listing string
 
 	layers []layer
 }
@@ -117,6 +118,9 @@ func (inv *Inventory) Named(name string) Host {
 			h.Groups, h.layers = append(h.Groups, group.name), append(h.layers, group)
 		}
 	}
+	if h.Listed = h.Listed || slices.Contains(inv.plainMatches(), name); h.Listed {
+		h.Listing = name
+	}
 	h.layers, h.Address = append(h.layers, own), name
 	for _, l := range h.layers {
 		h.Reach = l.over(h.Reach)
@@ -147,10 +151,27 @@ func (inv *Inventory) Knows(h Host) bool {
 	return h.Listed || len(h.Groups) > 0 || len(inv.hosts)+len(inv.groups) == 0
 }
 
-// Names lists the hosts that have a block.
+// plainMatches lists what groups match that is no glob, and so names a host.
+func (inv *Inventory) plainMatches() (names []string) {
+	for _, group := range inv.groups {
+		for _, glob := range group.match {
+			if !strings.ContainsAny(glob, `*?[\`) {
+				names = append(names, glob)
+			}
+		}
+	}
+	return names
+}
+
+// Names lists the hosts that have a block, and then those that only a group names.
 func (inv *Inventory) Names() (names []string) {
 	for _, h := range inv.hosts {
 		names = append(names, h.name)
+	}
+	for _, name := range inv.plainMatches() {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }
@@ -195,7 +216,7 @@ func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
 		pattern, negated := strings.CutPrefix(strings.TrimSpace(term), "!")
 		names, found := inv.Names(), false
 		for _, h := range hosts {
-			if names = append(names, h.Groups...); !matches(pattern, h.Name) && !slices.Contains(h.Groups, pattern) {
+			if names = append(names, h.Groups...); !matches(pattern, h.Name) && !matches(pattern, h.Address) && !slices.Contains(h.Groups, pattern) {
 				continue
 			} else if found = true; negated {
 				unwanted[h.Name] = true

@@ -98,7 +98,11 @@ func (r *Reader) list(inv *Inventory, text string) {
 		if err == nil {
 			err = reach.check()
 		}
-		name := strings.TrimPrefix(line, reach.User+"@")
+		// Only hosts that differ in nothing else have the port in their names.
+		name := reach.Address
+		if reach.Port != "" && len(regexp.MustCompile(`(?m)(^|[\s@\[])`+regexp.QuoteMeta(name)+`($|[\s:\]#])`).FindAllString(text, 2)) > 1 {
+			name = strings.TrimPrefix(line, reach.User+"@")
+		}
 		if err != nil || line[0] == '[' && !strings.Contains(line, ":") {
 			r.errorf(lang.LineOf(inv.Path, i+1), "Invalid host", "A list has one [user@]host[:port] on each line, and no name begins with -.")
 		}

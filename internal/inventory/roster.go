@@ -51,6 +51,8 @@ func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value
 	case "host":
 		written, _ := parseReach(text) // the whole is checked once a push needs it
 		l.Reach = written.over(l.Reach)
+	case "hosts", "children":
+		r.errorf(l.rng, "Invalid roster", "%s has %s, as in an inventory of Ansible's. YAML is read as a Salt roster, which has a key for each host.", l.name, key)
 	case "user":
 		l.User = text
 	case "port":

@@ -77,7 +77,7 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	}
 
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
-	own := filepath.Join(t.Path, inventory.DefaultName)
+	own := filepath.Join(t.dir(), inventory.DefaultName)
 	if _, err := os.Stat(own); spec.Inventory != "" {
 		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
 	} else if err == nil {
@@ -92,16 +92,27 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 		t.Inputs.Values, t.NotStates = append(t.Inputs.Values, t.Values.Values(t.find(file))...), append(t.NotStates, t.find(file))
 	}
 	diags := t.Values.Diagnostics()
+	if _, err := os.Stat(filepath.Join(t.dir(), "inventory.json")); err == nil && t.Inventory.Path == "" {
+		diags = append(diags, resource.Diagnostic{Severity: resource.Warning, Summary: "inventory.json is not used", Detail: "Only " + inventory.DefaultName + " counts without --inventory."})
+	}
 	if resource.HasErrors(diags) {
 		return nil, diags
 	}
 	return t, diags
 }
 
+// dir is the directory of the root module.
+func (t *Tree) dir() string {
+	if info, err := os.Stat(t.Path); err == nil && !info.IsDir() {
+		return filepath.Dir(t.Path)
+	}
+	return t.Path
+}
+
 // find makes a file's path absolute. Fetched states are looked in first, since nobody knows where they will be.
 func (t *Tree) find(path string) string {
-	if _, err := os.Stat(filepath.Join(t.Path, path)); t.Top != "" && !filepath.IsAbs(path) && err == nil {
-		return filepath.Join(t.Path, path)
+	if _, err := os.Stat(filepath.Join(t.dir(), path)); t.Top != "" && !filepath.IsAbs(path) && err == nil {
+		return filepath.Join(t.dir(), path)
 	}
 	abs, _ := filepath.Abs(path) // without a working directory, the read fails
 	return cmp.Or(abs, path)
@@ -111,16 +122,22 @@ func (t *Tree) find(path string) string {
 func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
 	inputs := t.Inputs
 	inputs.Inventory, inputs.Groups = inventory.Merge(t.Values.Layers(h)), h.Groups
+	if h.Listed {
+		inputs.Name = h.Listing
+	}
 	return inputs
 }
 
 // Identify returns the inventory's host of the given name, or for "" the one that this machine is.
 func (t *Tree) Identify(name string) (inventory.Host, []resource.Diagnostic) {
-	names := []string{name}
+	names := []string{name[strings.LastIndexByte(name, '@')+1:]}
 	if name != "" && t.Inventory.Path == "" {
 		return inventory.Host{}, resource.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
 	} else if name == "" && t.Inventory.Path != "" {
-		names = nil
+		// The name that a push knew the machine by, which builtin/pull has kept.
+		if names = nil; t.Inventory.Named(os.Getenv("TRUEUP_INVENTORY_NAME")).Listed {
+			names = append(names, os.Getenv("TRUEUP_INVENTORY_NAME"))
+		}
 		for _, fact := range []string{"hostname", "fqdn"} {
 			value, _ := engine.Facts(fact) // a machine with no name gets the warning below
 			names = append(names, strings.Trim(string(value), `"`))

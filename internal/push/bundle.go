@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ const (
 	largeFile  = 256 << 10
 	maxEntries = 100_000
 )
+
+// backupName matches an editor's copy of a file, with that file's name as its one group that is not empty.
+var backupName = regexp.MustCompile(`^(?:(.+)(?:~|\.bak|\.orig|\.draft)|\.(.+)\.sw[a-p]|#(.+)#)$`)
 
 // entry is a path that travels.
 type entry struct {
@@ -158,6 +162,9 @@ func (b *bundle) add(path string, kind fs.FileMode, rules ignores) (err error) {
 }
 
 func (b *bundle) isPrivate(path string) bool {
+	if match := backupName.FindStringSubmatch(filepath.Base(path)); match != nil && b.isPrivate(filepath.Join(filepath.Dir(path), strings.Join(match[1:], ""))) {
+		return true
+	}
 	return slices.ContainsFunc(b.private, func(private string) bool {
 		if filepath.Base(private) != filepath.Base(path) {
 			return false

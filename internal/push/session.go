@@ -68,8 +68,11 @@ func (s *session) run(ctx context.Context) report.Host {
 	}
 	if err == nil && s.hooked && s.result.Success {
 		status, err = report.HostFailed, s.hook(ctx, "--after-host", s.AfterHost)
+		if err != nil {
+			err = fmt.Errorf("%w\nThe host has its changes, so the next push will not run that again; do it by hand", err)
+		}
 	} else if s.hooked && s.hookErr == nil && s.AfterHost != "" {
-		s.warn("--after-host has not run", "It runs only for a host that has succeeded.")
+		s.warn("--after-host has not run", "It runs only for a host that has had changes and has succeeded. If the next push has none to make, do it by hand.")
 	}
 	switch r := s.result.Report; {
 	case s.hookErr != nil:
@@ -239,6 +242,9 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 				if hooks <- err; err != nil {
 					out.say(message{Stop: 1})
 				} else {
+					if s.BeforeHost != "" {
+						s.note("making its first change")
+					}
 					out.say(message{Proceed: true})
 				}
 			}()

@@ -88,6 +88,9 @@ func (e Edit) Run() (outcome string, err error) {
 		if file.readers > len(recipients) {
 			outcome += fmt.Sprintf(" It was encrypted to %d.", file.readers)
 		}
+		if _, _, err := e.open(e.Path); err != nil {
+			outcome += "\nWarning: none of them is yours, so you cannot open it again."
+		}
 	}
 	if hasDraft != nil {
 		err = os.Remove(draftPath)

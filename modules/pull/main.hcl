@@ -53,7 +53,7 @@ systemd_unit "service" {
     }
     Service = {
       Type            = "oneshot"
-      Environment     = "HOME=/root"
+      Environment     = compact(["HOME=/root", fact.inventory_name == null ? "" : systemd_quote(["TRUEUP_INVENTORY_NAME=${fact.inventory_name}"])])
       EnvironmentFile = "-/etc/trueup/pull.env"
       ExecStart       = systemd_quote(local.command)
 

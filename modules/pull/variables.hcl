@@ -74,7 +74,7 @@ variable "inventory" {
 }
 
 variable "host" {
-  description = "This machine's name in the inventory, if not its host name."
+  description = "This machine's name in the inventory, if not the one that it has in this run's, or else its host name."
   type        = string
   default     = null
 }

@@ -30,6 +30,12 @@ type facts struct {
 func newFacts(l *loader) *facts {
 	f := &facts{loader: l, gathered: map[string]result{}}
 	f.all = append(host.Facts(), host.Fact{Name: "groups", Gather: func(*host.Reader) (cty.Value, error) { return l.groups(), nil }},
+		host.Fact{Name: "inventory_name", Gather: func(*host.Reader) (cty.Value, error) {
+			if l.Inputs.Name == "" {
+				return cty.NullVal(cty.String), nil
+			}
+			return cty.StringVal(l.Inputs.Name), nil
+		}},
 		host.Fact{Name: "local", Gather: f.local})
 	return f
 }

@@ -19,6 +19,8 @@ type Inputs struct {
 	// Inventory has each name once. Groups are those that it puts the machine in.
 	Inventory []lang.Entry `json:"inventory"`
 	Groups    []string     `json:"groups"`
+	// Name is the machine's in the inventory, if that lists it.
+	Name string `json:"name,omitempty"`
 	// Environ holds NAME=value entries, of which those that start with TRUEUP_VAR_ count.
 	Environ []string `json:"environ"`
 	// Values are those of files.
