@@ -20,6 +20,9 @@ type Source struct {
 	// Builtin holds the modules that a source of "builtin/NAME" names, a directory each.
 	Builtin fs.FS
 	Inputs  Inputs
+	// Bake means that this machine's files are an image's: what needs it to run is skipped, and so is
+	// what reads a fact that its clones will not share.
+	Bake bool
 	// Files holds the states, rooted at /. Without it they are this machine's files.
 	Files fs.FS
 	// NotStates are the absolute paths of files that hold something else, although they lie among the states.
@@ -44,6 +47,7 @@ type States struct {
 // Load reads and checks states without running anything. They are nil if any diagnostic is an error.
 func Load(src Source) (*States, []resource.Diagnostic) {
 	h := host.NewReader(nil)
+	h.Baking = src.Bake
 	defer h.Close()
 	return load(src, h)
 }
@@ -69,6 +73,15 @@ func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 
 // Variables lists the names of the root module's variables.
 func (s *States) Variables() []string { return s.config.Variables() }
+
+// Sensitive lists the root module's variables that have been given a value with a secret in it.
+func (s *States) Sensitive() []string { return s.config.Sensitive() }
+
+// Touches reports whether a resource declares or edits a path.
+func (s *States) Touches(path string) bool {
+	_, claimed := s.graph.Declared().Claimant(resource.Path.Named(path))
+	return claimed || s.graph.Declared().Editor(path) != ""
+}
 
 // CheckInputs checks other values for the root module's variables, against their types and rules.
 func (s *States) CheckInputs(inputs Inputs) []resource.Diagnostic {

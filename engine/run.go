@@ -38,6 +38,8 @@ type Options struct {
 	BeforeReboot func(w *host.Writer, stateDir, address string) error
 	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run stops with none made.
 	BeforeChanges func() error
+	// Image, if set, is filled in with what a bake has put in the image.
+	Image *resource.Image
 	// IgnorePause lets it run on a machine that is paused.
 	IgnorePause bool
 	// Stop, when closed, lets the changes in hand finish and starts no more. To end those too,
@@ -60,6 +62,7 @@ func Run(ctx context.Context, src Source, opts Options) *resource.Report {
 	brake := newBrake(opts.Stop)
 	defer close(brake.done)
 	h := host.NewReader(brake.stop)
+	h.Baking = src.Bake
 	defer h.Close()
 
 	var states *States
@@ -108,7 +111,7 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 	run.Run(ctx, run.Options{
 		Config: s.config, Graph: s.graph, Nodes: nodes, Host: h, Journal: j,
 		Plan: opts.Plan, Allow: opts.Allow, Rebooted: opts.Rebooted, Emit: opts.Events,
-		BeforeChanges: announcer(opts, brake),
+		BeforeChanges: announcer(opts, brake), Image: opts.Image,
 	}, report)
 	if report.Paused = brake.pause.Load(); report.Paused != nil {
 		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(resource.Error))

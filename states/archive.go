@@ -54,6 +54,8 @@ type archive struct {
 type archiveMemo struct {
 	Identity string         `json:"identity"`
 	Entries  []unpack.Entry `json:"entries"`
+	// Digest is that of the archive itself.
+	Digest string `json:"digest,omitempty"`
 	// Leftovers are the entries of earlier archives that are yet to be removed.
 	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
 	// Checked holds the ctime of each file that was found right. While that stands, it is not hashed.
@@ -106,7 +108,8 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 		kinds[e.Path] = e.Kind
 	}
 	leftovers := slices.DeleteFunc(slices.Concat(memo.Leftovers, memo.Entries), func(e unpack.Entry) bool { return kinds[e.Path] == e.Kind })
-	return archiveMemo{Identity: identity, Entries: entries, Leftovers: leftovers}, true, nil
+	digest, err := digestOf(content, "sha256")
+	return archiveMemo{Identity: identity, Entries: entries, Digest: digest.String(), Leftovers: leftovers}, true, err
 }
 
 func (a *archive) origin() string {

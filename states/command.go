@@ -44,7 +44,11 @@ type process struct {
 	Stdin string `arg:"stdin"`
 	// Never show its text or its output.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
+	// It needs the running machine, so a bake skips it.
+	NeedsMachine bool `arg:"live,early" default:"false"`
 }
+
+func (p *process) Live() bool { return p.NeedsMachine }
 
 func (p *process) Conceals() bool { return p.Sensitive }
 

@@ -133,6 +133,8 @@ func (f *filesystem) tools() string {
 	return f.Type + "-tools"
 }
 
+func (*filesystem) Live() bool { return true }
+
 func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	found, err := probeDevice(ctx, h, f.Device)
 	lacks := lacksProgram(h, "mkfs."+f.Type, f.tools())

@@ -44,8 +44,11 @@ func (n *hostname) Relations() resource.Relations {
 func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	live, err := os.Hostname()
 	s := steps{err: err}
+	if h.Baking {
+		live = "itself"
+	}
 	if live != n.Name {
-		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, Apply: func(_ context.Context, w *host.Writer) error {
+		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, Live: true, Apply: func(_ context.Context, w *host.Writer) error {
 			return w.SetHostname(n.Name)
 		}})
 	}

@@ -60,7 +60,9 @@ func (k *kernelModule) Relations() resource.Relations {
 }
 
 func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
-	if loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate"); loaded || err != nil {
+	if h.Baking {
+		return false, false, nil
+	} else if loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate"); loaded || err != nil {
 		return loaded, false, err
 	}
 	release, err := h.KernelRelease()
@@ -98,9 +100,9 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 	case k.Ensure == absent && builtIn:
 		return nil, errors.New(k.name() + " is built into this kernel, and cannot be unloaded")
 	case k.Ensure == absent && loaded:
-		s.then(toolChange("unload", "modprobe", "--remove", k.name()))
+		s.then(liveChange("unload", "modprobe", "--remove", k.name()))
 	case k.Ensure == present && !loaded:
-		change := toolChange("load", "modprobe", k.name())
+		change := liveChange("load", "modprobe", k.name())
 		change.Makes, change.Lacks, change.Opaque = k.Relations().Offers, lacksProgram(h, "modprobe", "kmod"), true
 		s.then(change)
 	}

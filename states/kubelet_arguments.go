@@ -117,6 +117,8 @@ func (p *pairing) Validate() error {
 	return errors.Join(errs...)
 }
 
+func (*pairing) Live() bool { return true }
+
 func (p *pairing) unit() string { return systemd.FullName(p.Unit) }
 
 // needs puts a resource after whatever the states do to kubelet.

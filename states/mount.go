@@ -114,7 +114,7 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 
 func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
 	options := m.entry().options
-	change := resource.Change{Summary: "mount " + m.Device, Makes: m.Relations().Offers, Apply: func(ctx context.Context, w *host.Writer) error {
+	change := resource.Change{Summary: "mount " + m.Device, Live: true, Makes: m.Relations().Offers, Apply: func(ctx context.Context, w *host.Writer) error {
 		if have, err := w.Stat(m.Path); err != nil {
 			return err
 		} else if have.Kind != host.File { // one file can be bound over another

@@ -15,7 +15,7 @@ import (
 
 // liveMount returns the topmost mount on path, with the kernel's view of its options, or nil.
 func liveMount(h *host.Reader, path string) (top *fstabEntry, err error) {
-	if path, err = h.RealPath(path); err != nil {
+	if path, err = h.RealPath(path); err != nil || h.Baking {
 		return nil, err
 	}
 	table, err := h.ReadFile("/proc/self/mounts")

@@ -35,6 +35,8 @@ func (r *reboot) Relations() resource.Relations {
 	return resource.Relations{Claims: []resource.Claim{{Thing: resource.Kind("reboot").Named(""), Terms: "done"}}}
 }
 
+func (*reboot) Live() bool { return true }
+
 func (r *reboot) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	return r.PlanRefresh(ctx, h, nil)
 }

@@ -145,14 +145,14 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 			Summary: string(verb), Action: verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload,
 			Batch: unitJob{s, systemd.Job{Verb: verb, Unit: u.Name}},
 		}
-		if verb == systemd.Restart && u.Active() && s.Restart == "manual" {
+		if change.Live = change.Action || verb == systemd.Stop; verb == systemd.Restart && u.Active() && s.Restart == "manual" {
 			change.Consent = resource.AllowRestart
 		}
 		changes = append(changes, change)
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
 		lack := resource.Lack{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
-		if changes == nil {
+		if changes == nil || h.Baking && changes[0].Live {
 			return nil, errors.New(lack.Problem)
 		}
 		changes[0].Lacks = []resource.Lack{lack}

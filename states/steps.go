@@ -37,6 +37,13 @@ func toolChange(summary string, argv ...string) resource.Change {
 	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error { return runTool(ctx, w, argv...) }}
 }
 
+// liveChange is a toolChange that leaves no trace in the machine's files.
+func liveChange(summary string, argv ...string) resource.Change {
+	change := toolChange(summary, argv...)
+	change.Live = true
+	return change
+}
+
 func runTool(ctx context.Context, w *host.Writer, argv ...string) error {
 	_, err := w.Output(ctx, host.Tool(argv...))
 	return err

@@ -73,6 +73,9 @@ func (s *swap) Relations() resource.Relations {
 
 // activeSwaps returns the priority of each swap in use.
 func activeSwaps(h *host.Reader) (map[string]string, error) {
+	if h.Baking {
+		return nil, nil
+	}
 	table, err := readText(h, "/proc/swaps")
 	active := map[string]string{}
 	for line := range strings.Lines(table) {
@@ -95,7 +98,7 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	device := resolveDevice(ctx, h, s.Device)
 	isOurs := func(e fstabEntry) bool { return e.kind == "swap" && resolveDevice(ctx, h, e.device) == device }
 	priority, on := active[device]
-	off := toolChange("turn off", "swapoff", device)
+	off := liveChange("turn off", "swapoff", device)
 	var all steps
 	if s.Ensure == absent {
 		if on {
@@ -117,7 +120,7 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		on = false
 	}
 	if all.add(making, err); !on {
-		all.then(toolChange("turn on", append(turnOn, device)...))
+		all.then(liveChange("turn on", append(turnOn, device)...))
 	}
 	if mask, _ := h.Stat(swapTarget); mask.Target == os.DevNull { // without an answer there is no mask to lift
 		all.add(planOwned(h, swapTarget, absent, "", 0, nil))
@@ -132,7 +135,9 @@ func isSwap(found []signature) bool {
 
 // planMaking plans what it takes for there to be swap space on the device.
 func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on bool) ([]resource.Change, error) {
-	if !filepath.IsAbs(device) {
+	if h.Baking && s.Size == 0 { // the device is a clone's
+		return nil, nil
+	} else if !filepath.IsAbs(device) {
 		return nil, errors.New("no device has " + device)
 	}
 	have, err := h.Stat(device)
@@ -200,7 +205,7 @@ func (s *swap) planNone(h *host.Reader, anyOn bool) ([]resource.Change, error) {
 		}
 	}))
 	if anyOn {
-		all.then(toolChange("turn all swap off", "swapoff", "--all"))
+		all.then(liveChange("turn all swap off", "swapoff", "--all"))
 	}
 	return all.result()
 }

@@ -94,7 +94,7 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		return planOwned(h, s.file(), absent, "", 0, nil)
 	}
 	live := "/proc/sys/" + swapSeparators(s.dotted())
-	change := resource.Change{Summary: "set", Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
+	change := resource.Change{Summary: "set", Live: true, Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
 		f, err := os.OpenFile(live, os.O_WRONLY, 0)
 		if err == nil {
 			defer f.Close()
@@ -107,6 +107,9 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 	}}
 	var all steps
 	switch data, err := h.ReadFile(live); {
+	case h.Baking:
+		change.Summary = "set it"
+		all.then(change)
 	case errors.Is(err, fs.ErrNotExist):
 		change.Lacks = []resource.Lack{{Thing: resource.Path.Named(live), Problem: "this kernel has no setting " + s.dotted()}}
 		if module := s.module(); module != "" {

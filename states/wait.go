@@ -56,6 +56,8 @@ func (w *wait) Relations() resource.Relations {
 	return resource.Relations{Needs: []resource.Need{{Thing: resource.Path.Named(w.Path), Why: "what it waits for"}}}
 }
 
+func (*wait) Live() bool { return true }
+
 func (w *wait) Plan(context.Context, *host.Reader) ([]resource.Change, error) { return nil, nil }
 
 func (w *wait) check(ctx context.Context, h *host.Reader) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/bake"
 	"trueup/internal/job"
 	"trueup/internal/report"
 	"trueup/internal/resource"
@@ -40,19 +41,19 @@ Probes and guards do run. What depends on a change that has not been made yet is
 func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	spec, flags := localSpecFlags(cmd), addRunFlags(cmd)
 	cmd.Flags().BoolVar(&flags.RetryRolledBack, "retry-rolled-back", false, "try a fetched revision again that was rolled back here")
+	var root string
+	if plan {
+		cmd.Flags().StringVar(&root, "root", "", "plan a bake of the image in `DIR`")
+	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := flags.settings(plan)
 		if err != nil {
 			return err
-		}
-		reporter := report.Text(os.Stdout, os.Stderr, flags.verbose)
-		if flags.json {
-			reporter = report.Document(os.Stdout, os.Stderr)
-		} else if flags.events {
-			reporter = report.Events(os.Stdout)
+		} else if root != "" {
+			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
 		settings.StateDir = cmp.Or(settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))
-		result, err := run(spec(args), settings, reporter)
+		result, err := run(spec(args), settings, flags.reporter())
 		if err == nil && flags.detailed && result.HasChanges() {
 			return exitChanges
 		}

@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"trueup/internal/job"
+	"trueup/internal/report"
 	"trueup/internal/resource"
 	"trueup/internal/secret"
 )
@@ -59,6 +61,15 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also list the resources that had nothing to do")
 	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes, made or pending")
 	return f
+}
+
+func (f *runFlags) reporter() report.Reporter {
+	if f.json {
+		return report.Document(os.Stdout, os.Stderr)
+	} else if f.events {
+		return report.Events(os.Stdout)
+	}
+	return report.Text(os.Stdout, os.Stderr, f.verbose)
 }
 
 func (f *runFlags) settings(plan bool) (job.Settings, error) {

@@ -36,7 +36,8 @@ func main() {
 	})
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
-		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand())
+		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
+		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand())
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {

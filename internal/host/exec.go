@@ -202,6 +202,9 @@ func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		return nil, fmt.Errorf("the working directory %s does not exist", cmd.Dir)
 	}
 	env["PWD"] = cmd.Dir
+	if r.Baking { // systemctl then links units, and ignores a request to start one
+		env["SYSTEMD_OFFLINE"] = "1"
+	}
 	maps.Copy(env, c.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])

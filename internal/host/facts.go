@@ -51,10 +51,10 @@ func Facts() []Fact {
 		{"os.family", release(func(o OS) string { return o.Family })},
 		{"os.version", release(func(o OS) string { return o.Version })},
 		{"os.codename", release(func(o OS) string { return o.Codename })},
-		{"arch", text(func(*Reader) (string, error) { return runtime.GOARCH, nil })},
+		{"arch", text(architecture)},
 		{"hostname", text(shortHostname)},
 		{"fqdn", text(fqdn)},
-		{"kernel.release", text((*Reader).KernelRelease)},
+		{"kernel.release", kernelFact},
 		{"cpu.count", func(*Reader) (cty.Value, error) { return cty.NumberIntVal(int64(runtime.NumCPU())), nil }},
 		{"memory.total_bytes", totalMemory},
 		{"network.ipv4", primaryAddress(ipv4)},
@@ -66,6 +66,7 @@ func Facts() []Fact {
 			required, err := r.RebootRequired()
 			return cty.BoolVal(required), err
 		}},
+		{"mode", text(func(r *Reader) (string, error) { return map[bool]string{false: "live", true: "bake"}[r.Baking], nil })},
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},
@@ -163,6 +164,9 @@ func totalMemory(*Reader) (cty.Value, error) {
 }
 
 func cgroupVersion(r *Reader) (cty.Value, error) {
+	if r.unbooted() {
+		return imageCgroups(), nil
+	}
 	unified, err := r.Exists("/sys/fs/cgroup/cgroup.controllers")
 	if unified {
 		return cty.NumberIntVal(2), nil

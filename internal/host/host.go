@@ -18,6 +18,9 @@ var ErrStopped = errors.New("interrupted while waiting")
 
 // Reader looks at the machine. It is safe for concurrent use and lasts for one run.
 type Reader struct {
+	// Baking means that these files are an image's. Nothing of it runs, and the kernel is not its own.
+	Baking bool
+
 	stop <-chan struct{}
 
 	mu      sync.Mutex

@@ -31,6 +31,7 @@ type Controls struct {
 	Stop          <-chan struct{}
 	Events        func(resource.Event)
 	BeforeChanges func() error
+	Image         *resource.Image
 	BeforeReboot  func(w *host.Writer, stateDir, address string) error
 }
 
@@ -82,7 +83,7 @@ func RunSource(ctx context.Context, src engine.Source, s Settings, c Controls, a
 	return finish(engine.Run(ctx, src, engine.Options{
 		Plan: s.Plan, StateDir: s.StateDir, Targets: s.Targets, Tags: s.Tags, Allow: s.Allow, Forget: s.Forget,
 		Rebooted: s.Rebooted, IgnorePause: s.IgnorePause,
-		Stop: c.Stop, BeforeChanges: c.BeforeChanges, BeforeReboot: c.BeforeReboot,
+		Stop: c.Stop, BeforeChanges: c.BeforeChanges, BeforeReboot: c.BeforeReboot, Image: c.Image,
 		Events: func(e resource.Event) {
 			if e.Type != resource.RunFinished {
 				c.Events(e)

@@ -2,17 +2,13 @@ package push
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"trueup/internal/host"
 	"trueup/internal/job"
-	"trueup/internal/lang"
 	"trueup/internal/resource"
 	"trueup/internal/resume"
 )
@@ -93,18 +89,6 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 		return fail(err)
 	}
 
-	src := job.NewSource(filepath.Join(landing.tree, r.Path))
-	src.Inputs = r.Inputs
-	src.Locate = func(source, checksum string) (string, error) {
-		if place, sent := r.Modules[moduleKey(source, checksum)]; sent {
-			return filepath.Join(landing.tree, place), nil
-		} else if lang.IsURL(source) {
-			return "", errors.New("it was not sent")
-		} else if !within(source, landing.tree) {
-			return "", fmt.Errorf("%s was not sent", source)
-		}
-		return source, nil
-	}
 	controls := job.Controls{Stop: a.Stop, Events: func(e resource.Event) {
 		if e.Type != resource.RunFinished {
 			a.out.soon(message{Event: &e})
@@ -113,7 +97,7 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 	if r.Ask {
 		controls.BeforeChanges = a.askFirst
 	}
-	return job.RunSource(ctx, src, r.Settings, controls, func(*resource.Report) {})
+	return job.RunSource(ctx, r.Source(landing.tree), r.Settings, controls, func(*resource.Report) {})
 }
 
 // listen takes what the workstation says during a run. Its going away is a request to stop.

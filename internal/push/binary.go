@@ -43,6 +43,15 @@ func (b *binaries) forSystem(system string) (*binary, error) {
 	return find.(func() (*binary, error))()
 }
 
+// BinaryFor returns the path of the trueup for a machine of which uname -sm prints system.
+func BinaryFor(system string) (string, error) {
+	found, err := (&binaries{}).forSystem(system)
+	if err != nil {
+		return "", err
+	}
+	return found.file.Name(), found.file.Close()
+}
+
 // warm starts on our own binary's hash, which most hosts will ask for.
 func (b *binaries) warm() {
 	for machine, names := range machines {

@@ -166,9 +166,9 @@ func writeSmall(root *os.Root, e *entry, in io.Reader) error {
 		return err
 	}
 	defer f.Close()
-	data := make([]byte, e.Size)
-	if _, err = io.ReadFull(in, data); err == nil {
-		_, err = f.Write(data)
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, io.LimitReader(in, e.Size), make([]byte, min(e.Size+1, largeFile)))
+	if size, _ := f.Seek(0, io.SeekCurrent); err == nil && size != e.Size {
+		err = io.ErrUnexpectedEOF
 	}
 	return err
 }

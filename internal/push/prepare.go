@@ -34,27 +34,37 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 	if err != nil {
 		return nil, append(diags, resource.Failure("No hosts to push to", err)...)
 	}
+	requests, _, more := p.requests(ctx, store, tree, hosts)
+	var sessions []*session
+	for i, r := range requests {
+		sessions = append(sessions, &session{pusher: p, host: hosts[i], request: r})
+	}
+	return sessions, append(diags, more...)
+}
+
+// requests checks the states once and each host's values, and returns what to send to each. After an error there are none.
+func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.Tree, hosts []inventory.Host) (all []request, _ *engine.States, diags []resource.Diagnostic) {
 	inputs := make([]engine.Inputs, len(hosts))
 	private := slices.Concat(tree.NotStates, p.Spec.AgeKeys, p.SSH.Identities)
 	for i, h := range hosts {
-		inputs[i], diags, private = tree.InputsFor(h), append(diags, tree.Unknown(h)...), append(private, h.IdentityFile)
+		if inputs[i], private = tree.InputsFor(h), append(private, h.IdentityFile); h.Name != "" {
+			diags = append(diags, tree.Unknown(h)...)
+		}
 	}
 	if diags = append(diags, tree.Values.Diagnostics()...); resource.HasErrors(diags) {
-		return nil, diags
+		return nil, nil, diags
 	}
-
 	shared, states, more := p.check(ctx, store, tree, common(inputs), private)
 	if diags = append(diags, more...); states == nil {
-		return nil, diags
+		return nil, nil, diags
 	} else if diags = append(diags, checkEach(states, hosts, inputs, diags)...); resource.HasErrors(diags) {
-		return nil, diags
+		return nil, nil, diags
 	}
-	sessions := make([]*session, len(hosts))
-	for i, h := range hosts {
-		sessions[i] = &session{pusher: p, host: h, request: shared}
-		sessions[i].request.Inputs = only(inputs[i], states.Variables())
+	for _, own := range inputs {
+		shared.Inputs = only(own, states.Variables())
+		all = append(all, shared)
 	}
-	return sessions, diags
+	return all, states, diags
 }
 
 // check gathers the files that travel, and loads the states from them with the facts unknown.
@@ -78,9 +88,8 @@ func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree
 			if path, top, err = store.Locate(ctx, source, checksum); err != nil {
 				return "", err
 			}
-			b.checkouts = append(b.checkouts, top)
+			b.checkouts, modules[moduleKey(source, checksum)] = append(b.checkouts, top), path
 		}
-		modules[moduleKey(source, checksum)] = path
 		return path, b.addModule(path)
 	}
 	states, diags := engine.Load(src)
@@ -88,7 +97,7 @@ func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree
 	for key, path := range modules {
 		modules[key] = b.place(path)
 	}
-	return request{Entries: b.sorted, Path: b.place(tree.Path), Modules: modules, Settings: p.Settings}, states, diags
+	return request{Entries: b.sorted, Parcel: Parcel{Path: b.place(tree.Path), Modules: modules}, Settings: p.Settings}, states, diags
 }
 
 // Check loads states as a push does, with nothing known of the machine that they are for.
@@ -103,22 +112,12 @@ func Check(ctx context.Context, spec job.Spec) (*engine.States, []resource.Diagn
 	if spec.Host != "" || names == nil {
 		names = []string{spec.Host}
 	}
-	var (
-		hosts  []inventory.Host
-		inputs []engine.Inputs
-	)
+	var hosts []inventory.Host
 	for _, name := range names {
 		hosts = append(hosts, tree.Inventory.Named(name))
-		inputs = append(inputs, tree.InputsFor(hosts[len(hosts)-1]))
 	}
-	if diags = append(diags, tree.Values.Diagnostics()...); resource.HasErrors(diags) {
-		return nil, diags
-	}
-	_, states, more := (&pusher{}).check(ctx, store, tree, common(inputs), tree.NotStates)
-	if diags = append(diags, more...); states != nil {
-		diags = append(diags, checkEach(states, hosts, inputs, diags)...)
-	}
-	return states, diags
+	_, states, more := (&pusher{Options: Options{Spec: spec}}).requests(ctx, store, tree, hosts)
+	return states, append(diags, more...)
 }
 
 // common returns the values that all hosts have alike. The others are unknown.

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trueup/engine"
 	"trueup/internal/job"
 	"trueup/internal/resource"
 )
@@ -59,11 +58,8 @@ type hello struct {
 
 type request struct {
 	Entries []*entry `json:"entries"`
-	// Path is the root module's, and Modules has the place of each source that is a URL.
-	Path     string            `json:"path"`
-	Modules  map[string]string `json:"modules"`
-	Inputs   engine.Inputs     `json:"inputs"`
-	Settings job.Settings      `json:"settings"`
+	Parcel
+	Settings job.Settings `json:"settings"`
 	// Ask has the agent wait for the workstation before its first change.
 	Ask bool `json:"ask"`
 }

@@ -60,7 +60,7 @@ func (t *text) Event(e resource.Event) {
 		if e.Result.Blocked {
 			t.blocked++
 		}
-		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked && t.blocked <= maxBlocked) {
+		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || r.Blocked && t.blocked <= maxBlocked) {
 			t.printed = true
 			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
 		}
@@ -163,6 +163,8 @@ func (s Style) summary(report *resource.Report) string {
 	switch {
 	case report.Command == "plan":
 		title, changed = "Plan", "to change"
+	case report.Command == "bake" && report.Success:
+		title = "Baked"
 	case !report.Success:
 		title = "Not applied in full"
 	case report.Reboot != "":

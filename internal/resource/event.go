@@ -112,7 +112,9 @@ type Result struct {
 	Reason  string         `json:"reason,omitempty"`
 	Error   string         `json:"error,omitempty"`
 	// Blocked marks a skip that left work undone, after a failure or an interrupt.
-	Blocked    bool   `json:"blocked,omitempty"`
+	Blocked bool `json:"blocked,omitempty"`
+	// Unbaked marks a resource of which all or part is left for the machine that an image becomes.
+	Unbaked    bool   `json:"unbaked,omitempty"`
 	RolledBack bool   `json:"rolled_back,omitempty"`
 	Attempts   int    `json:"attempts,omitempty"`
 	File       string `json:"file"`

@@ -39,6 +39,8 @@ type Change struct {
 	Consent Consent
 	// Action marks a command or a restart, which leaves nothing to check afterwards.
 	Action bool
+	// Live marks a change to the running machine rather than to its files. A bake leaves it out.
+	Live bool
 	// Opaque marks a change that may do anything to the machine, as a package or a command can.
 	Opaque bool
 
@@ -155,4 +157,35 @@ type Concealer interface {
 // GuardRunner lends its user, directory and environment to its guards.
 type GuardRunner interface {
 	GuardSettings() host.Command
+}
+
+// Liver can say that none of it can be done, or even planned, without the running machine.
+type Liver interface {
+	Live() bool
+}
+
+// Supplier brings more than it claims, or brings it from somewhere. A bake asks, for its manifest.
+type Supplier interface {
+	Supplied(ctx context.Context, h *host.Reader) (Origins, error)
+}
+
+// Origins is what a Supplier has brought. Its JSON is part of a manifest.
+type Origins struct {
+	Address string `json:"address"`
+	// URL is empty if nothing was fetched. Digest is "sha256:…" or the like, or "git:" and a commit.
+	URL    string   `json:"url"`
+	Digest string   `json:"digest"`
+	Path   string   `json:"path"`
+	Files  []string `json:"-"`
+}
+
+// Image is what a bake has put in an image.
+type Image struct {
+	// Files has the paths that resources have seen to, each with whether it holds a secret.
+	Files   map[string]bool
+	Fetched []Origins
+	// Unready are the units that must not start before what the bake has skipped is done.
+	Unready []string
+	// Stranded are the skipped resources that also hold a secret, which a clone will not have.
+	Stranded []string
 }

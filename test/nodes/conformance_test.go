@@ -4,6 +4,7 @@ package nodes
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
@@ -20,6 +21,10 @@ import (
 //	check.sh   succeeds only in the declared state, and asks the machine rather than trueup
 //	drift.sh   undoes part of that state
 //	gone.sh    succeeds only once it is absent
+//
+// Each case also runs under bake --root, on an image that starts as a copy of the machine. There a
+// script in image/ takes the place of the one of its name, and "# in an image: skipped" says that
+// the type needs the running machine.
 //
 // A type that changes nothing itself, such as a probe, is paired with a file that depends on it.
 const (
@@ -60,6 +65,45 @@ exits 2 trueup apply --detailed-exitcode --var absent=true
 exec sh -e gone.sh
 exits 0 trueup apply --detailed-exitcode --var absent=true
 `
+	makesImage = `
+exec sh -e setup.sh
+exec mkimage
+mkdir /snapshots
+snapshot /snapshots/outside /etc /usr /var /srv /opt /home /root
+`
+	bakes = `
+# The plan writes nothing.
+! exec in-image check.sh
+snapshot /snapshots/before /run/image/upper
+exits 2 trueup plan --root /run/image/root --detailed-exitcode
+snapshot /snapshots/after /run/image/upper
+cmp /snapshots/before /snapshots/after
+
+# The bake converges, and repairs drift.
+exits 2 trueup bake --root /run/image/root --detailed-exitcode
+exec in-image check.sh
+exits 0 trueup bake --root /run/image/root --detailed-exitcode
+exec in-image drift.sh
+! exec in-image check.sh
+exits 2 trueup bake --root /run/image/root --detailed-exitcode
+exec in-image check.sh
+`
+	bakesRemoval = `
+# Absent removes.
+! exec in-image gone.sh
+exits 2 trueup bake --root /run/image/root --detailed-exitcode --var absent=true
+exec in-image gone.sh
+exits 0 trueup bake --root /run/image/root --detailed-exitcode --var absent=true
+`
+	isSkipped = `
+exec trueup bake --root /run/image/root
+stdout '^skipped +TYPE.* \(it needs the running machine\)'
+`
+	leavesOutside = `
+# Nothing outside the image has changed.
+snapshot /snapshots/after /etc /usr /var /srv /opt /home /root
+cmp /snapshots/outside /snapshots/after
+`
 	exampleRuns = `
 # The example in its reference applies, and then has nothing to do.
 exec trueup apply example
@@ -91,5 +135,26 @@ func TestConformance(t *testing.T) {
 			archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
 		}
 		runScript(t, kind.Name, archive)
+		runScript(t, kind.Name+"_in_image", inImage(kind, archive))
 	}
+}
+
+// inImage turns a type's case into the one for bake --root, which needs no kernel of its own.
+func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
+	script := makesImage + bakes
+	if _, hasEnsure := resource.Find(kind.Args, "ensure"); header(string(live.Comment), "in an image") == "skipped" {
+		script = makesImage + strings.ReplaceAll(isSkipped, "TYPE", kind.Name)
+	} else if hasEnsure {
+		script += bakesRemoval
+	}
+	if machine := header(string(live.Comment), "machine"); machine != "vm" {
+		script = "# machine: " + machine + script
+	}
+	files := slices.Clone(live.Files)
+	for _, own := range live.Files {
+		if name, ok := strings.CutPrefix(own.Name, "image/"); ok {
+			files[slices.IndexFunc(files, func(f txtar.File) bool { return f.Name == name })].Data = own.Data
+		}
+	}
+	return &txtar.Archive{Comment: []byte(script + leavesOutside), Files: files}
 }

@@ -89,19 +89,7 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 		if !ok {
 			t.Fatalf("there is no machine %q", kind)
 		}
-		own := t.TempDir()
-		if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		for _, set := range strings.Fields(header(string(archive.Comment), "programs")) {
-			dir, err := lab.Programs(set)
-			if err == nil {
-				err = os.CopyFS(filepath.Join(own, set), os.DirFS(dir))
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
+		own := ownKit(t, strings.Fields(header(string(archive.Comment), "programs")))
 		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=20m", inside, name)
 		boot := func() string {
 			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went
@@ -128,6 +116,31 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 			}
 		}
 	})
+}
+
+// ownKit returns a copy of the kit, with the named sets of programs in it.
+func ownKit(t *testing.T, sets []string) string {
+	t.Helper()
+	own := t.TempDir()
+	if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, set := range sets {
+		var err error
+		if set == "plugin" {
+			build := exec.Command("go", "build", "-C", "../../cmd/packer-plugin-trueup", "-trimpath", "-o", filepath.Join(own, "packer-plugin-trueup"))
+			build.Stderr = os.Stderr
+			err = build.Run()
+		} else if dir, findErr := lab.Programs(set); findErr != nil {
+			err = findErr
+		} else {
+			err = os.CopyFS(filepath.Join(own, set), os.DirFS(dir))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return own
 }
 
 // lastPhase drops the log of the phases that passed.

@@ -60,6 +60,8 @@ type Resource struct {
 	Range hcl.Range
 	// Off means that `when` is false, here or on a module around it. Nothing below is set.
 	Off bool
+	// Unshaped means that it is off because its when, for_each, path or edges depend on an unknowable value.
+	Unshaped bool
 
 	// Early is the resource with the arguments that are known at load. It is nil after an error.
 	Early resource.Resource
@@ -128,8 +130,8 @@ type loader struct {
 	refs    map[hcl.Expression][]reference
 	// faulty holds the expressions that name something unknown. They are not evaluated.
 	faulty map[hcl.Expression]bool
-	// elsewhere stands for the machine that cannot be seen.
-	elsewhere *instance
+	// standIns are what unknowable values read, by name.
+	standIns map[string]*instance
 
 	mu        sync.Mutex
 	diags     hcl.Diagnostics
@@ -149,7 +151,7 @@ func newLoader(opts Options) *loader {
 		types: map[string]*resource.Type{}, modules: map[string]*module{},
 		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
 	}
-	l.facts, l.elsewhere, l.files.Elsewhere = newFacts(l), &instance{off: true}, opts.Elsewhere
+	l.facts, l.standIns, l.files.Elsewhere = newFacts(l), map[string]*instance{}, opts.Elsewhere
 	for _, t := range opts.Types {
 		l.types[t.Name] = t
 	}
@@ -198,7 +200,7 @@ func (l *loader) later(evaluate func()) error {
 	l.diags = nil
 	before := l.failures
 	evaluate()
-	if l.failures == before {
+	if l.failures == before || !l.diags.HasErrors() && l.runsInPart() {
 		return nil
 	}
 	var text string

@@ -24,10 +24,11 @@ func (s *scope) declare(c *Config, outer inherited) {
 	}
 	for _, b := range s.module.blocks {
 		for _, inst := range s.expand(b).instances {
-			own := outer
+			own, before := outer, s.failures
 			if !inst.off {
 				own = inst.common(outer)
 			}
+			ownFailures := s.failures - before
 			if r := inst.resource; r == nil {
 				inst.child.declare(c, own)
 			} else {
@@ -35,8 +36,10 @@ func (s *scope) declare(c *Config, outer inherited) {
 				if !r.Off {
 					r.Common, r.Guards, r.Thread = own.Common, own.guards, own.thread
 					r.load()
+					ownFailures = s.failures - before
 				}
 			}
+			inst.skipIf(ownFailures > 0)
 			s.resources = append(s.resources, inst.members()...)
 		}
 	}
@@ -82,8 +85,9 @@ func (s *scope) link() {
 			if inst.off {
 				continue
 			}
+			before := s.failures
 			inst.link()
-			if inst.child != nil {
+			if inst.skipIf(s.failures != before); inst.child != nil {
 				inst.child.link()
 			}
 		}

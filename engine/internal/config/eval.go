@@ -165,9 +165,7 @@ func (e *evaluation) supply(names *tree, ref reference) {
 			e.take(t.at("value"), e.self.eachValue(e.purpose))
 		}
 	case "fact":
-		if e.facts.supply(t, ref); e.Elsewhere != nil {
-			e.reads = append(e.reads, e.elsewhere)
-		}
+		e.reads = append(e.reads, e.facts.supply(t, ref)...)
 	default:
 		for _, label := range pick(e, ref, 1, e.module.named[root]) {
 			e.supplyBlock(t.at(label), e.module.named[root][label], ref)
@@ -180,7 +178,9 @@ func (e *evaluation) supplyBlock(t *tree, b *block, ref reference) {
 	switch {
 	case x.failed:
 		t.set(cty.DynamicVal)
-	case b.attr("for_each") == nil:
+	case len(x.instances) == 1 && x.instances[0].unshaped && e.purpose == forValue:
+		e.take(t, result{value: cty.DynamicVal, reads: append(x.instances[:1:1], e.unknowable(x.instances[0].address).reads...)})
+	case b.attr("for_each") == nil, x.byKey == nil && x.instances[0].unshaped && len(ref) == 2:
 		e.supplyInstance(t, x.instances[0], ref, 2)
 	case x.byKey == nil: // off as a whole, so any key will do
 		if key, ok := e.name(ref, 2); ok {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/gocty"
 
 	"trueup/internal/host"
 	"trueup/internal/lang"
@@ -29,7 +30,9 @@ type facts struct {
 
 func newFacts(l *loader) *facts {
 	f := &facts{loader: l, gathered: map[string]result{}}
-	f.all = append(host.Facts(), host.Fact{Name: "groups", Gather: func(*host.Reader) (cty.Value, error) { return l.groups(), nil }},
+	f.all = append(host.Facts(), host.Fact{Name: "groups", Gather: func(*host.Reader) (cty.Value, error) {
+		return gocty.ToCtyValue(append([]string{}, l.Inputs.Groups...), cty.List(cty.String))
+	}},
 		host.Fact{Name: "inventory_name", Gather: func(*host.Reader) (cty.Value, error) {
 			if l.Inputs.Name == "" {
 				return cty.NullVal(cty.String), nil
@@ -75,12 +78,13 @@ func (f *facts) check(ref reference) string {
 	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(lang.Suggest("fact."+path, names), hint))
 }
 
-func (f *facts) supply(t *tree, ref reference) {
+// supply adds the facts that ref names to the tree, and returns what stands in for those that are unknowable.
+func (f *facts) supply(t *tree, ref reference) (reads []*instance) {
 	found, _ := f.matching(ref)
 	for _, fact := range found {
 		r, ok := f.gathered[fact.Name]
 		switch {
-		case f.loader.Elsewhere != nil:
+		case f.loader.Elsewhere != nil || f.loader.isMachineFact(fact.Name):
 			r = known(cty.DynamicVal)
 		case !ok:
 			before := f.loader.failures
@@ -99,8 +103,11 @@ func (f *facts) supply(t *tree, ref reference) {
 		for name := range strings.SplitSeq(fact.Name, ".") {
 			leaf = leaf.at(name)
 		}
-		leaf.set(r.value)
+		if leaf.set(r.value); !r.failed && !r.value.IsKnown() {
+			reads = append(reads, f.loader.unknowable("fact."+fact.Name).reads...)
+		}
 	}
+	return reads
 }
 
 // local reads the machine's own facts: NAME.json gives fact.local.NAME.

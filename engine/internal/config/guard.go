@@ -19,6 +19,8 @@ type Guards struct {
 	Creates        []string
 	// Waits names the resources whose outputs are still unknown. Nothing else is set then.
 	Waits string
+	// Unknowable names those among them that no run will give.
+	Unknowable string
 
 	reads []*instance
 }
@@ -85,7 +87,7 @@ func (g *Guard) evaluate() Guards {
 		return err
 	})
 	if late != nil {
-		return Guards{Waits: waitsFor(late), reads: guards.reads}
+		return Guards{Waits: waitsFor(late), Unknowable: unknowables(late), reads: guards.reads}
 	}
 	return guards
 }

@@ -27,6 +27,10 @@ type Inputs struct {
 	Values []lang.Entry `json:"values"`
 	// Pairs are name=value entries.
 	Pairs []string `json:"pairs"`
+	// Secret names variables whose values are sensitive whatever they declare. Withheld names those whose
+	// values were left out of an image, so that what reads one is skipped.
+	Secret   []string `json:"secret,omitempty"`
+	Withheld []string `json:"withheld,omitempty"`
 }
 
 func (l *loader) readInputs(m *module) map[string]input {
@@ -78,6 +82,15 @@ func (l *loader) readInputs(m *module) map[string]input {
 		default:
 			give(name, l.parseInput(m, v, base[name], "--var "+name, text))
 		}
+	}
+	for _, name := range l.Inputs.Secret {
+		if in, given := inputs[name]; given {
+			in.value = l.secrets.Mark(in.value)
+			inputs[name] = in
+		}
+	}
+	for _, name := range l.Inputs.Withheld {
+		inputs[name] = input{result: l.unknowable("var." + name)}
 	}
 	return inputs
 }

@@ -25,6 +25,9 @@ type instance struct {
 	address string
 	steps   []string
 	off     bool
+	// unshaped means that it is off only because its when or for_each cannot be told. standsIn means
+	// that it is no block, but what an unknowable value reads.
+	unshaped, standsIn bool
 	// reads are what its when and for_each read.
 	reads []*instance
 
@@ -68,14 +71,23 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 	if on && (!perKey || forEach == nil) {
 		reads = s.condition(when, nil, &on)
 	}
+	var (
+		keys     []string
+		keyReads []*instance
+	)
+	if on && forEach != nil && s.failures == before {
+		keys, keyReads = s.keys(b)
+	}
+	unshaped := s.failures != before && s.runsInPart() || s.call != nil && s.call.unshaped
+	if unshaped { // any error has been reported, and nothing else need fail with it
+		s.failures, on = before, false
+	}
 	if s.failures != before {
 		return
 	} else if !on || forEach == nil {
-		x.instances = []*instance{s.newInstance(&instance{block: b, address: address, off: !on, reads: reads})}
+		x.instances = []*instance{s.newInstance(&instance{block: b, address: address, off: !on, unshaped: unshaped, reads: reads})}
 		return
 	}
-
-	keys, keyReads := s.keys(b)
 	if s.instances+len(keys) > maxInstances {
 		s.errorf(b.DefRange(), "Too many resources", "The states can declare %d resources and module calls.", maxInstances)
 		return
@@ -87,7 +99,9 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 		if perKey {
 			keyOn := true
 			inst.reads = union(reads, s.condition(when, inst, &keyOn))
-			inst.off = !keyOn
+			if inst.off = !keyOn; s.failures != before && s.runsInPart() {
+				s.failures, inst.off, inst.unshaped = before, true, true
+			}
 		}
 		x.byKey[key] = s.newInstance(inst)
 		x.instances = append(x.instances, inst)
@@ -122,7 +136,7 @@ func (s *scope) newInstance(inst *instance) *instance {
 	if b.kind == nil {
 		inst.child = s.newScope(b.callee, inst)
 	} else {
-		inst.resource = &Resource{Address: inst.address, Steps: inst.steps, Type: b.kind, Range: b.DefRange(), Off: inst.off, instance: inst}
+		inst.resource = &Resource{Address: inst.address, Steps: inst.steps, Type: b.kind, Range: b.DefRange(), Off: inst.off, Unshaped: inst.unshaped, instance: inst}
 	}
 	return inst
 }
@@ -236,9 +250,12 @@ func (i *instance) wholeNames() []string {
 
 // attribute reads a module's output, or a resource's output or argument.
 func (i *instance) attribute(name string) result {
-	if i.off {
+	switch {
+	case i.unshaped:
+		return i.scope.unknowable(i.address)
+	case i.off:
 		return known(cty.NullVal(cty.DynamicPseudoType))
-	} else if i.child != nil {
+	case i.child != nil:
 		return i.child.output(name)
 	}
 	output, isOutput := resource.Find(i.block.kind.Outputs, name)
@@ -267,7 +284,7 @@ func (i *instance) members() []*Resource {
 	switch {
 	case i.child != nil:
 		return i.child.resources
-	case i.off:
+	case i.off && !i.unshaped:
 		return nil
 	}
 	return []*Resource{i.resource}
@@ -277,7 +294,7 @@ func (i *instance) members() []*Resource {
 func waitsFor(reads []*instance) string {
 	var names []string
 	for _, i := range reads {
-		if i.resource != nil && i.resource.Read && i.resource.outputs == nil {
+		if i.standsIn || i.resource != nil && i.resource.Read && i.resource.outputs == nil {
 			names = append(names, i.address)
 		}
 	}

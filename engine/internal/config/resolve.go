@@ -19,6 +19,8 @@ type Resolved struct {
 	Sensitive bool
 	// Waits names the resources whose outputs are still unknown.
 	Waits string
+	// Unknowable names those among them that no run will give.
+	Unknowable string
 }
 
 // load decodes what is known of the arguments at load.
@@ -39,7 +41,7 @@ func (r *Resource) Resolve() (resolved Resolved, err error) {
 		if r.Late {
 			var late []*instance
 			if resolved.Resource, _, late = r.decode(); late != nil {
-				resolved = Resolved{Waits: waitsFor(late)}
+				resolved = Resolved{Waits: waitsFor(late), Unknowable: unknowables(late)}
 			}
 		}
 		resolved.Sensitive = r.sensitive

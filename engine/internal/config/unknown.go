@@ -3,29 +3,83 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/lang"
 )
 
-// States can be checked for a machine that we cannot see. Its facts and its files are then unknown
-// values. Whatever depends on one reads the loader's `elsewhere`, and is passed over in silence
-// where a value that waits for a resource would be an error.
+// Some values are unknown although no resource will ever give them: the facts and files of a machine
+// that we cannot see, the facts of the machines that an image will become, and values that were left
+// out of an image. Each is read from an instance that stands for it. Where a value that waits for a
+// resource would be an error, one of these fails in silence, and a run skips what has failed so.
 
-// guess marks a value that is unknown although it waits for no resource.
+// machineFacts are those that differ between the clones of one image.
+var machineFacts = []string{"hostname", "fqdn", "cpu", "memory", "network", "virtual", "reboot_required", "inventory_name"}
+
+func (l *loader) isMachineFact(name string) bool {
+	group, _, _ := strings.Cut(name, ".")
+	return l.Host != nil && l.Host.Baking && slices.Contains(machineFacts, group)
+}
+
+// unknowable returns an unknown value that reads what the name stands for.
+func (l *loader) unknowable(name string) result {
+	if l.standIns[name] == nil {
+		l.standIns[name] = &instance{off: true, standsIn: true, address: name}
+	}
+	return result{value: cty.DynamicVal, reads: []*instance{l.standIns[name]}}
+}
+
+// guess marks a value that is unknown because it reads another machine's files.
 func (l *loader) guess(r result) result {
 	if l.Elsewhere != nil && !r.failed && !r.value.IsWhollyKnown() && waitsFor(r.reads) == "" {
-		r.reads = union(r.reads, []*instance{l.elsewhere})
+		r.reads = union(r.reads, l.unknowable("the other machine").reads)
 	}
 	return r
 }
 
-func (l *loader) guessed(r result) bool {
-	return l.Elsewhere != nil && slices.Contains(r.reads, l.elsewhere)
+// unknowables names those among reads that no resource will give.
+func unknowables(reads []*instance) string {
+	var names []string
+	for _, i := range reads {
+		if i.standsIn {
+			names = append(names, i.address)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func (*loader) guessed(r result) bool { return unknowables(r.reads) != "" }
+
+// runsInPart reports whether the states are to be run although some values are unknowable.
+func (l *loader) runsInPart() bool {
+	return l.Elsewhere == nil && (l.Host != nil && l.Host.Baking || len(l.Inputs.Withheld) > 0)
+}
+
+// skipIf gives up on an instance whose shape could not be told. If that was for a real
+// error, nothing will run anyway.
+func (i *instance) skipIf(failed bool) {
+	if failed && i.scope.runsInPart() {
+		for _, r := range i.members() {
+			r.Off, r.Unshaped, r.Early = true, true, nil
+		}
+	}
 }
 
 // Variables lists the names of the root module's variables.
 func (c *Config) Variables() []string { return slices.Sorted(maps.Keys(c.root.module.variables)) }
+
+// Sensitive lists the root module's variables that have been given a value with a secret in it.
+func (c *Config) Sensitive() (names []string) {
+	for _, name := range c.Variables() {
+		if in, given := c.root.inputs[name]; given && (c.root.module.variables[name].sensitive || lang.IsSensitive(in.value)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // CheckInputs checks other values for the root module's variables, and loads nothing more.
 func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
@@ -39,16 +93,4 @@ func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
 		s.variable(name, forValue)
 	}
 	return l.diags
-}
-
-// groups is fact.groups.
-func (l *loader) groups() cty.Value {
-	names := make([]cty.Value, len(l.Inputs.Groups))
-	for i, name := range l.Inputs.Groups {
-		names[i] = cty.StringVal(name)
-	}
-	if len(names) == 0 {
-		return cty.ListValEmpty(cty.String)
-	}
-	return cty.ListVal(names)
 }

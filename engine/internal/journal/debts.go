@@ -148,3 +148,14 @@ func (j *Journal) Declassify(paths []string) error {
 	}
 	return j.write(entry{Public: paths}, false)
 }
+
+// ForgetHealthy forgets which files each watcher was last healthy on. An image's clones have not run on any.
+func (j *Journal) ForgetHealthy() error {
+	j.mu.Lock()
+	paths := slices.Collect(maps.Keys(j.state.healthy))
+	j.mu.Unlock()
+	if paths == nil {
+		return nil
+	}
+	return j.write(entry{Altered: paths}, true)
+}

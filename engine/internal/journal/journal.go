@@ -118,7 +118,7 @@ func MakePrivate(dir string, h *host.Reader) error {
 	// Closing up a directory that is in use for something else, such as /tmp, would do harm.
 	names, err := h.List(resolved)
 	for _, name := range names {
-		if !slices.Contains([]string{"lock", logName, runsDir, "backups", memosDir, "cache", "resume", "sources", pauseName, scratchName}, name) {
+		if !slices.Contains([]string{"lock", logName, runsDir, "backups", memosDir, "cache", "resume", "sources", "first-boot", pauseName, scratchName}, name) {
 			return fmt.Errorf("%s is open to other users and holds other files; name a directory of its own with --state-dir", dir)
 		}
 	}

@@ -142,7 +142,7 @@ func (t *turn) settle() error {
 	if t.withheld != nil || t.debts == nil || t.rebootFor() == t.node.Address {
 		return nil
 	}
-	if rollsBack(t.res) && !t.Plan {
+	if rollsBack(t.res) && !t.Plan && !t.Host.Baking {
 		if err := t.Journal.Vouch(t.node.Key, t.debts); err != nil {
 			return err
 		}

@@ -16,6 +16,9 @@ import (
 // the late values.
 func (t *turn) admit(ctx context.Context) bool {
 	switch {
+	case t.node.Unshaped:
+		t.leaveUnshaped()
+		return false
 	case t.node.Off:
 		t.end(resource.Skipped, "when is false")
 		return false
@@ -34,7 +37,9 @@ func (t *turn) admit(ctx context.Context) bool {
 			return false
 		}
 	}
-	t.resolve()
+	if t.resolve(); !t.over() {
+		t.leaveIfLive()
+	}
 	return !t.over()
 }
 
@@ -56,6 +61,8 @@ func (t *turn) inherit() {
 			continue
 		}
 		t.pending, t.opaque = cmp.Or(t.pending, before.pending), cmp.Or(t.opaque, before.opaque)
+		t.unbaked.follow(before.unbaked)
+		t.afterLeft = t.afterLeft || before.left
 		switch {
 		case before.culprit != "" && !edge.OrderOnly:
 			reason := fmt.Sprintf("needs %s, which failed", before.culprit)
@@ -81,7 +88,7 @@ func (t *turn) resolve() {
 	if aware, ok := t.res.(resource.Aware); ok && t.node.Late {
 		aware.See(t.Graph.Declared())
 	}
-	if err == nil && resolved.Resource == nil {
+	if err == nil && resolved.Resource == nil && !t.leaveUnknown(resolved.Unknowable, resolved.Waits) {
 		t.end(resource.Deferred, "a value waits on "+resolved.Waits)
 	}
 }

@@ -21,7 +21,9 @@ type verdict struct {
 	reason string
 	// unsure is why a plan cannot ask the guards yet.
 	unsure string
-	err    error
+	// waits and unknowable are those of guards whose values are not known.
+	waits, unknowable string
+	err               error
 }
 
 // guard asks the guards of the modules around the resource, and then its own.
@@ -37,7 +39,9 @@ func (t *turn) guard(ctx context.Context) {
 		} else {
 			v = t.askOwn(ctx, g)
 		}
-		if v.unsure != "" {
+		if v.waits != "" && t.leaveUnknown(v.unknowable, v.waits) {
+			return
+		} else if v.unsure != "" {
 			t.unsure = v.unsure
 		}
 		if t.err = v.err; v.status != "" {
@@ -73,7 +77,7 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 	if err != nil {
 		return verdict{err: err}
 	} else if guards.Waits != "" {
-		return verdict{unsure: "a guard waits on " + guards.Waits}
+		return verdict{unsure: "a guard waits on " + guards.Waits, waits: guards.Waits, unknowable: guards.Unknowable}
 	}
 	if made, err := t.allExist(guards.Creates); err != nil {
 		return verdict{err: fmt.Errorf("check creates: %w", err)}

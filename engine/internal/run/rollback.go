@@ -16,7 +16,7 @@ import (
 // that, and refreshes it. The turn stays failed whatever happens. Like any change in hand, it is
 // finished even if the run is asked to stop.
 func (t *turn) rollBack(ctx context.Context) {
-	if !t.reached || t.repairing || !rollsBack(t.res) || ctx.Err() != nil {
+	if !t.reached || t.repairing || t.Host.Baking || !rollsBack(t.res) || ctx.Err() != nil {
 		return
 	}
 	files := t.Journal.LastHealthy(t.node.Key, t.debts)

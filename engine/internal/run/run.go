@@ -38,6 +38,8 @@ type Options struct {
 	Rebooted []string
 	// BeforeChanges, if set, is called before the first change. It may ask the run to stop.
 	BeforeChanges func()
+	// Image, if set, is filled in by a bake.
+	Image *resource.Image
 	// Emit is called for one event at a time.
 	Emit func(resource.Event)
 }
@@ -107,6 +109,11 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 			Severity: resource.Error, Summary: "Interrupted",
 			Detail: fmt.Sprintf("The run was asked to stop, and left %d of %d resources undone.", interrupted, len(r.Nodes)),
 		})
+	}
+	if r.Host.Baking {
+		if err := r.closeImage(); err != nil {
+			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot close the journal", err)...)
+		}
 	}
 	report.Owed = r.unpaid()
 	if !r.Host.Stopping() {

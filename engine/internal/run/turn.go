@@ -36,6 +36,12 @@ type turn struct {
 	// not itself rolled back.
 	repairing bool
 
+	// left means that it was skipped for another run to do, and afterLeft that it follows one that was.
+	// live has the summaries of the changes that a bake leaves out.
+	left, afterLeft bool
+	live            []string
+	unbaked         unbaked
+
 	// culprit is the failed resource that this one is skipped for, or this one itself. awaited is
 	// likewise a reboot that has not happened.
 	culprit, awaited string
@@ -170,9 +176,11 @@ func (t *turn) changesFor(ctx context.Context, debts []journal.Debt) ([]resource
 		}
 	}
 	if refresher, ok := t.res.(resource.Refresher); ok && causes != nil {
-		return refresher.PlanRefresh(ctx, t.Host, causes)
+		changes, err := refresher.PlanRefresh(ctx, t.Host, causes)
+		return t.sift(changes), err
 	}
-	return t.res.Plan(ctx, t.Host)
+	changes, err := t.res.Plan(ctx, t.Host)
+	return t.sift(changes), err
 }
 
 // confirm checks that the resource works, and that its changes got it there.
@@ -181,7 +189,7 @@ func (t *turn) confirm(ctx context.Context) {
 		return
 	}
 	// While a restart is held back, the process that runs says nothing about the new state.
-	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil {
+	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil && !t.Host.Baking {
 		if t.err = verifier.Verify(ctx, t.Host); t.err != nil {
 			return
 		}
@@ -197,7 +205,7 @@ func (t *turn) confirm(ctx context.Context) {
 	if left, t.err = t.res.Plan(ctx, t.Host); t.err != nil {
 		return
 	}
-	if i := slices.IndexFunc(left, lasting); i >= 0 {
+	if i := slices.IndexFunc(t.sift(left), lasting); i >= 0 {
 		t.err = fmt.Errorf("it is still not as declared after the change; left to do: %s", left[i].Summary)
 	}
 }
@@ -205,7 +213,7 @@ func (t *turn) confirm(ctx context.Context) {
 // conclude settles the debts, the outputs and the status of an apply.
 func (t *turn) conclude(ctx context.Context) {
 	if t.err == nil && t.reached {
-		t.err = errors.Join(t.settle(), t.publish(t.noting(ctx)))
+		t.err = errors.Join(t.settle(), t.publish(t.noting(ctx)), t.contribute(ctx))
 	}
 	switch {
 	case errors.Is(t.err, host.ErrStopped):
@@ -246,7 +254,7 @@ func (t *turn) publish(ctx context.Context) error {
 // passOver closes a turn that a gate or a guard ended. That answers its onchanges, but a refresh
 // stays owed.
 func (t *turn) passOver() error {
-	if t.result.Blocked || t.node.Off {
+	if t.result.Blocked || t.node.Off || t.left {
 		return nil
 	}
 	if t.node.Read {
@@ -257,6 +265,7 @@ func (t *turn) passOver() error {
 
 // finish reports the turn, and lets its dependants see it.
 func (t *turn) finish() {
+	t.wordLive()
 	if t.err != nil {
 		t.end(resource.Failed, "")
 		t.result.Error, t.result.Blocked, t.culprit = t.scrub(t.err.Error()), false, t.node.Address

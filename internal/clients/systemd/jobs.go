@@ -64,6 +64,9 @@ func (c *Client) Do(ctx context.Context, jobs []Job) []error {
 }
 
 func (c *Client) do(ctx context.Context, job Job) error {
+	if c.host.Baking {
+		return c.offlineJob(ctx, job)
+	}
 	l, err := c.connect(ctx)
 	if err != nil {
 		return err

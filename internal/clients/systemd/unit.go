@@ -64,6 +64,9 @@ func property[T any](properties map[string]any, name string) T {
 
 // Unit looks a unit up by any of its names.
 func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
+	if c.host.Baking {
+		return c.offlineUnit(ctx, name)
+	}
 	l, err := c.connect(ctx)
 	if err != nil {
 		return Unit{}, err
@@ -103,6 +106,9 @@ func isError(err error, names ...string) bool {
 
 // Freshen reloads systemd if it has yet to read the unit's files as they are.
 func (c *Client) Freshen(ctx context.Context, name string) error {
+	if c.host.Baking {
+		return nil
+	}
 	u, err := c.Unit(ctx, name)
 	if err != nil || !u.stale() {
 		return err

@@ -41,7 +41,8 @@ type Node struct {
 	nspawn atomic.Int64
 }
 
-// Boot starts a fresh node that lasts until the test ends. Each bind is "OUTSIDE:INSIDE", read-only.
+// Boot starts a fresh node that lasts until the test ends. Each bind is "OUTSIDE:INSIDE", read-only
+// unless it ends in ":rw".
 func Boot(t testing.TB, image Image, binds ...string) *Node {
 	return Network("").Boot(t, image, binds...)
 }
@@ -73,7 +74,11 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 		args = []string{"--network-namespace-path=" + string(net), "--capability=CAP_NET_ADMIN"} // to bring loopback up
 	}
 	for _, bind := range binds {
-		args = append(args, "--bind-ro="+bind)
+		if both, writable := strings.CutSuffix(bind, ":rw"); writable {
+			args = append(args, "--bind="+both)
+		} else {
+			args = append(args, "--bind-ro="+bind)
+		}
 	}
 	// These would write to the disk, or take apt's locks, at a time of their own choosing.
 	for _, unit := range []string{"console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "dnf-makecache.timer"} {

@@ -41,6 +41,7 @@ var packaged = map[string]condaPackage{
 	"kubelet-1.29":   {"kubernetes-node-1.29.4-hca7a7c1_0.conda", "1b2c35e8f021cb8aa0f98c54456645bb42dd646ad32a060bf58ab0fb7942db6b", "kubelet"},
 	"kubelet-1.34":   {"kubernetes-node-1.34.3-h6950dcc_0.conda", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16", "kubelet"},
 	"kube-apiserver": {"kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907", "kube-apiserver"},
+	"packer":         {"packer-1.15.1-h76a2195_0.conda", "ab8e627cab6980a4833d3cb51797674dfe7ef0dd3a0f7268176f75cc75008f8f", "packer"},
 	"kubectl":        {"kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e", "kubectl"},
 }
 

@@ -46,19 +46,35 @@ type VM struct {
 	KernelArgs string
 }
 
+// Bootable returns the image with what a VM needs.
+func (i Image) Bootable() Image {
+	i.Installed = append([]string{"linux-image-cloud-amd64", "udev", "kmod", "e2fsprogs"}, i.Installed...)
+	i.Finish += vmFinish
+	return i
+}
+
+// MakeDisk makes a disk of the root of a Bootable image.
+func MakeDisk(root, path string) error {
+	return run(exec.Command("mkfs.ext4", "-q", "-d", root, path, "4G"))
+}
+
 // NewVM makes a fresh VM, which is off.
 func NewVM(t testing.TB, image Image) *VM {
 	t.Helper()
-	image.Installed = append([]string{"linux-image-cloud-amd64", "udev", "kmod", "e2fsprogs"}, image.Installed...)
-	image.Finish += vmFinish
-	root, err := image.Root()
+	root, err := image.Bootable().Root()
 	if err != nil {
 		t.Fatal(err)
 	}
-	disk, err := cached("disk", root, func(path string) error { return run(exec.Command("mkfs.ext4", "-q", "-d", root, path, "4G")) })
+	disk, err := cached("disk", root, func(path string) error { return MakeDisk(root, path) })
 	if err != nil {
 		t.Fatal(err)
 	}
+	return Clone(t, root, disk)
+}
+
+// Clone makes a VM that starts from a disk, with the kernel of the root that this was made of.
+func Clone(t testing.TB, root, disk string) *VM {
+	t.Helper()
 	vm := &VM{t: t, root: root, dir: t.TempDir()}
 	vm.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, "vda")
 	vm.run("truncate", "--size=400M", "vdc", "vdd")

@@ -1,0 +1,173 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/bake"
+	"trueup/internal/job"
+	"trueup/internal/push"
+	"trueup/internal/report"
+	"trueup/internal/resource"
+)
+
+func bakeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bake [PATH]",
+		Short: "Apply the states to an image, and start nothing",
+		Long: `Apply the states to an image, and start nothing.
+
+The image is this machine, or with --root a directory. What needs the running machine is skipped,
+and so is what reads a fact that the image's clones will not share, such as the host name.`,
+	}
+	var opts bake.Options
+	spec, shared, flags := localSpecFlags(cmd), addRunFlags(cmd), cmd.Flags()
+	plan := flags.Bool("plan", false, "show what would change, and change nothing")
+	manifest := flags.String("manifest", "", "write what went into the image to `FILE`, as JSON")
+	packed := flags.Bool("packed", false, "take the states from standard input, as trueup pack has written them")
+	flags.StringVar(&opts.Root, "root", "", "bake the image in `DIR`, and change nothing outside it")
+	flags.BoolVar(&opts.Seal, "seal", false, "then make the image safe to clone")
+	flags.StringArrayVar(&opts.SealUsers, "seal-user", nil, "with --seal, also remove the SSH keys that `USER` had")
+	flags.BoolVar(&opts.FirstBoot, "first-boot", false, "leave trueup and the states in the image, to finish the job at each clone's first boot")
+	flags.BoolVar(&opts.Install, "install", false, "leave trueup in the image, in /usr/local/bin")
+	flags.Lookup("host").Usage = "take the values of the inventory's host `NAME`, and not only its top level's"
+	for _, name := range []string{"packed", "allow-restart", "allow-reboot", "metrics-file", "forget"} {
+		flags.Lookup(name).Hidden = true
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		switch opts.Settings, err = shared.settings(*plan); {
+		case err != nil:
+			return err
+		case opts.Settings.Allow != nil:
+			return errors.New("a bake restarts and reboots nothing, so it takes no --allow flags")
+		case opts.SealUsers != nil && !opts.Seal:
+			return errors.New("--seal-user needs --seal")
+		case *packed:
+			return bakeAndReport(nil, opts, shared, *manifest)
+		}
+		return bakeAndReport(new(spec(args)), opts, shared, *manifest)
+	}
+	return cmd
+}
+
+// bakeAndReport takes packed states from standard input if there is no spec.
+func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest string) (err error) {
+	if opts.Settings.MetricsFile != "" {
+		return errors.New("an image has no metrics; --manifest tells what went into it")
+	} else if opts.Root == "" {
+		opts.Settings.StateDir = cmp.Or(opts.Settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))
+	}
+	// A bake changes its working directory.
+	for _, path := range []*string{&manifest, &opts.Settings.StateDir} {
+		if *path != "" {
+			if *path, err = filepath.Abs(*path); err != nil {
+				return err
+			}
+		}
+	}
+	if opts.Manifest = manifest != ""; opts.Manifest {
+		if _, err := os.Stat(filepath.Dir(manifest)); err != nil {
+			return fmt.Errorf("--manifest: %w", err)
+		}
+	}
+	reporter := flags.reporter()
+	events := untilOver(reporter.Event)
+	ctx, interrupts := job.Listen(func() { events(stopping()) })
+	var (
+		outcome bake.Outcome
+		early   []resource.Diagnostic
+		states  io.Reader = os.Stdin
+	)
+	controls := job.Controls{Stop: interrupts.Stop, Events: func(e resource.Event) {
+		if e.Type == resource.RunFinished {
+			e.Report.Diagnostics = slices.Insert(e.Report.Diagnostics, 0, early...)
+		}
+		events(e)
+	}}
+	if spec != nil {
+		var write func(io.Writer) error
+		if write, early = push.Pack(ctx, *spec, nil); write == nil {
+			failures := early
+			early, outcome = nil, opts.Fail(job.Controls{Events: events}, failures)
+		} else {
+			r, w := io.Pipe()
+			go func() { w.CloseWithError(write(w)) }()
+			states = r
+		}
+	}
+	if outcome.Report == nil {
+		outcome = bake.Run(ctx, states, opts, controls)
+	}
+	if err = reporter.Close(); err == nil && outcome.Manifest != nil {
+		var text bytes.Buffer
+		err = errors.Join(report.JSON(&text, outcome.Manifest), os.WriteFile(manifest, text.Bytes(), 0o644))
+	}
+	switch {
+	case err != nil:
+		return err
+	case !outcome.Report.Success:
+		return exitFailure
+	case flags.detailed && outcome.Report.Summary.Changed+outcome.Report.Summary.Deferred > 0:
+		return exitChanges
+	}
+	return nil
+}
+
+// packCommand and binaryForCommand are what the Packer plugin runs on the workstation.
+func packCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "pack PATH", Hidden: true}
+	spec := localSpecFlags(cmd)
+	plain := cmd.Flags().StringArray("from-env", nil, "as --var, with the value of TRUEUP_VAR_`NAME`")
+	secret := cmd.Flags().StringArray("secret-from-env", nil, "the same, and the value is sensitive")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec := spec(args)
+		for _, name := range slices.Concat(*plain, *secret) {
+			spec.Vars = append(spec.Vars, name+"="+os.Getenv("TRUEUP_VAR_"+name))
+		}
+		write, diags := push.Pack(cmd.Context(), spec, *secret)
+		if err := diagnose(diags); err != nil {
+			return err
+		}
+		out := bufio.NewWriter(os.Stdout)
+		return errors.Join(write(out), out.Flush())
+	}
+	return cmd
+}
+
+func binaryForCommand() *cobra.Command {
+	return &cobra.Command{Use: "binary-for SYSTEM", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+		path, err := push.BinaryFor(args[0])
+		if err != nil {
+			return err
+		}
+		return say(path + "\n")
+	}}
+}
+
+func insideCommand() *cobra.Command {
+	return &cobra.Command{Use: bake.InsideCommand + " OPTIONS", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+		return bake.Inside(args[0], os.Stdin, os.Stdout)
+	}}
+}
+
+// firstBootCommand is what trueup-first-boot.service runs.
+func firstBootCommand() *cobra.Command {
+	return &cobra.Command{Use: bake.FirstBootCommand + " STATE-DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+		reporter := report.Text(os.Stdout, os.Stderr, false)
+		ctx, interrupts := job.Listen(func() {})
+		result, err := bake.FirstBoot(ctx, args[0], job.Controls{Stop: interrupts.Stop, Events: reporter.Event})
+		if err = errors.Join(err, reporter.Close()); err == nil && !result.Success {
+			return exitFailure
+		}
+		return err
+	}}
+}
