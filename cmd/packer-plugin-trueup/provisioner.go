@@ -10,6 +10,8 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,6 +35,9 @@ code=$?
 rm -r "$own"
 [ ! -e "$stage/manifest.json" ] || chmod 644 "$stage/manifest.json"
 exit $code`
+
+// valueAdvice is what trueup tells someone at a command line.
+var valueAdvice = regexp.MustCompile(`Give it with --var .*TRUEUP_VAR_[\w-]+`)
 
 type provisioner struct{ settings }
 
@@ -58,6 +63,10 @@ func (p *provisioner) Prepare(raws ...any) error {
 		return errors.New("source is required: the directory, file or URL of the states")
 	} else if len(p.SealUsers) > 0 && !p.Seal {
 		return errors.New("seal_users needs seal = true")
+	} else if _, err := os.Stat(filepath.Dir(p.Manifest)); err != nil {
+		return fmt.Errorf("manifest: %w", err)
+	} else if info, err := os.Stat(p.Manifest); err == nil && info.IsDir() {
+		return fmt.Errorf("manifest: %s is a directory", p.Manifest)
 	}
 	_, err := p.pack(context.Background())
 	return err
@@ -70,7 +79,7 @@ func (p *provisioner) trueup(ctx context.Context, env []string, args ...string) 
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &errs
 	out, err := cmd.Output()
 	if _, ran := errors.AsType[*exec.ExitError](err); ran {
-		return nil, errors.New(strings.TrimSpace(errs.String()))
+		return nil, errors.New(strings.ReplaceAll(valueAdvice.ReplaceAllString(strings.TrimSpace(errs.String()), "Give it in vars, sensitive_vars or var_files"), "in --var", "in vars"))
 	} else if err != nil {
 		return nil, fmt.Errorf("run trueup: %w; put it on the PATH, or name it in binary", err)
 	}

@@ -43,12 +43,14 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&flags.RetryRolledBack, "retry-rolled-back", false, "try a fetched revision again that was rolled back here")
 	var root string
 	if plan {
-		cmd.Flags().StringVar(&root, "root", "", "plan a bake of the image in `DIR`")
+		cmd.Flags().StringVar(&root, "root", "", "plan a bake of the image in `DIR`; bake --plan takes all of a bake's flags")
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := flags.settings(plan)
 		if err != nil {
 			return err
+		} else if cmd.Flags().Changed("root") && root == "" {
+			return errEmptyRoot
 		} else if root != "" {
 			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}

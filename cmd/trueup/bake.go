@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +20,9 @@ import (
 	"trueup/internal/report"
 	"trueup/internal/resource"
 )
+
+// errEmptyRoot keeps an unset shell variable from turning a bake on this machine.
+var errEmptyRoot = errors.New("--root is empty; name the image's directory, or leave the flag out to mean this machine")
 
 func bakeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -47,6 +51,10 @@ and so is what reads a fact that the image's clones will not share, such as the 
 		switch opts.Settings, err = shared.settings(*plan); {
 		case err != nil:
 			return err
+		case flags.Changed("root") && opts.Root == "":
+			return errEmptyRoot
+		case *plan && *manifest != "":
+			return errors.New("a plan puts nothing in the image, so it has no --manifest")
 		case opts.Settings.Allow != nil:
 			return errors.New("a bake restarts and reboots nothing, so it takes no --allow flags")
 		case opts.SealUsers != nil && !opts.Seal:
@@ -77,6 +85,8 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	if opts.Manifest = manifest != ""; opts.Manifest {
 		if _, err := os.Stat(filepath.Dir(manifest)); err != nil {
 			return fmt.Errorf("--manifest: %w", err)
+		} else if info, err := os.Stat(manifest); err == nil && info.IsDir() {
+			return fmt.Errorf("--manifest %s: it is a directory", manifest)
 		}
 	}
 	reporter := flags.reporter()
@@ -132,6 +142,7 @@ func packCommand() *cobra.Command {
 		spec := spec(args)
 		for _, name := range slices.Concat(*plain, *secret) {
 			spec.Vars = append(spec.Vars, name+"="+os.Getenv("TRUEUP_VAR_"+name))
+			spec.Environ = slices.DeleteFunc(spec.Environ, func(entry string) bool { return strings.HasPrefix(entry, "TRUEUP_VAR_"+name+"=") })
 		}
 		write, diags := push.Pack(cmd.Context(), spec, *secret)
 		if err := diagnose(diags); err != nil {

@@ -56,6 +56,8 @@ type firstBoot struct {
 	Targets []string `json:"targets"`
 	Tags    []string `json:"tags"`
 	Held    []string `json:"held"`
+	// Stranded are the resources that the bake could not make, and that need a value which was left out.
+	Stranded []string `json:"stranded"`
 }
 
 func holdPath(unit string) string { return "/etc/systemd/system/" + unit + ".d/trueup-first-boot.conf" }
@@ -72,15 +74,16 @@ func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
 	}
 	for _, address := range o.image.Stranded {
 		report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{
-			Severity: resource.Warning, Summary: "The first boot may not be able to finish " + address,
-			Detail: "It reads a fact of the machine and a secret, and the secrets that were given stay out of the image.",
+			Severity: resource.Warning, Summary: "The first boot needs a secret for " + address,
+			Detail: "It reads a fact of the machine and a secret, and secrets stay out of the image. Unless the first boot is given that value, " +
+				"it fails and keeps back what depends on this. A file for the secret alone would be baked.",
 		})
 	}
 	slices.Sort(o.image.Unready)
-	kept := firstBoot{1, o.parcel.Without(o.states.Sensitive()), o.Settings.Targets, o.Settings.Tags, slices.DeleteFunc(slices.Compact(o.image.Unready), neverHeld.MatchString)}
+	kept := firstBoot{1, o.parcel.Without(o.states.Sensitive()), o.Settings.Targets, o.Settings.Tags, slices.DeleteFunc(slices.Compact(o.image.Unready), neverHeld.MatchString), o.image.Stranded}
 	settings, err := json.Marshal(kept)
 	dir := filepath.Join(stateDir, "first-boot")
-	steps := []step{{"leave the states in " + dir, func() error {
+	steps := []step{{"leave the states in " + dir + o.besideStates(), func() error {
 		if err := errors.Join(engine.MakeStateDir(stateDir), os.RemoveAll(dir)); err != nil {
 			return err
 		} else if err := os.CopyFS(dir, os.DirFS(o.tree)); err != nil {
@@ -102,6 +105,21 @@ func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
 	return append(steps, installUnit(firstBootName, unit)...), err
 }
 
+// besideStates names the other files that lie among the states, any of which may hold a secret.
+func (o *oven) besideStates() string {
+	entries, _ := os.ReadDir(filepath.Join(o.tree, o.parcel.Path)) // one file has nothing beside it
+	var names []string
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".hcl" {
+			names = append(names, entry.Name())
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return ", with " + strings.Join(names, ", ")
+}
+
 // FirstBoot applies the states that were left in an image. Until that has succeeded, every boot tries again.
 func FirstBoot(ctx context.Context, stateDir string, c job.Controls) (*resource.Report, error) {
 	dir := filepath.Join(stateDir, "first-boot")
@@ -110,6 +128,7 @@ func FirstBoot(ctx context.Context, stateDir string, c job.Controls) (*resource.
 	if err = errors.Join(err, json.Unmarshal(data, &kept), os.WriteFile(begunPath, nil, 0o644)); err != nil {
 		return nil, err
 	}
+	c.Image = &resource.Image{Stranded: kept.Stranded}
 	report := job.RunSource(ctx, kept.Source(dir), job.Settings{StateDir: stateDir, Targets: kept.Targets, Tags: kept.Tags}, c, func(*resource.Report) {})
 
 	h := host.NewReader(nil)

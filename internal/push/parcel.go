@@ -65,6 +65,10 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (func(io.Writer) 
 	if tree == nil {
 		return nil, diags
 	}
+	if spec.Host != "" && tree.Inventory.Path == "" {
+		_, diags = tree.Identify(spec.Host)
+		return nil, diags
+	}
 	tree.Inputs.Secret = secret
 	requests, _, more := (&pusher{Options: Options{Spec: spec}}).requests(ctx, store, tree, []inventory.Host{tree.Inventory.Named(spec.Host)})
 	if diags = append(diags, more...); requests == nil {

@@ -43,7 +43,7 @@ func (t *turn) leave(reason string) {
 
 func (t *turn) leaveUnshaped() {
 	if t.Host.Baking {
-		t.leave("whether or where it applies depends on a fact of the one machine")
+		t.leave("whether or where it applies depends on a fact that differs between clones")
 	} else {
 		t.leave("whether or where it applies depends on a value that was left out of the image")
 	}
@@ -53,12 +53,14 @@ func (t *turn) leaveUnshaped() {
 func (t *turn) leaveUnknown(unknowable, waits string) bool {
 	switch {
 	case unknowable != "" && t.Host.Baking:
-		t.leave("it reads " + unknowable + ", which is the one machine's")
+		t.leave("it reads " + unknowable + ", which differs between clones")
 		if t.sensitive && t.Image != nil {
 			t.emitMu.Lock()
 			defer t.emitMu.Unlock()
 			t.Image.Stranded = append(t.Image.Stranded, t.node.Address)
 		}
+	case unknowable != "" && t.Image != nil && slices.Contains(t.Image.Stranded, t.node.Address):
+		t.err = errors.New("the bake could not make it, and it reads " + unknowable + ", which was left out of the image; run trueup apply with that value")
 	case unknowable != "":
 		t.leave("it reads " + unknowable + ", which was left out of the image")
 	case !t.Plan && t.Host.Baking || t.unbaked.after || t.afterLeft:
@@ -124,7 +126,7 @@ func (t *turn) wordLive() {
 	} else if t.result.Status == resource.OK {
 		t.result.Status = resource.Skipped
 	}
-	t.result.Reason = "the running machine is needed to " + strings.Join(t.live, ", ")
+	t.result.Reason = "left to the running machine: " + strings.Join(t.live, ", ")
 }
 
 // contribute adds what a turn has put in the image to the run's account of it.
@@ -166,7 +168,8 @@ func (t *turn) contribute(ctx context.Context) (err error) {
 func (r *runner) closeImage() error {
 	var paid []journal.Debt
 	for _, key := range r.Journal.Keys() {
-		if n := r.ledger.byKey[key]; n == nil || !r.selected[n] || !r.outcome(n).runsOnRefresh() {
+		kind, _, _ := strings.Cut(key, " ")
+		if n := r.ledger.byKey[key]; kind == string(resource.Unit) || kind == "reboot" || n != nil && r.selected[n] && !r.outcome(n).runsOnRefresh() {
 			paid = append(paid, r.Journal.Debts(key)...)
 		}
 	}

@@ -6,7 +6,8 @@ variable "port" {
 }
 
 variable "password" {
-  type = string
+  type      = string
+  sensitive = true
 }
 
 package "nginx" {}
