@@ -5,7 +5,7 @@ BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELE
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: FORCE build test test-nodes test-vms lint docs bench bench-push packer-plugin install-packer-plugin
+.PHONY: FORCE build test test-nodes test-vms lint docs bench bench-boot bench-push packer-plugin install-packer-plugin
 
 build:
 	$(BUILD) -o bin/trueup ./cmd/trueup
@@ -44,6 +44,10 @@ docs:
 
 bench:
 	go test -run '^$$' -bench . ./test/cli
+
+bench-boot:
+	test/install-tools
+	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Boot $(TESTFLAGS) -benchtime 1x -timeout 30m ./test/nodes
 
 bench-push:
 	test/install-tools

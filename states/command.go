@@ -1,9 +1,12 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,6 +29,31 @@ type command struct {
 	process
 	// The exit codes that count as success, in place of 0 alone.
 	SuccessCodes []int `arg:"success_codes"`
+	// A file that its output is added to as it comes, with no secret scrubbed. A new one is "0600".
+	Log string `arg:"log,path"`
+	// A pattern. Each line of its output that fits becomes a warning, unless it fails.
+	WarnOn string `arg:"warn_on"`
+
+	warnOn *regexp.Regexp
+}
+
+func (c *command) Validate() (err error) {
+	c.warnOn, err = compilePattern("warn_on", c.WarnOn)
+	return errors.Join(err, c.process.Validate())
+}
+
+func (c *command) run(ctx context.Context, w *host.Writer) error {
+	cmd := c.command()
+	if cmd.Log, cmd.Quiet = c.Log, c.Sensitive; c.warnOn != nil {
+		cmd.Limit = 16 << 20
+	}
+	out, err := w.Run(ctx, cmd)
+	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
+		if line = strings.TrimSpace(line); c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
+			host.Warn(ctx, line, "")
+		}
+	}
+	return cmp.Or(err, checkCode(out, "the command", c.SuccessCodes))
 }
 
 // process is the arguments that say what to run, and how.
@@ -87,9 +115,13 @@ func (p *process) command() host.Command {
 func runChecked(ctx context.Context, h *host.Reader, cmd host.Command, what string, codes []int, quiet bool) error {
 	cmd.Quiet = quiet
 	out, err := h.Run(ctx, cmd)
+	return cmp.Or(err, checkCode(out, what, codes))
+}
+
+func checkCode(out host.Outcome, what string, codes []int) error {
 	switch {
-	case err != nil || slices.Contains(codes, out.Code):
-		return err
+	case slices.Contains(codes, out.Code):
+		return nil
 	case out.Code == 0 && len(codes) > 0:
 		return fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
 	}
@@ -101,12 +133,7 @@ func (c *command) Fingerprint() string {
 }
 
 func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	change := resource.Change{
-		Summary: "run", Text: c.Run.String(), Action: true, Opaque: true,
-		Apply: func(ctx context.Context, w *host.Writer) error {
-			return runChecked(ctx, w.Reader, c.command(), "the command", c.SuccessCodes, c.Sensitive)
-		},
-	}
+	change := resource.Change{Summary: "run", Text: c.Run.String(), Action: true, Opaque: true, Apply: c.run}
 	if c.User != "" {
 		change.Summary += " as " + c.User
 		if found, err := h.LookupUser(ctx, c.User); err != nil {

@@ -40,6 +40,8 @@ type fileBlock struct {
 	Begin string `arg:"begin,early"`
 	// A whole line to use as the last marker.
 	End string `arg:"end,early"`
+	// With false, there are no markers: the lines are added unless the file has them in a row already.
+	Markers bool `arg:"markers,early" default:"true"`
 	// Add a new block after the last line that fits this pattern. Without one that does, it goes at the end.
 	After string `arg:"after"`
 	// Add a new block before the first line that fits this pattern.
@@ -68,7 +70,9 @@ func (f *fileBlock) Validate() error {
 			return resource.BadArg("content", "it holds one of the block's own markers")
 		}
 	}
-	if strings.TrimSpace(begin) == strings.TrimSpace(end) {
+	if !f.Markers && f.Content == nil {
+		return resource.BadArg("content", "without markers, only this tells which lines are meant")
+	} else if strings.TrimSpace(begin) == strings.TrimSpace(end) {
 		return resource.BadArg("end", "the two markers must differ")
 	}
 	return errors.Join(plainText("name", f.Name, ""), plainText("comment", f.Comment, ""), plainText("begin", f.Begin, ""),
@@ -80,7 +84,25 @@ func (f *fileBlock) Relations() resource.Relations {
 	return editRelations(f.Path, f.Ensure, resource.Kind("block").Named(fmt.Sprintf("%q in %s", begin, f.Path)))
 }
 
+func (f *fileBlock) unmarked(t *lines.Text) error {
+	body, found := lines.Split(*f.Content).Lines, false
+	for i := len(t.Lines) - len(body); i >= 0 && len(body) > 0; i-- {
+		if i+len(body) <= len(t.Lines) && slices.Equal(t.Lines[i:i+len(body)], body) {
+			if found = true; f.Ensure == absent {
+				t.Replace(i, i+len(body))
+			}
+		}
+	}
+	if !found && f.Ensure == present {
+		f.place.insert(t, body...)
+	}
+	return nil
+}
+
 func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	if !f.Markers {
+		return f.edit(setOrRemove(f.Ensure, "the lines"), f.Create, byLine(f.unmarked)).plan(h)
+	}
 	begin, end := f.markers()
 	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(func(t *lines.Text) error {
 		first, last := findMarker(t.Lines, begin), findMarker(t.Lines, end)

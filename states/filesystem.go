@@ -78,7 +78,7 @@ func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signatur
 }
 
 // planFormat plans a command that formats a device on which found was seen.
-func planFormat(device, what string, found []signature, force bool, argv ...string) (resource.Change, error) {
+func planFormat(device, what string, found []signature, force bool, format host.Command) (resource.Change, error) {
 	held := strings.Trim(fmt.Sprint(found), "[]")
 	summary := "format as " + what
 	if len(found) > 0 && !force {
@@ -95,7 +95,7 @@ func planFormat(device, what string, found []signature, force bool, argv ...stri
 				return err
 			}
 		}
-		if err := runTool(ctx, w, argv...); err != nil || !w.Has("udevadm") {
+		if _, err := w.Output(ctx, format); err != nil || !w.Has("udevadm") {
 			return err
 		}
 		_ = runTool(ctx, w, "udevadm", "settle", "--timeout=30") // only so that its links are there sooner
@@ -153,7 +153,7 @@ func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 	} else if f.Label != "" {
 		argv = append(argv, "-L", f.Label)
 	}
-	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, append(argv, f.Device)...)
+	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, host.Tool(append(argv, f.Device)...))
 	change.Lacks, change.Makes = lacks, f.Relations().Offers
 	return one(&change, err)
 }

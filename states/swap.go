@@ -159,7 +159,7 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	case have.Kind == host.File && have.Size > 0 && !isSwap(found) && !s.Force:
 		return nil, fmt.Errorf("%s is a file that is not swap, so it is left alone; if it may be destroyed, set force = true", device)
 	case s.Size == 0:
-		change, err := planFormat(device, "swap", found, s.Force, "mkswap", device)
+		change, err := planFormat(device, "swap", found, s.Force, host.Tool("mkswap", device))
 		return one(&change, err)
 	}
 	// It is written out in full, since the kernel refuses a swap file with holes, and is not backed up.

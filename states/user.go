@@ -53,6 +53,20 @@ type user struct {
 	System bool `arg:"system" default:"false"`
 	// Its password, hashed as by `openssl passwd -6`, or `"*"` for none. Always sensitive.
 	PasswordHash *string `arg:"password_hash,secret"`
+	// Its password as text, in place of `password_hash`. It is stored as SHA-512. Always sensitive.
+	Password *string `arg:"password,secret"`
+	// A password that this sets must be changed at the first login. The next run then sets it back.
+	ExpirePassword bool `arg:"expire_password" default:"false"`
+	// The day on which the account stops working, such as `"2030-12-31"`, or `"never"`.
+	Expires string `arg:"expires"`
+	// The days that must pass between two changes of the password. For this and the next three, -1 is none.
+	MinDays *int `arg:"min_days"`
+	// The days after which the password must be changed.
+	MaxDays *int `arg:"max_days"`
+	// The days of warning before that.
+	WarnDays *int `arg:"warn_days"`
+	// The days after that until the account is disabled.
+	InactiveDays *int `arg:"inactive_days"`
 	// Whether its password is locked. SSH keys still work.
 	Locked *bool `arg:"locked"`
 	// Lines for `~/.ssh/authorized_keys`. A key that is there with other options or another comment
@@ -90,7 +104,8 @@ func (u *user) Validate() error {
 	if u.ExclusiveKeys && u.AuthorizedKeys == nil {
 		errs = append(errs, resource.BadArg("exclusive_keys", "it needs authorized_keys; to remove every key, give an empty list"))
 	}
-	var err error
+	_, err := u.expiryDay()
+	errs = append(errs, err, atMostOne(given{"password", u.Password != nil}, given{"password_hash", u.PasswordHash != nil}))
 	if u.keys, err = parseKeys(u.AuthorizedKeys); err != nil {
 		errs = append(errs, resource.BadArg("authorized_keys", "%v", err))
 	}
@@ -143,7 +158,7 @@ func (u *user) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 	var changes []resource.Change
 	for _, part := range []func(context.Context, *host.Reader, *host.User) ([]resource.Change, error){
-		u.planRepair, u.planAccount, u.planPassword, u.planHome, u.planKeys,
+		u.planRepair, u.planAccount, u.planPassword, u.planAging, u.planHome, u.planKeys,
 	} {
 		more, err := part(ctx, h, have)
 		if err != nil {

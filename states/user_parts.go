@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -44,54 +43,6 @@ func (u *user) planRepair(ctx context.Context, h *host.Reader, have *host.User) 
 	change := toolChange("create its missing group", "groupadd", "--gid", gid, "--", u.Name)
 	change.Makes = []resource.Thing{resource.Group.Named(u.Name)}
 	return append(changes, change), nil
-}
-
-// planPassword treats the field in /etc/shadow as a lock, which is a leading !, and a hash.
-func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
-	if u.PasswordHash == nil && u.Locked == nil {
-		return nil, nil
-	}
-	field := "!" // as useradd leaves it
-	if have != nil {
-		if current, found, err := h.PasswordHash(u.Name); err != nil {
-			return nil, err
-		} else if found {
-			field = current
-		}
-	}
-	oldHash := strings.TrimLeft(field, "!")
-	wasLocked := oldHash != field
-	hash, locked := oldHash, wasLocked
-	if u.PasswordHash != nil {
-		hash = strings.TrimLeft(*u.PasswordHash, "!")
-		// A bare ! only means that there was no password yet.
-		locked = hash != *u.PasswordHash || wasLocked && strings.HasPrefix(oldHash, "$")
-	}
-	if u.Locked != nil {
-		locked = *u.Locked
-	}
-
-	var doing []string
-	if hash != oldHash {
-		doing = append(doing, "set")
-	}
-	if locked && !wasLocked {
-		doing = append(doing, "lock")
-	} else if wasLocked && !locked && (hash == oldHash || strings.HasPrefix(oldHash, "$")) {
-		doing = append(doing, "unlock")
-	}
-	if doing == nil {
-		return nil, nil
-	}
-	if field = cmp.Or(hash, "*"); locked { // an empty field would let anyone in
-		field = "!" + hash
-	}
-	return []resource.Change{{Summary: strings.Join(doing, " and ") + " the password", Apply: func(ctx context.Context, w *host.Writer) error {
-		cmd := host.Tool("chpasswd", "--encrypted")
-		cmd.Stdin = u.Name + ":" + field + "\n"
-		_, err := w.Output(ctx, cmd)
-		return err
-	}}}, nil
 }
 
 func (u *user) wantsHome(system bool, home string) bool {

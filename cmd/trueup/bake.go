@@ -175,7 +175,7 @@ func firstBootCommand() *cobra.Command {
 	return &cobra.Command{Use: bake.FirstBootCommand + " STATE-DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
 		reporter := report.Text(os.Stdout, os.Stderr, false)
 		ctx, interrupts := job.Listen(func() {})
-		result, err := bake.FirstBoot(ctx, args[0], job.Controls{Stop: interrupts.Stop, Events: reporter.Event})
+		result, err := bake.FirstBoot(ctx, args[0], nil, job.Controls{Stop: interrupts.Stop, Events: reporter.Event})
 		if err = errors.Join(err, reporter.Close()); err == nil && !result.Success {
 			return exitFailure
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +38,10 @@ func main() {
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
-		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand())
+		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand())
+	if filepath.Base(os.Args[0]) == "cloud-init" {
+		root = cloudInitCommand()
+	}
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {

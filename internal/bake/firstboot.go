@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/job"
+	"trueup/internal/lang"
 	"trueup/internal/push"
 	"trueup/internal/resource"
 )
@@ -22,6 +24,9 @@ import (
 const (
 	// FirstBootCommand is the hidden command that the unit runs.
 	FirstBootCommand = "first-boot"
+
+	// ValuesFollowPath keeps the unit from running, in a boot that has values from user-data and calls FirstBoot itself.
+	ValuesFollowPath = "/run/trueup-boot/has-values"
 
 	installedPath = "/usr/local/bin/trueup"
 	firstBootName = "trueup-first-boot.service"
@@ -36,7 +41,8 @@ const firstBootUnit = `[Unit]
 Description=Finish what baking this image has left to the machine
 DefaultDependencies=no
 Wants=network-online.target
-After=basic.target network-online.target cloud-init.service %s
+After=basic.target network-online.target cloud-init.service trueup-boot-network.service %s
+ConditionPathExists=!` + ValuesFollowPath + `
 Conflicts=shutdown.target
 Before=shutdown.target
 
@@ -75,7 +81,7 @@ func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
 	for _, address := range o.image.Stranded {
 		report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{
 			Severity: resource.Warning, Summary: "The first boot needs a secret for " + address,
-			Detail: "It reads a fact of the machine and a secret, and secrets stay out of the image. Unless the first boot is given that value, " +
+			Detail: "It reads a fact of the machine and a secret, and secrets stay out of the image. Unless #trueup user-data gives that value, " +
 				"it fails and keeps back what depends on this. A file for the secret alone would be baked.",
 		})
 	}
@@ -120,13 +126,23 @@ func (o *oven) besideStates() string {
 	return ", with " + strings.Join(names, ", ")
 }
 
-// FirstBoot applies the states that were left in an image. Until that has succeeded, every boot tries again.
-func FirstBoot(ctx context.Context, stateDir string, c job.Controls) (*resource.Report, error) {
+// FirstBoot applies the states that were left in an image, with any further values. Until that has
+// succeeded, every boot tries again.
+func FirstBoot(ctx context.Context, stateDir string, values []lang.Entry, c job.Controls) (*resource.Report, error) {
 	dir := filepath.Join(stateDir, "first-boot")
 	var kept firstBoot
 	data, err := os.ReadFile(filepath.Join(dir, "run.json"))
-	if err = errors.Join(err, json.Unmarshal(data, &kept), os.WriteFile(begunPath, nil, 0o644)); err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("the image has no states; bake leaves them with --first-boot")
+	} else if err = errors.Join(err, json.Unmarshal(data, &kept), os.WriteFile(begunPath, nil, 0o644)); err != nil {
 		return nil, err
+	}
+	for _, value := range values {
+		if i := slices.Index(kept.Inputs.Withheld, value.Name); i >= 0 {
+			kept.Inputs.Withheld, kept.Inputs.Secret = slices.Delete(kept.Inputs.Withheld, i, i+1), append(kept.Inputs.Secret, value.Name)
+		}
+		kept.Inputs.Values = append(kept.Inputs.Values, value)
+		kept.Inputs.Pairs = slices.DeleteFunc(kept.Inputs.Pairs, func(pair string) bool { return strings.HasPrefix(pair, value.Name+"=") })
 	}
 	c.Image = &resource.Image{Stranded: kept.Stranded}
 	report := job.RunSource(ctx, kept.Source(dir), job.Settings{StateDir: stateDir, Targets: kept.Targets, Tags: kept.Tags}, c, func(*resource.Report) {})

@@ -32,7 +32,7 @@ var unshared = []string{
 }
 
 // ownHistory is what goes from the state directory. Memos stay, or a clone would fetch each archive again.
-var ownHistory = []string{"runs", "backups", "cache", "tmp", "sources", "resume", "pause.jsonl"}
+var ownHistory = []string{"runs", "backups", "cache", "tmp", "sources", "resume", "boot", "pause.jsonl"}
 
 var rotatedLog = regexp.MustCompile(`\.(\d+|gz|xz|zst|bz2|old)$|-\d{8}$`)
 

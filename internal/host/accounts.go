@@ -156,18 +156,25 @@ func (r *Reader) GroupsOf(user string) ([]*Group, error) {
 
 // PasswordHash returns a user's password field in /etc/shadow, and whether they have a line there.
 func (r *Reader) PasswordHash(user string) (hash string, found bool, err error) {
+	fields, err := r.Shadow(user)
+	if fields == nil {
+		return "", false, err
+	}
+	return fields[1], true, nil
+}
+
+// Shadow returns the fields of a user's line in /etc/shadow, or nil.
+func (r *Reader) Shadow(user string) (fields []string, err error) {
 	data, err := os.ReadFile("/etc/shadow")
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", false, nil
-	} else if err != nil {
-		return "", false, fmt.Errorf("read the password of %s: %w", user, err)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read the password of %s: %w", user, err)
 	}
 	records(string(data), 2, func(f []string) {
-		if f[0] == user && !found {
-			hash, found = f[1], true
+		if f[0] == user && fields == nil {
+			fields = f
 		}
 	})
-	return hash, found, nil
+	return fields, nil
 }
 
 func (r *Reader) credential(user *User) (*syscall.Credential, error) {

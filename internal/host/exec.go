@@ -39,6 +39,8 @@ type Command struct {
 	Limit int
 	// Quiet keeps its output out of errors.
 	Quiet bool
+	// Log, if set, is a file that both streams are added to as they come. The Outcome has them as Stdout.
+	Log string
 }
 
 // Tool returns a Command for one of the system's programs, whose output we may parse.
@@ -116,6 +118,20 @@ func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
 	}
 	stdout, stderr := &tailBuffer{limit: limit}, &tailBuffer{limit: limit}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
+	readLog := func() {}
+	if c.Log != "" {
+		log, err := os.OpenFile(c.Log, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+		if err != nil {
+			return Outcome{}, err
+		}
+		defer log.Close()
+		start, _ := log.Seek(0, io.SeekEnd) // what has no end has nothing to read back
+		cmd.Stdout, cmd.Stderr = log, log
+		readLog = func() {
+			end, _ := log.Seek(0, io.SeekEnd) // likewise
+			_, _ = io.Copy(stdout, io.NewSectionReader(log, start, max(end-start, 0)))
+		}
+	}
 	if len(c.Argv) == 0 {
 		script, feed, err := os.Pipe()
 		if err != nil {
@@ -138,6 +154,7 @@ func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
 		close(killed)
 	})
 	err = cmd.Wait()
+	readLog()
 	out := Outcome{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Cut: stdout.cut(), quiet: c.Quiet}
 	var exit *exec.ExitError
 	switch {

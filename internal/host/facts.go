@@ -46,7 +46,7 @@ func Facts() []Fact {
 			return pick(user), err
 		}
 	}
-	return []Fact{
+	return append([]Fact{
 		{"os.id", release(func(o OS) string { return o.ID })},
 		{"os.family", release(func(o OS) string { return o.Family })},
 		{"os.version", release(func(o OS) string { return o.Version })},
@@ -70,7 +70,7 @@ func Facts() []Fact {
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},
-	}
+	}, cloudFacts()...)
 }
 
 // OS is what os-release says of the distribution.
@@ -85,6 +85,12 @@ func (r *Reader) OS() (OS, error) {
 		}
 	}
 	return OS{ID: runtime.GOOS, Family: runtime.GOOS}, nil
+}
+
+// NamedOS is OS for a distribution that is only named.
+func NamedOS(id, codename string) OS {
+	like := map[string]string{"rocky": "rhel", "almalinux": "rhel", "amzn": "rhel", "ol": "rhel", "opensuse-leap": "suse", "opensuse-tumbleweed": "suse"}[id]
+	return parseOSRelease("ID=" + id + "\nID_LIKE=" + like + "\nVERSION_CODENAME=" + codename)
 }
 
 func parseOSRelease(text string) OS {

@@ -10,6 +10,20 @@ import (
 // searchOnly opens a directory that we may pass through but not list.
 const searchOnly = unix.O_PATH
 
+// SyncAll has all that was written to the file systems of these paths reach the disk.
+func SyncAll(paths ...string) {
+	synced := map[uint64]bool{}
+	for _, path := range paths {
+		var st unix.Stat_t
+		if fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			if unix.Fstat(fd, &st) == nil && !synced[st.Dev] {
+				synced[st.Dev] = unix.Syncfs(fd) == nil
+			}
+			_ = unix.Close(fd)
+		}
+	}
+}
+
 // SetHostname sets the running kernel's host name.
 func (w *Writer) SetHostname(name string) error {
 	return os.NewSyscallError("set the host name", unix.Sethostname([]byte(name)))

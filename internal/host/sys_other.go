@@ -16,3 +16,6 @@ func (d dir) isMountPoint(string) bool { return false }
 
 // SetHostname is for Linux only.
 func (w *Writer) SetHostname(string) error { return unix.ENOTSUP }
+
+// SyncAll has all that was written reach the disk.
+func SyncAll(...string) { _ = unix.Sync() }

@@ -18,6 +18,7 @@ import (
 	"trueup/internal/resource"
 	"trueup/internal/secret"
 	"trueup/internal/sources"
+	"trueup/internal/translation"
 	"trueup/modules"
 	"trueup/states"
 )
@@ -49,6 +50,8 @@ type Tree struct {
 	Top       string
 	Inventory *inventory.Inventory
 	Values    *inventory.Reader
+	// Translation is set if the states were in another format. They are then in a temporary directory.
+	Translation *translation.States
 }
 
 // NewSource returns the source for states at a path, with all the types and built-in modules.
@@ -76,6 +79,10 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 		return nil, resource.Failure("No states to load", err)
 	}
 
+	diags := t.translate(ctx, spec, store)
+	if resource.HasErrors(diags) {
+		return nil, diags
+	}
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
 	own := filepath.Join(t.dir(), inventory.DefaultName)
 	if _, err := os.Stat(own); spec.Inventory != "" {
@@ -91,7 +98,7 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	for _, file := range spec.VarFiles {
 		t.Inputs.Values, t.NotStates = append(t.Inputs.Values, t.Values.Values(t.find(file))...), append(t.NotStates, t.find(file))
 	}
-	diags := t.Values.Diagnostics()
+	diags = append(diags, t.Values.Diagnostics()...)
 	if _, err := os.Stat(filepath.Join(t.dir(), "inventory.json")); err == nil && t.Inventory.Path == "" {
 		diags = append(diags, resource.Diagnostic{Severity: resource.Warning, Summary: "inventory.json is not used", Detail: "Only " + inventory.DefaultName + " counts without --inventory."})
 	}
@@ -195,6 +202,9 @@ func Load(ctx context.Context, spec Spec) (*engine.States, []resource.Diagnostic
 		return nil, diags
 	}
 	loaded, more := engine.Load(t.Source)
+	if t.Translation != nil {
+		t.Translation.Trace(more)
+	}
 	notes := resource.Report{Diagnostics: append(diags, more...)}
 	store.Describe(&notes)
 	return loaded, notes.Diagnostics

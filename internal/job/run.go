@@ -75,6 +75,12 @@ func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Repor
 	if t == nil {
 		return finish(s.NewReport(), s, c, amend)
 	}
+	if tell := c.Events; t.Translation != nil {
+		c.Events = func(e resource.Event) {
+			t.Translation.TraceEvent(e)
+			tell(e)
+		}
+	}
 	return RunSource(ctx, t.Source, s, c, amend)
 }
 

@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,6 +45,9 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 
 // requests checks the states once and each host's values, and returns what to send to each. After an error there are none.
 func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.Tree, hosts []inventory.Host) (all []request, _ *engine.States, diags []resource.Diagnostic) {
+	if tree.Translation != nil {
+		return nil, nil, resource.Failure("Cannot send user-data", errors.New("its translation depends on the machine; make states of it with trueup import cloud-config"))
+	}
 	inputs := make([]engine.Inputs, len(hosts))
 	private := slices.Concat(tree.NotStates, p.Spec.AgeKeys, p.SSH.Identities)
 	for i, h := range hosts {

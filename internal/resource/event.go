@@ -155,6 +155,9 @@ type Diagnostic struct {
 	Related []Place `json:"related,omitempty"`
 }
 
+// Conflict is the summary of the error for two resources that would undo each other.
+const Conflict = "Conflicting resources"
+
 // Failure returns an error that has no place.
 func Failure(summary string, err error) []Diagnostic {
 	return []Diagnostic{{Severity: Error, Summary: summary, Detail: err.Error()}}

@@ -6,7 +6,6 @@
 package sources
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -141,12 +140,13 @@ func (s *Store) take(c *checkout, revision string) bool {
 }
 
 func (s *Store) download(ctx context.Context, c *checkout, from origin, latest string) (err error) {
-	if s.ReadOnly && s.scratch == "" {
-		s.scratch, err = os.MkdirTemp("", "trueup-sources")
-	} else if !s.ReadOnly && s.Prepare != nil {
+	dir := s.Dir
+	if s.ReadOnly {
+		dir, err = s.Scratch()
+	} else if s.Prepare != nil {
 		err = s.Prepare()
 	}
-	home := filepath.Join(cmp.Or(s.scratch, s.Dir), c.key())
+	home := filepath.Join(dir, c.key())
 	if err != nil {
 		return err
 	} else if err := os.MkdirAll(home, 0o700); err != nil {
@@ -244,6 +244,14 @@ func (s *Store) Judge(good bool) (err error) {
 		}
 	}
 	return err
+}
+
+// Scratch returns a private directory that lasts until Close.
+func (s *Store) Scratch() (_ string, err error) {
+	if s.scratch == "" {
+		s.scratch, err = os.MkdirTemp("", "trueup-sources")
+	}
+	return s.scratch, err
 }
 
 // Close removes what was fetched only for this command, and what has long been of no use.

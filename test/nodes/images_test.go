@@ -25,9 +25,14 @@ func images() map[string]lab.Image {
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
 		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
 		// The hosts of a fleet. The second user's login shell is not POSIX.
-		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates"}, Finish: noSSHYet},
+		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates", "fdisk"}, Finish: noSSHYet},
 		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
+		"cloud-init": {
+			Suite: "trixie", Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "openssh-server", "sudo", "tzdata", "openssl"), Available: []string{"hello"},
+			// It runs only by hand, and asks nobody.
+			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg; touch /etc/cloud/cloud-init.disabled; systemctl disable NetworkManager ssh",
+		},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
 		"rpm": {
 			Suite:     "bookworm",

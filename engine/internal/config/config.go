@@ -87,6 +87,8 @@ type Common struct {
 	Retry   Retry
 	Timeout time.Duration
 	Tags    []string
+	// Shared means that it may declare what another does too, in another way.
+	Shared bool
 }
 
 // Retry says how often a failing resource is tried.

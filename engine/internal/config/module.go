@@ -25,7 +25,7 @@ var edgeKinds = []EdgeKind{Require, Watch, OnChanges, OnFail, Prereq}
 var commonArgs = []string{
 	"require", "watch", "onchanges", "onfail", "prereq",
 	"require_in", "watch_in", "onchanges_in", "onfail_in", "prereq_in",
-	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel",
+	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared",
 }
 
 // module is a parsed directory, shared by every call of it.

@@ -17,7 +17,7 @@ import (
 // resource would be an error, one of these fails in silence, and a run skips what has failed so.
 
 // machineFacts are those that differ between the clones of one image.
-var machineFacts = []string{"hostname", "fqdn", "cpu", "memory", "network", "virtual", "reboot_required", "inventory_name"}
+var machineFacts = []string{"hostname", "fqdn", "cpu", "memory", "network", "virtual", "reboot_required", "inventory_name", "cloud"}
 
 func (l *loader) isMachineFact(name string) bool {
 	group, _, _ := strings.Cut(name, ".")

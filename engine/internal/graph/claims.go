@@ -71,8 +71,8 @@ func (c *claims) fights(nodes []*Node) hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	for _, n := range nodes {
 		for _, thing := range n.Edits {
-			if owners := c.nodes[thing]; owners != nil && owners[0] != n && owners[0].claim(thing).Whole && (!n.Removal || !owners[0].Removal) {
-				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, "Conflicting resources",
+			if owners := c.nodes[thing]; owners != nil && owners[0] != n && !n.Shared && !owners[0].Shared && owners[0].claim(thing).Whole && (!n.Removal || !owners[0].Removal) {
+				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, resource.Conflict,
 					"%s edits the %s, but %s declares all of it, so each would undo the other on every run. Make the change there.",
 					n.Address, thing, owners[0].Address), owners[0].Range)...)
 			}
@@ -102,6 +102,8 @@ func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
 	theirs := first.claim(claim.Thing)
 	var how string
 	switch {
+	case first.Shared || second.Shared:
+		return nil
 	case first.Type != second.Type:
 		how = fmt.Sprintf("one as a %s, the other as a %s", first.Type.Name, second.Type.Name)
 	case claim.Terms != "" || theirs.Terms != "":
@@ -116,7 +118,7 @@ func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
 		}
 		how = "they differ in " + strings.Join(differences, ", ")
 	}
-	return lang.AlsoAt(lang.Errorf(second.Range, "Conflicting resources", "%s and %s both declare the %s: %s.",
+	return lang.AlsoAt(lang.Errorf(second.Range, resource.Conflict, "%s and %s both declare the %s: %s.",
 		first.Address, second.Address, claim.Thing, how), first.Range)
 }
 
@@ -136,8 +138,8 @@ func (c *claims) orphans() hcl.Diagnostics {
 				if others := c.nodes[alias]; others != nil {
 					diags = append(diags, conflict(others[0], n, resource.Claim{Thing: alias})...)
 				}
-			} else if above[0].Removal && !n.Removal {
-				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, "Conflicting resources",
+			} else if above[0].Removal && !n.Removal && !n.Shared && !above[0].Shared {
+				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, resource.Conflict,
 					"%s declares %s, but %s removes %s.", n.Address, thing.Name, above[0].Address, dir), above[0].Range)...)
 			}
 			break

@@ -97,17 +97,21 @@ func (vm *VM) read(name string) string {
 	return string(data)
 }
 
+func (vm *VM) qemu(nic string) []string {
+	return []string{
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nic", nic, "-display", "none", "-monitor", "none", "-no-reboot",
+		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
+		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
+	}
+}
+
 // Boot boots the VM with kit at /lab, runs the shell script /lab/boot, and returns what that printed
 // once the VM has powered off or rebooted.
 func (vm *VM) Boot(kit string) string {
 	vm.t.Helper()
 	vm.run("mkfs.ext4", "-q", "-F", "-O", "^has_journal", "-d", kit, "vdb", "1G")
-	argv := []string{
-		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
-		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
-		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
-	}
+	argv := vm.qemu("none")
 	for _, disk := range []string{"vdb", "vdc", "vdd"} {
 		argv = append(argv, "-drive", "file="+disk+",if=virtio,format=raw,cache=unsafe")
 	}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/boot"
+	"trueup/internal/jinja"
+	"trueup/internal/report"
+)
+
+// cloudInitCommand is the whole command line when the binary is called cloud-init.
+func cloudInitCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use: "cloud-init", Short: "This is trueup, which answers what other tools ask of cloud-init; see trueup boot",
+		Version: "(trueup " + version() + ")", SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(cloudInitStatusCommand(), bootCleanCommand(), cloudInitQueryCommand())
+	return root
+}
+
+func cloudInitStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Args: cobra.NoArgs, Short: "Say how far this boot is"}
+	long, format := cmd.Flags().BoolP("long", "l", false, "also list errors and warnings"), cmd.Flags().String("format", "tabular", "tabular, json or yaml")
+	return withStatus(cmd, func(s boot.Status) error {
+		extended := string(s.State)
+		if len(s.Warnings) > 0 && s.State != boot.Failed {
+			extended = "degraded " + extended
+		}
+		switch {
+		case *format == "json" || *format == "yaml": // JSON is YAML too
+			return report.JSON(os.Stdout, struct {
+				Status     boot.State          `json:"status"`
+				Extended   string              `json:"extended_status"`
+				Datasource string              `json:"datasource"`
+				Errors     []string            `json:"errors"`
+				Warnings   map[string][]string `json:"recoverable_errors"`
+			}{s.State, extended, s.Source, boot.Lines(s.Errors), map[string][]string{"WARNING": boot.Lines(s.Warnings)}})
+		case *format != "tabular":
+			return errors.New("--format is tabular, json or yaml")
+		case *long:
+			list := func(lines []string) string { return strings.Join(append([]string{""}, lines...), "\n\t- ") }
+			return say(fmt.Sprintf("status: %s\nextended_status: %s\ndetail: %s\nerrors:%s\nrecoverable_errors:%s\n",
+				s.State, extended, s.Source, list(boot.Lines(s.Errors)), list(boot.Lines(s.Warnings))))
+		}
+		return say("status: " + string(s.State) + "\n")
+	})
+}
+
+func cloudInitQueryCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "query [NAME]", Args: cobra.MaximumNArgs(1), Short: "Print the instance's data, such as v1.instance_id or ds.meta_data"}
+	all, keys := cmd.Flags().BoolP("all", "a", false, "print all of it"), cmd.Flags().BoolP("list-keys", "l", false, "print the names that it has")
+	template := cmd.Flags().StringP("format", "f", "", "render this Jinja `TEMPLATE` with it")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		data, err := boot.InstanceData()
+		if err != nil {
+			return err
+		} else if *template != "" {
+			out, err := (&jinja.Env{Globals: data, Lenient: func(name string) string { return "CI_MISSING_JINJA_VAR/" + name }}).Render("--format", *template, nil)
+			if err != nil {
+				return err
+			}
+			return say(out.String() + "\n")
+		} else if len(args) == 0 && !*all && !*keys {
+			return errors.New("give a name, --all, --list-keys or --format")
+		}
+		var value jinja.Value = data
+		for _, name := range strings.FieldsFunc(strings.Join(args, ""), func(c rune) bool { return c == '.' }) {
+			within, _ := value.(*jinja.Dict)
+			if value = within.Get(jinja.Str(name)); value == nil {
+				return errors.New("the instance's data has no " + args[0])
+			}
+		}
+		if d, ok := value.(*jinja.Dict); ok && *keys {
+			return say(strings.Join(jinja.Texts(jinja.NewList(jinja.SortedKeys(d, true)...)), "\n") + "\n")
+		} else if text, ok := value.(jinja.Str); ok {
+			return say(string(text) + "\n")
+		}
+		return say(jinja.JSON(value, jinja.JSONStyle{Sorted: true, Indent: 1}) + "\n")
+	}
+	return cmd
+}

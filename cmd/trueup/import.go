@@ -1,0 +1,77 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/cloudconfig"
+	"trueup/internal/host"
+	"trueup/internal/job"
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+	"trueup/internal/translation"
+)
+
+func importCommand() *cobra.Command {
+	cmd := group("import", "Write the HCL that another format is translated to")
+	cmd.AddCommand(importCloudConfigCommand())
+	return cmd
+}
+
+func outFlag(cmd *cobra.Command) *string {
+	out := cmd.Flags().String("out", "", "write the states to `DIR`, which must be new or empty")
+	_ = cmd.MarkFlagRequired("out") // it has just been added
+	return out
+}
+
+func importCloudConfigCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cloud-config FILE --out DIR", Args: cobra.ExactArgs(1), Short: "Translate a file of user-data"}
+	out, system := outFlag(cmd), cmd.Flags().String("os", "", "translate for `ID[:CODENAME]`, such as ubuntu:noble or rocky, and not for this machine")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		data, err := lang.ReadLocal(args[0])
+		if err != nil {
+			return err
+		}
+		in, err := cloudconfig.Here(args[0], data)
+		if id, codename, _ := strings.Cut(*system, ":"); id != "" {
+			in.OS, in.Root, in.Cloud = host.NamedOS(id, codename), nil, host.Cloud{}
+		}
+		if err != nil {
+			return err
+		} else if in.OS.Family == "darwin" {
+			return errors.New("say with --os which Linux it is for")
+		}
+		in.Fetch = job.Include(cmd.Context())
+		plan := cloudconfig.Translate(in)
+		return writeImport(&plan.States, plan.Diagnostics, *out)
+	}
+	return cmd
+}
+
+// writeImport writes nothing unless all is well.
+func writeImport(states *translation.States, diags []resource.Diagnostic, out string) error {
+	if entries, err := os.ReadDir(out); len(entries) > 0 || err != nil && !os.IsNotExist(err) || out == "" {
+		return fmt.Errorf("--out %s: it must be a new or an empty directory", out)
+	} else if resource.HasErrors(diags) {
+		return diagnose(diags)
+	}
+	trial, err := os.MkdirTemp("", "trueup-import")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(trial) }()
+	src := job.NewSource(trial)
+	src.Elsewhere = func(path string) bool { return !strings.HasPrefix(path, trial) }
+	faults, err := job.WriteTranslation(states, src)
+	if err := errors.Join(err, diagnose(append(diags, faults...))); err != nil {
+		return err
+	} else if err := states.Write(out); err != nil {
+		return err
+	}
+	return say("Wrote the states to " + filepath.Clean(out) + ". See what they would do with: trueup plan " + out + "\n")
+}

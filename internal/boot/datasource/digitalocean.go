@@ -1,0 +1,78 @@
+package datasource
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"trueup/internal/host"
+)
+
+type dropletAddress struct {
+	Address          string `json:"ip_address"`
+	Netmask, Gateway string
+	CIDR             int
+}
+
+type dropletLink struct {
+	MAC        string
+	IPv4, IPv6 *dropletAddress
+	Anchor     *dropletAddress `json:"anchor_ipv4"`
+}
+
+type droplet struct {
+	ID               json.Number `json:"droplet_id"`
+	Hostname, Region string
+	Keys             []string `json:"public_keys"`
+	UserData         string   `json:"user_data"`
+	VendorData       string   `json:"vendor_data"`
+	Interfaces       struct{ Public, Private []dropletLink }
+	DNS              struct{ Nameservers []string }
+}
+
+func (m *Machine) digitalOcean() *Source {
+	return &Source{Remote: true, LinkLocal: true, Fetch: func(ctx context.Context, _ *Data) (*Data, error) {
+		// There is only the one document, so a 404 is a fault.
+		s := &service{Machine: m, bases: []string{linkLocal}, timeout: 2, pause: 2, patience: 120, again: []int{404}}
+		f := &files{read: s.reader(ctx, "/metadata/")}
+		text := f.required("v1.json")
+		d := decodeJSON[droplet](f, "v1.json", text)
+		data := newData(host.Cloud{Provider: "digitalocean", InstanceID: f.identity(d.ID.String()), Hostname: d.Hostname, Region: d.Region})
+		data.Keys, data.MetaData, data.UserData, data.VendorData, data.Network = d.Keys, text, []byte(d.UserData), []byte(d.VendorData), d.network()
+		return data, f.err
+	}}
+}
+
+// network returns the interfaces in version 1. Only the public one has default routes.
+func (d droplet) network() []byte {
+	type subnet struct {
+		Type    string   `json:"type"`
+		Address string   `json:"address"`
+		Gateway string   `json:"gateway,omitempty"`
+		DNS     []string `json:"dns_nameservers,omitempty"`
+	}
+	type physical struct {
+		Type    string   `json:"type"`
+		Name    string   `json:"name"`
+		MAC     string   `json:"mac_address"`
+		Subnets []subnet `json:"subnets"`
+	}
+	var links []physical
+	for i, l := range append(d.Interfaces.Public, d.Interfaces.Private...) {
+		link := physical{Type: "physical", Name: fmt.Sprint("eth", i), MAC: l.MAC}
+		for _, a := range []*dropletAddress{l.IPv4, l.IPv6, l.Anchor} {
+			if a == nil {
+				continue
+			}
+			s := subnet{Type: "static", Address: a.Address + "/" + cmp.Or(a.Netmask, fmt.Sprint(a.CIDR))}
+			if i < len(d.Interfaces.Public) && a != l.Anchor {
+				s.Gateway, s.DNS = a.Gateway, d.DNS.Nameservers
+			}
+			link.Subnets = append(link.Subnets, s)
+		}
+		links = append(links, link)
+	}
+	config, _ := json.Marshal(links) // they are strings
+	return fmt.Appendf(nil, `{"version": 1, "config": %s}`, config)
+}

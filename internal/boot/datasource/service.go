@@ -1,0 +1,159 @@
+package datasource
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"trueup/internal/clients/fetch"
+	"trueup/internal/host"
+	"trueup/internal/lang"
+)
+
+// service is a metadata service, with its own rules. All times are in seconds.
+type service struct {
+	*Machine
+	// bases are its addresses, which take turns while none answers.
+	bases                    []string
+	headers                  map[string]string
+	timeout, pause, patience int
+	// again are the statuses that pass, beside 408, 429 and those from 500 on.
+	again []int
+	// denied, if set, is called after a 401, which is then tried again.
+	denied func(ctx context.Context) error
+
+	deadline time.Time
+}
+
+// errAbsent is a 404 that means what it says.
+var errAbsent = errors.New("it is not there")
+
+// reader gets one of a source's files, or errAbsent.
+type reader func(path string) ([]byte, error)
+
+// files reads several files of a source. After the first error, which it keeps, it reads no more.
+type files struct {
+	read reader
+	err  error
+}
+
+func (f *files) required(path string) (data []byte) {
+	if f.err == nil {
+		data, f.err = f.read(path)
+	}
+	return data
+}
+
+func (f *files) optional(path string) []byte {
+	if f.err != nil {
+		return nil
+	}
+	data := f.required(path)
+	if errors.Is(f.err, errAbsent) {
+		f.err = nil
+	}
+	return data
+}
+
+func (f *files) text(path string) string { return strings.TrimSpace(string(f.optional(path))) }
+
+// identity reads an instance's id, which must not be empty or some proxy's page.
+func (f *files) identity(id string) string {
+	if id = strings.TrimSpace(id); f.err == nil && (id == "" || len(id) > 200 || strings.ContainsAny(id, "<\n\x00")) {
+		f.err = errors.New("the source has given no instance id")
+	}
+	return id
+}
+
+func decodeJSON[T any](f *files, name string, data []byte) (value T) {
+	if f.err == nil && len(data) > 0 {
+		if err := json.Unmarshal(data, &value); err != nil {
+			f.err = fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return value
+}
+
+func directory(dir string) reader {
+	return func(path string) ([]byte, error) {
+		data, err := lang.ReadLocal(filepath.Join(dir, path))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%s: %w", path, errAbsent)
+		}
+		return data, err
+	}
+}
+
+func (s *service) reader(ctx context.Context, prefix string) reader {
+	return func(path string) ([]byte, error) { return s.ask(ctx, http.MethodGet, prefix+path, "") }
+}
+
+// ask tries until the service has given an answer that is final, or its patience is spent.
+func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, error) {
+	if s.deadline.IsZero() {
+		s.deadline = time.Now().Add(time.Duration(s.patience) * s.Second)
+	}
+	for {
+		address := s.Address(s.bases[0]) + path
+		data, response, err := s.try(ctx, method, address, body) //nolint:bodyclose // try has
+		pause := s.pause
+		switch {
+		case err != nil:
+			s.bases = append(s.bases[1:], s.bases[0])
+		case response.StatusCode/100 == 2:
+			return data, nil
+		case response.StatusCode == http.StatusUnauthorized && s.denied != nil && method == http.MethodGet:
+			if err := s.denied(ctx); err != nil {
+				return nil, err
+			}
+			err = errors.New(response.Status)
+		case response.StatusCode >= 500 || slices.Contains(append([]int{408, 429}, s.again...), response.StatusCode):
+			after, _ := strconv.Atoi(response.Header.Get("Retry-After")) // mostly there is none
+			pause, err = max(pause, min(after, s.patience)), errors.New(response.Status)
+		case response.StatusCode == http.StatusNotFound:
+			return nil, fmt.Errorf("%s: %w", fetch.Show(address), errAbsent)
+		default:
+			return nil, fmt.Errorf("%s: %s", fetch.Show(address), response.Status)
+		}
+		if wait := time.Duration(pause) * s.Second; time.Now().Add(wait).After(s.deadline) || host.Sleep(ctx, wait) != nil {
+			return nil, fmt.Errorf("%s gave no answer within %d s: %w", fetch.Show(address), s.patience, err)
+		}
+	}
+}
+
+func (s *service) try(ctx context.Context, method, address, body string) ([]byte, *http.Response, error) {
+	// A test's second is short, and a busy machine must not look like a silent service.
+	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(s.timeout)*s.Second, time.Second))
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
+	if err != nil {
+		return nil, nil, errors.New("it is not a valid URL")
+	}
+	for name, value := range s.headers {
+		request.Header.Set(name, value)
+	}
+	// This transport knows no proxy. A token is not sent on to another server.
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	if s.headers != nil {
+		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, nil, errors.Unwrap(err) // without the URL
+	}
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(io.LimitReader(response.Body, lang.MaxFileSize+1))
+	if len(data) > lang.MaxFileSize {
+		err = fmt.Errorf("its answer is larger than %d MiB", lang.MaxFileSize>>20)
+	}
+	return data, response, err
+}

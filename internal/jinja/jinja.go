@@ -1,0 +1,196 @@
+// Package jinja renders Jinja templates over Python's values.
+//
+// Salt's formulas are programs that change shared dicts and lists in place. gonja copies those, so
+// it cannot run them, and this is written for them instead. testdata/cases.txt has what real Jinja answers.
+package jinja
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"trueup/internal/resource"
+)
+
+// The limits, which are far above real use.
+const (
+	maxDepth = 200
+	maxText  = 32 << 20
+	maxItems = 1_000_000
+	maxSteps = 20_000_000
+)
+
+// Env is what templates are rendered in.
+type Env struct {
+	// Load returns the whole name and the text of a template that another names. A missing one is fs.ErrNotExist.
+	Load func(name, from string) (string, string, error)
+	// Globals are seen by every template. Locals, if set, gives more for the one of some name.
+	Globals *Dict
+	Locals  func(name string) *Dict
+	// Filters and Tests add to the built-in ones, or take their place.
+	Filters, Tests map[string]Func
+	// TrimBlocks drops the first newline after a statement.
+	TrimBlocks bool
+	// Lenient, if set, gives the text that an undefined value prints as, and makes one false and empty.
+	Lenient func(name string) string
+
+	parsed map[string][]statement
+	// at is what is being rendered, for errors.
+	at           resource.Place
+	depth, steps int
+}
+
+// Error is a fault in a template.
+type Error struct {
+	resource.Place
+	Problem string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem) }
+
+// failure unwinds a rendering, and Try catches it.
+type failure string
+
+// Fail ends the rendering with an error, at the place that it has reached.
+func Fail(format string, args ...any) { panic(failure(fmt.Sprintf(format, args...))) }
+
+// Try calls do, and returns the error with which that has failed.
+func Try(do func()) (err error) {
+	defer func() {
+		switch caught := recover().(type) {
+		case nil:
+		case failure:
+			err = errors.New(string(caught))
+		default:
+			panic(caught)
+		}
+	}()
+	do()
+	return nil
+}
+
+func checkSize(bytes int) {
+	if bytes > maxText {
+		Fail("a text has grown past the limit of %d MiB", maxText>>20)
+	}
+}
+
+func checkCount(items int) {
+	if items > maxItems {
+		Fail("a list has grown past the limit of %d items", maxItems)
+	}
+}
+
+// Output is a rendered template.
+type Output struct {
+	text strings.Builder
+	// lines has the origin of each line's first character that is not a space.
+	lines  []resource.Place
+	placed bool
+}
+
+func (o *Output) String() string { return o.text.String() }
+
+// Locate tells which line of which template has given a line of the output.
+func (o *Output) Locate(line int) resource.Place { return o.lines[max(min(line, len(o.lines)), 1)-1] }
+
+// write adds text. A template's own text is literal: its lines are those of the source.
+func (o *Output) write(text string, at resource.Place, literal bool) {
+	checkSize(o.text.Len() + len(text))
+	o.text.WriteString(text)
+	if o.lines == nil {
+		return
+	}
+	for line := range strings.Lines(text) {
+		if !o.placed {
+			o.lines[len(o.lines)-1], o.placed = at, strings.TrimSpace(line) != ""
+		}
+		if strings.HasSuffix(line, "\n") {
+			if literal {
+				at.Line++
+			}
+			o.lines, o.placed = append(o.lines, at), false
+		}
+	}
+}
+
+// Here is the place that the rendering has reached.
+func (e *Env) Here() resource.Place { return e.at }
+
+// Render renders a template with some variables. Unlike those that it includes, it keeps its last newline.
+func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
+	start := resource.Place{File: name, Line: 1}
+	out, at, depth := &Output{lines: []resource.Place{start}}, e.at, e.depth
+	defer func() { e.at, e.depth = at, depth }()
+	if e.at = start; depth == 0 {
+		e.steps = 0
+	}
+	if err := Try(func() {
+		top := e.top(name).within(vars)
+		e.run(e.parse(name, text), top.within(nil), out)
+		if strings.HasSuffix(text, "\n") {
+			out.write("\n", e.at, false)
+		}
+	}); err != nil {
+		return nil, &Error{e.at, err.Error()}
+	}
+	return out, nil
+}
+
+// scope holds variables, and leads to those around them.
+type scope struct {
+	vars  *Dict
+	outer *scope
+}
+
+func (s *scope) within(vars *Dict) *scope { return &scope{(&Dict{}).Update(vars), s} }
+
+func (s *scope) find(name string) Value {
+	for ; s != nil; s = s.outer {
+		if value := s.vars.Get(Str(name)); value != nil {
+			return value
+		}
+	}
+	if value := functions()[name]; value != nil {
+		return value
+	}
+	return nil
+}
+
+func (e *Env) top(name string) *scope {
+	top := &scope{vars: e.Globals}
+	if e.Locals != nil {
+		return top.within(e.Locals(name))
+	}
+	return top
+}
+
+// load returns the first of the named templates that there is.
+func (e *Env) load(names Value, optional bool) (string, []statement) {
+	if _, one := names.(Str); one {
+		names = NewList(names)
+	}
+	for _, name := range Items(names) {
+		if e.Load == nil {
+			break
+		}
+		whole, text, err := e.Load(Text(name), e.at.File)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			Fail("%v", err)
+		}
+		if e.parsed == nil {
+			e.parsed = map[string][]statement{}
+		}
+		if e.parsed[whole] == nil {
+			e.parsed[whole] = e.parse(whole, text)
+		}
+		return whole, e.parsed[whole]
+	}
+	if !optional {
+		Fail("there is no template %s", strings.Trim(Repr(names), "[]"))
+	}
+	return "", nil
+}

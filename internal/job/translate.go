@@ -1,0 +1,72 @@
+package job
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"trueup/engine"
+	"trueup/internal/clients/fetch"
+	"trueup/internal/cloudconfig"
+	"trueup/internal/host"
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+	"trueup/internal/sources"
+	"trueup/internal/translation"
+)
+
+// Include returns what fetches the URLs that user-data includes, with cloud-init's patience.
+func Include(ctx context.Context) func(url string, once bool) ([]byte, error) {
+	return func(url string, _ bool) ([]byte, error) {
+		if err := fetch.CheckURL(url); err != nil {
+			return nil, err
+		}
+		return fetch.Client{Host: host.NewReader(nil), Retries: 10, Stall: 5 * time.Second}.Bytes(ctx, url)
+	}
+}
+
+// translate turns a file of user-data into the states that the tree then has. It leaves all else alone.
+func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) []resource.Diagnostic {
+	if info, err := os.Stat(t.Path); err != nil || !info.Mode().IsRegular() || filepath.Ext(t.Path) == ".hcl" {
+		return nil
+	}
+	data, err := lang.ReadLocal(t.Path)
+	if err != nil || !cloudconfig.Recognizes(t.Path, data) {
+		return nil // the engine says what is wrong with it
+	}
+	in, err := cloudconfig.Here(spec.Path, data)
+	if err != nil {
+		return resource.Failure("Cannot translate", err)
+	}
+	in.Fetch = Include(ctx)
+	plan := cloudconfig.Translate(in)
+	if resource.HasErrors(plan.Diagnostics) {
+		return plan.Diagnostics
+	}
+	return append(plan.Diagnostics, t.adopt(&plan.States, store)...)
+}
+
+func (t *Tree) adopt(states *translation.States, store *sources.Store) []resource.Diagnostic {
+	dir, err := store.Scratch()
+	if t.Path, t.Translation = filepath.Join(dir, "translated"), states; err == nil {
+		_, err = WriteTranslation(states, t.Source)
+	}
+	if err != nil {
+		return resource.Failure("Cannot write the translation", err)
+	}
+	return nil
+}
+
+// WriteTranslation writes states to src.Path, with `shared` on the blocks that need it. It returns
+// what else a load finds in them.
+func WriteTranslation(states *translation.States, src engine.Source) ([]resource.Diagnostic, error) {
+	for {
+		if err := states.Write(src.Path); err != nil {
+			return nil, err
+		} else if _, diags := engine.Load(src); !states.Share(diags) {
+			states.Trace(diags)
+			return diags, nil
+		}
+	}
+}

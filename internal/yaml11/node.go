@@ -1,0 +1,232 @@
+package yaml11
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+)
+
+// Kind is a node's type.
+type Kind uint8
+
+// The kinds. Those from List on hold other nodes.
+const (
+	Null Kind = iota
+	Bool
+	Int
+	Float
+	String
+	List
+	Map
+)
+
+// Node is a value. Its methods take nil for one that is missing. Where a value is of the wrong kind,
+// they add an error to the findings and return what they would for a missing one.
+type Node struct {
+	Kind Kind
+	// Text is a scalar as it was written, so 1.10 and 0644 keep their digits.
+	Text  string
+	Items []*Node
+	Pairs []Pair
+	resource.Place
+	// Path names it in messages, as in users[0].name.
+	Path string
+
+	findings *Findings
+	read     bool
+	// asked are the names that a mapping has been asked for.
+	asked []string
+}
+
+// Pair is an entry of a mapping.
+type Pair struct{ Key, Value *Node }
+
+// Like returns an empty node of some kind, with the same place.
+func (n *Node) Like(kind Kind, text string) *Node {
+	return &Node{Kind: kind, Text: text, Place: n.Place, Path: n.Path, findings: n.findings}
+}
+
+// Copy returns the same value, of which nothing has been read.
+func (n *Node) Copy() *Node {
+	twin := n.Like(n.Kind, n.Text)
+	for _, item := range n.Items {
+		twin.Items = append(twin.Items, item.Copy())
+	}
+	for _, pair := range n.Pairs {
+		twin.Pairs = append(twin.Pairs, Pair{pair.Key, pair.Value.Copy()})
+	}
+	return twin
+}
+
+// Errorf records an error about the node.
+func (n *Node) Errorf(format string, args ...any) {
+	n.Take().findings.Add(resource.Error, n.Place, "Invalid "+cmp.Or(n.Path, "document"), fmt.Sprintf(format, args...))
+}
+
+// Note records a finding at the node.
+func (n *Node) Note(severity resource.Severity, summary, detail string) {
+	n.findings.Add(severity, n.Place, summary, detail)
+}
+
+// Given reports whether there is a value other than null.
+func (n *Node) Given() bool { return n != nil && n.Kind != Null }
+
+// Is reports whether there is a value of the given kind.
+func (n *Node) Is(kind Kind) bool { return n != nil && n.Kind == kind }
+
+// Get returns a mapping's value under the first of the names that it has, in which - and _ are the same.
+func (n *Node) Get(names ...string) (found *Node) {
+	if !n.isMap() {
+		return nil
+	}
+	n.asked = append(n.asked, names...)
+	for _, name := range names {
+		for _, pair := range n.Pairs {
+			if key := pair.Key.Text; len(key) == len(name) && strings.ReplaceAll(key, "-", "_") == strings.ReplaceAll(name, "-", "_") {
+				if pair.Value.read = true; !found.Given() {
+					found = pair.Value
+				}
+			}
+		}
+	}
+	return found
+}
+
+// Set gives a mapping's key a value.
+func (n *Node) Set(key string, value *Node) {
+	if i := slices.IndexFunc(n.Pairs, func(p Pair) bool { return p.Key.Text == key }); i >= 0 {
+		n.Pairs[i].Value = value
+	} else {
+		n.Pairs = append(n.Pairs, Pair{value.Like(String, key), value})
+	}
+}
+
+func (n *Node) isMap() bool {
+	if n.Given() && n.Kind != Map {
+		n.Errorf("It must be a mapping of keys to values.")
+	}
+	return n.Is(Map)
+}
+
+// Entries returns all of a mapping.
+func (n *Node) Entries() []Pair {
+	if !n.isMap() {
+		return nil
+	}
+	for _, pair := range n.Pairs {
+		pair.Value.read = true
+	}
+	return n.Pairs
+}
+
+// List returns a list's items. Any other value is a list of one.
+func (n *Node) List() []*Node {
+	if !n.Given() {
+		return nil
+	} else if n.Kind != List {
+		return []*Node{n}
+	}
+	for _, item := range n.Items {
+		item.read = true
+	}
+	return n.Items
+}
+
+// Str returns a scalar's text.
+func (n *Node) Str() string {
+	if n.Is(Map) {
+		n.Errorf(`It must be text. If it is, put it in quotes: YAML takes ": " for the start of a mapping.`)
+	} else if n.Is(List) {
+		n.Errorf("It must be text, not a list.")
+	} else if n.Given() {
+		return n.Text
+	}
+	return ""
+}
+
+// Strs returns the texts of a List, without the nulls.
+func (n *Node) Strs() (texts []string) {
+	for _, item := range n.List() {
+		if text := item.Str(); item.Given() && item.Kind < List {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// AsFlag reads a boolean, also one that is in quotes.
+func (n *Node) AsFlag() (value, isFlag bool) {
+	if !n.Given() {
+		return false, false
+	}
+	word := strings.ToLower(n.Text)
+	value = slices.Contains([]string{"true", "yes", "on", "1"}, word)
+	return value, value || slices.Contains([]string{"false", "no", "off", "0"}, word)
+}
+
+// Flag returns a boolean, or the default.
+func (n *Node) Flag(otherwise bool) bool {
+	value, isFlag := n.AsFlag()
+	if isFlag {
+		return value
+	} else if n.Given() {
+		n.Errorf("It must be true or false.")
+	}
+	return otherwise
+}
+
+// Number returns a whole number, also one that is in quotes, or the default.
+func (n *Node) Number(otherwise int) int {
+	if n.Is(Int) {
+		return int(n.Int())
+	} else if !n.Given() {
+		return otherwise
+	}
+	value, err := strconv.Atoi(strings.TrimSpace(n.Text))
+	if err != nil {
+		n.Errorf("It must be a whole number.")
+		return otherwise
+	}
+	return value
+}
+
+// Take counts the node and all within it as read.
+func (n *Node) Take() *Node {
+	if n != nil {
+		n.read = true
+		for _, item := range n.Items {
+			item.Take()
+		}
+		for _, pair := range n.Pairs {
+			pair.Value.Take()
+		}
+	}
+	return n
+}
+
+// Unread calls tell for the outermost values within the node that have not been asked for, each with
+// a sentence on what may have been meant, or "".
+func (n *Node) Unread(tell func(value *Node, suggestion string)) {
+	if n == nil {
+		return
+	}
+	for _, item := range n.Items {
+		if item.read {
+			item.Unread(tell)
+		} else {
+			tell(item, "")
+		}
+	}
+	for _, pair := range n.Pairs {
+		if pair.Value.read {
+			pair.Value.Unread(tell)
+		} else {
+			tell(pair.Value, lang.Suggest(pair.Key.Text, n.asked))
+		}
+	}
+}

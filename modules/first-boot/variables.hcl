@@ -1,0 +1,36 @@
+variable "ensure" {
+  description = "With \"absent\", the units are removed and cloud-init is let run again. trueup itself stays."
+  type        = string
+  default     = "present"
+  nullable    = false
+
+  validation {
+    condition     = contains(["present", "absent"], var.ensure)
+    error_message = "It must be \"present\" or \"absent\"."
+  }
+}
+
+variable "program" {
+  description = "The trueup to run. Without this, /usr/bin/trueup if there is one, and otherwise a copy of the one that runs now, in /usr/local/bin."
+  type        = string
+  default     = null
+}
+
+variable "answer_as_cloud_init" {
+  description = "Link /usr/local/bin/cloud-init to trueup, for tools that call `cloud-init status --wait`."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "final_timeout" {
+  description = "How long the last stage, with its packages and scripts, may take. It holds up no login."
+  type        = string
+  default     = "12h"
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^(\\d+[hms])+$", var.final_timeout)) && can(regex("[1-9]", var.final_timeout))
+    error_message = "It is a duration above zero in h, m and s, such as \"2h\"."
+  }
+}

@@ -1,0 +1,92 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// The partitions of a disk, through sfdisk.
+//
+// Only a blank disk is partitioned, as for `filesystem`. One that has this kind of table and this
+// many partitions is left as it is, whatever their sizes.
+//
+//	partition_table "/dev/vdd" {
+//	  sizes = [25, 75]
+//	  types = ["swap", "linux"]
+//	}
+type partitionTable struct {
+	// The disk.
+	Device string `arg:"device,label,path"`
+	// The kind of table.
+	Table string `arg:"table" default:"gpt" enum:"gpt,mbr"`
+	// Each partition's share of the disk, in percent. The last takes the rest. Without this, there is one.
+	Sizes []int `arg:"sizes,early"`
+	// Their types: a name that sfdisk knows, MBR's hex code, or a GUID. Without this, `"linux"`.
+	Types []string `arg:"types"`
+	// Destroy whatever else is on the disk. A disk that is in use is still refused.
+	Force bool `arg:"force" default:"false"`
+}
+
+func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }
+
+func (p *partitionTable) Validate() error {
+	total := 0
+	for _, size := range p.Sizes {
+		if total += size; size < 1 || total > 100 {
+			return resource.BadArg("sizes", "each is 1 or more, and together they are at most 100")
+		}
+	}
+	if p.Table == "mbr" && p.count() > 4 {
+		return resource.BadArg("sizes", `an "mbr" table holds at most 4 partitions`)
+	} else if len(p.Types) > p.count() || slices.ContainsFunc(p.Types, regexp.MustCompile(`[^\w-]`).MatchString) {
+		return resource.BadArg("types", "it takes one word for each partition")
+	}
+	return nil
+}
+
+func (p *partitionTable) Relations() resource.Relations {
+	r := resource.Relations{Claims: []resource.Claim{{Thing: filesystemKind.Named(p.Device)}}, Needs: packageNeed("fdisk")}
+	for i := range p.count() {
+		r.Offers = append(r.Offers, resource.Path.Named(host.Partition(p.Device, i+1)))
+	}
+	return r
+}
+
+func (*partitionTable) Live() bool { return true }
+
+func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	found, err := probeDevice(ctx, h, p.Device)
+	lacks := lacksProgram(h, "sfdisk", "fdisk")
+	if errors.Is(err, fs.ErrNotExist) {
+		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(p.Device), Problem: "there is no device " + p.Device})
+	} else if err != nil {
+		return nil, err
+	}
+	label := map[string]string{"gpt": "gpt", "mbr": "dos"}[p.Table]
+	disk, _ := host.BlockDevice(p.Device) // one that is missing has no size and no partitions
+	if slices.ContainsFunc(found, func(s signature) bool { return s.Type == label }) && len(disk.Partitions()) == p.count() {
+		return nil, nil
+	}
+	script := "label: " + label + "\n"
+	for i := range p.count() {
+		if i < p.count()-1 {
+			script += fmt.Sprintf("size=%dMiB, ", max(disk.Bytes("size")*int64(p.Sizes[i])/100>>20, 1))
+		}
+		script += "type=" + cmp.Or(strings.Join(p.Types[min(i, len(p.Types)):min(i+1, len(p.Types))], ""), "linux") + "\n"
+	}
+	write := host.Tool("sfdisk", "--quiet", "--wipe-partitions", "always", filepath.Clean(p.Device))
+	write.Stdin = script
+	change, err := planFormat(p.Device, fmt.Sprintf("%s with %d partitions", p.Table, p.count()), found, p.Force, write)
+	change.Lacks, change.Makes = lacks, p.Relations().Offers
+	return one(&change, err)
+}

@@ -1,0 +1,117 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/GehirnInc/crypt/sha512_crypt"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// hashOf keeps the old hash if it is of this password, since each new one has a new salt.
+func hashOf(password, old string) (string, error) {
+	if strings.HasPrefix(old, sha512_crypt.MagicPrefix) && sha512_crypt.New().Verify(old, []byte(password)) == nil {
+		return old, nil
+	}
+	return sha512_crypt.New().Generate([]byte(password), nil)
+}
+
+// planPassword treats the field in /etc/shadow as a lock, which is a leading !, and a hash.
+func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+	if u.PasswordHash == nil && u.Password == nil && u.Locked == nil {
+		return nil, nil
+	}
+	field := "!" // as useradd leaves it
+	if have != nil {
+		if current, found, err := h.PasswordHash(u.Name); err != nil {
+			return nil, err
+		} else if found {
+			field = current
+		}
+	}
+	oldHash := strings.TrimLeft(field, "!")
+	wasLocked := oldHash != field
+	hash, locked := oldHash, wasLocked
+	if u.PasswordHash != nil {
+		hash = strings.TrimLeft(*u.PasswordHash, "!")
+		// A bare ! only means that there was no password yet.
+		locked = hash != *u.PasswordHash || wasLocked && strings.HasPrefix(oldHash, "$")
+	}
+	if u.Password != nil {
+		var err error
+		if hash, err = hashOf(*u.Password, oldHash); err != nil {
+			return nil, err
+		}
+		locked = wasLocked && strings.HasPrefix(oldHash, "$")
+	}
+	if u.Locked != nil {
+		locked = *u.Locked
+	}
+
+	var doing []string
+	if hash != oldHash {
+		doing = append(doing, "set")
+	}
+	if locked && !wasLocked {
+		doing = append(doing, "lock")
+	} else if wasLocked && !locked && (hash == oldHash || strings.HasPrefix(oldHash, "$")) {
+		doing = append(doing, "unlock")
+	}
+	if doing == nil {
+		return nil, nil
+	}
+	if field = cmp.Or(hash, "*"); locked { // an empty field would let anyone in
+		field = "!" + hash
+	}
+	return []resource.Change{{Summary: strings.Join(doing, " and ") + " the password", Apply: func(ctx context.Context, w *host.Writer) error {
+		cmd := host.Tool("chpasswd", "--encrypted")
+		cmd.Stdin = u.Name + ":" + field + "\n"
+		if _, err := w.Output(ctx, cmd); err != nil || !u.ExpirePassword || hash == oldHash {
+			return err
+		}
+		return runTool(ctx, w, "chage", "--lastday", "0", "--", u.Name)
+	}}}, nil
+}
+
+// expiryDay returns `expires` as /etc/shadow has it: in days since 1970, with -1 for never.
+func (u *user) expiryDay() (*int, error) {
+	if u.Expires == "" {
+		return nil, nil
+	} else if u.Expires == "never" {
+		return new(-1), nil
+	}
+	day, err := time.Parse(time.DateOnly, u.Expires)
+	if err != nil || day.Unix() < 0 {
+		return nil, resource.BadArg("expires", `it must be a date such as "2030-12-31", or "never"`)
+	}
+	return new(int(day.Unix() / (24 * 60 * 60))), nil
+}
+
+// planAging sees to the fields of /etc/shadow from the fourth on.
+func (u *user) planAging(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+	expires, err := u.expiryDay()
+	wanted := []*int{u.MinDays, u.MaxDays, u.WarnDays, u.InactiveDays, expires}
+	if cmp.Or(wanted...) == nil {
+		return nil, err
+	}
+	var fields, details, options []string
+	if have != nil {
+		fields, err = h.Shadow(u.Name)
+	}
+	for i, name := range []string{"mindays", "maxdays", "warndays", "inactive", "expiredate"} {
+		if wanted[i] != nil && (len(fields) <= i+3 || cmp.Or(fields[i+3], "-1") != strconv.Itoa(*wanted[i])) {
+			details = append(details, []string{"min_days", "max_days", "warn_days", "inactive_days", "expires"}[i])
+			options = append(options, "--"+name+"="+strconv.Itoa(*wanted[i]))
+		}
+	}
+	if options == nil || err != nil {
+		return nil, err
+	}
+	return []resource.Change{toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"chage"}, options, []string{"--", u.Name})...)}, nil
+}
