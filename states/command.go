@@ -33,12 +33,17 @@ type command struct {
 	Log string `arg:"log,path"`
 	// A pattern. Each line of its output that fits becomes a warning, unless it fails.
 	WarnOn string `arg:"warn_on"`
+	// A pattern. It counts as a change only if its standard output fits. A plan cannot know, and shows one.
+	ChangedOn string `arg:"changed_on"`
 
-	warnOn *regexp.Regexp
+	warnOn, changedOn *regexp.Regexp
 }
 
 func (c *command) Validate() (err error) {
 	c.warnOn, err = compilePattern("warn_on", c.WarnOn)
+	if err == nil {
+		c.changedOn, err = compilePattern("changed_on", c.ChangedOn)
+	}
 	return errors.Join(err, c.process.Validate())
 }
 
@@ -53,7 +58,10 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 			host.Warn(ctx, line, "")
 		}
 	}
-	return cmp.Or(err, checkCode(out, "the command", c.SuccessCodes))
+	if err = cmp.Or(err, checkCode(out, "the command", c.SuccessCodes)); err == nil && c.changedOn != nil && !c.changedOn.MatchString(out.Stdout) {
+		return resource.ErrUnchanged
+	}
+	return err
 }
 
 // process is the arguments that say what to run, and how.
@@ -61,6 +69,8 @@ type process struct {
 	// A string is given to `/bin/sh`, by a descriptor and not as an argument, so it may hold
 	// secrets. A list is a program and its arguments, which no shell reads.
 	Run resource.Program `arg:"run,required"`
+	// A POSIX shell to take the place of `/bin/sh`, such as `"/bin/bash"`; also for its guards.
+	Shell string `arg:"shell"`
 	// Who runs it. Another user starts with a clean environment. Guards run as this user too, and
 	// with the same `cwd` and `env`.
 	User string `arg:"user"`
@@ -101,7 +111,7 @@ func (p *process) Relations() resource.Relations {
 }
 
 func (p *process) GuardSettings() host.Command {
-	return host.Command{User: p.User, Dir: p.Cwd, Env: p.Env}
+	return host.Command{Shell: p.Shell, User: p.User, Dir: p.Cwd, Env: p.Env}
 }
 
 func (p *process) command() host.Command {

@@ -49,6 +49,8 @@ type file struct {
 	Check *resource.Program `arg:"validate"`
 	// With false, the content is written only if nothing is there.
 	Replace bool `arg:"replace" default:"true"`
+	// With `"absent"`, also remove a directory that is there, with all that it holds.
+	Force bool `arg:"force" default:"false"`
 	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
@@ -114,7 +116,7 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 	e := entry{path: f.Path, parents: parentsIf(f.Makedirs)}
 	if f.Ensure == absent {
-		if have.Kind == host.Directory || have.Kind == host.Special {
+		if !f.Force && (have.Kind == host.Directory || have.Kind == host.Special) {
 			return nil, fmt.Errorf("%s is a %s, which a file block does not remove", f.Path, have.Kind)
 		}
 		return one(e.removal(h, have))

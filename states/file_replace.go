@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -30,6 +31,14 @@ type fileReplace struct {
 	Replacement string `arg:"replacement,required"`
 	// Take `pattern` and `replacement` as plain text.
 	Literal bool `arg:"literal" default:"false"`
+	// Replace only so many matches, from the top.
+	Count int `arg:"count" default:"0"`
+	// Lines to add if nothing matches and the file does not have them.
+	Otherwise string `arg:"otherwise"`
+	// Where those go.
+	OtherwiseAt string `arg:"otherwise_at" default:"end" enum:"end,start"`
+	// Replace although that could be done again and again. A guard must then keep it from that.
+	Unsettled bool `arg:"unsettled" default:"false"`
 
 	pattern *regexp.Regexp
 }
@@ -72,9 +81,16 @@ func (f *fileReplace) replace(text string) string {
 	plain, end := strings.ReplaceAll(text, "\r\n", "\n"), lines.End(text)
 	original := func(at int) int { return at + sort.SearchInts(dropped, at) }
 
+	matches := f.pattern.FindAllStringSubmatchIndex(plain, cmp.Or(f.Count, -1))
+	if added := strings.TrimSuffix(f.Otherwise, "\n"); matches == nil && added != "" && !strings.Contains("\n"+plain+"\n", "\n"+added+"\n") {
+		t := lines.Split(text)
+		at := map[string]int{"end": len(t.Lines)}[f.OtherwiseAt]
+		t.Replace(at, at, strings.Split(added, "\n")...)
+		return t.String()
+	}
 	var out strings.Builder
 	done := 0
-	for _, match := range f.pattern.FindAllStringSubmatchIndex(plain, -1) {
+	for _, match := range matches {
 		with := f.Replacement
 		if !f.Literal {
 			with = string(f.pattern.ExpandString(nil, f.Replacement, plain, match))
@@ -90,11 +106,15 @@ func (f *fileReplace) replace(text string) string {
 func (f *fileReplace) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	e := f.edit("replace", false, func(text string) (string, error) {
 		once := f.replace(text)
-		if once != text && f.replace(once) != once {
+		if !f.Unsettled && once != text && f.replace(once) != once {
 			return "", errors.New("the pattern also fits its own replacement, so the file would change on every run; anchor it")
 		}
 		return once, nil
 	})
 	e.mustExist = true
-	return e.plan(h)
+	changes, err := e.plan(h)
+	for i := range changes {
+		changes[i].Action = f.Unsettled
+	}
+	return changes, err
 }

@@ -1,10 +1,14 @@
 package states
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -12,7 +16,7 @@ import (
 
 // A local group, through groupadd, groupmod and groupdel.
 //
-// Its members are declared with the `groups` of each `user`.
+// Declare its members either here or with the `groups` of each `user`.
 //
 //	group "deploy" {
 //	  gid = 2100
@@ -26,6 +30,12 @@ type group struct {
 	GID *int `arg:"gid"`
 	// Pick the number of a new group from the range for system groups.
 	System bool `arg:"system" default:"false"`
+	// All of its members, who must exist. Users whose primary group it is need not be listed.
+	Members []string `arg:"members"`
+	// Users who must be among its members.
+	AddMembers []string `arg:"add_members"`
+	// Users who must not.
+	RemoveMembers []string `arg:"remove_members"`
 
 	// Its number; null if it is absent.
 	FoundGID *int `out:"gid,same"`
@@ -40,12 +50,21 @@ func checkAccountName(arg, name string) error {
 	return nil
 }
 
-func (g *group) Validate() error { return checkAccountName("name", g.Name) }
+func (g *group) Validate() error {
+	errs := []error{checkAccountName("name", g.Name)}
+	for _, name := range slices.Concat(g.Members, g.AddMembers) {
+		errs = append(errs, checkAccountName("members", name))
+	}
+	return errors.Join(errs...)
+}
 
 func (g *group) Relations() resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.Group.Named(g.Name)}}, Removal: g.Ensure == absent}
 	if g.GID != nil {
 		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}
+	}
+	for _, name := range slices.Concat(g.Members, g.AddMembers) {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(name), Why: "member"})
 	}
 	r.Claims = append(r.Claims, idClaim("gid", g.GID, g.Name, g.Ensure)...)
 	return r
@@ -59,15 +78,44 @@ func idClaim(kind resource.Kind, id *int, name, ensure string) []resource.Claim 
 	return []resource.Claim{{Thing: kind.Named(strconv.Itoa(*id)), Terms: "for " + name}}
 }
 
-func (g *group) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+func (g *group) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.LocalGroup(g.Name)
-	switch {
-	case err != nil, g.Ensure == absent && have == nil:
-		return nil, err
-	case g.Ensure == absent:
-		return []resource.Change{toolChange("remove", "groupdel", "--", g.Name)}, nil
-	case have != nil && (g.GID == nil || *g.GID == have.GID):
+	s := steps{g.planAccount(h, have), err}
+	if g.Ensure == present {
+		s.add(g.planMembers(ctx, h, cmp.Or(have, &host.Group{})))
+	}
+	return s.result()
+}
+
+func (g *group) planMembers(ctx context.Context, h *host.Reader, have *host.Group) ([]resource.Change, error) {
+	from, to := slices.Compact(slices.Sorted(slices.Values(have.Members))), g.Members
+	if to == nil {
+		to = from
+	}
+	to = slices.DeleteFunc(slices.Concat(to, g.AddMembers), func(name string) bool { return slices.Contains(g.RemoveMembers, name) })
+	if to = slices.Compact(slices.Sorted(slices.Values(to))); slices.Equal(from, to) {
 		return nil, nil
+	}
+	list := strings.Join(to, ",")
+	change := toolChange("set members "+cmp.Or(strings.Join(from, ","), "none")+" -> "+cmp.Or(list, "none"), "gpasswd", "--members", list, "--", g.Name)
+	for _, name := range to {
+		if found, err := h.LookupUser(ctx, name); err != nil {
+			return nil, err
+		} else if found == nil {
+			change.Lacks = append(change.Lacks, noAccount(resource.User, name))
+		}
+	}
+	return []resource.Change{change}, nil
+}
+
+func (g *group) planAccount(h *host.Reader, have *host.Group) []resource.Change {
+	switch {
+	case g.Ensure == absent && have == nil:
+		return nil
+	case g.Ensure == absent:
+		return []resource.Change{toolChange("remove", "groupdel", "--", g.Name)}
+	case have != nil && (g.GID == nil || *g.GID == have.GID):
+		return nil
 	}
 	summary, argv := "create", []string{"groupadd"}
 	if g.System {
@@ -87,7 +135,7 @@ func (g *group) Plan(_ context.Context, h *host.Reader) ([]resource.Change, erro
 			change.Unsure = fmt.Sprintf("this fails while the group %s has gid %d", other.Name, other.GID)
 		}
 	}
-	return []resource.Change{change}, nil
+	return []resource.Change{change}
 }
 
 func (g *group) Produce(_ context.Context, h *host.Reader) error {

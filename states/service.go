@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	running = "running"
-	masked  = "masked"
+	running  = "running"
+	masked   = "masked"
+	unmasked = "unmasked"
 )
 
 // A systemd unit: a service, socket, timer, path, mount or target.
@@ -33,11 +34,13 @@ const (
 type service struct {
 	// The unit, or an alias of it. `.service` is added if it has no type; an instance is `name@1`.
 	Name string `arg:"name,label"`
-	// `"masked"` also stops it. Stopping a unit that does not exist succeeds.
-	Ensure string `arg:"ensure,early" default:"running" enum:"running,stopped,masked"`
+	// `"masked"` also stops it, and `"unmasked"` neither starts nor stops it. Stopping a unit that does not exist succeeds.
+	Ensure string `arg:"ensure,early" default:"running" enum:"running,stopped,masked,unmasked"`
 	// Whether it starts at boot. Without this, a running unit is enabled if it can be, and a stopped
 	// one is left as it is.
 	Enabled *bool `arg:"enabled"`
+	// With false, a running unit too is left as it is unless `enabled` is given.
+	AutoEnable bool `arg:"auto_enable" default:"true"`
 	// Reload it for a watched change, rather than restart it. It is still restarted if it cannot
 	// reload, or if its unit file or a drop-in has changed.
 	Reload bool `arg:"reload" default:"false"`
@@ -82,7 +85,7 @@ func (s *service) Validate() error {
 func (s *service) Relations() resource.Relations {
 	unit := s.unit()
 	r := resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Unit.Named(unit)}}, Removal: s.Ensure != running, Lane: resource.Services,
+		Claims: []resource.Claim{{Thing: resource.Unit.Named(unit)}}, Removal: s.Ensure != running && s.Ensure != unmasked, Lane: resource.Services,
 		Needs: []resource.Need{
 			{Thing: resource.Package.Named(systemd.Stem(unit)), Why: "package of that name"},
 			{Thing: resource.UnitFile.Named(systemd.Template(unit)), Why: "unit file"},
@@ -163,9 +166,11 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 // enablement returns what it takes for the unit to start at boot, or not to.
 func (s *service) enablement(u systemd.Unit) ([]systemd.Verb, error) {
 	switch {
-	case s.Enabled == nil && s.Ensure != running:
+	case s.Enabled == nil && u.Masked() && (s.Ensure == unmasked || s.Ensure == running && !s.AutoEnable):
+		return []systemd.Verb{systemd.Unmask}, nil
+	case s.Enabled == nil && (s.Ensure != running || !s.AutoEnable):
 		return nil, nil
-	case s.Enabled != nil && !*s.Enabled && u.Masked() && s.Ensure == running:
+	case s.Enabled != nil && !*s.Enabled && u.Masked() && (s.Ensure == running || s.Ensure == unmasked):
 		return []systemd.Verb{systemd.Unmask, systemd.Disable}, nil
 	case s.Enabled != nil && !*s.Enabled && strings.HasPrefix(u.FileState, "enabled"):
 		return []systemd.Verb{systemd.Disable}, nil
@@ -194,6 +199,8 @@ func (s *service) enablement(u systemd.Unit) ([]systemd.Verb, error) {
 func (s *service) activation(h *host.Reader, u systemd.Unit, causes []resource.Cause) systemd.Verb {
 	causes = slices.DeleteFunc(slices.Clone(causes), func(c resource.Cause) bool { return c.Done != nil && c.Done.Before(u.Began) })
 	switch {
+	case s.Ensure == unmasked:
+		return ""
 	case s.Ensure != running && !u.Down():
 		return systemd.Stop
 	case s.Ensure != running:

@@ -30,12 +30,16 @@ type user struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// Its number. If that changes, the files in its home follow.
 	UID *int `arg:"uid"`
+	// With false, another user may have the same `uid`.
+	Unique bool `arg:"unique,early" default:"true"`
 	// Its primary group, by name. A new user without one gets a group of their own name.
 	Group string `arg:"group"`
 	// Its primary group, by number.
 	GID *int `arg:"gid"`
 	// Its other groups.
 	Groups []string `arg:"groups"`
+	// More groups, each only if it exists.
+	OptionalGroups []string `arg:"optional_groups"`
 	// Whether it is taken out of groups that `groups` does not list.
 	ExclusiveGroups bool `arg:"exclusive_groups" default:"true"`
 	// Its home directory. If that changes, the old one stays where it is.
@@ -132,8 +136,10 @@ func usualHome(name string) string {
 
 func (u *user) Relations() resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.User.Named(u.Name)}}, Removal: u.Ensure == absent}
-	r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
-	for _, name := range append([]string{cmp.Or(u.primary(), u.Name)}, u.Groups...) {
+	if u.Unique {
+		r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
+	}
+	for _, name := range slices.Concat([]string{cmp.Or(u.primary(), u.Name)}, u.Groups, u.OptionalGroups) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
 	if u.ExclusiveKeys {
@@ -195,7 +201,9 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	}
 
 	if u.UID != nil {
-		set("uid", "--uid", strconv.Itoa(old.UID), strconv.Itoa(*u.UID))
+		if set("uid", "--uid", strconv.Itoa(old.UID), strconv.Itoa(*u.UID)); options != nil && !u.Unique {
+			options = append(options, "--non-unique")
+		}
 	}
 	if primary := u.primary(); primary != "" {
 		found, err := find(primary)
@@ -205,7 +213,7 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 			set("group", "--gid", strconv.Itoa(old.GID), primary)
 		}
 	}
-	if u.Groups != nil {
+	if u.Groups != nil || u.OptionalGroups != nil {
 		from, to, err := u.memberships(h)
 		for _, name := range to {
 			if err == nil && !slices.Contains(from, name) {
@@ -237,7 +245,7 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 		change = toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"usermod"}, options, []string{"--", u.Name})...)
 	}
 	change.Lacks = lacks
-	if u.UID != nil {
+	if u.UID != nil && u.Unique {
 		if other, _ := h.LocalUser(strconv.Itoa(*u.UID)); other != nil && other.Name != u.Name { // the table was read above
 			change.Unsure = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)
 		}
@@ -251,8 +259,13 @@ func (u *user) memberships(h *host.Reader) (from, to []string, err error) {
 	for _, g := range current {
 		from = append(from, g.Name)
 	}
-	if to = slices.Clone(u.Groups); !u.ExclusiveGroups {
+	if to = slices.Clone(u.Groups); !u.ExclusiveGroups || u.Groups == nil {
 		to = append(to, from...)
+	}
+	for _, name := range u.OptionalGroups {
+		if found, _ := h.LocalGroup(name); found != nil { // the table was read above
+			to = append(to, name)
+		}
 	}
 	slices.Sort(to)
 	return from, slices.Compact(to), err

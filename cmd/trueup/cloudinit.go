@@ -17,10 +17,28 @@ import (
 func cloudInitCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "cloud-init", Short: "This is trueup, which answers what other tools ask of cloud-init; see trueup boot",
-		Version: "(trueup " + version() + ")", SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Version: "25.1 (answered by trueup " + version() + ")", SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(cloudInitStatusCommand(), bootCleanCommand(), cloudInitQueryCommand())
+	root.AddCommand(&cobra.Command{Use: "schema", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
+		return errors.New("this is trueup, which checks user-data with: trueup validate FILE")
+	}})
 	return root
+}
+
+// cloudInitPerCommand is the whole command line when the binary is called cloud-init-per.
+func cloudInitPerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "cloud-init-per once|instance|always NAME COMMAND…", DisableFlagParsing: true, SilenceErrors: true, Args: cobra.MinimumNArgs(3),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cmd.SilenceUsage = true
+			code, err := boot.Per(args[0], args[1], args[2:])
+			if err == nil && code != 0 {
+				return exitCode(code)
+			}
+			return err
+		},
+	}
 }
 
 func cloudInitStatusCommand() *cobra.Command {

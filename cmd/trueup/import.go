@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,10 +44,10 @@ func importCloudConfigCommand() *cobra.Command {
 		}
 		if err != nil {
 			return err
-		} else if in.OS.Family == "darwin" {
-			return errors.New("say with --os which Linux it is for")
+		} else if in.OS.Family == "darwin" || *system != "" && !slices.Contains([]string{"debian", "redhat", "suse", "arch"}, in.OS.Family) {
+			return errors.New("say with --os which Linux it is for, by its ID in os-release: debian, ubuntu, rocky, fedora, sles, arch or the like")
 		}
-		in.Fetch = job.Include(cmd.Context())
+		in.Fetch = job.Include(cmd.Context(), 1)
 		plan := cloudconfig.Translate(in)
 		return writeImport(&plan.States, plan.Diagnostics, *out)
 	}

@@ -39,8 +39,11 @@ func main() {
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
 		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand())
-	if filepath.Base(os.Args[0]) == "cloud-init" {
+	switch filepath.Base(os.Args[0]) {
+	case "cloud-init":
 		root = cloudInitCommand()
+	case "cloud-init-per":
+		root = cloudInitPerCommand()
 	}
 
 	err := root.Execute()

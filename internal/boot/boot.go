@@ -168,6 +168,9 @@ func (b *booter) ask(ctx context.Context) {
 		b.fail("Cannot read the source "+b.source.Name, err)
 	default:
 		b.status.NewInstance = last == nil || last.InstanceID != data.InstanceID
+		if !b.status.NewInstance && b.Stage == "" {
+			b.say("the instance " + data.InstanceID + " is known, so what it has done is not repeated; trueup boot clean forgets it")
+		}
 		b.check("Cannot keep the instance's data", b.adopt(data))
 	}
 }

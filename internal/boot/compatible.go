@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -112,6 +113,25 @@ func InstanceData() (*jinja.Dict, error) {
 		}
 	}
 	return cloudconfig.Variables(data), nil
+}
+
+// Per runs a command once for the machine or the instance, as cloud-init-per does, and returns its exit code.
+func Per(frequency, name string, argv []string) (int, error) {
+	name = "/sem/bootper." + strings.ReplaceAll(url.PathEscape(name), "-", "_") + "." + frequency
+	mark, known := map[string]string{"once": cloudDir + name, "instance": cloudDir + "/instance" + name, "always": ""}[frequency]
+	if !known {
+		return 0, errors.New("the frequency is once, instance or always")
+	} else if _, err := os.Stat(mark); err == nil {
+		return 0, nil
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || mark == "" && err == nil {
+		return 0, err
+	} else if mark == "" {
+		return cmd.ProcessState.ExitCode(), nil
+	}
+	return cmd.ProcessState.ExitCode(), writeWhole(mark, fmt.Appendln(nil, cmd.ProcessState.ExitCode()), 0o644)
 }
 
 // Cleaning says what goes, beside all that makes the next boot an old instance's.

@@ -94,6 +94,7 @@ func Current(ctx context.Context) (Status, error) {
 		s.State = NotStarted
 	case s.State == "":
 		s.State = Disabled
+		s.add(resource.Diagnostic{Severity: resource.Warning, Summary: "No stage has run in this boot, and none is waiting to"})
 	case s.State == Running && !s.alive() && !coming:
 		s.State = Failed
 		s.add(resource.Failure("The boot has not finished", fmt.Errorf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage))[0])

@@ -38,7 +38,7 @@ func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(stri
 		} else if stage != cloudconfig.Network {
 			return nil, errors.New("it could not be fetched") // which the network stage says better
 		}
-		data, err := job.Include(ctx)(url, once)
+		data, err := job.Include(ctx, 10)(url, once)
 		if err != nil && has {
 			b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
 			return kept, nil

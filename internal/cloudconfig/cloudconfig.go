@@ -163,6 +163,7 @@ var hints = map[string]string{
 	"network":     "User-data comes too late for that; give it as network-config.",
 	"coreos":      "This is CoreOS's dialect, which cloud-init does not know either.",
 	"autoinstall": "This is for Ubuntu's installer, and not for a boot.",
+	"snap":        "Install snaps from runcmd.",
 	"output":      "Scripts write to " + OutputLog + ", and all else goes to the journal.",
 }
 

@@ -95,7 +95,7 @@ func (t *translator) filesystem(step *Step, entry *yaml11.Node, device string, a
 		label = ""
 	}
 	holds := func(kind string) tr.Expr {
-		return tr.Quote(fmt.Sprintf("test \"$(blkid -p -o value -s TYPE %s)\" = %s", shellQuote(device), shellQuote(kind)))
+		return tr.Quote(fmt.Sprintf("test \"$(blkid -p -o value -s TYPE %s)\" = %s", host.ShellQuote(device), host.ShellQuote(kind)))
 	}
 	if replace := entry.Get("replace_fs"); replace.Str() != "" && !force {
 		t.command(step, "replace_"+replace.Str(), replace.Place, tr.Texts("wipefs", "--all", device)).
@@ -103,13 +103,13 @@ func (t *translator) filesystem(step *Step, entry *yaml11.Node, device string, a
 	}
 	run := strings.Join(entry.Get("cmd").Strs(), " ")
 	if kind == "swap" && run == "" {
-		run = "mkswap " + map[bool]string{true: "-L " + shellQuote(label) + " "}[label != ""] + shellQuote(device)
+		run = "mkswap " + map[bool]string{true: "-L " + host.ShellQuote(label) + " "}[label != ""] + host.ShellQuote(device)
 	}
 	if run != "" {
 		// blkid exits with 2 for a blank device.
 		run = strings.NewReplacer("%(device)s", device, "%(label)s", label, "%(filesystem)s", kind).Replace(run)
 		t.command(step, "format_"+device, entry.Place, tr.Quote(run)).Set("unless", holds(kind)).
-			Set("onlyif", tr.When(!force, tr.Quote("blkid -p "+shellQuote(device)+"; test $? = 2")))
+			Set("onlyif", tr.When(!force, tr.Quote("blkid -p "+host.ShellQuote(device)+"; test $? = 2")))
 		return
 	}
 	step.Add("filesystem", device, "device", entry.Place).Set("type", tr.Quote(kind)).Set("label", tr.Text(label)).

@@ -93,9 +93,9 @@ func keep(winner, loser *yaml11.Node) *yaml11.Node {
 }
 
 func dropped(loser, winner *yaml11.Node) {
-	if count := len(loser.Items) + len(loser.Pairs); count > 0 {
+	if len(loser.Items)+len(loser.Pairs) > 0 {
 		loser.Note(resource.Warning, fmt.Sprintf("%s of %s is dropped", loser.Path, loser.File),
-			fmt.Sprintf("That of %s takes the place of its %d entries. Between the parts of one source, merge_how can keep both.", winner.File, count))
+			"That of "+winner.File+" is used instead. Between the parts of one source, merge_how can keep both.")
 	}
 }
 

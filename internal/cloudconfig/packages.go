@@ -51,8 +51,8 @@ func (t *translator) packages() {
 }
 
 func addPackage(step *Step, entry *yaml11.Node) {
-	if words := entry.Strs(); len(words) > 2 {
-		entry.Errorf("It must be a name, or a list of a name and a version.")
+	if words := entry.Strs(); len(words) > 2 || words != nil && strings.ContainsAny(words[0], " ,") {
+		entry.Errorf("It must be one name, or a list of a name and a version.")
 	} else if words != nil {
 		name, version, _ := strings.Cut(strings.Join(words, "="), "=")
 		step.Add("package", name, "name", entry.Place).Set("version", tr.Text(version))
@@ -165,9 +165,19 @@ func (t *translator) aptSource(step *Step, name string, entry *yaml11.Node, fill
 	name = strings.TrimSuffix(path.Base(cmp.Or(entry.Get("filename").Str(), name)), ".list")
 	line, key, id := strings.TrimSpace(fill.Replace(entry.Get("source").Str())), entry.Get("key").Str(), entry.Get("keyid").Str()
 	server, appends := cmp.Or(entry.Get("keyserver").Str(), "keyserver.ubuntu.com"), entry.Get("append").Flag(true)
-	keyFile := "/etc/apt/trusted.gpg.d/" + name + ".asc"
+	shorthand, keyFile := regexp.MustCompile(`^[\w-]+:\w`), "/etc/apt/trusted.gpg.d/"+name+".asc"
 	if strings.Contains(line, "$KEY_FILE") {
 		keyFile = "/etc/apt/cloud-init.gpg.d/" + name + ".asc"
+	}
+	for each := range strings.Lines(line) {
+		if strings.TrimSpace(each) != "" && each[0] != '#' && !shorthand.MatchString(each) && !tr.AptLine(&tr.Block{}, each) {
+			entry.Errorf(`Its source must be a line such as "deb URL SUITE COMPONENT", or "ppa:OWNER/NAME".`)
+			return
+		}
+	}
+	if key+id == "" && strings.Contains(line, "$KEY_FILE") {
+		entry.Errorf("Its source names $KEY_FILE, so it needs a key or a keyid.")
+		return
 	}
 	// A key of its own is trusted for this repository alone.
 	if key+id != "" && tr.AptLine(&tr.Block{}, line) {
@@ -185,7 +195,7 @@ func (t *translator) aptSource(step *Step, name string, entry *yaml11.Node, fill
 	}
 	list := "/etc/apt/sources.list.d/" + name + ".list"
 	switch line = strings.ReplaceAll(line, "$KEY_FILE", keyFile); {
-	case regexp.MustCompile(`^[\w-]+:\w`).MatchString(line):
+	case shorthand.MatchString(line):
 		t.command(step, "add_"+name, entry.Place, tr.Texts("add-apt-repository", "--yes", line))
 	case line != "" && appends:
 		step.Add("file_block", name, "", entry.Place).Set("path", tr.Quote(list)).Set("create", "true").Set("markers", "false").Set("content", tr.Script(line+"\n"))

@@ -229,7 +229,7 @@ func (t *translator) takeIncludes(all *parts, p part, text string) error {
 		inner := all.next(p)
 		var err error
 		if inner.body, err = t.Fetch(url, once); err != nil {
-			return err
+			return fmt.Errorf("#include %s: %w", fetch.Show(url), err)
 		}
 		inner.name = fetch.Show(url)
 		t.take(all, inner)

@@ -8,15 +8,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
 	"mvdan.cc/sh/v3/syntax"
 
+	"trueup/internal/host"
 	"trueup/internal/resource"
 	tr "trueup/internal/translation"
 	"trueup/internal/yaml11"
 )
-
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // noteFailure keeps the status, so the script's own logic sees no difference. In `trueup_note … && :`
 // it does not end a script that has set -e either.
@@ -34,7 +35,7 @@ func oneScript(key string, entries *yaml11.Node) []byte {
 			return nil // Strs has said why; the rest may make no sense without it
 		} else if entry.Is(yaml11.List) {
 			for i, word := range words {
-				words[i] = shellQuote(word)
+				words[i] = host.ShellQuote(word)
 			}
 		}
 		if entry.Given() {
@@ -92,8 +93,14 @@ func (t *translator) script(name string, s Script, stage Stage) *tr.Block {
 			argv = append(argv, tr.Quote(strings.TrimSpace(option)))
 		}
 	}
-	argv = append(argv, tr.Expr(`"${path.module}/`+t.Asset(name, s.Body, 0o700)+`"`))
-	return t.command(step, name, s.From, tr.List(argv...)).
+	// A plan shows a script that is written out. A boot's report must not, since it goes to the console.
+	var run, shell tr.Expr
+	if isShell := len(argv) == 1 && (argv[0] == `"/bin/sh"` || argv[0] == `"/bin/bash"`); isShell && !t.Booting && utf8.Valid(s.Body) && norm.NFC.IsNormal(s.Body) && !bytes.Contains(s.Body, []byte("$0")) {
+		run, shell = tr.Script(string(s.Body)), tr.When(argv[0] != `"/bin/sh"`, argv[0])
+	} else {
+		run = tr.List(append(argv, tr.Expr(`"${path.module}/`+t.Asset(name, s.Body, 0o700)+`"`))...)
+	}
+	return t.command(step, name, s.From, run).Set("shell", shell).
 		Set("env", tr.Object(tr.Field{Name: "INSTANCE_ID", Value: tr.When(t.Booting, tr.Quote(t.InstanceID))})).
 		Set("timeout", tr.When(t.Booting && stage != Final, `"10m"`))
 }
@@ -135,7 +142,7 @@ func (t *translator) imageScripts(kind string, frequency Frequency) (found []Scr
 	names, _ := fs.Glob(t.Root, "var/lib/cloud/scripts/"+kind+"/*") // the pattern is ours
 	for _, name := range names {
 		if info, err := fs.Stat(t.Root, name); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0 {
-			found = append(found, Script{Name: path.Base(name), Body: []byte("exec " + shellQuote("/"+name) + "\n"), From: resource.Place{File: "/" + name, Line: 1}, frequency: frequency})
+			found = append(found, Script{Name: path.Base(name), Body: []byte("exec " + host.ShellQuote("/"+name) + "\n"), From: resource.Place{File: "/" + name, Line: 1}, frequency: frequency})
 		}
 	}
 	return found

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/internal/yaml11"
 )
@@ -84,7 +85,7 @@ func readPower(n *yaml11.Node) Power {
 	if holds, isFlag := condition.AsFlag(); condition.Is(yaml11.List) {
 		p.Condition = ""
 		for _, word := range condition.Strs() {
-			p.Condition += shellQuote(word) + " "
+			p.Condition += host.ShellQuote(word) + " "
 		}
 	} else if condition.Given() && !isFlag {
 		p.Condition = condition.Str()

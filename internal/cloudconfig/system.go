@@ -68,6 +68,12 @@ func (t *translator) etcHosts() {
 
 func (t *translator) localeAndZone() {
 	step := t.step("locale_and_timezone", Final)
+	// The packages come later, but for those that these two need.
+	for _, entry := range t.config.Get("packages").List() {
+		if needs := map[string]string{"locales": "locale", "tzdata": "timezone"}[entry.Text]; needs != "" && t.config.Get(needs).Given() {
+			addPackage(step, entry)
+		}
+	}
 	if n := t.config.Get("locale"); n.Is(yaml11.String) && n.Text != "" {
 		name := strings.Fields(n.Text + " C")[0]
 		if !strings.Contains(name, ".") && name != "C" && name != "POSIX" {

@@ -68,6 +68,9 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 		_, rest, _ := bytes.Cut(text[start:], []byte("\n"))
 		text = bytes.Join([][]byte{[]byte("{#"), text[:start], []byte("#}\n"), rest}, nil)
 	}
+	if !t.Booting {
+		t.Add(resource.Warning, p.place(), "The template is filled in with this machine's data", "That is its host name, and what its last boot has learnt. A boot has the platform's.")
+	}
 	env := &jinja.Env{Globals: Variables(t.InstanceData()), TrimBlocks: true}
 	env.Lenient = func(name string) string {
 		t.Add(resource.Warning, env.Here(), "The instance data has no "+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")

@@ -256,6 +256,8 @@ func (t *translator) user(step *Step, a *account, primary string) {
 	switch locked := lock.Flag(true); {
 	case a.password.Name != "":
 		b.Set(a.password.Name, a.password.Value).Set("locked", "false").Set("expire_password", tr.When(a.expire, "true"))
+	case hash != "" && !strings.ContainsAny(hash[:1], "$*!"):
+		f.Get("hashed_passwd", "passwd").Errorf("It must be a hash, as from openssl passwd -6. For the password itself there is plain_text_passwd.")
 	case hash != "" || text != "":
 		b.Set("password_hash", tr.Text(hash)).Set("password", tr.When(hash == "", tr.Text(text))).Set("locked", tr.Bool(locked))
 		if !lock.Given() {

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,10 +32,12 @@ const (
 type Command struct {
 	Argv   []string
 	Script string
-	User   string
-	Dir    string
-	Env    map[string]string
-	Stdin  string
+	// Shell reads Script, in place of /bin/sh.
+	Shell string
+	User  string
+	Dir   string
+	Env   map[string]string
+	Stdin string
 	// Limit is how many bytes of each stream are kept, counted from the end. Zero means 64 KiB.
 	Limit int
 	// Quiet keeps its output out of errors.
@@ -188,7 +191,7 @@ func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		WaitDelay: 250 * time.Millisecond,
 	}
 	if len(c.Argv) == 0 {
-		cmd.Args = []string{"/bin/sh", "-c", scriptLoader}
+		cmd.Args = []string{cmp.Or(c.Shell, "/bin/sh"), "-c", scriptLoader}
 	}
 	if c.Stdin != "" {
 		cmd.Stdin = strings.NewReader(c.Stdin)

@@ -63,6 +63,9 @@ func (*List) typeName() string     { return "list" }
 func (*Dict) typeName() string     { return "dict" }
 func (Func) typeName() string      { return "function" }
 
+// NewObject returns a Dict that has no methods to hide its names.
+func NewObject(missing func(name string) Value) *Dict { return &Dict{object: true, Missing: missing} }
+
 // NewList returns a list of the items.
 func NewList(items ...Value) *List { return &List{Items: items} }
 

@@ -16,13 +16,13 @@ import (
 	"trueup/internal/translation"
 )
 
-// Include returns what fetches the URLs that user-data includes, with cloud-init's patience.
-func Include(ctx context.Context) func(url string, once bool) ([]byte, error) {
+// Include returns what fetches the URLs that user-data includes, with so many more tries.
+func Include(ctx context.Context, retries int) func(url string, once bool) ([]byte, error) {
 	return func(url string, _ bool) ([]byte, error) {
 		if err := fetch.CheckURL(url); err != nil {
 			return nil, err
 		}
-		return fetch.Client{Host: host.NewReader(nil), Retries: 10, Stall: 5 * time.Second}.Bytes(ctx, url)
+		return fetch.Client{Host: host.NewReader(nil), Retries: retries, Stall: 5 * time.Second}.Bytes(ctx, url)
 	}
 }
 
@@ -39,7 +39,7 @@ func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) [
 	if err != nil {
 		return resource.Failure("Cannot translate", err)
 	}
-	in.Fetch = Include(ctx)
+	in.Fetch = Include(ctx, 1)
 	plan := cloudconfig.Translate(in)
 	if resource.HasErrors(plan.Diagnostics) {
 		return plan.Diagnostics

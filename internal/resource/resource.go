@@ -118,6 +118,9 @@ type Rollbacker interface {
 // ErrPutBack is wrapped by the error of a change that failed and then undid itself.
 var ErrPutBack = errors.New("the node was put back as it was")
 
+// ErrUnchanged is what an Action returns that has turned out to change nothing. It is no failure.
+var ErrUnchanged = errors.New("nothing has changed")
+
 // Refresher reacts to a change in what it watches.
 type Refresher interface {
 	// PlanRefresh takes the place of Plan while a refresh is owed.

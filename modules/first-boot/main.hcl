@@ -38,7 +38,7 @@ locals {
 
 # sfdisk grows the root's partition. Elsewhere it is part of util-linux.
 package "fdisk" {
-  when = local.present && fact.os.family == "debian"
+  when = local.present && var.install_fdisk && fact.os.family == "debian"
 }
 
 file "program" {
@@ -50,9 +50,9 @@ file "program" {
 }
 
 symlink "cloud-init" {
-  when     = var.answer_as_cloud_init
+  for_each = var.answer_as_cloud_init ? ["cloud-init", "cloud-init-per"] : []
   ensure   = var.ensure
-  path     = "/usr/local/bin/cloud-init"
+  path     = "/usr/local/bin/${each.key}"
   target   = local.program
   makedirs = true
 }

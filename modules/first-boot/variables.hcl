@@ -17,7 +17,14 @@ variable "program" {
 }
 
 variable "answer_as_cloud_init" {
-  description = "Link /usr/local/bin/cloud-init to trueup, for tools that call `cloud-init status --wait`."
+  description = "Link cloud-init and cloud-init-per in /usr/local/bin to trueup, for tools that call `cloud-init status --wait`."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "install_fdisk" {
+  description = "Install the package fdisk on Debian and its kin. Without sfdisk, a root partition that could grow is an error."
   type        = bool
   default     = true
   nullable    = false

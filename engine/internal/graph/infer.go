@@ -75,7 +75,7 @@ func merges(nodes []*Node, c *claims) []proposal {
 	for _, n := range nodes {
 		for _, claim := range n.Claims {
 			claimants := c.nodes[claim.Thing]
-			if len(claimants) < 2 || claimants[0] == n {
+			if len(claimants) < 2 || claimants[0] == n || n.Shared || claimants[0].Shared {
 				continue
 			}
 			after = append(after, proposal{n, Edge{Node: claimants[0], Why: "declares the same " + string(claim.Thing.Kind)}})

@@ -119,7 +119,9 @@ func (w *work) look(files []resource.FileChange) []host.Info {
 }
 
 func (w *work) done(i int, err error) {
-	if !errors.Is(err, host.ErrStopped) {
+	if errors.Is(err, resource.ErrUnchanged) {
+		return
+	} else if !errors.Is(err, host.ErrStopped) {
 		w.made++
 	}
 	switch {

@@ -33,8 +33,10 @@ func newPlatform(t *testing.T, files map[string]string, answers map[string][]str
 	t.Cleanup(server.Close)
 	p.Machine = &Machine{
 		Root: t.TempDir(), Second: 2 * time.Millisecond, DefaultUser: "debian",
-		Address: func(url string) string { return regexp.MustCompile(`^https?://[^/]*`).ReplaceAllString(url, server.URL) },
-		Mount:   func(device string, read func(string) error) error { return read(device) },
+		Address: func(url string) string {
+			return regexp.MustCompile(`^https?://[^/]*`).ReplaceAllString(url, server.URL)
+		},
+		Mount: func(device string, read func(string) error) error { return read(device) },
 	}
 	for name, text := range files {
 		if !strings.HasPrefix(name, "/") {
@@ -118,7 +120,7 @@ func TestSources(t *testing.T) {
 		},
 		"half a seed": {files: files{"/var/lib/cloud/seed/nocloud/user-data": "U"}, want: "fails: meta-data: .*needs both"},
 		"a seed in SMBIOS": {
-			files: files{"product_serial": "ds=nocloud;s=http://seed/__dmi.chassis-serial-number__;h=name;i=id", "chassis_serial": "9"},
+			files:   files{"product_serial": "ds=nocloud;s=http://seed/__dmi.chassis-serial-number__;h=name;i=id", "chassis_serial": "9"},
 			answers: answers{"GET /9/meta-data": {"502", "{}"}, "GET /9/user-data": {"U"}}, want: `{nocloud id  name  } keys=\[\] user="U"`,
 		},
 		"a seed on the command line": {
