@@ -2,6 +2,7 @@
 package engine
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,7 +16,9 @@ import (
 // Source says which states to load, and with what values.
 type Source struct {
 	// Path is a directory of .hcl files, or one file.
-	Path  string
+	Path string
+	// Name is what the history calls them, if not by their path.
+	Name  string
 	Types []*resource.Type
 	// Builtin holds the modules that a source of "builtin/NAME" names, a directory each.
 	Builtin fs.FS
@@ -68,7 +71,7 @@ func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 	if diags = append(diags, graphDiags...); diags.HasErrors() {
 		return nil, c.Files.Export(diags)
 	}
-	return &States{path: path, config: c, graph: g}, c.Files.Export(diags)
+	return &States{path: cmp.Or(src.Name, path), config: c, graph: g}, c.Files.Export(diags)
 }
 
 // Variables lists the names of the root module's variables.

@@ -81,9 +81,10 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 
 // expiryDay returns `expires` as /etc/shadow has it: in days since 1970, with -1 for never.
 func (u *user) expiryDay() (*int, error) {
-	if u.Expires == "" {
+	switch u.Expires {
+	case "":
 		return nil, nil
-	} else if u.Expires == "never" {
+	case "never":
 		return new(-1), nil
 	}
 	day, err := time.Parse(time.DateOnly, u.Expires)

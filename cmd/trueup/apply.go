@@ -47,11 +47,12 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := flags.settings(plan)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if cmd.Flags().Changed("root") && root == "" {
+		case cmd.Flags().Changed("root") && root == "":
 			return errEmptyRoot
-		} else if root != "" {
+		case root != "":
 			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
 		settings.StateDir = cmp.Or(settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))

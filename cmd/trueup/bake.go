@@ -57,6 +57,8 @@ and so is what reads a fact that the image's clones will not share, such as the 
 			return errors.New("a plan puts nothing in the image, so it has no --manifest")
 		case opts.Settings.Allow != nil:
 			return errors.New("a bake restarts and reboots nothing, so it takes no --allow flags")
+		case opts.FirstBoot && spec(args).Salt != nil:
+			return errors.New("--first-boot would leave the pillar in the image; make states of the tree with trueup import salt")
 		case opts.SealUsers != nil && !opts.Seal:
 			return errors.New("--seal-user needs --seal")
 		case *packed:

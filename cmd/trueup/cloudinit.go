@@ -75,15 +75,16 @@ func cloudInitQueryCommand() *cobra.Command {
 	template := cmd.Flags().StringP("format", "f", "", "render this Jinja `TEMPLATE` with it")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		data, err := boot.InstanceData()
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if *template != "" {
+		case *template != "":
 			out, err := (&jinja.Env{Globals: data, Lenient: func(name string) string { return "CI_MISSING_JINJA_VAR/" + name }}).Render("--format", *template, nil)
 			if err != nil {
 				return err
 			}
 			return say(out.String() + "\n")
-		} else if len(args) == 0 && !*all && !*keys {
+		case len(args) == 0 && !*all && !*keys:
 			return errors.New("give a name, --all, --list-keys or --format")
 		}
 		var value jinja.Value = data

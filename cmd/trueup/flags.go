@@ -3,12 +3,14 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"trueup/internal/job"
 	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/salt"
 	"trueup/internal/secret"
 )
 
@@ -20,7 +22,32 @@ func specFlags(cmd *cobra.Command) *job.Spec {
 	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE` (default inventory.hcl among the states)")
 	flags.StringVar(&spec.Checksum, "checksum", "", "for the URL of an archive: sha256:…, or the URL of a list of sums")
 	keyFlag(cmd, &spec.AgeKeys)
+	if slices.Contains([]string{"apply", "plan", "push", "bake"}, cmd.Name()) {
+		addSaltFlags(cmd, spec)
+	}
 	return spec
+}
+
+// addSaltFlags lets PATH be a tree of Salt's.
+func addSaltFlags(cmd *cobra.Command, spec *job.Spec) {
+	tree, flags := &salt.Tree{}, cmd.Flags()
+	wanted := flags.Bool("salt", false, "PATH is a file root of Salt's")
+	flags.StringSliceVar(&tree.SLS, "sls", nil, "with --salt, run these `SLS,…` and not those of the top file")
+	flags.StringArrayVar(&tree.Roots, "file-root", nil, "with --salt, also look for files in `DIR`, such as a formula's")
+	flags.StringArrayVar(&tree.PillarRoots, "pillar-root", nil, "with --salt, take the pillar from `DIR`")
+	flags.StringVar(&tree.Pillar, "pillar", "", "with --salt, add this `YAML` to the pillar")
+	flags.StringVar(&tree.ConfigDir, "config-dir", salt.DefaultConfigDir, "with --salt, read this machine's Salt configuration in `DIR`, but not its roots")
+	if cmd.Name() != "push" {
+		flags.StringVar(&tree.ID, "id", "", "with --salt, the minion's `NAME`")
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *wanted {
+			spec.Salt = tree
+		} else if slices.ContainsFunc([]string{"sls", "file-root", "pillar-root", "pillar", "config-dir", "id"}, flags.Changed) {
+			return errors.New("the flags for a tree of Salt's need --salt")
+		}
+		return nil
+	}
 }
 
 func keyFlag(cmd *cobra.Command, files *[]string) {

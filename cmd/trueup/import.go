@@ -20,7 +20,7 @@ import (
 
 func importCommand() *cobra.Command {
 	cmd := group("import", "Write the HCL that another format is translated to")
-	cmd.AddCommand(importCloudConfigCommand())
+	cmd.AddCommand(importCloudConfigCommand(), importSaltCommand())
 	return cmd
 }
 

@@ -38,8 +38,10 @@ func main() {
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
-		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand())
+		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand())
 	switch filepath.Base(os.Args[0]) {
+	case "salt-call":
+		root = saltCallCommand()
 	case "cloud-init":
 		root = cloudInitCommand()
 	case "cloud-init-per":

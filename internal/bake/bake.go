@@ -103,6 +103,11 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 	}
 	src := o.parcel.Source(o.tree)
 	src.Bake = true
+	translated, notes := o.parcel.Translate(ctx, o.tree, &src)
+	if resource.HasErrors(notes) {
+		return o.Fail(o.controls, notes)
+	}
+	o.controls = o.controls.Tracing(translated)
 	var diags []resource.Diagnostic
 	if o.states, diags = engine.Load(src); o.states == nil {
 		return o.Fail(o.controls, diags)
@@ -120,6 +125,7 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 	controls.Image = &o.image
 	outcome.Report = job.RunSource(ctx, src, o.Settings, controls, func(report *resource.Report) {
 		o.name(report)
+		report.Diagnostics = append(notes, report.Diagnostics...)
 		o.finish(report, "image.install", o.Install || o.FirstBoot, o.planInstall)
 		o.finish(report, "image.first_boot", o.FirstBoot, func() ([]step, error) { return o.planFirstBoot(report) })
 		o.finish(report, "image.seal", o.Seal, func() ([]step, error) { return o.planSeal(buildKeys) })

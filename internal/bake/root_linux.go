@@ -19,7 +19,7 @@ const resolvConf = "/etc/resolv.conf"
 func isNoExec(st *unix.Statfs_t) bool { return st.Flags&unix.ST_NOEXEC != 0 }
 
 // isolated keeps only the network, for downloads. The terminal's signals come by way of the parent.
-func isolated() (*syscall.SysProcAttr, error) { //nolint:unparam // it fails on other systems
+func isolated() (*syscall.SysProcAttr, error) {
 	return &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC, Setsid: true, Pdeathsig: syscall.SIGKILL,
 	}, nil

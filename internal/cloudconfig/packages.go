@@ -72,11 +72,12 @@ func (t *translator) yumRepos() {
 			}
 			text += strings.ToLower(strings.ReplaceAll(option.Key.Text, "-", "_")) + "=" + strings.ReplaceAll(strings.TrimSpace(value), "\n", "\n  ") + "\n"
 		}
-		if !repo.Value.Get("baseurl", "metalink", "mirrorlist").Given() {
+		switch {
+		case !repo.Value.Get("baseurl", "metalink", "mirrorlist").Given():
 			repo.Value.Errorf("It needs a baseurl, a metalink or a mirrorlist.")
-		} else if t.OS.Family != "redhat" {
+		case t.OS.Family != "redhat":
 			repo.Value.Note(resource.Warning, repo.Value.Path+" is not carried out", t.OS.ID+" does not use yum.")
-		} else {
+		default:
 			step.Add("file", path.Join(dir, id+".repo"), "path", repo.Value.Place).Set("content", tr.Script(text)).Set("replace", "false").Set("makedirs", "true").
 				Set("sensitive", tr.When(repo.Value.Get("password").Given(), "true"))
 		}

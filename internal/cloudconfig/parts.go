@@ -188,7 +188,7 @@ func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeade
 	} else if outer.depth++; strings.HasPrefix(kind, "multipart/") && outer.depth <= maxNesting {
 		for r := multipart.NewReader(body, params["boundary"]); all.count <= maxParts+1; {
 			inner, err := r.NextRawPart()
-			if err == io.EOF { //nolint:errorlint // a wrapped one means that the last boundary is missing
+			if err == io.EOF { // a wrapped one means that the last boundary is missing
 				break
 			} else if err != nil && all.count > 0 && errors.Is(err, io.EOF) {
 				break // which Python forgives

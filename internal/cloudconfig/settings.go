@@ -59,7 +59,7 @@ func (t *translator) settings() {
 			return !slices.Contains(hostKeyTypes, kind)
 		})
 	}
-	t.Plan.Hostname, t.FQDN, _ = t.hostnames()
+	t.Hostname, t.FQDN, _ = t.hostnames()
 	t.FinalMessage = get("final_message").Str()
 
 	phone := get("phone_home")

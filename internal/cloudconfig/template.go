@@ -79,7 +79,7 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 	out, err := env.Render(p.name, string(text), nil)
 	if err != nil {
 		t.Add(resource.Error, err.Place, "Invalid template", err.Problem)
-		return nil
+		return nil //nolint:nilerr // it is among the findings
 	}
 	if p.body, p.kind, p.locate = []byte(out.String()), "", out.Locate; sniff(p.body) == "" {
 		return errors.New("the line after ## template: jinja does not say what it is; put #cloud-config or #!/bin/sh there")

@@ -149,13 +149,14 @@ func (p *parser) not() expression {
 func (p *parser) comparison() expression {
 	operands, operators := []expression{p.arithmetic(0)}, []string{}
 	for {
-		if p.take("not", "in") {
-			operators = append(operators, "not in")
-		} else if slices.ContainsFunc([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, func(op string) bool { return p.sees(op) }) {
-			operators = append(operators, p.next().text)
-		} else {
-			break
+		operator := "not in"
+		if !p.take("not", "in") {
+			if !slices.ContainsFunc([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, func(op string) bool { return p.sees(op) }) {
+				break
+			}
+			operator = p.next().text
 		}
+		operators = append(operators, operator)
 		operands = append(operands, p.arithmetic(0))
 	}
 	if len(operators) == 0 {

@@ -29,13 +29,13 @@ func formatOne(v Value, flags, verb string) string {
 	case verb == "r":
 		return fmt.Sprintf("%"+flags+"s", Repr(v))
 	case !isNumber || verb == "":
-	case strings.Contains("dixXobc", verb):
+	case strings.ContainsAny(verb, "dixXobc"):
 		whole, ok := integer(v)
 		if !ok {
 			whole = Int(n)
 		}
 		return fmt.Sprintf("%"+flags+strings.Replace(verb, "i", "d", 1), whole)
-	case strings.Contains("feEg", verb):
+	case strings.ContainsAny(verb, "feEg"):
 		return fmt.Sprintf("%"+flags+verb, n)
 	}
 	panic(failure(fmt.Sprintf("the format %q does not work on a value of type %s", verb, v.typeName())))

@@ -53,9 +53,10 @@ func dictMethod(d *Dict, name string) Func {
 			} else if value == nil {
 				value = a.Get(1, "default", None)
 			}
-			if name == "pop" {
+			switch name {
+			case "pop":
 				d.Delete(key)
-			} else if name == "setdefault" {
+			case "setdefault":
 				d.Set(key, value)
 			}
 			return value

@@ -134,7 +134,7 @@ func repeat(text string, times int) string {
 }
 
 func calculate(a Value, x float64, operator string, b Value, y float64) Value {
-	if y == 0 && strings.Contains("//%", operator) {
+	if y == 0 && strings.ContainsAny(operator, "/%") {
 		Fail("division by zero")
 	}
 	exact := map[string]float64{"+": x + y, "-": x - y, "*": x * y, "/": x / y, "//": math.Floor(x / y), "%": x - y*math.Floor(x/y), "**": math.Pow(x, y)}[operator]

@@ -16,6 +16,7 @@ import (
 	"trueup/internal/inventory"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
+	"trueup/internal/salt"
 	"trueup/internal/secret"
 	"trueup/internal/sources"
 	"trueup/internal/translation"
@@ -36,6 +37,8 @@ type Spec struct {
 	// Host is this machine's name in the inventory, if not its host name.
 	Host    string   `json:"host,omitempty"`
 	AgeKeys []string `json:"age_keys,omitempty"`
+	// Salt is set if Path is a file root of Salt's, which comes before any others that this has.
+	Salt *salt.Tree `json:"salt,omitempty"`
 }
 
 // Environ returns the entries of this process's environment that give values to variables.
@@ -52,6 +55,8 @@ type Tree struct {
 	Values    *inventory.Reader
 	// Translation is set if the states were in another format. They are then in a temporary directory.
 	Translation *translation.States
+	// Salt is set for a tree of Salt's, which Open does not translate.
+	Salt *salt.Tree
 }
 
 // NewSource returns the source for states at a path, with all the types and built-in modules.
@@ -79,7 +84,15 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 		return nil, resource.Failure("No states to load", err)
 	}
 
-	diags := t.translate(ctx, spec, store)
+	var diags []resource.Diagnostic
+	if !lang.IsURL(spec.Path) {
+		t.Name = t.Path // also once they are translated
+	}
+	if spec.Salt != nil {
+		diags = t.openSalt(spec)
+	} else {
+		diags = t.translate(ctx, spec, store)
+	}
 	if resource.HasErrors(diags) {
 		return nil, diags
 	}
@@ -170,6 +183,17 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resour
 	t, diags := Open(ctx, spec, store, nil)
 	if t == nil {
 		return nil, diags
+	}
+	if t.Salt != nil {
+		dir, err := store.Scratch()
+		if err != nil {
+			return nil, resource.Failure("Cannot write the translation", err)
+		}
+		t.Path = filepath.Join(dir, "translated")
+		if t.Translation, diags = TranslateSalt(ctx, *t.Salt, t.Source); t.Translation == nil {
+			return nil, diags
+		}
+		return t, diags
 	}
 	h, unknown := t.Identify(spec.Host)
 	t.Inputs = t.InputsFor(h)

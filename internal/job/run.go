@@ -9,6 +9,7 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
+	"trueup/internal/translation"
 )
 
 // Settings say how to run. Their JSON is a stored format.
@@ -75,13 +76,18 @@ func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Repor
 	if t == nil {
 		return finish(s.NewReport(), s, c, amend)
 	}
-	if tell := c.Events; t.Translation != nil {
+	return RunSource(ctx, t.Source, s, c.Tracing(t.Translation), amend)
+}
+
+// Tracing returns controls whose events have the places that a translation, if there is one, has come from.
+func (c Controls) Tracing(states *translation.States) Controls {
+	if tell := c.Events; states != nil {
 		c.Events = func(e resource.Event) {
-			t.Translation.TraceEvent(e)
+			states.TraceEvent(e)
 			tell(e)
 		}
 	}
-	return RunSource(ctx, t.Source, s, c, amend)
+	return c
 }
 
 // RunSource is Run for states and values that are at hand. amend may add to the report before anyone sees it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"trueup/internal/job"
 	"trueup/internal/resource"
 	"trueup/internal/resume"
+	"trueup/internal/salt"
 )
 
 // agent is the end of a push that runs on the target.
@@ -32,6 +34,10 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	a.out.say(message{Hello: &hello{protocolVersion, strings.TrimSpace(string(bootID))}})
 
 	m, err := a.in.next()
+	if m.GrainsOf != "" {
+		a.out.say(message{Grains: salt.Tree{ID: m.GrainsOf, ConfigDir: salt.DefaultConfigDir}.Grains(ctx)})
+		m, err = a.in.next()
+	}
 	if err != nil || m.Request == nil {
 		return nil //nolint:nilerr // the workstation has only looked, as it does while it waits for a reboot
 	}
@@ -53,12 +59,13 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 
 // run leaves nothing of the states behind by the time that it returns.
 func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Report {
-	fail := func(err error) *resource.Report {
+	refuse := func(diags []resource.Diagnostic) *resource.Report {
 		report := r.Settings.NewReport()
-		report.Diagnostics = resource.Failure("Cannot receive the states", err)
+		report.Diagnostics = diags
 		report.Conclude()
 		return report
 	}
+	fail := func(err error) *resource.Report { return refuse(resource.Failure("Cannot receive the states", err)) }
 	landing, err := openLanding(dir, a.Stop, func() {
 		note := resource.NewEvent(resource.Progress)
 		note.Message = "waiting for another push"
@@ -97,7 +104,15 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 	if r.Ask {
 		controls.BeforeChanges = a.askFirst
 	}
-	return job.RunSource(ctx, r.Source(landing.tree), r.Settings, controls, func(*resource.Report) {})
+	src := r.Source(landing.tree)
+	src.Name = "push"
+	translated, diags := r.Translate(ctx, landing.tree, &src)
+	if resource.HasErrors(diags) {
+		return refuse(diags)
+	}
+	return job.RunSource(ctx, src, r.Settings, controls.Tracing(translated), func(report *resource.Report) {
+		report.Diagnostics = slices.Insert(report.Diagnostics, 0, diags...)
+	})
 }
 
 // listen takes what the workstation says during a run. Its going away is a request to stop.

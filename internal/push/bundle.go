@@ -52,6 +52,8 @@ type bundle struct {
 	checkouts []string
 	// private are the real paths of files that are not for every host to see.
 	private []string
+	// withheld are likewise those of directories.
+	withheld []string
 	// base is the directory here that stands for the target's "states".
 	base   string
 	sorted []*entry
@@ -60,6 +62,7 @@ type bundle struct {
 func newBundle(private []string) *bundle {
 	b := &bundle{disk: os.DirFS("/"), entries: map[string]*entry{}}
 	for _, path := range private {
+		path, _ = filepath.Abs(path) // one that cannot be found cannot be sent
 		if real, err := filepath.EvalSymlinks(path); err == nil {
 			b.private = append(b.private, real)
 		}
@@ -138,7 +141,7 @@ func (b *bundle) addRoot(path string, rules ignores) error {
 }
 
 func (b *bundle) add(path string, kind fs.FileMode, rules ignores) (err error) {
-	if b.entries[path] != nil || filepath.Base(path) == ".git" || rules.match(path, kind.IsDir()) || !kind.IsDir() && b.isPrivate(path) {
+	if b.entries[path] != nil || filepath.Base(path) == ".git" || rules.match(path, kind.IsDir()) || !kind.IsDir() && b.isPrivate(path) || b.isWithheld(path) {
 		return nil
 	} else if len(b.entries) >= maxEntries {
 		return fmt.Errorf("the states have more than %d files, the last of them %s; list what need not travel in %s", maxEntries, path, ignoreFile)
@@ -171,6 +174,13 @@ func (b *bundle) isPrivate(path string) bool {
 		}
 		real, _ := filepath.EvalSymlinks(path) // one that leads nowhere is not it
 		return real == private
+	})
+}
+
+func (b *bundle) isWithheld(path string) bool {
+	return slices.ContainsFunc(b.withheld, func(dir string) bool {
+		real, _ := filepath.EvalSymlinks(path) // one that leads nowhere is not in it
+		return real != "" && within(real, dir)
 	})
 }
 

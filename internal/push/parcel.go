@@ -16,6 +16,8 @@ import (
 	"trueup/internal/job"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
+	"trueup/internal/salt"
+	"trueup/internal/translation"
 )
 
 // Parcel is how to load states that have travelled. Its JSON is a stored format.
@@ -24,6 +26,25 @@ type Parcel struct {
 	Path    string            `json:"path"`
 	Modules map[string]string `json:"modules"`
 	Inputs  engine.Inputs     `json:"inputs"`
+	// Salt is set in the place of all those for a tree of Salt's.
+	Salt *salt.Tree `json:"salt,omitempty"`
+}
+
+// Translate makes states of a Salt tree whose files have been put in tree, and gives src their path.
+// For a parcel that has none, it does nothing.
+func (p Parcel) Translate(ctx context.Context, tree string, src *engine.Source) (*translation.States, []resource.Diagnostic) {
+	if p.Salt == nil {
+		return nil, nil
+	}
+	here := *p.Salt
+	for _, roots := range []*[]string{&here.Roots, &here.PillarRoots} {
+		*roots = slices.Clone(*roots)
+		for i, root := range *roots {
+			(*roots)[i] = filepath.Join(tree, root)
+		}
+	}
+	src.Path = filepath.Join(tree, "translated")
+	return job.TranslateSalt(ctx, here, *src)
 }
 
 // Source returns the states, whose files have been put in tree.
@@ -70,7 +91,7 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (func(io.Writer) 
 		return nil, diags
 	}
 	tree.Inputs.Secret = secret
-	requests, _, more := (&pusher{Options: Options{Spec: spec}}).requests(ctx, store, tree, []inventory.Host{tree.Inventory.Named(spec.Host)})
+	requests, _, more := (&pusher{Options: Options{Spec: spec}, packing: true}).requests(ctx, store, tree, []inventory.Host{tree.Inventory.Named(spec.Host)})
 	if diags = append(diags, more...); requests == nil {
 		return nil, diags
 	}

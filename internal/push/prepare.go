@@ -51,12 +51,16 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 	inputs := make([]engine.Inputs, len(hosts))
 	private := slices.Concat(tree.NotStates, p.Spec.AgeKeys, p.SSH.Identities)
 	for i, h := range hosts {
-		if inputs[i], private = tree.InputsFor(h), append(private, h.IdentityFile); h.Name != "" {
+		if inputs[i], private = tree.InputsFor(h), append(private, h.IdentityFile); h.Name != "" && tree.Salt == nil {
 			diags = append(diags, tree.Unknown(h)...)
 		}
 	}
 	if diags = append(diags, tree.Values.Diagnostics()...); resource.HasErrors(diags) {
 		return nil, nil, diags
+	}
+	if tree.Salt != nil {
+		all, more := p.saltRequests(tree, hosts, private)
+		return all, nil, append(diags, more...)
 	}
 	shared, states, more := p.check(ctx, store, tree, common(inputs), private)
 	if diags = append(diags, more...); states == nil {
@@ -73,9 +77,6 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 
 // check gathers the files that travel, and loads the states from them with the facts unknown.
 func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree, inputs engine.Inputs, private []string) (request, *engine.States, []resource.Diagnostic) {
-	for i, path := range private {
-		private[i], _ = filepath.Abs(path) // one that cannot be found cannot be sent
-	}
 	b := newBundle(private)
 	if p.bundle = b; tree.Top != "" {
 		b.checkouts = append(b.checkouts, tree.Top)

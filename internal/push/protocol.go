@@ -16,6 +16,8 @@ import (
 //
 //	workstation                         agent
 //	                                    hello
+//	grains_of, for a Salt tree
+//	                                    grains
 //	request, and the small files
 //	                                    need, if there are large files
 //	those of them
@@ -47,6 +49,9 @@ type message struct {
 	Event   *resource.Event `json:"event,omitempty"`
 	Ask     bool            `json:"ask,omitempty"`
 	Proceed bool            `json:"proceed,omitempty"`
+	// GrainsOf is the id of the minion that the host is, and Grains are YAML.
+	GrainsOf string `json:"grains_of,omitempty"`
+	Grains   string `json:"grains,omitempty"`
 	// Stop is 1 to let the changes in hand finish, and 2 to end those too.
 	Stop int `json:"stop,omitempty"`
 }

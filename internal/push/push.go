@@ -18,6 +18,7 @@ import (
 	"trueup/internal/job"
 	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/salt"
 )
 
 // Options describe one push.
@@ -79,6 +80,10 @@ func (s Share) of(total int) int {
 }
 
 type pusher struct {
+	// salt is the Salt tree as it is here, if the states are one.
+	salt *salt.Tree
+	// packing means that the states are for an image, and not for hosts.
+	packing bool
 	Options
 	cwd      string
 	binaries binaries

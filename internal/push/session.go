@@ -154,6 +154,8 @@ func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus,
 	code, early, late := c.close()
 	if err == nil {
 		return "", nil
+	} else if errors.Is(err, errNoPillar) {
+		return report.HostFailed, err
 	}
 	return s.explain(status, c.reason(), code, early, late)
 }
@@ -210,6 +212,11 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 	defer close(over)
 	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
 
+	if s.request.Salt != nil {
+		if err := s.fetchPillar(ctx, c, out); err != nil {
+			return err
+		}
+	}
 	s.request.Ask = !s.hooked && !s.Settings.Plan && s.BeforeHost+s.AfterHost != ""
 	s.partial = nil
 	out.stream(func(w io.Writer) error {

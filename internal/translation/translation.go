@@ -185,3 +185,21 @@ func (s *States) Write(dir string) error {
 	}
 	return err
 }
+
+// Holds reports whether a text is in a block, or in an asset that it names.
+func (s *States) Holds(b *Block, text string) bool {
+	quoted := strings.Trim(string(Quote(text)), `"`)
+	for _, f := range append([]Field{{Value: Quote(b.Label)}}, b.fields...) {
+		if strings.Contains(string(f.Value), text) || strings.Contains(string(f.Value), quoted) {
+			return true
+		} else if _, rest, ok := strings.Cut(string(f.Value), "files/"); ok {
+			named := "files/" + rest[:max(strings.IndexAny(rest, `"\`), 0)]
+			for name, a := range s.assets {
+				if (name == named || strings.HasPrefix(name, named+"/")) && bytes.Contains(a.data, []byte(text)) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

@@ -139,11 +139,12 @@ func (n *Node) List() []*Node {
 
 // Str returns a scalar's text.
 func (n *Node) Str() string {
-	if n.Is(Map) {
+	switch {
+	case n.Is(Map):
 		n.Errorf(`It must be text. If it is, put it in quotes: YAML takes ": " for the start of a mapping.`)
-	} else if n.Is(List) {
+	case n.Is(List):
 		n.Errorf("It must be text, not a list.")
-	} else if n.Given() {
+	case n.Given():
 		return n.Text
 	}
 	return ""

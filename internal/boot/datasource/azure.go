@@ -23,7 +23,7 @@ import (
 
 // provisioning is what ovf-env.xml says, on a disc that is there for the first boot only.
 type provisioning struct {
-	HostName, UserName, UserPassword, CustomData, DisableSshPasswordAuthentication string //nolint:staticcheck // Azure's spelling
+	HostName, UserName, UserPassword, CustomData, DisableSshPasswordAuthentication string
 
 	Keys []string `xml:"SSH>PublicKeys>PublicKey>Value"`
 }

@@ -50,13 +50,13 @@ const header = "# Written by trueup boot, and again when the platform's configur
 type ini struct{ strings.Builder }
 
 func (f *ini) section(name string) *ini {
-	fmt.Fprintf(f, "\n[%s]\n", name)
+	f.WriteString("\n[" + name + "]\n")
 	return f
 }
 
 func (f *ini) set(key, value string) *ini {
 	if value != "" {
-		fmt.Fprintf(f, "%s=%s\n", key, value)
+		f.WriteString(key + "=" + value + "\n")
 	}
 	return f
 }

@@ -152,7 +152,7 @@ func (d dumper) text(s string) string {
 		return quoted
 	}
 	spaced := s + " "
-	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || strings.Contains("- ? : = ", spaced[:2]) && spaced[1] == ' ' ||
+	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || strings.ContainsAny(s[:1], "-?:=") && spaced[1] == ' ' ||
 		strings.Contains(spaced, ": ") || strings.Contains(s, " #") || strings.HasPrefix(s, "---") || s == "<<" || d.flow && strings.ContainsAny(s, ",[]{}?:") {
 		return "'" + strings.ReplaceAll(s, "'", "''") + "'"
 	}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trueup/internal/host"
+	"trueup/internal/jinja"
+	"trueup/internal/report"
+	"trueup/internal/salt"
+	"trueup/internal/salt/render"
+	"trueup/internal/saltcall"
+)
+
+func saltCallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "salt-call --local FUNCTION [ARGUMENT…] [KEY=VALUE…]",
+		Short: "Run a tree of Salt states, as a masterless minion does",
+		Long: `Run a tree of Salt states, as a masterless minion does.
+
+The functions are state.apply, state.highstate and state.sls, which take SLS,… and test=True,
+pillar='{…}', exclude=SLS,… and failhard=True; state.show_sls, state.show_highstate and
+state.show_top; and those that templates have, such as grains.items and pillar.get.`,
+		Args:    cobra.MinimumNArgs(1),
+		Version: version(), SilenceUsage: true, SilenceErrors: true,
+	}
+	tree, flags := saltFlags(cmd), cmd.Flags()
+	passthrough := flags.Bool("retcode-passthrough", false, "exit with 2 if a state fails, and with 5 if the pillar cannot be rendered")
+	out := flags.String("out", "", "print the result as `json` or yaml, or be quiet")
+	verbose := flags.Bool("state-verbose", false, "also list the states that had nothing to do")
+	flags.StringVar(out, "output", "", "")
+	flags.StringP("log-level", "l", "", "")
+	flags.Bool("local", false, "there never is a master, so this changes nothing")
+	for _, name := range []string{"state-output", "out-indent", "log-file", "log-file-level"} {
+		flags.String(name, "", "")
+	}
+	for _, name := range []string{"no-color", "force-color"} {
+		flags.Bool(name, false, "")
+	}
+	for name := range strings.FieldsSeq("output log-level state-output out-indent log-file log-file-level no-color force-color") {
+		flags.Lookup(name).Hidden = true
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !slices.Contains([]string{"", "json", "yaml", "quiet", "nested", "highstate"}, *out) {
+			return fmt.Errorf("--out %s: there are json, yaml and quiet", *out)
+		}
+		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:], StateDir: os.Getenv("TRUEUP_STATE_DIR")}
+		if err := call.Tree.Locate(); err != nil {
+			return err
+		}
+		if *out == "" || *out == "highstate" || *out == "nested" {
+			call.Reporter = report.Text(os.Stdout, os.Stderr, *verbose)
+		}
+		answer, err := call.Do(cmd.Context())
+		report.Diagnostics(os.Stderr, answer.Diagnostics)
+		if document := (&jinja.Dict{}).Put("local", answer.Value); answer.Value != nil && *out == "json" {
+			err = errors.Join(err, say(jinja.JSON(document, jinja.JSONStyle{Indent: 4})+"\n"))
+		} else if answer.Value != nil && *out != "quiet" {
+			err = errors.Join(err, say(render.Dump(document, false, true)+"\n"))
+		}
+		if err == nil && answer.Code != 0 {
+			return map[bool]exitCode{true: exitCode(answer.Code), false: exitFailure}[*passthrough]
+		}
+		return err
+	}
+	return cmd
+}
+
+// saltFlags adds the flags that say where a tree is, and whom it is for.
+func saltFlags(cmd *cobra.Command) *salt.Tree {
+	tree, flags := &salt.Tree{}, cmd.Flags()
+	flags.StringArrayVar(&tree.Roots, "file-root", nil, "look for SLS files and salt:// in `DIR` (default file_roots, or /srv/salt)")
+	flags.StringArrayVar(&tree.PillarRoots, "pillar-root", nil, "take the pillar from `DIR` (default pillar_roots, or /srv/pillar)")
+	flags.StringVar(&tree.ID, "id", "", "the minion's `NAME` (default that of its configuration, or the machine's full name)")
+	flags.StringVarP(&tree.ConfigDir, "config-dir", "c", cmp.Or(os.Getenv("SALT_CONFIG_DIR"), salt.DefaultConfigDir), "read the minion's configuration in `DIR`")
+	return tree
+}
+
+func importSaltCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "salt --file-root DIR [--pillar-root DIR] [SLS…] --out DIR", Short: "Translate a tree of Salt states, as it is rendered for this machine"}
+	out, tree := outFlag(cmd), saltFlags(cmd)
+	cmd.Flags().StringVar(&tree.Pillar, "pillar", "", "add this `YAML` to the pillar")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		*tree = tree.WithDefaults()
+		if tree.SLS = saltcall.Names(args...); tree.Locate() != nil {
+			return tree.Locate()
+		}
+		h := host.NewReader(nil)
+		defer h.Close()
+		m := tree.Minion(cmd.Context(), h)
+		if !tree.LoadPillar(m) {
+			return diagnose(m.Diagnostics)
+		}
+		states := &tree.Translate(m, false).States
+		return writeImport(states, m.Diagnostics, *out)
+	}
+	return cmd
+}

@@ -1,0 +1,47 @@
+package job
+
+import (
+	"context"
+	"errors"
+
+	"trueup/engine"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/internal/salt"
+	"trueup/internal/translation"
+)
+
+// openSalt makes the tree one of Salt's, whose first file root is at its path.
+func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
+	if spec.Vars != nil || spec.VarFiles != nil {
+		return resource.Failure("A Salt tree has no variables", errors.New("give --pillar-root or --pillar in the place of --var and --var-file"))
+	}
+	t.Salt = new(*spec.Salt)
+	if t.Salt.Roots = append([]string{t.Path}, t.Salt.Roots...); t.Top != "" {
+		for i, root := range t.Salt.PillarRoots {
+			t.Salt.PillarRoots[i] = t.find(root)
+		}
+	}
+	if err := t.Salt.Locate(); err != nil {
+		return resource.Failure("No states to load", err)
+	}
+	return nil
+}
+
+// TranslateSalt renders a tree for this machine, and writes it to src.Path. That is nil if any diagnostic is an error.
+func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*translation.States, []resource.Diagnostic) {
+	h := host.NewReader(nil)
+	h.Baking = src.Bake
+	defer h.Close()
+	m := tree.Minion(ctx, h)
+	if !tree.LoadPillar(m) {
+		return nil, m.Diagnostics
+	}
+	translated := tree.Translate(m, true)
+	if resource.HasErrors(m.Diagnostics) {
+		return nil, m.Diagnostics
+	} else if _, err := WriteTranslation(&translated.States, src); err != nil {
+		return nil, append(m.Diagnostics, resource.Failure("Cannot write the translation", err)...)
+	}
+	return &translated.States, m.Diagnostics
+}
