@@ -46,6 +46,8 @@ type pkg struct {
 	Source *resource.Source `arg:"source,early"`
 	// Whether to install the packages that it recommends. Without this, as the machine is set up.
 	Recommends *bool `arg:"recommends"`
+	// Let it start the units that a `service` declares too, for what needs them to have run before it is configured.
+	StartUnits bool `arg:"start_units" default:"false"`
 	// The package manager, if not the distribution's own.
 	Manager string `arg:"manager,early" enum:"apt,dnf,yum,zypper,pacman"`
 
@@ -189,7 +191,7 @@ func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 			changes = append(changes, resource.Change{
 				Summary: step.String(), Unsure: step.Unsure, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
 				Makes: []resource.Thing{resource.Package.Named(want.Name)},
-				Batch: packageStep{m, step, p.neighbours(h)},
+				Batch: packageStep{m, step, p.neighbours(h), p.StartUnits},
 			})
 		}
 	}
@@ -221,6 +223,7 @@ type packageStep struct {
 	manager  *pkgmgr.Manager
 	step     pkgmgr.Step
 	declared pkgmgr.Declared
+	starts   bool
 }
 
 func (packageStep) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
@@ -228,7 +231,10 @@ func (packageStep) Run(ctx context.Context, w *host.Writer, all []resource.Batch
 	for len(all) > 0 {
 		first := all[0].(packageStep)
 		var steps []pkgmgr.Step
-		for ; len(all) > 0 && all[0].(packageStep).manager == first.manager; all = all[1:] {
+		if first.starts {
+			first.declared.Units = nil
+		}
+		for ; len(all) > 0 && all[0].(packageStep).manager == first.manager && all[0].(packageStep).starts == first.starts; all = all[1:] {
 			steps = append(steps, all[0].(packageStep).step)
 		}
 		errs = append(errs, first.manager.Commit(ctx, w, steps, first.declared)...)

@@ -61,6 +61,15 @@ func dictMethod(d *Dict, name string) Func {
 			}
 			return value
 		}
+	case "popitem":
+		return func(Args) Value {
+			if d.Len() == 0 {
+				Fail("the dict is empty")
+			}
+			last := pairs(d).Items[d.Len()-1]
+			d.Delete(Items(last)[0])
+			return last
+		}
 	case "items", "iteritems":
 		return func(Args) Value { return pairs(d) }
 	case "keys", "iterkeys":

@@ -106,6 +106,10 @@ func (s *state) call() {
 			}
 		}
 	}
+	if function == "pkg.refresh_db" || s.args.Get("pkg.refresh_db") != nil {
+		s.comment = "The indexes are refreshed when a package needs that."
+		return
+	}
 	words := map[string][]string{
 		"service.systemctl_reload": {"daemon-reload"}, "service.restart": {"restart", "--", unit}, "service.reload": {"reload", "--", unit},
 		"service.start": {"start", "--", unit}, "service.stop": {"stop", "--", unit},

@@ -20,6 +20,9 @@ func (s *state) pkg() {
 	for _, flag := range []string{"skip_verify", "reinstall", "only_upgrade", "pkg_verify", "replace"} {
 		s.only(flag, false)
 	}
+	if from := s.arg("fromrepo"); !isEmpty(from) {
+		s.Refuse(from.Place, "fromrepo", "Give the version, or have the package manager prefer that repository, as with a file in /etc/apt/preferences.d.")
+	}
 	hold := cmp.Or(map[string]hcl.Expr{"held": "true", "unheld": "false"}[s.function], s.boolean("hold"))
 	recommends, atLeast := s.boolean("install_recommends"), s.flag("allow_updates", false)
 	finish := func(b *hcl.Block, version string) {
@@ -35,7 +38,9 @@ func (s *state) pkg() {
 		default:
 			b.Set("version", hcl.Quote(strings.TrimLeft(version, "=")))
 		}
-		b.Set("hold", hold).Set("recommends", recommends)
+		// Formulas count on it: sshd -t, for one, fails until sshd has run.
+		starts := s.runsServices && s.Grain("os_family") == "Debian" && (b.Get("ensure") == "" || b.Get("ensure") == `"latest"`)
+		b.Set("hold", hold).Set("recommends", recommends).Set("start_units", hcl.When(starts, "true"))
 	}
 	version, pkgs, sources := s.text("version"), s.arg("pkgs"), s.arg("sources")
 	if pkgs == nil && sources == nil {

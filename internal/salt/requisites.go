@@ -201,7 +201,7 @@ func (s *state) connect() {
 			if kind == "require" && i > 0 && b.Type != "package" {
 				own = append(slices.Clip(own), s.blocks[i-1].Ref())
 			}
-			b.Set(kind, hcl.List(distinct(own)...))
+			b.Set(kind, hcl.When(b.Get(kind) == "", hcl.List(distinct(own)...)))
 		}
 	}
 }

@@ -107,8 +107,20 @@ func (s *state) templated() bool {
 	return s.text("template") == "jinja"
 }
 
+// passesOn reports whether an argument that we have no other use for is a variable of the state's
+// template, as is any that Salt does not know.
+func (s *state) passesOn(arg string) bool {
+	return s.module == "file" && s.text("template") == "jinja" &&
+		!regexp.MustCompile(`^(attrs|selinux|encoding_errors|signature|source_hash_sig|signed_by_\w+|keyring|gnupghome|ignore_\w+|merge|runas|cwd|env|shell|timeout)$`).MatchString(arg)
+}
+
 func (s *state) variables(name, source string) *jinja.Dict {
 	vars := s.sls.Variables().Put("name", jinja.Str(name)).Put("source", jinja.Str(source))
+	for _, arg := range s.args.Pairs {
+		if s.passesOn(arg.Key.Text) && vars.Get(jinja.Str(arg.Key.Text)) == nil {
+			vars.Put(arg.Key.Text, jinja.FromYAML(arg.Value.Copy(), true))
+		}
+	}
 	for _, arg := range []string{"user", "group", "mode"} {
 		vars.Put(arg, jinja.FromYAML(s.arg(arg), true))
 	}

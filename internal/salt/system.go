@@ -21,6 +21,7 @@ var systemFunctions = map[string]func(*state){
 		s.add("file_line", "").Set("path", `"/etc/hosts"`).Set("match", hcl.Quote(`^\s*`+regexp.QuoteMeta(s.name)+`\s`)).
 			Set("line", hcl.When(names != nil, hcl.Quote(s.name+"\t"+strings.Join(names, " ")))).Set("ensure", hcl.When(names == nil, `"absent"`))
 	},
+	"alias.present": (*state).alias, "alias.absent": (*state).alias,
 	"timezone.system": func(s *state) {
 		s.only("utc", true)
 		s.add("timezone", "name")
@@ -39,6 +40,12 @@ var systemFunctions = map[string]func(*state){
 func (s *state) alternatives(shown string, args ...string) {
 	s.skipIf(s.add("command", "").Set("run", hcl.Texts(append([]string{"update-alternatives"}, args...)...)),
 		"LC_ALL=C "+shell("update-alternatives", "--display", s.name)+" | "+shell("grep", "-qwF", "--", strings.TrimSpace(shown)))
+}
+
+func (s *state) alias() {
+	s.add("file_line", "").Set("path", `"/etc/aliases"`).Set("match", hcl.Quote(`^`+regexp.QuoteMeta(s.name)+`\s*:`)).Set("ensure", s.absent()).
+		Set("line", hcl.When(s.absent() == "", hcl.Quote(s.name+": "+strings.Join(s.arg("target").Strs(), ", ")))).Set("create", "true")
+	s.skipIf(s.part("command", "newaliases").Set("run", hcl.Texts("newaliases")).Set("onchanges", hcl.List(s.blocks[0].Ref())), "! command -v newaliases")
 }
 
 func (s *state) locale() {

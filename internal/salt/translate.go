@@ -29,8 +29,10 @@ type translator struct {
 	// whole means that every SLS has been read, so a requisite that is not found is a fault of its own.
 	whole  bool
 	byName map[string][]*state
-	turns  int
-	last   *hcl.File
+	// runsServices means that some state is service.running.
+	runsServices bool
+	turns        int
+	last         *hcl.File
 	// repositories are the names that those of apt have been given.
 	repositories map[string]bool
 }
@@ -76,6 +78,7 @@ func (t Tree) Translate(m *render.Minion, here bool) *Translation {
 	tr := &translator{high: t.gather(m), Translation: &Translation{}, here: here, repositories: map[string]bool{}}
 	tr.whole = !resource.HasErrors(m.Diagnostics)
 	tr.states = tr.expand()
+	tr.runsServices = slices.ContainsFunc(tr.states, func(s *state) bool { return s.module == "service" && s.function == "running" })
 	tr.link()
 	tr.schedule(t.Failhard || jinja.Truth(render.Traverse(m.Config, "failhard", ":", jinja.None)))
 	table := functions()
@@ -128,7 +131,15 @@ func (s *state) translate(table map[string]func(*state)) {
 		s.Refuse(environment.Place, "The environment "+environment.Text, "There is only base.")
 	}
 	s.args.Unread(func(value *yaml11.Node, suggestion string) {
-		if !isEmpty(value) && !strings.HasPrefix(value.Path, "win_") {
+		switch {
+		case isEmpty(value) || strings.HasPrefix(value.Path, "win_"):
+		case strings.Contains(suggestion, `"`+strings.ReplaceAll(value.Path, "_", "")+`"`):
+			s.Add(resource.Warning, value.Place, value.Path+" does nothing, as in Salt", strings.TrimSpace(suggestion))
+		case s.passesOn(value.Path):
+			if suggestion != "" {
+				s.Add(resource.Warning, value.Place, value.Path+" is only a variable of the template", strings.TrimSpace(suggestion))
+			}
+		default:
 			s.Refuse(value.Place, "The argument "+value.Path[strings.LastIndexByte(value.Path, '.')+1:]+" of "+called, strings.TrimSpace(suggestion))
 		}
 	})

@@ -1,6 +1,7 @@
 package translation
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -20,7 +21,10 @@ func AptLine(b *Block, line string) bool {
 		case "arch":
 			b.Set("architectures", Texts(strings.Split(value, ",")...))
 		case "signed-by": // the type keeps the key itself
+		case "trusted":
+			b.Set("unsigned", When(value == "yes", "true"))
 		default:
+			name = cmp.Or(map[string]string{"lang": "Languages", "target": "Targets"}[name], name)
 			options = append(options, Field{name, Quote(strings.ReplaceAll(value, ",", " "))})
 		}
 	}

@@ -23,7 +23,7 @@ func (m *Minion) functions() *Dict {
 	module := func(name string) *Dict {
 		return NewObject(func(function string) Value { return unknown(name + "." + function) })
 	}
-	for _, table := range []map[string]Func{m.dataFunctions(), m.treeFunctions(), m.hostFunctions()} {
+	for _, table := range []map[string]Func{m.dataFunctions(), m.treeFunctions(), m.hostFunctions(), calculations} {
 		for name, f := range table {
 			group, function, _ := strings.Cut(name, ".")
 			if salt.Put(name, f).Get(Str(group)) == nil {
@@ -234,6 +234,13 @@ func (m *Minion) treeFunctions() map[string]Func {
 	inTree := func(a Args) string { return strings.TrimPrefix(Text(a.Need(0, "path")), "salt://") }
 	return map[string]Func{
 		"cp.list_master": list(false), "cp.list_master_dirs": list(true),
+		"cp.list_states": func(Args) Value {
+			var names []string
+			for _, sls := range m.Roots.Expand("*", SLS{}) {
+				names = append(names, sls.Name)
+			}
+			return Strs(names...)
+		},
 		"slsutil.file_exists": func(a Args) Value { return Bool(m.Roots.Find(inTree(a)) != "") },
 		"slsutil.dir_exists":  func(a Args) Value { return Bool(m.Roots.Find(inTree(a)) == "" && m.Roots.List(inTree(a)) != nil) },
 		"state.sls_exists":    func(a Args) Value { return Bool(m.Roots.Locate(Text(a.Need(0, "mods"))).File != "") },

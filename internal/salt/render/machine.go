@@ -138,6 +138,12 @@ func (m *Minion) hostFunctions() map[string]Func {
 			text, err := readText(Text(a.Need(0, "path")))
 			return Bool(err == nil && Regexp(Text(a.Need(1, "pattern")), "m").MatchString(text))
 		},
+		"alternatives.show_current": func(a Args) Value {
+			if chosen, err := os.Readlink("/etc/alternatives/" + Text(a.Need(0, "name"))); err == nil {
+				return Str(chosen)
+			}
+			return Bool(false)
+		},
 		"user.info": m.userInfo,
 		"group.info": func(a Args) Value {
 			if g := must(m.machine().LookupGroup(m.ctx, Text(a.Need(0, "name")))); g != nil {

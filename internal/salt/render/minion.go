@@ -108,6 +108,9 @@ func (m *Minion) environment() *jinja.Env {
 			Put("cachedir", jinja.Str("/var/cache/salt/minion")).Update(m.Config).Put("id", jinja.Str(m.ID()))
 		m.env = &jinja.Env{Filters: m.filters(), Tests: tests(), Locals: templateVariables, Load: m.load, Globals: (&jinja.Dict{}).
 			Put("salt", m.functions()).Put("grains", m.Grains).Put("opts", opts).Put("saltenv", jinja.Str("base")).
+			Put("odict", jinja.Func(func(a jinja.Args) jinja.Value {
+				return merged(a.Get(0, "", jinja.None), jinja.None, false).Update(a.Named)
+			})).
 			Put("raise", jinja.Func(func(a jinja.Args) jinja.Value { return fail(jinja.Text(a.Need(0, "message"))) }))}
 		m.env.TrimBlocks = jinja.Truth(Traverse(m.Config, "jinja_sls_env:trim_blocks", ":", Traverse(m.Config, "jinja_trim_blocks", ":", jinja.None)))
 	}
@@ -160,7 +163,10 @@ func (r Roots) Expand(name string, within SLS) (found []SLS) {
 		name = strings.Trim(strings.ReplaceAll(path.Join("/", path.Dir(within.File), up, strings.ReplaceAll(rest, ".", "/")), "/", "."), ".")
 	}
 	if !strings.ContainsAny(name, "*?[") {
-		return slices.DeleteFunc([]SLS{r.Locate(name)}, func(s SLS) bool { return s.File == "" })
+		if sls := r.Locate(name); sls.File != "" {
+			found = append(found, sls)
+		}
+		return found
 	}
 	for _, entry := range r.List("") {
 		stem, isSLS := strings.CutSuffix(entry.Name, ".sls")
