@@ -85,7 +85,7 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 	if err != nil {
 		return err
 	}
-	j, err := s.openJournal(ctx, h, opts)
+	j, err := openJournal(ctx, h, opts, cmp.Or(opts.StateDir, s.config.StateDir), "apply "+s.path)
 	if err != nil {
 		return err
 	}
@@ -140,8 +140,8 @@ func announcer(opts Options, brake *brake) func() {
 	}
 }
 
-func (s *States) openJournal(ctx context.Context, h *host.Reader, opts Options) (j *journal.Journal, err error) {
-	dir, err := StateDir(cmp.Or(opts.StateDir, s.config.StateDir))
+func openJournal(ctx context.Context, h *host.Reader, opts Options, stateDir, purpose string) (j *journal.Journal, err error) {
+	dir, err := StateDir(stateDir)
 	if err != nil {
 		return nil, err
 	} else if opts.Plan {
@@ -152,7 +152,7 @@ func (s *States) openJournal(ctx context.Context, h *host.Reader, opts Options) 
 		e.Message = message
 		opts.Events(e)
 	})
-	return journal.Open(ctx, dir, h, "apply "+s.path)
+	return journal.Open(ctx, dir, h, purpose)
 }
 
 func forget(j *journal.Journal, names []string) error {

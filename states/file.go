@@ -19,7 +19,7 @@ import (
 // The new content is written beside the file, checked, synced and renamed into place, so the file
 // is always whole. The old one is backed up, and its owner, mode, extended attributes, ACL and
 // SELinux label carry over. A bind-mounted file is written in place, and put back if that is cut
-// short. A symlink at the path is replaced, never followed; a directory or device is an error.
+// short. A symlink at the path is replaced, but for `follow`; a directory or device is an error.
 // Without content, the file is made empty if it is missing, and otherwise keeps what it holds.
 //
 //	file "/etc/sudoers.d/deploy" {
@@ -49,6 +49,8 @@ type file struct {
 	Check *resource.Program `arg:"validate"`
 	// With false, the content is written only if nothing is there.
 	Replace bool `arg:"replace" default:"true"`
+	// If the path is a symlink of root's, manage the file that it leads to.
+	Follow bool `arg:"follow" default:"false"`
 	// With `"absent"`, also remove a directory that is there, with all that it holds.
 	Force bool `arg:"force" default:"false"`
 	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
@@ -113,6 +115,13 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	have, err := h.Stat(f.Path)
 	if err != nil {
 		return nil, err
+	} else if f.Follow && have.Kind == host.Symlink {
+		target := *f
+		if target.Path, err = h.RealPath(f.Path); err != nil {
+			return nil, err
+		}
+		target.Follow = false
+		return target.Plan(ctx, h)
 	}
 	e := entry{path: f.Path, parents: parentsIf(f.Makedirs)}
 	if f.Ensure == absent {

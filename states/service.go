@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,14 @@ type kick struct {
 func (s *service) unit() string { return systemd.FullName(s.Name) }
 
 func (s *service) RollsBack() bool { return s.Rollback && s.Ensure == running }
+
+func (s *service) Block() string {
+	if s.Ensure != running {
+		return ""
+	}
+	return fmt.Sprintf("service %[1]q {\nauto_enable = false\nreload = %[2]t\nrestart = %[3]q\nonlyif = [\"systemctl\", \"cat\", \"--\", %[1]q]\n}\n",
+		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"))
+}
 
 func (s *service) Validate() error {
 	if err := systemd.CheckName(s.unit()); err != nil {

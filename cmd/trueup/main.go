@@ -38,7 +38,8 @@ func main() {
 	root.AddCommand(applyCommand(), planCommand(), validateCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
-		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand())
+		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand(),
+		initCommand(), historyCommand(), undoCommand(), manCommand())
 	switch filepath.Base(os.Args[0]) {
 	case "salt-call":
 		root = saltCallCommand()

@@ -11,10 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/internal/host"
-	"trueup/internal/jinja"
 	"trueup/internal/report"
 	"trueup/internal/salt"
-	"trueup/internal/salt/render"
 	"trueup/internal/saltcall"
 )
 
@@ -32,7 +30,7 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 	}
 	tree, flags := saltFlags(cmd), cmd.Flags()
 	passthrough := flags.Bool("retcode-passthrough", false, "exit with 2 if a state fails, and with 5 if the pillar cannot be rendered")
-	out := flags.String("out", "", "print the result as `json` or yaml, or be quiet")
+	out := flags.String("out", "", "print the result as `json`, yaml, txt or newline_values_only, or be quiet")
 	verbose := flags.Bool("state-verbose", false, "also list the states that had nothing to do")
 	flags.StringVar(out, "output", "", "")
 	flags.StringP("log-level", "l", "", "")
@@ -47,8 +45,8 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		flags.Lookup(name).Hidden = true
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !slices.Contains([]string{"", "json", "yaml", "quiet", "nested", "highstate"}, *out) {
-			return fmt.Errorf("--out %s: there are json, yaml and quiet", *out)
+		if !slices.Contains([]string{"", "json", "yaml", "txt", "newline_values_only", "quiet", "nested", "highstate"}, *out) {
+			return fmt.Errorf("--out %s: there are json, yaml, txt, newline_values_only and quiet", *out)
 		}
 		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:], StateDir: os.Getenv("TRUEUP_STATE_DIR")}
 		if err := call.Tree.Locate(); err != nil {
@@ -59,10 +57,8 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		}
 		answer, err := call.Do(cmd.Context())
 		report.Diagnostics(os.Stderr, answer.Diagnostics)
-		if document := (&jinja.Dict{}).Put("local", answer.Value); answer.Value != nil && *out == "json" {
-			err = errors.Join(err, say(jinja.JSON(document, jinja.JSONStyle{Indent: 4})+"\n"))
-		} else if answer.Value != nil && *out != "quiet" {
-			err = errors.Join(err, say(render.Dump(document, false, true)+"\n"))
+		if answer.Value != nil && *out != "quiet" {
+			err = errors.Join(err, say(answer.Text(*out)+"\n"))
 		}
 		if err == nil && answer.Code != 0 {
 			return map[bool]exitCode{true: exitCode(answer.Code), false: exitFailure}[*passthrough]
@@ -85,10 +81,11 @@ func saltFlags(cmd *cobra.Command) *salt.Tree {
 func importSaltCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "salt --file-root DIR [--pillar-root DIR] [SLS…] --out DIR", Short: "Translate a tree of Salt states, as it is rendered for this machine"}
 	out, tree := outFlag(cmd), saltFlags(cmd)
+	named := cmd.Flags().StringArray("sls", nil, "the same as naming these `SLS,…`")
 	cmd.Flags().StringVar(&tree.Pillar, "pillar", "", "add this `YAML` to the pillar")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*tree = tree.WithDefaults()
-		if tree.SLS = saltcall.Names(args...); tree.Locate() != nil {
+		if tree.SLS = saltcall.Names(append(args, *named...)...); tree.Locate() != nil {
 			return tree.Locate()
 		}
 		h := host.NewReader(nil)

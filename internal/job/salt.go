@@ -3,6 +3,8 @@ package job
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 
 	"trueup/engine"
 	"trueup/internal/host"
@@ -21,6 +23,11 @@ func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
 		for i, root := range t.Salt.PillarRoots {
 			t.Salt.PillarRoots[i] = t.find(root)
 		}
+	}
+	// Without its pillar, a tree would quietly write its defaults.
+	beside := filepath.Join(t.Path, "..", "pillar")
+	if _, err := os.Stat(filepath.Join(beside, "top.sls")); err == nil && t.Salt.PillarRoots == nil && t.Salt.Pillar == "" {
+		return resource.Failure("No pillar is given", errors.New("there is one beside the tree: give --pillar-root "+beside+", or --pillar '{}' to do without"))
 	}
 	if err := t.Salt.Locate(); err != nil {
 		return resource.Failure("No states to load", err)

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -28,6 +29,11 @@ func Include(ctx context.Context, retries int) func(url string, once bool) ([]by
 
 // translate turns a file of user-data into the states that the tree then has. It leaves all else alone.
 func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) []resource.Diagnostic {
+	if _, err := os.Stat(filepath.Join(t.Path, "top.sls")); err == nil {
+		if own, _ := filepath.Glob(filepath.Join(t.Path, "*.hcl")); own == nil { // if the path is no valid pattern, it has none
+			return resource.Failure("No states to load", errors.New(spec.Path+" holds no .hcl file, but a top.sls; for a tree of Salt's, give --salt"))
+		}
+	}
 	if info, err := os.Stat(t.Path); err != nil || !info.Mode().IsRegular() || filepath.Ext(t.Path) == ".hcl" {
 		return nil
 	}

@@ -27,7 +27,7 @@ func (c Chain) Write(w io.Writer, asJSON bool) error {
 		out.print(style.part(p) + "\n")
 	}
 	for _, problem := range c.Problems {
-		out.print(style.paint(bold+";"+red, "Problem:") + " " + printable(problem) + "\n")
+		out.print(style.paint(bold+";"+red, "Problem:") + " " + Printable(problem) + "\n")
 	}
 	if c.Healthy {
 		out.print("Nothing is wrong.\n")
@@ -36,10 +36,10 @@ func (c Chain) Write(w io.Writer, asJSON bool) error {
 }
 
 func (s Style) part(p kubelet.Part) string {
-	text := s.paint(bold, printable(strings.TrimSpace(p.Name+" "+p.Version))) + "\n"
+	text := s.paint(bold, Printable(strings.TrimSpace(p.Name+" "+p.Version))) + "\n"
 	row := func(name, value string) {
 		if value != "" {
-			text += fmt.Sprintf("  %-14s %s\n", printable(name), printable(value))
+			text += fmt.Sprintf("  %-14s %s\n", Printable(name), Printable(value))
 		}
 	}
 	row("state", p.State)

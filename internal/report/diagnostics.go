@@ -20,7 +20,7 @@ func (s Style) diagnostic(d resource.Diagnostic) string {
 	if d.Severity == resource.Warning {
 		label = s.paint(bold+";"+yellow, "Warning:")
 	}
-	text := label + " " + s.paint(bold, printable(d.Summary)) + "\n"
+	text := label + " " + s.paint(bold, Printable(d.Summary)) + "\n"
 	for _, place := range append([]resource.Place{d.Place}, d.Related...) {
 		text += s.place(place)
 	}
@@ -31,7 +31,7 @@ func (s Style) place(p resource.Place) string {
 	if p.File == "" {
 		return ""
 	}
-	where := fmt.Sprintf("  %s:%d", printable(p.File), p.Line)
+	where := fmt.Sprintf("  %s:%d", Printable(p.File), p.Line)
 	if p.Column > 0 {
 		where += fmt.Sprintf(":%d", p.Column)
 	}
@@ -48,5 +48,5 @@ func (s Style) place(p resource.Place) string {
 		return ' '
 	}, string(source[:start]))
 	marker := strings.Repeat("^", max(min(p.EndColumn-1, len(source))-start, 1))
-	return fmt.Sprintf("%s\n  %5d | %s\n        | %s%s\n", where, p.Line, printable(p.Source), margin, s.paint(red, marker))
+	return fmt.Sprintf("%s\n  %5d | %s\n        | %s%s\n", where, p.Line, Printable(p.Source), margin, s.paint(red, marker))
 }

@@ -51,7 +51,7 @@ func (p *Progress) Event(e resource.Event) {
 		line = e.Host + ": " + line
 	}
 	if line != "" {
-		p.live.around(func() { _, _ = io.WriteString(p.w, printable(line)+"\n") }) // the report tells of a failure to write
+		p.live.around(func() { _, _ = io.WriteString(p.w, Printable(line)+"\n") }) // the report tells of a failure to write
 	}
 }
 

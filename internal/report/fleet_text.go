@@ -58,7 +58,7 @@ func (f *Fleet) heading(hosts []string) string {
 	if len(hosts) > 8 && len(hosts) == len(f.order) {
 		return fmt.Sprintf("All %d hosts:\n", len(hosts))
 	}
-	return printable(strings.Join(hosts, ", ")) + ":\n"
+	return Printable(strings.Join(hosts, ", ")) + ":\n"
 }
 
 // WriteText writes what the hosts changed and what failed, each once for all that share it, and then a table.
@@ -75,7 +75,7 @@ func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(h.Outputs)) {
-			texts = append(texts, printable(name+" = "+string(h.Outputs[name]))+"\n")
+			texts = append(texts, Printable(name+" = "+string(h.Outputs[name]))+"\n")
 		}
 		return texts
 	}))
@@ -132,7 +132,7 @@ func (f *Fleet) table(style Style) string {
 		if h.Status != HostNotRun {
 			took = roughly(h.DurationMS).String()
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(name), f.words(h.Status), counts, took)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", Printable(name), f.words(h.Status), counts, took)
 	}
 	_ = table.Flush()
 

@@ -109,7 +109,7 @@ func (l *live) draw() bool {
 
 	frame := l.eraser()
 	for _, row := range rows {
-		frame += l.style.paint(cyan, clip(printable(row), width-1)) + "\n"
+		frame += l.style.paint(cyan, clip(Printable(row), width-1)) + "\n"
 	}
 	l.rows = len(rows)
 	l.write(frame)

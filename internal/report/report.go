@@ -95,7 +95,7 @@ func (r *document) Event(e resource.Event) {
 
 func noteLine(e resource.Event) string {
 	if e.Address == "" {
-		return printable(e.Message) + "\n"
+		return Printable(e.Message) + "\n"
 	}
-	return printable(e.Address+": "+e.Message) + "\n"
+	return Printable(e.Address+": "+e.Message) + "\n"
 }

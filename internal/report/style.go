@@ -42,8 +42,8 @@ func (s Style) paint(code, text string) string {
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-// printable spells out control characters, so that a file or a command's output cannot drive the terminal.
-func printable(text string) string {
+// Printable spells out control characters, so that a file or a command's output cannot drive the terminal.
+func Printable(text string) string {
 	hidden := func(c rune) bool { return unicode.IsControl(c) && c != '\n' && c != '\t' }
 	if !strings.ContainsFunc(text, hidden) {
 		return text
@@ -65,7 +65,7 @@ func printable(text string) string {
 // indent returns text as whole lines, each with prefix before it.
 func indent(prefix, text string) string {
 	var out strings.Builder
-	for line := range strings.Lines(printable(text)) {
+	for line := range strings.Lines(Printable(text)) {
 		out.WriteString(strings.TrimRight(prefix+line, " \n") + "\n")
 	}
 	return out.String()
@@ -75,7 +75,7 @@ func indent(prefix, text string) string {
 func (s Style) Diff(prefix, diff string) string {
 	var out strings.Builder
 	header := false
-	for line := range strings.Lines(printable(diff)) {
+	for line := range strings.Lines(Printable(diff)) {
 		line = strings.TrimSuffix(line, "\n")
 		code := ""
 		switch {

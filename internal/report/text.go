@@ -100,12 +100,12 @@ func (s Style) result(r *resource.Result, plan bool) string {
 	if plan && r.Status == resource.Changed {
 		status = "change"
 	}
-	line := s.paint(colourOf(r.Status), fmt.Sprintf("%-8s", status)) + " " + s.paint(bold, printable(r.Address))
+	line := s.paint(colourOf(r.Status), fmt.Sprintf("%-8s", status)) + " " + s.paint(bold, Printable(r.Address))
 	if inline && joined != "" {
-		line += ": " + printable(joined)
+		line += ": " + Printable(joined)
 	}
 	if r.Reason != "" {
-		line += " " + s.paint(faint, "("+printable(r.Reason)+")")
+		line += " " + s.paint(faint, "("+Printable(r.Reason)+")")
 	}
 	var out strings.Builder
 	out.WriteString(line + "\n")
@@ -130,8 +130,8 @@ func (s Style) failures(report *resource.Report) string {
 		if r.Attempts > 1 {
 			attempts = fmt.Sprintf(", after %d attempts", r.Attempts)
 		}
-		fmt.Fprintf(&out, "%s %s (%s:%d%s)\n%s\n", s.paint(bold+";"+red, "Failed:"), s.paint(bold, printable(r.Address)),
-			printable(r.File), r.Line, attempts, indent("  ", r.Error))
+		fmt.Fprintf(&out, "%s %s (%s%s)\n%s\n", s.paint(bold+";"+red, "Failed:"), s.paint(bold, Printable(r.Address)),
+			strings.TrimSuffix(fmt.Sprintf("%s:%d", Printable(r.File), r.Line), ":0"), attempts, indent("  ", r.Error))
 	}
 	return out.String()
 }
@@ -143,7 +143,7 @@ func (s Style) owed(owed resource.Owed) string {
 		causes = append(slices.Clone(causes[:maxNamed]), fmt.Sprintf("%d more", len(causes)-maxNamed))
 	}
 	return fmt.Sprintf("%s %s\n", s.paint(bold+";"+yellow, "Still owed:"),
-		printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
+		Printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
 }
 
 func (s Style) summary(report *resource.Report) string {
@@ -152,7 +152,7 @@ func (s Style) summary(report *resource.Report) string {
 		out.WriteString(s.owed(owed))
 	}
 	for _, name := range slices.Sorted(maps.Keys(report.Outputs)) {
-		fmt.Fprintf(&out, "%s = %s\n", printable(name), printable(string(report.Outputs[name])))
+		fmt.Fprintf(&out, "%s = %s\n", Printable(name), Printable(string(report.Outputs[name])))
 	}
 	if out.Len() > 0 {
 		out.WriteString("\n")
@@ -165,6 +165,8 @@ func (s Style) summary(report *resource.Report) string {
 		title, changed = "Plan", "to change"
 	case report.Command == "bake" && report.Success:
 		title = "Baked"
+	case report.Command == "undo":
+		title = map[bool]string{true: "Undone", false: "Not undone in full"}[report.Success]
 	case !report.Success:
 		title = "Not applied in full"
 	case report.Reboot != "":

@@ -115,6 +115,12 @@ type Rollbacker interface {
 	RollsBack() bool
 }
 
+// Standalone can be refreshed without the states that declare it, as an undo needs.
+type Standalone interface {
+	// Block returns HCL that does that and no more, and holds no secret; or "".
+	Block() string
+}
+
 // ErrPutBack is wrapped by the error of a change that failed and then undid itself.
 var ErrPutBack = errors.New("the node was put back as it was")
 

@@ -38,7 +38,7 @@ func (s *state) command() {
 			codes = append(codes, hcl.Int(code.Number(0)))
 		}
 		stateful := s.arg("stateful").Take()
-		return s.add("command", "").Set("run", run).Set("stdin", stdin).Set("shell", s.quoted("shell")).Set("user", hcl.Text(user)).
+		return s.add("command", "").Set("run", run).Set("stdin", stdin).Set("shell", hcl.Text(s.shell())).Set("user", hcl.Text(user)).
 			Set("cwd", cmp.Or(s.quoted("cwd"), hcl.When(user == "", hcl.Quote(s.home(""))))).Set("env", s.environment()).
 			Set("success_codes", hcl.When(len(codes) > 1, hcl.List(distinct(codes)...))).
 			Set("changed_on", hcl.When(stateful.Is(yaml11.List) || stateful.Flag(false), hcl.Quote(saysChanged))).
@@ -47,6 +47,11 @@ func (s *state) command() {
 	}
 	s.listener(s)
 	s.waitIfAsked()
+}
+
+// shell returns the one for a state's commands, or "" for /bin/sh.
+func (s *state) shell() string {
+	return strings.TrimPrefix(cmp.Or(s.text("shell"), s.Grain("shell")), "/bin/sh")
 }
 
 func (s *state) waitIfAsked() {

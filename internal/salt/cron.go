@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	hcl "trueup/internal/translation"
@@ -13,8 +15,48 @@ import (
 
 var cronFunctions = map[string]func(*state){
 	"cron.present": (*state).cron, "cron.absent": (*state).cron,
-	// Each of the user's jobs takes these up.
-	"cron.env_present": func(s *state) { s.ignore("user value") }, "cron.env_absent": func(s *state) { s.ignore("user") },
+	"cron.env_present": (*state).cronVariable, "cron.env_absent": (*state).cronVariable,
+}
+
+// cronVariable keeps one in the user's crontab, from which each of that user's jobs takes it up.
+func (s *state) cronVariable() {
+	crontab, line, others := shell("crontab", "-u", s.cronUser()), s.name+"="+s.text("value"), shell("grep", "-v", "^"+s.name+" *=")
+	run, done := crontab+" -l | "+others+" | "+crontab+" -", "! "+crontab+" -l | "+shell("grep", "-q", "^"+s.name+" *=")
+	if s.absent() == "" {
+		run, done = "{ "+shell("printf", `%s\n`, line)+"; "+crontab+" -l | "+others+"; } | "+crontab+" -", crontab+" -l | "+shell("grep", "-qxF", "--", line)
+	}
+	s.skipIf(s.add("command", "").Set("run", hcl.Quote(run)), done)
+}
+
+// crontab returns the path and the text of the user's, if there is one.
+func (s *state) crontab() (path, text string) {
+	for _, dir := range []string{"/var/spool/cron/crontabs/", "/var/spool/cron/", "/var/spool/cron/tabs/"} {
+		if data, err := os.ReadFile(dir + s.cronUser()); err == nil {
+			return dir + s.cronUser(), string(data)
+		}
+	}
+	return "", ""
+}
+
+// cronEnvironment returns the variables of the user's crontab, as the states will leave them.
+func (s *state) cronEnvironment() hcl.Expr {
+	_, text := s.crontab()
+	values := map[string]string{}
+	for _, match := range regexp.MustCompile(`(?m)^(\w+) *= *(.*)$`).FindAllStringSubmatch(text, -1) {
+		values[match[1]] = match[2]
+	}
+	for _, other := range s.states {
+		if other.module == "cron" && strings.HasPrefix(other.function, "env_") && other.cronUser() == s.cronUser() {
+			if values[other.name] = other.text("value"); other.absent() != "" {
+				delete(values, other.name)
+			}
+		}
+	}
+	var env []hcl.Field
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		env = append(env, hcl.Field{Name: name, Value: hcl.Quote(strings.Trim(values[name], `"'`))})
+	}
+	return hcl.Object(env...)
 }
 
 func (s *state) cronUser() string { return cmp.Or(s.text("user"), "root") }
@@ -44,21 +86,13 @@ func (s *state) cron() {
 		b.Set("ensure", `"absent"`)
 		return
 	}
-	var env []hcl.Field
-	for _, other := range s.states {
-		if other.module == "cron" && other.function == "env_present" && other.cronUser() == s.cronUser() {
-			env = append(env, hcl.Field{Name: other.name, Value: hcl.Quote(strings.Trim(other.text("value"), `"`))})
-		}
-	}
-	b.Set("schedule", hcl.Quote(schedule)).Set("command", hcl.Quote(strings.ReplaceAll(strings.TrimSpace(s.name), `\%`, "%"))).Set("user", s.quoted("user")).Set("env", hcl.Object(env...))
+	b.Set("schedule", hcl.Quote(schedule)).Set("command", hcl.Quote(strings.ReplaceAll(strings.TrimSpace(s.name), `\%`, "%"))).Set("user", s.quoted("user")).Set("env", s.cronEnvironment())
 }
 
 // leaveCrontab takes out the job that Salt has put in the user's crontab, which would otherwise run twice.
 func (s *state) leaveCrontab(id string) {
 	pattern := `^#.*SALT_CRON_IDENTIFIER:` + regexp.QuoteMeta(id) + `\n.*\n`
-	for _, dir := range []string{"/var/spool/cron/crontabs/", "/var/spool/cron/", "/var/spool/cron/tabs/"} {
-		if text, err := os.ReadFile(dir + s.cronUser()); err == nil && s.here && regexp.MustCompile("(?m)"+pattern).Match(text) {
-			s.part("file_replace", "crontab").Set("path", hcl.Quote(dir+s.cronUser())).Set("pattern", hcl.Quote(pattern)).Set("replacement", `""`)
-		}
+	if path, text := s.crontab(); regexp.MustCompile("(?m)" + pattern).MatchString(text) {
+		s.part("file_replace", "crontab").Set("path", hcl.Quote(path)).Set("pattern", hcl.Quote(pattern)).Set("replacement", `""`)
 	}
 }

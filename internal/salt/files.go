@@ -74,17 +74,26 @@ func (s *state) hidden() hcl.Expr {
 	return hcl.When(!s.arg("show_changes", "show_diff").Flag(true), "true")
 }
 
-// parent makes a file's missing directory with the file's owner, and a mode to match, as Salt does.
+// parent makes a path's missing directories with its owner, and a mode to match, as Salt does.
 func (s *state) parent() {
-	dir, mode := path.Dir(s.wholeName()), s.mode("dir_mode")
+	mode := s.mode("dir_mode")
 	if bits, err := strconv.ParseUint(strings.Trim(string(s.mode("mode")), `"`), 8, 12); mode == "" && err == nil {
 		mode = hcl.Quote(fmt.Sprintf("%04o", bits&0o777|(bits|bits>>1|bits>>2)&0o111))
 	}
 	usual := cmp.Or(mode, `"0755"`) == `"0755"` && cmp.Or(s.text("user"), "root") == "root" && cmp.Or(s.text("group"), "root") == "root"
-	declared := slices.ContainsFunc(s.byName[dir], func(other *state) bool { return other.module == "file" })
-	if s.flag("makedirs", false) && !usual && !declared && !exists(dir) {
+	var missing []string
+	for dir := path.Dir(s.wholeName()); s.flag("makedirs", false) && !usual && !exists(dir) && !s.declares(dir); dir = path.Dir(dir) {
+		missing = append(missing, dir)
+	}
+	for _, dir := range slices.Backward(missing) {
 		s.own(s.part("directory", "parent").Set("path", hcl.Quote(dir))).Set("mode", mode).Set("makedirs", "true").Set("creates", hcl.Quote(dir))
 	}
+}
+
+// declares reports whether a state makes a directory, or a user whose home it is.
+func (s *state) declares(dir string) bool {
+	return slices.ContainsFunc(s.byName[dir], func(other *state) bool { return other.module == "file" }) ||
+		slices.ContainsFunc(s.byName[s.text("user")], func(other *state) bool { return other.module == "user" && s.home(other.name) == dir })
 }
 
 // addFile adds a block with the arguments of file.managed that are not about its content.
@@ -95,12 +104,9 @@ func (s *state) addFile(kind string) *hcl.Block {
 	}
 	s.parent()
 	name := s.wholeName()
-	if s.flag("follow_symlinks", true) && s.here {
-		if target, err := s.Host.RealPath(name); err == nil && isLink(name) {
-			name = target
-		}
-	}
-	b := s.addFor(kind, "path", name)
+	// States that are to be kept say so only where it is seen to matter.
+	follows := s.flag("follow_symlinks", true) && kind == "file" && (s.here || isLink(name))
+	b := s.addFor(kind, "path", name).Set("follow", hcl.When(follows, "true"))
 	if !s.flag("create", true) {
 		s.skipIf(b, shell("test", "!", "-e", name))
 	}
@@ -209,6 +215,7 @@ func (s *state) excluded() (globs []string) {
 func (s *state) directory() {
 	s.ignore("allow_symlink force follow_symlinks")
 	s.only("children_only", false)
+	s.parent()
 	recurse, mode := s.arg("recurse").Strs(), s.mode("dir_mode", "mode")
 	has := func(word string) bool { return slices.Contains(recurse, word) }
 	b := s.own(s.addPath("directory")).Set("mode", mode).Set("makedirs", s.ifTrue("makedirs")).Set("purge", s.ifTrue("clean"))

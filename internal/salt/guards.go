@@ -2,6 +2,7 @@ package salt
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -83,6 +84,13 @@ func (s *state) skipIf(b *hcl.Block, command string) *hcl.Block {
 // guard writes the arguments that all states take, but for the edges.
 func (s *state) guard() {
 	onlyif, unless, creates := s.condition("onlyif"), s.condition("unless"), s.arg("creates").Strs()
+	// A command lends its guards its shell.
+	theirs := func(script string) hcl.Expr {
+		if s.module != "cmd" && onlyif+unless != "" && script != "" && s.shell() != "" && !isPOSIX(script) {
+			return hcl.Texts(s.shell(), "-c", script)
+		}
+		return hcl.Script(script)
+	}
 	if check := s.condition("check_cmd"); check != "" && s.module+"."+s.function != "file.managed" {
 		s.part("probe", "check").Set("run", hcl.Script(check))
 	}
@@ -95,7 +103,7 @@ func (s *state) guard() {
 		if skip := joined("||", unless, strings.Join(made, " && ")); skip != "" {
 			onlyif = joined("&&", onlyif, "! "+grouped(skip))
 		}
-		s.probe = s.helper("probe", "guards").Set("run", hcl.Script(onlyif)).Set("allow_failure", "true")
+		s.probe = s.helper("probe", "guards").Set("run", theirs(onlyif)).Set("allow_failure", "true")
 		for _, setting := range []string{"shell", "user", "cwd", "env"} {
 			s.probe.Set(setting, hcl.When(s.module == "cmd", s.blocks[0].Get(setting)))
 		}
@@ -106,8 +114,13 @@ func (s *state) guard() {
 		if s.probe != nil {
 			b.Set("onlyif", s.probe.Ref()+".exit_code == 0")
 		}
-		b.Set("onlyif", hcl.Script(onlyif)).Set("unless", hcl.Script(joined("||", unless, s.skips[b]))).Set("creates", oneOrMore(creates)).Set("retry", retry)
+		b.Set("onlyif", theirs(onlyif)).Set("unless", theirs(joined("||", unless, s.skips[b]))).Set("creates", oneOrMore(creates)).Set("retry", retry)
 	}
+}
+
+// isPOSIX reports whether a script has none of the words of bash that guards are found to use.
+func isPOSIX(script string) bool {
+	return !regexp.MustCompile(`\[\[|\(\(|<\(|<<<|&>|\|&|==|\$'|\{[^}]*(,|\.\.|/|:\d)|\b(source|pipefail|declare|let|pushd|echo -\w)\b`).MatchString(script)
 }
 
 func oneOrMore(texts []string) hcl.Expr {

@@ -115,7 +115,8 @@ func (s *state) translate(table map[string]func(*state)) {
 	called := s.module + "." + s.function
 	if table[called] == nil {
 		hint := map[string]string{"salt": "Orchestration needs a master.", "mine": "The mine needs a master."}[s.module]
-		s.Refuse(s.at, "The state "+called, cmp.Or(hint, strings.TrimSpace(lang.Suggest(called, Functions()))))
+		kin := slices.DeleteFunc(Functions(), func(name string) bool { return !strings.HasPrefix(name, s.module+".") })
+		s.Refuse(s.at, "The state "+called, cmp.Or(hint, strings.TrimSpace(lang.Suggest(called, kin))))
 		return
 	}
 	if err := jinja.Try(func() { table[called](s) }); err != nil {

@@ -46,6 +46,22 @@ type Answer struct {
 	Code        int
 }
 
+// Text returns its value as one of Salt's outputters has it. For any but these three, that is YAML.
+func (a Answer) Text(outputter string) string {
+	document := (&jinja.Dict{}).Put("local", a.Value)
+	switch list, isList := a.Value.(*jinja.List); {
+	case outputter == "json":
+		return jinja.JSON(document, jinja.JSONStyle{Indent: 4})
+	case outputter == "txt":
+		return "local: " + strings.ReplaceAll(jinja.Text(a.Value), "\n", "\nlocal: ")
+	case outputter == "newline_values_only" && isList:
+		return strings.Join(jinja.Texts(list), "\n")
+	case outputter == "newline_values_only":
+		return jinja.Text(a.Value)
+	}
+	return render.Dump(document, false, true)
+}
+
 // Names splits lists that have commas.
 func Names(lists ...string) (names []string) {
 	for _, list := range lists {

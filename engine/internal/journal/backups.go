@@ -41,18 +41,23 @@ func (j *Journal) backupPath(digest string) string { return filepath.Join(j.dir,
 
 // Snapshot describes a path, and makes sure that its content is among the backups.
 func (j *Journal) Snapshot(t Target) (Snapshot, error) {
+	s, err := j.snapshot(t, j.backUp)
+	if err != nil {
+		err = fmt.Errorf("back up %s: %w", t.Path, err)
+	}
+	return s, err
+}
+
+func (j *Journal) snapshot(t Target, digest func(path string) (string, error)) (Snapshot, error) {
 	info, err := j.reader.Stat(t.Path)
 	s := Snapshot{
 		Path: t.Path, Kind: info.Kind, Mode: info.Mode, UID: info.UID, GID: info.GID, Target: info.Target,
 		AttrsOnly: t.AttrsOnly && info.Kind == host.File, Secret: j.HoldsSecret(t.Path),
 	}
 	if err == nil && info.Kind == host.File && !t.AttrsOnly {
-		s.Digest, err = j.backUp(t.Path)
+		s.Digest, err = digest(t.Path)
 	}
-	if err != nil {
-		return s, fmt.Errorf("back up %s: %w", t.Path, err)
-	}
-	return s, nil
+	return s, err
 }
 
 // backUp copies a file to a name made of its hash, so that equal contents are stored once.

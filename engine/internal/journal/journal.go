@@ -40,6 +40,7 @@ type Journal struct {
 	log    *lines // opened on the first entry
 	record *lines // opened on the first change
 	runID  string
+	undid  string
 }
 
 // DefaultDir is /var/lib/trueup for root, and the XDG state directory for other users.

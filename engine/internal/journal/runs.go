@@ -3,7 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,20 +19,26 @@ const (
 	// rest. They are counted apart, so that a timer's quiet runs never push out one that mattered.
 	keptRuns    = 100
 	quietSuffix = ".quiet.jsonl"
+	runIDLayout = "20060102T150405.000000Z"
+	// keptBytes bounds the backups too, but those of the latest run that has any are always kept.
+	keptBytes = 1 << 30
 )
 
-// recordLine is one line of a run's record: files that a resource was about to alter, or the end.
+// recordLine is one line of a run's record: files that a resource was about to alter, what it then
+// made of them, or the end.
 type recordLine struct {
 	Address string     `json:"address,omitempty"`
 	Before  []Snapshot `json:"before,omitempty"`
+	Made    *Made      `json:"made,omitempty"`
 
-	Path string `json:"path,omitempty"`
+	Path  string `json:"path,omitempty"`
+	Undid string `json:"undid,omitempty"`
 	// Report leaves out the resources that were ok.
 	Report *resource.Report `json:"report,omitempty"`
 }
 
 // newRunID sorts by time.
-func newRunID() string { return time.Now().UTC().Format("20060102T150405.000000Z") }
+func newRunID() string { return time.Now().UTC().Format(runIDLayout) }
 
 // Keep backs up paths that a resource is about to alter, and notes them in the run's record.
 func (j *Journal) Keep(address string, targets []Target) ([]Snapshot, error) {
@@ -86,7 +92,7 @@ func (j *Journal) Finish(path string, report resource.Report) error {
 	if report.Success && report.Summary.Changed == 0 {
 		suffix = quietSuffix
 	}
-	record, err := j.note(recordLine{Path: path, Report: &report}, suffix)
+	record, err := j.note(recordLine{Path: path, Undid: j.undid, Report: &report}, suffix)
 	if record != nil {
 		err = errors.Join(err, record.file.Close())
 	}
@@ -121,22 +127,53 @@ func (j *Journal) prune() error {
 			kept = append(kept, path)
 		}
 	}
-	if !dropped {
+	if !dropped && (len(kept) == 0 || !strings.Contains(kept[0], j.runID)) {
 		return nil
 	}
-	return j.sweep(kept)
+	return j.sweep(kept, dropped)
 }
 
-// sweep removes the backups that neither the given records nor the journal lead to.
-func (j *Journal) sweep(records []string) error {
-	needed := map[string]bool{}
+// backupSizes returns the size of each backup, and of all.
+func (j *Journal) backupSizes() (sizes map[string]int64, total int64, _ error) {
+	backups, err := os.ReadDir(filepath.Join(j.dir, backupsDir))
+	sizes = map[string]int64{}
+	for _, backup := range backups {
+		if info, err := backup.Info(); err == nil {
+			sizes[backup.Name()], total = info.Size(), total+info.Size()
+		}
+	}
+	return sizes, total, unlessMissing(err)
+}
+
+// sweep drops the oldest of the given records whose backups are too large to keep, and removes the
+// backups that neither the others nor the journal lead to.
+func (j *Journal) sweep(records []string, dropped bool) error {
+	sizes, total, err := j.backupSizes()
+	if err != nil || !dropped && total <= keptBytes {
+		return err
+	}
+	needed, held := map[string]bool{}, int64(0)
 	need := func(files ...Snapshot) {
 		for _, file := range files {
 			needed[file.Digest] = true
 		}
 	}
 	for _, path := range records {
-		if _, err := readLines(path, func(line recordLine) { need(line.Before...) }); err != nil {
+		own, more := map[string]bool{}, int64(0)
+		_, err := readLines(path, func(line recordLine) {
+			for _, file := range line.Before {
+				if !needed[file.Digest] && !own[file.Digest] {
+					own[file.Digest], more = true, more+sizes[file.Digest]
+				}
+			}
+		})
+		if err == nil && held > 0 && more > 0 && held+more > keptBytes {
+			err = os.Remove(path)
+		} else {
+			maps.Copy(needed, own)
+			held += more
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -153,13 +190,9 @@ func (j *Journal) sweep(records []string) error {
 			need(*e.InPlace)
 		}
 	}
-	backups, err := os.ReadDir(filepath.Join(j.dir, backupsDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, backup := range backups {
-		if !needed[backup.Name()] {
-			err = errors.Join(err, os.Remove(j.backupPath(backup.Name())))
+	for digest := range sizes {
+		if !needed[digest] {
+			err = errors.Join(err, os.Remove(j.backupPath(digest)))
 		}
 	}
 	return err

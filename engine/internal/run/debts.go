@@ -132,6 +132,19 @@ func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
 	return debts
 }
 
+// watchers returns those that debts are owed to, as a run's record keeps them.
+func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
+	for _, debt := range debts {
+		w := journal.Watcher{Debt: debt}
+		if alone, ok := r.ledger.byKey[debt.Key].Early.(resource.Standalone); ok && !debt.OnChanges {
+			w.Block = alone.Block()
+		}
+		w.Paths, w.Before = nil, nil
+		all = append(all, w)
+	}
+	return all
+}
+
 func rollsBack(r resource.Resource) bool {
 	rollbacker, ok := r.(resource.Rollbacker)
 	return ok && rollbacker.RollsBack()

@@ -16,6 +16,9 @@ type work struct {
 	change  int64
 	reports []resource.ChangeReport
 	made    int
+	targets []journal.Target
+	// history is what an undo will need to know.
+	history journal.Made
 }
 
 // execute makes the changes of the given turns. What can be batched is done last, as one.
@@ -63,7 +66,6 @@ func (t *turn) record() *work {
 		return nil
 	}
 	w := &work{turn: t}
-	var targets []journal.Target
 	for _, change := range t.changes {
 		if len(change.Lacks) > 0 {
 			t.err = errors.New(change.Lacks[0].Problem)
@@ -71,15 +73,19 @@ func (t *turn) record() *work {
 		}
 		w.reports = append(w.reports, t.describe(change))
 		for _, file := range change.Files {
-			targets = append(targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
+			w.targets = append(w.targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
 		}
 	}
 	var before []journal.Snapshot
-	if before, t.err = t.Journal.Keep(t.node.Address, targets); t.err != nil {
+	if before, t.err = t.Journal.Keep(t.node.Address, w.targets); t.err != nil {
 		return nil
 	}
-	if w.change, t.err = t.Journal.Begin(t.intent(before)); t.err != nil {
+	intent := t.intent(before)
+	if w.change, t.err = t.Journal.Begin(intent); t.err != nil {
 		return nil
+	}
+	if w.targets != nil {
+		w.history.Watchers = t.watchers(intent.Debts)
 	}
 	return w
 }
@@ -131,10 +137,19 @@ func (w *work) done(i int, err error) {
 		w.err = errors.Join(w.err, err)
 	case err == nil:
 		w.result.Changes = append(w.result.Changes, w.reports[i])
+		// A refresh has followed from a change to something else, and will follow its undoing.
+		if change := w.changes[i]; change.Files == nil && (!change.Action || w.debts == nil || w.runsOnRefresh()) {
+			w.history.Beyond = append(w.history.Beyond, w.scrub(w.reports[i].Summary))
+		}
 	}
 }
 
 func (w *work) close() {
+	if w.targets != nil || w.history.Beyond != nil {
+		if err := w.Journal.Record(w.node.Address, w.targets, w.history); w.err == nil {
+			w.err = err
+		}
+	}
 	if w.made == 0 {
 		w.err = errors.Join(w.err, w.Journal.Withdraw(w.change))
 		return

@@ -91,7 +91,7 @@ func (t *turn) restore(ctx context.Context, files []journal.Snapshot) error {
 			t.result.Changes = append(t.result.Changes, resource.ChangeReport{Summary: "roll back " + file.Path})
 		}
 	}
-	return errors.Join(err, t.Journal.End(change))
+	return errors.Join(err, t.Journal.End(change), t.Journal.Record(t.node.Address, targets, journal.Made{}))
 }
 
 // watchersOfPath returns the edges to everything that watches path. The turn's own node is always

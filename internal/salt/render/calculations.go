@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,37 @@ var calculations = map[string]jinja.Func{
 	"status.time": func(a jinja.Args) jinja.Value {
 		return jinja.Str(strftime(time.Now(), a.Text(0, "format", "%A, %d. %B %Y %I:%M%p")))
 	},
+}
+
+// addressFilter keeps the addresses and networks of a family. For one that is not, it gives None.
+func addressFilter(fits func(netip.Addr) bool) jinja.Func {
+	return func(a jinja.Args) jinja.Value {
+		if len(a.List) > 1 || a.Named.Len() > 0 {
+			jinja.Fail("the options of this filter are not supported")
+		}
+		kept := slices.DeleteFunc(jinja.Texts(listOf(a.List[0])), func(text string) bool {
+			host, _, _ := strings.Cut(text, "/")
+			address, _ := netip.ParseAddr(host) // then it fits nothing
+			return !fits(address)
+		})
+		if _, isList := a.List[0].(*jinja.List); isList {
+			return jinja.Strs(kept...)
+		} else if len(kept) == 0 {
+			return jinja.None
+		}
+		return a.List[0]
+	}
+}
+
+// dateFilter formats None as now, seconds since 1970, or a date.
+func dateFilter(a jinja.Args) jinja.Value {
+	when, text := time.Now(), a.Text(0, "date", "now")
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		when = time.Unix(int64(seconds), 0)
+	} else if text != "now" {
+		when = must(time.ParseInLocation(time.DateTime[:min(len(text), len(time.DateTime))], strings.ReplaceAll(text, "/", "-"), time.Local))
+	}
+	return jinja.Str(strftime(when, a.Text(1, "format", "%Y-%m-%d")))
 }
 
 // subnet reads an address, alone or with a length or a netmask.

@@ -154,10 +154,12 @@ func (m *Minion) filters() map[string]Func {
 			}
 			return rows
 		},
-		"path_join":             func(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) },
-		"is_ip":                 func(a Args) Value { return Bool(address(a.List[0]).IsValid()) },
-		"is_ipv4":               func(a Args) Value { return Bool(address(a.List[0]).Is4()) },
-		"is_ipv6":               func(a Args) Value { return Bool(address(a.List[0]).Is6()) },
+		"path_join": func(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) },
+		"is_ip":     func(a Args) Value { return Bool(address(a.List[0]).IsValid()) },
+		"is_ipv4":   func(a Args) Value { return Bool(address(a.List[0]).Is4()) },
+		"is_ipv6":   func(a Args) Value { return Bool(address(a.List[0]).Is6()) },
+		"ipaddr":    addressFilter(netip.Addr.IsValid), "ipv4": addressFilter(netip.Addr.Is4), "ipv6": addressFilter(netip.Addr.Is6),
+		"strftime": dateFilter, "date_format": dateFilter,
 		"which":                 m.which,
 		"set_dict_key_value":    atKey(func(_, given Value) Value { return given }),
 		"update_dict_key_value": atKey(func(old, given Value) Value { return dictOf(old).Update(AsDict(given)) }),

@@ -32,6 +32,9 @@ func (m *Minion) functions() *Dict {
 			AsDict(salt.Get(Str(group))).Put(function, f)
 		}
 	}
+	salt.Put("sys.list_functions", Func(func(Args) Value {
+		return NewList(slices.DeleteFunc(SortedKeys(salt, true), func(name Value) bool { return !strings.Contains(Text(name), ".") })...)
+	}))
 	salt.Missing = func(name string) Value {
 		if strings.Contains(name, ".") {
 			return unknown(name)
@@ -194,6 +197,9 @@ func (m *Minion) dataFunctions() map[string]Func {
 			m.Add(resource.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
 			return &Dict{}
 		},
+	}
+	for name := range strings.FieldsSeq("sync_all sync_grains refresh_pillar refresh_grains") { // nothing is cached
+		all["saltutil."+name] = func(Args) Value { return Bool(true) }
 	}
 	for name, digest := range digests {
 		all["hashutil."+name+"_digest"] = onText(digest)

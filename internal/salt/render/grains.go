@@ -51,7 +51,7 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 		{"osfinger", strings.TrimSuffix(name+"-"+map[bool]string{true: system.Version, false: major}[system.ID == "ubuntu"], "-")},
 		{"osarch", map[bool]string{true: arch, false: cpu}[system.Family == "debian"]}, {"cpuarch", cpu}, {"kernel", "Linux"}, {"init", "systemd"},
 		{"lsb_distrib_id", name}, {"lsb_distrib_release", system.Version}, {"lsb_distrib_codename", system.Codename},
-		{"saltversion", "3007.0"}, {"shell", "/bin/sh"}, {"path", os.Getenv("PATH")},
+		{"saltversion", "3007.0"}, {"shell", loginShell()}, {"path", os.Getenv("PATH")},
 	} {
 		g.Put(pair[0], jinja.Str(pair[1]))
 	}
@@ -73,6 +73,29 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	return g.Update(config.Grains), err
 }
 
+// loginShell is the one that Salt would give commands to, if that is a POSIX shell.
+func loginShell() string {
+	if shell := os.Getenv("SHELL"); strings.HasSuffix(shell, "/bash") {
+		if _, err := os.Stat(shell); err == nil {
+			return shell
+		}
+	}
+	return "/bin/sh"
+}
+
+func resolvers() *jinja.Dict {
+	text, _ := os.ReadFile("/etc/resolv.conf") // then there are none
+	found := map[string][]string{}
+	for line := range strings.Lines(string(text)) {
+		if words := strings.Fields(line); len(words) > 1 {
+			found[words[0]] = append(found[words[0]], words[1:]...)
+		}
+	}
+	servers := found["nameserver"]
+	return (&jinja.Dict{}).Put("nameservers", jinja.Strs(servers...)).Put("search", jinja.Strs(found["search"]...)).Put("domain", jinja.Str(strings.Join(found["domain"], ""))).
+		Put("ip4_nameservers", jinja.Strs(slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return strings.Contains(server, ":") })...))
+}
+
 func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
 	whole := func(name string) (n int64) {
 		if v := fact(name); v != cty.NilVal && v.Type() == cty.Number {
@@ -84,6 +107,8 @@ func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
 	machineID, _ := os.ReadFile("/etc/machine-id") // then it is empty
 	g.Put("domain", jinja.Str(domain)).Put("num_cpus", jinja.Int(whole("cpu.count"))).Put("mem_total", jinja.Int(whole("memory.total_bytes")>>20)).
 		Put("machine_id", jinja.Str(strings.TrimSpace(string(machineID))))
+	build, _ := os.ReadFile("/proc/sys/kernel/version") // likewise
+	g.Put("kernelversion", jinja.Str(strings.TrimSpace(string(build)))).Put("dns", resolvers())
 	if g.Get(jinja.Str("virtual")) == jinja.Str("none") {
 		g.Put("virtual", jinja.Str("physical"))
 	}

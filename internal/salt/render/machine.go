@@ -144,6 +144,24 @@ func (m *Minion) hostFunctions() map[string]Func {
 			}
 			return Bool(false)
 		},
+		"file.readdir": func(a Args) Value {
+			names := []string{".", ".."}
+			for _, entry := range must(os.ReadDir(Text(a.Need(0, "path")))) {
+				names = append(names, entry.Name())
+			}
+			return Strs(names...)
+		},
+		"sysctl.get": onText(func(name string) string {
+			return strings.TrimSpace(must(readText("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))))
+		}),
+		"mount.is_mounted": func(a Args) Value {
+			return Bool(strings.Contains(must(readText("/proc/self/mounts")), " "+strings.ReplaceAll(filepath.Clean(Text(a.Need(0, "name"))), " ", `\040`)+" "))
+		},
+		"timezone.get_zone": func(Args) Value {
+			target, _ := os.Readlink("/etc/localtime") // without it, the zone is UTC
+			_, zone, _ := strings.Cut(target, "zoneinfo/")
+			return Str(cmp.Or(zone, "UTC"))
+		},
 		"user.info": m.userInfo,
 		"group.info": func(a Args) Value {
 			if g := must(m.machine().LookupGroup(m.ctx, Text(a.Need(0, "name")))); g != nil {

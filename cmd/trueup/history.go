@@ -1,0 +1,124 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trueup/engine"
+	"trueup/internal/job"
+	"trueup/internal/report"
+	"trueup/internal/resource"
+	"trueup/states"
+)
+
+func historyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "history [RUN]",
+		Short: "List this machine's runs and what each changed, or show one with its diffs",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	stateDir, flags := stateDirFlag(cmd), cmd.Flags()
+	all, asJSON := flags.Bool("all", false, "also list the runs that changed nothing"), flags.Bool("json", false, "print one JSON document")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, err := stateDir()
+		if err != nil {
+			return err
+		}
+		runs, err := engine.History(dir)
+		if err != nil {
+			return err
+		} else if len(args) == 1 {
+			i, err := engine.Pick(runs, args[0])
+			if err != nil {
+				return err
+			}
+			runs = runs[i : i+1]
+		} else if !*all {
+			runs = slices.DeleteFunc(runs, func(p engine.Past) bool { return p.Report != nil && p.Report.Success && p.Report.Summary.Changed == 0 })
+		}
+		if *asJSON {
+			return report.JSON(os.Stdout, struct {
+				FormatVersion int           `json:"format_version"`
+				Runs          []engine.Past `json:"runs"`
+			}{resource.FormatVersion, runs})
+		} else if len(runs) == 0 {
+			return say("No run in " + dir + " has changed anything.\n")
+		}
+		var texts []string
+		for _, past := range slices.Backward(runs) {
+			texts = append(texts, describePast(past, len(args) == 1))
+		}
+		return say(strings.Join(texts, "\n"))
+	}
+	return cmd
+}
+
+// describePast lists the first of a run's changes, or with whole all of them and their diffs.
+func describePast(p engine.Past, whole bool) string {
+	const listed = 10
+	head, lines := "cut off, or under way", p.Paths
+	if r := p.Report; r != nil {
+		head, lines = fmt.Sprintf("%s %s: %d changed, %d failed", r.Command, p.States, r.Summary.Changed, r.Summary.Failed), nil
+		for _, result := range r.Resources {
+			for _, change := range result.Changes {
+				if lines = append(lines, result.Address+": "+change.Summary); whole && change.Diff != "" {
+					lines = append(lines, "  "+strings.ReplaceAll(strings.TrimSuffix(change.Diff, "\n"), "\n", "\n    "))
+				}
+			}
+			if problem, _, _ := strings.Cut(result.Error, "\n"); problem != "" {
+				lines = append(lines, result.Address+" failed: "+problem)
+			}
+		}
+	}
+	if p.UndoneBy != "" {
+		head += "; undone"
+	}
+	if !whole && len(lines) > listed+1 {
+		lines = append(lines[:listed:listed], fmt.Sprintf("and %d more", len(lines)-listed))
+	}
+	return report.Printable(strings.Join(append([]string{p.ID + "  " + head}, lines...), "\n  ")) + "\n"
+}
+
+func undoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "undo [RUN]",
+		Short: "Put back the files that a run altered, and refresh their watchers",
+		Long: `Put back the files that a run altered, and refresh their watchers.
+
+RUN is an id from trueup history, or its start. Without one, it is the latest run that altered files
+and has not been undone. The next apply makes the changes again, unless the states change or the
+machine is paused.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	opts, shown := engine.UndoOptions{Types: states.Types()}, &runFlags{}
+	stateDir, flags := stateDirFlag(cmd), cmd.Flags()
+	flags.BoolVar(&opts.Plan, "plan", false, "show what would change, and change nothing")
+	flags.BoolVar(&opts.Force, "force", false, "also restore a file that has changed since")
+	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
+	flags.BoolVar(&shown.json, "json", false, "print the report as one JSON document")
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		if opts.StateDir, err = stateDir(); err != nil {
+			return err
+		} else if opts.Run = strings.Join(args, ""); len(args) == 1 && opts.Run == "" {
+			return errors.New("RUN is empty; leave it out to mean the latest run")
+		} else if shown.allowRestart {
+			opts.Allow = []resource.Consent{resource.AllowRestart}
+		}
+		shown.verbose = true // what cannot be undone is among the skipped
+		reporter := shown.reporter()
+		opts.Events = untilOver(reporter.Event)
+		ctx, interrupts := job.Listen(func() { opts.Events(stopping()) })
+		opts.Stop = interrupts.Stop
+		result := engine.Undo(ctx, opts)
+		if err = reporter.Close(); err == nil && !result.Success {
+			return exitFailure
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+)
+
+//go:embed all:starter
+var starter embed.FS
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [DIR]",
+		Short: "Start a project: states, a template and an inventory",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			dir := filepath.Clean(append(args, ".")[0])
+			files, _ := fs.Sub(starter, "starter") // it is embedded
+			ours, _ := fs.Glob(files, "*")         // the pattern is valid
+			theirs, err := os.ReadDir(dir)
+			if err != nil && !os.IsNotExist(err) {
+				return err
+			}
+			for _, entry := range theirs {
+				for _, name := range ours {
+					if entry.Name() == name || filepath.Ext(entry.Name()) == ".hcl" {
+						return fmt.Errorf("there is a %s already; name a new directory", filepath.Join(dir, entry.Name()))
+					}
+				}
+			}
+			if err := os.CopyFS(dir, files); err != nil {
+				return err
+			}
+			return say(fmt.Sprintf("Wrote main.hcl, a template and an inventory to %s. See what they would do with: trueup plan %[1]s\n", dir))
+		},
+	}
+}

@@ -1,0 +1,20 @@
+# Every .hcl file here is read, in the order of the names. `trueup doc` lists the types.
+
+variable "contact" {
+  description = "Whom to ask about this machine."
+  type        = string
+  default     = "root"
+}
+
+package "tree" {}
+
+file "/etc/motd" {
+  content = templatefile("motd.tmpl", { host = fact.hostname, contact = var.contact })
+  mode    = "0644"
+}
+
+# A service is restarted when something that it watches has changed:
+#
+# service "nginx" {
+#   watch = [file["/etc/nginx/nginx.conf"]]
+# }

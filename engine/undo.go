@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing/fstest"
+	"time"
+
+	"trueup/engine/internal/journal"
+	"trueup/engine/internal/run"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// UndoOptions say what to undo. Of the Options, it heeds Plan, StateDir, Allow, Stop and Events.
+type UndoOptions struct {
+	Options
+	Types []*resource.Type
+	// Run is an id, as Pick takes it.
+	Run string
+	// Force also restores what has changed since.
+	Force bool
+}
+
+// Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
+// can be undone. Whatever goes wrong is in the report.
+func Undo(ctx context.Context, opts UndoOptions) *resource.Report {
+	u := &undoing{UndoOptions: opts, report: resource.NewReport("undo"), host: host.NewReader(opts.Stop), started: time.Now(), blocks: map[string]string{}}
+	defer u.host.Close()
+	if opts.Plan {
+		u.report.Command = "plan"
+	}
+	if err := u.run(ctx); err != nil {
+		u.report.Diagnostics = append(u.report.Diagnostics, resource.Failure("Cannot undo", err)...)
+	}
+	u.report.Conclude()
+	finished := resource.NewEvent(resource.RunFinished)
+	finished.Report = u.report
+	opts.Events(finished)
+	return u.report
+}
+
+type undoing struct {
+	UndoOptions
+	report  *resource.Report
+	host    *host.Reader
+	journal *journal.Journal
+	started time.Time
+	// blocks refresh the watchers, by the key of each.
+	blocks map[string]string
+}
+
+// alteration is all that a run did to one path.
+type alteration struct {
+	address string
+	before  journal.Snapshot
+	// after is nil if the run was cut off before it could tell.
+	after    *journal.Snapshot
+	watchers []journal.Watcher
+}
+
+func (u *undoing) run(ctx context.Context) (err error) {
+	if u.journal, err = openJournal(ctx, u.host, u.Options, u.StateDir, "undo"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, u.journal.Close()) }()
+	u.host.Use(u.journal)
+	runs, err := u.journal.Runs()
+	if err != nil {
+		return err
+	}
+	i, err := Pick(summarize(runs), u.Run)
+	if err != nil {
+		return err
+	}
+	past, started := runs[i], resource.NewEvent(resource.RunStarted)
+	started.Command = u.report.Command
+	u.Events(started)
+	u.journal.Undoing(past.ID)
+
+	// The latest first, so that a new directory is empty by the time that it goes.
+	for _, a := range slices.Backward(alterations(past)) {
+		result := resource.Result{Address: a.address, Status: resource.OK, Changes: []resource.ChangeReport{}}
+		if err := u.restore(ctx, a, &result); err != nil {
+			result.Status, result.Error = resource.Failed, err.Error()
+		}
+		u.tell(result, past)
+	}
+	for _, step := range past.Steps {
+		if step.Beyond != nil {
+			u.tell(resource.Result{
+				Address: step.Address, Status: resource.Skipped, Changes: []resource.ChangeReport{},
+				Reason: "only files can be restored, and this stays: " + strings.Join(step.Beyond, "; "),
+			}, past)
+		}
+	}
+	err = u.refresh(ctx)
+	u.report.DurationMS = time.Since(u.started).Milliseconds()
+	u.report.Conclude()
+	return errors.Join(err, u.journal.Finish(past.ID, *u.report))
+}
+
+func (u *undoing) tell(result resource.Result, past journal.Run) {
+	result.File = "run " + past.ID
+	u.report.Resources = append(u.report.Resources, result)
+	e := resource.NewEvent(resource.ResourceFinished)
+	e.Address, e.Result = result.Address, &result
+	u.Events(e)
+}
+
+func alterations(past journal.Run) (all []*alteration) {
+	byPath := map[string]*alteration{}
+	for _, step := range past.Steps {
+		for _, before := range step.Before {
+			a := byPath[before.Path]
+			if a == nil {
+				a = &alteration{address: step.Address, before: before}
+				byPath[before.Path], all = a, append(all, a)
+			} else if a.before.AttrsOnly && before.Digest != "" {
+				a.before.AttrsOnly, a.before.Digest = false, before.Digest
+			}
+			a.after, a.watchers = nil, append(a.watchers, step.Watchers...)
+		}
+		for _, after := range step.After {
+			if a := byPath[after.Path]; a != nil {
+				a.after = &after
+			}
+		}
+	}
+	return all
+}
+
+func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.Result) error {
+	path := a.before.Path
+	targets := []journal.Target{{Path: path, AttrsOnly: a.before.AttrsOnly}}
+	now, err := u.journal.Describe(targets[0])
+	switch {
+	case err != nil || now.Same(a.before):
+		return err
+	case u.host.Stopping():
+		return host.ErrStopped
+	case u.Force:
+	case a.after == nil:
+		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; --force restores it all the same", path)
+	case !now.Same(*a.after):
+		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up", path)
+	}
+	summary := "restore " + path
+	if a.before.Kind == host.Absent {
+		summary = "remove " + path
+	}
+	if now.Kind == host.Directory && a.before.Kind != host.Directory && !u.emptied(path) {
+		result.Status, result.Reason = resource.Skipped, path+" stays, since it holds other files"
+		return nil
+	}
+	if err := u.change(ctx, a, targets); err != nil {
+		return err
+	}
+	result.Status, result.Changes = resource.Changed, []resource.ChangeReport{{Summary: summary}}
+	return nil
+}
+
+// emptied reports whether a directory holds nothing but what this run has removed, or in a plan would have.
+func (u *undoing) emptied(dir string) bool {
+	names, err := u.host.List(dir)
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(u.report.Resources, func(r resource.Result) bool {
+			return len(r.Changes) > 0 && r.Changes[0].Summary == "remove "+dir+"/"+name
+		})
+	})
+}
+
+// change journals what a restored path owes before it restores it, as any change does.
+func (u *undoing) change(ctx context.Context, a *alteration, targets []journal.Target) error {
+	intent := journal.Intent{Paths: []string{a.before.Path}, Secret: a.before.Secret}
+	for _, w := range a.watchers {
+		w.Cause, w.Paths = "the undoing of "+a.address, intent.Paths
+		if intent.Debts = append(intent.Debts, w.Debt); w.Block != "" {
+			u.blocks[w.Key] = w.Block
+		}
+	}
+	if u.Plan {
+		_, err := u.journal.Begin(intent)
+		return err
+	} else if _, err := u.journal.Keep(a.address, targets); err != nil {
+		return err
+	}
+	change, err := u.journal.Begin(intent)
+	if err != nil {
+		return err
+	}
+	err = u.journal.Restore(ctx, host.NewWriter(u.host, u.journal), a.before)
+	return errors.Join(err, u.journal.End(change), u.journal.Record(a.address, targets, journal.Made{Watchers: a.watchers}))
+}
+
+// refresh runs the blocks of the watchers, which find their debts in the journal.
+func (u *undoing) refresh(ctx context.Context) error {
+	text := strings.Join(slices.Sorted(maps.Values(u.blocks)), "\n")
+	states, diags := load(Source{Path: "/watchers.hcl", Types: u.Types, Files: fstest.MapFS{"watchers.hcl": {Data: []byte(text)}}}, u.host)
+	if u.report.Diagnostics = append(u.report.Diagnostics, diags...); states == nil {
+		return nil
+	}
+	before := len(u.report.Resources)
+	run.Run(ctx, run.Options{
+		Config: states.config, Graph: states.graph, Nodes: states.graph.Nodes, Host: u.host, Journal: u.journal, Plan: u.Plan, Allow: u.Allow,
+		Emit: func(e resource.Event) {
+			if e.Type != resource.RunStarted {
+				u.Events(e)
+			}
+		},
+	}, u.report)
+	var err error
+	for i, n := range states.graph.Nodes {
+		// Its guard has found that it went with the files.
+		if result := u.report.Resources[before+i]; result.Status == resource.Skipped && !result.Blocked {
+			err = errors.Join(err, u.journal.Pay(u.journal.Debts(n.Key)))
+			u.report.Owed = slices.DeleteFunc(u.report.Owed, func(o resource.Owed) bool { return o.Thing == n.Key })
+		}
+	}
+	for i, owed := range u.report.Owed {
+		if u.blocks[owed.Thing] == "" {
+			u.report.Owed[i].Reason = "only its states can refresh it, at their next apply"
+		}
+	}
+	return err
+}
