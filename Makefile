@@ -2,10 +2,11 @@ RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLUGIN := cmd/packer-plugin-trueup
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)'
+BUILD_PLUGIN := CGO_ENABLED=0 go build -C $(PLUGIN) -trimpath -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: FORCE build test test-nodes test-vms lint docs bench bench-boot bench-push packer-plugin install-packer-plugin
+.PHONY: FORCE build test test-nodes test-vms fuzz lint dist install docs bench bench-boot bench-push packer-plugin install-packer-plugin
 
 build:
 	$(BUILD) -o bin/trueup ./cmd/trueup
@@ -14,8 +15,23 @@ build:
 bin/trueup-linux-%: FORCE
 	GOOS=linux GOARCH=$* $(BUILD) -o $@ ./cmd/trueup
 
+# Binaries, packages, the Packer plugin and their checksums, in dist/. The packages need dpkg-deb and rpmbuild.
+SYSTEMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+dist: build
+	rm -rf dist && mkdir dist
+	for system in $(SYSTEMS); do \
+		export GOOS=$${system%-*} GOARCH=$${system#*-}; \
+		$(BUILD) -o dist/trueup-$$system ./cmd/trueup && $(BUILD_PLUGIN) -o $(CURDIR)/dist/packer-plugin-trueup-$$system || exit; \
+		[ $$GOOS != linux ] || packaging/package '$(RELEASE)' $$GOARCH dist/trueup-$$system bin/trueup dist || exit; \
+	done
+	cd dist && sha256sum -- * > SHA256SUMS
+
+PREFIX ?= /usr/local
+install: build
+	packaging/install bin/trueup bin/trueup '$(DESTDIR)$(PREFIX)'
+
 packer-plugin:
-	CGO_ENABLED=0 go build -C $(PLUGIN) -trimpath -ldflags '-s -w' -o $(CURDIR)/bin/packer-plugin-trueup
+	$(BUILD_PLUGIN) -o $(CURDIR)/bin/packer-plugin-trueup
 
 # The address is only the name of a directory among Packer's plugins. Nothing is fetched from it.
 install-packer-plugin: packer-plugin
@@ -33,6 +49,13 @@ test-vms:
 	test/install-tools
 	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 2 ./test/nodes -vms
 
+# Each fuzz target, from its seeds, for so many inputs.
+FUZZ ?= 3000x
+fuzz:
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func||' | while read -r dir name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ) -fuzzminimizetime 100x "$$dir" || exit; \
+	done
+
 lint:
 	go vet -tags nodes ./...
 	GOOS=darwin go vet ./cmd/...
@@ -43,7 +66,9 @@ docs:
 	go run ./cmd/trueup doc --markdown > docs/resources.md
 
 bench:
-	go test -run '^$$' -bench . ./test/cli
+	test/install-tools
+	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Peers -benchtime 1x -timeout 60m ./test/nodes
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/cli
 
 bench-boot:
 	test/install-tools

@@ -18,7 +18,7 @@ const (
 	maxDepth = 200
 	maxText  = 32 << 20
 	maxItems = 1_000_000
-	maxSteps = 20_000_000
+	maxSteps = 2_000_000
 )
 
 // Env is what templates are rendered in.

@@ -165,7 +165,9 @@ func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
 	if diags.HasErrors() {
 		return nil, hintEscapes(diags, text)
 	}
-	return file.Body.(*hclsyntax.Body), diags
+	body := file.Body.(*hclsyntax.Body)
+	meterLoops(body, text)
+	return body, diags
 }
 
 // ParseExpression parses a value from the command line or the environment.

@@ -59,6 +59,7 @@ func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 		if diags.HasErrors() {
 			return nil, hintEscapes(diags, text)
 		}
+		meterLoops(chunk, text[start.Byte:token.Range.Start.Byte])
 		t.chunks = append(t.chunks, chunk)
 		t.refs = append(t.refs, chunk.Variables()...)
 		first = i

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -119,7 +120,7 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 }
 
 // ownKit returns a copy of the kit, with the named sets of programs in it.
-func ownKit(t *testing.T, sets []string) string {
+func ownKit(t testing.TB, sets []string) string {
 	t.Helper()
 	own := t.TempDir()
 	if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
@@ -127,8 +128,10 @@ func ownKit(t *testing.T, sets []string) string {
 	}
 	for _, set := range sets {
 		var err error
-		if set == "plugin" {
-			build := exec.Command("go", "build", "-C", "../../cmd/packer-plugin-trueup", "-trimpath", "-o", filepath.Join(own, "packer-plugin-trueup"))
+		if build := map[string]*exec.Cmd{
+			"plugin":   exec.Command("go", "build", "-C", "../../cmd/packer-plugin-trueup", "-trimpath", "-o", filepath.Join(own, "packer-plugin-trueup")),
+			"packages": exec.Command("sh", "-ec", `mkdir "$1/packages"; ../../packaging/package v0.0.1 "$2" "$1/bin/trueup" "$1/bin/trueup" "$1/packages"`, "pack", own, runtime.GOARCH),
+		}[set]; build != nil {
 			build.Stderr = os.Stderr
 			err = build.Run()
 		} else if dir, findErr := lab.Programs(set); findErr != nil {

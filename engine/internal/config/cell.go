@@ -8,6 +8,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
+// maxChain keeps the stack, whose overflow cannot be caught, within bounds.
+const maxChain = 5000
+
 // result is a value, with the resources and modules that were read to get it.
 type result struct {
 	value cty.Value
@@ -43,6 +46,10 @@ func (l *loader) fill(c *cell, name string, rng hcl.Range, compute func() result
 			l.failures++
 		}
 		return c.result
+	}
+	if len(l.stack) >= maxChain {
+		l.errorf(rng, "Nested too deeply", "A value can wait on %d others in a row that have not been computed yet.", maxChain)
+		return failure()
 	}
 	c.busy, l.stack = true, append(l.stack, name)
 	failures, reported := l.failures, len(l.diags)

@@ -15,7 +15,7 @@ import (
 )
 
 // maxInstances stops modules that multiply each other before they fill the memory.
-const maxInstances = 500_000
+const maxInstances = 100_000
 
 // instance is a resource or a module call, after for_each.
 type instance struct {

@@ -148,8 +148,10 @@ func (d dumper) dump(v jinja.Value, depth int) string {
 }
 
 func (d dumper) text(s string) string {
-	if quoted := strconv.Quote(s); strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) }) {
-		return quoted
+	if !strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) && c != '\n' }) && !d.flow && strings.Contains(s, "\n") && !strings.Contains(s, " \n") && !strings.Contains(s, "\n ") {
+		return "'" + regexp.MustCompile(`\n+`).ReplaceAllString(strings.ReplaceAll(s, "'", "''"), "$0\n  ") + "'"
+	} else if strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) }) {
+		return strconv.Quote(s)
 	}
 	spaced := s + " "
 	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || strings.ContainsAny(s[:1], "-?:=") && spaced[1] == ' ' ||

@@ -1,0 +1,44 @@
+//go:build nodes
+
+package nodes
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+)
+
+// asScript returns a page's commands, after each sample that it gives a file's name for has been saved.
+// Those that need the checkout are left to test/cli.
+func asScript(t *testing.T, page string) []byte {
+	t.Helper()
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := "export SUDO_USER=root\n"
+	for _, sample := range regexp.MustCompile("(?s)(?:`([^`\n]+)`:\n\n)?```(\\w+)[^\n]*\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		if sample[2] == "sh" && !strings.Contains(sample[3], "make ") {
+			script += sample[3]
+		} else if sample[1] != "" {
+			script += "cat > " + sample[1] + " <<'END'\n" + sample[3] + "END\n"
+		}
+	}
+	return []byte(script)
+}
+
+// TestManual follows the README and the first page of the manual, each on a fresh node that has installed the .deb.
+func TestManual(t *testing.T) {
+	t.Parallel()
+	for name, page := range map[string]string{"readme": "../../README.md", "getting_started": "../../docs/getting-started.md"} {
+		archive, err := txtar.ParseFile("testdata/manual/" + name + ".txtar")
+		if err != nil {
+			t.Fatal(err)
+		}
+		archive.Files = append(archive.Files, txtar.File{Name: "page.sh", Data: asScript(t, page)})
+		runScript(t, name, archive)
+	}
+}
