@@ -55,23 +55,40 @@ func Load(src Source) (*States, []resource.Diagnostic) {
 	return load(src, h)
 }
 
-func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
+func (src Source) options(h *host.Reader) (config.Options, error) {
 	path, err := filepath.Abs(src.Path)
-	if err != nil {
-		return nil, resource.Failure("No states to load", err)
-	}
 	if src.Files == nil {
 		src.Files = os.DirFS("/")
 	}
-	c, diags := config.Load(config.Options{
+	return config.Options{
 		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
-	})
+	}, err
+}
+
+// Secrets is States.Sensitive for states that may have faults, as far as it can be told.
+func Secrets(src Source) []string {
+	h := host.NewReader(nil)
+	defer h.Close()
+	opts, err := src.options(h)
+	if err != nil {
+		return nil
+	}
+	c, _ := config.Load(opts)
+	return c.Sensitive()
+}
+
+func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
+	opts, err := src.options(h)
+	if err != nil {
+		return nil, resource.Failure("No states to load", err)
+	}
+	c, diags := config.Load(opts)
 	g, graphDiags := graph.Build(c.Resources)
 	if diags = append(diags, graphDiags...); diags.HasErrors() {
 		return nil, c.Files.Export(diags)
 	}
-	return &States{path: cmp.Or(src.Name, path), config: c, graph: g}, c.Files.Export(diags)
+	return &States{path: cmp.Or(src.Name, opts.Path), config: c, graph: g}, c.Files.Export(diags)
 }
 
 // Variables lists the names of the root module's variables.

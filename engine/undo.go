@@ -208,6 +208,9 @@ func (u *undoing) refresh(ctx context.Context) error {
 	run.Run(ctx, run.Options{
 		Config: states.config, Graph: states.graph, Nodes: states.graph.Nodes, Host: u.host, Journal: u.journal, Plan: u.Plan, Allow: u.Allow,
 		Emit: func(e resource.Event) {
+			if r := e.Result; r != nil && r.Status == resource.Skipped && !r.Blocked {
+				r.Reason = "its unit is gone"
+			}
 			if e.Type != resource.RunStarted {
 				u.Events(e)
 			}

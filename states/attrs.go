@@ -12,10 +12,10 @@ import (
 // ownership is the arguments that say whose a path is.
 type ownership struct {
 	// The owning user, by name or number.
-	Owner string `arg:"owner"`
+	Owner string `arg:"owner,public"`
 	// The owning group, by name or number. It does not follow `owner`: without it, what is new gets
 	// the group of whoever runs trueup.
-	Group string `arg:"group"`
+	Group string `arg:"group,public"`
 }
 
 func (o ownership) needs() []resource.Need {

@@ -70,10 +70,10 @@ type process struct {
 	// secrets. A list is a program and its arguments, which no shell reads.
 	Run resource.Program `arg:"run,required"`
 	// A POSIX shell to take the place of `/bin/sh`, such as `"/bin/bash"`; also for its guards.
-	Shell string `arg:"shell"`
+	Shell string `arg:"shell,public"`
 	// Who runs it. Another user starts with a clean environment. Guards run as this user too, and
 	// with the same `cwd` and `env`.
-	User string `arg:"user"`
+	User string `arg:"user,public"`
 	// Where it runs. Without this, the module's directory, or the home of `user`.
 	Cwd string `arg:"cwd,path"`
 	// Environment variables to add.

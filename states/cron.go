@@ -32,7 +32,7 @@ type cron struct {
 	// One line of shell. A `%` stays a `%`. Crons differ on `\\` and `\%`, so those are refused.
 	Command string `arg:"command"`
 	// Who runs it.
-	User string `arg:"user" default:"root"`
+	User string `arg:"user,public" default:"root"`
 	// Its environment, such as `PATH` or `MAILTO`.
 	Env map[string]string `arg:"env"`
 }

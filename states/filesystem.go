@@ -31,11 +31,11 @@ type filesystem struct {
 	// The block device, or an image file. Prefer a name that lasts, under /dev/disk/by-id.
 	Device string `arg:"device,label,path"`
 	// Its type, for which there must be a `mkfs.TYPE`.
-	Type string `arg:"type,required"`
+	Type string `arg:"type,required,public"`
 	// Its label.
-	Label string `arg:"label"`
+	Label string `arg:"label,public"`
 	// More arguments for mkfs.
-	Options []string `arg:"options"`
+	Options []string `arg:"options,public"`
 	// Destroy whatever else is on the device. A device that is in use is still refused.
 	Force bool `arg:"force" default:"false"`
 

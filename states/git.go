@@ -34,9 +34,9 @@ type git struct {
 	// The repository. It shows in the process list, so credentials go in `env` or an SSH key.
 	URL string `arg:"url,early"`
 	// A branch, a tag or a whole commit id. Without this, the server's default branch.
-	Ref string `arg:"ref,quoted"`
+	Ref string `arg:"ref,quoted,public"`
 	// Who runs git, and so owns the checkout.
-	User string `arg:"user"`
+	User string `arg:"user,public"`
 	// Fetch only this many commits.
 	Depth int `arg:"depth"`
 	// Check submodules out too.

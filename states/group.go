@@ -31,11 +31,11 @@ type group struct {
 	// Pick the number of a new group from the range for system groups.
 	System bool `arg:"system" default:"false"`
 	// All of its members, who must exist. Users whose primary group it is need not be listed.
-	Members []string `arg:"members"`
+	Members []string `arg:"members,public"`
 	// Users who must be among its members.
-	AddMembers []string `arg:"add_members"`
+	AddMembers []string `arg:"add_members,public"`
 	// Users who must not.
-	RemoveMembers []string `arg:"remove_members"`
+	RemoveMembers []string `arg:"remove_members,public"`
 
 	// Its number; null if it is absent.
 	FoundGID *int `out:"gid,same"`

@@ -25,7 +25,7 @@ type kernelModule struct {
 	// With `"absent"`, it is unloaded, and no longer loaded at boot.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// Its parameters. They take effect when it is next loaded; a loaded module is not reloaded.
-	Options map[string]string `arg:"options"`
+	Options map[string]string `arg:"options,public"`
 	// Whether it is also loaded at boot.
 	Persist bool `arg:"persist" default:"true"`
 	// With `"absent"`, also keep anything else from loading it.

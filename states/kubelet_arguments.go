@@ -44,7 +44,7 @@ type pairing struct {
 	// A RuntimeClass that the cluster needs, which selects the nodes with `node_labels`.
 	Class *runtimeClass `arg:"runtime_class"`
 	// The node's name in the cluster, if not the one that kubelet's flags or the host name give.
-	NodeName string `arg:"node_name"`
+	NodeName string `arg:"node_name,public"`
 	// Kubelet's unit.
 	Unit string `arg:"unit,early" default:"kubelet"`
 	// The environment file that holds kubelet's flags, where its unit does not lead to it.

@@ -32,11 +32,11 @@ type mount struct {
 	// `"unmounted"` keeps it in fstab; `"absent"` also takes it out. The directory stays.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,unmounted,absent"`
 	// What to mount: a device, `LABEL=…` or `UUID=…`, a share, or with the option `bind` a path.
-	Device string `arg:"device"`
+	Device string `arg:"device,public"`
 	// The type of file system.
-	Type string `arg:"type" default:"auto"`
+	Type string `arg:"type,public" default:"auto"`
 	// Its options, as a list or with commas.
-	Options resource.Strings `arg:"options" default:"defaults"`
+	Options resource.Strings `arg:"options,public" default:"defaults"`
 	// fstab's field for dump.
 	Dump int `arg:"dump" default:"0"`
 	// fstab's field for the order of checks at boot.

@@ -37,7 +37,7 @@ type pkg struct {
 	// The versions that will do: exact (`"1:1.2-1"`), with wildcards (`"1.2.*"`) or a range
 	// (`">= 1.2, < 2"`). An epoch or revision that is left out matches any. If the installed version
 	// does not match, the best one that does is installed, even if it is older.
-	Pin string `arg:"version,quoted"`
+	Pin string `arg:"version,quoted,public"`
 	// Whether other tools are kept from changing it. With true, `version` still moves it. Without
 	// this, a held package that must change is an error. dnf and yum need their versionlock plugin;
 	// for pacman it is an IgnorePkg line in /etc/pacman.conf.

@@ -32,7 +32,7 @@ type partitionTable struct {
 	// Each partition's share of the disk, in percent. The last takes the rest. Without this, there is one.
 	Sizes []int `arg:"sizes,early"`
 	// Their types: a name that sfdisk knows, MBR's hex code, or a GUID. Without this, `"linux"`.
-	Types []string `arg:"types"`
+	Types []string `arg:"types,public"`
 	// Destroy whatever else is on the disk. A disk that is in use is still refused.
 	Force bool `arg:"force" default:"false"`
 }

@@ -76,8 +76,8 @@ func (s *service) Block() string {
 	if s.Ensure != running {
 		return ""
 	}
-	return fmt.Sprintf("service %[1]q {\nauto_enable = false\nreload = %[2]t\nrestart = %[3]q\nonlyif = [\"systemctl\", \"cat\", \"--\", %[1]q]\n}\n",
-		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"))
+	return fmt.Sprintf("service %[1]q {\nauto_enable = false\nreload = %[2]t\nrestart = %[3]q\nonlyif = %[4]q\n}\n",
+		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"), "systemctl cat -- '"+s.unit()+"' 2> /dev/null")
 }
 
 func (s *service) Validate() error {
@@ -155,7 +155,7 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	for _, verb := range verbs {
 		change := resource.Change{
 			Summary: string(verb), Action: verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload,
-			Batch: unitJob{s, systemd.Job{Verb: verb, Unit: u.Name}},
+			Refresh: verb == systemd.Restart || verb == systemd.Reload, Batch: unitJob{s, systemd.Job{Verb: verb, Unit: u.Name}},
 		}
 		if change.Live = change.Action || verb == systemd.Stop; verb == systemd.Restart && u.Active() && s.Restart == "manual" {
 			change.Consent = resource.AllowRestart

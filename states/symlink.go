@@ -22,7 +22,7 @@ type symlink struct {
 	// Whether it exists.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// What it points to, stored as written: a relative target starts at the link's own directory.
-	Target string `arg:"target"`
+	Target string `arg:"target,public"`
 	ownership
 	// Make missing parent directories.
 	Makedirs bool `arg:"makedirs" default:"false"`

@@ -33,13 +33,13 @@ type user struct {
 	// With false, another user may have the same `uid`.
 	Unique bool `arg:"unique,early" default:"true"`
 	// Its primary group, by name. A new user without one gets a group of their own name.
-	Group string `arg:"group"`
+	Group string `arg:"group,public"`
 	// Its primary group, by number.
 	GID *int `arg:"gid"`
 	// Its other groups.
-	Groups []string `arg:"groups"`
+	Groups []string `arg:"groups,public"`
 	// More groups, each only if it exists.
-	OptionalGroups []string `arg:"optional_groups"`
+	OptionalGroups []string `arg:"optional_groups,public"`
 	// Whether it is taken out of groups that `groups` does not list.
 	ExclusiveGroups bool `arg:"exclusive_groups" default:"true"`
 	// Its home directory. If that changes, the old one stays where it is.
@@ -50,9 +50,9 @@ type user struct {
 	// With `ensure = "absent"`, also remove its home, after backing it up.
 	RemoveHome bool `arg:"remove_home" default:"false"`
 	// Its login shell.
-	Shell string `arg:"shell"`
+	Shell string `arg:"shell,public"`
 	// Its full name or description.
-	Comment *string `arg:"comment"`
+	Comment *string `arg:"comment,public"`
 	// Make a new user a system user.
 	System bool `arg:"system" default:"false"`
 	// Its password, hashed as by `openssl passwd -6`, or `"*"` for none. Always sensitive.
@@ -62,7 +62,7 @@ type user struct {
 	// A password that this sets must be changed at the first login. The next run then sets it back.
 	ExpirePassword bool `arg:"expire_password" default:"false"`
 	// The day on which the account stops working, such as `"2030-12-31"`, or `"never"`.
-	Expires string `arg:"expires"`
+	Expires string `arg:"expires,public"`
 	// The days that must pass between two changes of the password. For this and the next three, -1 is none.
 	MinDays *int `arg:"min_days"`
 	// The days after which the password must be changed.

@@ -8,12 +8,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/engine"
 	"trueup/internal/inventory"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
-// Explain returns the values that spec.Host gets, each with its origin. It loads no states.
+// Explain returns the values that spec.Host gets, each with its origin. It needs no states, but hides what they call sensitive.
 func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, []resource.Diagnostic) {
 	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
 	defer store.Close()
@@ -40,6 +41,14 @@ func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, 
 	layers := t.Values.Layers(h)
 	for _, given := range winners {
 		layers = append(layers, given)
+	}
+	src := t.Source
+	src.Inputs, src.Locate, src.Elsewhere = t.InputsFor(h), nil, func(path string) bool { return !strings.HasPrefix(path, t.dir()) }
+	secret := engine.Secrets(src)
+	for i, given := range layers {
+		if slices.Contains(secret, given.Name) {
+			layers[i].Value = lang.NewSecrets().MarkLeaves(given.Value)
+		}
 	}
 	return h, t.Values.Explain(layers), slices.Concat(diags, unknown, t.Values.Diagnostics())
 }

@@ -39,6 +39,8 @@ type Change struct {
 	Consent Consent
 	// Action marks a command or a restart, which leaves nothing to check afterwards.
 	Action bool
+	// Refresh marks an Action that only follows from a change to something else, as a restart does.
+	Refresh bool
 	// Live marks a change to the running machine rather than to its files. A bake leaves it out.
 	Live bool
 	// Opaque marks a change that may do anything to the machine, as a package or a command can.

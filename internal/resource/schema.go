@@ -18,6 +18,7 @@ import (
 //
 //	label     defaults to the block's label; implies early
 //	early     shapes the graph, so must be known at load and cannot be sensitive
+//	public    goes into a path or among a program's arguments, so cannot be sensitive; path implies it
 //	required  cannot be left out
 //	path      is made absolute, from the module's directory
 //	quoted    refuses a number, which would lose digits
@@ -38,7 +39,7 @@ type Field struct {
 	Default string
 	Enum    []string
 
-	Label, Early, Required, Path, Quoted, Secret, Same bool
+	Label, Early, Required, Path, Quoted, Secret, Same, Public bool
 
 	Go reflect.StructField
 }
@@ -79,7 +80,7 @@ func Fields(t reflect.Type, tag string) []Field {
 		f := Field{
 			Name: words[0], Default: sf.Tag.Get("default"), Go: sf,
 			Label: has("label"), Early: has("label") || has("early"), Required: has("required"),
-			Path: has("path"), Quoted: has("quoted"), Secret: has("secret"), Same: has("same"),
+			Path: has("path"), Quoted: has("quoted"), Secret: has("secret"), Same: has("same"), Public: has("public") || has("path"),
 		}
 		if enum := sf.Tag.Get("enum"); enum != "" {
 			f.Enum = strings.Split(enum, ",")

@@ -47,7 +47,11 @@ func (t *Translation) Results(o Outcome) *jinja.Dict {
 	})
 	results := &jinja.Dict{}
 	for i, s := range all {
-		results.Put(strings.Join([]string{s.module, s.id, s.name, s.function}, "_|-"), s.result(own[s], o).Put("__run_num__", jinja.Int(i)))
+		name := s.name
+		if s.module == "cmd" && s.blocks[0].Get("sensitive") != "" {
+			name = s.blocks[0].Label
+		}
+		results.Put(strings.Join([]string{s.module, s.id, name, s.function}, "_|-"), s.result(own[s], o).Put("name", jinja.Str(name)).Put("__run_num__", jinja.Int(i)))
 	}
 	return results
 }

@@ -6,7 +6,7 @@ variable "contact" {
   default     = "root"
 }
 
-package "tree" {}
+package "ca-certificates" {}
 
 file "/etc/motd" {
   content = templatefile("motd.tmpl", { host = fact.hostname, contact = var.contact })

@@ -73,6 +73,8 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 		case arg.failed:
 		case field.Early && sensitive:
 			s.errorf(rng, "Invalid "+field.Name, "%s is shown in plans and reports, so it cannot be sensitive.", field.Name)
+		case field.Public && sensitive:
+			s.errorf(rng, "Invalid "+field.Name, "%s would show in the history or the process list, so it cannot be sensitive. If it is no secret, wrap it in nonsensitive().", field.Name)
 		case !v.IsWhollyKnown() && field.Early:
 			s.tooLate(field.Name, rng, arg)
 		case !v.IsWhollyKnown():

@@ -73,6 +73,9 @@ func (c *Config) Variables() []string { return slices.Sorted(maps.Keys(c.root.mo
 
 // Sensitive lists the root module's variables that have been given a value with a secret in it.
 func (c *Config) Sensitive() (names []string) {
+	if c.root == nil {
+		return nil
+	}
 	for _, name := range c.Variables() {
 		if in, given := c.root.inputs[name]; given && (c.root.module.variables[name].sensitive || lang.IsSensitive(in.value)) {
 			names = append(names, name)

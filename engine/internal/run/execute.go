@@ -137,8 +137,7 @@ func (w *work) done(i int, err error) {
 		w.err = errors.Join(w.err, err)
 	case err == nil:
 		w.result.Changes = append(w.result.Changes, w.reports[i])
-		// A refresh has followed from a change to something else, and will follow its undoing.
-		if change := w.changes[i]; change.Files == nil && (!change.Action || w.debts == nil || w.runsOnRefresh()) {
+		if change := w.changes[i]; change.Files == nil && !change.Refresh {
 			w.history.Beyond = append(w.history.Beyond, w.scrub(w.reports[i].Summary))
 		}
 	}
