@@ -1,7 +1,7 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLUGIN := cmd/packer-plugin-trueup
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(RELEASE)'
+BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags '-s -w -X main.release=$(RELEASE)'
 BUILD_PLUGIN := CGO_ENABLED=0 go build -C $(PLUGIN) -trimpath -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -72,6 +72,10 @@ func (s *service) unit() string { return systemd.FullName(s.Name) }
 
 func (s *service) RollsBack() bool { return s.Rollback && s.Ensure == running }
 
+func (s *service) Anticipate(ctx context.Context, h *host.Reader) {
+	_, _ = systemd.For(h).Unit(ctx, s.unit()) // its turn asks again
+}
+
 func (s *service) Block() string {
 	if s.Ensure != running {
 		return ""

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,9 @@ const (
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 func main() {
+	// Memory that is never touched takes none, and puts off the first collection until most runs are over.
+	defer runtime.KeepAlive(make([]byte, 8<<20))
+
 	root := &cobra.Command{
 		Use:           "trueup",
 		Short:         "Bring this machine to the state that HCL files declare",

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,8 @@ var ErrStopped = errors.New("interrupted while waiting")
 
 // Reader looks at the machine. It is safe for concurrent use and lasts for one run.
 type Reader struct {
+	// touched means that the run has begun to change the machine.
+	touched atomic.Bool
 	// Baking means that these files are an image's. Nothing of it runs, and the kernel is not its own.
 	Baking bool
 
@@ -172,3 +175,9 @@ func Note(ctx context.Context, message string) {
 		hear(message)
 	}
 }
+
+// Touch says that the run is about to change the machine.
+func (r *Reader) Touch() { r.touched.Store(true) }
+
+// Untouched reports whether the run has only looked so far, so that an answer of a moment ago still holds.
+func (r *Reader) Untouched() bool { return !r.touched.Load() }

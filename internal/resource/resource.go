@@ -117,6 +117,11 @@ type Rollbacker interface {
 	RollsBack() bool
 }
 
+// Anticipator asks another program something slow, and can do so ahead of its turn, while others have theirs.
+type Anticipator interface {
+	Anticipate(ctx context.Context, h *host.Reader)
+}
+
 // Standalone can be refreshed without the states that declare it, as an undo needs.
 type Standalone interface {
 	// Block returns HCL that does that and no more, and holds no secret; or "".

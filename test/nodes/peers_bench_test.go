@@ -21,7 +21,7 @@ getent passwd | grep -o '^u[0-9]:'; systemctl is-active s0 s1 s2 s3 s4; systemct
 // BenchmarkPeers times the first run and unchanged runs of the reference node, with trueup from its .deb
 // and with each peer. Each first run has a fresh node.
 func BenchmarkPeers(b *testing.B) {
-	const nodes, unchangedRuns = 5, 3
+	const nodes, unchangedRuns = 3, 3
 	image := lab.Image{
 		Suite:     "trixie",
 		Installed: []string{"systemd", "systemd-sysv", "dbus", "procps", "time", "strace", "cfengine3", "puppet-agent", "ansible-core", "ansible-mitogen", "python3-apt"},
@@ -58,7 +58,7 @@ func BenchmarkPeers(b *testing.B) {
 				}
 				if name == "trueup" && ask("cd /lab; strace -f -e trace=execve -o /tmp/started "+commands[name]+" > /dev/null; grep -c 'execve(' /tmp/started") != "1" {
 					b.Error("an unchanged run has started a process")
-				} else if name == "trueup" && ask(stamps) != before {
+				} else if name != "cfengine" && ask(stamps) != before {
 					b.Error("an unchanged run has changed something")
 				}
 			})

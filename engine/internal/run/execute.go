@@ -65,6 +65,7 @@ func (t *turn) record() *work {
 		t.err = host.ErrStopped
 		return nil
 	}
+	t.Host.Touch()
 	w := &work{turn: t}
 	for _, change := range t.changes {
 		if len(change.Lacks) > 0 {

@@ -23,6 +23,7 @@ func (t *turn) rollBack(ctx context.Context) {
 	if files == nil {
 		return
 	}
+	t.Host.Touch()
 	t.rollbackMu.Lock()
 	defer t.rollbackMu.Unlock()
 	failure := t.err

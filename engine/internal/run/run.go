@@ -79,6 +79,12 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 	started.Command, started.Total = report.Command, len(r.Nodes)
 	r.emit(started)
 
+	ahead, cancel := context.WithCancel(ctx)
+	var anticipation sync.WaitGroup
+	anticipation.Go(func() { r.anticipate(ahead) })
+	defer anticipation.Wait()
+	defer cancel()
+
 	if r.Plan {
 		// One at a time, so that what counts as "pending before this" does not depend on timing.
 		r.forecast = newForecast()
@@ -118,6 +124,22 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 	report.Owed = r.unpaid()
 	if !r.Host.Stopping() {
 		report.Reboot = r.rebootFor()
+	}
+}
+
+// anticipate is of use only until the first change, which outdates all that has been asked.
+func (r *runner) anticipate(ctx context.Context) {
+	var all sync.WaitGroup
+	defer all.Wait()
+	slots := make(chan struct{}, pathWorkers)
+	for _, n := range r.Nodes {
+		if early, ok := n.Early.(resource.Anticipator); ok && !n.Off && !r.Host.Baking && r.Host.Untouched() && ctx.Err() == nil {
+			slots <- struct{}{}
+			all.Go(func() {
+				early.Anticipate(ctx, r.Host)
+				<-slots
+			})
+		}
 	}
 }
 

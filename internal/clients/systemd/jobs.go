@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	sd "github.com/coreos/go-systemd/v22/dbus"
 
 	"trueup/internal/host"
 )
@@ -37,44 +41,52 @@ type Job struct {
 func (c *Client) Do(ctx context.Context, jobs []Job) []error {
 	errs := make([]error, len(jobs))
 	failed := map[string]error{}
+	var edited []int
 	// Masking comes last, since a masked unit has lost its ExecStop.
 	for _, verbs := range []map[Verb]bool{
 		{Unmask: true, Enable: true, Disable: true}, {Start: true, Stop: true, Restart: true, Reload: true}, {Mask: true},
 	} {
-		var edited []int
+		canWait := verbs[Enable]
 		for i, job := range jobs {
 			if !verbs[job.Verb] {
 				continue
 			}
 			if failed[job.Unit] == nil {
-				failed[job.Unit] = c.do(ctx, job)
+				var wanted bool
+				wanted, failed[job.Unit] = c.do(ctx, job)
+				canWait = canWait && wanted && slices.ContainsFunc(jobs, func(other Job) bool { return other.Unit == job.Unit && other.Verb == Start })
 			}
 			if errs[i] = failed[job.Unit]; errs[i] == nil && !verbs[Start] {
 				edited = append(edited, i)
 			}
 		}
-		if edited != nil {
+		// Links that only say who wants a unit that is started anyway are read while it settles.
+		if edited != nil && !canWait {
 			err := c.Reload(ctx)
 			for _, i := range edited {
 				errs[i] = err
 			}
+			edited = nil
 		}
 	}
 	return errs
 }
 
-func (c *Client) do(ctx context.Context, job Job) error {
+// do also reports whether the job has only made links in .wants directories.
+func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 	if c.host.Baking {
-		return c.offlineJob(ctx, job)
+		return false, c.offlineJob(ctx, job)
 	}
 	l, err := c.connect(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	files := []string{job.Unit}
 	switch job.Verb {
 	case Enable:
-		_, _, err = l.EnableUnitFilesContext(ctx, files, false, false)
+		var links []sd.EnableUnitFileChange
+		_, links, err = l.EnableUnitFilesContext(ctx, files, false, false)
+		wanted = !slices.ContainsFunc(links, func(link sd.EnableUnitFileChange) bool { return !strings.HasSuffix(link.Filename, ".wants/"+job.Unit) })
 	case Mask:
 		if _, err = l.MaskUnitFilesContext(ctx, files, false, false); isError(err, "UnitExists") {
 			err = errors.New(`its own file is in /etc/systemd/system, where the mask would go; remove that file, or declare it "stopped"`)
@@ -93,12 +105,12 @@ func (c *Client) do(ctx context.Context, job Job) error {
 		err = c.run(ctx, l, job)
 	}
 	if err != nil {
-		return fmt.Errorf("%s %s: %w", job.Verb, job.Unit, err)
+		return false, fmt.Errorf("%s %s: %w", job.Verb, job.Unit, err)
 	}
 	if job.Done != nil {
 		job.Done()
 	}
-	return nil
+	return wanted, nil
 }
 
 // run queues a job and waits for it.

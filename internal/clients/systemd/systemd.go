@@ -135,6 +135,7 @@ func (c *Client) Reload(ctx context.Context) error {
 	if running, err := Running(c.host); err != nil || !running {
 		return err
 	}
+	c.host.Touch()
 	l, err := c.connect(ctx)
 	if err == nil {
 		err = l.ReloadContext(ctx)

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/godbus/dbus/v5"
@@ -66,7 +67,31 @@ func property[T any](properties map[string]any, name string) T {
 func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 	if c.host.Baking {
 		return c.offlineUnit(ctx, name)
+	} else if !c.host.Untouched() {
+		return c.ask(ctx, name)
 	}
+	last := host.Shared(c.host, name, func() *lookup { return &lookup{} })
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	var err error
+	if !last.Active() || time.Since(last.at) > lookupLife {
+		last.at = time.Now()
+		last.Unit, err = c.ask(ctx, name)
+	}
+	return last.Unit, err
+}
+
+// lookupLife is how long a run that has changed nothing takes a unit that was up to be as it was. Each
+// lookup keeps systemd busy for milliseconds, and a service's turn has several.
+const lookupLife = 100 * time.Millisecond
+
+type lookup struct {
+	Unit
+	mu sync.Mutex
+	at time.Time
+}
+
+func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	l, err := c.connect(ctx)
 	if err != nil {
 		return Unit{}, err
@@ -92,11 +117,28 @@ func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
 	}
 	// The unit's own UnitFileState is a cached answer, which links made behind systemd's back outdate.
+	if property[string](p, "UnitFileState") == "enabled" && u.stillEnabled(property[[]string](p, "WantedBy")) {
+		u.FileState = "enabled"
+		return u, nil
+	}
 	err = l.manager.CallWithContext(ctx, busName+".Manager.GetUnitFileState", 0, u.Name).Store(&u.FileState)
 	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
 		return Unit{}, fmt.Errorf("ask systemd whether %s is enabled: %w", name, err)
 	}
 	return u, nil
+}
+
+// stillEnabled spares systemd a search of all its directories, where a link and a file are plain to see.
+func (u Unit) stillEnabled(wantedBy []string) bool {
+	for _, dir := range unitDirs {
+		if info, err := os.Stat(filepath.Join(dir, u.Name)); err == nil {
+			return info.Size() > 0 && slices.ContainsFunc(wantedBy, func(other string) bool {
+				linked, err := os.Stat("/etc/systemd/system/" + other + ".wants/" + u.Name)
+				return err == nil && os.SameFile(info, linked)
+			})
+		}
+	}
+	return false
 }
 
 func isError(err error, names ...string) bool {

@@ -31,7 +31,7 @@ func Build(dir string) error { return BuildProgram("trueup/cmd/trueup", filepath
 
 // BuildProgram compiles a package into a static program.
 func BuildProgram(pkg, path string) error {
-	cmd := exec.Command("go", "build", "-trimpath", "-o", path, pkg)
+	cmd := exec.Command("go", "build", "-trimpath", "-tags", "grpcnotrace", "-ldflags", "-s -w", "-o", path, pkg)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
