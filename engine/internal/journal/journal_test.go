@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"trueup/internal/host"
@@ -98,5 +100,32 @@ func TestOldRunsGoWithTheirBackups(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(dir, backupsDir, owed.Digest)); err != nil {
 		t.Errorf("the backup that a rollback needs is gone: %v", err)
+	}
+}
+
+func TestLargeBackupsPushOutOldRuns(t *testing.T) {
+	dir, path := filepath.Join(t.TempDir(), "state"), filepath.Join(t.TempDir(), "file")
+	var backups []string
+	for i := range 3 {
+		j, err := Open(t.Context(), dir, host.NewReader(nil), "test")
+		if err != nil {
+			t.Fatal(err)
+		} else if err := os.WriteFile(path, []byte{byte(i)}, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		before, err := j.Keep("file.f", []Target{{Path: path}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		backups = append(backups, j.backupPath(before[0].Digest))
+		// It is made large without taking any room.
+		if err := errors.Join(os.Truncate(backups[i], keptBytes/2), j.Finish("states", *resource.NewReport("apply")), j.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	left, _ := filepath.Glob(filepath.Join(dir, backupsDir, "*"))
+	records, _ := filepath.Glob(filepath.Join(dir, runsDir, "*"))
+	if len(records) != 2 || len(left) != 2 || slices.Contains(left, backups[0]) {
+		t.Errorf("of %v, %v are left, with the records %v", backups, left, records)
 	}
 }
