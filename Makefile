@@ -49,8 +49,8 @@ test-vms:
 	test/install-tools
 	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 2 ./test/nodes -vms
 
-# Each fuzz target, from its seeds, for so many inputs.
-FUZZ ?= 3000x
+# Each fuzz target, with Go's own random search. make test runs them on fixed inputs.
+FUZZ ?= 30s
 fuzz:
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func||' | while read -r dir name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ) -fuzzminimizetime 100x "$$dir" || exit; \

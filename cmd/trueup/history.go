@@ -30,15 +30,16 @@ func historyCommand() *cobra.Command {
 			return err
 		}
 		runs, err := engine.History(dir)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if len(args) == 1 {
+		case len(args) == 1:
 			i, err := engine.Pick(runs, args[0])
 			if err != nil {
 				return err
 			}
 			runs = runs[i : i+1]
-		} else if !*all {
+		case !*all:
 			runs = slices.DeleteFunc(runs, func(p engine.Past) bool { return p.Report != nil && p.Report.Success && p.Report.Summary.Changed == 0 })
 		}
 		if *asJSON {

@@ -26,7 +26,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 func main() {
 	// Memory that is never touched takes none, and puts off the first collection until most runs are over.
-	defer runtime.KeepAlive(make([]byte, 8<<20))
+	ballast := make([]byte, 8<<20)
 
 	root := &cobra.Command{
 		Use:           "trueup",
@@ -54,6 +54,7 @@ func main() {
 	}
 
 	err := root.Execute()
+	runtime.KeepAlive(ballast)
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {

@@ -18,6 +18,7 @@ import (
 	"trueup/internal/cloudconfig"
 	"trueup/internal/host"
 	"trueup/internal/job"
+	"trueup/internal/mutants"
 )
 
 func input(system string, data []byte) cloudconfig.Input {
@@ -95,7 +96,9 @@ func FuzzTranslate(f *testing.F) {
 	}
 	for _, c := range archive.Files {
 		data, _, _ := bytes.Cut(c.Data, []byte("\n> "))
-		f.Add(data)
+		for _, text := range mutants.Of(string(data), 30) {
+			f.Add([]byte(text))
+		}
 	}
 	f.Fuzz(func(_ *testing.T, data []byte) { cloudconfig.Translate(input("debian", data)) })
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"trueup/internal/mutants"
 )
 
 func testEnv() *Env {
@@ -82,7 +84,9 @@ func TestLinesLeadToTheSource(t *testing.T) {
 // A template may fail, and must never crash.
 func FuzzRender(f *testing.F) {
 	for _, c := range cases(f) {
-		f.Add(c[0])
+		for _, text := range mutants.Of(c[0], 40) {
+			f.Add(text)
+		}
 	}
 	f.Fuzz(func(_ *testing.T, template string) { _, _ = testEnv().Render("t", template, nil) })
 }

@@ -7,12 +7,16 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/mutants"
 )
 
 // A template that is parsed in pieces and metered gives what HCL makes of it whole.
 func FuzzTemplate(f *testing.F) {
 	for _, seed := range []string{"a ${x}\nb\n", "%{ for i in [1, 2] ~}\n${i}%{ if x != \"\" }y%{ endif }\n%{~ endfor }", "$${x} ${{for k in [x]: k => k}[x]}"} {
-		f.Add(seed)
+		for _, text := range mutants.Of(seed, 300) {
+			f.Add(text)
+		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		vars := map[string]cty.Value{"x": cty.StringVal("1")}
@@ -30,7 +34,9 @@ func FuzzTemplate(f *testing.F) {
 func FuzzReadData(f *testing.F) {
 	names := []string{"v.hcl", "v.json", "v.yaml", "v.toml"}
 	for i, seed := range []string{"a = [1, { b = 2 }]\r\n", `{"a": [1.10, null]}`, "\xef\xbb\xbfa: &x [0644]\nb: *x\n", "[a]\nb = 1979-05-27\n"} {
-		f.Add(uint8(i), []byte(seed))
+		for _, text := range mutants.Of(seed, 200) {
+			f.Add(uint8(i), []byte(text))
+		}
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, data []byte) {
 		_, diags := NewFiles(fstest.MapFS{}, &Secrets{}).ReadData(names[int(kind)%len(names)], data)

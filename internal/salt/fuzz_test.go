@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"trueup/internal/jinja"
+	"trueup/internal/mutants"
 	"trueup/internal/resource"
 	"trueup/internal/salt/render"
 )
@@ -16,9 +17,13 @@ import (
 // Any SLS is either refused, or becomes HCL that parses. These are not rendered, so no command runs.
 func FuzzTranslate(f *testing.F) {
 	for _, function := range Functions() {
-		f.Add("/x:\n  " + function + ":\n  - name: /y\n  - user: a\n  - mode: 644\n  - require: [{id: z}]\n  - unless: [a, b]\nz: test.nop\n")
+		for _, text := range mutants.Of("/x:\n  "+function+":\n  - name: /y\n  - user: a\n  - mode: 644\n  - require: [{id: z}]\n  - unless: [a, b]\nz: test.nop\n", 8) {
+			f.Add(text)
+		}
 	}
-	f.Add("a: {pkg.installed: [{names: [b, {c: [{version: 1}]}]}, {listen_in: [d]}]}\nd: {cmd.wait: [{env: [{A: '${x}'}]}]}\nextend: {d: {cmd: [run]}}\n")
+	for _, text := range mutants.Of("a: {pkg.installed: [{names: [b, {c: [{version: 1}]}]}, {listen_in: [d]}]}\nd: {cmd.wait: [{env: [{A: '${x}'}]}]}\nextend: {d: {cmd: [run]}}\n", 300) {
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, "a.sls"), []byte("#!yaml\n"+text), 0o644); err != nil {

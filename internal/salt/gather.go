@@ -141,11 +141,12 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 	for _, pair := range body {
 		d := &declaration{id: id.Key.Text, sls: sls, at: pair.Key.Place, args: pair.Key.Like(yaml11.Map, "")}
 		d.module, d.function, _ = strings.Cut(pair.Key.Text, ".")
-		if slices.ContainsFunc(all, func(other *declaration) bool { return other.module == d.module }) {
+		switch {
+		case slices.ContainsFunc(all, func(other *declaration) bool { return other.module == d.module }):
 			h.Add(resource.Error, d.at, "The id "+d.id+" has two states of "+d.module, "Give each an id of its own.")
-		} else if pair.Value.Given() && !pair.Value.Is(yaml11.List) {
+		case pair.Value.Given() && !pair.Value.Is(yaml11.List):
 			h.Add(resource.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
-		} else {
+		default:
 			d.function, all = cmp.Or(h.arguments(d.args, pair.Value), d.function), append(all, d)
 		}
 	}
@@ -202,13 +203,12 @@ func (h *high) extend(extension *declaration) {
 	}
 }
 
-// within returns an SLS's name, and those of all that it includes.
-func (h *high) within(name string, found map[string]bool) map[string]bool {
+// within adds to found an SLS's name, and those of all that it includes.
+func (h *high) within(name string, found map[string]bool) {
 	if !found[name] {
 		found[name] = true
 		for _, included := range h.includes[name] {
 			h.within(included, found)
 		}
 	}
-	return found
 }

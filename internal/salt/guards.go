@@ -73,12 +73,11 @@ func commandText(n *yaml11.Node) string {
 }
 
 // skipIf gives a block a guard of its own, beside its state's.
-func (s *state) skipIf(b *hcl.Block, command string) *hcl.Block {
+func (s *state) skipIf(b *hcl.Block, command string) {
 	if s.skips == nil {
 		s.skips = map[*hcl.Block]string{}
 	}
 	s.skips[b] = joined("||", s.skips[b], command)
-	return b
 }
 
 // guard writes the arguments that all states take, but for the edges.

@@ -109,11 +109,12 @@ func (s *state) rpmRepository() {
 	b.Set("url", s.quoted("baseurl")).Set("mirrorlist", s.quoted("mirrorlist")).Set("metalink", s.quoted("metalink")).Set("description", s.quoted("humanname")).
 		Set("enabled", hcl.When(s.flag("disabled", false) || !s.flag("enabled", true), "false"))
 	keys := strings.Fields(strings.Join(s.arg("gpgkey", "key_url").Strs(), " "))
-	if !s.flag("gpgcheck", true) {
+	switch {
+	case !s.flag("gpgcheck", true):
 		b.Set("unsigned", "true")
-	} else if len(keys) > 1 {
+	case len(keys) > 1:
 		s.Refuse(s.at, "More than one gpgkey", "")
-	} else if len(keys) == 1 {
+	case len(keys) == 1:
 		s.setKey(b, keys[0])
 	}
 	var options []hcl.Field

@@ -1,10 +1,16 @@
 package yaml11
 
-import "testing"
+import (
+	"testing"
+
+	"trueup/internal/mutants"
+)
 
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"a: &x [1, 0644, 1:30, .5, yes]\nb: *x\n", "<<: {a: ~}\nc: !!binary aGk=\n", "- |\n  text\n- ? k\n---\n"} {
-		f.Add(seed)
+		for _, text := range mutants.Of(seed, 500) {
+			f.Add(text)
+		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var findings Findings

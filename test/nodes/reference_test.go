@@ -27,7 +27,7 @@ func referenceNode() map[string]string {
 	// One task for all, as Ansible's manual advises.
 	playbook.WriteString("- apt: {name: [" + strings.ReplaceAll(packages, " ", ", ") + "]}\n")
 	for name := range strings.FieldsSeq(packages) {
-		add(`package "<1>" {}`, "", `package { '<1>': ensure => installed }`, "packages:\n" + `"<1>" policy => "present", package_module => apt_get;`, name)
+		add(`package "<1>" {}`, "", `package { '<1>': ensure => installed }`, "packages:\n"+`"<1>" policy => "present", package_module => apt_get;`, name)
 	}
 	for i := range 10 {
 		add(`user "<1>" { create_home = false }`, "- user: {name: <1>, create_home: false}", `user { '<1>': ensure => present }`, `users: "<1>" policy => "present", shell => "/bin/sh";`, fmt.Sprint("u", i))
@@ -53,7 +53,7 @@ func referenceNode() map[string]string {
 	for i := range 5 {
 		add(`service "s<1>" { watch = [file["/srv/d<1>/f<1>"]] }`, "- systemd: {name: s<1>, state: started, enabled: true}",
 			`service { 's<1>': ensure => running, enable => true, subscribe => File['/srv/d<1>/f<1>'] }`,
-			"services:\nany::\n" + `"s<1>" service_policy => "start";` + "\nf<1>::\n" + `"s<1>" service_policy => "restart";`, fmt.Sprint(i))
+			"services:\nany::\n"+`"s<1>" service_policy => "start";`+"\nf<1>::\n"+`"s<1>" service_policy => "restart";`, fmt.Sprint(i))
 		fmt.Fprintf(&handlers, "- {name: s%[1]d, systemd: {name: s%[1]d, state: restarted}}\n", i)
 	}
 	indent := strings.NewReplacer("\n", "\n  ").Replace

@@ -1,12 +1,18 @@
 package settings
 
-import "testing"
+import (
+	"testing"
+
+	"trueup/internal/mutants"
+)
 
 // An edit is refused, or else gives a file that needs no second one.
 func FuzzApply(f *testing.F) {
 	formats := []string{"toml", "json", "yaml", "ini", "env"}
 	for i, seed := range []string{"# c\n[a]\nb = 1\n", "{\"a\": {\"c\": [1]}} // c\n", "a:\n  b: 1 # c\n", "[a]\r\nb=1\r\n; c", "export b='1'\nc=\"x y\"\n"} {
-		f.Add(uint8(i), seed, "new value")
+		for _, text := range mutants.Of(seed, 400) {
+			f.Add(uint8(i), text, "new value")
+		}
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, text, value string) {
 		format, set := formats[int(kind)%len(formats)], []Setting{{Key{"a", "b"}, value}}

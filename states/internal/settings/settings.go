@@ -109,6 +109,16 @@ func Check(format string, all []Setting) error {
 
 // Apply returns text with the settings made. If it has them all, it comes back as it is.
 func Apply(format, text string, all []Setting) (string, error) {
+	once, err := apply(format, text, all)
+	if err != nil || once == text {
+		return once, err
+	} else if twice, err := apply(format, once, all); err != nil || twice != once {
+		return "", errors.New("the new values would not be read back from it; look for a quote that is not closed")
+	}
+	return once, nil
+}
+
+func apply(format, text string, all []Setting) (string, error) {
 	switch format {
 	case "ini":
 		return applyINI(text, all)
