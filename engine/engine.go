@@ -66,16 +66,16 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	}, err
 }
 
-// Secrets is States.Sensitive for states that may have faults, as far as it can be told.
-func Secrets(src Source) []string {
+// Glance returns what States.Sensitive would, and the root module's state_dir, as far as states that may have faults tell.
+func Glance(src Source) (sensitive []string, stateDir string) {
 	h := host.NewReader(nil)
 	defer h.Close()
 	opts, err := src.options(h)
 	if err != nil {
-		return nil
+		return nil, ""
 	}
 	c, _ := config.Load(opts)
-	return c.Sensitive()
+	return c.Sensitive(), c.StateDir
 }
 
 func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {

@@ -21,7 +21,7 @@ type Past struct {
 	// Undid and UndoneBy are ids of other runs.
 	Undid    string `json:"undid,omitempty"`
 	UndoneBy string `json:"undone_by,omitempty"`
-	// Paths are those that it altered, or was about to.
+	// Paths are those that it left altered, or was about to alter.
 	Paths []string `json:"paths"`
 	// Report lacks the resources that were ok. There is none if the run was cut off, or is under way.
 	Report *resource.Report `json:"report"`
@@ -46,13 +46,12 @@ func summarize(runs []journal.Run) []Past {
 		if run.Undid != "" && run.Report.Success && past.UndoneBy == "" {
 			undoneBy[run.Undid] = run.ID
 		}
-		for _, step := range run.Steps {
-			for _, before := range step.Before {
-				past.Paths = append(past.Paths, before.Path)
+		for _, a := range alterations(run) {
+			if a.after == nil || !a.after.Same(a.before) {
+				past.Paths = append(past.Paths, a.before.Path)
 			}
 		}
 		slices.Sort(past.Paths)
-		past.Paths = slices.Compact(past.Paths)
 		all = append(all, past)
 	}
 	return all

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type UndoOptions struct {
 	Run string
 	// Force also restores what has changed since.
 	Force bool
+	// Afterwards returns HCL to run before the watchers, given the paths that are restored.
+	Afterwards func(paths []string) string
 }
 
 // Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
@@ -51,7 +54,8 @@ type undoing struct {
 	journal *journal.Journal
 	started time.Time
 	// blocks refresh the watchers, by the key of each.
-	blocks map[string]string
+	blocks   map[string]string
+	restored []string
 }
 
 // alteration is all that a run did to one path.
@@ -64,6 +68,11 @@ type alteration struct {
 }
 
 func (u *undoing) run(ctx context.Context) (err error) {
+	if runs, err := History(u.StateDir); err != nil {
+		return err
+	} else if _, err := Pick(runs, u.Run); err != nil {
+		return fmt.Errorf("%w; that is of the runs in %s, and each user has their own", err, u.StateDir)
+	}
 	if u.journal, err = openJournal(ctx, u.host, u.Options, u.StateDir, "undo"); err != nil {
 		return err
 	}
@@ -81,6 +90,9 @@ func (u *undoing) run(ctx context.Context) (err error) {
 	started.Command = u.report.Command
 	u.Events(started)
 	u.journal.Undoing(past.ID)
+	note := resource.NewEvent(resource.Progress)
+	note.Message = "the run to undo is " + past.ID + ", of " + cmp.Or(past.Path, "unknown states")
+	u.Events(note)
 
 	// The latest first, so that a new directory is empty by the time that it goes.
 	for _, a := range slices.Backward(alterations(past)) {
@@ -143,23 +155,29 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 		return err
 	case u.host.Stopping():
 		return host.ErrStopped
+	case a.before.Kind == host.Special && now.Kind != host.Special:
+		result.Status, result.Reason = resource.Skipped, path+" was a pipe, a socket or a device, which cannot be restored"
+		return nil
 	case u.Force:
 	case a.after == nil:
 		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; --force restores it all the same", path)
 	case !now.Same(*a.after):
-		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up", path)
+		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up, and a run's id leads past this one", path)
 	}
 	summary := "restore " + path
 	if a.before.Kind == host.Absent {
 		summary = "remove " + path
+	} else if now.Kind == a.before.Kind && now.Mode != a.before.Mode {
+		summary += fmt.Sprintf(" (mode %04o -> %04o)", now.Mode, a.before.Mode)
 	}
 	if now.Kind == host.Directory && a.before.Kind != host.Directory && !u.emptied(path) {
-		result.Status, result.Reason = resource.Skipped, path+" stays, since it holds other files"
+		result.Status, result.Reason = resource.Skipped, path+" stays, since it is not empty"
 		return nil
 	}
 	if err := u.change(ctx, a, targets); err != nil {
 		return err
 	}
+	u.restored = append(u.restored, path)
 	result.Status, result.Changes = resource.Changed, []resource.ChangeReport{{Summary: summary}}
 	return nil
 }
@@ -199,7 +217,7 @@ func (u *undoing) change(ctx context.Context, a *alteration, targets []journal.T
 
 // refresh runs the blocks of the watchers, which find their debts in the journal.
 func (u *undoing) refresh(ctx context.Context) error {
-	text := strings.Join(slices.Sorted(maps.Values(u.blocks)), "\n")
+	text := u.Afterwards(u.restored) + strings.Join(slices.Sorted(maps.Values(u.blocks)), "\n")
 	states, diags := load(Source{Path: "/watchers.hcl", Types: u.Types, Files: fstest.MapFS{"watchers.hcl": {Data: []byte(text)}}}, u.host)
 	if u.report.Diagnostics = append(u.report.Diagnostics, diags...); states == nil {
 		return nil
@@ -209,7 +227,7 @@ func (u *undoing) refresh(ctx context.Context) error {
 		Config: states.config, Graph: states.graph, Nodes: states.graph.Nodes, Host: u.host, Journal: u.journal, Plan: u.Plan, Allow: u.Allow,
 		Emit: func(e resource.Event) {
 			if r := e.Result; r != nil && r.Status == resource.Skipped && !r.Blocked {
-				r.Reason = "its unit is gone"
+				r.Reason = "it is stopped, or its unit file is gone"
 			}
 			if e.Type != resource.RunStarted {
 				u.Events(e)
@@ -218,7 +236,7 @@ func (u *undoing) refresh(ctx context.Context) error {
 	}, u.report)
 	var err error
 	for i, n := range states.graph.Nodes {
-		// Its guard has found that it went with the files.
+		// Its guard has found that there is nothing to refresh.
 		if result := u.report.Resources[before+i]; result.Status == resource.Skipped && !result.Blocked {
 			err = errors.Join(err, u.journal.Pay(u.journal.Debts(n.Key)))
 			u.report.Owed = slices.DeleteFunc(u.report.Owed, func(o resource.Owed) bool { return o.Thing == n.Key })

@@ -81,7 +81,15 @@ func (s *service) Block() string {
 		return ""
 	}
 	return fmt.Sprintf("service %[1]q {\nauto_enable = false\nreload = %[2]t\nrestart = %[3]q\nonlyif = %[4]q\n}\n",
-		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"), "systemctl cat -- '"+s.unit()+"' 2> /dev/null")
+		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"), "set -- '"+s.unit()+`'; systemctl cat -- "$1" && [ "$(systemctl is-active -- "$1")" != inactive ]`)
+}
+
+// AfterUndo returns HCL for what must follow the restoring of some paths, or "".
+func AfterUndo(paths []string) string {
+	if !slices.ContainsFunc(paths, isUnitPath) {
+		return ""
+	}
+	return "command \"daemon-reload\" {\nrun = \"! test -d /run/systemd/system || systemctl daemon-reload\"\n}\n"
 }
 
 func (s *service) Validate() error {

@@ -16,13 +16,24 @@ import (
 	"trueup/states"
 )
 
+// historyDirFlag is stateDirFlag, which also heeds the state_dir of the states in the working directory.
+func historyDirFlag(cmd *cobra.Command) func() (string, error) {
+	usual := stateDirFlag(cmd)
+	return func() (string, error) {
+		if _, own := engine.Glance(job.NewSource(".")); own != "" && !cmd.Flags().Changed("state-dir") && os.Getenv("TRUEUP_STATE_DIR") == "" {
+			return engine.StateDir(own)
+		}
+		return usual()
+	}
+}
+
 func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [RUN]",
 		Short: "List this machine's runs and what each changed, or show one with its diffs",
 		Args:  cobra.MaximumNArgs(1),
 	}
-	stateDir, flags := stateDirFlag(cmd), cmd.Flags()
+	stateDir, flags := historyDirFlag(cmd), cmd.Flags()
 	all, asJSON := flags.Bool("all", false, "also list the runs that changed nothing"), flags.Bool("json", false, "print one JSON document")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, err := stateDir()
@@ -96,8 +107,8 @@ and has not been undone. The next apply makes the changes again, unless the stat
 machine is paused.`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	opts, shown := engine.UndoOptions{Types: states.Types()}, &runFlags{}
-	stateDir, flags := stateDirFlag(cmd), cmd.Flags()
+	opts, shown := engine.UndoOptions{Types: states.Types(), Afterwards: states.AfterUndo}, &runFlags{}
+	stateDir, flags := historyDirFlag(cmd), cmd.Flags()
 	flags.BoolVar(&opts.Plan, "plan", false, "show what would change, and change nothing")
 	flags.BoolVar(&opts.Force, "force", false, "also restore a file that has changed since")
 	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)

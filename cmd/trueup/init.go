@@ -36,7 +36,7 @@ func initCommand() *cobra.Command {
 			if err := os.CopyFS(dir, files); err != nil {
 				return err
 			}
-			return say(fmt.Sprintf("Wrote main.hcl, a template and an inventory to %s. See what they would do with: trueup plan %[1]s\n", dir))
+			return say(fmt.Sprintf("Wrote main.hcl, motd.tmpl, inventory.hcl and .trueupignore to %s. See what they would do with: trueup plan %[1]s\n", dir))
 		},
 	}
 }

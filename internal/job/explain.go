@@ -44,7 +44,7 @@ func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, 
 	}
 	src := t.Source
 	src.Inputs, src.Locate, src.Elsewhere = t.InputsFor(h), nil, func(path string) bool { return !strings.HasPrefix(path, t.dir()) }
-	secret := engine.Secrets(src)
+	secret, _ := engine.Glance(src)
 	for i, given := range layers {
 		if slices.Contains(secret, given.Name) {
 			layers[i].Value = lang.NewSecrets().MarkLeaves(given.Value)

@@ -6,14 +6,14 @@ variable "contact" {
   default     = "root"
 }
 
-package "ca-certificates" {}
-
 file "/etc/motd" {
   content = templatefile("motd.tmpl", { host = fact.hostname, contact = var.contact })
   mode    = "0644"
 }
 
 # A service is restarted when something that it watches has changed:
+#
+# package "nginx" {}
 #
 # service "nginx" {
 #   watch = [file["/etc/nginx/nginx.conf"]]

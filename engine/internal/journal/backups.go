@@ -33,6 +33,8 @@ type Snapshot struct {
 	Digest    string    `json:"sha256,omitempty"`
 	AttrsOnly bool      `json:"attrs_only,omitempty"`
 	Secret    bool      `json:"secret,omitempty"`
+	// Within is where the directory of Path led to, for an undo to compare.
+	Within string `json:"within,omitempty"`
 }
 
 func (s Snapshot) attrs() host.Attrs { return host.Attrs{UID: &s.UID, GID: &s.GID, Mode: &s.Mode} }

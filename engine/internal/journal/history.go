@@ -50,7 +50,11 @@ type Run struct {
 
 // Describe says how a path is, and keeps no copy of it.
 func (j *Journal) Describe(t Target) (Snapshot, error) {
-	return j.snapshot(t, func(path string) (string, error) {
+	// The content of a small file is worth a look even if only its attributes change.
+	if info, err := j.reader.Stat(t.Path); err == nil && info.Size <= 1<<20 {
+		t.AttrsOnly = false
+	}
+	s, err := j.snapshot(t, func(path string) (string, error) {
 		f, err := j.reader.Open(path)
 		if err != nil {
 			return "", err
@@ -60,6 +64,8 @@ func (j *Journal) Describe(t Target) (Snapshot, error) {
 		_, err = io.Copy(hash, f)
 		return fmt.Sprintf("%x", hash.Sum(nil)), err
 	})
+	s.Within, _ = j.reader.RealDir(filepath.Dir(t.Path)) // it may be gone
+	return s, err
 }
 
 // Same reports whether two snapshots agree in all that both tell.
@@ -69,6 +75,9 @@ func (s Snapshot) Same(other Snapshot) bool {
 	}
 	if s.Kind == host.Symlink {
 		s.Mode = other.Mode
+	}
+	if s.Within == "" || other.Within == "" {
+		s.Within = other.Within
 	}
 	s.AttrsOnly, s.Secret = other.AttrsOnly, other.Secret
 	return s == other
