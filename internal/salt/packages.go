@@ -3,6 +3,7 @@ package salt
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"trueup/internal/jinja"
@@ -20,8 +21,8 @@ func (s *state) pkg() {
 	for _, flag := range []string{"skip_verify", "reinstall", "only_upgrade", "pkg_verify", "replace"} {
 		s.only(flag, false)
 	}
-	if from := s.arg("fromrepo"); !isEmpty(from) {
-		s.Refuse(from.Place, "fromrepo", "Give the version, or have the package manager prefer that repository, as with a file in /etc/apt/preferences.d.")
+	if from := s.text("fromrepo"); from != "" {
+		s.installFrom(from)
 	}
 	hold := cmp.Or(map[string]hcl.Expr{"held": "true", "unheld": "false"}[s.function], s.boolean("hold"))
 	recommends, atLeast := s.boolean("install_recommends"), s.flag("allow_updates", false)
@@ -68,6 +69,31 @@ func (s *state) pkg() {
 				finish(s.part("package", pair.Key.Text).Set("name", hcl.Quote(pair.Key.Text)).Set("source", file), "")
 			}
 		}
+	}
+}
+
+// installFrom has a command install what is missing from one repository, ahead of the blocks that declare it.
+func (s *state) installFrom(repository string) {
+	names, family := []string{s.name}, s.Grain("os_family")
+	pinned := slices.ContainsFunc(s.arg("pkgs").List(), func(item *yaml11.Node) bool { return item.Is(yaml11.Map) })
+	if s.function != "installed" || pinned || s.arg("version", "sources") != nil || family != "Debian" && family != "RedHat" {
+		s.Refuse(s.arg("fromrepo").Place, "This use of fromrepo", "It works for pkg.installed without versions, with apt or yum.")
+		return
+	} else if s.arg("pkgs") != nil {
+		names = s.arg("pkgs").Strs()
+	}
+	all := shell(names...)
+	run, done := shell("yum", "-y", "--disablerepo=*", "--enablerepo="+repository, "install", "--")+" "+all, "rpm -q --whatprovides -- "+all
+	if family == "Debian" {
+		options := []string{"apt-get", "-qy", "-o", "DPkg::Lock::Timeout=900", "-o", "Dpkg::Options::=--force-confold", "-t", repository}
+		if recommends := s.boolean("install_recommends"); recommends != "" {
+			options = append(options, "-o", "APT::Install-Recommends="+string(recommends))
+		}
+		run = "apt-get update -q; DEBIAN_FRONTEND=noninteractive " + shell(append(options, "install", "--no-upgrade", "--")...) + " " + all
+		done = "for name in " + all + `; do dpkg-query -s -- "$name" | grep -q '^Status: .* installed$' || exit; done`
+	}
+	if names != nil {
+		s.skipIf(s.part("command", "fromrepo").Set("run", hcl.Quote(run)), done)
 	}
 }
 

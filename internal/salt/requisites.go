@@ -198,7 +198,7 @@ func (s *state) connect() {
 		}
 		for _, kind := range []string{"require", "watch", "onchanges", "onfail", "prereq"} {
 			own := edges[kind]
-			if kind == "require" && i > 0 && b.Type != "package" {
+			if kind == "require" && i > 0 && (b.Type != "package" || s.blocks[i-1].Type != "package") {
 				own = append(slices.Clip(own), s.blocks[i-1].Ref())
 			}
 			b.Set(kind, hcl.When(b.Get(kind) == "", hcl.List(distinct(own)...)))
