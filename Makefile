@@ -45,9 +45,11 @@ test-nodes:
 	test/install-tools
 	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
 
+# A VM keeps a core busy, and takes up to 3 GB. From 2 to 4 run at a time.
+VMS ?= $(shell awk -v n="$$(nproc)" '/^MemTotal/ { if ($$2 / 3e6 < n) n = int($$2 / 3e6); print (n < 2 ? 2 : n > 4 ? 4 : n) }' /proc/meminfo)
 test-vms:
 	test/install-tools
-	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 2 ./test/nodes -vms
+	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 45m -parallel $(VMS) ./test/nodes -vms
 
 # Each fuzz target, with Go's own random search. make test runs them on fixed inputs.
 FUZZ ?= 30s
