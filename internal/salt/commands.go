@@ -23,10 +23,11 @@ func (s *state) command() {
 	s.ignore("output_loglevel use_vt python_shell quiet")
 	s.only("bg", false)
 	s.only("ignore_timeout", false)
-	run, stdin := hcl.Script(s.preamble()+commandText(cmp.Or(s.arg("name"), s.args.Like(yaml11.String, s.name)))), s.quoted("stdin")
-	if s.named {
-		run = hcl.Script(s.preamble() + s.name)
+	text := s.name
+	if name := s.arg("name"); name != nil && !s.named {
+		text = commandText(name)
 	}
+	run, stdin := hcl.Script(s.preamble()+text), s.quoted("stdin")
 	if strings.HasSuffix(s.function, "script") {
 		if run, stdin = s.script(); run == "" {
 			return

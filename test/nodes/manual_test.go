@@ -19,7 +19,7 @@ func asScript(t *testing.T, page string) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	script := "export SUDO_USER=root\n"
+	script := ""
 	for _, sample := range regexp.MustCompile("(?s)(?:`([^`\n]+)`:\n\n)?```(\\w+)[^\n]*\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
 		if sample[2] == "sh" && !strings.Contains(sample[3], "make ") {
 			script += sample[3]

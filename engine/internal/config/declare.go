@@ -55,7 +55,7 @@ func (i *instance) common(outer inherited) inherited {
 	)
 	for _, reads := range [][]*instance{
 		s.setting(b.attr("retry"), i, &retry), s.setting(b.attr("timeout"), i, &own.Timeout),
-		s.setting(b.attr("tags"), i, &tags), s.setting(b.attr("parallel"), i, &parallel), s.setting(b.attr("shared"), i, &own.Shared),
+		s.setting(b.attr("tags"), i, &tags), s.setting(b.attr("parallel"), i, &parallel), s.setting(b.laterAttr("shared"), i, &own.Shared),
 	} {
 		i.reads = union(i.reads, reads)
 	}

@@ -21,6 +21,10 @@ import (
 // edgeKinds are the arguments that draw edges. Each also has an _in form.
 var edgeKinds = []EdgeKind{Require, Watch, OnChanges, OnFail, Prereq}
 
+// laterArgs are those of commonArgs over which a module's own variable of the same name wins, so
+// that adding one breaks no module.
+var laterArgs = []string{"shared"}
+
 // commonArgs are the arguments of every resource and module call.
 var commonArgs = []string{
 	"require", "watch", "onchanges", "onfail", "prereq",
@@ -62,6 +66,14 @@ type block struct {
 func (b *block) label() string { return b.Labels[0] }
 
 func (b *block) attr(name string) *hclsyntax.Attribute { return b.Body.Attributes[name] }
+
+// laterAttr is attr for one of laterArgs.
+func (b *block) laterAttr(name string) *hclsyntax.Attribute {
+	if b.callee != nil && b.callee.variables[name] != nil {
+		return nil
+	}
+	return b.attr(name)
+}
 
 // module reads the directory or file at path, once.
 func (l *loader) module(path string) (*module, error) {

@@ -40,7 +40,7 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 	name, attrs := b.Labels[0], b.Body.Attributes
 	if !isIdentifier(name) {
 		l.errorf(b.LabelRanges[0], "Invalid variable name", "A name has letters, digits, _ and -, and does not start with a digit.")
-	} else if slices.Contains(commonArgs, name) || name == "source" || name == "checksum" {
+	} else if slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name) || name == "source" || name == "checksum" {
 		l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
 	}
 	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a variable", []string{"type", "default", "description", "sensitive", "nullable"})
