@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -41,8 +41,8 @@ type cron struct {
 const maxCronCommand = 990
 
 var (
-	cronRange    = regexp.MustCompile(`^(?:\*|(\w+)-(\w+))(?:/[1-9]\d*)?$|^(\w+)$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	cronRange    = lazy.Regexp(`^(?:\*|(\w+)-(\w+))(?:/[1-9]\d*)?$|^(\w+)$`)
+	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 )
 
 func (c *cron) path() string { return "/etc/cron.d/trueup-" + c.Name }
@@ -68,7 +68,7 @@ func checkSchedule(schedule string) error {
 			return bound != "" && (err != nil || n < field.low || n > field.high) && !slices.Contains(strings.Fields(field.words), strings.ToLower(bound))
 		}
 		for item := range strings.SplitSeq(given[i], ",") {
-			if match := cronRange.FindStringSubmatch(item); match == nil || slices.ContainsFunc(match[1:], isBad) {
+			if match := cronRange().FindStringSubmatch(item); match == nil || slices.ContainsFunc(match[1:], isBad) {
 				return fmt.Errorf("%q is no %s; that runs from %d to %d", item, field.name, field.low, field.high)
 			}
 		}
@@ -88,7 +88,7 @@ func (c *cron) Validate() error {
 		errs = append(errs, resource.BadArg("command", `cron would alter \\, \%% or more than %d bytes; write a plain %%, or put the command in a script`, maxCronCommand))
 	}
 	for name, value := range c.Env {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			errs = append(errs, resource.BadArg("env", "%q is not a variable's name", name))
 		}
 		errs = append(errs, plainText("env", value, `"`))

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -160,14 +160,14 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 }
 
 // placeholder matches %s with any quotes of its own, and its escaped form.
-var placeholder = regexp.MustCompile(`%%s|'%s'|"%s"|%s`)
+var placeholder = lazy.Regexp(`%%s|'%s'|"%s"|%s`)
 
 // validateWith returns a checker that runs a user's command on the staged file.
 func validateWith(program *resource.Program, quiet bool) checker {
 	return func(ctx context.Context, h *host.Reader, staged string) error {
 		cmd, placed := program.In(host.Command{}), false
 		fill := func(text, with string) string {
-			return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+			return placeholder().ReplaceAllStringFunc(text, func(match string) string {
 				if match == "%%s" {
 					return "%s"
 				}

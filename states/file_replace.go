@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 )
@@ -43,7 +44,7 @@ type fileReplace struct {
 	pattern *regexp.Regexp
 }
 
-var groupReference = regexp.MustCompile(`\$(?:\$|\{(\w+)\}|(\w+))`)
+var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
 
 func (f *fileReplace) Validate() (err error) {
 	if f.Pattern == "" {
@@ -56,7 +57,7 @@ func (f *fileReplace) Validate() (err error) {
 		return err
 	}
 	// Go would put nothing in the place of a group that does not exist.
-	for _, match := range groupReference.FindAllStringSubmatch(f.Replacement, -1) {
+	for _, match := range groupReference().FindAllStringSubmatch(f.Replacement, -1) {
 		name := match[1] + match[2]
 		number, err := strconv.Atoi(name)
 		if name != "" && (err == nil && number > f.pattern.NumSubexp() || err != nil && f.pattern.SubexpIndex(name) < 0) {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 )
@@ -23,11 +23,11 @@ type fstabEntry struct {
 	dump, pass                  int
 }
 
-var octalEscape = regexp.MustCompile(`\\[0-3][0-7]{2}`)
+var octalEscape = lazy.Regexp(`\\[0-3][0-7]{2}`)
 
 // unescapeField reads a field of fstab or /proc/swaps.
 func unescapeField(field string) string {
-	return octalEscape.ReplaceAllStringFunc(field, func(escape string) string {
+	return octalEscape().ReplaceAllStringFunc(field, func(escape string) string {
 		code, _ := strconv.ParseUint(escape[1:], 8, 8) // the pattern admits nothing else
 		return string([]byte{byte(code)})
 	})
@@ -96,13 +96,13 @@ func editFstab(h *host.Reader, change func(*lines.Text)) ([]resource.Change, err
 	return changes, err
 }
 
-var deviceTag = regexp.MustCompile(`^(UUID|LABEL|PARTUUID|PARTLABEL)="?(.*?)"?$`)
+var deviceTag = lazy.Regexp(`^(UUID|LABEL|PARTUUID|PARTLABEL)="?(.*?)"?$`)
 
 // resolveDevice returns the node that a path or a tag such as LABEL=data stands for. Whatever it
 // cannot resolve, such as a server's share, comes back as it is.
 func resolveDevice(ctx context.Context, h *host.Reader, device string) string {
 	path := device
-	if tag := deviceTag.FindStringSubmatch(device); tag != nil {
+	if tag := deviceTag().FindStringSubmatch(device); tag != nil {
 		path = "/dev/disk/by-" + strings.ToLower(tag[1]) + "/" + tag[2]
 		if _, err := os.Stat(path); err != nil { // there is no udev, or it has yet to see the device
 			found, _ := h.Output(ctx, host.Tool("blkid", "--cache-file=/dev/null", "--list-one", "--output=device", "--match-token", device))

@@ -8,11 +8,11 @@ import (
 	"maps"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -59,8 +59,8 @@ type revision struct{ commit, ref, branch string }
 const deployedRef = "refs/trueup/deployed"
 
 var (
-	commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	refName  = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+	commitID = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
 func (g *git) Validate() error {
@@ -71,7 +71,7 @@ func (g *git) Validate() error {
 	}
 	if strings.HasPrefix(g.URL, "-") || strings.HasPrefix(g.URL, ".") {
 		return resource.BadArg("url", "it must be a URL or a whole path")
-	} else if g.Ref != "" && !refName.MatchString(g.Ref) {
+	} else if g.Ref != "" && !refName().MatchString(g.Ref) {
 		return resource.BadArg("ref", "it is not the name of a branch or a tag, or a commit id")
 	}
 	return errors.Join(needed(g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
@@ -97,7 +97,7 @@ func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...strin
 }
 
 func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
-	if commitID.MatchString(g.Ref) {
+	if commitID().MatchString(g.Ref) {
 		return &revision{commit: g.Ref}, nil
 	}
 	name := cmp.Or(g.Ref, "HEAD")

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -41,10 +41,10 @@ type group struct {
 	FoundGID *int `out:"gid,same"`
 }
 
-var validAccountName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
+var validAccountName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
 
 func checkAccountName(arg, name string) error {
-	if _, err := strconv.Atoi(name); err == nil || !validAccountName.MatchString(name) {
+	if _, err := strconv.Atoi(name); err == nil || !validAccountName().MatchString(name) {
 		return resource.BadArg(arg, "%q is not a valid name: use up to 32 letters, digits and _ . @ -, and not digits alone", name)
 	}
 	return nil

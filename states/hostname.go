@@ -3,9 +3,9 @@ package states
 import (
 	"context"
 	"os"
-	"regexp"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -26,10 +26,10 @@ type hostname struct {
 
 const hostnamePath = "/etc/hostname"
 
-var validHostname = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
+var validHostname = lazy.Regexp(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
 
 func (n *hostname) Validate() error {
-	if !validHostname.MatchString(n.Name) || len(n.Name) > 64 {
+	if !validHostname().MatchString(n.Name) || len(n.Name) > 64 {
 		return resource.BadArg("name", "a host name has up to 64 letters, digits, hyphens and dots")
 	}
 	return nil

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/settings"
 )
@@ -72,9 +72,9 @@ type runtimeClass struct {
 }
 
 var (
-	labelName  = regexp.MustCompile(`^([a-z0-9][a-z0-9.-]*/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$`)
-	labelValue = regexp.MustCompile(`^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$`)
-	objectName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
+	labelName  = lazy.Regexp(`^([a-z0-9][a-z0-9.-]*/)?[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$`)
+	labelValue = lazy.Regexp(`^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$`)
+	objectName = lazy.Regexp(`^[a-z0-9][a-z0-9.-]*$`)
 )
 
 func (p *pairing) See(declared resource.Declared) { p.declared = declared }
@@ -97,16 +97,16 @@ func (p *pairing) Validate() error {
 	builtIn := p.chain().Runtime.BuiltIn()
 	refuse(builtIn && p.Proxy != nil, "criproxy", "it cannot stand in front of the built-in %s, which stops when kubelet looks elsewhere; give the socket of a standalone one", p.Runtime)
 	refuse(builtIn && p.ImageEndpoint != "", "image_endpoint", "the built-in %s pulls images itself", p.Runtime)
-	refuse(p.NodeName != "" && !objectName.MatchString(p.NodeName), "node_name", "%q is not a node's name", p.NodeName)
+	refuse(p.NodeName != "" && !objectName().MatchString(p.NodeName), "node_name", "%q is not a node's name", p.NodeName)
 	if p.Class != nil {
-		refuse(!objectName.MatchString(p.Class.Name) || !objectName.MatchString(p.Class.Handler), "runtime_class", "%q needs a name and a handler, in lower case", p.Class.Name)
+		refuse(!objectName().MatchString(p.Class.Name) || !objectName().MatchString(p.Class.Handler), "runtime_class", "%q needs a name and a handler, in lower case", p.Class.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
-		refuse(!labelName.MatchString(name) || !labelValue.MatchString(p.Labels[name]), "node_labels", "%q is not a valid label", name+"="+p.Labels[name])
+		refuse(!labelName().MatchString(name) || !labelValue().MatchString(p.Labels[name]), "node_labels", "%q is not a valid label", name+"="+p.Labels[name])
 	}
 	for _, name := range p.Unlabels {
 		_, alsoSet := p.Labels[name]
-		refuse(!labelName.MatchString(name) || alsoSet, "remove_labels", "%q is not a label's name, or is in node_labels too", name)
+		refuse(!labelName().MatchString(name) || alsoSet, "remove_labels", "%q is not a label's name, or is in node_labels too", name)
 	}
 	if err := kubelet.CheckExtraArgs(p.ExtraArgs); err != nil {
 		errs = append(errs, resource.BadArg("extra_args", "%v", err))

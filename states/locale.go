@@ -2,11 +2,11 @@ package states
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 	"trueup/states/internal/settings"
@@ -30,10 +30,10 @@ type locale struct {
 const localeGenPath = "/etc/locale.gen"
 
 // localeName has a language, a character set and a modifier.
-var localeName = regexp.MustCompile(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
+var localeName = lazy.Regexp(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
 
 func (l *locale) Validate() error {
-	if !localeName.MatchString(l.Name) {
+	if !localeName().MatchString(l.Name) {
 		return resource.BadArg("name", `it must be a locale with its character set, such as "en_US.UTF-8"`)
 	}
 	return nil
@@ -41,7 +41,7 @@ func (l *locale) Validate() error {
 
 // normalLocale spells a name as libc does: en_US.utf8.
 func normalLocale(name string) string {
-	if part := localeName.FindStringSubmatch(name); part != nil {
+	if part := localeName().FindStringSubmatch(name); part != nil {
 		return part[1] + "." + strings.ToLower(strings.ReplaceAll(part[2], "-", "")) + part[3]
 	}
 	return name
@@ -83,7 +83,7 @@ func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, e
 }
 
 func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	part := localeName.FindStringSubmatch(l.Name)
+	part := localeName().FindStringSubmatch(l.Name)
 	source, charset := part[1]+part[3], strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
 	available, err := h.Output(ctx, host.Tool("locale", "-a"))
 	s := steps{err: err}

@@ -126,7 +126,7 @@ func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
 		now := slices.DeleteFunc(splitOptions(options), func(o string) bool { return o == "nofail" })
 		return runTool(ctx, w, "mount", "--types", m.Type, "--options", strings.Join(append(now, "defaults"), ","), "--source", m.Device, "--target", m.Path)
 	}}
-	if deviceTag.MatchString(m.Device) && resolveDevice(ctx, h, m.Device) == m.Device {
+	if deviceTag().MatchString(m.Device) && resolveDevice(ctx, h, m.Device) == m.Device {
 		change.Lacks = []resource.Lack{{Thing: filesystemKind.Named(m.Device), Problem: "no device has " + m.Device}}
 	} else if _, err := os.Stat(m.Device); err != nil && filepath.IsAbs(m.Device) && !strings.HasPrefix(m.Device, "//") {
 		change.Lacks = []resource.Lack{{Thing: resource.Path.Named(filepath.Clean(m.Device)), Problem: m.Device + " does not exist"}}

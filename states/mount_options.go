@@ -3,13 +3,13 @@ package states
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -39,9 +39,9 @@ func deviceOf(path string) string {
 }
 
 // oneOption matches up to a comma, but for one in quotes, as in an SELinux context.
-var oneOption = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
+var oneOption = lazy.Regexp(`(?:"[^"]*"|[^,])+`)
 
-func splitOptions(options string) []string { return oneOption.FindAllString(options, -1) }
+func splitOptions(options string) []string { return oneOption().FindAllString(options, -1) }
 
 func isBind(options string) bool {
 	return slices.ContainsFunc(splitOptions(options), func(o string) bool { return o == "bind" || o == "rbind" })

@@ -9,13 +9,13 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -33,11 +33,11 @@ type reaching struct {
 	StallTimeout time.Duration `arg:"stall_timeout" default:"1m"`
 }
 
-var headerName = regexp.MustCompile(`^[\w!#$%&'*+.^|~-]+$`)
+var headerName = lazy.Regexp(`^[\w!#$%&'*+.^|~-]+$`)
 
 func (r reaching) validate() error {
 	for name, value := range r.Headers {
-		if !headerName.MatchString(name) || plainText("headers", value, "") != nil {
+		if !headerName().MatchString(name) || plainText("headers", value, "") != nil {
 			return resource.BadArg("headers", "%q is not a valid header: a name has no spaces, and a value no newline", name)
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -17,10 +17,10 @@ import (
 type sshKey struct{ line, blob string }
 
 // keyLine matches options, in which quotes protect spaces, then a key's type and its base64.
-var keyLine = regexp.MustCompile(`^(?:(?:[^\s"#]|"(?:[^"\\]|\\.)*")+\s+)?(?:ssh|ecdsa|sk)-[A-Za-z0-9@.-]+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
+var keyLine = lazy.Regexp(`^(?:(?:[^\s"#]|"(?:[^"\\]|\\.)*")+\s+)?(?:ssh|ecdsa|sk)-[A-Za-z0-9@.-]+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
 
 func blobOf(line string) string {
-	if match := keyLine.FindStringSubmatch(strings.TrimSpace(line)); match != nil {
+	if match := keyLine().FindStringSubmatch(strings.TrimSpace(line)); match != nil {
 		return match[1]
 	}
 	return ""

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -42,7 +42,7 @@ type sudoers struct {
 }
 
 // sudoAlias matches what sudo would take for one of its own words, rather than a name.
-var sudoAlias = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
+var sudoAlias = lazy.Regexp(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
 
 func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
 
@@ -54,7 +54,7 @@ func (s *sudoers) Validate() error {
 	}
 	for arg, names := range map[string][]string{"users": s.Users, "groups": s.Groups, "run_as": s.RunAs} {
 		for _, name := range names {
-			if sudoAlias.MatchString(name) && (arg != "run_as" || name != "ALL") {
+			if sudoAlias().MatchString(name) && (arg != "run_as" || name != "ALL") {
 				errs = append(errs, resource.BadArg(arg, "sudo would not take %q for a name; if that is meant, use content", name))
 			}
 			errs = append(errs, checkAccountName(arg, name))

@@ -54,7 +54,7 @@ func (s *swap) Validate() error {
 	switch {
 	case s.Device == allSwap && s.Ensure != absent:
 		return resource.BadArg("ensure", `for "all" it must be "absent"`)
-	case s.Device != allSwap && !filepath.IsAbs(s.Device) && !deviceTag.MatchString(s.Device):
+	case s.Device != allSwap && !filepath.IsAbs(s.Device) && !deviceTag().MatchString(s.Device):
 		return resource.BadArg("device", `it must be a whole path, LABEL=…, UUID=… or "all"`)
 	case s.Size > 0 && (!filepath.IsAbs(s.Device) || strings.HasPrefix(s.Device, "/dev/")):
 		return resource.BadArg("size", "only a swap file has one")

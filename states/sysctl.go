@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -35,7 +35,7 @@ type sysctl struct {
 	Persist bool `arg:"persist" default:"true"`
 }
 
-var sysctlName = regexp.MustCompile(`^[a-z]+([./][\w@:-]+)+$`)
+var sysctlName = lazy.Regexp(`^[a-z]+([./][\w@:-]+)+$`)
 
 // swapSeparators turns one spelling of a name into the other.
 var swapSeparators = strings.NewReplacer(".", "/", "/", ".").Replace
@@ -63,7 +63,7 @@ func (s *sysctl) module() string {
 
 func (s *sysctl) Validate() error {
 	switch {
-	case !sysctlName.MatchString(s.Name):
+	case !sysctlName().MatchString(s.Name):
 		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
 	case s.Value == nil:
 		return needed(s.Ensure, given{"value", false})

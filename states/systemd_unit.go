@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -55,7 +55,7 @@ type systemdUnit struct {
 // unitSections is the text that an object of sections gives.
 type unitSections string
 
-var unitKey = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+var unitKey = lazy.Regexp(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 func (*unitSections) Syntax() string { return "object" }
 
@@ -70,13 +70,13 @@ func (u *unitSections) Decode(v cty.Value, from resource.Origin) error {
 	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sections))), func(a, b string) int { return rank[a] - rank[b] }) {
 		if sections[name].IsNull() {
 			continue
-		} else if !unitKey.MatchString(name) || !isObject(sections[name]) {
+		} else if !unitKey().MatchString(name) || !isObject(sections[name]) {
 			return fmt.Errorf("%q must be a section's name, with an object of settings", name)
 		}
 		text += "\n[" + name + "]\n"
 		for key, setting := range sections[name].Elements() {
 			var values resource.Strings
-			if !unitKey.MatchString(key.AsString()) || !setting.IsNull() && values.Decode(setting, from) != nil {
+			if !unitKey().MatchString(key.AsString()) || !setting.IsNull() && values.Decode(setting, from) != nil {
 				return fmt.Errorf("%s: %q must be a setting's name, with a value or a list of them", name, key.AsString())
 			}
 			for _, value := range values {

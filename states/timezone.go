@@ -2,10 +2,10 @@ package states
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -21,10 +21,10 @@ type timezone struct {
 
 const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
 
-var validZone = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
+var validZone = lazy.Regexp(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 
 func (z *timezone) Validate() error {
-	if !validZone.MatchString(z.Name) {
+	if !validZone().MatchString(z.Name) {
 		return resource.BadArg("name", `it must be a zone's name, such as "Europe/Paris"`)
 	}
 	return nil

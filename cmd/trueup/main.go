@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -25,8 +26,7 @@ const (
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 func main() {
-	// Memory that is never touched takes none, and puts off the first collection until most runs are over.
-	ballast := make([]byte, 8<<20)
+	delayFirstCollection()
 
 	root := &cobra.Command{
 		Use:           "trueup",
@@ -54,12 +54,18 @@ func main() {
 	}
 
 	err := root.Execute()
-	runtime.KeepAlive(ballast)
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(int(exitFailure))
+	}
+}
+
+// delayFirstCollection lets the heap reach 16 MB before the collector starts, by when most runs are over.
+func delayFirstCollection() {
+	if os.Getenv("GOGC") == "" {
+		runtime.AddCleanup(new([64]byte), func(usual int) { debug.SetGCPercent(usual) }, debug.SetGCPercent(400))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/lang"
+	"trueup/internal/lazy"
 	"trueup/internal/push"
 	"trueup/internal/resource"
 )
@@ -53,7 +53,7 @@ KillMode=process
 `
 
 // neverHeld are the units without which the first boot would not get as far as us. They are restarted instead.
-var neverHeld = regexp.MustCompile(`^(systemd-|dbus|NetworkManager|networking\.|network\.|wicked|cloud-)|\.(target|mount|swap)$`)
+var neverHeld = lazy.Regexp(`^(systemd-|dbus|NetworkManager|networking\.|network\.|wicked|cloud-)|\.(target|mount|swap)$`)
 
 // firstBoot is what an image keeps for its clones. It is a stored format.
 type firstBoot struct {
@@ -86,7 +86,7 @@ func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
 		})
 	}
 	slices.Sort(o.image.Unready)
-	kept := firstBoot{1, o.parcel.Without(o.states.Sensitive()), o.Settings.Targets, o.Settings.Tags, slices.DeleteFunc(slices.Compact(o.image.Unready), neverHeld.MatchString), o.image.Stranded}
+	kept := firstBoot{1, o.parcel.Without(o.states.Sensitive()), o.Settings.Targets, o.Settings.Tags, slices.DeleteFunc(slices.Compact(o.image.Unready), neverHeld().MatchString), o.image.Stranded}
 	settings, err := json.Marshal(kept)
 	dir := filepath.Join(stateDir, "first-boot")
 	steps := []step{{"leave the states in " + dir + o.besideStates(), func() error {

@@ -9,13 +9,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 
 	"trueup/engine"
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 // unshared are the files that tell one machine from another, and those that only weigh an image down.
@@ -34,7 +34,7 @@ var unshared = []string{
 // ownHistory is what goes from the state directory. Memos stay, or a clone would fetch each archive again.
 var ownHistory = []string{"runs", "backups", "cache", "tmp", "sources", "resume", "boot", "pause.jsonl"}
 
-var rotatedLog = regexp.MustCompile(`\.(\d+|gz|xz|zst|bz2|old)$|-\d{8}$`)
+var rotatedLog = lazy.Regexp(`\.(\d+|gz|xz|zst|bz2|old)$|-\d{8}$`)
 
 const hostKeysName = "trueup-host-keys.service"
 
@@ -102,7 +102,7 @@ func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
 		case path == "/var/log/journal":
 			return fs.SkipDir
 		case !entry.Type().IsRegular() || o.states.Touches(path):
-		case rotatedLog.MatchString(path):
+		case rotatedLog().MatchString(path):
 			steps = append(steps, remove(path))
 		default:
 			steps = append(steps, empty(path)...)

@@ -3,12 +3,19 @@ package host
 import (
 	"errors"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
 
 // searchOnly opens a directory that we may pass through but not list.
 const searchOnly = unix.O_PATH
+
+// openLinkless opens a directory in one system call, if no link is on the way. Linux has that since 5.6.
+func openLinkless(path string) (dir, bool) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: searchOnly | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return dir{fd: fd, path: filepath.Clean(path)}, err == nil
+}
 
 // SyncAll has all that was written to the file systems of these paths reach the disk.
 func SyncAll(paths ...string) {

@@ -8,6 +8,8 @@ import "golang.org/x/sys/unix"
 
 const searchOnly = unix.O_RDONLY
 
+func openLinkless(string) (dir, bool) { return dir{}, false }
+
 func renameFresh(fromDir int, from string, toDir int, to string) error {
 	return renameIfAbsent(fromDir, from, toDir, to)
 }

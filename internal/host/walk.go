@@ -41,6 +41,8 @@ func openParent(path string) (dir, string, error) {
 func openDir(path string) (dir, error) {
 	if !filepath.IsAbs(path) {
 		return dir{}, fmt.Errorf("open %s: the path is not absolute", path)
+	} else if d, ok := openLinkless(path); ok {
+		return d, nil
 	}
 	at, err := dir{fd: unix.AT_FDCWD}.enter("/")
 	if err != nil {

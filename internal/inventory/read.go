@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"trueup/internal/lang"
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 	"trueup/internal/secret"
 )
@@ -44,8 +45,8 @@ func (r *Reader) errorf(rng hcl.Range, summary, format string, args ...any) {
 }
 
 var (
-	looksLikeHCL    = regexp.MustCompile(`(?m)^\s*(\w+\s*=|(group|host)\s+"?[^\s{]+\s*\{)`)
-	looksLikeRoster = regexp.MustCompile(`(?m)^[^\s#]\S*:(\s|$)`)
+	looksLikeHCL    = lazy.Regexp(`(?m)^\s*(\w+\s*=|(group|host)\s+"?[^\s{]+\s*\{)`)
+	looksLikeRoster = lazy.Regexp(`(?m)^[^\s#]\S*:(\s|$)`)
 )
 
 // Inventory reads the inventory at an absolute path. Its extension tells the format, or else its text does.
@@ -64,7 +65,7 @@ func (r *Reader) Inventory(path string) *Inventory {
 	isJSON := ext == ".json" || strings.HasPrefix(strings.TrimSpace(string(text)), `{`) && !strings.HasPrefix(strings.TrimSpace(string(text)), `{%`)
 	switch r.diags = append(r.diags, diags...); {
 	case diags != nil:
-	case isJSON || ext == ".hcl" || looksLikeHCL.Match(text):
+	case isJSON || ext == ".hcl" || looksLikeHCL().Match(text):
 		body, diags := lang.ParseData(path, text, isJSON)
 		if r.diags = append(r.diags, diags...); !diags.HasErrors() {
 			ctx := r.files.Functions(filepath.Dir(path))
@@ -73,7 +74,7 @@ func (r *Reader) Inventory(path string) *Inventory {
 			}
 			(&decoder{r, inv, ctx, text}).inventory(body)
 		}
-	case slices.Contains([]string{".yaml", ".yml", ".sls"}, ext) || looksLikeRoster.Match(text):
+	case slices.Contains([]string{".yaml", ".yml", ".sls"}, ext) || looksLikeRoster().Match(text):
 		r.roster(inv, text)
 	default:
 		r.list(inv, string(text))

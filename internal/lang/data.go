@@ -17,6 +17,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
+
+	"trueup/internal/lazy"
 )
 
 // Entry is a top-level key of a data file.
@@ -132,7 +134,7 @@ func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 		if strings.Contains(problem, "unknown anchor") { // its name may be a password that starts with *
 			problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
 		}
-		return Errorf(LineOf(path, line), "Invalid YAML", "%s.", backquoted.ReplaceAllString(problem, ""))
+		return Errorf(LineOf(path, line), "Invalid YAML", "%s.", backquoted().ReplaceAllString(problem, ""))
 	}
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -175,7 +177,7 @@ func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 }
 
 // backquoted matches a value as the YAML library's errors quote it.
-var backquoted = regexp.MustCompile(" `.*`")
+var backquoted = lazy.Regexp(" `.*`")
 
 // swallowedText returns the line of a value that YAML would drop as a tag or an anchor, or 0.
 func swallowedText(node *yaml.Node) int {
@@ -191,14 +193,14 @@ func swallowedText(node *yaml.Node) int {
 }
 
 // lossyNumber matches the numbers that would not come back as they were written: 0644 and 1.10.
-var lossyNumber = regexp.MustCompile(`^(0\d+|\d+\.\d*0)$`)
+var lossyNumber = lazy.Regexp(`^(0\d+|\d+\.\d*0)$`)
 
 // keepAsWritten makes strings of keys, dates and lossy numbers. A variable of type number still
 // converts such a string.
 func keepAsWritten(node *yaml.Node) {
 	for i, child := range node.Content {
 		isKey := node.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge"
-		if child.Kind == yaml.ScalarNode && (isKey || child.Tag == "!!timestamp" || lossyNumber.MatchString(child.Value)) {
+		if child.Kind == yaml.ScalarNode && (isKey || child.Tag == "!!timestamp" || lossyNumber().MatchString(child.Value)) {
 			child.Tag = "!!str"
 		}
 		keepAsWritten(child)

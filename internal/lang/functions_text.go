@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/go-version"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"trueup/internal/lazy"
 )
 
 func textFunctions() functions {
@@ -43,7 +45,7 @@ func textFunctions() functions {
 	}
 }
 
-var plainArgument = regexp.MustCompile(`^[\w/.,:=@+-]+$`)
+var plainArgument = lazy.Regexp(`^[\w/.,:=@+-]+$`)
 
 // systemdQuote spells a program and its arguments for an Exec setting, so that systemd expands nothing in them.
 func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
@@ -55,7 +57,7 @@ func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			return cty.UnknownVal(cty.String), nil
 		}
 		word := item.AsString()
-		if !plainArgument.MatchString(word) {
+		if !plainArgument().MatchString(word) {
 			escapes := []string{`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`, "\r", `\r`, "\t", `\t`}
 			if words != nil { // no variable is expanded in the program's own name
 				escapes = append(escapes, "$", "$$")
@@ -92,7 +94,7 @@ func compareTimes(args []string) (cty.Value, error) {
 }
 
 // releaseNumber finds the upstream release in a version such as v1.7.2, 1:1.6.20~ds1-1 or 6.1.0-18-amd64.
-var releaseNumber = regexp.MustCompile(`^(?:\d+:)?v?(\d+(?:\.\d+)*)`)
+var releaseNumber = lazy.Regexp(`^(?:\d+:)?v?(\d+(?:\.\d+)*)`)
 
 // versionMatchFunc takes its arguments untyped, or HCL would turn the number 1.10 into "1.1".
 func versionMatchFunc() function.Function {
@@ -103,7 +105,7 @@ func versionMatchFunc() function.Function {
 				return cty.NilVal, function.NewArgErrorf(i, "it must be a string, since the number 1.10 is 1.1")
 			}
 		}
-		match := releaseNumber.FindStringSubmatch(strings.TrimSpace(args[0].AsString()))
+		match := releaseNumber().FindStringSubmatch(strings.TrimSpace(args[0].AsString()))
 		if match == nil {
 			return cty.NilVal, function.NewArgErrorf(0, "%q does not start with a version number", args[0].AsString())
 		}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -21,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -225,11 +225,11 @@ func (f *Files) Interpolated(rng hcl.Range) bool {
 }
 
 // scpLike matches git's short form of an SSH URL.
-var scpLike = regexp.MustCompile(`^[\w.-]+@[\w.-]+:`)
+var scpLike = lazy.Regexp(`^[\w.-]+@[\w.-]+:`)
 
 // IsURL reports whether a source of states has to be fetched.
 func IsURL(source string) bool {
-	return strings.Contains(source, "://") || strings.HasPrefix(source, "git::") || scpLike.MatchString(source)
+	return strings.Contains(source, "://") || strings.HasPrefix(source, "git::") || scpLike().MatchString(source)
 }
 
 // Ignored reports whether a file is an editor's or a hidden one, rather than one of the states.

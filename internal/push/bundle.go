@@ -9,11 +9,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 )
 
 // backupName matches an editor's copy of a file, with that file's name as its one group that is not empty.
-var backupName = regexp.MustCompile(`^(?:(.+)(?:~|\.bak|\.orig|\.draft)|\.(.+)\.sw[a-p]|#(.+)#)$`)
+var backupName = lazy.Regexp(`^(?:(.+)(?:~|\.bak|\.orig|\.draft)|\.(.+)\.sw[a-p]|#(.+)#)$`)
 
 // entry is a path that travels.
 type entry struct {
@@ -165,7 +165,7 @@ func (b *bundle) add(path string, kind fs.FileMode, rules ignores) (err error) {
 }
 
 func (b *bundle) isPrivate(path string) bool {
-	if match := backupName.FindStringSubmatch(filepath.Base(path)); match != nil && b.isPrivate(filepath.Join(filepath.Dir(path), strings.Join(match[1:], ""))) {
+	if match := backupName().FindStringSubmatch(filepath.Base(path)); match != nil && b.isPrivate(filepath.Join(filepath.Dir(path), strings.Join(match[1:], ""))) {
 		return true
 	}
 	return slices.ContainsFunc(b.private, func(private string) bool {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"trueup/internal/inventory"
+	"trueup/internal/lazy"
 )
 
 //go:embed bootstrap.sh
@@ -30,7 +30,7 @@ command -v sudo > /dev/null || { echo "the user is not root, and there is no sud
 exec sudo %[4]s /bin/sh -c "$script" trueup %[1]s 0; }
 `
 
-var shellComment = regexp.MustCompile(`(?m)^\s*#.*\n`)
+var shellComment = lazy.Regexp(`(?m)^\s*#.*\n`)
 
 // SSH says how to drive ssh. What is not said here is left to its own configuration.
 type SSH struct {
@@ -228,7 +228,7 @@ func (c *connection) logIn(s SSH) error {
 		sudo = "-S -p '" + c.mark + " password\n'"
 	}
 	// If the write fails, so does the read.
-	_, _ = fmt.Fprintf(c.stdin, opening, c.mark, shellComment.ReplaceAllString(bootstrap, ""), s.NoSudo, sudo)
+	_, _ = fmt.Fprintf(c.stdin, opening, c.mark, shellComment().ReplaceAllString(bootstrap, ""), s.NoSudo, sudo)
 	if _, err := c.await(); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func Pages(types []*resource.Type, sources fs.FS) ([]Page, error) {
 	}
 	pages := make([]Page, len(types))
 	for i, t := range types {
-		page := Page{Name: t.Name, Args: words.rows(t.Struct, t.Args, ""), Outputs: words.rows(t.Struct, t.Outputs, "")}
+		page := Page{Name: t.Name, Args: words.rows(t.Struct, t.Args(), ""), Outputs: words.rows(t.Struct, t.Outputs(), "")}
 		var example []string
 		for paragraph := range strings.SplitSeq(strings.TrimRight(words[t.Struct.Name()], "\n"), "\n\n") {
 			if code, isCode := strings.CutPrefix(paragraph, "\t"); isCode {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Type is a kind of block. Its struct is its only schema, read from these tags:
@@ -24,9 +25,9 @@ import (
 //	quoted    refuses a number, which would lose digits
 //	secret    is sensitive even when its value is not marked so
 type Type struct {
-	Name    string
-	Args    []Field
-	Outputs []Field
+	Name string
+	// Args and Outputs read the tags on first use, since a run meets few of the types.
+	Args, Outputs func() []Field
 	// Observes marks a type that only reads, and whose answer a pending change may alter.
 	Observes bool
 
@@ -61,8 +62,9 @@ func Define[T any, P interface {
 	Resource
 }](name string) *Type {
 	t := reflect.TypeFor[T]()
+	tagged := func(tag string) func() []Field { return sync.OnceValue(func() []Field { return Fields(t, tag) }) }
 	return &Type{
-		Name: name, Struct: t, Args: Fields(t, "arg"), Outputs: Fields(t, "out"),
+		Name: name, Struct: t, Args: tagged("arg"), Outputs: tagged("out"),
 		Observes: t.Implements(reflect.TypeFor[interface{ observes() }]()),
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 // Decoder is an argument type that reads itself from a value.
@@ -97,11 +97,11 @@ func (s *Size) Decode(v cty.Value, _ Origin) error {
 	return errors.New(`a size is a string with a unit, such as "512M" or "2G"`)
 }
 
-var sizeSyntax = regexp.MustCompile(`(?i)^(\d{1,12}(?:\.\d+)?) ?(?:([KMGT])i?)?B?$`)
+var sizeSyntax = lazy.Regexp(`(?i)^(\d{1,12}(?:\.\d+)?) ?(?:([KMGT])i?)?B?$`)
 
 // ParseSize reads a number with an optional K, M, G or T, which are powers of 1024.
 func ParseSize(text string) (Size, bool) {
-	match := sizeSyntax.FindStringSubmatch(text)
+	match := sizeSyntax().FindStringSubmatch(text)
 	if match == nil {
 		return 0, false
 	}

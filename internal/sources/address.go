@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/lazy"
 )
 
 // address is a source taken apart: URL//subdir?ref=…, or for an archive URL//subdir?checksum=….
@@ -19,8 +19,8 @@ type address struct {
 }
 
 var (
-	archiveName = regexp.MustCompile(`\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz|zst))$`)
-	refName     = regexp.MustCompile(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+	archiveName = lazy.Regexp(`\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz|zst))$`)
+	refName     = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
 func parse(source, checksum string) (a address, err error) {
@@ -44,7 +44,7 @@ func parse(source, checksum string) (a address, err error) {
 		switch name {
 		case "":
 		case "ref":
-			if a.ref = value; !refName.MatchString(value) {
+			if a.ref = value; !refName().MatchString(value) {
 				return a, fmt.Errorf("ref=%s is not a branch, a tag or a commit", value)
 			}
 		case "checksum":
@@ -58,7 +58,7 @@ func parse(source, checksum string) (a address, err error) {
 	if a.subdir != "" && !filepath.IsLocal(a.subdir) {
 		return a, fmt.Errorf("//%s leads out of it", a.subdir)
 	}
-	if a.isArchive = !isGit && (archiveName.MatchString(a.url) || a.checksum != "" && !strings.HasSuffix(a.url, ".git")); !a.isArchive {
+	if a.isArchive = !isGit && (archiveName().MatchString(a.url) || a.checksum != "" && !strings.HasSuffix(a.url, ".git")); !a.isArchive {
 		return a, a.checkGit(others)
 	} else if others != nil {
 		a.url += "?" + strings.Join(others, "&")

@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	wholeCommit = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	shortCommit = regexp.MustCompile(`^[0-9a-f]{7,}$`)
+	wholeCommit = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	shortCommit = lazy.Regexp(`^[0-9a-f]{7,}$`)
 )
 
 // repository is a source in git, reached through the user's own git and so with their credentials.
@@ -44,7 +44,7 @@ func (r repository) git(ctx context.Context, patience time.Duration, dir string,
 }
 
 func (r repository) latest(ctx context.Context) (string, error) {
-	if wholeCommit.MatchString(r.ref) {
+	if wholeCommit().MatchString(r.ref) {
 		return r.ref, nil
 	} else if !r.host.Has("git") {
 		return "", errors.New("git is not installed")
@@ -56,7 +56,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 	}
 	commits := map[string]string{}
 	for line := range strings.Lines(out) {
-		if f := strings.Fields(line); len(f) == 2 && wholeCommit.MatchString(f[0]) {
+		if f := strings.Fields(line); len(f) == 2 && wholeCommit().MatchString(f[0]) {
 			commits[f[1]] = f[0]
 		}
 	}
@@ -65,7 +65,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 			return commit, nil
 		}
 	}
-	if shortCommit.MatchString(r.ref) {
+	if shortCommit().MatchString(r.ref) {
 		return "", nil
 	}
 	return "", fmt.Errorf("it has no branch or tag %s", name)
@@ -82,7 +82,7 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 	// Not every server gives out a lone commit, or cuts the history short.
 	if _, err := run("fetch", "--quiet", "--depth=1", "origin", name); err != nil {
 		args := []string{"fetch", "--quiet", "origin", name}
-		if shortCommit.MatchString(name) {
+		if shortCommit().MatchString(name) {
 			args, wanted = []string{"fetch", "--quiet", "--tags", "origin"}, name
 		}
 		if _, err := run(args...); err != nil {

@@ -9,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"trueup/internal/lazy"
 	"trueup/internal/resource"
 )
 
@@ -61,7 +61,7 @@ func (s Source) place(line int) resource.Place {
 	return resource.Place{File: s.Name, Line: line}
 }
 
-var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var syntaxError = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
 
 // Parse reads one document. An empty one is null. After an error, which is among the findings, it returns nil.
 func (f *Findings) Parse(src Source) *Node {
@@ -87,7 +87,7 @@ func (f *Findings) Parse(src Source) *Node {
 		return root
 	}
 	_, _ = fmt.Sscanf(p.err.Error(), "yaml: line %d:", &p.errLine) // some errors have none
-	problem := syntaxError.ReplaceAllString(p.err.Error(), "")
+	problem := syntaxError().ReplaceAllString(p.err.Error(), "")
 	if strings.Contains(problem, "unknown anchor") { // its name may be a password that starts with *
 		problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
 	} else if lines := bytes.Split(src.Text, []byte("\n")); p.errLine <= len(lines) && strings.Contains(problem, "cannot start any token") && bytes.Contains(lines[p.errLine-1], []byte("\t")) {

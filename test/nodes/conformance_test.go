@@ -124,7 +124,7 @@ func TestConformance(t *testing.T) {
 			continue
 		}
 		archive.Comment = append(slices.Clip(archive.Comment), converges...)
-		if _, hasEnsure := resource.Find(kind.Args, "ensure"); hasEnsure {
+		if _, hasEnsure := resource.Find(kind.Args(), "ensure"); hasEnsure {
 			archive.Comment = append(archive.Comment, removes...)
 		}
 		archive.Comment = append(archive.Comment, exampleRuns...)
@@ -142,7 +142,7 @@ func TestConformance(t *testing.T) {
 // inImage turns a type's case into the one for bake --root, which needs no kernel of its own.
 func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
 	script := makesImage + bakes
-	if _, hasEnsure := resource.Find(kind.Args, "ensure"); header(string(live.Comment), "in an image") == "skipped" {
+	if _, hasEnsure := resource.Find(kind.Args(), "ensure"); header(string(live.Comment), "in an image") == "skipped" {
 		script = makesImage + strings.ReplaceAll(isSkipped, "TYPE", kind.Name)
 	} else if hasEnsure {
 		script += bakesRemoval

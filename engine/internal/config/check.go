@@ -48,16 +48,16 @@ func (l *loader) checkModule(m *module) {
 
 // checkInstancesDiffer refuses a for_each whose instances would all be the thing that the label names.
 func (l *loader) checkInstancesDiffer(b *block) {
-	if b.kind == nil || b.attr("for_each") == nil || len(b.kind.Args) == 0 || !b.kind.Args[0].Label {
+	if b.kind == nil || b.attr("for_each") == nil || len(b.kind.Args()) == 0 || !b.kind.Args()[0].Label {
 		return
 	}
-	for _, field := range b.kind.Args {
+	for _, field := range b.kind.Args() {
 		if attr := b.attr(field.Name); attr != nil && l.usesEach(attr.Expr) {
 			return
 		}
 	}
 	l.errorf(b.attr("for_each").Range(), "Instances that are all the same",
-		"No argument uses each, so every instance would declare the same %s. Add %s = each.key.", b.Type, b.kind.Args[0].Name)
+		"No argument uses each, so every instance would declare the same %s. Add %s = each.key.", b.Type, b.kind.Args()[0].Name)
 }
 
 func (l *loader) usesEach(expr hclsyntax.Expression) bool {
@@ -173,8 +173,8 @@ func checkBlockReference(m *module, ref reference) string {
 
 // attributeNames lists what can be read from a resource.
 func attributeNames(t *resource.Type) []string {
-	args := slices.DeleteFunc(slices.Clone(t.Args), resource.Field.IsWatches)
-	return append(resource.Names(t.Outputs), resource.Names(args)...)
+	args := slices.DeleteFunc(slices.Clone(t.Args()), resource.Field.IsWatches)
+	return append(resource.Names(t.Outputs()), resource.Names(args)...)
 }
 
 func missing(what, name string, options iter.Seq[string]) string {

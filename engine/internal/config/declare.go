@@ -106,7 +106,7 @@ func (i *instance) link() {
 		}
 	}
 	if i.block.kind != nil {
-		for _, field := range i.block.kind.Args {
+		for _, field := range i.block.kind.Args() {
 			if attr := i.block.attr(field.Name); attr != nil && field.IsWatches() {
 				i.linkTo(Watch, attr)
 			}

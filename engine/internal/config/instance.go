@@ -239,8 +239,8 @@ func (i *instance) wholeNames() []string {
 	if i.child != nil {
 		return slices.Sorted(maps.Keys(i.child.module.outputs))
 	}
-	names := resource.Names(i.block.kind.Outputs)
-	for _, field := range i.block.kind.Args {
+	names := resource.Names(i.block.kind.Outputs())
+	for _, field := range i.block.kind.Args() {
 		if field.Label {
 			names = append(names, field.Name)
 		}
@@ -258,8 +258,8 @@ func (i *instance) attribute(name string) result {
 	case i.child != nil:
 		return i.child.output(name)
 	}
-	output, isOutput := resource.Find(i.block.kind.Outputs, name)
-	if field, isArg := resource.Find(i.block.kind.Args, name); isArg && (!isOutput || output.Same) {
+	output, isOutput := resource.Find(i.block.kind.Outputs(), name)
+	if field, isArg := resource.Find(i.block.kind.Args(), name); isArg && (!isOutput || output.Same) {
 		r := i.arg(field)
 		if text, ok := keyName(r.value); ok && field.Path {
 			r.value = cty.StringVal(resource.Origin{Dir: i.scope.module.dir}.Abs(text))

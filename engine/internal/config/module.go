@@ -214,8 +214,8 @@ func (l *loader) addInstantiable(m *module, b *block) {
 	m.blocks = append(m.blocks, b)
 
 	if b.kind != nil {
-		l.checkArgs(b.Body, b.Type, resource.Names(b.kind.Args), commonArgs...)
-		for _, field := range b.kind.Args {
+		l.checkArgs(b.Body, b.Type, resource.Names(b.kind.Args()), commonArgs...)
+		for _, field := range b.kind.Args() {
 			if field.Required {
 				l.require(b.Block, field.Name)
 			}

@@ -57,7 +57,7 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 	target := reflect.ValueOf(decoded).Elem()
 	before := s.failures
 	var written []string
-	for _, field := range r.Type.Args {
+	for _, field := range r.Type.Args() {
 		if field.IsWatches() {
 			continue
 		}
@@ -140,7 +140,7 @@ func (r *Resource) Publish(done resource.Resource) {
 	defer l.mu.Unlock()
 	l.epoch++
 	r.outputs = map[string]cty.Value{}
-	for _, field := range r.Type.Outputs {
+	for _, field := range r.Type.Outputs() {
 		v := cty.NullVal(valueType(field.Go.Type))
 		if done != nil {
 			v = encode(reflect.ValueOf(done).Elem().FieldByIndex(field.Go.Index))
@@ -157,8 +157,8 @@ func (r *Resource) Publish(done resource.Resource) {
 func Differences(a, b *Resource) []string {
 	var names []string
 	left, right := reflect.ValueOf(a.Early).Elem(), reflect.ValueOf(b.Early).Elem()
-	for _, field := range a.Type.Args {
-		if field.IsWatches() || field.Label && field.Name == a.Type.Args[0].Name { // the claim has compared that, in its own way
+	for _, field := range a.Type.Args() {
+		if field.IsWatches() || field.Label && field.Name == a.Type.Args()[0].Name { // the claim has compared that, in its own way
 			continue
 		}
 		argA, argB := a.instance.arg(field), b.instance.arg(field)

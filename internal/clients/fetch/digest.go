@@ -11,8 +11,9 @@ import (
 	"io"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
+
+	"trueup/internal/lazy"
 )
 
 // Digest is a checksum. The zero Digest is none.
@@ -51,8 +52,8 @@ func Sum(algorithm string, r io.Reader) (Digest, error) {
 
 // The two layouts of a list of sums: coreutils', in which a lone sum may have no name, and BSD's.
 var (
-	gnuSum = regexp.MustCompile(`^([0-9A-Fa-f]+)(?:\s+\*?(.+))?$`)
-	bsdSum = regexp.MustCompile(`^[A-Z0-9-]+ ?\((.+)\) ?= ([0-9A-Fa-f]+)$`)
+	gnuSum = lazy.Regexp(`^([0-9A-Fa-f]+)(?:\s+\*?(.+))?$`)
+	bsdSum = lazy.Regexp(`^[A-Z0-9-]+ ?\((.+)\) ?= ([0-9A-Fa-f]+)$`)
 )
 
 // FindSum picks the checksum of the file at any of the URLs out of a list of sums.
@@ -60,9 +61,9 @@ func FindSum(list string, urls []string) (Digest, error) {
 	sums := map[string]Digest{}
 	for line := range strings.Lines(strings.TrimPrefix(list, "\ufeff")) {
 		var digits, name string
-		if m := gnuSum.FindStringSubmatch(strings.TrimSpace(line)); m != nil {
+		if m := gnuSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
 			digits, name = m[1], m[2]
-		} else if m := bsdSum.FindStringSubmatch(strings.TrimSpace(line)); m != nil {
+		} else if m := bsdSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
 			name, digits = m[1], m[2]
 		}
 		if d, ok := DigestOf(digits); ok && len(d.Hex) > len(sums[name].Hex) {

@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"regexp"
 	"strings"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 // start is how systemd starts a service, and with what it last did.
@@ -26,7 +26,7 @@ type start struct {
 	sourced bool
 }
 
-var splitVariable = regexp.MustCompile(`^\$(\w+)$`)
+var splitVariable = lazy.Regexp(`^\$(\w+)$`)
 
 func readStart(ctx context.Context, h *host.Reader, unit string) (start, error) {
 	command, err := systemd.For(h).Command(ctx, unit)
@@ -52,7 +52,7 @@ func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error
 	}
 	var literal []string
 	for _, argument := range command.Args {
-		match := splitVariable.FindStringSubmatch(argument)
+		match := splitVariable().FindStringSubmatch(argument)
 		if match == nil {
 			literal = append(literal, os.Expand(argument, func(name string) string { return env[name] }))
 			continue

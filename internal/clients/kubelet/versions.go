@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-version"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 // The versions of CRI.
@@ -22,10 +22,10 @@ const (
 	v1alpha1 = "v1alpha1"
 )
 
-var releaseNumber = regexp.MustCompile(`\d+\.\d+(\.\d+)?`)
+var releaseNumber = lazy.Regexp(`\d+\.\d+(\.\d+)?`)
 
 // Release returns the first release number in a text, or "".
-func Release(text string) string { return releaseNumber.FindString(text) }
+func Release(text string) string { return releaseNumber().FindString(text) }
 
 // since reports whether a release is the given one or later. One that is not known counts as the newest.
 func since(release, first string) bool {

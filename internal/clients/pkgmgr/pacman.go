@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 )
 
 var (
-	ignoreLine  = regexp.MustCompile(`(?m)^[ \t]*IgnorePkg[ \t]*=(.*)\n?`)
-	optionsLine = regexp.MustCompile(`(?m)^\[options\].*\n`)
-	prerelease  = regexp.MustCompile(`(\d)([A-Za-z])`) // 1.0rc1 comes before 1.0
+	ignoreLine  = lazy.Regexp(`(?m)^[ \t]*IgnorePkg[ \t]*=(.*)\n?`)
+	optionsLine = lazy.Regexp(`(?m)^\[options\].*\n`)
+	prerelease  = lazy.Regexp(`(\d)([A-Za-z])`) // 1.0rc1 comes before 1.0
 )
 
 // pacman is the backend for Arch. It never answers yes to replacing a package, so a conflict is
@@ -57,7 +57,7 @@ func (p *pacman) installed(context.Context) (*database, error) {
 			db.providers[provided] = append(db.providers[provided], name)
 		}
 	}
-	for _, match := range ignoreLine.FindAllStringSubmatch(string(conf), -1) {
+	for _, match := range ignoreLine().FindAllStringSubmatch(string(conf), -1) {
 		db.markHeld(strings.Fields(match[1]))
 	}
 	return db, err
@@ -169,8 +169,8 @@ func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool)
 	if err != nil {
 		return err
 	}
-	conf := ignoreLine.ReplaceAllStringFunc(string(data), func(line string) string {
-		names := strings.Fields(ignoreLine.FindStringSubmatch(line)[1])
+	conf := ignoreLine().ReplaceAllStringFunc(string(data), func(line string) string {
+		names := strings.Fields(ignoreLine().FindStringSubmatch(line)[1])
 		if !slices.Contains(names, name) {
 			return line
 		} else if names = slices.DeleteFunc(names, func(n string) bool { return n == name }); len(names) == 0 {
@@ -178,7 +178,7 @@ func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool)
 		}
 		return "IgnorePkg = " + strings.Join(names, " ") + "\n"
 	})
-	if at := optionsLine.FindStringIndex(conf); on && at != nil {
+	if at := optionsLine().FindStringIndex(conf); on && at != nil {
 		conf = conf[:at[1]] + "IgnorePkg = " + name + "\n" + conf[at[1]:]
 	}
 	return w.WriteFile(ctx, pacmanConf, host.Put{Content: host.Bytes([]byte(conf))})
@@ -188,7 +188,7 @@ func (p *pacman) resume(context.Context) error { return nil }
 
 // compare is rpm's order, which pacman's follows but for letters straight after a number.
 func (p *pacman) compare(a, b string) int {
-	return compareRPM(prerelease.ReplaceAllString(a, "$1~$2"), prerelease.ReplaceAllString(b, "$1~$2"))
+	return compareRPM(prerelease().ReplaceAllString(a, "$1~$2"), prerelease().ReplaceAllString(b, "$1~$2"))
 }
 
 func (p *pacman) inspect(ctx context.Context, file string) (name, version string, err error) {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 const rpmVersionFormat = `%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}`
@@ -22,11 +22,11 @@ const rpmVersionFormat = `%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}`
 var versionLocks = []string{"/etc/dnf/plugins/versionlock.list", "/etc/yum/pluginconf.d/versionlock.list", "/etc/dnf/versionlock.toml"}
 
 // nevra matches name-version-release.arch, with the epoch before the name or before the version.
-var nevra = regexp.MustCompile(`^(?:\d+:)?([^\s!#]+)-[^\s-]+-[^\s-]+$`)
+var nevra = lazy.Regexp(`^(?:\d+:)?([^\s!#]+)-[^\s-]+-[^\s-]+$`)
 
 // nameOf returns the name within a package's full name, or "" if text is none.
 func nameOf(text string) string {
-	if match := nevra.FindStringSubmatch(strings.TrimSpace(text)); match != nil {
+	if match := nevra().FindStringSubmatch(strings.TrimSpace(text)); match != nil {
 		return match[1]
 	}
 	return ""

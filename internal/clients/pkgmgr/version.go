@@ -4,19 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"trueup/internal/lazy"
 )
 
 var (
-	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9+._-]*(:[a-z0-9-]+)?$`)
-	validTerm = regexp.MustCompile(`^(<=|>=|<<|>>|==|!=|<|>|=)?\s*([A-Za-z0-9*][A-Za-z0-9.+~^_:*-]*)$`)
+	validName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9+._-]*(:[a-z0-9-]+)?$`)
+	validTerm = lazy.Regexp(`^(<=|>=|<<|>>|==|!=|<|>|=)?\s*([A-Za-z0-9*][A-Za-z0-9.+~^_:*-]*)$`)
 )
 
 // CheckName refuses a name that a package manager could take for an option, a pattern or a file.
 func CheckName(name string) error {
-	if !validName.MatchString(name) || strings.HasSuffix(name, "-") || strings.HasSuffix(name, "_") {
+	if !validName().MatchString(name) || strings.HasSuffix(name, "-") || strings.HasSuffix(name, "_") {
 		return fmt.Errorf("%q is not a package's name; versions go in version, files in source, and several names in names", name)
 	}
 	return nil
@@ -37,7 +38,7 @@ func ParsePin(text string) (Pin, error) {
 		return pin, errors.New(`for the newest version, write ensure = "latest"`)
 	}
 	for part := range strings.SplitSeq(text, ",") {
-		match := validTerm.FindStringSubmatch(strings.TrimSpace(part))
+		match := validTerm().FindStringSubmatch(strings.TrimSpace(part))
 		if match == nil || strings.Contains(match[2], "*") && strings.ContainsAny(match[1], "<>") {
 			return pin, errors.New(`a version is exact ("1.2-1"), has a wildcard ("1.2.*"), or is a range (">= 1.2, < 2")`)
 		}

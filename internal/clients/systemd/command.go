@@ -20,11 +20,7 @@ type Command struct {
 
 // Command looks up how a service is started.
 func (c *Client) Command(ctx context.Context, name string) (Command, error) {
-	l, err := c.connect(ctx)
-	if err != nil {
-		return Command{}, err
-	}
-	p, err := l.GetUnitTypePropertiesContext(ctx, name, "Service")
+	p, err := c.properties(ctx, name, "Service")
 	if err != nil {
 		return Command{}, fmt.Errorf("ask systemd how %s is started: %w", name, err)
 	}

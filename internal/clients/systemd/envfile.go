@@ -1,19 +1,20 @@
 package systemd
 
 import (
-	"regexp"
 	"strings"
+
+	"trueup/internal/lazy"
 )
 
 // An EnvironmentFile looks like shell, but is not: a bare value runs to the end of its line, quotes
 // count only where a value or another quote ends, and nothing is expanded.
 var (
 	quotedPiece = `"(?:[^"\\]|\\(?s:.))*"|'[^']*'`
-	envLine     = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
-	envQuoted   = regexp.MustCompile(quotedPiece)
-	anyEscape   = regexp.MustCompile(`\\(?s:.)`)
-	word        = regexp.MustCompile(`(?:` + quotedPiece + `|\\(?s:.)|\S)+`)
-	wordPiece   = regexp.MustCompile(quotedPiece + `|\\(?s:.)`)
+	envLine     = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
+	envQuoted   = lazy.Regexp(quotedPiece)
+	anyEscape   = lazy.Regexp(`\\(?s:.)`)
+	word        = lazy.Regexp(`(?:` + quotedPiece + `|\\(?s:.)|\S)+`)
+	wordPiece   = lazy.Regexp(quotedPiece + `|\\(?s:.)`)
 )
 
 // Environment is the text of an EnvironmentFile.
@@ -30,12 +31,12 @@ func (e Environment) counts(line string) bool {
 // Parse returns the variables that it sets, and their names in order.
 func (e Environment) Parse() (values map[string]string, names []string) {
 	values = map[string]string{}
-	for _, match := range envLine.FindAllStringSubmatch(e.Text, -1) {
+	for _, match := range envLine().FindAllStringSubmatch(e.Text, -1) {
 		if !e.counts(match[0]) {
 			continue
 		}
 		value := ""
-		for _, piece := range envQuoted.FindAllString(match[3], -1) {
+		for _, piece := range envQuoted().FindAllString(match[3], -1) {
 			if inner := piece[1 : len(piece)-1]; piece[0] == '\'' {
 				value += inner
 			} else {
@@ -45,7 +46,7 @@ func (e Environment) Parse() (values map[string]string, names []string) {
 		if _, again := values[match[1]]; !again {
 			names = append(names, match[1])
 		}
-		values[match[1]] = value + anyEscape.ReplaceAllStringFunc(strings.TrimRight(match[4], " \t"), func(escape string) string {
+		values[match[1]] = value + anyEscape().ReplaceAllStringFunc(strings.TrimRight(match[4], " \t"), func(escape string) string {
 			return strings.TrimPrefix(escape[1:], "\n")
 		})
 	}
@@ -57,7 +58,7 @@ func (e Environment) Set(name, value string) string {
 	text := e.Text
 	spelt := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
 	var last []int
-	for _, at := range envLine.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range envLine().FindAllStringSubmatchIndex(text, -1) {
 		if text[at[2]:at[3]] == name && e.counts(text[at[0]:at[1]]) {
 			last = at
 		}
@@ -76,15 +77,15 @@ func (e Environment) Set(name, value string) string {
 }
 
 // Words splits a variable as $VARIABLE on an ExecStart line does, but leaves each word as it is spelt.
-func Words(value string) []string { return word.FindAllString(value, -1) }
+func Words(value string) []string { return word().FindAllString(value, -1) }
 
 // Unquote returns the argument that one of Words stands for.
 func Unquote(spelt string) string {
-	return wordPiece.ReplaceAllStringFunc(spelt, func(piece string) string {
+	return wordPiece().ReplaceAllStringFunc(spelt, func(piece string) string {
 		if piece[0] != '\\' {
 			piece = piece[1 : len(piece)-1]
 		}
-		return anyEscape.ReplaceAllStringFunc(piece, func(escape string) string { return escape[1:] })
+		return anyEscape().ReplaceAllStringFunc(piece, func(escape string) string { return escape[1:] })
 	})
 }
 

@@ -114,7 +114,7 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 }
 
 // run queues a job and waits for it.
-func (c *Client) run(ctx context.Context, l *link, job Job) error {
+func (c *Client) run(ctx context.Context, l *sd.Conn, job Job) error {
 	queue := map[Verb]func(context.Context, string, string, chan<- string) (int, error){
 		Start: l.StartUnitContext, Stop: l.StopUnitContext, Restart: l.RestartUnitContext, Reload: l.ReloadUnitContext,
 	}[job.Verb]

@@ -3,9 +3,10 @@ package systemd
 import (
 	"errors"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"trueup/internal/lazy"
 )
 
 // unitDirs are where administrators and packages put unit files, strongest first.
@@ -15,7 +16,7 @@ var unitDirs = []string{
 
 var unitTypes = []string{".service", ".socket", ".timer", ".path", ".mount", ".automount", ".swap", ".target", ".slice", ".scope"}
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9:_.\\-]+(@[A-Za-z0-9:_.\\@-]*)?\.[a-z]+$`)
+var validName = lazy.Regexp(`^[A-Za-z0-9:_.\\-]+(@[A-Za-z0-9:_.\\@-]*)?\.[a-z]+$`)
 
 // FullName adds .service to a name that has no type.
 func FullName(name string) string {
@@ -27,7 +28,7 @@ func FullName(name string) string {
 
 // CheckName refuses what cannot be the full name of a unit.
 func CheckName(name string) error {
-	if len(name) > 255 || !validName.MatchString(name) {
+	if len(name) > 255 || !validName().MatchString(name) {
 		return errors.New(`a unit's name has only letters, digits and : _ . \ - @; systemd-escape converts other text`)
 	}
 	return nil

@@ -18,24 +18,23 @@ import (
 
 const (
 	busName       = "org.freedesktop.systemd1"
+	managerPath   = "/org/freedesktop/systemd1"
 	privateSocket = "unix:path=/run/systemd/private"
 	// connectPatience covers a re-execution of systemd, which an upgrade of it causes.
 	connectPatience = 10 * time.Second
 	greetPatience   = time.Second
 )
 
-// Client is the run's connection to systemd, made on first use.
+var errNotRunning = errors.New("systemd is not running on this machine")
+
+// Client is the run's connections to systemd, each made on first use.
 type Client struct {
 	host *host.Reader
 
-	mu   sync.Mutex
-	link *link
-}
-
-// link is one connection. The library leaves some methods out, which go to manager directly.
-type link struct {
-	*sd.Conn
-	manager dbus.BusObject
+	mu sync.Mutex
+	// bus is all that a run needs until it changes something. control adds a second connection, to follow jobs.
+	bus     *dbus.Conn
+	control *sd.Conn
 }
 
 // For returns the run's client.
@@ -51,45 +50,90 @@ func Running(h *host.Reader) (bool, error) {
 	return h.Exists("/run/systemd/system")
 }
 
-// Close ends the connection.
+// Close ends the connections.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link != nil {
-		c.link.Close()
-		c.link = nil
+	if c.bus != nil {
+		_ = c.bus.Close() // nothing is in flight
 	}
+	if c.control != nil {
+		c.control.Close()
+	}
+	c.bus, c.control = nil, nil
 	return nil
 }
 
-func (c *Client) connect(ctx context.Context) (*link, error) {
+// connect returns the connection that changes things.
+func (c *Client) connect(ctx context.Context) (*sd.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link != nil {
-		if c.link.Connected() {
-			return c.link, nil
+	if c.control != nil {
+		if c.control.Connected() {
+			return c.control, nil
 		}
-		c.link.Close()
+		c.control.Close()
 	}
+	err := c.keepTrying(ctx, func() (err error) {
+		next := c.firstBus
+		c.control, err = sd.NewConnection(func() (*dbus.Conn, error) {
+			defer func() { next = dial }()
+			return next()
+		})
+		return err
+	})
+	return c.control, err
+}
+
+func (c *Client) firstBus() (_ *dbus.Conn, err error) {
+	if c.bus == nil || !c.bus.Connected() {
+		c.bus, err = dial()
+	}
+	return c.bus, err
+}
+
+// call asks one of systemd's objects a question that has one answer.
+func call[Answer any](ctx context.Context, c *Client, object dbus.ObjectPath, method, argument string) (answer Answer, err error) {
+	c.mu.Lock()
+	if c.bus == nil || !c.bus.Connected() {
+		err = c.keepTrying(ctx, func() error {
+			_, err := c.firstBus()
+			return err
+		})
+	}
+	bus := c.bus
+	c.mu.Unlock()
+	if err != nil {
+		return answer, err
+	}
+	reply := bus.Object(busName, object).CallWithContext(ctx, method, 0, argument)
+	if reply.Err != nil {
+		return answer, reply.Err
+	}
+	// The library's Store would copy all of it, by reflection.
+	if len(reply.Body) == 1 {
+		if answer, ok := reply.Body[0].(Answer); ok {
+			return answer, nil
+		}
+	}
+	return answer, fmt.Errorf("the answer to %s has the wrong type", method)
+}
+
+func (c *Client) keepTrying(ctx context.Context, connect func() error) error {
 	if running, err := Running(c.host); err != nil || !running {
-		return nil, errors.Join(err, errors.New("systemd is not running on this machine"))
+		return errors.Join(err, errNotRunning)
 	}
 	for deadline := time.Now().Add(connectPatience); ; {
-		l := &link{}
-		var err error
-		if l.Conn, err = sd.NewConnection(l.dial); err == nil {
-			c.link = l
-			return l, nil
-		}
-		if os.Geteuid() != 0 || time.Now().After(deadline) || host.Sleep(ctx, 50*time.Millisecond) != nil {
-			c.link = nil
-			return nil, fmt.Errorf("connect to systemd: %w", err)
+		if err := connect(); err == nil {
+			return nil
+		} else if os.Geteuid() != 0 || time.Now().After(deadline) || host.Sleep(ctx, 50*time.Millisecond) != nil {
+			return fmt.Errorf("connect to systemd: %w", err)
 		}
 	}
 }
 
 // dial uses systemd's own socket when it may. That needs no dbus-daemon, and outlives a restart of one.
-func (l *link) dial() (bus *dbus.Conn, err error) {
+func dial() (bus *dbus.Conn, err error) {
 	direct := os.Geteuid() == 0
 	if direct {
 		bus, err = dbus.Dial(privateSocket)
@@ -99,19 +143,15 @@ func (l *link) dial() (bus *dbus.Conn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	manager := bus.Object(busName, "/org/freedesktop/systemd1")
 	err = bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))})
 	if err == nil && direct {
-		err = greet(manager)
+		err = greet(bus.Object(busName, managerPath))
 	} else if err == nil {
 		err = bus.Hello()
 	}
 	if err != nil {
 		_ = bus.Close()
 		return nil, err
-	}
-	if l.manager == nil {
-		l.manager = manager
 	}
 	return bus, nil
 }

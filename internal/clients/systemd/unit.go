@@ -7,20 +7,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	sd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 
 	"trueup/internal/host"
+	"trueup/internal/lazy"
 )
 
 const journalLines = 15
 
-var troubleWords = regexp.MustCompile(`level=(warning|error|fatal)`)
+var troubleWords = lazy.Regexp(`level=(warning|error|fatal)`)
 
 // Unit is what systemd says of a unit.
 type Unit struct {
@@ -58,8 +59,14 @@ func (u Unit) Down() bool { return u.ActiveState == "inactive" || u.ActiveState 
 // Masked reports whether the unit is masked, for good or until a reboot.
 func (u Unit) Masked() bool { return strings.HasPrefix(u.FileState, "masked") }
 
-func property[T any](properties map[string]any, name string) T {
-	value, _ := properties[name].(T)
+// properties returns those of one of a unit's interfaces, such as "Unit" or "Service".
+func (c *Client) properties(ctx context.Context, unit, kind string) (map[string]dbus.Variant, error) {
+	object := dbus.ObjectPath(managerPath + "/unit/" + sd.PathBusEscape(unit))
+	return call[map[string]dbus.Variant](ctx, c, object, "org.freedesktop.DBus.Properties.GetAll", busName+"."+kind)
+}
+
+func property[T any](properties map[string]dbus.Variant, name string) T {
+	value, _ := properties[name].Value().(T)
 	return value
 }
 
@@ -92,12 +99,10 @@ type lookup struct {
 }
 
 func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
-	l, err := c.connect(ctx)
-	if err != nil {
+	p, err := c.properties(ctx, name, "Unit")
+	if errors.Is(err, errNotRunning) {
 		return Unit{}, err
-	}
-	p, err := l.GetUnitPropertiesContext(ctx, name)
-	if err != nil {
+	} else if err != nil {
 		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
 	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
@@ -121,7 +126,7 @@ func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 		u.FileState = "enabled"
 		return u, nil
 	}
-	err = l.manager.CallWithContext(ctx, busName+".Manager.GetUnitFileState", 0, u.Name).Store(&u.FileState)
+	u.FileState, err = call[string](ctx, c, managerPath, busName+".Manager.GetUnitFileState", u.Name)
 	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
 		return Unit{}, fmt.Errorf("ask systemd whether %s is enabled: %w", name, err)
 	}
@@ -202,9 +207,9 @@ func (u Unit) Redefined(h *host.Reader) bool {
 // Explain says why a unit that should be up is not, with the end of its journal.
 func (c *Client) Explain(ctx context.Context, u Unit, since time.Time) string {
 	why := fmt.Sprintf("it is %s (%s)", u.ActiveState, u.SubState)
-	var details map[string]any
-	if l, err := c.connect(ctx); err == nil && strings.HasSuffix(u.Name, ".service") {
-		details, _ = l.GetUnitTypePropertiesContext(ctx, u.Name, "Service") // the state alone will do
+	var details map[string]dbus.Variant
+	if strings.HasSuffix(u.Name, ".service") {
+		details, _ = c.properties(ctx, u.Name, "Service") // the state alone will do
 	}
 	switch result := property[string](details, "Result"); {
 	case u.conditionFailed:
@@ -236,6 +241,6 @@ func (c *Client) Journal(ctx context.Context, name string, since time.Time) stri
 	lines := slices.Compact(strings.Split(text, "\n"))
 	// A daemon that goes on without a part of itself says so early, and then talks of other things.
 	cut := max(len(lines)-journalLines, 0)
-	trouble := slices.DeleteFunc(slices.Clone(lines[:cut]), func(line string) bool { return !troubleWords.MatchString(line) })
+	trouble := slices.DeleteFunc(slices.Clone(lines[:cut]), func(line string) bool { return !troubleWords().MatchString(line) })
 	return "\n" + strings.Join(slices.Concat(trouble[max(len(trouble)-journalLines/2, 0):], lines[cut:]), "\n")
 }

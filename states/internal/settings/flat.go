@@ -3,28 +3,28 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"trueup/internal/lazy"
 	"trueup/states/internal/lines"
 )
 
 // INI and KEY=value files have no standard, and only strings. They are edited a line at a time.
 
 var (
-	envName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	envName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 	// An assignment: all up to the value, the name, the value's quoted and bare pieces, and the rest.
-	envAssignment = regexp.MustCompile(`(?m)^(\x{feff}?[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=)((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)([^\n]*\n?)`)
-	envPiece      = regexp.MustCompile(`"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|(?s:.)`)
-	envEscape     = regexp.MustCompile("\\\\[\"$`\\\\]|[$`]")
-	envShell      = regexp.MustCompile(`^[;&|()<> \t]$`)
-	envBare       = regexp.MustCompile(`^[\w./:@,+=%-]+$`)
+	envAssignment = lazy.Regexp(`(?m)^(\x{feff}?[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=)((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)([^\n]*\n?)`)
+	envPiece      = lazy.Regexp(`"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|(?s:.)`)
+	envEscape     = lazy.Regexp("\\\\[\"$`\\\\]|[$`]")
+	envShell      = lazy.Regexp(`^[;&|()<> \t]$`)
+	envBare       = lazy.Regexp(`^[\w./:@,+=%-]+$`)
 
-	iniSection    = regexp.MustCompile(`^\s*\[(.*?)\]\s*(?:[;#].*)?$`)
-	iniAssignment = regexp.MustCompile(`^(\s*)([^=;#\s\[][^=]*?)(\s*=[ \t]*|\s*:[ \t]+)("[^"]*"|.*?)(\s+[;#].*|\s*)$`)
+	iniSection    = lazy.Regexp(`^\s*\[(.*?)\]\s*(?:[;#].*)?$`)
+	iniAssignment = lazy.Regexp(`^(\s*)([^=;#\s\[][^=]*?)(\s*=[ \t]*|\s*:[ \t]+)("[^"]*"|.*?)(\s+[;#].*|\s*)$`)
 )
 
 func flatValue(v any) string {
@@ -41,7 +41,7 @@ func checkFlat(format string, s Setting) error {
 		return errors.New("this format has only strings, numbers and bools; join a list first")
 	}
 	switch {
-	case format == "env" && (len(s.Key) > 1 || !envName.MatchString(name)):
+	case format == "env" && (len(s.Key) > 1 || !envName().MatchString(name)):
 		return errors.New("a name has only letters, digits and _, and there are no sections")
 	case len(s.Key) > 2:
 		return errors.New("INI has only sections and keys")
@@ -62,11 +62,11 @@ func applyEnv(text string, all []Setting) (_ string, err error) {
 	for _, s := range all {
 		value, found := flatValue(s.Value), false
 		spelt := value
-		if !envBare.MatchString(value) { // double quotes mean the same to the shell and to systemd
+		if !envBare().MatchString(value) { // double quotes mean the same to the shell and to systemd
 			spelt = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
 		}
-		text = envAssignment.ReplaceAllStringFunc(text, func(assignment string) string {
-			part := envAssignment.FindStringSubmatch(assignment)
+		text = envAssignment().ReplaceAllStringFunc(text, func(assignment string) string {
+			part := envAssignment().FindStringSubmatch(assignment)
 			if part[2] != s.Key[0] {
 				return assignment
 			}
@@ -74,7 +74,7 @@ func applyEnv(text string, all []Setting) (_ string, err error) {
 			switch found = true; {
 			case s.Value != nil && unquoteEnv(part[3]) == value:
 				return assignment
-			case slices.ContainsFunc(envPiece.FindAllString(part[3], -1), envShell.MatchString) || rest != "" && rest[0] != '#':
+			case slices.ContainsFunc(envPiece().FindAllString(part[3], -1), envShell().MatchString) || rest != "" && rest[0] != '#':
 				err = fmt.Errorf("the line that sets %s has more on it than one value, which would be lost; use file_line", s.Key)
 				return assignment
 			case s.Value == nil:
@@ -94,14 +94,14 @@ func applyEnv(text string, all []Setting) (_ string, err error) {
 // unquoteEnv reads a value as the shell would. What the shell would expand equals no declared text.
 func unquoteEnv(raw string) string {
 	const expanded = "\x00"
-	return envPiece.ReplaceAllStringFunc(raw, func(piece string) string {
+	return envPiece().ReplaceAllStringFunc(raw, func(piece string) string {
 		switch {
 		case piece == "$" || piece == "`":
 			return expanded
 		case len(piece) > 1 && piece[0] == '\'':
 			return piece[1 : len(piece)-1]
 		case len(piece) > 1 && piece[0] == '"':
-			return envEscape.ReplaceAllStringFunc(piece[1:len(piece)-1], func(special string) string {
+			return envEscape().ReplaceAllStringFunc(piece[1:len(piece)-1], func(special string) string {
 				if len(special) == 1 {
 					return expanded
 				}
@@ -144,7 +144,7 @@ func changeINI(t *lines.Text, s Setting) error {
 		after              = -1 // the last line of the section that says anything
 	)
 	for i, line := range t.Lines {
-		heading, part := iniSection.FindStringSubmatch(line), iniAssignment.FindStringSubmatch(line)
+		heading, part := iniSection().FindStringSubmatch(line), iniAssignment().FindStringSubmatch(line)
 		if heading != nil {
 			current = strings.TrimSpace(heading[1])
 		} else if part != nil && separator == "" && part[4] != "" {

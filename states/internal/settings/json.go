@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"trueup/internal/lazy"
 )
 
 func decodeJSON(text string) (table, error) {
@@ -26,7 +27,7 @@ func decodeJSON(text string) (table, error) {
 	return document, nil
 }
 
-var firstIndent = regexp.MustCompile(`\n([ \t]+)"`)
+var firstIndent = lazy.Regexp(`\n([ \t]+)"`)
 
 // changeJSON edits a syntax tree that keeps all spacing, and any comments.
 func changeJSON(text string, s Setting) (string, error) {
@@ -38,7 +39,7 @@ func changeJSON(text string, s Setting) (string, error) {
 		return "", err
 	}
 	step := "  "
-	if match := firstIndent.FindStringSubmatch(text); match != nil {
+	if match := firstIndent().FindStringSubmatch(text); match != nil {
 		step = match[1]
 	}
 	object, _ := root.Value.(*hujson.Object)

@@ -3,13 +3,14 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"trueup/internal/lazy"
 )
 
 func decodeTOML(text string) (table, error) {
@@ -123,12 +124,12 @@ func insertTOML(text string, s Setting) (string, error) {
 	return text + "[" + dottedKey(parent) + "]\n" + line, nil
 }
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var bareKey = lazy.Regexp(`^[A-Za-z0-9_-]+$`)
 
 func dottedKey(key Key) string {
 	parts := slices.Clone(key)
 	for i, name := range parts {
-		if !bareKey.MatchString(name) {
+		if !bareKey().MatchString(name) {
 			parts[i] = strconv.Quote(name)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"trueup/internal/lazy"
 )
 
 func decodeYAML(text string) (table, error) {
@@ -21,7 +23,7 @@ func decodeYAML(text string) (table, error) {
 	return document, nil
 }
 
-var firstYAMLIndent = regexp.MustCompile(`(?m)^( +)[^ #\n-]`)
+var firstYAMLIndent = lazy.Regexp(`(?m)^( +)[^ #\n-]`)
 
 func changeYAML(text string, s Setting) (string, error) {
 	var documents []*yaml.Node
@@ -48,8 +50,8 @@ func changeYAML(text string, s Setting) (string, error) {
 	}
 
 	encoder := yaml.NewEncoder(&out)
-	if encoder.SetIndent(2); firstYAMLIndent.MatchString(text) {
-		encoder.SetIndent(len(firstYAMLIndent.FindStringSubmatch(text)[1]))
+	if encoder.SetIndent(2); firstYAMLIndent().MatchString(text) {
+		encoder.SetIndent(len(firstYAMLIndent().FindStringSubmatch(text)[1]))
 	}
 	if regexp.MustCompile(`(?m)^[^ #\n-].*:\n- `).MatchString(text) {
 		encoder.CompactSeqIndent()

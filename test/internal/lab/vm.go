@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -98,12 +99,12 @@ func (vm *VM) read(name string) string {
 }
 
 func (vm *VM) qemu(nic string) []string {
-	return []string{
+	return append([]string{
 		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nic", nic, "-display", "none", "-monitor", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
-	}
+	}, strings.Fields(os.Getenv("ZQ"))...)
 }
 
 // Boot boots the VM with kit at /lab, runs the shell script /lab/boot, and returns what that printed
