@@ -1,0 +1,73 @@
+package journal
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// A file's name is any bytes, but JSON has only Unicode. One that is not UTF-8 is stored as a Go
+// string literal behind a NUL, which no name holds.
+const quotedName = "\x00"
+
+func storeName(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	return quotedName + strconv.Quote(name)
+}
+
+func loadName(stored string) string {
+	if literal, quoted := strings.CutPrefix(stored, quotedName); quoted {
+		if name, err := strconv.Unquote(literal); err == nil {
+			return name
+		}
+	}
+	return stored
+}
+
+// These have the fields without the methods.
+type (
+	plainSnapshot Snapshot
+	plainEntry    entry
+)
+
+func (s plainSnapshot) renamed(by func(string) string) plainSnapshot {
+	s.Path, s.Target, s.Within = by(s.Path), by(s.Target), by(s.Within)
+	return s
+}
+
+// MarshalJSON keeps every byte of its names.
+func (s Snapshot) MarshalJSON() ([]byte, error) {
+	return json.Marshal(plainSnapshot(s).renamed(storeName))
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (s *Snapshot) UnmarshalJSON(data []byte) error {
+	var stored plainSnapshot
+	err := json.Unmarshal(data, &stored)
+	*s = Snapshot(stored.renamed(loadName))
+	return err
+}
+
+func (e plainEntry) renamed(by func(string) string) plainEntry {
+	e.Temporary, e.Cleared = by(e.Temporary), by(e.Cleared)
+	for _, names := range []*[]string{&e.Altered, &e.Secret, &e.Public} {
+		*names = slices.Clone(*names)
+		for i, name := range *names {
+			(*names)[i] = by(name)
+		}
+	}
+	return e
+}
+
+func (e entry) MarshalJSON() ([]byte, error) { return json.Marshal(plainEntry(e).renamed(storeName)) }
+
+func (e *entry) UnmarshalJSON(data []byte) error {
+	var stored plainEntry
+	err := json.Unmarshal(data, &stored)
+	*e = entry(stored.renamed(loadName))
+	return err
+}
