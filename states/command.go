@@ -19,7 +19,7 @@ import (
 // It runs on every apply and counts as a change, unless `creates`, `unless`, `onlyif` or
 // `onchanges` holds it back. With `watch` it runs in spite of its guards when a watched resource has
 // changed. It has no terminal and cannot prompt. A `timeout` ends its whole process group. Its
-// output is shown only if it fails, and then the last 30 lines of each stream.
+// output is shown if it fails, and then the last 30 lines of each stream.
 //
 //	command "make_key" {
 //	  run     = "head -c 64 /dev/urandom > /etc/example.key"
@@ -29,6 +29,9 @@ type command struct {
 	process
 	// The exit codes that count as success, in place of 0 alone.
 	SuccessCodes []int `arg:"success_codes"`
+	// Also show its output if it succeeds, up to the last 64 KiB of each stream, and keep that in the
+	// history. It has no effect on a command that is sensitive, or has a sensitive value.
+	ShowOutput bool `arg:"show_output" default:"false"`
 	// A file that its output is added to as it comes, with no secret scrubbed. A new one is "0600".
 	Log string `arg:"log,path"`
 	// A pattern. Each line of its output that fits becomes a warning, unless it fails.
@@ -53,6 +56,9 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 		cmd.Limit = 16 << 20
 	}
 	out, err := w.Run(ctx, cmd)
+	if c.ShowOutput && err == nil {
+		host.Show(ctx, out.Last())
+	}
 	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
 		if line = strings.TrimSpace(line); c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
 			host.Warn(ctx, line, "")

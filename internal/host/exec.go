@@ -68,6 +68,19 @@ func (o Outcome) Err(what string) error {
 	return fmt.Errorf("%s exited with code %d%s", what, o.Code, o.tail())
 }
 
+// Last returns it with no more of each stream than a Command keeps by default. It cuts between lines,
+// since the rest of a secret would not be recognised.
+func (o Outcome) Last() Outcome {
+	last := func(stream string) string {
+		if len(stream) >= defaultOutputLimit {
+			_, stream, _ = strings.Cut(stream[len(stream)-defaultOutputLimit:], "\n")
+		}
+		return stream
+	}
+	o.Stdout, o.Stderr = last(o.Stdout), last(o.Stderr)
+	return o
+}
+
 func (o Outcome) tail() string {
 	if o.quiet {
 		return "; its output is hidden, since it is sensitive"

@@ -155,6 +155,20 @@ func Warn(ctx context.Context, summary, detail string) {
 	}
 }
 
+type showKey struct{}
+
+// WithShown returns a context in which the outcomes that are to be shown go to hear.
+func WithShown(ctx context.Context, hear func(Outcome)) context.Context {
+	return context.WithValue(ctx, showKey{}, hear)
+}
+
+// Show puts what a command wrote in the report, unless the resource is sensitive.
+func Show(ctx context.Context, out Outcome) {
+	if hear, ok := ctx.Value(showKey{}).(func(Outcome)); ok {
+		hear(out)
+	}
+}
+
 type transferKey struct{}
 
 // WithTransfers returns a context whose downloads report to hear.

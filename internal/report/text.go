@@ -117,6 +117,9 @@ func (s Style) result(r *resource.Result, plan bool) string {
 			out.WriteString(indent(detailIndent, first) + indent(detailIndent+"  ", rest) + s.Diff(detailIndent+"  ", change.Diff))
 		}
 	}
+	if r.Output != nil && r.Status != resource.Failed { // an error has it already
+		out.WriteString(indent(detailIndent+"| ", r.Output.Stdout) + indent(detailIndent+"| ", r.Output.Stderr))
+	}
 	return out.String()
 }
 

@@ -111,6 +111,8 @@ type Result struct {
 	Changes []ChangeReport `json:"changes"`
 	Reason  string         `json:"reason,omitempty"`
 	Error   string         `json:"error,omitempty"`
+	// Output is set for a command that has run, and is to show it.
+	Output *Output `json:"output,omitempty"`
 	// Blocked marks a skip that left work undone, after a failure or an interrupt.
 	Blocked bool `json:"blocked,omitempty"`
 	// Unbaked marks a resource of which all or part is left for the machine that an image becomes.
@@ -120,6 +122,13 @@ type Result struct {
 	File       string `json:"file"`
 	Line       int    `json:"line"`
 	DurationMS int64  `json:"duration_ms"`
+}
+
+// Output is how a command has ended, and the end of what it wrote.
+type Output struct {
+	ExitCode int    `json:"exit_code"`
+	Stdout   string `json:"stdout"`
+	Stderr   string `json:"stderr"`
 }
 
 // ChangeReport is a change as the user sees it.

@@ -39,11 +39,12 @@ func (s *state) command() {
 			codes = append(codes, hcl.Int(code.Number(0)))
 		}
 		stateful := s.arg("stateful").Take()
+		hidden := s.flag("hide_output", false) || s.text("output_loglevel") == "quiet"
 		return s.add("command", "").Set("run", run).Set("stdin", stdin).Set("shell", hcl.Text(s.shell())).Set("user", hcl.Text(user)).
 			Set("cwd", cmp.Or(s.quoted("cwd"), hcl.When(user == "", hcl.Quote(s.home(""))))).Set("env", s.environment()).
 			Set("success_codes", hcl.When(len(codes) > 1, hcl.List(distinct(codes)...))).
 			Set("changed_on", hcl.When(stateful.Is(yaml11.List) || stateful.Flag(false), hcl.Quote(saysChanged))).
-			Set("sensitive", cmp.Or(s.ifTrue("hide_output"), hcl.When(s.text("output_loglevel") == "quiet", "true"))).
+			Set("sensitive", hcl.When(hidden, "true")).Set("show_output", hcl.When(!hidden, "true")).
 			Set("timeout", hcl.When(s.arg("timeout").Number(0) > 0, seconds(s.arg("timeout").Number(0))))
 	}
 	s.listener(s)

@@ -62,6 +62,7 @@ func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
 		comments, summaries []string
 		diff                string
 		took                int64
+		output              *resource.Output
 	)
 	for _, r := range parts {
 		if r.Status == resource.Failed || r.Blocked {
@@ -72,6 +73,7 @@ func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
 		for _, change := range r.Changes {
 			summaries, diff = append(summaries, change.Summary), diff+change.Diff
 		}
+		output = cmp.Or(r.Output, output)
 		if took += r.DurationMS; r.Error+r.Reason != "" {
 			comments = append(comments, cmp.Or(r.Error, r.Reason))
 		}
@@ -83,6 +85,9 @@ func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
 		}
 	}
 	switch {
+	case output != nil && (summaries != nil || result == jinja.Bool(false)):
+		changes.Put("retcode", jinja.Int(output.ExitCode)).
+			Put("stdout", jinja.Str(strings.TrimRight(output.Stdout, " \t\r\n"))).Put("stderr", jinja.Str(strings.TrimRight(output.Stderr, " \t\r\n")))
 	case summaries == nil || changes.Len() > 0:
 	case s.module == "service":
 		changes.Put(s.name, jinja.Bool(true))

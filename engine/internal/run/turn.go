@@ -86,6 +86,11 @@ func (t *turn) noting(ctx context.Context) context.Context {
 			})
 		}
 	})
+	ctx = host.WithShown(ctx, func(out host.Outcome) {
+		if !t.sensitive {
+			t.result.Output = &resource.Output{ExitCode: out.Code, Stdout: t.scrub(out.Stdout), Stderr: t.scrub(out.Stderr)}
+		}
+	})
 	return host.WithNotes(ctx, func(message string) {
 		e := resource.NewEvent(resource.Progress)
 		e.Address, e.Message = t.node.Address, t.scrub(message)
