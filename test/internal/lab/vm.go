@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +17,10 @@ const vmPatience = 22 * time.Minute
 
 // cpu has what today's programs insist on. Wider vectors and five-level paging are slow to emulate.
 const cpu = "Nehalem,+xsave,+fsgsbase,+aes,+pclmulqdq,+rdrand"
+
+// lean turns off what the kernel does for safety, and what no test depends on. With addresses
+// that are the same each time, the emulator can keep its translations.
+const lean = "mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests"
 
 // vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end. A power-off
 // does not wait for containers, which ignore SIGTERM.
@@ -36,7 +39,8 @@ TimeoutStopSec=10min
 WantedBy=multi-user.target
 END
 systemctl enable lab.service
-systemctl mask serial-getty@.service getty@.service apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service
+systemctl mask serial-getty@.service getty@.service apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service modprobe@.service systemd-logind.service
+mktirfs -o /initrd.tiny -m no -M no --include-modules=virtio_pci,virtio_blk "$(ls /lib/modules)"
 `
 
 // VM is a machine with a kernel of its own, and two blank disks: /dev/vdc and /dev/vdd.
@@ -49,7 +53,7 @@ type VM struct {
 
 // Bootable returns the image with what a VM needs.
 func (i Image) Bootable() Image {
-	i.Installed = append([]string{"linux-image-cloud-amd64", "udev", "kmod", "e2fsprogs"}, i.Installed...)
+	i.Installed = append([]string{"linux-image-cloud-amd64", "tiny-initramfs-core", "udev", "kmod", "e2fsprogs"}, i.Installed...)
 	i.Finish += vmFinish
 	return i
 }
@@ -99,12 +103,12 @@ func (vm *VM) read(name string) string {
 }
 
 func (vm *VM) qemu(nic string) []string {
-	return append([]string{
-		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nic", nic, "-display", "none", "-monitor", "none", "-no-reboot",
-		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
+	return []string{
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
+		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.tiny"),
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 " + lean + " " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
-	}, strings.Fields(os.Getenv("ZQ"))...)
+	}
 }
 
 // Boot boots the VM with kit at /lab, runs the shell script /lab/boot, and returns what that printed
