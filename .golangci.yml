@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [nodes]
+  build-tags: [grpcnotrace, nodes]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,8 +1,10 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLUGIN := cmd/packer-plugin-trueup
-BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags '-s -w -X main.release=$(RELEASE)'
-BUILD_PLUGIN := CGO_ENABLED=0 go build -C $(PLUGIN) -trimpath -ldflags '-s -w'
+# The build, the lint and the node tests compile alike, so that each finds the others' work in Go's cache.
+GO := CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace,nodes' go
+BUILD := $(GO) build -ldflags '-s -w -X main.release=$(RELEASE)'
+BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
@@ -43,13 +45,13 @@ test:
 
 test-nodes:
 	test/install-tools
-	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 30m -parallel 4 ./test/nodes
+	$(GO) test $(TESTFLAGS) -count=1 -timeout 30m -parallel 4 ./test/nodes
 
 # A VM keeps a core busy, and takes up to 3 GB. From 2 to 4 run at a time.
 VMS ?= $(shell awk -v n="$$(nproc)" '/^MemTotal/ { if ($$2 / 3e6 < n) n = int($$2 / 3e6); print (n < 2 ? 2 : n > 4 ? 4 : n) }' /proc/meminfo)
 test-vms:
 	test/install-tools
-	CGO_ENABLED=0 go test $(TESTFLAGS) -tags nodes -count=1 -timeout 45m -parallel $(VMS) ./test/nodes -vms
+	$(GO) test $(TESTFLAGS) -count=1 -timeout 45m -parallel $(VMS) ./test/nodes -vms
 
 # Each fuzz target, with Go's own random search. make test runs them on fixed inputs.
 FUZZ ?= 30s
@@ -59,23 +61,23 @@ fuzz:
 	done
 
 lint:
-	go vet -tags nodes ./...
-	GOOS=darwin go vet ./cmd/...
-	go run $(GOLANGCI_LINT) run
-	cd $(PLUGIN) && go vet ./... && go run $(GOLANGCI_LINT) run
+	$(GO) vet ./...
+	GOOS=darwin $(GO) vet ./cmd/...
+	$(GO) run $(GOLANGCI_LINT) run
+	cd $(PLUGIN) && $(GO) vet ./... && $(GO) run $(GOLANGCI_LINT) run
 
 docs:
-	go run ./cmd/trueup doc --markdown > docs/resources.md
+	$(GO) run ./cmd/trueup doc --markdown > docs/resources.md
 
 bench:
 	test/install-tools
-	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Peers -benchtime 1x -timeout 60m ./test/nodes
+	$(GO) test -v -run '^$$' -bench Peers -benchtime 1x -timeout 60m ./test/nodes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/cli
 
 bench-boot:
 	test/install-tools
-	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Boot $(TESTFLAGS) -benchtime 1x -timeout 30m ./test/nodes
+	$(GO) test -v -run '^$$' -bench Boot $(TESTFLAGS) -benchtime 1x -timeout 30m ./test/nodes
 
 bench-push:
 	test/install-tools
-	CGO_ENABLED=0 go test -v -tags nodes -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes
+	$(GO) test -v -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes
