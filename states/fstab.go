@@ -90,7 +90,7 @@ func editFstab(h *host.Reader, change func(*lines.Text)) ([]resource.Change, err
 		return nil
 	})}.plan(h)
 	for i := range changes {
-		write := thenReload(changes[i].Apply)
+		write := systemdWrite{apply: changes[i].Apply}
 		changes[i].Apply = func(ctx context.Context, w *host.Writer) error { return write.Run(ctx, w, []resource.Batch{write})[0] }
 	}
 	return changes, err

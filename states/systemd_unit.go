@@ -22,9 +22,9 @@ const managedUnit resource.Kind = "systemd_unit"
 
 // A unit file or a drop-in, in /etc/systemd/system.
 //
-// systemd is reloaded after a change. A `service` of that name watches it without being told, and so
-// does each instance of a template. It does not start or enable the unit; a `service` does. To retire
-// a unit, make this absent and its `service` stopped: it is stopped first, and the links that enabled it go.
+// systemd is reloaded after a change, unless it finds a new unit by itself. A `service` of that name watches it
+// without being told, and so does each instance of a template. It does not start or enable the unit; a `service` does.
+// To retire a unit, make this absent and its `service` stopped: it is stopped first, and the links that enabled it go.
 //
 //	systemd_unit "worker" {
 //	  sections = {
@@ -130,8 +130,9 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	} else if u.Sections != nil {
 		text = string(*u.Sections)
 	}
-	if have, err := h.Stat(u.path()); err == nil && u.Ensure == absent && have.Target == "/dev/null" {
-		return nil, nil // a mask is the service's business
+	have, err := h.Stat(u.path())
+	if err != nil || u.Ensure == absent && have.Target == "/dev/null" { // a mask is the service's business
+		return nil, err
 	}
 	var s steps
 	if u.Ensure == absent && u.DropIn == "" {
@@ -144,20 +145,33 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	}
 	s.add(planOwned(h, u.path(), u.Ensure, text, u.Mode, nil))
 	for i, change := range s.changes {
-		s.changes[i].Batch, s.changes[i].Apply = thenReload(change.Apply), nil
+		write := systemdWrite{apply: change.Apply}
+		if u.Ensure != absent && u.DropIn == "" && !have.Exists() {
+			write.newUnit = u.path()
+		}
+		s.changes[i].Batch, s.changes[i].Apply = write, nil
 	}
 	return s.result()
 }
 
-// thenReload is a change to something that systemd reads. Neighbours share one reload.
-type thenReload func(ctx context.Context, w *host.Writer) error
+// systemdWrite is a change to something that systemd reads. Neighbours share one reload.
+type systemdWrite struct {
+	apply func(ctx context.Context, w *host.Writer) error
+	// newUnit is the path of the unit file that it adds, if it does no more than that.
+	newUnit string
+}
 
-func (thenReload) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
-	errs := make([]error, len(all))
-	for i, change := range all {
-		errs[i] = change.(thenReload)(ctx, w)
+func (systemdWrite) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
+	client := systemd.For(w.Reader)
+	errs, added := make([]error, len(all)), make([]string, len(all))
+	for i, member := range all {
+		write := member.(systemdWrite)
+		errs[i], added[i] = write.apply(ctx, w), write.newUnit
 	}
-	if err := systemd.For(w.Reader).Reload(ctx); err != nil {
+	if !slices.Contains(added, "") && client.Finds(ctx, added) {
+		return errs
+	}
+	if err := client.Reload(ctx); err != nil {
 		for i := range errs {
 			errs[i] = errors.Join(errs[i], err)
 		}

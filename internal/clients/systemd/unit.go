@@ -40,6 +40,7 @@ type Unit struct {
 
 	loadState       string
 	files           []string // the unit file, then the drop-ins
+	wantedBy        []string
 	needsReload     bool
 	beganAt         time.Time
 	conditionFailed bool
@@ -99,32 +100,10 @@ type lookup struct {
 }
 
 func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
-	p, err := c.properties(ctx, name, "Unit")
-	if errors.Is(err, errNotRunning) {
-		return Unit{}, err
-	} else if err != nil {
-		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
-	}
-	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
-	u := Unit{
-		Name: property[string](p, "Id"), Names: property[[]string](p, "Names"),
-		ActiveState: property[string](p, "ActiveState"), SubState: property[string](p, "SubState"),
-		CanReload:   property[bool](p, "CanReload"),
-		Invocation:  hex.EncodeToString(property[[]byte](p, "InvocationID")),
-		Began:       time.Duration(micros("InactiveExitTimestampMonotonic")) * time.Microsecond,
-		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
-		Requires:    slices.Concat(property[[]string](p, "Requires"), property[[]string](p, "BindsTo"), property[[]string](p, "PartOf")),
-
-		loadState:       property[string](p, "LoadState"),
-		files:           append([]string{property[string](p, "FragmentPath")}, property[[]string](p, "DropInPaths")...),
-		needsReload:     property[bool](p, "NeedDaemonReload"),
-		beganAt:         time.UnixMicro(micros("InactiveExitTimestamp")),
-		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
-	}
-	// The unit's own UnitFileState is a cached answer, which links made behind systemd's back outdate.
-	if property[string](p, "UnitFileState") == "enabled" && u.stillEnabled(property[[]string](p, "WantedBy")) {
-		u.FileState = "enabled"
-		return u, nil
+	u, err := c.loaded(ctx, name)
+	// The unit's own FileState is a cached answer, which links made behind systemd's back outdate.
+	if err != nil || u.FileState == "enabled" && u.stillEnabled() {
+		return u, err
 	}
 	u.FileState, err = call[string](ctx, c, managerPath, busName+".Manager.GetUnitFileState", u.Name)
 	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
@@ -133,11 +112,39 @@ func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	return u, nil
 }
 
+// loaded returns a unit as systemd has it in memory.
+func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
+	p, err := c.properties(ctx, name, "Unit")
+	if errors.Is(err, errNotRunning) {
+		return Unit{}, err
+	} else if err != nil {
+		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
+	}
+	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
+	return Unit{
+		Name: property[string](p, "Id"), Names: property[[]string](p, "Names"),
+		ActiveState: property[string](p, "ActiveState"), SubState: property[string](p, "SubState"),
+		FileState:   property[string](p, "UnitFileState"),
+		CanReload:   property[bool](p, "CanReload"),
+		Invocation:  hex.EncodeToString(property[[]byte](p, "InvocationID")),
+		Began:       time.Duration(micros("InactiveExitTimestampMonotonic")) * time.Microsecond,
+		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
+		Requires:    slices.Concat(property[[]string](p, "Requires"), property[[]string](p, "BindsTo"), property[[]string](p, "PartOf")),
+
+		loadState:       property[string](p, "LoadState"),
+		files:           append([]string{property[string](p, "FragmentPath")}, property[[]string](p, "DropInPaths")...),
+		wantedBy:        property[[]string](p, "WantedBy"),
+		needsReload:     property[bool](p, "NeedDaemonReload"),
+		beganAt:         time.UnixMicro(micros("InactiveExitTimestamp")),
+		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
+	}, nil
+}
+
 // stillEnabled spares systemd a search of all its directories, where a link and a file are plain to see.
-func (u Unit) stillEnabled(wantedBy []string) bool {
+func (u Unit) stillEnabled() bool {
 	for _, dir := range unitDirs {
 		if info, err := os.Stat(filepath.Join(dir, u.Name)); err == nil {
-			return info.Size() > 0 && slices.ContainsFunc(wantedBy, func(other string) bool {
+			return info.Size() > 0 && slices.ContainsFunc(u.wantedBy, func(other string) bool {
 				linked, err := os.Stat("/etc/systemd/system/" + other + ".wants/" + u.Name)
 				return err == nil && os.SameFile(info, linked)
 			})
@@ -149,47 +156,6 @@ func (u Unit) stillEnabled(wantedBy []string) bool {
 func isError(err error, names ...string) bool {
 	busErr, ok := errors.AsType[dbus.Error](err)
 	return ok && slices.Contains(names, strings.TrimPrefix(filepath.Ext(busErr.Name), "."))
-}
-
-// Freshen reloads systemd if it has yet to read the unit's files as they are.
-func (c *Client) Freshen(ctx context.Context, name string) error {
-	if c.host.Baking {
-		return nil
-	}
-	u, err := c.Unit(ctx, name)
-	if err != nil || !u.stale() {
-		return err
-	}
-	return c.Reload(ctx)
-}
-
-// stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
-// files in places where it found none before, so those are looked at too.
-func (u Unit) stale() bool {
-	if u.needsReload {
-		return true
-	}
-	names := slices.Compact([]string{u.Name, Template(u.Name)})
-	for _, dir := range unitDirs {
-		for _, name := range names {
-			entries, _ := os.ReadDir(filepath.Join(dir, name+".d")) // mostly there is none
-			for _, entry := range entries {
-				loaded := slices.ContainsFunc(u.files[1:], func(path string) bool { return filepath.Base(path) == entry.Name() })
-				if !loaded && u.loadState == "loaded" && strings.HasSuffix(entry.Name(), ".conf") && entry.Name()[0] != '.' {
-					return true
-				}
-			}
-		}
-	}
-	for _, name := range names {
-		for _, dir := range unitDirs {
-			if strongest, err := os.Stat(filepath.Join(dir, name)); err == nil {
-				loaded, err := os.Stat(u.files[0])
-				return !strings.HasPrefix(u.files[0], "/run/systemd/generator") && (err != nil || !os.SameFile(strongest, loaded))
-			}
-		}
-	}
-	return false
 }
 
 // Redefined reports whether any of the unit's files was written after it started.
