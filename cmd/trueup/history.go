@@ -70,7 +70,7 @@ func historyCommand() *cobra.Command {
 	return cmd
 }
 
-// describePast lists the first of a run's changes, or with whole all of them and their diffs.
+// describePast lists the first of a run's changes, or with whole all of them, with diffs and output.
 func describePast(p engine.Past, whole bool) string {
 	const listed = 10
 	head, lines := "cut off, or under way", p.Paths
@@ -82,8 +82,20 @@ func describePast(p engine.Past, whole bool) string {
 					lines = append(lines, "  "+strings.ReplaceAll(strings.TrimSuffix(change.Diff, "\n"), "\n", "\n    "))
 				}
 			}
-			if problem, _, _ := strings.Cut(result.Error, "\n"); problem != "" {
-				lines = append(lines, result.Address+" failed: "+problem)
+			switch problem, _, _ := strings.Cut(result.Error, "\n"); {
+			case problem != "" && whole:
+				lines = append(lines, result.Address+" failed: "+strings.ReplaceAll(result.Error, "\n", "\n    "))
+			case problem != "":
+				lines = append(lines, result.Address+" failed: "+strings.TrimSuffix(problem, ":"))
+			case whole && result.Output != nil:
+				if len(result.Changes) == 0 {
+					lines = append(lines, result.Address+": no change")
+				}
+				for _, stream := range []string{result.Output.Stdout, result.Output.Stderr} {
+					for line := range strings.Lines(stream) {
+						lines = append(lines, "  | "+strings.TrimRight(line, "\r\n"))
+					}
+				}
 			}
 		}
 	}

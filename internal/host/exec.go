@@ -60,6 +60,8 @@ type Outcome struct {
 	quiet bool
 }
 
+const leftOut = "(earlier output left out)"
+
 // Err is nil for exit code 0. Otherwise it names what ran and shows the end of its output.
 func (o Outcome) Err(what string) error {
 	if o.Code == 0 {
@@ -74,6 +76,7 @@ func (o Outcome) Last() Outcome {
 	last := func(stream string) string {
 		if len(stream) >= defaultOutputLimit {
 			_, stream, _ = strings.Cut(stream[len(stream)-defaultOutputLimit:], "\n")
+			return leftOut + "\n" + stream
 		}
 		return stream
 	}
@@ -90,7 +93,7 @@ func (o Outcome) tail() string {
 		if stream = strings.TrimRight(stream, "\r\n"); stream != "" {
 			all := strings.Split(strings.ReplaceAll(stream, "\r\n", "\n"), "\n")
 			if len(all) > shownLines {
-				all = append([]string{"(earlier output left out)"}, all[len(all)-shownLines:]...)
+				all = append([]string{leftOut}, all[len(all)-shownLines:]...)
 			}
 			lines = append(lines, all...)
 		}
@@ -320,5 +323,5 @@ func (t *tailBuffer) String() string {
 	}
 	// Half a line may hold half a secret, which could no longer be recognised and scrubbed.
 	_, whole, _ := bytes.Cut(t.data[len(t.data)-t.limit:], []byte("\n"))
-	return "(earlier output left out)\n" + string(whole)
+	return leftOut + "\n" + string(whole)
 }

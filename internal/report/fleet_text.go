@@ -70,7 +70,7 @@ func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
 			if r.Blocked {
 				blocked++
 			}
-			if verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked && blocked <= maxBlocked) {
+			if verbose || r.Output != nil || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked && blocked <= maxBlocked) {
 				texts = append(texts, style.result(&r, f.Plan))
 			}
 		}

@@ -60,7 +60,7 @@ func (t *text) Event(e resource.Event) {
 		if e.Result.Blocked {
 			t.blocked++
 		}
-		if r := e.Result; t.verbose || r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || r.Blocked && t.blocked <= maxBlocked) {
+		if r := e.Result; t.verbose || r.Output != nil || r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || r.Blocked && t.blocked <= maxBlocked) {
 			t.printed = true
 			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
 		}
