@@ -25,7 +25,8 @@ const (
 // When something that it watches has changed, it is restarted: once for any number of changes, also
 // if an earlier run was cut off before it got there, and not at all if it has started since. systemd
 // is made to read its unit files again whenever they have changed. After a start, the unit must stay
-// up for `settle` and pass `health`, or the resource fails and shows the end of its journal.
+// up for `settle` and pass `health`, or the resource fails and shows the end of its journal. systemd
+// does not start a socket whose service runs, so that service is stopped first and started afterwards.
 //
 //	service "systemd-tmpfiles-clean.timer" {}
 //
@@ -134,7 +135,11 @@ func (s *service) Aliases(ctx context.Context, h *host.Reader) ([]resource.Thing
 
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
 	s.kicked = kick{} // a retry or a rollback starts afresh
-	return systemd.For(w.Reader).Freshen(ctx, s.unit())
+	err := systemd.For(w.Reader).Freshen(ctx, s.unit())
+	if errors.Is(err, systemd.ErrHidden) && s.Ensure != running { // a stop ends that
+		return nil
+	}
+	return err
 }
 
 func (s *service) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -165,11 +170,22 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 
 	var changes []resource.Change
 	for _, verb := range verbs {
+		job := systemd.Job{Verb: verb, Unit: u.Name}
 		change := resource.Change{
 			Summary: string(verb), Action: verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload,
-			Refresh: verb == systemd.Restart || verb == systemd.Reload, Batch: unitJob{s, systemd.Job{Verb: verb, Unit: u.Name}},
+			Refresh: verb == systemd.Restart || verb == systemd.Reload,
 		}
-		if change.Live = change.Action || verb == systemd.Stop; verb == systemd.Restart && u.Active() && s.Restart == "manual" {
+		interrupts := verb == systemd.Restart && u.Active()
+		if u.Serves != "" && (verb == systemd.Start || verb == systemd.Restart) {
+			served, err := systemd.For(h).Unit(ctx, u.Serves)
+			if err != nil {
+				return nil, err
+			} else if job.Serves = served.Name; !served.Down() {
+				change.Summary, interrupts = change.Summary+", and restart "+served.Name+" with it", true
+			}
+		}
+		change.Batch = unitJob{s, job}
+		if change.Live = change.Action || verb == systemd.Stop; interrupts && s.Restart == "manual" {
 			change.Consent = resource.AllowRestart
 		}
 		changes = append(changes, change)

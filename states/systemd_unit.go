@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -24,6 +24,8 @@ const managedUnit resource.Kind = "systemd_unit"
 //
 // systemd is reloaded after a change, unless it finds a new unit by itself. A `service` of that name watches it
 // without being told, and so does each instance of a template. It does not start or enable the unit; a `service` does.
+// If the unit is enabled, its links follow a change of its own file's `[Install]` section, unless that has a
+// `%` specifier. A key that systemd does not know gets a warning, if the unit is new or in use.
 // To retire a unit, make this absent and its `service` stopped: it is stopped first, and the links that enabled it go.
 //
 //	systemd_unit "worker" {
@@ -120,7 +122,12 @@ func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
 	if running, err := systemd.Running(w.Reader); err != nil || !running || systemd.IsTemplate(systemd.FullName(u.Name)) {
 		return err
 	}
-	return systemd.For(w.Reader).Freshen(ctx, systemd.FullName(u.Name))
+	err := systemd.For(w.Reader).Freshen(ctx, systemd.FullName(u.Name))
+	if errors.Is(err, systemd.ErrHidden) { // the file is ours to write all the same
+		host.Warn(ctx, err.Error(), "")
+		return nil
+	}
+	return err
 }
 
 func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -136,18 +143,19 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	}
 	var s steps
 	if u.Ensure == absent && u.DropIn == "" {
-		links, _ := filepath.Glob("/etc/systemd/system/*/*") // the pattern is ours
-		for _, link := range links {
-			if info, err := h.Stat(link); err == nil && info.Target == u.path() {
-				s.add(planOwned(h, link, absent, "", 0, nil))
-			}
+		for _, link := range linksTo(h, u.path()) {
+			s.add(planOwned(h, link, absent, "", 0, nil))
 		}
 	}
-	s.add(planOwned(h, u.path(), u.Ensure, text, u.Mode, nil))
+	own, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
+	if own != nil && u.Ensure != absent && u.DropIn == "" && have.Kind == host.File {
+		s.add(planRelink(h, u.path(), have, text))
+	}
+	s.add(own, err)
 	for i, change := range s.changes {
-		write := systemdWrite{apply: change.Apply}
-		if u.Ensure != absent && u.DropIn == "" && !have.Exists() {
-			write.newUnit = u.path()
+		write := systemdWrite{apply: change.Apply, adds: u.DropIn == "" && !have.Exists()}
+		if u.Ensure != absent {
+			write.path = u.path()
 		}
 		s.changes[i].Batch, s.changes[i].Apply = write, nil
 	}
@@ -157,24 +165,28 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 // systemdWrite is a change to something that systemd reads. Neighbours share one reload.
 type systemdWrite struct {
 	apply func(ctx context.Context, w *host.Writer) error
-	// newUnit is the path of the unit file that it adds, if it does no more than that.
-	newUnit string
+	// path is of the unit file or drop-in that it leaves, if any. adds means that this is a new unit.
+	path string
+	adds bool
 }
 
 func (systemdWrite) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
 	client := systemd.For(w.Reader)
-	errs, added := make([]error, len(all)), make([]string, len(all))
+	errs, onlyAdds, began := make([]error, len(all)), true, time.Now()
+	var paths []string
 	for i, member := range all {
 		write := member.(systemdWrite)
-		errs[i], added[i] = write.apply(ctx, w), write.newUnit
+		errs[i], onlyAdds = write.apply(ctx, w), onlyAdds && write.adds && write.path != ""
+		if write.path != "" && !slices.Contains(paths, write.path) {
+			paths = append(paths, write.path)
+		}
 	}
-	if !slices.Contains(added, "") && client.Finds(ctx, added) {
-		return errs
-	}
-	if err := client.Reload(ctx); err != nil {
+	if !onlyAdds || !client.Finds(ctx, paths) {
+		err := client.Reload(ctx)
 		for i := range errs {
 			errs[i] = errors.Join(errs[i], err)
 		}
 	}
+	client.WarnOfUnknown(ctx, paths, began)
 	return errs
 }

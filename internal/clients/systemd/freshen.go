@@ -2,11 +2,16 @@ package systemd
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 )
+
+// ErrHidden means that no reload would make systemd read a unit's file.
+var ErrHidden = errors.New("runs as a transient unit, such as systemd-run makes, which hides its file")
 
 // Freshen reloads systemd if it has yet to read the unit's files as they are.
 func (c *Client) Freshen(ctx context.Context, name string) error {
@@ -20,8 +25,17 @@ func (c *Client) Freshen(ctx context.Context, name string) error {
 	u, err := look(ctx, name)
 	if err != nil || !u.stale() {
 		return err
+	} else if strings.HasPrefix(u.files[0], "/run/systemd/transient/") && u.hasFile() {
+		return fmt.Errorf("%s %w; stop it first", u.Name, ErrHidden)
 	}
 	return c.Reload(ctx)
+}
+
+func (u Unit) hasFile() bool {
+	return slices.ContainsFunc(unitDirs, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, u.Name))
+		return err == nil
+	})
 }
 
 // maxFinds is about how many lookups cost as much as one reload.

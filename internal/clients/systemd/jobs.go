@@ -32,6 +32,8 @@ const (
 type Job struct {
 	Verb Verb
 	Unit string
+	// Serves is the service of a socket that is to be started or restarted.
+	Serves string
 	// Done, if set, is called as soon as the job has succeeded.
 	Done func()
 }
@@ -41,13 +43,15 @@ type Job struct {
 func (c *Client) Do(ctx context.Context, jobs []Job) []error {
 	errs := make([]error, len(jobs))
 	failed := map[string]error{}
+	order := socketsFirst(jobs)
 	var edited []int
 	// Masking comes last, since a masked unit has lost its ExecStop.
 	for _, verbs := range []map[Verb]bool{
 		{Unmask: true, Enable: true, Disable: true}, {Start: true, Stop: true, Restart: true, Reload: true}, {Mask: true},
 	} {
 		canWait := verbs[Enable]
-		for i, job := range jobs {
+		for _, i := range order {
+			job := jobs[i]
 			if !verbs[job.Verb] {
 				continue
 			}
@@ -70,6 +74,21 @@ func (c *Client) Do(ctx context.Context, jobs []Job) []error {
 		}
 	}
 	return errs
+}
+
+// socketsFirst returns the jobs' indexes in order, but for a socket's, which comes before its service's start.
+func socketsFirst(jobs []Job) (order []int) {
+	for i, job := range jobs {
+		at := -1
+		if job.Serves != "" {
+			at = slices.IndexFunc(order, func(earlier int) bool { return jobs[earlier].Unit == job.Serves && jobs[earlier].Verb != Stop })
+		}
+		if at < 0 {
+			at = len(order)
+		}
+		order = slices.Insert(order, at, i)
+	}
+	return order
 }
 
 // do also reports whether the job has only made links in .wants directories.
@@ -102,7 +121,7 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 			err = errors.Join(err, failure)
 		}
 	default:
-		err = c.run(ctx, l, job)
+		err = c.runAround(ctx, l, job)
 	}
 	if err != nil {
 		return false, fmt.Errorf("%s %s: %w", job.Verb, job.Unit, err)
@@ -111,6 +130,29 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 		job.Done()
 	}
 	return wanted, nil
+}
+
+// runAround runs a job with the socket's service out of the way: systemd would stop the socket, and
+// then refuse to start it.
+func (c *Client) runAround(ctx context.Context, l *sd.Conn, job Job) error {
+	if job.Serves == "" {
+		return c.run(ctx, l, job)
+	}
+	served, err := c.loaded(ctx, job.Serves)
+	if err != nil {
+		return err
+	} else if served.Down() {
+		return c.run(ctx, l, job)
+	}
+	// With the socket down, no client can start the service again in between.
+	if err = c.run(ctx, l, Job{Verb: Stop, Unit: job.Unit}); err != nil {
+		return err
+	}
+	err = errors.Join(c.run(ctx, l, Job{Verb: Stop, Unit: served.Name}), c.run(ctx, l, job))
+	if failure := c.run(ctx, l, Job{Verb: Start, Unit: served.Name}); failure != nil {
+		err = errors.Join(err, fmt.Errorf("start %s: %w", served.Name, failure))
+	}
+	return err
 }
 
 // run queues a job and waits for it.

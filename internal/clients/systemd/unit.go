@@ -16,12 +16,7 @@ import (
 	"github.com/godbus/dbus/v5"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
 )
-
-const journalLines = 15
-
-var troubleWords = lazy.Regexp(`level=(warning|error|fatal)`)
 
 // Unit is what systemd says of a unit.
 type Unit struct {
@@ -37,6 +32,8 @@ type Unit struct {
 	Began, ActiveSince time.Duration
 	// Requires lists the units whose stop or restart is passed on to this one.
 	Requires []string
+	// Serves is the one service that a socket starts, if it has one.
+	Serves string
 
 	loadState       string
 	files           []string // the unit file, then the drop-ins
@@ -121,8 +118,18 @@ func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
 		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
 	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
+	var serves string
+	if triggers := property[[]string](p, "Triggers"); len(triggers) == 1 && strings.HasSuffix(name, ".socket") {
+		// A socket that accepts connections itself lists an instance for each.
+		if socket, err := c.properties(ctx, name, "Socket"); err != nil {
+			return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
+		} else if !property[bool](socket, "Accept") {
+			serves = triggers[0]
+		}
+	}
 	return Unit{
-		Name: property[string](p, "Id"), Names: property[[]string](p, "Names"),
+		Serves: serves,
+		Name:   property[string](p, "Id"), Names: property[[]string](p, "Names"),
 		ActiveState: property[string](p, "ActiveState"), SubState: property[string](p, "SubState"),
 		FileState:   property[string](p, "UnitFileState"),
 		CanReload:   property[bool](p, "CanReload"),
@@ -190,23 +197,4 @@ func (c *Client) Explain(ctx context.Context, u Unit, since time.Time) string {
 		why += ", after " + result
 	}
 	return why + c.Journal(ctx, u.Name, since)
-}
-
-// Journal returns the last of what a unit has logged since a moment, ready to end an error with.
-func (c *Client) Journal(ctx context.Context, name string, since time.Time) string {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	_, _ = c.host.Run(ctx, host.Tool("journalctl", "--sync")) // at worst the last lines are missing
-	// With --since, some versions take --lines from the start.
-	cmd := host.Tool("journalctl", "--quiet", "--no-pager", "--no-hostname", "--unit="+name, fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
-	cmd.Limit = 64 << 10
-	text, err := c.host.Output(ctx, cmd)
-	if text = strings.TrimSpace(text); err != nil || text == "" {
-		return ""
-	}
-	lines := slices.Compact(strings.Split(text, "\n"))
-	// A daemon that goes on without a part of itself says so early, and then talks of other things.
-	cut := max(len(lines)-journalLines, 0)
-	trouble := slices.DeleteFunc(slices.Clone(lines[:cut]), func(line string) bool { return !troubleWords().MatchString(line) })
-	return "\n" + strings.Join(slices.Concat(trouble[max(len(trouble)-journalLines/2, 0):], lines[cut:]), "\n")
 }

@@ -1,0 +1,63 @@
+package states
+
+import (
+	"path/filepath"
+	"slices"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// linksTo returns the links in .wants directories and their like that lead to a unit file.
+func linksTo(h *host.Reader, path string) []string {
+	links, _ := filepath.Glob("/etc/systemd/system/*/*") // the pattern is ours
+	return slices.DeleteFunc(links, func(link string) bool {
+		info, err := h.Stat(link)
+		return err != nil || info.Target != path
+	})
+}
+
+// planRelink has a unit that is enabled, or each instance that is, follow a change of its [Install]
+// section. Links that the old section does not explain are an administrator's, and stay. It must come
+// before the write, since only the old file tells a later run what is left to do.
+func planRelink(h *host.Reader, path string, have host.Info, text string) ([]resource.Change, error) {
+	old, err := h.Content(path, have).ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, link := range append(linksTo(h, path), path) {
+		names = append(names, filepath.Base(link))
+	}
+	slices.Sort(names)
+	ours := func(link string) bool {
+		info, err := h.Stat(link)
+		return err == nil && info.Target == path
+	}
+	var s steps
+	for _, name := range slices.Compact(names) {
+		before, knewBefore := systemd.InstallLinks(name, string(old))
+		after, known := systemd.InstallLinks(name, text)
+		if !knewBefore || !known || !slices.ContainsFunc(before, ours) {
+			continue
+		}
+		for _, link := range without(after, before) {
+			info, err := h.Stat(link)
+			if s.add(nil, err); err == nil && !info.Exists() {
+				s.add(one(entry{path: link, label: link, parents: makeParents}.symlink(h, info, path)))
+			}
+		}
+		for _, link := range without(before, after) {
+			if ours(link) {
+				s.add(planOwned(h, link, absent, "", 0, nil))
+			}
+		}
+	}
+	return s.result()
+}
+
+// without returns those of all that are not among some, sorted and each once.
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(all))), func(item string) bool { return slices.Contains(some, item) })
+}
