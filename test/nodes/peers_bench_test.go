@@ -23,7 +23,7 @@ getent passwd | grep -o '^u[0-9]:'; systemctl is-active s0 s1 s2 s3 s4; systemct
 const cfengineSetup = `cp -r /usr/share/cfengine3/masterfiles/. /var/lib/cfengine3/inputs
 install -D /var/lib/cfengine3/inputs/modules/packages/vendored/apt_get.mustache /var/lib/cfengine3/modules/packages/apt_get
 ln -s python3 /usr/bin/cfengine-selected-python
-systemctl mask cfengine3 cf-execd cf-monitord cf-serverd`
+systemctl mask cfengine3 cf-execd cf-monitord cf-serverd` //nolint:misspell // the unit has that name
 
 // BenchmarkPeers times the first run and unchanged runs of the reference node, with trueup from its .deb
 // and with each peer. Each first run has a fresh node.
