@@ -11,9 +11,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/clients/unpack"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/internal/unpack"
 )
 
 // The contents of a tar or zip archive, in a directory.

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/unpack"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/internal/unpack"
 )
 
 // extraction is the difference between an archive's listing and its directory.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

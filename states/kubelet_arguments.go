@@ -12,7 +12,7 @@ import (
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/settings"
 )

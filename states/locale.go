@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 	"trueup/states/internal/settings"

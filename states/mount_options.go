@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

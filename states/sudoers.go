@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/report"
-	"trueup/internal/resume"
+	"trueup/internal/mode/resume"
+	"trueup/internal/ui/report"
 )
 
 // afterRebootCommand is what trueup-resume.service runs.

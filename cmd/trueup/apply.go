@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/bake"
 	"trueup/internal/job"
-	"trueup/internal/report"
+	"trueup/internal/mode/bake"
+	"trueup/internal/mode/resume"
 	"trueup/internal/resource"
-	"trueup/internal/resume"
+	"trueup/internal/ui/report"
 )
 
 func applyCommand() *cobra.Command {

@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/bake"
 	"trueup/internal/job"
-	"trueup/internal/push"
-	"trueup/internal/report"
+	"trueup/internal/mode/bake"
+	"trueup/internal/mode/push"
 	"trueup/internal/resource"
+	"trueup/internal/ui/report"
 )
 
 // errEmptyRoot keeps an unset shell variable from turning a bake on this machine.

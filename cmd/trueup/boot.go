@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/boot"
-	"trueup/internal/cloudconfig"
+	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/job"
-	"trueup/internal/report"
-	"trueup/internal/resume"
+	"trueup/internal/mode/boot"
+	"trueup/internal/mode/resume"
+	"trueup/internal/ui/report"
 )
 
 func bootCommand() *cobra.Command {

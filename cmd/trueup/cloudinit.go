@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/boot"
-	"trueup/internal/jinja"
-	"trueup/internal/report"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/mode/boot"
+	"trueup/internal/ui/report"
 )
 
 // cloudInitCommand is the whole command line when the binary is called cloud-init.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
-	"trueup/internal/reference"
+	"trueup/internal/ui/reference"
 	"trueup/modules"
 	"trueup/states"
 )

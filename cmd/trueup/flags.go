@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/compat/salt"
+	"trueup/internal/input/secret"
 	"trueup/internal/job"
-	"trueup/internal/report"
 	"trueup/internal/resource"
-	"trueup/internal/salt"
-	"trueup/internal/secret"
+	"trueup/internal/ui/report"
 )
 
 // specFlags adds the flags that give values to variables. The Spec is filled in when they are parsed.

@@ -14,7 +14,7 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/host"
-	"trueup/internal/report"
+	"trueup/internal/ui/report"
 )
 
 func fmtCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/job"
-	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/ui/report"
 	"trueup/states"
 )
 

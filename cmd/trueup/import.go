@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/cloudconfig"
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/compat/hclgen"
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
-	"trueup/internal/translation"
 )
 
 func importCommand() *cobra.Command {
@@ -55,7 +55,7 @@ func importCloudConfigCommand() *cobra.Command {
 }
 
 // writeImport writes nothing unless all is well.
-func writeImport(states *translation.States, diags []resource.Diagnostic, out string) error {
+func writeImport(states *hclgen.States, diags []resource.Diagnostic, out string) error {
 	if entries, err := os.ReadDir(out); len(entries) > 0 || err != nil && !os.IsNotExist(err) || out == "" {
 		return fmt.Errorf("--out %s: it must be a new or an empty directory", out)
 	} else if resource.HasErrors(diags) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/ui/report"
 )
 
 // exitCode ends the program with a status, once all has been said.

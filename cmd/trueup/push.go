@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"trueup/internal/input/secret"
 	"trueup/internal/job"
-	"trueup/internal/push"
-	"trueup/internal/report"
-	"trueup/internal/secret"
+	"trueup/internal/mode/push"
+	"trueup/internal/ui/report"
 )
 
 func pushCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
-	"trueup/internal/report"
+	"trueup/internal/ui/report"
 )
 
 func runtimeCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/compat/salt"
 	"trueup/internal/host"
-	"trueup/internal/report"
-	"trueup/internal/salt"
-	"trueup/internal/saltcall"
+	"trueup/internal/mode/saltcall"
+	"trueup/internal/ui/report"
 )
 
 func saltCallCommand() *cobra.Command {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/inventory"
+	"trueup/internal/input/inventory"
+	"trueup/internal/input/secret"
 	"trueup/internal/resource"
-	"trueup/internal/secret"
 )
 
 func secretCommand() *cobra.Command {

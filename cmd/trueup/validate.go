@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/internal/job"
-	"trueup/internal/push"
-	"trueup/internal/report"
+	"trueup/internal/mode/push"
 	"trueup/internal/resource"
+	"trueup/internal/ui/report"
 )
 
 func validateCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/inventory"
+	"trueup/internal/input/inventory"
 	"trueup/internal/job"
-	"trueup/internal/report"
 	"trueup/internal/resource"
+	"trueup/internal/ui/report"
 )
 
 // hostValues is what `trueup values --json` prints.

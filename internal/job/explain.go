@@ -9,7 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/engine"
-	"trueup/internal/inventory"
+	"trueup/internal/input/inventory"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )

@@ -13,13 +13,13 @@ import (
 	"strings"
 
 	"trueup/engine"
-	"trueup/internal/inventory"
+	"trueup/internal/compat/hclgen"
+	"trueup/internal/compat/salt"
+	"trueup/internal/input/inventory"
+	"trueup/internal/input/secret"
+	"trueup/internal/input/sources"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
-	"trueup/internal/salt"
-	"trueup/internal/secret"
-	"trueup/internal/sources"
-	"trueup/internal/translation"
 	"trueup/modules"
 	"trueup/states"
 )
@@ -54,7 +54,7 @@ type Tree struct {
 	Inventory *inventory.Inventory
 	Values    *inventory.Reader
 	// Translation is set if the states were in another format. They are then in a temporary directory.
-	Translation *translation.States
+	Translation *hclgen.States
 	// Salt is set for a tree of Salt's, which Open does not translate.
 	Salt *salt.Tree
 }

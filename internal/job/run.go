@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"trueup/engine"
+	"trueup/internal/compat/hclgen"
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
-	"trueup/internal/translation"
 )
 
 // Settings say how to run. Their JSON is a stored format.
@@ -80,7 +80,7 @@ func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Repor
 }
 
 // Tracing returns controls whose events have the places that a translation, if there is one, has come from.
-func (c Controls) Tracing(states *translation.States) Controls {
+func (c Controls) Tracing(states *hclgen.States) Controls {
 	if tell := c.Events; states != nil {
 		c.Events = func(e resource.Event) {
 			states.TraceEvent(e)

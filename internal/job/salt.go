@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 
 	"trueup/engine"
+	"trueup/internal/compat/hclgen"
+	"trueup/internal/compat/salt"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/internal/salt"
-	"trueup/internal/translation"
 )
 
 // openSalt makes the tree one of Salt's, whose first file root is at its path.
@@ -36,7 +36,7 @@ func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
 }
 
 // TranslateSalt renders a tree for this machine, and writes it to src.Path. That is nil if any diagnostic is an error.
-func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*translation.States, []resource.Diagnostic) {
+func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*hclgen.States, []resource.Diagnostic) {
 	h := host.NewReader(nil)
 	h.Baking = src.Bake
 	defer h.Close()

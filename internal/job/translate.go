@@ -9,12 +9,12 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/clients/fetch"
-	"trueup/internal/cloudconfig"
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/compat/hclgen"
 	"trueup/internal/host"
+	"trueup/internal/input/sources"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
-	"trueup/internal/sources"
-	"trueup/internal/translation"
 )
 
 // Include returns what fetches the URLs that user-data includes, with so many more tries.
@@ -53,7 +53,7 @@ func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) [
 	return append(plan.Diagnostics, t.adopt(&plan.States, store)...)
 }
 
-func (t *Tree) adopt(states *translation.States, store *sources.Store) []resource.Diagnostic {
+func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []resource.Diagnostic {
 	dir, err := store.Scratch()
 	if t.Path, t.Translation = filepath.Join(dir, "translated"), states; err == nil {
 		_, err = WriteTranslation(states, t.Source)
@@ -66,7 +66,7 @@ func (t *Tree) adopt(states *translation.States, store *sources.Store) []resourc
 
 // WriteTranslation writes states to src.Path, with `shared` on the blocks that need it. It returns
 // what else a load finds in them.
-func WriteTranslation(states *translation.States, src engine.Source) ([]resource.Diagnostic, error) {
+func WriteTranslation(states *hclgen.States, src engine.Source) ([]resource.Diagnostic, error) {
 	for {
 		if err := states.Write(src.Path); err != nil {
 			return nil, err

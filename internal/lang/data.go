@@ -18,7 +18,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // Entry is a top-level key of a data file.

@@ -11,7 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 func textFunctions() functions {

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/internal/mutants"
+	"trueup/test/mutants"
 )
 
 // A template that is parsed in pieces and metered gives what HCL makes of it whole.

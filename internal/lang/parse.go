@@ -20,7 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 

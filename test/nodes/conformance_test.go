@@ -9,8 +9,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"trueup/internal/reference"
 	"trueup/internal/resource"
+	"trueup/internal/ui/reference"
 	"trueup/states"
 )
 

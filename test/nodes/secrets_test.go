@@ -12,7 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/internal/reference"
+	"trueup/internal/ui/reference"
 	"trueup/states"
 )
 

@@ -13,7 +13,7 @@ import (
 	"path"
 	"strings"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // Digest is a checksum. The zero Digest is none.

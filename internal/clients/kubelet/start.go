@@ -11,7 +11,7 @@ import (
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // start is how systemd starts a service, and with what it last did.

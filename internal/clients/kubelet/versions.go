@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // The versions of CRI.

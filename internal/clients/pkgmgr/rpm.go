@@ -14,7 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 const rpmVersionFormat = `%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}`

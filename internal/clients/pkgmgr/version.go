@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 var (

@@ -3,7 +3,7 @@ package systemd
 import (
 	"strings"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // An EnvironmentFile looks like shell, but is not: a bare value runs to the end of its line, quotes

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"trueup/internal/host"
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 const journalLines = 15

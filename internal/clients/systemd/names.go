@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 // unitDirs are where administrators and packages put unit files, strongest first.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 	"trueup/states/internal/lines"
 )
 

@@ -3,7 +3,7 @@ package settings
 import (
 	"testing"
 
-	"trueup/internal/mutants"
+	"trueup/test/mutants"
 )
 
 // An edit is refused, or else gives a file that needs no second one.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 func decodeJSON(text string) (table, error) {

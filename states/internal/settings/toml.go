@@ -10,7 +10,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 func decodeTOML(text string) (table, error) {

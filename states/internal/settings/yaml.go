@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"trueup/internal/lazy"
+	"trueup/internal/lang/lazy"
 )
 
 func decodeYAML(text string) (table, error) {

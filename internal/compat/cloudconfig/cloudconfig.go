@@ -1,0 +1,259 @@
+// Package cloudconfig translates cloud-init's user-data to HCL, in steps that have cloud-init's order.
+// It changes nothing: what only a boot can do is handed back as settings.
+package cloudconfig
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"trueup/internal/compat/hclgen"
+	"trueup/internal/compat/yaml11"
+	"trueup/internal/host"
+	"trueup/internal/lang"
+	"trueup/internal/resource"
+)
+
+// Instance is what a platform gives a machine. Its JSON is a stored format.
+type Instance struct {
+	host.Cloud
+	Keys []string `json:"keys"`
+	// MetaData is in the platform's own shape, for templates.
+	MetaData    json.RawMessage `json:"meta_data"`
+	UserData    []byte          `json:"user_data"`
+	VendorData  []byte          `json:"vendor_data"`
+	VendorData2 []byte          `json:"vendor_data2"`
+	// Defaults is cloud-config that gives way to all of those.
+	Defaults []byte `json:"defaults"`
+}
+
+// Input is what to translate, and for what machine.
+type Input struct {
+	Instance
+	// Name is the user-data's in messages.
+	Name string
+	OS   host.OS
+	// Root holds the machine's files, or is nil for one that cannot be seen.
+	Root fs.FS
+	// Fetch gets what an #include names.
+	Fetch func(url string, once bool) ([]byte, error)
+	// Booting adds what a boot does unasked, and has scripts write to OutputLog.
+	Booting bool
+}
+
+// Here returns the Input for user-data that is applied to this machine by hand.
+func Here(name string, userData []byte) (Input, error) {
+	h := host.NewReader(nil)
+	defer h.Close()
+	in := Input{Name: name, Root: os.DirFS("/"), Instance: Instance{UserData: userData}}
+	in.Cloud, _ = host.ReadCloud() // only templates read it, and they warn of what is missing
+	if in.Hostname == "" {
+		in.Hostname, _ = os.Hostname() // likewise
+	}
+	var err error
+	in.OS, err = h.OS()
+	return in, err
+}
+
+// OutputLog gets the output of the scripts of a boot.
+const OutputLog = "/var/log/cloud-init-output.log"
+
+// Stage is a part of the boot.
+type Stage string
+
+// The stages, which run before the network, before sshd, and after all else.
+const (
+	Local   Stage = "local"
+	Network Stage = "network"
+	Final   Stage = "final"
+)
+
+// Frequency is how often a step runs.
+type Frequency uint8
+
+// The frequencies.
+const (
+	PerInstance Frequency = iota
+	PerBoot
+	Once
+)
+
+// Step is work that counts as done as a whole, and whose failure stops no other.
+type Step struct {
+	// Name is stored, to know the step again in a later boot.
+	Name      string
+	Stage     Stage
+	Frequency Frequency
+	// Revision, if it changes, makes the step due again. Unless names a step that makes this one needless.
+	Revision, Unless string
+	// Script means that it cannot be taken up again in the middle.
+	Script bool
+	// Announce is for the console, and no log.
+	Announce string
+	*hclgen.File
+}
+
+// These steps are only places in the order, for what a boot does itself.
+const (
+	// BakedStep applies the states in the image, with the Values.
+	BakedStep    = "baked"
+	HostKeysStep = "host_keys"
+)
+
+// Plan is translated user-data.
+type Plan struct {
+	hclgen.States
+	yaml11.Findings
+	Steps []*Step
+	// Broken means that the user-data cannot be read, so the steps only let someone in.
+	Broken bool
+	// Values are those of #trueup parts.
+	Values []lang.Entry
+	Settings
+}
+
+type translator struct {
+	Input
+	*Plan
+	config *yaml11.Node
+	// stock is the place of what nobody has asked for.
+	stock resource.Place
+	users []*account
+}
+
+// Translate never fails as a whole: what is wrong is among the plan's findings, and the rest is translated.
+func Translate(in Input) *Plan {
+	t := &translator{Input: in, Plan: &Plan{}, stock: resource.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
+	user := t.read(t.stock.File, in.UserData)
+	if t.Broken = resource.HasErrors(t.Diagnostics); t.Broken {
+		user = &parts{}
+	}
+	t.config = cmp.Or(user.config, t.Parse(yaml11.Source{Name: t.stock.File, Text: []byte("{}")}))
+	var vendors []*parts
+	if t.config.Get("vendor_data").Get("enabled").Flag(true) && !t.Broken {
+		vendors = []*parts{t.read("vendor-data2", in.VendorData2), t.read("vendor-data", in.VendorData)}
+	}
+	for _, vendor := range vendors {
+		fillIn(t.config, vendor.config, true)
+	}
+	fillIn(t.config, t.read("the platform's defaults", in.Defaults).config.Take(), false)
+	fillIn(t.config, ImageConfig(in.Root, &t.Findings), false)
+
+	t.readUsers()
+	if t.Broken {
+		t.hostname()
+		rescue := t.step("rescue", Network)
+		rescue.Unless = "users"
+		t.accounts(rescue)
+		t.step(HostKeysStep, Network)
+	} else {
+		t.steps(user, vendors)
+	}
+	t.settings()
+	t.config.Unread(func(n *yaml11.Node, suggestion string) {
+		n.Note(resource.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hints[n.Path], suggestion)))
+	})
+	return t.Plan
+}
+
+var hints = map[string]string{
+	"network":     "User-data comes too late for that; give it as network-config.",
+	"coreos":      "This is CoreOS's dialect, which cloud-init does not know either.",
+	"autoinstall": "This is for Ubuntu's installer, and not for a boot.",
+	"snap":        "Install snaps from runcmd.",
+	"output":      "Scripts write to " + OutputLog + ", and all else goes to the journal.",
+}
+
+func (t *translator) steps(user *parts, vendors []*parts) {
+	t.hostname()
+	for _, source := range append(vendors, user) {
+		t.scripts("boothook", source.boothooks, Network, func(Script) bool { return true })
+	}
+	t.commands("bootcmd", Network, PerBoot)
+	files := t.readFiles()
+	t.files("write_files", Network, files, early)
+	t.grow()
+	t.disks()
+	t.mounts()
+	t.etcHosts()
+	t.caCerts()
+	t.accounts(t.step("users", Network))
+	t.files("write_files_of_users", Network, files, afterUsers)
+	t.step(HostKeysStep, Network)
+	t.ssh()
+
+	t.localeAndZone()
+	t.apt()
+	t.yumRepos()
+	t.ntp()
+	t.packages()
+	t.files("write_files_deferred", Final, files, deferred)
+	t.step(BakedStep, Final)
+	for _, source := range append(vendors, user) {
+		for _, part := range source.own {
+			t.own(part)
+		}
+	}
+	t.allScripts(user, vendors)
+}
+
+func (t *translator) step(name string, stage Stage) *Step {
+	label := strings.Map(func(c rune) rune {
+		if c == '/' || c <= ' ' {
+			return '_'
+		}
+		return c
+	}, name[:min(len(name), 100)])
+	s := &Step{Name: name, Stage: stage, File: t.NewFile(fmt.Sprintf("%03d-%s", len(t.Steps)+1, label))}
+	t.Steps = append(t.Steps, s)
+	return s
+}
+
+func (t *translator) has(path string) bool {
+	if t.Root == nil {
+		return false
+	}
+	_, err := fs.Stat(t.Root, resource.FSName(path))
+	return err == nil
+}
+
+func (t *translator) readFile(path string) string {
+	if t.Root == nil {
+		return ""
+	}
+	data, _ := fs.ReadFile(t.Root, resource.FSName(path)) // what cannot be read says nothing
+	return string(data)
+}
+
+// at is a node's place, or the stock one.
+func (t *translator) at(n *yaml11.Node) resource.Place {
+	if n == nil {
+		return t.stock
+	}
+	return n.Place
+}
+
+// DefaultUser names the image's.
+func DefaultUser(system host.OS, root fs.FS) string {
+	return cmp.Or(ImageConfig(root, &yaml11.Findings{}).Get("system_info").Get("default_user").Get("name").Str(), stockName(system))
+}
+
+// ImageConfig reads the settings in /etc/cloud. Most are cloud-init's own, so none is warned of.
+func ImageConfig(root fs.FS, findings *yaml11.Findings) (config *yaml11.Node) {
+	if root == nil {
+		return nil
+	}
+	names, _ := fs.Glob(root, "etc/cloud/cloud.cfg.d/*.cfg") // the pattern is ours
+	for _, name := range append([]string{"etc/cloud/cloud.cfg"}, names...) {
+		if text, err := fs.ReadFile(root, name); err == nil {
+			if later := findings.Parse(yaml11.Source{Name: "/" + name, Text: text}); later.Is(yaml11.Map) {
+				fillIn(later, config, false)
+				config = later
+			}
+		}
+	}
+	return config.Take()
+}

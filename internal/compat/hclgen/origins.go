@@ -1,0 +1,87 @@
+package hclgen
+
+import (
+	"path/filepath"
+	"slices"
+	"sort"
+
+	"trueup/internal/resource"
+)
+
+// BlockAt returns the block that was written at a line, and its file, or nils.
+func (s *States) BlockAt(file string, line int) (*Block, *File) {
+	for _, f := range s.Files {
+		if f.Name == filepath.Base(file) {
+			if i := sort.Search(len(f.Blocks), func(i int) bool { return f.Blocks[i].line > line }); i > 0 {
+				return f.Blocks[i-1], f
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (s *States) origin(at resource.Place) resource.Place {
+	if b, _ := s.BlockAt(at.File, at.Line); b != nil {
+		return b.From
+	}
+	for _, f := range s.Files {
+		if f.Raw != nil && f.Name == filepath.Base(at.File) {
+			return resource.Place{File: f.RawFrom, Line: at.Line}
+		}
+	}
+	return at
+}
+
+// Trace puts the origins in the place of the HCL's own lines.
+func (s *States) Trace(diags []resource.Diagnostic) {
+	for i, d := range diags {
+		diags[i].Place = s.origin(d.Place)
+		for j, related := range d.Related {
+			d.Related[j] = s.origin(related)
+		}
+	}
+}
+
+func (s *States) traceResult(r *resource.Result) {
+	at := s.origin(resource.Place{File: r.File, Line: r.Line})
+	r.File, r.Line = at.File, at.Line
+}
+
+// TraceEvent is Trace for all that an event has.
+func (s *States) TraceEvent(e resource.Event) {
+	if e.Result != nil {
+		s.traceResult(e.Result)
+	} else if e.Report != nil {
+		s.Trace(e.Report.Diagnostics)
+		for i := range e.Report.Resources {
+			s.traceResult(&e.Report.Resources[i])
+		}
+	}
+}
+
+// Share lets the blocks that a load has found in conflict both stand, as the other formats do. It
+// reports whether there were any.
+func (s *States) Share(diags []resource.Diagnostic) (changed bool) {
+	for _, d := range diags {
+		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Summary == resource.Conflict && b.Get("shared") == "" {
+			b.Set("shared", "true")
+			changed = true
+		}
+	}
+	return changed
+}
+
+// Drop takes out the blocks that have errors, so that the others can run. It reports whether there were any.
+func (s *States) Drop(diags []resource.Diagnostic) bool {
+	faulty := map[*Block]bool{}
+	for _, d := range diags {
+		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Severity == resource.Error {
+			faulty[b] = true
+		}
+	}
+	s.Trace(diags)
+	for _, f := range s.Files {
+		f.Blocks = slices.DeleteFunc(f.Blocks, func(b *Block) bool { return faulty[b] })
+	}
+	return len(faulty) > 0
+}

@@ -1,0 +1,52 @@
+package render
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/yaml11"
+)
+
+// Config is a minion's configuration.
+type Config struct {
+	All                *jinja.Dict
+	Roots, PillarRoots Roots
+	ID                 string
+	// Grains are those of the file of that name, and then of the key.
+	Grains *jinja.Dict
+}
+
+// ReadConfig reads minion, minion.d/*.conf, grains and minion_id, as far as dir has them.
+func ReadConfig(findings *yaml11.Findings, dir string) Config {
+	read := func(path string) *jinja.Dict {
+		text, err := readText(path)
+		if err != nil {
+			return nil
+		}
+		n := findings.Parse(yaml11.Source{Name: path, Text: []byte(text)})
+		n.Entries()
+		d, _ := jinja.FromYAML(n, true).(*jinja.Dict)
+		return d
+	}
+	c := Config{All: &jinja.Dict{}, Grains: &jinja.Dict{}}
+	if dir == "" {
+		return c
+	}
+	parts, _ := filepath.Glob(filepath.Join(dir, "minion.d", "*.conf")) // a directory with a [ in its name has none
+	for _, path := range append([]string{filepath.Join(dir, "minion")}, parts...) {
+		merge(c.All, read(path), false)
+	}
+	own, _ := c.All.Get(jinja.Str("grains")).(*jinja.Dict)
+	c.Grains.Update(read(filepath.Join(dir, "grains"))).Update(own)
+	id, _ := os.ReadFile(filepath.Join(dir, "minion_id")) // mostly there is none
+	c.ID = jinja.Text(Traverse(c.All, "id", ":", jinja.Str(strings.TrimSpace(string(id)))))
+	for key, roots := range map[string]*Roots{"file_roots:base": &c.Roots, "pillar_roots:base": &c.PillarRoots} {
+		for _, pattern := range jinja.Texts(listOf(Traverse(c.All, key, ":", jinja.NewList()))) {
+			dirs, _ := filepath.Glob(pattern) // likewise
+			*roots = append(*roots, dirs...)
+		}
+	}
+	return c
+}

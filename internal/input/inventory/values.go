@@ -1,0 +1,101 @@
+package inventory
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"trueup/internal/input/secret"
+	"trueup/internal/lang"
+)
+
+// Values reads a file of values, decrypting it if need be. The leaves of an encrypted one are sensitive.
+func (r *Reader) Values(path string) []lang.Entry { return r.values(valueFile{path: path}) }
+
+func (r *Reader) values(file valueFile) []lang.Entry {
+	if entries, again := r.read[file.path]; again {
+		return entries
+	}
+	r.read[file.path] = nil
+	data, err := lang.ReadLocal(file.path)
+	encrypted := secret.IsEncrypted(data)
+	switch {
+	case err != nil:
+		r.errorf(file.rng, "Cannot read a file of values", "%s.", err)
+		return nil
+	case encrypted:
+		if data, err = r.keys.Decrypt(data); err != nil {
+			r.errorf(file.rng, "Cannot decrypt a file of values", "%s: %s.", r.files.DisplayPath(file.path), err)
+			return nil
+		}
+	case strings.HasSuffix(file.path, secret.Suffix):
+		r.errorf(file.rng, "Cannot decrypt a file of values", "%s is not encrypted. `trueup secret edit` encrypts it.", r.files.DisplayPath(file.path))
+		return nil
+	}
+	entries := r.Parse(file.path, data, encrypted)
+	r.read[file.path] = entries
+	return entries
+}
+
+// Parse reads the plain text of a file of values.
+func (r *Reader) Parse(path string, text []byte, isSecret bool) []lang.Entry {
+	name, _ := filepath.Abs(strings.TrimSuffix(path, secret.Suffix)) // it fails only where no file could have been read
+	entries, diags := r.files.ReadData(name, text)
+	rename := func(rng *hcl.Range) {
+		if rng != nil && rng.Filename == name && strings.HasSuffix(path, secret.Suffix) {
+			rng.Filename += secret.Suffix
+		}
+	}
+	for _, d := range diags {
+		if d.Subject != nil {
+			d.Subject = new(*d.Subject)
+		}
+		// A parser's own words may hold a piece of the text, such as a password without its quotes.
+		if rename(d.Subject); isSecret {
+			d.Detail = "More is not said, since the file is secret."
+		}
+	}
+	r.diags = append(r.diags, diags...)
+	slices.SortFunc(entries, func(a, b lang.Entry) int { return strings.Compare(a.Name, b.Name) })
+	for i := range entries {
+		if rename(&entries[i].Range); isSecret && !diags.HasErrors() {
+			entries[i].Value = r.secrets.MarkLeaves(entries[i].Value)
+		}
+	}
+	return entries
+}
+
+// Given is a value, and the layer that gave it.
+type Given struct {
+	lang.Entry
+	Origin string
+}
+
+// Layers returns the values that the inventory gives a host, the weakest first. Only that host's files are read.
+func (r *Reader) Layers(h Host) (all []Given) {
+	for _, l := range h.layers {
+		entries := slices.Clone(l.values)
+		for _, file := range l.files {
+			entries = append(entries, r.values(file)...)
+		}
+		for _, entry := range entries {
+			all = append(all, Given{entry, l.origin})
+		}
+	}
+	return all
+}
+
+// Merge lays each value over the earlier ones of its name, and returns them by name.
+func Merge(layers []Given) []lang.Entry {
+	merged := map[string]lang.Entry{}
+	for _, given := range layers {
+		if under, ok := merged[given.Name]; ok {
+			given.Value = lang.DeepMerge(under.Value, given.Value)
+		}
+		merged[given.Name] = given.Entry
+	}
+	return slices.SortedFunc(maps.Values(merged), func(a, b lang.Entry) int { return strings.Compare(a.Name, b.Name) })
+}

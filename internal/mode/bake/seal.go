@@ -1,0 +1,168 @@
+package bake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"trueup/engine"
+	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
+)
+
+// unshared are the files that tell one machine from another, and those that only weigh an image down.
+var unshared = []string{
+	"/etc/ssh/ssh_host_*_key", "/etc/ssh/ssh_host_*_key.pub", "/etc/ssh/ssh_host_*_key-cert.pub",
+	"/var/lib/dhcp/*.lease*", "/var/lib/dhclient/*", "/var/lib/dhcpcd/*", "/var/db/dhcpcd/*", "/var/lib/wicked/lease*", "/var/lib/wicked/duid.xml",
+	"/var/lib/NetworkManager/*.lease", "/var/lib/NetworkManager/secret_key",
+	"/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed", "/var/lib/random-seed", "/boot/loader/random-seed", "/boot/efi/loader/random-seed",
+	"/var/lib/systemd/credential.secret", "/var/lib/cloud/instance", "/var/lib/cloud/instances/*",
+	"/var/log/journal/*", "/root/.bash_history",
+	"/var/cache/apt/*.bin", "/var/cache/apt/archives/*.deb", "/var/cache/apt/archives/partial/*", "/var/lib/apt/lists/*_*", "/var/lib/apt/lists/partial/*",
+	"/var/cache/dnf/*", "/var/cache/libdnf5/*", "/var/cache/yum/*", "/var/cache/zypp/*", "/var/cache/pacman/pkg/*",
+	"/var/cache/trueup", "/var/tmp/" + treePrefix + "*",
+}
+
+// ownHistory is what goes from the state directory. Memos stay, or a clone would fetch each archive again.
+var ownHistory = []string{"runs", "backups", "cache", "tmp", "sources", "resume", "boot", "pause.jsonl"}
+
+var rotatedLog = lazy.Regexp(`\.(\d+|gz|xz|zst|bz2|old)$|-\d{8}$`)
+
+const hostKeysName = "trueup-host-keys.service"
+
+const hostKeysUnit = `[Unit]
+Description=Make this machine's own SSH host keys
+ConditionPathExistsGlob=!/etc/ssh/ssh_host_*_key
+Before=ssh.service sshd.service
+
+[Service]
+Type=oneshot
+ExecStart=/usr/bin/ssh-keygen -A
+`
+
+func remove(path string) step {
+	return step{"remove " + path, func() error { return os.RemoveAll(path) }}
+}
+
+// empty keeps a file's owner and mode, for a daemon that may not be able to make it again.
+func empty(path string) []step {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil
+	}
+	return []step{{"empty " + path, func() error { return rewrite(path, "") }}}
+}
+
+// rewrite follows no link at the end of path, which may be in a directory of some user's.
+func rewrite(path, text string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.WriteString(f, text)
+	return err
+}
+
+func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
+	stateDir, err := engine.StateDir(o.Settings.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	// Empty, it is made anew at boot. Missing, systemd would also reset which units are enabled.
+	steps = empty("/etc/machine-id")
+	if info, err := os.Lstat("/var/lib/dbus/machine-id"); err == nil && info.Mode().IsRegular() {
+		steps = append(steps, step{"link /var/lib/dbus/machine-id to /etc/machine-id", func() error {
+			return errors.Join(os.Remove("/var/lib/dbus/machine-id"), os.Symlink("/etc/machine-id", "/var/lib/dbus/machine-id"))
+		}})
+	}
+	for _, pattern := range unshared {
+		paths, _ := filepath.Glob(pattern) // the patterns are ours
+		for _, path := range paths {
+			if path != o.tree && !o.states.Touches(path) {
+				steps = append(steps, remove(path))
+			}
+		}
+	}
+	if _, err := os.Stat("/etc/ssh/sshd_config"); err == nil {
+		steps = append(steps, installUnit(hostKeysName, hostKeysUnit)...)
+	}
+	err = filepath.WalkDir("/var/log/", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		case path == "/var/log/journal":
+			return fs.SkipDir
+		case !entry.Type().IsRegular() || o.states.Touches(path):
+		case rotatedLog().MatchString(path):
+			steps = append(steps, remove(path))
+		default:
+			steps = append(steps, empty(path)...)
+		}
+		return nil
+	})
+	for _, name := range ownHistory {
+		if _, err := os.Lstat(filepath.Join(stateDir, name)); err == nil || name == "runs" { // a bake that is planned would have one by then
+			steps = append(steps, remove(filepath.Join(stateDir, name)))
+		}
+	}
+	return append(steps, o.planKeys(buildKeys)...), err
+}
+
+// readBuildKeys returns the SSH files that the users to seal have before the states run, by path.
+func (o *oven) readBuildKeys(ctx context.Context) (map[string]string, error) {
+	h := host.NewReader(nil)
+	defer h.Close()
+	files := map[string]string{}
+	for _, name := range o.SealUsers {
+		user, err := h.LookupUser(ctx, name)
+		if err != nil || user == nil {
+			return nil, errors.Join(err, fmt.Errorf("--seal-user %s: the image has no such user", name))
+		}
+		dir := filepath.Join(user.Home, ".ssh")
+		names, err := h.List(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, file := range names {
+			path := filepath.Join(dir, file)
+			if info, _ := h.Stat(path); strings.HasPrefix(file, "authorized_keys") || strings.HasPrefix(file, "id_") { // it has just been listed
+				text, err := h.Content(path, info).ReadAll()
+				if files[path] = string(text); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return files, nil
+}
+
+// planKeys takes away the keys that the builder came with, and leaves those that the states have added.
+func (o *oven) planKeys(before map[string]string) (steps []step) {
+	for _, path := range slices.Sorted(maps.Keys(before)) {
+		now, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		kept := ""
+		for line := range strings.Lines(string(now)) {
+			if !slices.Contains(strings.Split(before[path], "\n"), strings.TrimSuffix(line, "\n")) {
+				kept += line
+			}
+		}
+		if isList := strings.HasPrefix(filepath.Base(path), "authorized_keys"); kept == "" && (isList || !o.states.Touches(path)) {
+			steps = append(steps, remove(path))
+		} else if isList && kept != string(now) {
+			steps = append(steps, step{"remove the builder's keys from " + path, func() error { return rewrite(path, kept) }})
+		}
+	}
+	return steps
+}

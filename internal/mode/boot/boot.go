@@ -1,0 +1,223 @@
+// Package boot takes cloud-init's place: it asks the platform who this machine is, and carries out its
+// user-data in three stages. Each is a process of its own, and they share only what they store.
+package boot
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"trueup/engine"
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/host"
+	"trueup/internal/job"
+	"trueup/internal/lang"
+	"trueup/internal/mode/boot/datasource"
+	"trueup/internal/resource"
+)
+
+// Stages lists them in their order.
+var Stages = []cloudconfig.Stage{cloudconfig.Local, cloudconfig.Network, cloudconfig.Final}
+
+// Options describe a run.
+type Options struct {
+	// Stage is the one to run, as a unit does. Without it all run, on a machine whose network is up and stays as it is.
+	Stage cloudconfig.Stage
+	// Seed is a NoCloud directory to use, in place of the machine's source.
+	Seed       string
+	Interrupts job.Interrupts
+	Events     func(resource.Event)
+}
+
+type booter struct {
+	Options
+	host *host.Reader
+	// stateDir is trueup's own, and dir the boot's within it.
+	stateDir, dir string
+	system        host.OS
+	root          fs.FS
+	machine       *datasource.Machine
+	source        *datasource.Source
+	// instance is nil until a source has answered, in this boot or an earlier one.
+	instance *instance
+	progress progress
+	status   Status
+	report   *resource.Report
+}
+
+// Dir returns the directory in which boots keep what they know.
+func Dir() (string, error) {
+	stateDir, err := engine.StateDir("")
+	return filepath.Join(stateDir, "boot"), err
+}
+
+// Run runs the stages. Whatever goes wrong is in the report and in the status.
+func Run(ctx context.Context, opts Options) *resource.Report {
+	started := time.Now()
+	b := &booter{Options: opts, host: host.NewReader(nil), root: os.DirFS("/"), report: resource.NewReport("apply")}
+	defer b.host.Close()
+	if unlock, err := b.open(); err != nil {
+		b.report.Diagnostics = resource.Failure("Cannot boot", err)
+	} else {
+		defer unlock()
+		for _, stage := range Stages {
+			if (opts.Stage == "" || opts.Stage == stage) && !b.status.Interrupted {
+				b.runStage(ctx, stage)
+			}
+		}
+	}
+	finished := resource.NewEvent(resource.RunFinished)
+	finished.Report, b.report.DurationMS = b.report, time.Since(started).Milliseconds()
+	b.report.Conclude()
+	opts.Events(finished)
+	return b.report
+}
+
+func lock(dir string) (unlock func(), err error) {
+	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	} else if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(errors.New("a stage is running now; trueup boot status --wait waits for it"), f.Close())
+	}
+	return func() { _ = f.Close() }, nil
+}
+
+func (b *booter) open() (unlock func(), err error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("it takes root; to see what user-data would do, use trueup plan FILE")
+	} else if b.dir, err = Dir(); err != nil {
+		return nil, err
+	}
+	b.stateDir = filepath.Dir(b.dir)
+	if err := errors.Join(engine.MakeStateDir(b.stateDir), os.MkdirAll(b.dir, 0o700), os.MkdirAll(runDir, 0o755)); err != nil {
+		return nil, err
+	} else if b.system, err = b.host.OS(); err != nil {
+		return nil, err
+	} else if unlock, err = lock(b.dir); err != nil {
+		return nil, err
+	}
+	if b.Stage != "" && b.Stage != cloudconfig.Local {
+		b.status, _ = readStatus() // without the first stage, this one begins the boot
+	}
+	if b.instance, err = readInstance(b.dir); err == nil {
+		_, err = readStored(filepath.Join(b.dir, progressName), &b.progress)
+	}
+	if err != nil {
+		b.fail("Cannot read what earlier boots have kept", err)
+		b.status.State = Failed
+		unlock()
+		return nil, errors.Join(err, b.status.write())
+	}
+	return unlock, nil
+}
+
+func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
+	b.status.State, b.status.Stage, b.status.PID = Running, stage, os.Getpid()
+	b.check("Cannot write the status", b.status.write())
+	if b.Stage == cloudconfig.Local && b.host.Has("udevadm") {
+		// Volumes get their labels, and cards their names. If that takes too long, we go on with what there is.
+		_, _ = b.host.Run(ctx, host.Tool("udevadm", "settle", "--timeout=30"))
+	}
+	if b.machine == nil {
+		b.machine = datasource.This(cloudconfig.DefaultUser(b.system, b.root))
+		if b.source = datasource.Seed(b.Seed); b.Seed == "" {
+			b.source = b.machine.Detect()
+		}
+	}
+	asks := b.source != nil && (stage == cloudconfig.Local && !b.source.Remote || stage == cloudconfig.Network && b.source.Remote)
+	if asks {
+		b.ask(ctx)
+	}
+	if stage == cloudconfig.Local || asks {
+		b.check("Cannot configure the network", b.configureNetwork(ctx, stage))
+	}
+	var plan *cloudconfig.Plan
+	if b.instance != nil && (stage != cloudconfig.Local || asks && b.Stage != "") {
+		plan = b.carryOut(ctx, stage)
+	}
+	if stage == cloudconfig.Network {
+		b.check("Cannot make the SSH host keys", ensureHostKeys())
+	}
+	if b.status.PID = 0; stage == cloudconfig.Final && !b.status.Interrupted {
+		b.finish(ctx, plan)
+	} else {
+		b.check("Cannot write the status", b.status.write())
+	}
+}
+
+// ask asks the source. If that has no answer, the machine stays the instance that it was.
+func (b *booter) ask(ctx context.Context) {
+	var last *datasource.Data
+	if b.instance != nil {
+		last = &b.instance.Data
+	}
+	ctx, cancel := b.untilStopped(ctx)
+	defer cancel()
+	data, err := b.source.Fetch(ctx, last)
+	switch {
+	case err != nil && last != nil && b.Seed == "":
+		b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "No answer from " + b.source.Name + ", so the last one stands", Detail: lang.Sentence(err)})
+	case err != nil:
+		b.instance = nil
+		b.fail("Cannot read the source "+b.source.Name, err)
+	default:
+		b.status.NewInstance = last == nil || last.InstanceID != data.InstanceID
+		if !b.status.NewInstance && b.Stage == "" {
+			b.say("the instance " + data.InstanceID + " is known, so what it has done is not repeated; trueup boot clean forgets it")
+		}
+		b.check("Cannot keep the instance's data", b.adopt(data))
+	}
+}
+
+// untilStopped returns a context for a wait, which the first request to stop ends.
+func (b *booter) untilStopped(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-b.Interrupts.Stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+func (b *booter) stopped() bool {
+	select {
+	case <-b.Interrupts.Stop:
+		return true
+	default:
+		return false
+	}
+}
+
+// note adds findings to the report, unless an earlier stage has.
+func (b *booter) note(diags ...resource.Diagnostic) {
+	for _, d := range diags {
+		if b.status.add(d) {
+			b.report.Diagnostics = append(b.report.Diagnostics, d)
+		}
+	}
+}
+
+func (b *booter) fail(summary string, err error) {
+	b.note(resource.Diagnostic{Severity: resource.Error, Summary: summary, Detail: lang.Sentence(err)})
+}
+
+func (b *booter) check(summary string, err error) {
+	if err != nil {
+		b.fail(summary, err)
+	}
+}
+
+func (b *booter) say(message string) {
+	e := resource.NewEvent(resource.Progress)
+	e.Message = message
+	b.Events(e)
+}

@@ -1,0 +1,174 @@
+package boot
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/yaml11"
+	"trueup/internal/host"
+	"trueup/internal/mode/bake"
+	"trueup/internal/mode/boot/network"
+	"trueup/internal/resource"
+)
+
+// These are the files that other tools look for, where cloud-init has them.
+const (
+	cloudDir      = "/var/lib/cloud"
+	cloudRunDir   = "/run/cloud-init"
+	publicData    = cloudRunDir + "/instance-data.json"
+	sensitiveData = cloudRunDir + "/instance-data-sensitive.json"
+)
+
+// redact takes out of metadata what some platforms put there for root alone.
+func redact(v jinja.Value, secret *regexp.Regexp) jinja.Value {
+	if list, ok := v.(*jinja.List); ok {
+		for _, item := range list.Items {
+			redact(item, secret)
+		}
+	}
+	d, _ := v.(*jinja.Dict)
+	for key, value := range d.All() {
+		if redact(value, secret); secret.MatchString(jinja.Text(key)) {
+			d.Set(key, jinja.Str("redacted for non-root user"))
+		}
+	}
+	return v
+}
+
+func (b *booter) publish(plan *cloudconfig.Plan) error {
+	b.status.Source, b.status.InstanceID = b.instance.Source, b.instance.InstanceID
+	for _, warning := range b.instance.Warnings {
+		b.note(resource.Diagnostic{Severity: resource.Warning, Summary: warning})
+	}
+	link, own := cloudDir+"/instance", cloudDir+"/instances/"+strings.ReplaceAll(url.PathEscape(b.instance.InstanceID), "..", "__")
+	err := errors.Join(os.MkdirAll(own, 0o755), os.RemoveAll(own+"/boot-finished"), os.RemoveAll(cloudRunDir+"/result.json"))
+	if target, _ := os.Readlink(link); target != own { // anything else there is replaced
+		err = errors.Join(err, os.RemoveAll(link), os.Symlink(own, link))
+	}
+	if plan.Values != nil {
+		err = errors.Join(err, os.WriteFile(bake.ValuesFollowPath, nil, 0o644))
+	}
+	style := jinja.JSONStyle{Sorted: true, Indent: 1}
+	secret := regexp.MustCompile(`(?i)pass|secret|token|seed|auth_key|credential|(user|vendor|custom|instance|project).?data`)
+	return errors.Join(err,
+		writeJSON(host.CloudFactsPath, struct {
+			FormatVersion int `json:"format_version"`
+			host.Cloud
+		}{formatVersion, b.instance.Cloud}, 0o644),
+		writeWhole(own+"/user-data.txt", b.instance.UserData, 0o600),
+		writeWhole(cloudDir+"/data/instance-id", []byte(b.instance.InstanceID+"\n"), 0o644),
+		writeWhole(cloudRunDir+"/cloud-id", []byte(b.instance.Provider+"\n"), 0o644),
+		writeWhole(sensitiveData, []byte(jinja.JSON(b.input().InstanceData(), style)+"\n"), 0o600),
+		writeWhole(publicData, []byte(jinja.JSON(redact(b.input().InstanceData(), secret), style)+"\n"), 0o644))
+}
+
+// Lines words findings as a line each.
+func Lines(diags []resource.Diagnostic) []string {
+	lines := []string{}
+	for _, d := range diags {
+		line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")
+		if d.File != "" {
+			line = fmt.Sprintf("%s:%d: %s", d.File, d.Line, line)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func (b *booter) publishResult() (err error) {
+	type v1 struct {
+		Datasource string   `json:"datasource"`
+		Errors     []string `json:"errors"`
+	}
+	if b.instance != nil {
+		err = writeWhole(cloudDir+"/instance/boot-finished", []byte(uptime()+" - "+time.Now().Format(time.RFC1123Z)+" - trueup\n"), 0o644)
+	}
+	result := map[string]v1{"v1": {b.status.Source, Lines(b.status.Errors)}}
+	return errors.Join(err, writeJSON(cloudDir+"/data/result.json", result, 0o644), writeJSON(cloudRunDir+"/result.json", result, 0o644))
+}
+
+// InstanceData returns what `cloud-init query` can be asked. Root also gets the user-data.
+func InstanceData() (*jinja.Dict, error) {
+	path := map[bool]string{true: sensitiveData, false: publicData}[os.Geteuid() == 0]
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("this boot has no instance data: %w", err)
+	}
+	data, ok := jinja.FromYAML(new(yaml11.Findings).Parse(yaml11.Source{Text: text}), false).(*jinja.Dict)
+	if !ok {
+		return nil, errors.New(path + " is damaged")
+	}
+	if dir, err := Dir(); err == nil && os.Geteuid() == 0 {
+		if kept, _ := readInstance(dir); kept != nil { // the rest can be answered without it
+			data.Put("userdata", jinja.Str(kept.UserData)).Put("vendordata", jinja.Str(kept.VendorData))
+		}
+	}
+	return cloudconfig.Variables(data), nil
+}
+
+// Per runs a command once for the machine or the instance, as cloud-init-per does, and returns its exit code.
+func Per(frequency, name string, argv []string) (int, error) {
+	name = "/sem/bootper." + strings.ReplaceAll(url.PathEscape(name), "-", "_") + "." + frequency
+	mark, known := map[string]string{"once": cloudDir + name, "instance": cloudDir + "/instance" + name, "always": ""}[frequency]
+	if !known {
+		return 0, errors.New("the frequency is once, instance or always")
+	} else if _, err := os.Stat(mark); err == nil {
+		return 0, nil
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || mark == "" && err == nil {
+		return 0, err
+	} else if mark == "" {
+		return cmd.ProcessState.ExitCode(), nil
+	}
+	return cmd.ProcessState.ExitCode(), writeWhole(mark, fmt.Appendln(nil, cmd.ProcessState.ExitCode()), 0o644)
+}
+
+// Cleaning says what goes, beside all that makes the next boot an old instance's.
+type Cleaning struct{ Logs, Seed, Network, MachineID bool }
+
+// Clean makes the next boot a first one.
+func Clean(c Cleaning) error {
+	dir, err := Dir()
+	if os.Geteuid() != 0 {
+		return errors.New("it takes root")
+	} else if err != nil {
+		return err
+	} else if _, err := os.Stat(dir); err == nil {
+		unlock, err := lock(dir)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	patterns := []string{dir, cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem", runDir, cloudRunDir}
+	if c.Logs {
+		patterns = append(patterns, cloudconfig.OutputLog)
+	}
+	if c.Seed {
+		patterns = append(patterns, cloudDir+"/seed")
+	}
+	if c.Network {
+		patterns = append(patterns, network.Netplan.Glob, network.Systemd.Glob, network.Manager.Glob)
+	}
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern) // the patterns are ours
+		for _, path := range paths {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	if c.MachineID {
+		err = errors.Join(err, os.WriteFile("/etc/machine-id", nil, 0o444))
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package datasource
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/yaml11"
+	"trueup/internal/host"
+	"trueup/internal/lang"
+)
+
+// seedOptions are those of "ds=nocloud;s=URL;h=NAME;i=ID", from the command line or SMBIOS. They are nil without that.
+func (m *Machine) seedOptions() map[string]string {
+	for _, text := range []string{"ds=" + m.Argument("ds"), m.dmi("product_serial")} {
+		if match := regexp.MustCompile(`(?i)\bds=nocloud(?:-net)?(;\S*)?$`).FindStringSubmatch(text); match != nil {
+			options := map[string]string{}
+			for option := range strings.SplitSeq(match[1], ";") {
+				name, value, _ := strings.Cut(option, "=")
+				options[cmp.Or(map[string]string{"seedfrom": "s", "local-hostname": "h", "instance-id": "i"}[name], name)] = value
+			}
+			return options
+		}
+	}
+	return nil
+}
+
+func (m *Machine) seedDir() string {
+	for _, dir := range []string{"/var/lib/cloud/seed/nocloud", "/var/lib/cloud/seed/nocloud-net"} {
+		if m.exists(dir+"/user-data") || m.exists(dir+"/meta-data") {
+			return m.path(dir)
+		}
+	}
+	return ""
+}
+
+func (m *Machine) hasNoCloud() bool {
+	return m.seedOptions() != nil || m.volume("cidata") != "" || m.seedDir() != ""
+}
+
+// Seed is the source for a NoCloud directory.
+func Seed(dir string) *Source {
+	return &Source{Name: "nocloud", Fetch: func(context.Context, *Data) (*Data, error) { return readSeed(directory(dir)) }}
+}
+
+func (m *Machine) noCloud() *Source {
+	options := m.seedOptions()
+	url := regexp.MustCompile(`__dmi\.[\w-]+__`).ReplaceAllStringFunc(options["s"], func(field string) string {
+		field = strings.NewReplacer("system-serial-number", "product_serial", "system-uuid", "product_uuid", "system-product-name", "product_name",
+			"system-manufacturer", "sys_vendor", "serial-number", "serial", "baseboard", "board").Replace(strings.TrimSuffix(field[len("__dmi."):], "__"))
+		return m.dmi(strings.ReplaceAll(field, "-", "_"))
+	})
+	remote := strings.HasPrefix(url, "http://") || strings.HasPrefix(url, "https://")
+	return &Source{Remote: remote, Fetch: func(ctx context.Context, _ *Data) (data *Data, err error) {
+		switch dir := strings.TrimPrefix(url, "file://"); {
+		case remote:
+			data, err = readSeed(m.seedServer(ctx, url))
+		case strings.HasPrefix(dir, "/"):
+			data, err = readSeed(directory(m.path(dir)))
+		case url != "":
+			err = errors.New("a seed's URL starts with http://, https:// or file://")
+		case m.volume("cidata") != "":
+			err = m.Mount(m.volume("cidata"), func(dir string) (err error) {
+				data, err = readSeed(directory(dir))
+				return err
+			})
+		case m.seedDir() != "":
+			data, err = readSeed(directory(m.seedDir()))
+		default:
+			err = errors.New("there is no volume labelled cidata, no seed directory and no URL")
+		}
+		if err != nil {
+			return nil, err
+		} else if data.InstanceID == "nocloud" {
+			data.InstanceID = cmp.Or(options["i"], data.InstanceID)
+		}
+		data.Hostname = cmp.Or(data.Hostname, options["h"])
+		return data, nil
+	}}
+}
+
+func (m *Machine) seedServer(ctx context.Context, url string) reader {
+	if !strings.Contains(url, "%s") && !strings.Contains(url, "?") {
+		url = strings.TrimSuffix(url, "/") + "/"
+	}
+	before, after, _ := strings.Cut(url, "%s")
+	s := &service{Machine: m, bases: []string{before}, timeout: 10, pause: 1, patience: 120}
+	return func(path string) ([]byte, error) { return s.reader(ctx, "")(path + after) }
+}
+
+func readSeed(read reader) (*Data, error) {
+	f := &files{read: read}
+	meta, user := f.required("meta-data"), f.required("user-data")
+	if errors.Is(f.err, errAbsent) {
+		return nil, fmt.Errorf("%w; a seed needs both meta-data and user-data, which may be empty", f.err)
+	}
+	var data *Data
+	withYAML(f, "meta-data", meta, func(n *yaml11.Node) {
+		data = newData(host.Cloud{
+			Provider: cmp.Or(n.Get("cloud-name").Str(), "nocloud"), InstanceID: f.identity(cmp.Or(n.Get("instance-id").Str(), "nocloud")),
+			Hostname: n.Get("local-hostname", "hostname").Str(), Region: n.Get("region").Str(), Zone: n.Get("availability-zone").Str(),
+		})
+		data.Keys, data.MetaData = keysIn(n.Get("public-keys")), []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
+		for _, key := range []string{"network-interfaces", "seedfrom"} {
+			if n.Get(key).Given() {
+				data.Warnings = append(data.Warnings, key+" of meta-data is not carried out")
+			}
+		}
+	})
+	if f.err == nil {
+		data.UserData, data.VendorData, data.Network = user, f.optional("vendor-data"), f.optional("network-config")
+	}
+	return data, f.err
+}
+
+// withYAML has use read a document, and keeps the first thing that is wrong with it.
+func withYAML(f *files, name string, text []byte, use func(*yaml11.Node)) {
+	var findings yaml11.Findings
+	if tidy, diags := lang.Normalize(name, text); diags == nil {
+		text = tidy
+	}
+	if n := findings.Parse(yaml11.Source{Name: name, Text: text}); n != nil && f.err == nil {
+		use(n)
+	}
+	if findings.Diagnostics != nil && f.err == nil {
+		d := findings.Diagnostics[0]
+		f.err = fmt.Errorf("%s:%d: %s: %s", d.File, d.Line, d.Summary, strings.TrimSuffix(d.Detail, "."))
+	}
+}
+
+// keysIn takes a key, or any nest of lists and mappings of them.
+func keysIn(n *yaml11.Node) (keys []string) {
+	if n.Is(yaml11.String) {
+		return []string{n.Text}
+	} else if n == nil {
+		return nil
+	}
+	for _, item := range n.Items {
+		keys = append(keys, keysIn(item)...)
+	}
+	for _, pair := range n.Pairs {
+		keys = append(keys, keysIn(pair.Value)...)
+	}
+	return keys
+}

@@ -1,0 +1,103 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/internal/clients/fetch"
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/host"
+)
+
+// finish does what comes after all steps. There is no plan on a machine that has no source.
+func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
+	if plan != nil && !plan.Broken {
+		waiting, cancel := b.untilStopped(ctx)
+		defer cancel()
+		b.once("phone_home", func() error { return phoneHome(waiting, plan, b.instance.InstanceID) })
+		b.say(b.finalMessage(plan))
+	}
+	powers := plan != nil && !plan.Broken && !b.records(false)["power_state"].Done
+	if powers {
+		b.once("power_state", func() error { return nil }) // beforehand, or a reboot would never end
+	}
+	b.saveProgress()
+	if b.status.State = Done; plan == nil && b.source == nil {
+		b.status.State = Disabled
+	} else {
+		b.check("Cannot write cloud-init's files", b.publishResult())
+	}
+	if b.status.Errors != nil {
+		b.status.State = Failed
+	}
+	b.check("Cannot write the status", b.status.write())
+	if powers && plan.Power.Mode != "" {
+		b.check("The step power_state has failed", b.power(ctx, plan.Power))
+	}
+}
+
+func uptime() string {
+	text, _ := os.ReadFile("/proc/uptime") // then it is not said
+	seconds, _, _ := strings.Cut(string(text), " ")
+	return seconds
+}
+
+func (b *booter) finalMessage(plan *cloudconfig.Plan) string {
+	values := map[string]string{"version": "trueup", "timestamp": time.Now().Format(time.RFC1123Z), "datasource": b.instance.Source, "uptime": uptime()}
+	message := cmp.Or(strings.TrimSpace(plan.FinalMessage), "the boot from $datasource has finished after $uptime seconds")
+	return regexp.MustCompile(`(?i)\$\{?(version|timestamp|datasource|uptime)\b\}?`).ReplaceAllStringFunc(message, func(name string) string {
+		return values[strings.ToLower(strings.Trim(name, "${}"))]
+	})
+}
+
+func phoneHome(ctx context.Context, plan *cloudconfig.Plan, instanceID string) (err error) {
+	if plan.PhoneHome.URL == "" {
+		return nil
+	}
+	known := map[string]string{"instance_id": instanceID, "hostname": plan.Hostname, "fqdn": plan.FQDN}
+	form := url.Values{}
+	for _, field := range plan.PhoneHome.Fields {
+		if kind, isKey := strings.CutPrefix(field, "pub_key_"); isKey && slices.Contains(cloudconfig.PhoneHomeFields, field) {
+			key, _ := os.ReadFile(hostKeyPath(kind) + ".pub") // there may be none of that type
+			known[field] = string(key)
+		}
+		form.Set(field, cmp.Or(known[field], "N/A"))
+	}
+	for try := range max(plan.PhoneHome.Tries, 1) {
+		if err := host.Sleep(ctx, time.Duration(min(try, 1))*3*time.Second); err != nil {
+			return err
+		}
+		var response *http.Response
+		if response, err = (&http.Client{Timeout: 10 * time.Second}).PostForm(plan.PhoneHome.URL, form); err != nil {
+			err = errors.Unwrap(err) // without the URL, which may hold a token
+		} else if _ = response.Body.Close(); response.StatusCode/100 == 2 {
+			return nil
+		} else {
+			err = errors.New(response.Status)
+		}
+	}
+	return fmt.Errorf("post to %s: %w", fetch.Show(plan.PhoneHome.URL), err)
+}
+
+func (b *booter) power(ctx context.Context, p cloudconfig.Power) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	if out, err := b.host.Run(ctx, host.Command{Script: p.Condition}); err != nil || out.Code != 0 {
+		return err
+	}
+	argv := []string{"systemctl", "--no-block", "--message=" + p.Message, p.Mode}
+	if p.Minutes > 0 {
+		argv = []string{"shutdown", "--" + p.Mode, "--", fmt.Sprint("+", p.Minutes), p.Message}
+	}
+	_, err := b.host.Output(ctx, host.Tool(argv...))
+	return err
+}

@@ -1,0 +1,187 @@
+package network
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"trueup/internal/compat/yaml11"
+)
+
+func (c *Config) readV1(entries *yaml11.Node) {
+	var global []*yaml11.Node
+	for _, entry := range entries.List() {
+		kind := map[string]string{"physical": ethernet, "bond": bond, "bridge": bridge, "vlan": vlan}[entry.Get("type").Str()]
+		if slices.Contains([]string{"nameserver", "route", "loopback"}, entry.Get("type").Str()) {
+			global = append(global, entry)
+			continue
+		} else if kind == "" {
+			entry.Errorf("Its type must be physical, bond, bridge, vlan, nameserver or route.")
+			continue
+		}
+		name := checkName(entry, entry.Get("name").Str())
+		l := &link{
+			from: entry, kind: kind, id: name, name: name, mac: readMAC(entry.Get("mac_address")), mtu: entry.Get("mtu").Number(0), acceptRA: readChoice(entry.Get("accept-ra")),
+			members: entry.Get("bond_interfaces", "bridge_interfaces").Strs(), parent: entry.Get("vlan_link").Str(), tag: entry.Get("vlan_id").Number(-1),
+		}
+		l.readOptions(entry.Get("params"))
+		for _, subnet := range entry.Get("subnets").List() {
+			l.readSubnet(subnet)
+		}
+		c.links = append(c.links, l)
+	}
+	for _, entry := range global {
+		c.readGlobal(entry)
+	}
+}
+
+// readGlobal gives what version 1 says of the whole machine to the links that it bears on.
+func (c *Config) readGlobal(entry *yaml11.Node) {
+	switch only := entry.Get("interface").Str(); entry.Get("type").Str() {
+	case "loopback":
+		entry.Take()
+	case "route":
+		via := readAddress(entry.Get("gateway"))
+		i := slices.IndexFunc(c.links, func(l *link) bool {
+			for _, prefix := range l.addresses {
+				if prefix.Contains(via) {
+					return true
+				}
+			}
+			return false
+		})
+		if i = cmp.Or(i+1, slices.IndexFunc(c.links, (*link).configured)+1) - 1; i >= 0 {
+			c.links[i].readRoute(entry)
+		}
+	default:
+		for _, l := range c.links {
+			if l.id == only || only == "" && l.configured() {
+				l.addResolvers(entry.Get("address"), entry.Get("search"))
+			}
+		}
+	}
+}
+
+func (l *link) configured() bool { return l.addresses != nil || l.dhcp4 || l.dhcp6 }
+
+func readChoice(n *yaml11.Node) *bool {
+	if !n.Given() {
+		return nil
+	}
+	return new(n.Flag(false))
+}
+
+// readSubnet reads one of version 1, or one of OpenStack's networks.
+func (l *link) readSubnet(n *yaml11.Node) {
+	switch n.Get("ipv4", "ipv6"); n.Get("type").Str() {
+	case "dhcp", "dhcp4", "ipv4_dhcp":
+		l.dhcp4 = true
+	case "dhcp6", "ipv6_dhcp":
+		l.dhcp6 = true
+	case "ipv6_dhcpv6-stateful", "ipv6_dhcpv6-stateless":
+		l.dhcp6, l.acceptRA = true, new(true)
+	case "ipv6_slaac":
+		l.acceptRA = new(true)
+	case "static", "static6", "ipv4", "ipv6":
+		if address := n.Get("address", "ip_address"); address.Given() {
+			l.addresses = append(l.addresses, readPrefix(address, n.Get("netmask", "prefix"), "24", "64"))
+		} else {
+			n.Errorf("It needs an address.")
+		}
+	case "manual":
+	default:
+		n.Errorf("Its type must be static, static6, dhcp4, dhcp6, ipv6_slaac or the like.")
+	}
+	l.addGateway(n.Get("gateway"))
+	l.addResolvers(n.Get("dns_nameservers"), n.Get("dns_search"))
+	for _, entry := range n.Get("routes").List() {
+		l.readRoute(entry)
+	}
+}
+
+// readRoute reads one in any of the formats.
+func (l *link) readRoute(n *yaml11.Node) {
+	r := route{via: readAddress(n.Get("gateway", "via")), metric: n.Get("metric").Number(0), table: n.Get("table").Number(0), onLink: n.Get("on-link").Flag(false)}
+	if to := n.Get("to", "network", "destination"); to.Given() && to.Str() != "default" {
+		r.to = readPrefix(to, n.Get("netmask", "prefix"), "32", "128").Masked()
+	} else if r.to = everywhere(r.via); !r.via.IsValid() {
+		n.Errorf("A default route needs its gateway.")
+	}
+	if scope := n.Get("scope"); scope.Given() && scope.Str() != "link" && scope.Str() != "global" {
+		scope.Errorf("It must be link or global.")
+	}
+	l.addRoute(r)
+}
+
+func (c *Config) readV2(root *yaml11.Node) {
+	root.Get("renderer") // the image has the one that it has
+	for _, kind := range []string{ethernet, bond, bridge, vlan} {
+		for _, pair := range root.Get(kind).Entries() {
+			n, match := pair.Value, pair.Value.Get("match")
+			l := &link{
+				from: n, kind: kind, id: pair.Key.Text, name: n.Get("set-name").Str(), mtu: n.Get("mtu").Number(0), optional: n.Get("optional").Flag(false),
+				mac: readMAC(match.Get("macaddress")), pattern: match.Get("name").Str(), driver: match.Get("driver").Str(),
+				dhcp4: n.Get("dhcp4").Flag(false), dhcp6: n.Get("dhcp6").Flag(false), acceptRA: readChoice(n.Get("accept-ra")),
+				members: n.Get("interfaces").Strs(), parent: n.Get("link").Str(), tag: n.Get("id").Number(-1),
+			}
+			if kind != ethernet {
+				l.mac = readMAC(n.Get("macaddress"))
+			}
+			if !match.Given() || l.name != "" {
+				l.name = checkName(n, cmp.Or(l.name, l.id))
+			}
+			for _, address := range n.Get("addresses").List() {
+				if address.Is(yaml11.Map) && len(address.Pairs) == 1 { // one with a label or a lifetime
+					address = address.Entries()[0].Key
+				}
+				l.addresses = append(l.addresses, readPrefix(address, nil, "", ""))
+			}
+			l.addGateway(n.Get("gateway4"))
+			l.addGateway(n.Get("gateway6"))
+			for _, entry := range n.Get("routes").List() {
+				l.readRoute(entry)
+			}
+			l.addResolvers(n.Get("nameservers").Get("addresses"), n.Get("nameservers").Get("search"))
+			l.readOptions(n.Get("parameters"))
+			c.links = append(c.links, l)
+		}
+	}
+}
+
+func (c *Config) readOpenStack(root *yaml11.Node) {
+	bonds := 0
+	for _, n := range root.Get("links").List() {
+		l := &link{
+			from: n, kind: ethernet, id: n.Get("id").Str(), mac: readMAC(n.Get("ethernet_mac_address", "vlan_mac_address")), mtu: n.Get("mtu").Number(0),
+			members: n.Get("bond_links").Strs(), parent: n.Get("vlan_link").Str(), tag: n.Get("vlan_id").Number(-1),
+		}
+		switch n.Get("type").Str() {
+		case "bond":
+			l.kind, l.name, bonds = bond, fmt.Sprint("bond", bonds), bonds+1
+			l.readOptions(n)
+		case "vlan":
+			l.kind = vlan
+		}
+		if name := n.Get("name"); name.Given() {
+			l.name = checkName(name, name.Str())
+		}
+		c.links = append(c.links, l)
+	}
+	resolvers := func(l *link, services *yaml11.Node) {
+		for _, service := range services.List() {
+			if strings.EqualFold(service.Get("type").Str(), "dns") {
+				l.addResolvers(service.Get("address"), nil)
+			}
+		}
+	}
+	for _, n := range root.Get("networks").List() {
+		if l := c.find(n.Get("link").Str()); l == nil {
+			n.Errorf("Its link is not among the links.")
+		} else {
+			l.readSubnet(n)
+			resolvers(l, n.Get("services"))
+			resolvers(l, root.Get("services"))
+		}
+	}
+}

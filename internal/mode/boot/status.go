@@ -1,0 +1,135 @@
+package boot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+const (
+	runDir     = "/run/trueup-boot"
+	statusPath = runDir + "/status.json"
+	finalUnit  = "trueup-boot-final.service"
+)
+
+// State is how far this boot is, in cloud-init's words.
+type State string
+
+// The states.
+const (
+	NotStarted State = "not started"
+	Running    State = "running"
+	Done       State = "done"
+	Failed     State = "error"
+	Disabled   State = "disabled"
+)
+
+// Status is this boot's. Every user can read it, so it has no command's output.
+type Status struct {
+	FormatVersion int               `json:"format_version"`
+	State         State             `json:"status"`
+	Stage         cloudconfig.Stage `json:"stage,omitempty"`
+	Source        string            `json:"source,omitempty"`
+	InstanceID    string            `json:"instance_id,omitempty"`
+	NewInstance   bool              `json:"new_instance"`
+	// PID is that of the stage that runs. Interrupted means that one was stopped, as for a reboot.
+	PID         int                   `json:"pid,omitempty"`
+	Interrupted bool                  `json:"interrupted,omitempty"`
+	Errors      []resource.Diagnostic `json:"errors"`
+	Warnings    []resource.Diagnostic `json:"warnings"`
+}
+
+// add reports whether the finding is new.
+func (s *Status) add(d resource.Diagnostic) bool {
+	d.Detail, _, _ = strings.Cut(d.Detail, ":\n")
+	d.Place, d.Related = resource.Place{File: d.File, Line: d.Line}, nil
+	list := &s.Warnings
+	if d.Severity == resource.Error {
+		list = &s.Errors
+	}
+	if slices.ContainsFunc(*list, func(other resource.Diagnostic) bool {
+		return other.Summary == d.Summary && other.Detail == d.Detail && other.Place == d.Place
+	}) {
+		return false
+	}
+	*list = append(*list, d)
+	return true
+}
+
+func (s Status) write() error {
+	s.FormatVersion = formatVersion
+	return writeJSON(statusPath, s, 0o644)
+}
+
+func readStatus() (s Status, err error) {
+	_, err = readStored(statusPath, &s)
+	return s, err
+}
+
+// Current returns the status. A boot that has not ended, and that nothing is going to go on with, has failed.
+func Current(ctx context.Context) (Status, error) {
+	s, err := readStatus()
+	if err != nil || s.State != "" && s.State != Running || s.alive() {
+		return s.whole(), err
+	}
+	h := host.NewReader(nil)
+	defer h.Close()
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	unit, _ := h.Run(ctx, host.Tool("systemctl", "show", "--property=Job,ActiveState", finalUnit)) // without systemd, nothing is to come
+	system, _ := h.Run(ctx, host.Tool("systemctl", "is-system-running"))
+	coming := strings.Contains(unit.Stdout, "=activating") || strings.Contains(unit.Stdout, "Job=") && !strings.Contains(unit.Stdout, "Job=\n") || strings.HasPrefix(system.Stdout, "stopping")
+	// A stage may have begun or ended while we asked.
+	switch s, err = readStatus(); {
+	case s.State == "" && coming:
+		s.State = NotStarted
+	case s.State == "":
+		s.State = Disabled
+		s.add(resource.Diagnostic{Severity: resource.Warning, Summary: "No stage has run in this boot, and none is waiting to"})
+	case s.State == Running && !s.alive() && !coming:
+		s.State = Failed
+		s.add(resource.Failure("The boot has not finished", fmt.Errorf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage))[0])
+	}
+	return s.whole(), err
+}
+
+func (s Status) alive() bool { return s.PID > 0 && !errors.Is(syscall.Kill(s.PID, 0), syscall.ESRCH) }
+
+// whole gives it empty lists for null ones.
+func (s Status) whole() Status {
+	s.FormatVersion, s.Errors, s.Warnings = formatVersion, append([]resource.Diagnostic{}, s.Errors...), append([]resource.Diagnostic{}, s.Warnings...)
+	return s
+}
+
+// Wait returns the status once the boot has ended.
+func Wait(ctx context.Context) (Status, error) {
+	for {
+		if s, err := Current(ctx); err != nil || s.State != Running && s.State != NotStarted {
+			return s, err
+		} else if s.PID > 0 && descendsFrom(s.PID) {
+			return s, errors.New("the boot is waiting for this very command; leave --wait out")
+		} else if err := host.Sleep(ctx, 250*time.Millisecond); err != nil {
+			return s, err
+		}
+	}
+}
+
+func descendsFrom(pid int) bool {
+	at := os.Getppid()
+	for at > 1 && at != pid {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", at)) // then the line ends here
+		var state string
+		at = 0
+		_, _ = fmt.Sscan(string(stat[strings.LastIndexByte(string(stat), ')')+1:]), &state, &at)
+	}
+	return at == pid
+}

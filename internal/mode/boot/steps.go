@@ -1,0 +1,229 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/host"
+	"trueup/internal/job"
+	"trueup/internal/mode/bake"
+	"trueup/internal/mode/resume"
+	"trueup/internal/resource"
+)
+
+const (
+	// maxStarts lets a script have a second start after a power cut, and ends the loop of one that causes it.
+	maxStarts = 2
+	// maxFailures is in how many boots anything else may fail before it is given up.
+	maxFailures = 3
+)
+
+func (b *booter) input() cloudconfig.Input {
+	return cloudconfig.Input{Instance: b.instance.Instance, OS: b.system, Root: b.root, Booting: true}
+}
+
+// include fetches each URL once in a boot, and in an outage uses what it last gave.
+func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(string, bool) ([]byte, error) {
+	return func(url string, once bool) ([]byte, error) {
+		kept, has := b.instance.Includes[url]
+		if has && (once || stage == cloudconfig.Final) {
+			return kept, nil
+		} else if stage != cloudconfig.Network {
+			return nil, errors.New("it could not be fetched") // which the network stage says better
+		}
+		data, err := job.Include(ctx, 10)(url, once)
+		if err != nil && has {
+			b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
+			return kept, nil
+		} else if err != nil {
+			return nil, err
+		}
+		b.instance.Includes[url] = data
+		return data, b.saveInstance()
+	}
+}
+
+// carryOut runs the steps that are due in a stage. The host name's, from before the network, may be overdue.
+func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudconfig.Plan {
+	waiting, cancel := b.untilStopped(ctx)
+	defer cancel()
+	in := b.input()
+	in.Fetch = b.include(waiting, stage)
+	plan := cloudconfig.Translate(in)
+	if stage == cloudconfig.Local && plan.Broken {
+		return plan
+	} else if stage == cloudconfig.Network {
+		b.note(plan.Diagnostics...)
+		b.check("Cannot write cloud-init's files", b.publish(plan))
+	}
+	dir := filepath.Join(b.dir, "states")
+	if err := errors.Join(os.RemoveAll(dir), plan.Write(dir)); err != nil {
+		b.fail("Cannot write the translation", err)
+		return plan
+	}
+	defer b.saveProgress()
+	if stage == cloudconfig.Final && b.source != nil && b.source.Ready != nil {
+		b.once("ready", func() error { return b.source.Ready(waiting) })
+	}
+	for _, step := range plan.Steps {
+		if step.Stage != stage && (step.Stage != cloudconfig.Local || stage != cloudconfig.Network) {
+			continue
+		} else if b.status.Interrupted = b.status.Interrupted || b.stopped(); b.status.Interrupted {
+			break
+		}
+		if step.Name == cloudconfig.HostKeysStep {
+			b.once(step.Name, func() error { return b.makeHostKeys(plan) })
+		} else {
+			b.runStep(ctx, plan, step, dir)
+		}
+	}
+	return plan
+}
+
+// once does something for each instance, until it has worked.
+func (b *booter) once(name string, do func() error) {
+	if b.records(false)[name].Done {
+		return
+	} else if err := do(); err != nil {
+		b.fail("The step "+name+" has failed", err)
+		return
+	}
+	b.records(false)[name], b.progress.unsaved = record{Done: true}, true
+}
+
+func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string) {
+	records := b.records(step.Frequency == cloudconfig.Once)
+	r, everyBoot := records[step.Name], step.Frequency == cloudconfig.PerBoot
+	if r.Revision != step.Revision || everyBoot && r.Done {
+		r = record{Revision: step.Revision}
+	}
+	keep := func() { records[step.Name], b.progress.unsaved = r, true }
+	switch _, needless := records[step.Unless]; {
+	case r.Done || needless:
+		return
+	case step.Empty() && (step.Name != cloudconfig.BakedStep || plan.Values == nil):
+		// User-data that is changed later on is not for this instance.
+		if r.Done = true; !everyBoot && !plan.Broken {
+			keep()
+		}
+		return
+	case step.Script && r.Attempts >= maxStarts:
+		r.Done = !everyBoot
+		keep()
+		b.note(resource.Diagnostic{
+			Severity: resource.Error, Summary: step.Name + " is not started again", Place: step.Blocks[0].From,
+			Detail: "The machine has gone down twice while it ran. To reboot, use power_state or a plain reboot.",
+		})
+		return
+	case step.Script:
+		r.Attempts++
+		keep()
+		b.saveProgress()
+	}
+
+	report := b.apply(ctx, plan, step, dir, r.Failed)
+	goingDown := report.Reboot != "" || (step.Script || b.stopped()) && b.shuttingDown(ctx)
+	b.status.Interrupted = goingDown || b.stopped()
+	switch {
+	case step.Script && goingDown && everyBoot: // the count of its starts goes on, so that it cannot loop
+	case step.Script && goingDown, report.Reboot != "":
+		r.Done = true
+	case b.stopped():
+	case step.Script || everyBoot || report.Success:
+		r.Done, r.Failed = true, nil
+	default:
+		// What has worked is not done again, since someone may change it in the meantime.
+		r.Attempts, r.Failed = r.Attempts+1, nil
+		for _, result := range report.Resources {
+			if result.Status == resource.Failed || result.Blocked {
+				r.Failed = append(r.Failed, result.Address)
+			}
+		}
+		r.Done = r.Attempts >= maxFailures || r.Failed == nil && len(report.Resources) > 0
+	}
+	if step.Script || !everyBoot {
+		keep()
+	}
+	if step.Script || goingDown {
+		b.saveProgress()
+	}
+	if step.Announce != "" {
+		b.check("Cannot show the new passwords", os.WriteFile("/dev/console", []byte(step.Announce), 0o600))
+	}
+	if report.Reboot != "" {
+		b.check("Cannot reboot", resume.Reboot())
+	}
+}
+
+func (b *booter) shuttingDown(ctx context.Context) bool {
+	out, _ := b.host.Run(context.WithoutCancel(ctx), host.Tool("systemctl", "is-system-running")) // without systemd, it is not
+	return strings.TrimSpace(out.Stdout) == "stopping"
+}
+
+// apply runs a step's states, or those of them that are named, and adds the outcome to the report.
+func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, targets []string) (report *resource.Report) {
+	if step.Script { // it may wait for the very shutdown that is waiting for us
+		var cancel context.CancelFunc
+		ctx, cancel = b.untilStopped(ctx)
+		defer cancel()
+	}
+	controls := job.Controls{Stop: b.Interrupts.Stop, Events: func(e resource.Event) {
+		if e.Type == resource.ResourceFinished || e.Type == resource.Progress {
+			plan.TraceEvent(e)
+			b.Events(e)
+		}
+	}}
+	// The lock on trueup's own state directory stays free, for a script that calls trueup.
+	path, settings := filepath.Join(dir, step.File.Name), job.Settings{StateDir: filepath.Join(b.dir, "journal"), Targets: targets, IgnorePause: true}
+	for report == nil {
+		switch {
+		case step.Name == cloudconfig.BakedStep:
+			var err error
+			report, err = bake.FirstBoot(ctx, b.stateDir, plan.Values, controls)
+			report = cmp.Or(report, &resource.Report{})
+			b.check("Cannot use the values of #trueup", err)
+		case step.Raw != nil:
+			report = job.Run(ctx, job.Spec{Path: path}, job.Settings{StateDir: b.stateDir, Targets: targets, IgnorePause: true}, controls)
+		default:
+			settings.Allow = []resource.Consent{resource.AllowReboot}
+			report = job.RunSource(ctx, job.NewSource(path), settings, controls, func(*resource.Report) {})
+			if len(report.Resources) == 0 && b.mend(plan, report.Diagnostics) {
+				if b.check("Cannot write the translation", plan.Write(dir)); step.Empty() {
+					return &resource.Report{Success: true}
+				}
+				report = nil
+			}
+		}
+	}
+	plan.TraceEvent(resource.Event{Report: report})
+	if step.Script && b.stopped() && b.shuttingDown(ctx) {
+		b.say(step.Name + " has ended with the machine's shutdown")
+		return report
+	}
+	b.note(report.Diagnostics...)
+	b.report.Resources = append(b.report.Resources, report.Resources...)
+	for _, result := range slices.DeleteFunc(slices.Clone(report.Resources), func(r resource.Result) bool { return r.Status != resource.Failed }) {
+		b.status.add(resource.Diagnostic{
+			Severity: resource.Error, Summary: fmt.Sprintf("%s has failed", result.Address), Detail: result.Error, Place: resource.Place{File: result.File, Line: result.Line},
+		})
+	}
+	return report
+}
+
+// mend lets the rest of a step run, when some of it does not load. It reports whether there is anything new to try.
+func (b *booter) mend(plan *cloudconfig.Plan, diags []resource.Diagnostic) bool {
+	if plan.Share(diags) {
+		return true
+	} else if !plan.Drop(diags) {
+		return false
+	}
+	b.note(diags...)
+	return true
+}

@@ -1,0 +1,189 @@
+// Package push runs states on other machines, over the user's own ssh. One connection to each host
+// carries the binary, the states and that host's values there, and the run's events back.
+package push
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"trueup/internal/compat/salt"
+	"trueup/internal/job"
+	"trueup/internal/resource"
+	"trueup/internal/ui/report"
+)
+
+// Options describe one push.
+type Options struct {
+	Spec     job.Spec
+	Settings job.Settings
+	// Hosts are as the user wrote them. With none, they are all of the inventory's.
+	Hosts, Limits []string
+	SSH           SSH
+	// MayAsk means that there is a user at the terminal.
+	MayAsk bool
+
+	Parallel           int
+	Batch, MaxFailures Share
+	// BeforeHost and AfterHost are shell.
+	BeforeHost, AfterHost string
+	RebootTimeout         time.Duration
+
+	// Stop, when closed, lets each host finish its changes in hand. To end those too, cancel the context.
+	Stop <-chan struct{}
+	// Events is called for one event at a time.
+	Events func(resource.Event)
+}
+
+// Share is a number of hosts, or a percentage of them. It is a flag's value; the zero Share has not been given.
+type Share struct {
+	n              int
+	percent, given bool
+}
+
+// Set implements pflag.Value.
+func (s *Share) Set(text string) (err error) {
+	text, s.percent = strings.CutSuffix(text, "%")
+	if s.n, err = strconv.Atoi(text); err != nil || s.n < 0 || s.percent && s.n > 100 {
+		return errors.New("it is a number of hosts, or a percentage such as 25%")
+	}
+	s.given = true
+	return nil
+}
+
+// Type implements pflag.Value.
+func (*Share) Type() string { return "N" }
+
+func (s *Share) String() string {
+	if !s.given {
+		return ""
+	} else if s.percent {
+		return fmt.Sprint(s.n, "%")
+	}
+	return fmt.Sprint(s.n)
+}
+
+// of rounds down, so that no more hosts are at stake than was said.
+func (s Share) of(total int) int {
+	if s.percent {
+		return total * s.n / 100
+	}
+	return s.n
+}
+
+type pusher struct {
+	// salt is the Salt tree as it is here, if the states are one.
+	salt *salt.Tree
+	// packing means that the states are for an image, and not for hosts.
+	packing bool
+	Options
+	cwd      string
+	binaries binaries
+	bundle   *bundle
+	fetched  []resource.Fetched
+	emitMu   sync.Mutex
+}
+
+func (p *pusher) emit(e resource.Event) {
+	p.emitMu.Lock()
+	defer p.emitMu.Unlock()
+	p.Events(e)
+}
+
+func (p *pusher) stopping() bool {
+	select {
+	case <-p.Stop:
+		return true
+	default:
+		return false
+	}
+}
+
+// Run pushes. Whatever goes wrong is in the report.
+func Run(ctx context.Context, opts Options) *report.Fleet {
+	began := time.Now()
+	p := &pusher{Options: opts}
+	p.cwd, _ = os.Getwd() // without one, paths are shown whole
+	p.binaries.warm()
+	fleet := report.NewFleet(opts.Settings.Plan)
+	store := newStore()
+	defer store.Close()
+
+	sessions, diags := p.prepare(ctx, store)
+	if fleet.Diagnostics = append(fleet.Diagnostics, diags...); sessions != nil {
+		var notes resource.Report
+		store.Describe(&notes)
+		p.fetched, p.SSH.Interactive = notes.Sources, p.MayAsk && len(sessions) == 1
+		if err := p.ready(); err != nil {
+			fleet.Diagnostics = append(fleet.Diagnostics, resource.Failure("Cannot push", err)...)
+		} else {
+			p.roll(ctx, sessions, fleet)
+		}
+	}
+	fleet.Conclude(time.Since(began))
+	return fleet
+}
+
+func (p *pusher) ready() error {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		return errors.New("ssh is not installed")
+	} else if p.Parallel < 1 || p.Batch.given && p.Batch.n == 0 {
+		return errors.New("--parallel and --batch must be more than zero")
+	}
+	return nil
+}
+
+// roll takes the hosts in order, a batch at a time.
+func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fleet) {
+	started := resource.NewEvent(resource.PushStarted)
+	started.Command, started.Total = p.Settings.NewReport().Command, len(sessions)
+	p.emit(started)
+
+	size, allowed := len(sessions), len(sessions)
+	if p.Batch.given {
+		size = max(p.Batch.of(len(sessions)), 1)
+	}
+	if p.Batch.given || p.MaxFailures.given {
+		allowed = p.MaxFailures.of(len(sessions))
+	}
+	var failures atomic.Int64
+	halted := func() string {
+		if p.stopping() {
+			return "the push was interrupted"
+		} else if n := int(failures.Load()); n > allowed {
+			return fmt.Sprintf("more hosts had failed than --max-failures %s allows", cmp.Or(p.MaxFailures.String(), "0"))
+		}
+		return ""
+	}
+	results := make([]report.Host, len(sessions))
+	turns := make(chan struct{}, p.Parallel)
+	for first := 0; first < len(sessions); first += size {
+		var batch sync.WaitGroup
+		for i := first; i < min(first+size, len(sessions)); i++ {
+			turns <- struct{}{}
+			if why := halted(); why != "" {
+				results[i] = report.Host{Report: p.Settings.NewReport(), Status: report.HostNotRun, Error: why}
+				<-turns
+				continue
+			}
+			batch.Go(func() {
+				if results[i] = sessions[i].run(ctx); !results[i].Success {
+					failures.Add(1)
+				}
+				<-turns
+			})
+		}
+		batch.Wait()
+	}
+	for i, s := range sessions {
+		fleet.Add(s.host.Name, results[i])
+	}
+}

@@ -1,0 +1,337 @@
+package push
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/internal/host"
+	"trueup/internal/input/inventory"
+	"trueup/internal/resource"
+	"trueup/internal/ui/report"
+)
+
+// errOldBoot means that a host which is to reboot has not gone down yet.
+var errOldBoot = errors.New("it has not rebooted")
+
+// session is the push to one host.
+type session struct {
+	*pusher
+	host    inventory.Host
+	request request
+	result  report.Host
+	// hooked means that the host has come to its first change, and hookErr that --before-host then failed.
+	hooked  bool
+	hookErr error
+	bootID  string
+	// partial has the results that have come, for a report that does not.
+	partial []resource.Result
+}
+
+func (s *session) emit(e resource.Event) {
+	e.Host = s.host.Name
+	s.pusher.emit(e)
+}
+
+func (s *session) note(text string) {
+	e := resource.NewEvent(resource.Progress)
+	e.Message = text
+	s.emit(e)
+}
+
+// transfers returns a function that tells, now and then, how far the sending of something is.
+func (s *session) transfers(what string) func(done, total int64) {
+	var told time.Time
+	return func(done, total int64) {
+		if time.Since(told) > 200*time.Millisecond {
+			e := resource.NewEvent(resource.Transfer)
+			e.Message, e.Bytes, e.TotalBytes, told = "sending "+what, done, total, time.Now()
+			s.emit(e)
+		}
+	}
+}
+
+func (s *session) run(ctx context.Context) report.Host {
+	began := time.Now()
+	s.emit(resource.NewEvent(resource.HostStarted))
+	s.result.Report = s.Settings.NewReport()
+	status, err := s.visit(ctx, "")
+	for err == nil && s.result.Reboot != "" {
+		status, err = s.afterReboot(ctx)
+	}
+	if err == nil && s.hooked && s.result.Success {
+		status, err = report.HostFailed, s.hook(ctx, "--after-host", s.AfterHost)
+		if err != nil {
+			err = fmt.Errorf("%w\nThe host has its changes, so the next push will not run that again; do it by hand", err)
+		}
+	} else if s.hooked && s.hookErr == nil && s.AfterHost != "" {
+		s.warn("--after-host has not run", "It runs only for a host that has had changes and has succeeded. If the next push has none to make, do it by hand.")
+	}
+	switch r := s.result.Report; {
+	case s.hookErr != nil:
+		s.result.Report, s.result.Status, s.result.Error = s.Settings.NewReport(), report.HostFailed, s.hookErr.Error()+"\nNothing was changed."
+	case err != nil:
+		r.Resources = append(r.Resources, s.partial...)
+		r.Conclude()
+		r.Success, s.result.Status, s.result.Error = false, status, err.Error()
+	case !r.Success:
+		s.result.Status = report.HostFailed
+	case r.Summary.Changed+r.Summary.Deferred > 0:
+		s.result.Status = report.HostChanged
+	default:
+		s.result.Status = report.HostOK
+	}
+	s.result.DurationMS = time.Since(began).Milliseconds()
+	finished := resource.NewEvent(resource.HostFinished)
+	finished.Message, finished.Report = string(s.result.Status), s.result.Report
+	s.emit(finished)
+	return s.result
+}
+
+func (s *session) warn(summary, detail string) {
+	s.result.Diagnostics = append(s.result.Diagnostics, resource.Diagnostic{Severity: resource.Warning, Summary: summary, Detail: detail})
+}
+
+// afterReboot waits for the host to come back, and runs the states again.
+func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
+	s.note("waiting for it to reboot")
+	s.request.Settings.Rebooted, s.request.Settings.Forget = append(slices.Clip(s.request.Settings.Rebooted), s.result.Reboot), nil
+	for deadline, old := time.Now().Add(s.RebootTimeout), s.bootID; ; {
+		select {
+		case <-s.Stop:
+			return report.HostCutOff, errors.New("it is rebooting, and the push was interrupted; push again to go on")
+		case <-time.After(time.Second):
+		}
+		// On its way down or up, a host may fail in any way.
+		if status, err := s.visit(ctx, old); s.bootID != old {
+			return status, err
+		} else if time.Now().After(deadline) {
+			return report.HostUnreachable, fmt.Errorf("it has not come back %s after its reboot: %w", s.RebootTimeout, err)
+		}
+	}
+}
+
+// visit makes one connection and runs the states, unless the host is still on the given boot. With an
+// error, the status says of which kind.
+func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus, error) {
+	ssh := s.SSH
+	if s.host.Sudo != nil && !*s.host.Sudo {
+		ssh.NoSudo = true
+	}
+	c, err := dial(ssh, s.host)
+	if err != nil {
+		return report.HostUnreachable, err
+	}
+	// Until the run has begun there is nothing to finish.
+	begun, over := make(chan *speaker, 1), make(chan struct{})
+	defer close(over)
+	go s.relayStops(ctx, c, begun, over)
+
+	status := report.HostUnreachable
+	var greeting *hello
+	if err = c.logIn(ssh); err == nil {
+		status = report.HostFailed
+		added, _ := c.keyNews()
+		for _, news := range added {
+			s.warn("A host key was accepted without a check", news)
+		}
+		greeting, err = c.startAgent(&s.binaries, s.transfers("trueup"))
+	}
+	if err == nil && oldBoot != "" && greeting.BootID == oldBoot {
+		c.close()
+		return status, errOldBoot
+	} else if err == nil {
+		s.bootID, status = greeting.BootID, report.HostCutOff
+		err = s.converse(ctx, c, begun)
+	}
+	code, early, late := c.close()
+	if err == nil {
+		return "", nil
+	} else if errors.Is(err, errNoPillar) {
+		return report.HostFailed, err
+	}
+	return s.explain(status, c.reason(), code, early, late)
+}
+
+// explain words the end of a connection that brought no report.
+func (s *session) explain(status report.HostStatus, reason error, code int, early, late string) (report.HostStatus, error) {
+	const sshFailed = 255
+	if status == report.HostFailed && reason == nil && (code == sshFailed || code < 0) {
+		status = report.HostCutOff
+	}
+	switch {
+	case status == report.HostCutOff:
+		text := strings.TrimSpace(fmt.Sprint(cmp.Or(reason, errors.New("the connection ended before the run did")), "\n", late))
+		return status, errors.New(text + "\nThe host finishes the change in hand and stops. Push again to complete the job.")
+	case reason != nil:
+		return status, reason
+	case strings.Contains(late, "a password is required"):
+		return status, errors.New("sudo wants a password; give --ask-sudo-pass")
+	case status == report.HostFailed:
+		return status, errors.New(cmp.Or(late, fmt.Sprintf("its shell exited with code %d", code)))
+	case strings.Contains(early, "REMOTE HOST IDENTIFICATION HAS CHANGED"):
+		return status, errors.New("its host key has changed; if the new key is right, remove the old one with ssh-keygen -R")
+	case strings.Contains(early, "Host key verification failed"):
+		return status, errors.New("its host key is not known; check it by running ssh to it once, or give -o StrictHostKeyChecking=accept-new")
+	}
+	// What comes before ssh's last words is mostly a banner.
+	lines := strings.Split(early, "\n")
+	return status, errors.New(cmp.Or(strings.Join(lines[max(len(lines)-4, 0):], "\n"), fmt.Sprintf("ssh exited with code %d", code)))
+}
+
+func (s *session) relayStops(ctx context.Context, c *connection, begun <-chan *speaker, over <-chan struct{}) {
+	select {
+	case <-over:
+		return
+	case <-s.Stop:
+	}
+	select {
+	case out := <-begun:
+		out.say(message{Stop: 1})
+		select {
+		case <-over:
+		case <-ctx.Done():
+			out.say(message{Stop: 2})
+		}
+	default:
+		c.end(errors.New("the push was interrupted before it began here"))
+	}
+}
+
+// converse sends the states, and follows the run until its report comes.
+func (s *session) converse(ctx context.Context, c *connection, begun chan<- *speaker) error {
+	out, over := newSpeaker(c.stdin), make(chan struct{})
+	defer out.close(0)
+	defer close(over)
+	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
+
+	if s.request.Salt != nil {
+		if err := s.fetchPillar(ctx, c, out); err != nil {
+			return err
+		}
+	}
+	s.request.Ask = !s.hooked && !s.Settings.Plan && s.BeforeHost+s.AfterHost != ""
+	s.partial = nil
+	out.stream(func(w io.Writer) error {
+		err := json.NewEncoder(w).Encode(message{Request: &s.request})
+		for _, e := range s.request.Entries {
+			if err == nil {
+				_, err = w.Write(e.data)
+			}
+		}
+		return err
+	})
+	out.flush()
+	hooks := make(chan error, 1)
+	defer func() {
+		if s.request.Ask && s.hooked {
+			s.hookErr = <-hooks
+		}
+	}()
+	for {
+		m, err := c.in.next()
+		switch {
+		case err != nil:
+			return err
+		case m.Need != nil:
+			s.sendLarge(c, out, *m.Need)
+		case m.Ask:
+			s.hooked = true
+			go func() {
+				err := s.hook(ctx, "--before-host", s.BeforeHost)
+				if hooks <- err; err != nil {
+					out.say(message{Stop: 1})
+				} else {
+					if s.BeforeHost != "" {
+						s.note("making its first change")
+					}
+					out.say(message{Proceed: true})
+				}
+			}()
+		case m.Event == nil:
+		case m.Event.Type == resource.RunFinished:
+			s.adopt(m.Event.Report)
+			return nil
+		default:
+			if m.Event.Type == resource.RunStarted {
+				begun <- out
+			} else if r := m.Event.Result; r != nil {
+				r.File = s.localPath(r.File)
+				s.partial = append(s.partial, *r)
+			}
+			s.emit(*m.Event)
+		}
+	}
+}
+
+func (s *session) sendLarge(c *connection, out *speaker, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	out.stream(func(w io.Writer) error {
+		err := json.NewEncoder(w).Encode(message{Need: &paths})
+		for _, e := range s.request.Entries {
+			if err != nil || e.SHA256 == "" || !slices.Contains(paths, e.Path) {
+				continue
+			}
+			var f *os.File
+			if f, err = os.Open(e.local); err == nil {
+				tell := s.transfers(s.localPath(e.Path))
+				err = errors.Join(send(w, f, e.Size, func(done int64) { tell(done, e.Size) }), f.Close())
+			}
+			if err != nil {
+				c.end(fmt.Errorf("send %s: %w", s.localPath(e.Path), err))
+			}
+		}
+		return err
+	})
+	out.flush()
+}
+
+// adopt takes a run's report, with what the runs before a reboot have changed.
+func (s *session) adopt(r *resource.Report) {
+	earlier := map[string]resource.Result{}
+	for _, result := range s.result.Resources {
+		earlier[result.Address] = result
+	}
+	for i := range r.Resources {
+		now := &r.Resources[i]
+		if now.File = s.localPath(now.File); earlier[now.Address].Status == resource.Changed {
+			if now.Changes = append(earlier[now.Address].Changes, now.Changes...); now.Status == resource.OK || now.Status == resource.Skipped && !now.Blocked {
+				now.Status, now.Reason = resource.Changed, ""
+			}
+		}
+	}
+	for i := range r.Diagnostics {
+		d := &r.Diagnostics[i]
+		d.File = s.localPath(d.File)
+		for j := range d.Related {
+			d.Related[j].File = s.localPath(d.Related[j].File)
+		}
+	}
+	r.Diagnostics, r.Sources = slices.Insert(r.Diagnostics, 0, s.result.Diagnostics...), s.fetched
+	r.Conclude()
+	s.result.Report, s.partial = r, nil
+}
+
+// hook runs one of the user's commands here on the workstation.
+func (s *session) hook(ctx context.Context, flag, script string) error {
+	if script == "" {
+		return nil
+	}
+	s.note("running " + flag)
+	dir, _ := os.Getwd() // without one it starts in /
+	h := host.NewReader(nil)
+	defer h.Close()
+	out, err := h.Run(ctx, host.Command{Script: script, Dir: dir, Env: map[string]string{
+		"TRUEUP_HOST": s.host.Name, "TRUEUP_ADDRESS": s.host.Address, "TRUEUP_GROUPS": strings.Join(s.host.Groups, " "),
+	}})
+	return cmp.Or(err, out.Err(flag))
+}

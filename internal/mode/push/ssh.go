@@ -1,0 +1,289 @@
+package push
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"trueup/internal/input/inventory"
+	"trueup/internal/lang/lazy"
+)
+
+//go:embed bootstrap.sh
+var bootstrap string
+
+// opening is the first that the target's shell reads. It is one command, so that the shell has read
+// all of it before any of it runs. The mark on standard error tells that all which ssh had to say has come.
+const opening = `{ echo "%[1]s connected" >&2; echo "%[1]s connected"; me=$(id -u); script='%[2]s'
+if [ "$me" = 0 ] || %[3]t; then set -- %[1]s "$me"; eval "$script"; fi
+command -v sudo > /dev/null || { echo "the user is not root, and there is no sudo; log in as root, or give --no-sudo" >&2; exit 1; }
+exec sudo %[4]s /bin/sh -c "$script" trueup %[1]s 0; }
+`
+
+var shellComment = lazy.Regexp(`(?m)^\s*#.*\n`)
+
+// SSH says how to drive ssh. What is not said here is left to its own configuration.
+type SSH struct {
+	Config         string
+	Identities     []string
+	Options        []string
+	ConnectTimeout time.Duration
+	// Interactive lets ssh ask at the terminal, which only one at a time can.
+	Interactive bool
+	NoSudo      bool
+	// SudoPassword is nil if there is none.
+	SudoPassword []byte
+}
+
+func (s SSH) command(h inventory.Host) *exec.Cmd {
+	var args []string
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				args = append(args, flag, value)
+			}
+		}
+	}
+	add("-F", s.Config)
+	add("-l", h.User)
+	add("-p", h.Port)
+	add("-i", append([]string{h.IdentityFile}, s.Identities...)...)
+	// The first value of an option counts. A quieter ssh would keep a new or changed host key to itself.
+	add("-o", "LogLevel=INFO", "RemoteCommand=none")
+	add("-o", s.Options...)
+	if !s.Interactive {
+		add("-o", "BatchMode=yes")
+	}
+	// Any login shell can start this one. Ctrl-C is for us alone, so that the host can be told and heard.
+	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", `trap "" INT; exec ssh "$@"`, "ssh", "-T"}, args, []string{"--", h.Address, "/bin/sh"})...)
+	// A jump host's ssh gets none of these options; with no terminal, it cannot ask either.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: !s.Interactive}
+	return cmd
+}
+
+// connection is one ssh process.
+type connection struct {
+	cmd   *exec.Cmd
+	stdin io.WriteCloser
+	in    *listener
+	mark  string
+	pipes []io.Closer
+
+	// connected is closed when the mark has come on standard error, and quiet when that has ended.
+	connected, quiet chan struct{}
+
+	mu sync.Mutex
+	// said is what has come on standard error, and early how much of it came before the mark.
+	said  []string
+	early int
+	// why is the reason that we have ended it for.
+	why error
+}
+
+func dial(s SSH, h inventory.Host) (*connection, error) {
+	c := &connection{cmd: s.command(h), mark: "trueup-" + rand.Text()[:12], connected: make(chan struct{}), quiet: make(chan struct{})}
+	var err [3]error
+	var stdout, stderr io.ReadCloser
+	c.stdin, err[0] = c.cmd.StdinPipe()
+	stdout, err[1] = c.cmd.StdoutPipe()
+	stderr, err[2] = c.cmd.StderrPipe()
+	if err := errors.Join(err[:]...); err != nil {
+		return nil, err
+	} else if err := c.cmd.Start(); err != nil {
+		return nil, err
+	}
+	c.in, c.pipes = newListener(stdout), []io.Closer{stdout, c.stdin}
+	go c.hear(stderr, s.SudoPassword)
+	return c, nil
+}
+
+// hear reads standard error, where sudo also asks for its password.
+func (c *connection) hear(stderr io.Reader, password []byte) {
+	defer close(c.quiet)
+	const maxKept = 200
+	asked := 0
+	for lines := bufio.NewReader(stderr); ; {
+		line, err := lines.ReadString('\n')
+		line = strings.TrimSpace(line)
+		c.mu.Lock()
+		switch {
+		case strings.HasSuffix(line, c.mark+" connected") && c.early == 0:
+			c.said = append(c.said, "")
+			c.early = len(c.said)
+			close(c.connected)
+		case strings.HasSuffix(line, c.mark+" password"):
+			asked++
+		case line != "" && len(c.said) < maxKept:
+			c.said = append(c.said, line)
+		case line != "":
+			c.said[maxKept-1] = line
+		}
+		c.mu.Unlock()
+		if isPrompt := strings.HasSuffix(line, c.mark+" password"); isPrompt && asked == 1 {
+			_, _ = c.stdin.Write(append(slices.Clip(password), '\n')) // a cut connection shows elsewhere
+		} else if isPrompt {
+			c.end(errors.New("sudo refused the password"))
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// end cuts the connection, for a reason.
+func (c *connection) end(why error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.why == nil {
+		c.why = why
+		if pid := c.cmd.Process.Pid; c.cmd.SysProcAttr.Setsid {
+			_ = syscall.Kill(-pid, syscall.SIGKILL) // with its ProxyCommand
+		}
+		_ = c.cmd.Process.Kill()
+		for _, pipe := range c.pipes {
+			_ = pipe.Close()
+		}
+	}
+}
+
+var errClosed = errors.New("closed")
+
+// close hangs up, and returns ssh's exit code and what was said on standard error before and after the mark.
+func (c *connection) close() (code int, early, late string) {
+	_ = c.stdin.Close()
+	// Something that a profile started, or ssh's own ControlPersist, may hold the streams open.
+	impatient := time.AfterFunc(2*time.Second, func() { c.end(errClosed) })
+	defer impatient.Stop()
+	state, err := c.cmd.Process.Wait()
+	if code = -1; err == nil {
+		code = state.ExitCode()
+	}
+	if code != 0 {
+		select {
+		case <-c.quiet:
+		case <-time.After(time.Second):
+		}
+	}
+	_ = c.cmd.Wait() // only to close the pipes
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	split := cmp.Or(c.early, len(c.said))
+	return code, strings.TrimSpace(strings.Join(c.said[:split], "\n")), strings.Join(c.said[split:], "\n")
+}
+
+// reason returns why we ended the connection, if we did.
+func (c *connection) reason() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(c.why, errClosed) {
+		return nil
+	}
+	return c.why
+}
+
+// await returns the rest of the next line that has the mark. A banner or a profile may print anything around it.
+func (c *connection) await() (string, error) {
+	for {
+		line, err := c.in.ReadString('\n')
+		if err != nil {
+			return "", err
+		} else if _, rest, marked := strings.Cut(line, c.mark+" "); marked {
+			return strings.TrimSpace(rest), nil
+		}
+	}
+}
+
+// keyNews returns what ssh has said of a host key that it went on with.
+func (c *connection) keyNews() (added []string, changed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, line := range c.said {
+		if changed = changed || strings.Contains(line, "REMOTE HOST IDENTIFICATION HAS CHANGED"); strings.HasPrefix(line, "Warning: Permanently added") {
+			added = append(added, strings.TrimPrefix(line, "Warning: "))
+		}
+	}
+	return added, changed
+}
+
+// logIn returns once a shell on the host answers.
+func (c *connection) logIn(s SSH) error {
+	if !s.Interactive {
+		late := time.AfterFunc(s.ConnectTimeout, func() {
+			c.end(fmt.Errorf("there was no login within %s; --connect-timeout gives it longer", s.ConnectTimeout))
+		})
+		defer late.Stop()
+	}
+	sudo := "-n"
+	if s.SudoPassword != nil {
+		sudo = "-S -p '" + c.mark + " password\n'"
+	}
+	// If the write fails, so does the read.
+	_, _ = fmt.Fprintf(c.stdin, opening, c.mark, shellComment().ReplaceAllString(bootstrap, ""), s.NoSudo, sudo)
+	if _, err := c.await(); err != nil {
+		return err
+	}
+	select {
+	case <-c.connected:
+	case <-c.quiet:
+	case <-time.After(2 * time.Second): // a profile has sent standard error elsewhere
+	}
+	if _, changed := c.keyNews(); changed {
+		c.end(errors.New("its host key has changed. ssh is set to go on all the same, but nothing was sent; if the new key is right, remove the old one with ssh-keygen -R"))
+		return c.reason()
+	}
+	return nil
+}
+
+// startAgent answers the bootstrap until it has started the binary, which it sends if it must.
+func (c *connection) startAgent(builds *binaries, sending func(done, total int64)) (*hello, error) {
+	waiting := make(chan struct{})
+	defer close(waiting)
+	go c.in.watch(waiting, func() { c.end(errors.New("it has stopped answering")) })
+	line, err := c.await()
+	if err != nil {
+		return nil, err
+	}
+	build, err := builds.forSystem(strings.TrimPrefix(line, "system "))
+	if err != nil {
+		c.end(err)
+		return nil, err
+	}
+	_, _ = fmt.Fprintln(c.stdin, build.sha256, build.size) // if the write fails, so does the read
+	if line, err = c.await(); line == "send" {
+		if err = send(c.stdin, io.NewSectionReader(build.file, 0, build.size), build.size, func(done int64) { c.in.touch(); sending(done, build.size) }); err == nil {
+			_, err = c.await()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, err := c.in.next()
+	if err == nil && (m.Hello == nil || m.Hello.Protocol != protocolVersion) {
+		err = errors.New("the build of trueup for its architecture is of another release than this one")
+		c.end(err)
+	}
+	return m.Hello, err
+}
+
+// send copies exactly size bytes, and tells how far it is.
+func send(to io.Writer, from io.Reader, size int64, progress func(done int64)) error {
+	for done := int64(0); done < size; {
+		n, err := io.CopyN(to, from, min(size-done, 128<<10))
+		if err != nil {
+			return err
+		}
+		done += n
+		progress(done)
+	}
+	return nil
+}

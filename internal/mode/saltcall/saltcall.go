@@ -1,0 +1,237 @@
+// Package saltcall carries out a command line that was written for salt-call.
+package saltcall
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/internal/clients/pkgmgr"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/salt"
+	"trueup/internal/compat/salt/render"
+	"trueup/internal/host"
+	"trueup/internal/job"
+	"trueup/internal/resource"
+	"trueup/internal/ui/report"
+)
+
+// The exit codes of --retcode-passthrough.
+const (
+	notCompiled  = 1
+	stateFailed  = 2
+	pillarFailed = 5
+)
+
+// Call is a function with its arguments.
+type Call struct {
+	Tree     salt.Tree
+	Function string
+	Words    []string
+	StateDir string
+	// Reporter, if set, is shown a run, whose Answer then has no value.
+	Reporter report.Reporter
+
+	test bool
+}
+
+// Answer is how a call has ended. Its Diagnostics have not been shown.
+type Answer struct {
+	Value       jinja.Value
+	Diagnostics []resource.Diagnostic
+	Code        int
+}
+
+// Text returns its value as one of Salt's outputters has it. For any but these three, that is YAML.
+func (a Answer) Text(outputter string) string {
+	document := (&jinja.Dict{}).Put("local", a.Value)
+	switch list, isList := a.Value.(*jinja.List); {
+	case outputter == "json":
+		return jinja.JSON(document, jinja.JSONStyle{Indent: 4})
+	case outputter == "txt":
+		return "local: " + strings.ReplaceAll(jinja.Text(a.Value), "\n", "\nlocal: ")
+	case outputter == "newline_values_only" && isList:
+		return strings.Join(jinja.Texts(list), "\n")
+	case outputter == "newline_values_only":
+		return jinja.Text(a.Value)
+	}
+	return render.Dump(document, false, true)
+}
+
+// Names splits lists that have commas.
+func Names(lists ...string) (names []string) {
+	for _, list := range lists {
+		names = append(names, strings.Fields(strings.ReplaceAll(list, ",", " "))...)
+	}
+	return names
+}
+
+// arguments reads each word as YAML, as far as it is that.
+func arguments(words []string) jinja.Args {
+	args := jinja.Args{Named: &jinja.Dict{}}
+	for _, word := range words {
+		name := ""
+		if match := regexp.MustCompile(`(?s)^(\w+)=([^=].*)?$`).FindStringSubmatch(word); match != nil {
+			name, word = match[1], match[2]
+		}
+		var value jinja.Value = jinja.Str(word)
+		if regexp.MustCompile(`^([\[{]|(?i:true|false|\d+)$)`).MatchString(word) {
+			_ = jinja.Try(func() { value = render.Load(word) }) // then it is text
+		}
+		if name == "" {
+			args.List = append(args.List, value)
+		} else {
+			args.Named.Put(name, value)
+		}
+	}
+	return args
+}
+
+// takeOptions reads the arguments of the functions of state.
+func (c *Call) takeOptions(args jinja.Args) error {
+	if len(args.List) > 1 || len(args.List) == 1 && strings.HasSuffix(c.Function, "highstate") {
+		return fmt.Errorf("%s has too many arguments; name SLS files with commas between them, and only for state.apply, state.sls or state.show_sls", c.Function)
+	}
+	list := func(v jinja.Value) []string {
+		if _, isList := v.(*jinja.List); isList {
+			return jinja.Texts(v)
+		}
+		return Names(jinja.Text(v))
+	}
+	c.Tree.SLS = list(args.Get(0, "mods", jinja.Str("")))
+	for key, value := range args.Named.All() {
+		switch name := jinja.Text(key); name {
+		case "mods", "queue", "concurrent": // a run always waits for another
+		case "test", "failhard":
+			// A slip of the finger must not turn a trial into a change.
+			is, ok := map[string]bool{"true": true, "1": true, "yes": true, "false": false, "0": false, "no": false}[strings.ToLower(jinja.Text(value))]
+			if *map[bool]*bool{true: &c.test, false: &c.Tree.Failhard}[name == "test"] = is; !ok {
+				return fmt.Errorf("%s must be True or False", name)
+			}
+		case "exclude":
+			c.Tree.Exclude = list(value)
+		case "pillar":
+			if _, ok := value.(*jinja.Dict); !ok {
+				return fmt.Errorf(`%s must be a mapping, as in pillar='{"port": 80}'`, name)
+			}
+			c.Tree.Pillar = render.Dump(value, true, false)
+		case "saltenv", "pillarenv":
+			if jinja.Text(value) != "base" {
+				return fmt.Errorf("%s=%s is not supported: there is only base", name, jinja.Text(value))
+			}
+		default:
+			return fmt.Errorf("%s takes no %s; there are test, pillar, exclude and failhard", c.Function, name)
+		}
+	}
+	if c.Tree.SLS == nil && strings.HasSuffix(c.Function, "sls") {
+		return fmt.Errorf("%s needs the name of an SLS", c.Function)
+	}
+	return nil
+}
+
+// Do makes the call. An error is one in the command line, or in printing.
+func (c Call) Do(ctx context.Context) (Answer, error) {
+	args := arguments(c.Words)
+	runs := slices.Contains([]string{"state.apply", "state.highstate", "state.sls", "state.test"}, c.Function)
+	shows := slices.Contains([]string{"state.show_sls", "state.show_highstate", "state.show_top"}, c.Function)
+	h := host.NewReader(nil)
+	defer h.Close()
+	m := c.Tree.Minion(ctx, h)
+	c.test = c.Function == "state.test" || jinja.Truth(render.Traverse(m.Config, "test", ":", jinja.None))
+	if runs || shows {
+		if err := c.takeOptions(args); err != nil {
+			return Answer{}, err
+		}
+	}
+	if m.Config.Put("test", jinja.Bool(c.test)); !strings.HasPrefix(c.Function, "grains.") && !c.Tree.LoadPillar(m) {
+		return c.failure(m.Diagnostics, pillarFailed), nil
+	}
+	var value jinja.Value
+	switch {
+	case runs:
+		return c.run(m)
+	case c.Function == "state.show_top":
+		var names []string
+		found, _ := m.Top()
+		for _, name := range found {
+			names = append(names, name.Str())
+		}
+		value = (&jinja.Dict{}).Put("base", jinja.Strs(names...))
+	case shows:
+		value = c.Tree.Show(m)
+	default:
+		value = m.Call(c.Function, args)
+	}
+	if resource.HasErrors(m.Diagnostics) {
+		return c.failure(m.Diagnostics, notCompiled), nil
+	}
+	return Answer{Value: value, Diagnostics: m.Diagnostics}, nil
+}
+
+func (c Call) failure(diags []resource.Diagnostic, code int) Answer {
+	if c.Reporter != nil {
+		return Answer{Diagnostics: diags, Code: code}
+	}
+	return Answer{Value: salt.Errors(diags), Diagnostics: diags, Code: code}
+}
+
+func (c Call) run(m *render.Minion) (answer Answer, err error) {
+	translated := c.Tree.Translate(m, true)
+	if resource.HasErrors(m.Diagnostics) {
+		return c.failure(m.Diagnostics, notCompiled), nil
+	}
+	store := job.NewStore(c.StateDir, true)
+	defer store.Close()
+	dir, err := store.Scratch()
+	src := job.NewSource(filepath.Join(dir, "translated"))
+	if err == nil {
+		_, err = job.WriteTranslation(&translated.States, src)
+	}
+	if err != nil {
+		return answer, fmt.Errorf("write the translation: %w", err)
+	}
+
+	ctx, interrupts := job.Listen(func() {})
+	outcome, withVersions := salt.Outcome{Started: map[string]time.Time{}}, c.Reporter == nil && translated.HasPackages()
+	if withVersions {
+		outcome.Before = packages(ctx)
+	}
+	controls := job.Controls{Stop: interrupts.Stop, Events: func(e resource.Event) {
+		if c.Reporter != nil {
+			c.Reporter.Event(e)
+		} else if e.Type == resource.ResourceStarted {
+			outcome.Started[e.Address] = e.Time
+		}
+	}}
+	src.Name = "salt-call " + strings.Join(append([]string{c.Function}, c.Tree.SLS...), " ")
+	outcome.Report = job.RunSource(ctx, src, job.Settings{Plan: c.test, StateDir: c.StateDir}, controls.Tracing(&translated.States), func(r *resource.Report) {
+		r.Diagnostics = slices.Insert(r.Diagnostics, 0, m.Diagnostics...)
+	})
+	if !outcome.Report.Success {
+		answer.Code = map[bool]int{true: notCompiled, false: stateFailed}[len(outcome.Report.Resources) == 0]
+	}
+	if c.Reporter != nil {
+		return answer, c.Reporter.Close()
+	} else if answer.Code == notCompiled {
+		return c.failure(outcome.Report.Diagnostics, notCompiled), nil
+	}
+	if withVersions {
+		outcome.After = packages(ctx)
+	}
+	answer.Value, answer.Diagnostics = translated.Results(outcome), outcome.Report.Diagnostics
+	return answer, nil
+}
+
+// packages returns the installed versions. If they cannot be read, the states that need them say so.
+func packages(ctx context.Context) (versions map[string]string) {
+	h := host.NewReader(nil)
+	defer h.Close()
+	if manager, err := pkgmgr.For(h, ""); err == nil {
+		versions, _ = manager.Installed(ctx)
+	}
+	return versions
+}
