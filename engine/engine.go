@@ -85,7 +85,8 @@ func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
 	}
 	c, diags := config.Load(opts)
 	g, graphDiags := graph.Build(c.Resources)
-	if diags = append(diags, graphDiags...); diags.HasErrors() {
+	diags = append(diags, graphDiags...)
+	if diags.HasErrors() {
 		return nil, c.Files.Export(diags)
 	}
 	return &States{path: cmp.Or(src.Name, opts.Path), config: c, graph: g}, c.Files.Export(diags)

@@ -33,7 +33,8 @@ func (w *world) touch(id int, change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock++
-	if w.last[id] = w.clock; w.first[id] == 0 {
+	w.last[id] = w.clock
+	if w.first[id] == 0 {
 		w.first[id] = w.clock
 	}
 	change()
@@ -72,7 +73,8 @@ func (s *step) PlanRefresh(_ context.Context, _ *host.Reader, causes []resource.
 		})
 		change := resource.Change{Summary: summary, Action: summary == "refresh", Batch: work}
 		if lane := resource.Lane(s.Lane); lane == resource.Alone || lane == resource.Paths {
-			change.Batch, change.Apply = nil, func(context.Context, *host.Writer) error { return work() }
+			change.Apply = func(context.Context, *host.Writer) error { return work() }
+			change.Batch = nil
 		}
 		changes = append(changes, change)
 	}
@@ -108,7 +110,8 @@ func (s spec) after() []int { return slices.Sorted(slices.Values(slices.Concat(s
 
 func randomGraph(random *rand.Rand, name string) (specs []spec, text string) {
 	lanes := []resource.Lane{resource.Alone, resource.Paths, resource.Packages, resource.Services}
-	lane, density := resource.Alone, random.Float64()*0.2
+	lane := resource.Alone
+	density := random.Float64() * 0.2
 	for id, rank := range random.Perm(1 + random.IntN(40)) {
 		if random.IntN(4) == 0 { // lanes come in runs, so that there are stages to share
 			lane = lanes[random.IntN(len(lanes))]
@@ -127,11 +130,14 @@ func randomGraph(random *rand.Rand, name string) (specs []spec, text string) {
 			if other.rank >= specs[i].rank || random.Float64() > density {
 				continue
 			}
-			kind, list := "require", &specs[i].require
+			kind := "require"
+			list := &specs[i].require
 			if random.IntN(2) == 0 {
-				kind, list = "watch", &specs[i].watch
+				kind = "watch"
+				list = &specs[i].watch
 			}
-			if *list = append(*list, j); random.IntN(2) == 0 {
+			*list = append(*list, j)
+			if random.IntN(2) == 0 {
 				args[i][kind] = append(args[i][kind], fmt.Sprint("step.s", j))
 			} else {
 				args[j][kind+"_in"] = append(args[j][kind+"_in"], fmt.Sprint("step.s", i))
@@ -150,19 +156,22 @@ func randomGraph(random *rand.Rand, name string) (specs []spec, text string) {
 
 // expect works out, in the plainest way, the order and the outcome that the design calls for.
 func expect(specs []spec) (order []int, status map[int]resource.Status, refreshes map[int]int) {
-	status, refreshes = map[int]resource.Status{}, map[int]int{}
+	status = map[int]resource.Status{}
+	refreshes = map[int]int{}
 	var visit func(id int)
 	visit = func(id int) {
 		if status[id] != "" {
 			return
 		}
-		s, blocked := specs[id], false
+		s := specs[id]
+		blocked := false
 		for _, before := range s.after() {
 			visit(before)
 			blocked = blocked || status[before] == resource.Failed || status[before] == resource.Skipped
 		}
 		refreshed := slices.ContainsFunc(s.watch, func(other int) bool { return status[other] == resource.Changed })
-		switch order = append(order, id); {
+		order = append(order, id)
+		switch {
 		case blocked:
 			status[id] = resource.Skipped
 		case s.made && !refreshed:
@@ -170,7 +179,8 @@ func expect(specs []spec) (order []int, status map[int]resource.Status, refreshe
 		case s.Fails:
 			status[id] = resource.Failed
 		default:
-			if status[id] = resource.Changed; refreshed {
+			status[id] = resource.Changed
+			if refreshed {
 				refreshes[id] = 1
 			}
 		}
@@ -197,7 +207,8 @@ func TestRandomGraphs(t *testing.T) {
 				t.Fatal(err)
 			}
 			run := func(plan bool) *resource.Report {
-				w.first, w.last = map[int]int{}, map[int]int{}
+				w.first = map[int]int{}
+				w.last = map[int]int{}
 				report := Run(t.Context(), Source{Path: dir, Types: []*resource.Type{resource.Define[step]("step")}},
 					Options{Plan: plan, StateDir: filepath.Join(dir, "state")})
 				if len(report.Diagnostics) > 0 || len(report.Resources) != len(specs) {
@@ -207,7 +218,8 @@ func TestRandomGraphs(t *testing.T) {
 			}
 
 			order, status, refreshes := expect(specs)
-			plan, applied := run(true), run(false)
+			plan := run(true)
+			applied := run(false)
 			for i, id := range order {
 				got := applied.Resources[i]
 				if got.Address != fmt.Sprint("step.s", id) || got.Status != status[id] || w.refreshes[id] != refreshes[id] {
@@ -219,7 +231,7 @@ func TestRandomGraphs(t *testing.T) {
 				}
 			}
 			checkTiming(t, w, specs, order)
-			if again := run(false); again.Summary.Changed > 0 || applied.Success && len(again.Owed) > 0 {
+			if again := run(false); again.Summary.Changed > 0 || (applied.Success && len(again.Owed) > 0) {
 				t.Errorf("the second run gave %+v, and owes %v", again.Summary, again.Owed)
 			}
 		})
@@ -232,10 +244,11 @@ func checkTiming(t *testing.T, w *world, specs []spec, order []int) {
 	for i, later := range order {
 		fence := false // whether something between the two keeps them apart
 		for _, earlier := range slices.Backward(order[:i]) {
-			a, b := specs[earlier], specs[later]
+			a := specs[earlier]
+			b := specs[later]
 			inOrder := !a.parallel && !b.parallel
-			fence = fence || inOrder && (a.Lane != b.Lane || a.Lane == "")
-			mustFollow := inOrder && fence || slices.Contains(b.after(), earlier)
+			fence = fence || (inOrder && (a.Lane != b.Lane || a.Lane == ""))
+			mustFollow := (inOrder && fence) || slices.Contains(b.after(), earlier)
 			if mustFollow && w.first[later] != 0 && w.first[later] < w.last[earlier] {
 				t.Errorf("s%d began before s%d had ended", later, earlier)
 			}

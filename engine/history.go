@@ -40,7 +40,8 @@ func History(stateDir string) ([]Past, error) {
 }
 
 func summarize(runs []journal.Run) []Past {
-	all, undoneBy := []Past{}, map[string]string{}
+	all := []Past{}
+	undoneBy := map[string]string{}
 	for _, run := range runs {
 		past := Past{ID: run.ID, Started: run.Started, States: run.Path, Undid: run.Undid, UndoneBy: undoneBy[run.ID], Report: run.Report, Paths: []string{}}
 		if run.Undid != "" && run.Report.Success && past.UndoneBy == "" {

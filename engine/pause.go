@@ -42,7 +42,8 @@ func Paused(dir string) (*resource.Pause, error) {
 	for _, candidate := range []string{dir, os.Getenv("TRUEUP_STATE_DIR"), machines} {
 		if candidate == "" {
 			continue
-		} else if pause, err := journal.ReadPause(candidate); pause != nil || err != nil {
+		}
+		if pause, err := journal.ReadPause(candidate); pause != nil || err != nil {
 			return pause, err
 		}
 	}

@@ -66,7 +66,8 @@ func Run(ctx context.Context, src Source, opts Options) *resource.Report {
 	defer h.Close()
 
 	var states *States
-	if states, report.Diagnostics = load(src, h); states != nil {
+	states, report.Diagnostics = load(src, h)
+	if states != nil {
 		if err := states.run(ctx, h, brake, opts, report, started); err != nil {
 			problem := errors.New(states.config.Secrets.Scrub(err.Error()))
 			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot "+report.Command, problem)...)
@@ -99,7 +100,8 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 	case pause != nil && (opts.Plan || opts.IgnorePause):
 		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(resource.Warning))
 	case pause != nil:
-		report.Paused, report.Diagnostics = pause, append(report.Diagnostics, pause.Diagnostic(resource.Error))
+		report.Paused = pause
+		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(resource.Error))
 		return nil
 	case !opts.Plan && !opts.IgnorePause:
 		go brake.watch(j.Dir())
@@ -113,12 +115,14 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 		Plan: opts.Plan, Allow: opts.Allow, Rebooted: opts.Rebooted, Emit: opts.Events,
 		BeforeChanges: announcer(opts, brake), Image: opts.Image,
 	}, report)
-	if report.Paused = brake.pause.Load(); report.Paused != nil {
+	report.Paused = brake.pause.Load()
+	if report.Paused != nil {
 		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(resource.Error))
 	}
 	if report.Reboot != "" && opts.BeforeReboot != nil {
 		if err := opts.BeforeReboot(host.NewWriter(h, j), j.Dir(), report.Reboot); err != nil {
-			report.Diagnostics, report.Reboot = append(report.Diagnostics, resource.Failure("Cannot reboot", err)...), ""
+			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot reboot", err)...)
+			report.Reboot = ""
 		}
 	}
 	if err := s.addOutputs(report); err != nil {
@@ -144,7 +148,8 @@ func openJournal(ctx context.Context, h *host.Reader, opts Options, stateDir, pu
 	dir, err := StateDir(stateDir)
 	if err != nil {
 		return nil, err
-	} else if opts.Plan {
+	}
+	if opts.Plan {
 		return journal.Peek(dir, h)
 	}
 	ctx = host.WithNotes(ctx, func(message string) {
@@ -180,7 +185,8 @@ func forget(j *journal.Journal, names []string) error {
 func (s *States) addOutputs(report *resource.Report) error {
 	outputs, err := s.config.Outputs()
 	for name, v := range outputs {
-		if v = s.config.Secrets.Redact(v); !v.IsWhollyKnown() {
+		v = s.config.Secrets.Redact(v)
+		if !v.IsWhollyKnown() {
 			continue
 		}
 		encoded, encodeErr := toJSON(v)

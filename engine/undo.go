@@ -73,7 +73,8 @@ func (u *undoing) run(ctx context.Context) (err error) {
 	} else if _, err := Pick(runs, u.Run); err != nil {
 		return fmt.Errorf("%w; that is of the runs in %s, and each user has their own", err, u.StateDir)
 	}
-	if u.journal, err = openJournal(ctx, u.host, u.Options, u.StateDir, "undo"); err != nil {
+	u.journal, err = openJournal(ctx, u.host, u.Options, u.StateDir, "undo")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, u.journal.Close()) }()
@@ -86,7 +87,8 @@ func (u *undoing) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	past, started := runs[i], resource.NewEvent(resource.RunStarted)
+	past := runs[i]
+	started := resource.NewEvent(resource.RunStarted)
 	started.Command = u.report.Command
 	u.Events(started)
 	u.journal.Undoing(past.ID)
@@ -98,7 +100,8 @@ func (u *undoing) run(ctx context.Context) (err error) {
 	for _, a := range slices.Backward(alterations(past)) {
 		result := resource.Result{Address: a.address, Status: resource.OK, Changes: []resource.ChangeReport{}}
 		if err := u.restore(ctx, a, &result); err != nil {
-			result.Status, result.Error = resource.Failed, err.Error()
+			result.Status = resource.Failed
+			result.Error = err.Error()
 		}
 		u.tell(result, past)
 	}
@@ -120,7 +123,8 @@ func (u *undoing) tell(result resource.Result, past journal.Run) {
 	result.File = "run " + past.ID
 	u.report.Resources = append(u.report.Resources, result)
 	e := resource.NewEvent(resource.ResourceFinished)
-	e.Address, e.Result = result.Address, &result
+	e.Address = result.Address
+	e.Result = &result
 	u.Events(e)
 }
 
@@ -131,11 +135,14 @@ func alterations(past journal.Run) (all []*alteration) {
 			a := byPath[before.Path]
 			if a == nil {
 				a = &alteration{address: step.Address, before: before}
-				byPath[before.Path], all = a, append(all, a)
+				byPath[before.Path] = a
+				all = append(all, a)
 			} else if a.before.AttrsOnly && before.Digest != "" {
-				a.before.AttrsOnly, a.before.Digest = false, before.Digest
+				a.before.AttrsOnly = false
+				a.before.Digest = before.Digest
 			}
-			a.after, a.watchers = nil, append(a.watchers, step.Watchers...)
+			a.after = nil
+			a.watchers = append(a.watchers, step.Watchers...)
 		}
 		for _, after := range step.After {
 			if a := byPath[after.Path]; a != nil {
@@ -156,7 +163,8 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 	case u.host.Stopping():
 		return host.ErrStopped
 	case a.before.Kind == host.Special && now.Kind != host.Special:
-		result.Status, result.Reason = resource.Skipped, path+" was a pipe, a socket or a device, which cannot be restored"
+		result.Status = resource.Skipped
+		result.Reason = path + " was a pipe, a socket or a device, which cannot be restored"
 		return nil
 	case u.Force:
 	case a.after == nil:
@@ -171,14 +179,16 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 		summary += fmt.Sprintf(" (mode %04o -> %04o)", now.Mode, a.before.Mode)
 	}
 	if now.Kind == host.Directory && a.before.Kind != host.Directory && !u.emptied(path) {
-		result.Status, result.Reason = resource.Skipped, path+" stays, since it is not empty"
+		result.Status = resource.Skipped
+		result.Reason = path + " stays, since it is not empty"
 		return nil
 	}
 	if err := u.change(ctx, a, targets); err != nil {
 		return err
 	}
 	u.restored = append(u.restored, path)
-	result.Status, result.Changes = resource.Changed, []resource.ChangeReport{{Summary: summary}}
+	result.Status = resource.Changed
+	result.Changes = []resource.ChangeReport{{Summary: summary}}
 	return nil
 }
 
@@ -196,15 +206,18 @@ func (u *undoing) emptied(dir string) bool {
 func (u *undoing) change(ctx context.Context, a *alteration, targets []journal.Target) error {
 	intent := journal.Intent{Paths: []string{a.before.Path}, Secret: a.before.Secret}
 	for _, w := range a.watchers {
-		w.Cause, w.Paths = "the undoing of "+a.address, intent.Paths
-		if intent.Debts = append(intent.Debts, w.Debt); w.Block != "" {
+		w.Cause = "the undoing of " + a.address
+		w.Paths = intent.Paths
+		intent.Debts = append(intent.Debts, w.Debt)
+		if w.Block != "" {
 			u.blocks[w.Key] = w.Block
 		}
 	}
 	if u.Plan {
 		_, err := u.journal.Begin(intent)
 		return err
-	} else if _, err := u.journal.Keep(a.address, targets); err != nil {
+	}
+	if _, err := u.journal.Keep(a.address, targets); err != nil {
 		return err
 	}
 	change, err := u.journal.Begin(intent)
@@ -219,7 +232,8 @@ func (u *undoing) change(ctx context.Context, a *alteration, targets []journal.T
 func (u *undoing) refresh(ctx context.Context) error {
 	text := u.Afterwards(u.restored) + strings.Join(slices.Sorted(maps.Values(u.blocks)), "\n")
 	states, diags := load(Source{Path: "/watchers.hcl", Types: u.Types, Files: fstest.MapFS{"watchers.hcl": {Data: []byte(text)}}}, u.host)
-	if u.report.Diagnostics = append(u.report.Diagnostics, diags...); states == nil {
+	u.report.Diagnostics = append(u.report.Diagnostics, diags...)
+	if states == nil {
 		return nil
 	}
 	before := len(u.report.Resources)

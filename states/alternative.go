@@ -54,7 +54,9 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	chosen, err := h.Stat("/etc/alternatives/" + a.Name)
 	s := steps{err: errors.Join(errDebian, errRedhat, err)}
 	record := strings.Split(cmp.Or(debian, redhat)+"\n\n", "\n")
-	mode, link, priority := record[0], record[1], ""
+	mode := record[0]
+	link := record[1]
+	priority := ""
 	if i := slices.Index(record[2:], a.Path); i >= 0 {
 		priority = record[i+3][strings.LastIndexByte(record[i+3], '@')+1:]
 	}
@@ -65,7 +67,8 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 		return s.result()
 	}
 
-	wantLink, wantPriority := cmp.Or(a.Link, link), cmp.Or(priority, "50")
+	wantLink := cmp.Or(a.Link, link)
+	wantPriority := cmp.Or(priority, "50")
 	if a.Priority != nil {
 		wantPriority = strconv.Itoa(*a.Priority)
 	}

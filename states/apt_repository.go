@@ -55,7 +55,8 @@ func (a *aptRepository) isFlat() bool {
 func (a *aptRepository) Validate() error {
 	if a.URL != "" && (oneWord("url", a.URL) != nil || !strings.Contains(a.URL, ":/")) {
 		return resource.BadArg("url", "it must be one URL, with no spaces or #; the rest of a deb line goes in suites and components")
-	} else if a.isFlat() && len(a.Components) > 0 {
+	}
+	if a.isFlat() && len(a.Components) > 0 {
 		return resource.BadArg("components", "a flat repository has none")
 	}
 	return errors.Join(fileStem(a.Name, "."), needed(a.Ensure, given{"url", a.URL != ""}), a.validate(),
@@ -69,7 +70,8 @@ func (a *aptRepository) Relations() resource.Relations {
 }
 
 func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
-	suites, components := a.Suites, a.Components
+	suites := a.Suites
+	components := a.Components
 	if len(suites) == 0 {
 		system, err := h.OS()
 		if err != nil || system.Codename == "" {

@@ -67,7 +67,8 @@ func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a
 func (a *archive) Validate() error {
 	if i := slices.IndexFunc(a.Include, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); i >= 0 {
 		return resource.BadArg("include", "%q is not a valid glob", a.Include[i])
-	} else if a.Source != nil && a.hasSumsURL() {
+	}
+	if a.Source != nil && a.hasSumsURL() {
 		return resource.BadArg("checksum", "with source, it cannot be a URL")
 	}
 	return errors.Join(a.validate(), atMostOne(given{"url", len(a.URL) > 0}, given{"source", a.Source != nil}),
@@ -86,13 +87,16 @@ func (a *archive) Relations() resource.Relations {
 // listing returns the memo, brought up to date with the declared archive. open gives the archive,
 // or nil if that would take a download; the memo then stays as it is, and known is false.
 func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*host.Content, error)) (memo archiveMemo, known bool, err error) {
-	if memo, err = host.Recall[archiveMemo](h, a.memoKey()); err != nil {
+	memo, err = host.Recall[archiveMemo](h, a.memoKey())
+	if err != nil {
 		return memo, false, err
-	} else if a.Ensure == absent {
+	}
+	if a.Ensure == absent {
 		return archiveMemo{Leftovers: slices.Concat(memo.Leftovers, memo.Entries)}, true, nil
 	}
 	identity, err := a.version(ctx, h)
-	if identity = fmt.Sprintf("%s %d %q", identity, a.StripComponents, a.Include); err != nil || memo.Identity == identity {
+	identity = fmt.Sprintf("%s %d %q", identity, a.StripComponents, a.Include)
+	if err != nil || memo.Identity == identity {
 		return memo, true, err
 	}
 	content, err := open()
@@ -146,7 +150,8 @@ func (a *archive) open(ctx context.Context, w *host.Writer) (_ *host.Content, er
 	case w == nil:
 		return nil, nil
 	case a.fetched == nil:
-		if a.fetched, err = a.fetch(ctx, w, a.memoKey(), false); err != nil {
+		a.fetched, err = a.fetch(ctx, w, a.memoKey(), false)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -163,9 +168,10 @@ func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
 		listed = true
 		return a.open(ctx, w)
 	})
-	if a.Source != nil && errors.Is(err, fs.ErrNotExist) || err == nil && !listed {
+	if (a.Source != nil && errors.Is(err, fs.ErrNotExist)) || (err == nil && !listed) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if err := host.Remember(w, a.memoKey(), &memo); err != nil {
@@ -195,10 +201,12 @@ func (a *archive) forgetIfRefetched(ctx context.Context, w *host.Writer) error {
 // finish notes that the directory is as the memo lists it.
 func (a *archive) finish(w *host.Writer, x *extraction) error {
 	a.fetched.discard()
-	if a.fetched = nil; a.Ensure == absent {
+	a.fetched = nil
+	if a.Ensure == absent {
 		return host.Remember[archiveMemo](w, a.memoKey(), nil)
 	}
-	x.memo.Leftovers, x.memo.Checked = nil, map[string]int64{}
+	x.memo.Leftovers = nil
+	x.memo.Checked = map[string]int64{}
 	for _, e := range x.memo.Entries {
 		if have, err := w.Stat(x.path(e)); err == nil && e.Kind == host.File {
 			x.memo.Checked[e.Path] = have.Changed

@@ -33,16 +33,20 @@ func (x *extraction) path(e unpack.Entry) string { return filepath.Join(x.root, 
 
 func (x *extraction) note(mark string, e unpack.Entry, file resource.FileChange) {
 	file.Path = x.path(e)
-	if x.files = append(x.files, file); e.Kind != host.Directory {
+	x.files = append(x.files, file)
+	if e.Kind != host.Directory {
 		x.lines = append(x.lines, mark+" "+e.Path)
 	}
 }
 
 func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo) (x *extraction, err error) {
 	x = &extraction{memo: memo}
-	if x.root, err = h.RealPath(a.Path); err != nil {
+	x.root, err = h.RealPath(a.Path)
+	if err != nil {
 		return nil, err
-	} else if x.owner, err = a.lookUp(ctx, h, nil); err != nil {
+	}
+	x.owner, err = a.lookUp(ctx, h, nil)
+	if err != nil {
 		return nil, err
 	}
 	gone, err := x.findLeftovers(h)
@@ -51,8 +55,10 @@ func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo)
 	}
 	for _, e := range slices.Concat([]unpack.Entry{{Path: ".", Kind: host.Directory, Mode: host.DefaultDirMode}}, memo.Entries) {
 		have := host.Info{Kind: host.Absent}
-		if gone[e.Path] = gone[e.Path] || gone[path.Dir(e.Path)]; !gone[e.Path] {
-			if have, err = h.Stat(x.path(e)); err != nil {
+		gone[e.Path] = gone[e.Path] || gone[path.Dir(e.Path)]
+		if !gone[e.Path] {
+			have, err = h.Stat(x.path(e))
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -70,7 +76,8 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 		have, err := h.Stat(x.path(e))
 		if err != nil {
 			return nil, err
-		} else if have.Kind != e.Kind || gone[e.Path] {
+		}
+		if have.Kind != e.Kind || gone[e.Path] {
 			continue
 		}
 		if dir, err := h.RealDir(filepath.Dir(x.path(e))); err != nil || !x.contains(dir) {
@@ -80,11 +87,13 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 			names, err := h.List(x.path(e))
 			if err != nil {
 				return nil, err
-			} else if slices.ContainsFunc(names, func(name string) bool { return !gone[path.Join(e.Path, name)] }) {
+			}
+			if slices.ContainsFunc(names, func(name string) bool { return !gone[path.Join(e.Path, name)] }) {
 				continue
 			}
 		}
-		gone[e.Path], x.remove = true, append(x.remove, x.path(e))
+		gone[e.Path] = true
+		x.remove = append(x.remove, x.path(e))
 		x.note("-", e, resource.FileChange{Removed: true})
 	}
 	return gone, nil
@@ -106,9 +115,11 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 	case have.Exists() && (have.Kind == host.Special || (have.Kind == host.Directory) != (e.Kind == host.Directory)):
 		return fmt.Errorf("%s is a %s, but the archive has a %s there; remove it first", x.path(e), have.Kind, e.Kind)
 	case same && e.Kind == host.File && x.memo.Checked[e.Path] != have.Changed:
-		if same = have.Size == e.Size; same {
+		same = have.Size == e.Size
+		if same {
 			digest, err := digestOf(h.Content(x.path(e), have), "sha256")
-			if same = digest.Hex == e.SHA256; err != nil {
+			same = digest.Hex == e.SHA256
+			if err != nil {
 				return err
 			}
 		}
@@ -126,7 +137,7 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 
 // attrs leaves the mode of a directory that exists, which may be one of the system's own.
 func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
-	if e.Kind == host.Symlink || e.Kind == host.Directory && exists {
+	if e.Kind == host.Symlink || (e.Kind == host.Directory && exists) {
 		return x.owner
 	}
 	mode := resource.Mode(e.Mode)
@@ -167,7 +178,8 @@ func (x *extraction) apply(ctx context.Context, w *host.Writer, open func() (*ho
 		err     error
 	)
 	if len(files) > 0 {
-		if content, err = open(); err != nil {
+		content, err = open()
+		if err != nil {
 			return err
 		}
 	}
@@ -195,7 +207,8 @@ func (x *extraction) apply(ctx context.Context, w *host.Writer, open func() (*ho
 
 // writeFiles writes one member under each of its names.
 func (x *extraction) writeFiles(ctx context.Context, w *host.Writer, same []unpack.Entry, body io.Reader) error {
-	first, hash := same[0], sha256.New()
+	first := same[0]
+	hash := sha256.New()
 	put := host.Put{
 		Content: &host.Content{Size: first.Size, Open: func() (io.ReadCloser, error) {
 			return io.NopCloser(io.TeeReader(io.LimitReader(body, first.Size+1), hash)), nil

@@ -20,7 +20,8 @@ func atMostOne(args ...given) error {
 	for _, arg := range args {
 		if arg.set && first != "" {
 			return resource.BadArg(arg.name, "it cannot go together with %s", first)
-		} else if arg.set {
+		}
+		if arg.set {
 			first = arg.name
 		}
 	}
@@ -29,7 +30,7 @@ func atMostOne(args ...given) error {
 
 // plainText refuses a value that could end its line, or its field, in a file of the system's.
 func plainText(arg, text, forbidden string) error {
-	if i := strings.IndexFunc(text, func(c rune) bool { return unicode.IsControl(c) && c != '\t' || strings.ContainsRune(forbidden, c) }); i >= 0 {
+	if i := strings.IndexFunc(text, func(c rune) bool { return (unicode.IsControl(c) && c != '\t') || strings.ContainsRune(forbidden, c) }); i >= 0 {
 		bad, _ := utf8.DecodeRuneInString(text[i:])
 		return resource.BadArg(arg, "it cannot hold %q", bad)
 	}
@@ -41,7 +42,8 @@ func oneWord(arg string, values ...string) error {
 	for _, text := range values {
 		if text == "" || text[0] == '-' {
 			return resource.BadArg(arg, "it cannot be empty, or start with -")
-		} else if err := plainText(arg, text, " \t#"); err != nil {
+		}
+		if err := plainText(arg, text, " \t#"); err != nil {
 			return err
 		}
 	}

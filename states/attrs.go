@@ -41,14 +41,17 @@ func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mo
 	a := attrs{names: o}.withMode(mode)
 	var err error
 	if o.Owner != "" {
-		if a.UID, err = userID(ctx, h, o.Owner); err != nil {
+		a.UID, err = userID(ctx, h, o.Owner)
+		if err != nil {
 			return a, err
-		} else if a.UID == nil {
+		}
+		if a.UID == nil {
 			a.lacks = append(a.lacks, noAccount(resource.User, o.Owner))
 		}
 	}
 	if o.Group != "" {
-		if a.GID, err = groupID(ctx, h, o.Group); a.GID == nil {
+		a.GID, err = groupID(ctx, h, o.Group)
+		if a.GID == nil {
 			a.lacks = append(a.lacks, noAccount(resource.Group, o.Group))
 		}
 	}

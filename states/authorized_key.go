@@ -34,9 +34,11 @@ type authorizedKey struct {
 }
 
 func (a *authorizedKey) Validate() (err error) {
-	if a.keys, err = parseKeys(a.Key); err != nil {
+	a.keys, err = parseKeys(a.Key)
+	if err != nil {
 		return resource.BadArg("key", "%v", err)
-	} else if a.keys == nil {
+	}
+	if a.keys == nil {
 		return resource.BadArg("key", "it holds no key")
 	}
 	return checkAccountName("user", a.User)

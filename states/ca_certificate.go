@@ -85,7 +85,8 @@ func (c *caCertificate) Validate() error {
 	err := errors.Join(fileStem(c.Name, "."), atMostOne(given{"content", c.Content != nil}, given{"source", c.Source != nil}),
 		needed(c.Ensure, given{"content", c.Content != nil || c.Source != nil}))
 	if err == nil && c.Ensure == present {
-		if _, err = c.certificates(); errors.Is(err, fs.ErrNotExist) {
+		_, err = c.certificates()
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil // an earlier resource may make it
 		}
 	}
@@ -107,7 +108,8 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 	}
 	var certificates []string
 	if c.Ensure == present {
-		if certificates, err = c.certificates(); errors.Is(err, fs.ErrNotExist) {
+		certificates, err = c.certificates()
+		if errors.Is(err, fs.ErrNotExist) {
 			return missingSource(c.Source), nil
 		}
 	}
@@ -115,7 +117,8 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 	s.add(planOwned(h, store.dir+c.Name+".crt", c.Ensure, strings.Join(certificates, ""), 0o644, nil))
 	// The bundle itself is looked at, so that a run that died before rebuilding it is made up for.
 	bundle, err := readText(h, store.bundle)
-	if s.add(nil, err); s.changes != nil || slices.ContainsFunc(certificates, func(one string) bool { return !strings.Contains(bundle, one) }) {
+	s.add(nil, err)
+	if s.changes != nil || slices.ContainsFunc(certificates, func(one string) bool { return !strings.Contains(bundle, one) }) {
 		update := store.update
 		if c.Ensure == absent && system.Family == "debian" {
 			update = append(slices.Clip(update), "--fresh") // or its links would stay

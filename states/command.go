@@ -52,7 +52,9 @@ func (c *command) Validate() (err error) {
 
 func (c *command) run(ctx context.Context, w *host.Writer) error {
 	cmd := c.command()
-	if cmd.Log, cmd.Quiet = c.Log, c.Sensitive; c.warnOn != nil {
+	cmd.Log = c.Log
+	cmd.Quiet = c.Sensitive
+	if c.warnOn != nil {
 		cmd.Limit = 16 << 20
 	}
 	out, err := w.Run(ctx, cmd)
@@ -60,11 +62,13 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 		host.Show(ctx, out.Last())
 	}
 	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
-		if line = strings.TrimSpace(line); c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
+		line = strings.TrimSpace(line)
+		if c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
 			host.Warn(ctx, line, "")
 		}
 	}
-	if err = cmp.Or(err, checkCode(out, "the command", c.SuccessCodes)); err == nil && c.changedOn != nil && !c.changedOn.MatchString(out.Stdout) {
+	err = cmp.Or(err, checkCode(out, "the command", c.SuccessCodes))
+	if err == nil && c.changedOn != nil && !c.changedOn.MatchString(out.Stdout) {
 		return resource.ErrUnchanged
 	}
 	return err
@@ -152,16 +156,20 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	change := resource.Change{Summary: "run", Text: c.Run.String(), Action: true, Opaque: true, Apply: c.run}
 	if c.User != "" {
 		change.Summary += " as " + c.User
-		if found, err := h.LookupUser(ctx, c.User); err != nil {
+		found, err := h.LookupUser(ctx, c.User)
+		if err != nil {
 			return nil, err
-		} else if found == nil {
+		}
+		if found == nil {
 			change.Lacks = append(change.Lacks, noAccount(resource.User, c.User))
 		}
 	}
 	if c.Cwd != "" {
-		if found, err := h.Exists(c.Cwd); err != nil {
+		found, err := h.Exists(c.Cwd)
+		if err != nil {
 			return nil, err
-		} else if !found {
+		}
+		if !found {
 			change.Lacks = append(change.Lacks, resource.Lack{Thing: resource.Path.Named(c.Cwd), Problem: "the working directory " + c.Cwd + " does not exist"})
 		}
 	}

@@ -52,7 +52,8 @@ func checkSchedule(schedule string) error {
 	given := strings.Fields(schedule)
 	if len(given) == 1 && slices.Contains(strings.Fields("@reboot @yearly @annually @monthly @weekly @daily @midnight @hourly"), given[0]) {
 		return nil
-	} else if len(given) != 5 {
+	}
+	if len(given) != 5 {
 		return errors.New(`it must be five fields, such as "30 3 * * *", or a word such as "@daily"`)
 	}
 	for i, field := range []struct {

@@ -47,9 +47,11 @@ func (d *debconf) owner() string {
 func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
 
 func (d *debconf) Validate() error {
-	if answer := d.answer(); answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
+	answer := d.answer()
+	if answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
 		return resource.BadArg("value", `debconf would lose a space at its start or end, or a \ at its end`)
-	} else if d.Type == "boolean" && d.Value != nil && answer != "true" && answer != "false" {
+	}
+	if d.Type == "boolean" && d.Value != nil && answer != "true" && answer != "false" {
 		return resource.BadArg("value", "a boolean is true or false")
 	}
 	return errors.Join(oneWord("name", d.Name), oneWord("package", d.owner()), plainText("value", d.answer(), ""),
@@ -86,13 +88,17 @@ func (d *debconf) stored(h *host.Reader) (map[string]string, error) {
 func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	fields, err := d.stored(h)
 	old, answered := fields["Value"]
-	if err != nil || d.Ensure == absent && fields == nil || d.Ensure == present && answered && old == d.answer() {
+	if err != nil || (d.Ensure == absent && fields == nil) || (d.Ensure == present && answered && old == d.answer()) {
 		return nil, err
 	}
-	change, cmd := resource.Change{Summary: "answer", Text: d.answer()}, host.Tool("debconf-set-selections")
-	cmd.Stdin, cmd.Quiet = d.owner()+" "+d.Name+" "+d.Type+" "+d.answer()+"\n", d.Conceals()
+	change := resource.Change{Summary: "answer", Text: d.answer()}
+	cmd := host.Tool("debconf-set-selections")
+	cmd.Stdin = d.owner() + " " + d.Name + " " + d.Type + " " + d.answer() + "\n"
+	cmd.Quiet = d.Conceals()
 	if d.Ensure == absent {
-		change, cmd.Argv, cmd.Stdin = resource.Change{Summary: "forget the answer"}, []string{"debconf-communicate", d.owner()}, "UNREGISTER "+d.Name+"\n"
+		change = resource.Change{Summary: "forget the answer"}
+		cmd.Argv = []string{"debconf-communicate", d.owner()}
+		cmd.Stdin = "UNREGISTER " + d.Name + "\n"
 	} else if answered {
 		change.Text = old + " -> " + change.Text
 	}

@@ -78,9 +78,11 @@ func (d *directory) Validate() error {
 	case d.Source == nil:
 		return nil
 	}
-	if info, err := d.Source.Stat(); err != nil {
+	info, err := d.Source.Stat()
+	if err != nil {
 		return nil //nolint:nilerr // an earlier resource may make it; Plan says so if none does
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
 	}
 	return d.checkTemplates(*d.Source, "")
@@ -113,17 +115,21 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 		return one(root.removal(h, have))
 	}
 	if have.Kind == host.Symlink {
-		if root.path, err = h.RealDir(d.Path); err != nil {
+		root.path, err = h.RealDir(d.Path)
+		if err != nil {
 			return nil, fmt.Errorf("follow the symlink %s: %w", d.Path, err)
-		} else if have, err = h.Stat(root.path); err != nil {
+		}
+		have, err = h.Stat(root.path)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if root.attrs, err = d.lookUp(ctx, h, d.Mode); err != nil {
+	root.attrs, err = d.lookUp(ctx, h, d.Mode)
+	if err != nil {
 		return nil, err
 	}
 	changes, err := one(root.directory(h, have))
-	if err != nil || d.Source == nil && !d.Recursive && !d.Purge {
+	if err != nil || (d.Source == nil && !d.Recursive && !d.Purge) {
 		return changes, err
 	}
 	if d.Source != nil {

@@ -35,7 +35,7 @@ type sourceEntry struct {
 func (d *directory) excludes(rel string) bool {
 	return slices.ContainsFunc(d.Exclude, func(glob string) bool {
 		return doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/"), rel) ||
-			!strings.Contains(glob, "/") && doublestar.MatchUnvalidated(glob, path.Base(rel))
+			(!strings.Contains(glob, "/") && doublestar.MatchUnvalidated(glob, path.Base(rel)))
 	})
 }
 
@@ -51,13 +51,15 @@ func (d *directory) listSource(source resource.Source, rel string) (map[string]s
 		if err != nil {
 			return nil, err
 		}
-		name, e := item.Name(), sourceEntry{Source: source.Child(item.Name()), mode: info.Mode()}
+		name := item.Name()
+		e := sourceEntry{Source: source.Child(item.Name()), mode: info.Mode()}
 		if d.TemplateVars != nil && e.mode.IsRegular() && name != templateSuffix {
 			name, e.template = strings.CutSuffix(name, templateSuffix)
 		}
 		if d.excludes(path.Join(rel, name)) || d.excludes(path.Join(rel, item.Name())) {
 			continue
-		} else if other, taken := entries[name]; taken {
+		}
+		if other, taken := entries[name]; taken {
 			return nil, fmt.Errorf("%s and %s would both be copied to %s", other.Path, e.Path, name)
 		}
 		entries[name] = e
@@ -72,9 +74,11 @@ func (d *directory) checkTemplates(source resource.Source, rel string) error {
 	}
 	entries, err := d.listSource(source, rel)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if e := entries[name]; err != nil {
+		e := entries[name]
+		if err != nil {
 			break
-		} else if e.mode.IsDir() {
+		}
+		if e.mode.IsDir() {
 			err = d.checkTemplates(e.Source, path.Join(rel, name))
 		} else if e.template {
 			_, err = d.TemplateVars.Render(e.Source)
@@ -100,12 +104,14 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		names  []string
 	)
 	if source != nil {
-		if wanted, err = t.listSource(*source, rel); err != nil {
+		wanted, err = t.listSource(*source, rel)
+		if err != nil {
 			return err
 		}
 	}
 	if exists && (t.Purge || t.Recursive) {
-		if names, err = t.host.List(path.Join(t.root.path, rel)); err != nil {
+		names, err = t.host.List(path.Join(t.root.path, rel))
+		if err != nil {
 			return err
 		}
 	}
@@ -117,7 +123,7 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		from, copied := wanted[name]
 		// A declared directory is its own resource's, but may still have files copied into it.
 		_, declared := t.declared.Claimant(resource.Path.Named(path.Join(t.Path, child)))
-		if declared && !from.mode.IsDir() || t.excludes(child) {
+		if (declared && !from.mode.IsDir()) || t.excludes(child) {
 			continue
 		}
 		if editor := t.declared.Editor(path.Join(t.Path, child)); editor != "" && copied {
@@ -125,7 +131,8 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		}
 		have := host.Info{Kind: host.Absent}
 		if exists {
-			if have, err = t.host.Stat(e.path); err != nil {
+			have, err = t.host.Stat(e.path)
+			if err != nil {
 				return err
 			}
 		}
@@ -196,10 +203,12 @@ func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
 	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
 		return err
 	}
-	isDir, declaredAs := have.Kind == host.Directory, path.Join(t.Path, e.label)
+	isDir := have.Kind == host.Directory
+	declaredAs := path.Join(t.Path, e.label)
 	if t.Purge && t.declared.Offered(declaredAs) {
 		return nil
-	} else if t.Purge && !t.declared.Holds(declaredAs) && t.declared.Editor(declaredAs) == "" {
+	}
+	if t.Purge && !t.declared.Holds(declaredAs) && t.declared.Editor(declaredAs) == "" {
 		spared := false
 		if isDir && t.Exclude != nil {
 			files, err := doomed(t.host, e.path, have, nil)
@@ -215,7 +224,8 @@ func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
 		}
 	}
 	if t.Recursive {
-		if e.attrs = e.attrs.withMode(t.FileMode); isDir {
+		e.attrs = e.attrs.withMode(t.FileMode)
+		if isDir {
 			e.attrs = e.attrs.withMode(t.DirMode)
 		}
 		if err := t.add(e.adjust(t.host, have)); err != nil {

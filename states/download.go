@@ -54,7 +54,8 @@ func (d *download) Validate() error {
 
 func (d *download) Relations() resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
-	if r.Needs = append(r.Needs, d.remote.needs()...); d.Check != nil {
+	r.Needs = append(r.Needs, d.remote.needs()...)
+	if d.Check != nil {
 		r.Lane = resource.Alone
 	}
 	return r
@@ -76,7 +77,8 @@ func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) 
 	}
 	if err != nil || !want.IsSet() {
 		return false, err
-	} else if memo.Identity == identity && memo.Changed == have.Changed {
+	}
+	if memo.Identity == identity && memo.Changed == have.Changed {
 		return true, nil
 	}
 	got, err := digestOf(h.Content(d.Path, have), want.Algorithm)
@@ -92,7 +94,8 @@ func (d *download) Prepare(ctx context.Context, w *host.Writer) error {
 	memo, err := host.Recall[downloadMemo](w.Reader, d.memoKey())
 	if err != nil || memo.Changed == have.Changed {
 		return err
-	} else if right, err := d.isRight(ctx, w.Reader, have); err != nil || !right {
+	}
+	if right, err := d.isRight(ctx, w.Reader, have); err != nil || !right {
 		return err
 	}
 	return d.remember(ctx, w)
@@ -104,9 +107,12 @@ func (d *download) remember(ctx context.Context, w *host.Writer) error {
 		return err
 	}
 	memo := downloadMemo{Changed: have.Changed}
-	if memo.Identity, err = d.identity(ctx, w.Reader); err != nil {
+	memo.Identity, err = d.identity(ctx, w.Reader)
+	if err != nil {
 		return err
-	} else if memo.Digest, err = digestOf(w.Content(d.Path, have), "sha256"); err != nil {
+	}
+	memo.Digest, err = digestOf(w.Content(d.Path, have), "sha256")
+	if err != nil {
 		return err
 	}
 	return host.Remember(w, d.memoKey(), &memo)
@@ -123,7 +129,8 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	case d.Ensure == absent:
 		return one(e.removal(h, have))
 	}
-	if e.attrs, err = d.lookUp(ctx, h, d.Mode); err != nil {
+	e.attrs, err = d.lookUp(ctx, h, d.Mode)
+	if err != nil {
 		return nil, err
 	}
 	if right, err := d.isRight(ctx, h, have); err != nil {

@@ -74,10 +74,12 @@ func (e edit) apply(content *host.Content) (edited string, changed bool, err err
 	data, err := content.ReadAll()
 	if err != nil {
 		return "", false, err
-	} else if strings.ContainsRune(string(data), 0) {
+	}
+	if strings.ContainsRune(string(data), 0) {
 		return "", false, fmt.Errorf("%s is binary or UTF-16, and cannot be edited as text", e.path)
 	}
-	if edited, err = e.rewrite(string(data)); err != nil {
+	edited, err = e.rewrite(string(data))
+	if err != nil {
 		return "", false, fmt.Errorf("edit %s: %w", e.path, err)
 	}
 	return edited, edited != string(data), nil
@@ -91,7 +93,8 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	have, err := h.Stat(path)
 	if err != nil {
 		return nil, err
-	} else if have.Exists() && have.Kind != host.File {
+	}
+	if have.Exists() && have.Kind != host.File {
 		return nil, fmt.Errorf("%s is a %s, not a file", path, have.Kind)
 	}
 	old := h.Expected(path, have)
@@ -131,7 +134,8 @@ func (e edit) write(ctx context.Context, w *host.Writer, path string) error {
 	}
 	put := host.Put{Content: host.Bytes([]byte(edited))}
 	if e.prepare != nil && !have.Exists() {
-		if put.Attrs, err = e.prepare(ctx, w); err != nil {
+		put.Attrs, err = e.prepare(ctx, w)
+		if err != nil {
 			return err
 		}
 	}

@@ -98,7 +98,8 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		}
 		if info.Kind == host.File || info.Kind == host.Special {
 			return nil, fmt.Errorf("%s is a %s, so it cannot hold %s", dir, info.Kind, e.path)
-		} else if info.Exists() {
+		}
+		if info.Exists() {
 			break
 		}
 		change.Makes = append(change.Makes, resource.Path.Named(dir))
@@ -143,7 +144,8 @@ type checker func(ctx context.Context, h *host.Reader, staged string) error
 // file plans a file with the given content. check may be nil.
 func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check checker) (*resource.Change, error) {
 	old := h.Content(e.path, have)
-	verb, shown := "create", host.Info{Kind: host.Absent}
+	verb := "create"
+	shown := host.Info{Kind: host.Absent}
 	switch have.Kind {
 	case host.Directory, host.Special:
 		return nil, fmt.Errorf("%s is a %s, which a file never replaces", e.path, have.Kind)
@@ -153,10 +155,12 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 		same, err := old.Equal(content)
 		if err != nil {
 			return nil, err
-		} else if same {
+		}
+		if same {
 			return e.adjust(h, have)
 		}
-		verb, shown = "update", have
+		verb = "update"
+		shown = have
 	}
 	summary := e.summary(verb, e.attrs.drift(h, shown))
 	return e.change(h, have, summary, resource.FileChange{Old: old, New: content}, func(ctx context.Context, w *host.Writer) error {
@@ -175,7 +179,8 @@ func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, ch
 		return nil, err
 	}
 	e := entry{path: path, label: path, parents: makeParents, attrs: attrs{names: ownership{Owner: "root"}}.withMode(&mode)}
-	if e.attrs.UID = new(0); ensure == absent && have.Kind != host.Directory {
+	e.attrs.UID = new(0)
+	if ensure == absent && have.Kind != host.Directory {
 		return one(e.removal(h, have))
 	}
 	return one(e.file(h, have, host.Bytes([]byte(text)), check))
@@ -197,7 +202,8 @@ const managedNotice = "# Managed by trueup. Changes here are overwritten.\n"
 func (e entry) directory(h *host.Reader, have host.Info) (*resource.Change, error) {
 	if have.Kind == host.Directory {
 		return e.adjust(h, have)
-	} else if have.Exists() {
+	}
+	if have.Exists() {
 		return nil, fmt.Errorf("%s is a %s, not a directory; remove it first", e.path, have.Kind)
 	}
 	return e.change(h, have, e.summary("create", e.attrs.drift(h, have)), resource.FileChange{}, func(_ context.Context, w *host.Writer) error {
@@ -249,7 +255,8 @@ func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error)
 		for _, file := range files {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
-			} else if err := w.Remove(file.Path); err != nil {
+			}
+			if err := w.Remove(file.Path); err != nil {
 				return err
 			}
 		}
@@ -259,9 +266,11 @@ func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error)
 
 // doomed adds path and all below it to files, each directory after its contents.
 func doomed(h *host.Reader, path string, have host.Info, files []resource.FileChange) ([]resource.FileChange, error) {
-	if mounted, err := h.IsMountPoint(path); err != nil {
+	mounted, err := h.IsMountPoint(path)
+	if err != nil {
 		return nil, err
-	} else if mounted {
+	}
+	if mounted {
 		return nil, fmt.Errorf("%s is a mount point, so it is not removed; unmount it first", path)
 	}
 	if have.Kind == host.Directory {

@@ -82,7 +82,7 @@ func (f *file) Validate() error {
 func (f *file) Relations() resource.Relations {
 	r := pathRelations(f.Path, f.Ensure, f.ownership)
 	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
-	r.Claims[0].Whole = f.Ensure == absent || f.Replace && f.hasContent
+	r.Claims[0].Whole = f.Ensure == absent || (f.Replace && f.hasContent)
 	if f.Check != nil {
 		r.Lane = resource.Alone // the command may read any file
 	}
@@ -115,9 +115,11 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	have, err := h.Stat(f.Path)
 	if err != nil {
 		return nil, err
-	} else if f.Follow && have.Kind == host.Symlink {
+	}
+	if f.Follow && have.Kind == host.Symlink {
 		target := *f
-		if target.Path, err = h.RealPath(f.Path); err != nil {
+		target.Path, err = h.RealPath(f.Path)
+		if err != nil {
 			return nil, err
 		}
 		target.Follow = false
@@ -130,7 +132,8 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		}
 		return one(e.removal(h, have))
 	}
-	if e.attrs, err = f.lookUp(ctx, h, f.Mode); err != nil {
+	e.attrs, err = f.lookUp(ctx, h, f.Mode)
+	if err != nil {
 		return nil, err
 	}
 
@@ -165,7 +168,8 @@ var placeholder = lazy.Regexp(`%%s|'%s'|"%s"|%s`)
 // validateWith returns a checker that runs a user's command on the staged file.
 func validateWith(program *resource.Program, quiet bool) checker {
 	return func(ctx context.Context, h *host.Reader, staged string) error {
-		cmd, placed := program.In(host.Command{}), false
+		cmd := program.In(host.Command{})
+		placed := false
 		fill := func(text, with string) string {
 			return placeholder().ReplaceAllStringFunc(text, func(match string) string {
 				if match == "%%s" {
@@ -176,7 +180,8 @@ func validateWith(program *resource.Program, quiet bool) checker {
 			})
 		}
 		if cmd.Argv == nil {
-			if cmd.Script = fill(cmd.Script, host.ShellQuote(staged)); !placed {
+			cmd.Script = fill(cmd.Script, host.ShellQuote(staged))
+			if !placed {
 				cmd.Script = strings.TrimSpace(cmd.Script) + " " + host.ShellQuote(staged)
 			}
 		} else {

@@ -72,7 +72,8 @@ func (f *fileBlock) Validate() error {
 	}
 	if !f.Markers && f.Content == nil {
 		return resource.BadArg("content", "without markers, only this tells which lines are meant")
-	} else if strings.TrimSpace(begin) == strings.TrimSpace(end) {
+	}
+	if strings.TrimSpace(begin) == strings.TrimSpace(end) {
 		return resource.BadArg("end", "the two markers must differ")
 	}
 	return errors.Join(plainText("name", f.Name, ""), plainText("comment", f.Comment, ""), plainText("begin", f.Begin, ""),
@@ -85,10 +86,12 @@ func (f *fileBlock) Relations() resource.Relations {
 }
 
 func (f *fileBlock) unmarked(t *lines.Text) error {
-	body, found := lines.Split(*f.Content).Lines, false
+	body := lines.Split(*f.Content).Lines
+	found := false
 	for i := len(t.Lines) - len(body); i >= 0 && len(body) > 0; i-- {
 		if i+len(body) <= len(t.Lines) && slices.Equal(t.Lines[i:i+len(body)], body) {
-			if found = true; f.Ensure == absent {
+			found = true
+			if f.Ensure == absent {
 				t.Replace(i, i+len(body))
 			}
 		}
@@ -105,8 +108,9 @@ func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, 
 	}
 	begin, end := f.markers()
 	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(func(t *lines.Text) error {
-		first, last := findMarker(t.Lines, begin), findMarker(t.Lines, end)
-		if len(first) > 1 || len(first) != len(last) || first != nil && first[0] > last[0] {
+		first := findMarker(t.Lines, begin)
+		last := findMarker(t.Lines, end)
+		if len(first) > 1 || len(first) != len(last) || (first != nil && first[0] > last[0]) {
 			return fmt.Errorf("it has %d of %q and %d of %q, where one must follow the other; mend that by hand", len(first), begin, len(last), end)
 		}
 		if f.Ensure == absent {

@@ -76,7 +76,8 @@ func (p placement) insert(t *lines.Text, added ...string) {
 func (f *fileLine) Validate() (err error) {
 	if f.Line == nil && f.Match == "" {
 		return resource.BadArg("line", "it is required, unless ensure is \"absent\" and there is a match")
-	} else if f.Line != nil && plainText("line", *f.Line, "") != nil {
+	}
+	if f.Line != nil && plainText("line", *f.Line, "") != nil {
 		return resource.BadArg("line", "it cannot hold a newline or another control character; for several lines use file_block")
 	}
 	f.match, err = compilePattern("match", f.Match)
@@ -93,7 +94,7 @@ func (f *fileLine) Relations() resource.Relations {
 
 func (f *fileLine) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	isOurs := func(line string) bool {
-		return f.Line != nil && line == *f.Line || f.match != nil && f.match.MatchString(line)
+		return (f.Line != nil && line == *f.Line) || (f.match != nil && f.match.MatchString(line))
 	}
 	summary := setOrRemove(f.Ensure, "the line")
 	return f.edit(summary, f.Create, byLine(func(t *lines.Text) error {

@@ -49,18 +49,20 @@ var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
 func (f *fileReplace) Validate() (err error) {
 	if f.Pattern == "" {
 		return resource.BadArg("pattern", "it cannot be empty")
-	} else if f.Literal {
+	}
+	if f.Literal {
 		f.pattern = regexp.MustCompile(regexp.QuoteMeta(f.Pattern))
 		return nil
 	}
-	if f.pattern, err = compilePattern("pattern", "(?m)"+f.Pattern); err != nil {
+	f.pattern, err = compilePattern("pattern", "(?m)"+f.Pattern)
+	if err != nil {
 		return err
 	}
 	// Go would put nothing in the place of a group that does not exist.
 	for _, match := range groupReference().FindAllStringSubmatch(f.Replacement, -1) {
 		name := match[1] + match[2]
 		number, err := strconv.Atoi(name)
-		if name != "" && (err == nil && number > f.pattern.NumSubexp() || err != nil && f.pattern.SubexpIndex(name) < 0) {
+		if name != "" && ((err == nil && number > f.pattern.NumSubexp()) || (err != nil && f.pattern.SubexpIndex(name) < 0)) {
 			return resource.BadArg("replacement", "it names a group that the pattern does not have; write $$ for a dollar sign, and $${1} before a letter or digit")
 		}
 	}
@@ -79,7 +81,8 @@ func (f *fileReplace) replace(text string) string {
 			dropped = append(dropped, i-len(dropped))
 		}
 	}
-	plain, end := strings.ReplaceAll(text, "\r\n", "\n"), lines.End(text)
+	plain := strings.ReplaceAll(text, "\r\n", "\n")
+	end := lines.End(text)
 	original := func(at int) int { return at + sort.SearchInts(dropped, at) }
 
 	matches := f.pattern.FindAllStringSubmatchIndex(plain, cmp.Or(f.Count, -1))

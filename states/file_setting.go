@@ -62,7 +62,8 @@ func (s *settingKeys) Decode(v cty.Value, from resource.Origin) error {
 		var names resource.Strings
 		if item.IsNull() {
 			continue
-		} else if err := names.Decode(item, from); err != nil || len(names) == 0 {
+		}
+		if err := names.Decode(item, from); err != nil || len(names) == 0 {
 			return errors.New("a key is a dotted path, or a list of names")
 		}
 		if item.Type() == cty.String {
@@ -76,7 +77,8 @@ func (s *settingKeys) Decode(v cty.Value, from resource.Origin) error {
 func (f *fileSetting) format() string {
 	if dir := filepath.Dir(f.Path); f.Format == "" && (dir == "/etc/default" || dir == "/etc/sysconfig" || f.Path == "/etc/environment") {
 		return "env"
-	} else if f.Format != "" {
+	}
+	if f.Format != "" {
 		return f.Format
 	}
 	return map[string]string{".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".ini": "ini", ".env": "env"}[filepath.Ext(f.Path)]
@@ -104,7 +106,8 @@ func (f *fileSetting) wanted() []settings.Setting {
 func (f *fileSetting) Validate() error {
 	if f.format() == "" {
 		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
-	} else if f.Set == nil && f.Remove == nil {
+	}
+	if f.Set == nil && f.Remove == nil {
 		return errors.New("it needs set or remove")
 	}
 	if err := settings.Check(f.format(), f.wanted()); err != nil {

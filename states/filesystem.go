@@ -61,9 +61,10 @@ func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signatur
 		return nil, fmt.Errorf("probe the device: %w", err)
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice {
+	if info, err := f.Stat(); err != nil || (!info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice) {
 		return nil, errors.Join(err, fmt.Errorf("%s is not a block device or a file", device))
-	} else if _, err := io.CopyN(io.Discard, f, 64<<10); err != nil {
+	}
+	if _, err := io.CopyN(io.Discard, f, 64<<10); err != nil {
 		return nil, fmt.Errorf("probe %s: its start cannot be read: %w", device, err)
 	}
 	out, err := h.Output(ctx, host.Tool("wipefs", "--no-act", "--json", "--output", "TYPE,LABEL,UUID", device))
@@ -83,7 +84,8 @@ func planFormat(device, what string, found []signature, force bool, format host.
 	summary := "format as " + what
 	if len(found) > 0 && !force {
 		return resource.Change{}, fmt.Errorf("%s holds %s, so it is not formatted; if that may be destroyed, set force = true", device, held)
-	} else if len(found) > 0 {
+	}
+	if len(found) > 0 {
 		summary += ", destroying " + held
 	}
 	return resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error {
@@ -127,7 +129,8 @@ func (f *filesystem) Relations() resource.Relations {
 func (f *filesystem) tools() string {
 	if name, ok := map[string]string{"xfs": "xfsprogs", "btrfs": "btrfs-progs", "vfat": "dosfstools"}[f.Type]; ok {
 		return name
-	} else if strings.HasPrefix(f.Type, "ext") {
+	}
+	if strings.HasPrefix(f.Type, "ext") {
 		return "e2fsprogs"
 	}
 	return f.Type + "-tools"
@@ -154,7 +157,8 @@ func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 		argv = append(argv, "-L", f.Label)
 	}
 	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, host.Tool(append(argv, f.Device)...))
-	change.Lacks, change.Makes = lacks, f.Relations().Offers
+	change.Lacks = lacks
+	change.Makes = f.Relations().Offers
 	return one(&change, err)
 }
 

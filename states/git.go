@@ -71,7 +71,8 @@ func (g *git) Validate() error {
 	}
 	if strings.HasPrefix(g.URL, "-") || strings.HasPrefix(g.URL, ".") {
 		return resource.BadArg("url", "it must be a URL or a whole path")
-	} else if g.Ref != "" && !refName().MatchString(g.Ref) {
+	}
+	if g.Ref != "" && !refName().MatchString(g.Ref) {
 		return resource.BadArg("ref", "it is not the name of a branch or a tag, or a commit id")
 	}
 	return errors.Join(needed(g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
@@ -89,7 +90,8 @@ func (g *git) Relations() resource.Relations {
 // run runs git in dir. It takes no locks that it can do without, so a plan writes nothing.
 func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
 	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
-	cmd.User, cmd.Dir = g.User, dir
+	cmd.User = g.User
+	cmd.Dir = dir
 	cmd.Env["GIT_TERMINAL_PROMPT"], cmd.Env["GIT_CEILING_DIRECTORIES"] = "0", filepath.Dir(g.Path)
 	maps.Copy(cmd.Env, g.Env)
 	out, err := h.Output(ctx, cmd)
@@ -132,15 +134,18 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 	have, err := g.inspect(ctx, h)
 	if err != nil {
 		return nil, err
-	} else if g.Ensure == absent {
+	}
+	if g.Ensure == absent {
 		return g.planRemoval(ctx, h, have)
 	}
 	change := resource.Change{Summary: "clone " + g.URL, Opaque: true, Makes: g.Relations().Offers, Apply: g.checkOut}
-	if change.Lacks, err = g.lacks(ctx, h); err != nil || change.Lacks != nil {
+	change.Lacks, err = g.lacks(ctx, h)
+	if err != nil || change.Lacks != nil {
 		return one(&change, err)
 	}
 	if g.target == nil {
-		if g.target, err = g.resolve(ctx, h); err != nil {
+		g.target, err = g.resolve(ctx, h)
+		if err != nil {
 			// The server, or the key to it, may come earlier in this run.
 			change.Lacks = []resource.Lack{{Thing: resource.Kind("the repository").Named(g.URL), Problem: err.Error()}}
 			return one(&change, context.Cause(ctx))
@@ -169,8 +174,10 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		}
 		if work != "" && !g.Force {
 			return nil, fmt.Errorf("cannot %s without losing local work; set force = true to discard it:\n%s", change.Summary, work)
-		} else if work != "" {
-			change.Summary, change.Text = change.Summary+", discarding", work
+		}
+		if work != "" {
+			change.Summary = change.Summary + ", discarding"
+			change.Text = work
 		}
 	}
 	return one(&change, nil)

@@ -22,13 +22,15 @@ type checkout struct {
 }
 
 func (g *git) inspect(ctx context.Context, h *host.Reader) (c checkout, err error) {
-	if c.info, err = h.Stat(g.Path); err != nil || !c.info.Exists() {
+	c.info, err = h.Stat(g.Path)
+	if err != nil || !c.info.Exists() {
 		return c, err
 	}
 	names, err := h.List(g.Path)
 	if err != nil || len(names) == 0 {
 		return c, err
-	} else if !slices.Contains(names, ".git") {
+	}
+	if !slices.Contains(names, ".git") {
 		return c, fmt.Errorf("%s holds files but is not a git checkout; move them away first", g.Path)
 	}
 	status, err := g.run(ctx, h, g.Path, "status", "--porcelain=v2", "--branch", "--untracked-files=no", "--ignore-submodules=all")
@@ -62,9 +64,11 @@ func (g *git) localWork(ctx context.Context, h *host.Reader, changes string, rev
 
 // checkOut is made of steps that can each be repeated, so a run that was cut off is finished by the next.
 func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
-	if have, err := w.Stat(g.Path); err != nil {
+	have, err := w.Stat(g.Path)
+	if err != nil {
 		return err
-	} else if !have.Exists() {
+	}
+	if !have.Exists() {
 		var owner host.Attrs
 		if account, err := w.LookupUser(ctx, g.User); g.User != "" && account != nil && err == nil {
 			owner = host.Attrs{UID: &account.UID, GID: &account.GID}
@@ -73,7 +77,8 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 			return err
 		}
 	}
-	fetch, checkout := []string{"fetch", "--quiet", "--force", "origin"}, []string{"checkout", "--quiet", "--no-overwrite-ignore"}
+	fetch := []string{"fetch", "--quiet", "--force", "origin"}
+	checkout := []string{"checkout", "--quiet", "--no-overwrite-ignore"}
 	if g.Depth > 0 {
 		fetch = append(fetch, "--no-tags", "--depth", strconv.Itoa(g.Depth))
 	}
@@ -82,15 +87,19 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 		fetch = append(fetch, target.ref+":refs/remotes/origin/"+target.branch)
 		checkout = append(checkout, "-B", target.branch)
 	case target.ref != "":
-		fetch, checkout = append(fetch, target.ref+":"+target.ref), append(checkout, "--detach")
+		fetch = append(fetch, target.ref+":"+target.ref)
+		checkout = append(checkout, "--detach")
 	case g.Depth > 0:
-		fetch, checkout = append(fetch, target.commit), append(checkout, "--detach")
+		fetch = append(fetch, target.commit)
+		checkout = append(checkout, "--detach")
 	default: // not every server hands out a commit by its id
-		fetch, checkout = append(fetch, "--tags"), append(checkout, "--detach")
+		fetch = append(fetch, "--tags")
+		checkout = append(checkout, "--detach")
 	}
 	submodules := []string{"submodule", "update", "--init", "--recursive"}
 	if g.Force {
-		checkout, submodules = append(checkout, "--force"), append(submodules, "--force")
+		checkout = append(checkout, "--force")
+		submodules = append(submodules, "--force")
 	}
 	commands := [][]string{
 		{"init", "--quiet"},
@@ -119,9 +128,11 @@ func (g *git) planRemoval(ctx context.Context, h *host.Reader, have checkout) ([
 		// Untracked and ignored files count here: nothing else has them.
 		changes, statusErr := g.run(ctx, h, g.Path, "status", "--short", "--ignored")
 		work, err := g.localWork(ctx, h, changes+"\n", "HEAD", "--branches", "--glob=refs/[s]tash")
-		if err = errors.Join(statusErr, err); err != nil {
+		err = errors.Join(statusErr, err)
+		if err != nil {
 			return nil, err
-		} else if work != "" {
+		}
+		if work != "" {
 			return nil, fmt.Errorf("cannot remove it without losing local work; set force = true to discard it:\n%s", work)
 		}
 	}

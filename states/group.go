@@ -88,20 +88,24 @@ func (g *group) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 }
 
 func (g *group) planMembers(ctx context.Context, h *host.Reader, have *host.Group) ([]resource.Change, error) {
-	from, to := slices.Compact(slices.Sorted(slices.Values(have.Members))), g.Members
+	from := slices.Compact(slices.Sorted(slices.Values(have.Members)))
+	to := g.Members
 	if to == nil {
 		to = from
 	}
 	to = slices.DeleteFunc(slices.Concat(to, g.AddMembers), func(name string) bool { return slices.Contains(g.RemoveMembers, name) })
-	if to = slices.Compact(slices.Sorted(slices.Values(to))); slices.Equal(from, to) {
+	to = slices.Compact(slices.Sorted(slices.Values(to)))
+	if slices.Equal(from, to) {
 		return nil, nil
 	}
 	list := strings.Join(to, ",")
 	change := toolChange("set members "+cmp.Or(strings.Join(from, ","), "none")+" -> "+cmp.Or(list, "none"), "gpasswd", "--members", list, "--", g.Name)
 	for _, name := range to {
-		if found, err := h.LookupUser(ctx, name); err != nil {
+		found, err := h.LookupUser(ctx, name)
+		if err != nil {
 			return nil, err
-		} else if found == nil {
+		}
+		if found == nil {
 			change.Lacks = append(change.Lacks, noAccount(resource.User, name))
 		}
 	}
@@ -117,15 +121,18 @@ func (g *group) planAccount(h *host.Reader, have *host.Group) []resource.Change 
 	case have != nil && (g.GID == nil || *g.GID == have.GID):
 		return nil
 	}
-	summary, argv := "create", []string{"groupadd"}
+	summary := "create"
+	argv := []string{"groupadd"}
 	if g.System {
 		argv = append(argv, "--system")
 	}
 	if g.GID != nil {
 		gid := strconv.Itoa(*g.GID)
-		summary, argv = "create (gid "+gid+")", append(argv, "--gid", gid)
+		summary = "create (gid " + gid + ")"
+		argv = append(argv, "--gid", gid)
 		if have != nil {
-			summary, argv = fmt.Sprintf("set gid %d -> %s", have.GID, gid), []string{"groupmod", "--gid", gid}
+			summary = fmt.Sprintf("set gid %d -> %s", have.GID, gid)
+			argv = []string{"groupmod", "--gid", gid}
 		}
 	}
 	change := toolChange(summary, append(argv, "--", g.Name)...)

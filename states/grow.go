@@ -45,15 +45,18 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 	device := g.Path
 	if err != nil {
 		return nil, err
-	} else if mounted != nil {
-		if device = deviceOf(g.Path); mounted.kind == "btrfs" { // its device number is made up
+	}
+	if mounted != nil {
+		device = deviceOf(g.Path)
+		if mounted.kind == "btrfs" { // its device number is made up
 			device = mounted.device
 		}
 	}
 	block, err := host.BlockDevice(device)
 	if err != nil && mounted == nil {
 		return []resource.Change{{Summary: "grow", Lacks: []resource.Lack{{Thing: resource.Path.Named(g.Path), Problem: g.Path + " is neither a mount point nor a block device"}}}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil //nolint:nilerr // it is on none
 	}
 	var s steps
@@ -75,7 +78,8 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 	}
 	change := toolChange(fmt.Sprintf("grow the file system by %d MiB", (size-has)>>20), argv[1:]...)
 	// The kernel writes the new size to the disk when it likes.
-	change.Action, change.Lacks = true, lacksProgram(h, argv[1], argv[0])
+	change.Action = true
+	change.Lacks = lacksProgram(h, argv[1], argv[0])
 	return append(s.changes, change), nil
 }
 
@@ -93,7 +97,8 @@ func roomBehind(part host.Block) int64 {
 }
 
 func growPartition(h *host.Reader, part host.Block, room int64) resource.Change {
-	disk, number := part.Disk().Node(), strconv.Itoa(part.Number())
+	disk := part.Disk().Node()
+	number := strconv.Itoa(part.Number())
 	return resource.Change{
 		Summary: fmt.Sprintf("grow %s by %d MiB", part.Node(), room>>20), Lacks: lacksProgram(h, "sfdisk", "fdisk"),
 		// An MBR ends at 2 TiB, so there may be room left over.

@@ -87,7 +87,8 @@ func (e *hostEntry) rewrite(t *lines.Text) error {
 			t.Replace(i, i+1)
 			i--
 		} else if !slices.Equal(names, fields[1:]) {
-			if t.Lines[i] = fields[0] + "\t" + strings.Join(names, " "); commented {
+			t.Lines[i] = fields[0] + "\t" + strings.Join(names, " ")
+			if commented {
 				t.Lines[i] += " #" + comment
 			}
 		}

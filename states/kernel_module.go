@@ -55,14 +55,17 @@ func (k *kernelModule) Validate() error {
 func (k *kernelModule) Relations() resource.Relations {
 	load, options := k.files()
 	r := ownedRelations(k.Ensure, load, options)
-	r.Offers, r.Needs = []resource.Thing{moduleKind.Named(k.name())}, packageNeed("kmod")
+	r.Offers = []resource.Thing{moduleKind.Named(k.name())}
+	r.Needs = packageNeed("kmod")
 	return r
 }
 
 func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
 	if h.Baking {
 		return false, false, nil
-	} else if loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate"); loaded || err != nil {
+	}
+	loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate")
+	if loaded || err != nil {
 		return loaded, false, err
 	}
 	release, err := h.KernelRelease()
@@ -70,7 +73,8 @@ func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
 		return false, false, err
 	}
 	list, err := readText(h, "/lib/modules/"+release+"/modules.builtin")
-	if builtIn = strings.Contains(strings.ReplaceAll(list, "-", "_"), "/"+k.name()+".ko\n"); !builtIn && err == nil {
+	builtIn = strings.Contains(strings.ReplaceAll(list, "-", "_"), "/"+k.name()+".ko\n")
+	if !builtIn && err == nil {
 		builtIn, err = h.Exists("/sys/module/" + k.name())
 	}
 	return builtIn, builtIn, err
@@ -103,7 +107,9 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 		s.then(liveChange("unload", "modprobe", "--remove", k.name()))
 	case k.Ensure == present && !loaded:
 		change := liveChange("load", "modprobe", k.name())
-		change.Makes, change.Lacks, change.Opaque = k.Relations().Offers, lacksProgram(h, "modprobe", "kmod"), true
+		change.Makes = k.Relations().Offers
+		change.Lacks = lacksProgram(h, "modprobe", "kmod")
+		change.Opaque = true
 		s.then(change)
 	}
 	s.add(planOwned(h, load, presentIf(k.Ensure == present && k.Persist), managedNotice+k.name()+"\n", 0o644, nil))

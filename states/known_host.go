@@ -68,7 +68,8 @@ func (k *knownHost) Relations() resource.Relations {
 		path = filepath.Join(usualHome(k.User), ".ssh", "known_hosts")
 	}
 	r := editRelations(path, k.Ensure, resource.Kind("host key of").Named(k.pattern()+" in "+path))
-	r.Needs, r.Offers = ownership{Owner: k.User}.needs(), []resource.Thing{anyKnownHost}
+	r.Needs = ownership{Owner: k.User}.needs()
+	r.Offers = []resource.Thing{anyKnownHost}
 	return r
 }
 

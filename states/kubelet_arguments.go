@@ -145,7 +145,8 @@ func (p *pairing) chain() kubelet.Chain {
 		chain.Runtime.Socket = kubelet.DefaultSocket(p.Runtime)
 	}
 	if p.Proxy != nil {
-		chain.Proxy, chain.Others = kubelet.Socket(p.Proxy.Socket), map[string]string{}
+		chain.Proxy = kubelet.Socket(p.Proxy.Socket)
+		chain.Others = map[string]string{}
 		for id, socket := range p.Proxy.Runtimes {
 			chain.Others[id] = kubelet.Socket(socket)
 		}
@@ -167,7 +168,8 @@ func (p *pairing) want() kubelet.Want {
 func (p *pairing) cluster(k *kubelet.Kubelet, kubeconfig string) kubelet.Cluster {
 	c := kubelet.Cluster{Kubelet: k, Want: p.want(), Kubeconfig: kubeconfig, Node: cmp.Or(p.NodeName, k.NodeName())}
 	if p.Class != nil {
-		c.Class, c.Handler = p.Class.Name, p.Class.Handler
+		c.Class = p.Class.Name
+		c.Handler = p.Class.Handler
 	}
 	return c
 }
@@ -203,7 +205,8 @@ func (p *pairing) rewrites(h *host.Reader, k *kubelet.Kubelet, want kubelet.Want
 		s.add(edit{path: e.Path, summary: "edit " + e.Path, create: true, rewrite: func(text string) (string, error) {
 			if e.Text != nil {
 				return *e.Text, nil
-			} else if strings.HasPrefix(strings.TrimLeft(text, "\ufeff \t\r\n"), "{") {
+			}
+			if strings.HasPrefix(strings.TrimLeft(text, "\ufeff \t\r\n"), "{") {
 				return settings.Apply("json", text, keys)
 			}
 			return settings.Apply("yaml", text, keys)

@@ -47,9 +47,11 @@ func poll(ctx context.Context, patience time.Duration, check func(context.Contex
 		err := check(ctx)
 		if _, hopeless := errors.AsType[fatal](err); err == nil || hopeless {
 			return err
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return fmt.Errorf("after %s, %w", patience, err)
-		} else if cause := host.Sleep(ctx, pause); cause != nil {
+		}
+		if cause := host.Sleep(ctx, pause); cause != nil {
 			return fmt.Errorf("%w: %w", cause, err)
 		}
 	}
@@ -88,19 +90,22 @@ func (s *runtimeSwitch) checkTarget(ctx context.Context, _ *host.Writer) error {
 			}
 			return err
 		}
-		if part = s.kubelet.Ask(ctx, to); part.Error != "" && s.memo.Stopped && to.Name == kubelet.Dockershim {
+		part = s.kubelet.Ask(ctx, to)
+		if part.Error != "" && s.memo.Stopped && to.Name == kubelet.Dockershim {
 			_ = s.job(ctx, systemd.Restart, kubelet.ShimUnit) // see start; the next try tells
 		}
 		if err := part.Holds(cri.RuntimeReady); err != nil || !network {
 			return err
-		} else if err := part.Holds(cri.NetworkReady); err != nil {
+		}
+		if err := part.Holds(cri.NetworkReady); err != nil {
 			return fmt.Errorf("pods have a network now, and would have none on %w; give it the node's CNI directories", err)
 		}
 		return nil
 	})
 	if err != nil {
 		return err
-	} else if driver := cmp.Or(s.CgroupDriver, s.memo.Driver); part.CgroupDriver != "" && part.CgroupDriver != driver {
+	}
+	if driver := cmp.Or(s.CgroupDriver, s.memo.Driver); part.CgroupDriver != "" && part.CgroupDriver != driver {
 		return fmt.Errorf("kubelet's cgroup driver would be %s and that of %s is %s, and they must be the same; set cgroup_driver = %q", driver, to, part.CgroupDriver, part.CgroupDriver)
 	}
 	return s.mismatch(s.kubelet, part.Link())
@@ -122,7 +127,8 @@ func (s *runtimeSwitch) start(ctx context.Context, chain kubelet.Chain) error {
 	if r := chain.Runtime; r.Name == kubelet.Dockershim && !r.BuiltIn() && s.kubelet.Ask(ctx, r).Error != "" {
 		if err := s.job(ctx, systemd.Restart, kubelet.ShimUnit); err != nil {
 			return err
-		} else if err := s.awaitAnswer(ctx, r); err != nil {
+		}
+		if err := s.awaitAnswer(ctx, r); err != nil {
 			return err
 		}
 	}
@@ -135,13 +141,15 @@ func (s *runtimeSwitch) start(ctx context.Context, chain kubelet.Chain) error {
 func (s *runtimeSwitch) startProxy(ctx context.Context, chain kubelet.Chain) error {
 	if chain.Proxy == "" {
 		return nil
-	} else if err := systemd.For(s.host).Freshen(ctx, kubelet.ProxyUnit); err != nil {
+	}
+	if err := systemd.For(s.host).Freshen(ctx, kubelet.ProxyUnit); err != nil {
 		return err
 	}
 	since := time.Now()
 	if err := s.job(ctx, systemd.Restart, kubelet.ProxyUnit); err != nil {
 		return err
-	} else if err := s.awaitAnswer(ctx, kubelet.Runtime{Name: "criproxy", Socket: chain.Proxy}); err != nil {
+	}
+	if err := s.awaitAnswer(ctx, kubelet.Runtime{Name: "criproxy", Socket: chain.Proxy}); err != nil {
 		return fmt.Errorf("%w%s", err, systemd.For(s.host).Journal(ctx, kubelet.ProxyUnit, since))
 	}
 	return nil
@@ -168,11 +176,14 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 		unit, err := client.Unit(ctx, s.unit())
 		if err != nil {
 			return err
-		} else if !unit.Active() || unit.Invocation != k.Unit.Invocation {
+		}
+		if !unit.Active() || unit.Invocation != k.Unit.Invocation {
 			return fatal{fmt.Errorf("kubelet did not stay up on %s: %s", chain, client.Explain(ctx, unit, since))}
-		} else if err := works(ctx, k, chain, before); err != nil {
+		}
+		if err := works(ctx, k, chain, before); err != nil {
 			return err
-		} else if wellSince.IsZero() {
+		}
+		if wellSince.IsZero() {
 			wellSince = time.Now()
 		}
 		if time.Since(wellSince) < kubeletSettle {
@@ -198,7 +209,8 @@ func works(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before 
 	part := k.Ask(ctx, chain.Runtime)
 	if err := part.Holds(cri.RuntimeReady); err != nil {
 		return err
-	} else if err := part.Holds(cri.NetworkReady); err != nil && before.Network {
+	}
+	if err := part.Holds(cri.NetworkReady); err != nil && before.Network {
 		return err
 	}
 	return podsRun(ctx, k, chain, before)

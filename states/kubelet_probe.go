@@ -66,17 +66,23 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	k, err := kubelet.Read(ctx, h, p.unit(), p.FlagsFile)
 	if err != nil {
 		return nil, err
-	} else if err := p.checkVersions(ctx, h, k); err != nil {
+	}
+	if err := p.checkVersions(ctx, h, k); err != nil {
 		return nil, err
 	} else if p.Driver, err = p.chooseDriver(ctx, h, k); err != nil {
 		return nil, err
 	}
 	want := p.want()
 	want.CgroupDriver = p.Driver
-	if p.Flags, err = k.Flags(want); err != nil {
+	p.Flags, err = k.Flags(want)
+	if err != nil {
 		return nil, err
 	}
-	p.Version, p.ShimFlags, p.Inherited, p.ClusterCommands, p.InUse = k.Version, k.ShimFlags(want), map[string]string{}, []string{}, inUse(k)
+	p.Version = k.Version
+	p.ShimFlags = k.ShimFlags(want)
+	p.Inherited = map[string]string{}
+	p.ClusterCommands = []string{}
+	p.InUse = inUse(k)
 	for name, flag := range map[string]string{"sandbox_image": "pod-infra-container-image", "cni_bin_dir": "cni-bin-dir", "cni_conf_dir": "cni-conf-dir"} {
 		if value := k.Inherited(flag); value != "" {
 			p.Inherited[name] = value
@@ -114,25 +120,32 @@ func inUse(k *kubelet.Kubelet) []string {
 func (p *kubeletProbe) checkVersions(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) (err error) {
 	release := kubelet.Release(p.RuntimeVersion)
 	if release == "" && p.RuntimeProgram != "" {
-		if release, err = kubelet.ProgramVersion(ctx, h, p.RuntimeProgram); err != nil {
+		release, err = kubelet.ProgramVersion(ctx, h, p.RuntimeProgram)
+		if err != nil {
 			return err
 		}
 	}
 	if err := p.mismatch(k, &kubelet.Link{Name: p.Runtime, Version: release, APIs: kubelet.Serves(p.Runtime, release)}); err != nil {
 		return err
-	} else if p.Runtime == kubelet.Dockershim && p.Socket != "" {
+	}
+	if p.Runtime == kubelet.Dockershim && p.Socket != "" {
 		return kubelet.CheckStandalone(cmp.Or(p.RuntimeProgram, "the dockershim"), release)
 	}
 	return nil
 }
 
 func (p *kubeletProbe) chooseDriver(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) (_ string, err error) {
-	target, has := p.chain().Runtime, k.DriverInUse(ctx)
-	fixed, whose, remedy := p.RuntimeDriver, p.Runtime+"'s", "change it there"
+	target := p.chain().Runtime
+	has := k.DriverInUse(ctx)
+	fixed := p.RuntimeDriver
+	whose := p.Runtime + "'s"
+	remedy := "change it there"
 	if target.OnDocker() {
 		// To change Docker's takes a restart, which would end containers that are not ours.
-		whose, remedy = "Docker's", "change native.cgroupdriver in /etc/docker/daemon.json and restart Docker"
-		if fixed, err = docker.CgroupDriver(ctx, h, k.DockerSocket()); err != nil {
+		whose = "Docker's"
+		remedy = "change native.cgroupdriver in /etc/docker/daemon.json and restart Docker"
+		fixed, err = docker.CgroupDriver(ctx, h, k.DockerSocket())
+		if err != nil {
 			return "", err
 		}
 	}
@@ -156,7 +169,8 @@ func (p *kubeletProbe) checkStops(h *host.Reader, k *kubelet.Kubelet) error {
 		linked, err := h.Exists("/etc/systemd/system/" + k.Unit.Name + ".requires/" + unit)
 		if err != nil {
 			return err
-		} else if !linked && slices.Contains(k.Unit.Requires, unit) {
+		}
+		if !linked && slices.Contains(k.Unit.Requires, unit) {
 			return fmt.Errorf("%s requires %s, and would stop with it; take that out of kubelet's unit first", k.Unit.Name, unit)
 		}
 	}

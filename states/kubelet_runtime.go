@@ -55,7 +55,8 @@ func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	k, err := kubelet.Read(ctx, h, r.unit(), r.FlagsFile)
 	if err != nil {
 		return nil, err
-	} else if err := r.mismatch(k, &kubelet.Link{Name: r.Runtime}); err != nil {
+	}
+	if err := r.mismatch(k, &kubelet.Link{Name: r.Runtime}); err != nil {
 		return nil, err
 	}
 	var files steps
@@ -106,14 +107,16 @@ func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kub
 	} else if !there {
 		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(r.Kubeconfig), Problem: "the kubeconfig " + r.Kubeconfig + " does not exist"})
 	}
-	tasks, err := []kubelet.Task(nil), errors.New("it cannot be asked yet")
+	tasks := []kubelet.Task(nil)
+	err := errors.New("it cannot be asked yet")
 	if lacks == nil {
 		tasks, err = cluster.Pending(ctx)
 	}
 	// The API server may be one of this node's pods, and down until the switch is over.
 	if err != nil && lacks == nil && !resumed && (!moving || k.Unit.Active()) {
 		return nil, err
-	} else if err == nil && tasks == nil {
+	}
+	if err == nil && tasks == nil {
 		return nil, nil
 	}
 	summaries := []string{"tell the cluster, once it answers"}

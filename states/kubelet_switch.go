@@ -60,11 +60,13 @@ type runtimeSwitch struct {
 
 func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubelet.Kubelet, files []resource.Change) (s *runtimeSwitch, err error) {
 	s = &runtimeSwitch{kubeletRuntime: r, host: h, kubelet: k, files: files, patience: r.Patience}
-	if s.memo, err = host.Recall[switchMemo](h, switchKey(r.unit())); err != nil {
+	s.memo, err = host.Recall[switchMemo](h, switchKey(r.unit()))
+	if err != nil {
 		return nil, err
 	}
 	// One that got as far as its last hook has no way back left; only that hook is still owed.
-	if s.resumed = s.memo.Step != ""; !s.resumed || s.memo.Step == stepUncordon && s.moves() {
+	s.resumed = s.memo.Step != ""
+	if !s.resumed || (s.memo.Step == stepUncordon && s.moves()) {
 		s.memo = switchMemo{From: k.Chain, Files: map[string]*string{}, Drained: s.memo.Drained}
 		if s.moves() {
 			s.memo.Driver = k.DriverInUse(ctx)
@@ -76,7 +78,8 @@ func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubele
 			continue
 		}
 		text, err := h.ReadFile(file.Path)
-		if s.memo.Files[file.Path] = new(string(text)); errors.Is(err, fs.ErrNotExist) {
+		s.memo.Files[file.Path] = new(string(text))
+		if errors.Is(err, fs.ErrNotExist) {
 			s.memo.Files[file.Path] = nil
 		} else if err != nil {
 			return nil, err
@@ -87,7 +90,7 @@ func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubele
 
 // moves reports whether kubelet's files, or its process, are other than declared.
 func (s *runtimeSwitch) moves() bool {
-	return s.files != nil || s.kubelet.Configured && !s.kubelet.Chain.Same(s.chain())
+	return s.files != nil || (s.kubelet.Configured && !s.kubelet.Chain.Same(s.chain()))
 }
 
 // leaving lists the runtimes of the given chains whose pods cannot stay once kubelet is on another.
@@ -115,7 +118,7 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 	}
 	left := s.leaving(append([]kubelet.Chain{s.memo.From}, s.memo.Tried...), to)
 	var all steps
-	if step := s.memo.Step; s.moves() || step != stepUncordon && (step != stepVerify || !s.kubelet.Unit.Active()) {
+	if step := s.memo.Step; s.moves() || (step != stepUncordon && (step != stepVerify || !s.kubelet.Unit.Active())) {
 		if !slices.ContainsFunc(s.memo.Tried, to.Same) {
 			s.memo.Tried = append(s.memo.Tried, to)
 		}
@@ -125,13 +128,14 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 		all.then(s.step(stepVerify, "check that kubelet stays up and that its pods run", func(ctx context.Context, w *host.Writer) error {
 			if err := s.verify(ctx, to, s.memo.Before); err != nil {
 				return err
-			} else if s.memo.Drained && s.Uncordon != nil {
+			}
+			if s.memo.Drained && s.Uncordon != nil {
 				return s.record(w, stepUncordon)
 			}
 			return s.forget(w)
 		}))
 	}
-	if s.memo.Step == stepUncordon || s.Uncordon != nil && (s.memo.Drained || left != nil) {
+	if s.memo.Step == stepUncordon || (s.Uncordon != nil && (s.memo.Drained || left != nil)) {
 		all.then(resource.Change{Summary: "uncordon", Text: hookText(s.Uncordon), Action: true, Apply: func(ctx context.Context, w *host.Writer) error {
 			if err := s.hook(ctx, "uncordon", s.Uncordon); err != nil {
 				return fmt.Errorf("the node works on %s, and the next apply tries this again: %w", to, err)
@@ -151,7 +155,9 @@ func (s *runtimeSwitch) planMove(ctx context.Context, left []kubelet.Runtime) ([
 	}
 	if left != nil && (s.Drain != nil || s.Uncordon != nil) && !s.memo.Stopped {
 		drain := s.step(stepDrain, "drain", func(ctx context.Context, w *host.Writer) error { return s.hook(ctx, "drain", s.Drain) })
-		if s.drains, drain.Text = true, hookText(s.Drain); s.Drain != nil {
+		s.drains = true
+		drain.Text = hookText(s.Drain)
+		if s.Drain != nil {
 			all.then(drain)
 		}
 	}
@@ -207,7 +213,8 @@ func (s *runtimeSwitch) describeEnd(ctx context.Context, r kubelet.Runtime) (sum
 		pods = append(pods, sandbox.Pod())
 	}
 	slices.Sort(pods)
-	if count = len(slices.Compact(pods)); count == 1 {
+	count = len(slices.Compact(pods))
+	if count == 1 {
 		return fmt.Sprintf("end 1 pod on %s", r), 1, err
 	}
 	return fmt.Sprintf("end %d pods on %s", count, r), count, err
@@ -220,7 +227,8 @@ func (s *runtimeSwitch) step(name, summary string, do func(context.Context, *hos
 			s.memo.Drained = s.memo.Drained || s.drains
 		}
 		if name == stepStop && !s.memo.Stopped {
-			s.memo.Before, s.memo.Stopped = s.survey(ctx), true
+			s.memo.Before = s.survey(ctx)
+			s.memo.Stopped = true
 		}
 		if name != "" {
 			err = s.record(w, name)
@@ -250,8 +258,10 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return fmt.Errorf("%w\nthe switch is unfinished; apply again to finish it", failure)
 	}
-	ctx, s.patience = context.WithoutCancel(ctx), max(s.patience, backPatience)
-	from, outcome := s.memo.From, errors.New("kubelet and its pods were not touched")
+	ctx = context.WithoutCancel(ctx)
+	s.patience = max(s.patience, backPatience)
+	from := s.memo.From
+	outcome := errors.New("kubelet and its pods were not touched")
 	if s.memo.Stopped {
 		host.Note(ctx, "the switch failed; going back to "+from.String())
 		if err := s.restore(ctx, w); err != nil {

@@ -49,7 +49,8 @@ func normalLocale(name string) string {
 
 func (l *locale) Relations() resource.Relations {
 	r := editRelations(localeGenPath, l.Ensure, resource.Kind("locale").Named(normalLocale(l.Name)))
-	if r.Needs = packageNeed("locales", "glibc-locale-source"); l.Default && l.Ensure == present {
+	r.Needs = packageNeed("locales", "glibc-locale-source")
+	if l.Default && l.Ensure == present {
 		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("default locale").Named(""), Terms: "to be " + l.Name})
 		r.Edits = append(r.Edits, resource.Path.Named("/etc/default/locale"), resource.Path.Named("/etc/locale.conf"))
 	}
@@ -62,9 +63,11 @@ func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, e
 		s.add(l.planCompiled(ctx, h))
 	}
 	path := "/etc/locale.conf"
-	if system, err := h.OS(); err != nil {
+	system, err := h.OS()
+	if err != nil {
 		return nil, err
-	} else if system.Family == "debian" {
+	}
+	if system.Family == "debian" {
 		path = "/etc/default/locale"
 	}
 	s.add(edit{path: path, summary: setOrRemove(l.Ensure, "the default"), create: true, rewrite: func(text string) (string, error) {
@@ -84,7 +87,8 @@ func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, e
 
 func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	part := localeName().FindStringSubmatch(l.Name)
-	source, charset := part[1]+part[3], strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
+	source := part[1] + part[3]
+	charset := strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
 	available, err := h.Output(ctx, host.Tool("locale", "-a"))
 	s := steps{err: err}
 	switch compiled := slices.Contains(strings.Fields(available), normalLocale(l.Name)); {
@@ -110,7 +114,8 @@ func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.C
 				continue
 			}
 			if l.Ensure == present && !listed {
-				t.Lines[i], listed = entry, true
+				t.Lines[i] = entry
+				listed = true
 			} else if l.Ensure == absent && line[0] != '#' {
 				t.Lines[i] = "# " + entry
 			}

@@ -56,7 +56,8 @@ func (m *mount) entry() fstabEntry {
 func (m *mount) Validate() error {
 	if m.Type == "swap" {
 		return resource.BadArg("type", "use a swap block for that")
-	} else if strings.HasPrefix(m.Device, "-") {
+	}
+	if strings.HasPrefix(m.Device, "-") {
 		return resource.BadArg("device", "it cannot start with -")
 	}
 	return errors.Join(needed(m.Ensure, given{"device", m.Device != ""}), oneWord("type", m.Type),
@@ -115,9 +116,11 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
 	options := m.entry().options
 	change := resource.Change{Summary: "mount " + m.Device, Live: true, Makes: m.Relations().Offers, Apply: func(ctx context.Context, w *host.Writer) error {
-		if have, err := w.Stat(m.Path); err != nil {
+		have, err := w.Stat(m.Path)
+		if err != nil {
 			return err
-		} else if have.Kind != host.File { // one file can be bound over another
+		}
+		if have.Kind != host.File { // one file can be bound over another
 			if err := w.MkdirAll(m.Path); err != nil {
 				return err
 			}

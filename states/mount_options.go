@@ -15,7 +15,8 @@ import (
 
 // liveMount returns the topmost mount on path, with the kernel's view of its options, or nil.
 func liveMount(h *host.Reader, path string) (top *fstabEntry, err error) {
-	if path, err = h.RealPath(path); err != nil || h.Baking {
+	path, err = h.RealPath(path)
+	if err != nil || h.Baking {
 		return nil, err
 	}
 	table, err := h.ReadFile("/proc/self/mounts")
@@ -86,7 +87,7 @@ func optionDrift(want, live string, listed *fstabEntry) (differences []string) {
 	have := flagStates(live)
 	for i, state := range flagStates(want) {
 		// A bind mount has its source's flags, unless it names its own or did so before.
-		named := slices.Contains(splitOptions(want), state) || listed != nil && flagStates(listed.options)[i] != state
+		named := slices.Contains(splitOptions(want), state) || (listed != nil && flagStates(listed.options)[i] != state)
 		if state != have[i] && (named || !isBind(want)) {
 			differences = append(differences, have[i]+" -> "+state)
 		}

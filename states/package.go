@@ -88,11 +88,13 @@ func (p *pkg) Validate() (err error) {
 		}
 	}
 	if p.Pin != "" {
-		if p.pin, err = pkgmgr.ParsePin(p.Pin); err != nil {
+		p.pin, err = pkgmgr.ParsePin(p.Pin)
+		if err != nil {
 			return resource.BadArg("version", "%v", err)
 		}
 	}
-	held, latest := p.Hold != nil && *p.Hold, p.Ensure == "latest"
+	held := p.Hold != nil && *p.Hold
+	latest := p.Ensure == "latest"
 	return errors.Join(
 		atMostOne(given{"source", p.Source != nil}, given{"names", p.Names != nil}),
 		atMostOne(given{"source", p.Source != nil}, given{"version", p.Pin != ""}),
@@ -208,10 +210,12 @@ func (p *pkg) Produce(ctx context.Context, h *host.Reader) error {
 		version, err := m.Version(ctx, want)
 		if err != nil {
 			return err
-		} else if version == "" {
+		}
+		if version == "" {
 			continue
 		}
-		if p.Versions[want.Name] = version; len(p.names()) == 1 {
+		p.Versions[want.Name] = version
+		if len(p.names()) == 1 {
 			p.Version = &version
 		}
 	}

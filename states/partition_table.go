@@ -42,13 +42,15 @@ func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }
 func (p *partitionTable) Validate() error {
 	total := 0
 	for _, size := range p.Sizes {
-		if total += size; size < 1 || total > 100 {
+		total += size
+		if size < 1 || total > 100 {
 			return resource.BadArg("sizes", "each is 1 or more, and together they are at most 100")
 		}
 	}
 	if p.Table == "mbr" && p.count() > 4 {
 		return resource.BadArg("sizes", `an "mbr" table holds at most 4 partitions`)
-	} else if len(p.Types) > p.count() || slices.ContainsFunc(p.Types, regexp.MustCompile(`[^\w-]`).MatchString) {
+	}
+	if len(p.Types) > p.count() || slices.ContainsFunc(p.Types, regexp.MustCompile(`[^\w-]`).MatchString) {
 		return resource.BadArg("types", "it takes one word for each partition")
 	}
 	return nil
@@ -87,6 +89,7 @@ func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	write := host.Tool("sfdisk", "--quiet", "--wipe-partitions", "always", filepath.Clean(p.Device))
 	write.Stdin = script
 	change, err := planFormat(p.Device, fmt.Sprintf("%s with %d partitions", p.Table, p.count()), found, p.Force, write)
-	change.Lacks, change.Makes = lacks, p.Relations().Offers
+	change.Lacks = lacks
+	change.Makes = p.Relations().Offers
 	return one(&change, err)
 }

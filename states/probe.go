@@ -41,7 +41,8 @@ type probe struct {
 
 func (p *probe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	cmd := p.command()
-	cmd.Limit, cmd.Quiet = maxProbeOutput, p.Sensitive
+	cmd.Limit = maxProbeOutput
+	cmd.Quiet = p.Sensitive
 	out, err := h.Run(ctx, cmd)
 	switch {
 	case err != nil:
@@ -53,7 +54,8 @@ func (p *probe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 	case !utf8.ValidString(out.Stdout):
 		return nil, errors.New("the probe printed bytes that are not UTF-8; pipe them through base64")
 	}
-	p.Stdout, p.ExitCode = strings.TrimRight(out.Stdout, "\n"), out.Code
+	p.Stdout = strings.TrimRight(out.Stdout, "\n")
+	p.ExitCode = out.Code
 	p.Stderr = strings.ToValidUTF8(strings.TrimRight(out.Stderr, "\n"), "\ufffd")
 	return nil, nil
 }

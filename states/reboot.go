@@ -45,13 +45,15 @@ func (r *reboot) PlanRefresh(_ context.Context, h *host.Reader, causes []resourc
 	owed := slices.ContainsFunc(causes, func(c resource.Cause) bool { return c.Done == nil || c.Done.ThisBoot() })
 	if !owed && r.IfRequired {
 		var err error
-		if owed, err = h.RebootRequired(); err != nil {
+		owed, err = h.RebootRequired()
+		if err != nil {
 			return nil, err
 		}
 	}
 	if !owed {
 		return nil, nil
-	} else if running, err := systemd.Running(h); err != nil || !running {
+	}
+	if running, err := systemd.Running(h); err != nil || !running {
 		return nil, errors.Join(err, errors.New("a reboot is owed, but systemd is not running on this machine"))
 	}
 	return []resource.Change{{Summary: "reboot", Action: true, Consent: resource.AllowReboot}}, nil

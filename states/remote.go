@@ -116,7 +116,8 @@ func (r *remote) needs() []resource.Need {
 func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, error) {
 	if r.SkipChecksum {
 		return fetch.Digest{}, nil
-	} else if !r.hasSumsURL() {
+	}
+	if !r.hasSumsURL() {
 		return fetch.ParseDigest(r.Checksum)
 	}
 	// It is kept for the run, so that the check after a change costs no second request.
@@ -129,7 +130,8 @@ func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, erro
 		if err != nil {
 			return fetch.Digest{}, err
 		}
-		if *digest, err = fetch.FindSum(string(list), r.URL); err != nil {
+		*digest, err = fetch.FindSum(string(list), r.URL)
+		if err != nil {
 			return fetch.Digest{}, fmt.Errorf("read %s: %w", fetch.Show(r.Checksum), err)
 		}
 	}
@@ -142,7 +144,7 @@ const knownByURL = "url:"
 // identity tells one version of the file from another. It makes no request, unless recheck asks for
 // one. A URL may hold a token, so only its hash is kept.
 func (r *remote) identity(ctx context.Context, h *host.Reader) (string, error) {
-	if r.Recheck || r.Checksum != "" && !r.hasSumsURL() {
+	if r.Recheck || (r.Checksum != "" && !r.hasSumsURL()) {
 		digest, err := r.wanted(ctx, h)
 		return digest.String(), err
 	}

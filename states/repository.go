@@ -41,7 +41,8 @@ func (s *signing) validate() error {
 		given{"key", s.Key != ""}, given{"key_url", s.KeyURL != ""}, given{"key_source", s.KeySource != nil}, given{"unsigned", s.Unsigned})}
 	for i, text := range s.Fingerprint {
 		var whole bool
-		if s.Fingerprint[i], whole = pgpkeys.NormalFingerprint(text); !whole {
+		s.Fingerprint[i], whole = pgpkeys.NormalFingerprint(text)
+		if !whole {
 			return resource.BadArg("fingerprint", "it must be whole, 40 or 64 hex digits; a short key id can be forged")
 		}
 	}
@@ -72,7 +73,8 @@ func (s *signing) accept(data []byte) error {
 
 func (s *signing) relations(ensure string, paths ...string) resource.Relations {
 	r := ownedRelations(ensure, paths...)
-	r.Offers, r.Needs = []resource.Thing{anyRepository}, sourceNeed(s.KeySource)
+	r.Offers = []resource.Thing{anyRepository}
+	r.Needs = sourceNeed(s.KeySource)
 	if strings.HasPrefix(s.KeyURL, "https:") {
 		r.Needs = append(r.Needs, trustNeeds()...)
 	}
@@ -91,19 +93,24 @@ func (s *signing) load(ctx context.Context, h *host.Reader, keyring string) erro
 	)
 	if s.KeySource != nil {
 		var content *host.Content
-		if content, err = s.KeySource.Content(); err == nil {
+		content, err = s.KeySource.Content()
+		if err == nil {
 			data, err = content.ReadAll()
 		}
 		from = s.KeySource.Path
-	} else if data, err = s.client(h).Bytes(ctx, s.KeyURL); err != nil && s.Fingerprint != nil {
-		if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
-			host.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
-			return nil
+	} else {
+		data, err = s.client(h).Bytes(ctx, s.KeyURL)
+		if err != nil && s.Fingerprint != nil {
+			if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
+				host.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
+				return nil
+			}
 		}
 	}
 	if err != nil {
 		return err
-	} else if err := s.accept(data); err != nil {
+	}
+	if err := s.accept(data); err != nil {
 		return fmt.Errorf("the key from %s is refused: %w", from, err)
 	}
 	return nil
@@ -113,7 +120,8 @@ func (s *signing) load(ctx context.Context, h *host.Reader, keyring string) erro
 func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure string, encode func([]pgpkeys.Key) []byte) ([]resource.Change, error) {
 	if ensure == absent || !s.hasKey() {
 		return planOwned(h, path, absent, "", 0, nil)
-	} else if err := s.load(ctx, h, path); err != nil {
+	}
+	if err := s.load(ctx, h, path); err != nil {
 		// Whatever is to serve the key, or to vouch for its server, may come earlier in this run.
 		if _, unreachable := errors.AsType[fetch.Unreachable](err); unreachable {
 			lack := resource.Lack{Thing: resource.Kind("the key at").Named(fetch.Show(s.KeyURL)), Problem: err.Error()}
@@ -138,7 +146,8 @@ func checkOptions(options map[string]string, reserved ...string) error {
 	for name, value := range options {
 		if fileStem(name, "") != nil || slices.Contains(reserved, strings.ToLower(name)) {
 			return resource.BadArg("options", "%q is not an option's name, or has an argument of its own", name)
-		} else if err := plainText("options", value, ""); err != nil {
+		}
+		if err := plainText("options", value, ""); err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,8 @@ func (r *rpmRepository) render() string {
 		"name": cmp.Or(r.Description, r.Name), "baseurl": r.URL, "mirrorlist": r.Mirrorlist, "metalink": r.Metalink,
 		"enabled": flag[r.Enabled], "gpgcheck": flag[!r.Unsigned],
 	}
-	if maps.Copy(fields, r.Options); r.hasKey() {
+	maps.Copy(fields, r.Options)
+	if r.hasKey() {
 		fields["gpgkey"] = "file://" + r.keyring()
 	}
 	text := managedNotice + "[" + r.Name + "]\n"
@@ -80,7 +81,8 @@ func (r *rpmRepository) render() string {
 
 func (r *rpmRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	system, err := h.OS()
-	s, dir := steps{err: err}, yumRepos
+	s := steps{err: err}
+	dir := yumRepos
 	s.add(r.planKeyring(ctx, h, r.keyring(), r.Ensure, pgpkeys.Armoured))
 	if system.Family == "suse" {
 		dir = zyppRepos

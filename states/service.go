@@ -96,9 +96,11 @@ func AfterUndo(paths []string) string {
 func (s *service) Validate() error {
 	if err := systemd.CheckName(s.unit()); err != nil {
 		return resource.BadArg("name", "%v", err)
-	} else if systemd.IsTemplate(s.unit()) {
+	}
+	if systemd.IsTemplate(s.unit()) {
 		return resource.BadArg("name", "this is a template; name an instance of it, such as %s@1", systemd.Stem(s.unit()))
-	} else if s.Ensure == masked && s.Enabled != nil && *s.Enabled {
+	}
+	if s.Ensure == masked && s.Enabled != nil && *s.Enabled {
 		return resource.BadArg("enabled", "a masked unit cannot be enabled")
 	}
 	return s.Health.validate()
@@ -160,7 +162,8 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 			verbs = append(verbs, systemd.Mask)
 		}
 	} else {
-		if verbs, err = s.enablement(u); err != nil {
+		verbs, err = s.enablement(u)
+		if err != nil {
 			return nil, err
 		}
 		if verb := s.activation(h, u, causes); verb != "" {
@@ -180,19 +183,23 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 			served, err := systemd.For(h).Unit(ctx, u.Serves)
 			if err != nil {
 				return nil, err
-			} else if job.Serves = served.Name; !served.Down() {
-				change.Summary, interrupts = change.Summary+", and restart "+served.Name+" with it", true
+			}
+			job.Serves = served.Name
+			if !served.Down() {
+				change.Summary = change.Summary + ", and restart " + served.Name + " with it"
+				interrupts = true
 			}
 		}
 		change.Batch = unitJob{s, job}
-		if change.Live = change.Action || verb == systemd.Stop; interrupts && s.Restart == "manual" {
+		change.Live = change.Action || verb == systemd.Stop
+		if interrupts && s.Restart == "manual" {
 			change.Consent = resource.AllowRestart
 		}
 		changes = append(changes, change)
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
 		lack := resource.Lack{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
-		if changes == nil || h.Baking && changes[0].Live {
+		if changes == nil || (h.Baking && changes[0].Live) {
 			return nil, errors.New(lack.Problem)
 		}
 		changes[0].Lacks = []resource.Lack{lack}
@@ -203,7 +210,7 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 // enablement returns what it takes for the unit to start at boot, or not to.
 func (s *service) enablement(u systemd.Unit) ([]systemd.Verb, error) {
 	switch {
-	case s.Enabled == nil && u.Masked() && (s.Ensure == unmasked || s.Ensure == running && !s.AutoEnable):
+	case s.Enabled == nil && u.Masked() && (s.Ensure == unmasked || (s.Ensure == running && !s.AutoEnable)):
 		return []systemd.Verb{systemd.Unmask}, nil
 	case s.Enabled == nil && (s.Ensure != running || !s.AutoEnable):
 		return nil, nil
@@ -250,7 +257,7 @@ func (s *service) activation(h *host.Reader, u systemd.Unit, causes []resource.C
 		return ""
 	}
 	needsRestart := func(c resource.Cause) bool {
-		return c.Via != "reload_on" && (c.Via != "watch" || !s.Reload) || slices.ContainsFunc(c.Paths, isUnitPath)
+		return (c.Via != "reload_on" && (c.Via != "watch" || !s.Reload)) || slices.ContainsFunc(c.Paths, isUnitPath)
 	}
 	if u.Active() && u.CanReload && !slices.ContainsFunc(causes, needsRestart) && !u.Redefined(h) {
 		return systemd.Reload
@@ -279,7 +286,8 @@ func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []
 			kicked.at = time.Now()
 			job.Done = func() {
 				u, _ := client.Unit(ctx, job.Unit) // if this fails, so will Verify
-				kicked.uptime, kicked.invocation = host.Now().Uptime, u.Invocation
+				kicked.uptime = host.Now().Uptime
+				kicked.invocation = u.Invocation
 			}
 		}
 		jobs[i] = job.Job

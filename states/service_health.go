@@ -61,7 +61,7 @@ func (c *health) validate() error {
 }
 
 func checkURL(text string) error {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+	if u, err := url.Parse(text); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
 		return errors.New("it must be a URL that starts with http:// or https://")
 	}
 	return nil
@@ -139,7 +139,7 @@ func getOnce(ctx context.Context, address string, status int, insecure bool) err
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == status || status == 0 && response.StatusCode < http.StatusBadRequest {
+	if response.StatusCode == status || (status == 0 && response.StatusCode < http.StatusBadRequest) {
 		return nil
 	}
 	return fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
@@ -156,10 +156,12 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	invocation := s.kicked.invocation
 	var u systemd.Unit
 	stillUp := func() (err error) {
-		if u, err = client.Unit(ctx, s.unit()); err != nil {
+		u, err = client.Unit(ctx, s.unit())
+		if err != nil {
 			return err
 		}
-		if invocation = cmp.Or(invocation, u.Invocation); !u.Active() || u.Invocation != invocation {
+		invocation = cmp.Or(invocation, u.Invocation)
+		if !u.Active() || u.Invocation != invocation {
 			return fmt.Errorf("%s did not stay up: %s", u.Name, client.Explain(ctx, u, since))
 		}
 		return nil
@@ -177,14 +179,17 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 			err := s.Health.check(limited, h)
 			if err == nil {
 				break
-			} else if last == nil || limited.Err() == nil { // a try that the deadline cut short says less
+			}
+			if last == nil || limited.Err() == nil { // a try that the deadline cut short says less
 				last = err
 			}
 			if err := stillUp(); err != nil {
 				return err
-			} else if errors.Is(last, cri.ErrNotServed) { // waiting will not load the plugin
+			}
+			if errors.Is(last, cri.ErrNotServed) { // waiting will not load the plugin
 				return fmt.Errorf("%s is not healthy: %w%s", u.Name, last, client.Journal(ctx, u.Name, since))
-			} else if host.Sleep(limited, pause) != nil {
+			}
+			if host.Sleep(limited, pause) != nil {
 				return fmt.Errorf("%s is not healthy after %s: %w%s", u.Name, s.Health.Timeout, last, client.Journal(ctx, u.Name, since))
 			}
 		}

@@ -54,12 +54,14 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 	var out strings.Builder
 	placed := make([]bool, len(keys))
 	for line := range strings.Lines(text) {
-		blob, bare := blobOf(line), strings.TrimSpace(line)
+		blob := blobOf(line)
+		bare := strings.TrimSpace(line)
 		switch i := slices.IndexFunc(keys, func(k sshKey) bool { return k.blob == blob }); {
 		case i < 0 && (!exclusive || bare == "" || bare[0] == '#'):
 			out.WriteString(line)
 		case i >= 0 && !placed[i]:
-			if placed[i] = true; bare != keys[i].line {
+			placed[i] = true
+			if bare != keys[i].line {
 				line = keys[i].line + "\n"
 			}
 			out.WriteString(line)

@@ -25,7 +25,8 @@ type steps struct {
 }
 
 func (s *steps) add(changes []resource.Change, err error) {
-	s.changes, s.err = append(s.changes, changes...), cmp.Or(s.err, err)
+	s.changes = append(s.changes, changes...)
+	s.err = cmp.Or(s.err, err)
 }
 
 func (s *steps) then(change resource.Change) { s.changes = append(s.changes, change) }

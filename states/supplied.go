@@ -49,7 +49,8 @@ func (d *directory) Supplied(context.Context, *host.Reader) (origins resource.Or
 	walk = func(source resource.Source, rel string) error {
 		entries, err := d.listSource(source, rel)
 		for name, e := range entries {
-			if origins.Files = append(origins.Files, filepath.Join(d.Path, rel, name)); err == nil && e.mode.IsDir() {
+			origins.Files = append(origins.Files, filepath.Join(d.Path, rel, name))
+			if err == nil && e.mode.IsDir() {
 				err = walk(e.Source, filepath.Join(rel, name))
 			}
 		}

@@ -90,9 +90,11 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	active, err := activeSwaps(h)
 	if err != nil {
 		return nil, err
-	} else if s.Device == allSwap {
+	}
+	if s.Device == allSwap {
 		return s.planNone(h, len(active) > 0)
-	} else if all, ok := s.declared.Claimant(swapKind.Named(allSwap)); ok && s.Ensure == present {
+	}
+	if all, ok := s.declared.Claimant(swapKind.Named(allSwap)); ok && s.Ensure == present {
 		return nil, fmt.Errorf("%s turns all swap off, so each would undo the other on every run", all.Address)
 	}
 	device := resolveDevice(ctx, h, s.Device)
@@ -110,16 +112,18 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 
 	making, err := s.planMaking(ctx, h, device, on)
-	entry, turnOn := fstabEntry{device: s.Device, path: "none", kind: "swap", options: "sw"}, []string{"swapon"}
+	entry := fstabEntry{device: s.Device, path: "none", kind: "swap", options: "sw"}
+	turnOn := []string{"swapon"}
 	if s.Priority != nil {
 		entry.options += ",pri=" + strconv.Itoa(*s.Priority)
 		turnOn = append(turnOn, "--priority", strconv.Itoa(*s.Priority))
 	}
-	if on && (making != nil || s.Priority != nil && priority != strconv.Itoa(*s.Priority)) {
+	if on && (making != nil || (s.Priority != nil && priority != strconv.Itoa(*s.Priority))) {
 		all.then(off)
 		on = false
 	}
-	if all.add(making, err); !on {
+	all.add(making, err)
+	if !on {
 		all.then(liveChange("turn on", append(turnOn, device)...))
 	}
 	if mask, _ := h.Stat(swapTarget); mask.Target == os.DevNull { // without an answer there is no mask to lift
@@ -137,7 +141,8 @@ func isSwap(found []signature) bool {
 func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on bool) ([]resource.Change, error) {
 	if h.Baking && s.Size == 0 { // the device is a clone's
 		return nil, nil
-	} else if !filepath.IsAbs(device) {
+	}
+	if !filepath.IsAbs(device) {
 		return nil, errors.New("no device has " + device)
 	}
 	have, err := h.Stat(device)
@@ -149,7 +154,8 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	}
 	var found []signature
 	if have.Size >= 64<<10 || have.Kind == host.Special {
-		if found, err = probeDevice(ctx, h, device); err != nil {
+		found, err = probeDevice(ctx, h, device)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -184,7 +190,8 @@ func (zeroReader) Read(p []byte) (int, error) {
 func (s *swap) planRemoval(ctx context.Context, h *host.Reader, device string) ([]resource.Change, error) {
 	if s.Size == 0 {
 		return nil, nil
-	} else if have, err := h.Stat(device); err != nil || have.Kind != host.File || have.Size < 64<<10 {
+	}
+	if have, err := h.Stat(device); err != nil || have.Kind != host.File || have.Size < 64<<10 {
 		return nil, err
 	}
 	if found, err := probeDevice(ctx, h, device); err != nil || !isSwap(found) {

@@ -61,7 +61,8 @@ func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	case have.Kind == host.File && !s.Force:
 		return nil, fmt.Errorf("%s is a file; set force = true to replace it", s.Path)
 	}
-	if e.attrs, err = s.lookUp(ctx, h, nil); err != nil {
+	e.attrs, err = s.lookUp(ctx, h, nil)
+	if err != nil {
 		return nil, err
 	}
 	return one(e.symlink(h, have, s.Target))

@@ -85,7 +85,7 @@ func sameSetting(have, want string) bool {
 	return have == want || slices.EqualFunc(strings.Fields(have), strings.Fields(want), func(a, b string) bool {
 		x, errX := strconv.ParseInt(a, 0, 64)
 		y, errY := strconv.ParseInt(b, 0, 64)
-		return errX == nil && errY == nil && x == y || a == b && strings.Trim(a, "0123456789") == ""
+		return (errX == nil && errY == nil && x == y) || (a == b && strings.Trim(a, "0123456789") == "")
 	})
 }
 

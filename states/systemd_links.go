@@ -44,7 +44,8 @@ func planRelink(h *host.Reader, path string, have host.Info, text string) ([]res
 		}
 		for _, link := range without(after, before) {
 			info, err := h.Stat(link)
-			if s.add(nil, err); err == nil && !info.Exists() {
+			s.add(nil, err)
+			if err == nil && !info.Exists() {
 				s.add(one(entry{path: link, label: link, parents: makeParents}.symlink(h, info, path)))
 			}
 		}

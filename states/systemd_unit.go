@@ -72,13 +72,14 @@ func (u *unitSections) Decode(v cty.Value, from resource.Origin) error {
 	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sections))), func(a, b string) int { return rank[a] - rank[b] }) {
 		if sections[name].IsNull() {
 			continue
-		} else if !unitKey().MatchString(name) || !isObject(sections[name]) {
+		}
+		if !unitKey().MatchString(name) || !isObject(sections[name]) {
 			return fmt.Errorf("%q must be a section's name, with an object of settings", name)
 		}
 		text += "\n[" + name + "]\n"
 		for key, setting := range sections[name].Elements() {
 			var values resource.Strings
-			if !unitKey().MatchString(key.AsString()) || !setting.IsNull() && values.Decode(setting, from) != nil {
+			if !unitKey().MatchString(key.AsString()) || (!setting.IsNull() && values.Decode(setting, from) != nil) {
 				return fmt.Errorf("%s: %q must be a setting's name, with a value or a list of them", name, key.AsString())
 			}
 			for _, value := range values {
@@ -104,7 +105,8 @@ func (u *systemdUnit) path() string {
 func (u *systemdUnit) Validate() error {
 	if err := systemd.CheckName(systemd.FullName(u.Name)); err != nil {
 		return resource.BadArg("name", "%v", err)
-	} else if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
+	}
+	if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
 		return resource.BadArg("drop_in", "it becomes the name of a file, so it can hold only letters, digits and _-.")
 	}
 	return errors.Join(atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
@@ -113,7 +115,8 @@ func (u *systemdUnit) Validate() error {
 
 func (u *systemdUnit) Relations() resource.Relations {
 	r := pathRelations(u.path(), u.Ensure, ownership{})
-	r.Offers, r.Lane = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name))), resource.UnitFiles
+	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
+	r.Lane = resource.UnitFiles
 	return r
 }
 
@@ -138,7 +141,7 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 		text = string(*u.Sections)
 	}
 	have, err := h.Stat(u.path())
-	if err != nil || u.Ensure == absent && have.Target == "/dev/null" { // a mask is the service's business
+	if err != nil || (u.Ensure == absent && have.Target == "/dev/null") { // a mask is the service's business
 		return nil, err
 	}
 	var s steps
@@ -172,11 +175,14 @@ type systemdWrite struct {
 
 func (systemdWrite) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
 	client := systemd.For(w.Reader)
-	errs, onlyAdds, began := make([]error, len(all)), true, time.Now()
+	errs := make([]error, len(all))
+	onlyAdds := true
+	began := time.Now()
 	var paths []string
 	for i, member := range all {
 		write := member.(systemdWrite)
-		errs[i], onlyAdds = write.apply(ctx, w), onlyAdds && write.adds && write.path != ""
+		errs[i] = write.apply(ctx, w)
+		onlyAdds = onlyAdds && write.adds && write.path != ""
 		if write.path != "" && !slices.Contains(paths, write.path) {
 			paths = append(paths, write.path)
 		}

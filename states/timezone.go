@@ -32,7 +32,8 @@ func (z *timezone) Validate() error {
 
 func (z *timezone) Relations() resource.Relations {
 	r := ownedRelations(present, localtimePath)
-	r.Claims[0].Terms, r.Needs = "to be "+z.Name, packageNeed("tzdata")
+	r.Claims[0].Terms = "to be " + z.Name
+	r.Needs = packageNeed("tzdata")
 	return r
 }
 
@@ -43,7 +44,7 @@ func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 	if !strings.HasSuffix(have.Target, zone) { // timedatectl makes a relative link
 		s.add(one(entry{path: localtimePath, label: localtimePath}.symlink(h, have, zone)))
 	}
-	if old, err := readText(h, timezonePath); old != "" && strings.TrimSpace(old) != z.Name || err != nil {
+	if old, err := readText(h, timezonePath); (old != "" && strings.TrimSpace(old) != z.Name) || err != nil {
 		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
 	}
 	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either

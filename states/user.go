@@ -110,7 +110,8 @@ func (u *user) Validate() error {
 	}
 	_, err := u.expiryDay()
 	errs = append(errs, err, atMostOne(given{"password", u.Password != nil}, given{"password_hash", u.PasswordHash != nil}))
-	if u.keys, err = parseKeys(u.AuthorizedKeys); err != nil {
+	u.keys, err = parseKeys(u.AuthorizedKeys)
+	if err != nil {
 		errs = append(errs, resource.BadArg("authorized_keys", "%v", err))
 	}
 	return errors.Join(errs...)
@@ -159,7 +160,8 @@ func (u *user) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	have, err := h.LocalUser(u.Name)
 	if err != nil {
 		return nil, err
-	} else if u.Ensure == absent {
+	}
+	if u.Ensure == absent {
 		return u.planRemoval(h, have)
 	}
 	var changes []resource.Change
@@ -187,9 +189,11 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	}
 	set := func(what, option, from, to string) {
 		if have == nil {
-			details, options = append(details, what+" "+cmp.Or(to, "none")), append(options, option, to)
+			details = append(details, what+" "+cmp.Or(to, "none"))
+			options = append(options, option, to)
 		} else if from != to {
-			details, options = append(details, fmt.Sprintf("%s %s -> %s", what, cmp.Or(from, "none"), cmp.Or(to, "none"))), append(options, option, to)
+			details = append(details, fmt.Sprintf("%s %s -> %s", what, cmp.Or(from, "none"), cmp.Or(to, "none")))
+			options = append(options, option, to)
 		}
 	}
 	find := func(name string) (*host.Group, error) {
@@ -201,7 +205,8 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	}
 
 	if u.UID != nil {
-		if set("uid", "--uid", strconv.Itoa(old.UID), strconv.Itoa(*u.UID)); options != nil && !u.Unique {
+		set("uid", "--uid", strconv.Itoa(old.UID), strconv.Itoa(*u.UID))
+		if options != nil && !u.Unique {
 			options = append(options, "--non-unique")
 		}
 	}
@@ -209,7 +214,8 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 		found, err := find(primary)
 		if err != nil {
 			return nil, err
-		} else if found == nil || have == nil || found.GID != old.GID {
+		}
+		if found == nil || have == nil || found.GID != old.GID {
 			set("group", "--gid", strconv.Itoa(old.GID), primary)
 		}
 	}
@@ -259,7 +265,8 @@ func (u *user) memberships(h *host.Reader) (from, to []string, err error) {
 	for _, g := range current {
 		from = append(from, g.Name)
 	}
-	if to = slices.Clone(u.Groups); !u.ExclusiveGroups || u.Groups == nil {
+	to = slices.Clone(u.Groups)
+	if !u.ExclusiveGroups || u.Groups == nil {
 		to = append(to, from...)
 	}
 	for _, name := range u.OptionalGroups {
@@ -287,9 +294,11 @@ func (u *user) creation(details, options []string) resource.Change {
 			}
 			if u.primary() == "" {
 				// useradd will not make the user's own group if that exists, and will not use it unasked.
-				if own, err := w.LookupGroup(ctx, u.Name); err != nil {
+				own, err := w.LookupGroup(ctx, u.Name)
+				if err != nil {
 					return err
-				} else if own != nil {
+				}
+				if own != nil {
 					argv = append(argv, "--gid", u.Name)
 				} else {
 					argv = append(argv, "--user-group")
@@ -305,17 +314,20 @@ func (u *user) creation(details, options []string) resource.Change {
 func (u *user) planRemoval(h *host.Reader, have *host.User) (changes []resource.Change, err error) {
 	if have == nil {
 		return nil, nil
-	} else if have.UID == 0 {
+	}
+	if have.UID == 0 {
 		return nil, fmt.Errorf("%s has uid 0, and is not removed", u.Name)
 	}
 	if u.RemoveHome {
 		home, err := h.Stat(have.Home)
 		if err != nil {
 			return nil, err
-		} else if home.Exists() && home.UID != have.UID {
+		}
+		if home.Exists() && home.UID != have.UID {
 			return nil, fmt.Errorf("%s does not belong to %s, so it is not removed; leave remove_home out", have.Home, u.Name)
 		}
-		if changes, err = one(entry{path: have.Home, label: have.Home}.removal(h, home)); err != nil {
+		changes, err = one(entry{path: have.Home, label: have.Home}.removal(h, home))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -325,7 +337,9 @@ func (u *user) planRemoval(h *host.Reader, have *host.User) (changes []resource.
 func (u *user) Produce(_ context.Context, h *host.Reader) error {
 	have, err := h.LocalUser(u.Name)
 	if have != nil {
-		u.FoundUID, u.FoundGID, u.FoundHome = &have.UID, &have.GID, &have.Home
+		u.FoundUID = &have.UID
+		u.FoundGID = &have.GID
+		u.FoundHome = &have.Home
 	}
 	return err
 }

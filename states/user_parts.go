@@ -63,7 +63,7 @@ func (u *user) planHome(_ context.Context, h *host.Reader, have *host.User) ([]r
 	}
 	info, err := h.Stat(home)
 	// useradd makes the directory with no permissions at all, and only then hands it over.
-	if halfMade := info.Kind == host.Directory && info.Mode == 0; err != nil || info.Exists() && !halfMade {
+	if halfMade := info.Kind == host.Directory && info.Mode == 0; err != nil || (info.Exists() && !halfMade) {
 		return nil, err
 	}
 	return []resource.Change{{
@@ -76,7 +76,8 @@ func (u *user) planHome(_ context.Context, h *host.Reader, have *host.User) ([]r
 			if !info.Exists() {
 				if err := w.MkdirAll(filepath.Dir(home)); err != nil {
 					return err
-				} else if err := w.Mkdir(home, host.Attrs{Mode: new(uint32(0))}); err != nil {
+				}
+				if err := w.Mkdir(home, host.Attrs{Mode: new(uint32(0))}); err != nil {
 					return err
 				}
 			}
@@ -106,7 +107,8 @@ func copySkeleton(ctx context.Context, w *host.Writer, from, to string, owner ho
 	}
 	names, err := w.List(from)
 	for _, name := range names {
-		source, target := filepath.Join(from, name), filepath.Join(to, name)
+		source := filepath.Join(from, name)
+		target := filepath.Join(to, name)
 		info, err := w.Stat(source)
 		if err != nil {
 			return err

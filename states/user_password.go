@@ -29,23 +29,27 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 	}
 	field := "!" // as useradd leaves it
 	if have != nil {
-		if current, found, err := h.PasswordHash(u.Name); err != nil {
+		current, found, err := h.PasswordHash(u.Name)
+		if err != nil {
 			return nil, err
-		} else if found {
+		}
+		if found {
 			field = current
 		}
 	}
 	oldHash := strings.TrimLeft(field, "!")
 	wasLocked := oldHash != field
-	hash, locked := oldHash, wasLocked
+	hash := oldHash
+	locked := wasLocked
 	if u.PasswordHash != nil {
 		hash = strings.TrimLeft(*u.PasswordHash, "!")
 		// A bare ! only means that there was no password yet.
-		locked = hash != *u.PasswordHash || wasLocked && strings.HasPrefix(oldHash, "$")
+		locked = hash != *u.PasswordHash || (wasLocked && strings.HasPrefix(oldHash, "$"))
 	}
 	if u.Password != nil {
 		var err error
-		if hash, err = hashOf(*u.Password, oldHash); err != nil {
+		hash, err = hashOf(*u.Password, oldHash)
+		if err != nil {
 			return nil, err
 		}
 		locked = wasLocked && strings.HasPrefix(oldHash, "$")
@@ -66,7 +70,8 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 	if doing == nil {
 		return nil, nil
 	}
-	if field = cmp.Or(hash, "*"); locked { // an empty field would let anyone in
+	field = cmp.Or(hash, "*")
+	if locked { // an empty field would let anyone in
 		field = "!" + hash
 	}
 	return []resource.Change{{Summary: strings.Join(doing, " and ") + " the password", Apply: func(ctx context.Context, w *host.Writer) error {

@@ -41,9 +41,11 @@ type wait struct {
 func (w *wait) Validate() error {
 	if w.Port+w.URL+w.Socket+w.Path == "" {
 		return errors.New("it needs one of port, url, socket and path")
-	} else if _, err := hostPort(w.Port); w.Port != "" && err != nil {
+	}
+	if _, err := hostPort(w.Port); w.Port != "" && err != nil {
 		return resource.BadArg("port", "%v", err)
-	} else if err := checkURL(w.URL); w.URL != "" && err != nil {
+	}
+	if err := checkURL(w.URL); w.URL != "" && err != nil {
 		return resource.BadArg("url", "%v", err)
 	}
 	return nil
@@ -85,7 +87,8 @@ func (w *wait) Verify(ctx context.Context, h *host.Reader) error {
 		err := w.check(ctx, h)
 		if err == nil {
 			return nil
-		} else if last == nil {
+		}
+		if last == nil {
 			host.Note(ctx, fmt.Sprintf("waiting: %v", err))
 		}
 		if last == nil || ctx.Err() == nil { // a try that the deadline cut short says less

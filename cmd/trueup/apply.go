@@ -39,7 +39,8 @@ Probes and guards do run. What depends on a change that has not been made yet is
 
 // runCommand gives apply and plan their flags, which are the same.
 func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
-	spec, flags := localSpecFlags(cmd), addRunFlags(cmd)
+	spec := localSpecFlags(cmd)
+	flags := addRunFlags(cmd)
 	cmd.Flags().BoolVar(&flags.RetryRolledBack, "retry-rolled-back", false, "try a fetched revision again that was rolled back here")
 	var root string
 	if plan {

@@ -34,7 +34,9 @@ The image is this machine, or with --root a directory. What needs the running ma
 and so is what reads a fact that the image's clones will not share, such as the host name.`,
 	}
 	var opts bake.Options
-	spec, shared, flags := localSpecFlags(cmd), addRunFlags(cmd), cmd.Flags()
+	spec := localSpecFlags(cmd)
+	shared := addRunFlags(cmd)
+	flags := cmd.Flags()
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
 	manifest := flags.String("manifest", "", "write what went into the image to `FILE`, as JSON")
 	packed := flags.Bool("packed", false, "take the states from standard input, as trueup pack has written them")
@@ -48,7 +50,8 @@ and so is what reads a fact that the image's clones will not share, such as the 
 		flags.Lookup(name).Hidden = true
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		switch opts.Settings, err = shared.settings(*plan); {
+		opts.Settings, err = shared.settings(*plan)
+		switch {
 		case err != nil:
 			return err
 		case flags.Changed("root") && opts.Root == "":
@@ -73,21 +76,25 @@ and so is what reads a fact that the image's clones will not share, such as the 
 func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest string) (err error) {
 	if opts.Settings.MetricsFile != "" {
 		return errors.New("an image has no metrics; --manifest tells what went into it")
-	} else if opts.Root == "" {
+	}
+	if opts.Root == "" {
 		opts.Settings.StateDir = cmp.Or(opts.Settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))
 	}
 	// A bake changes its working directory.
 	for _, path := range []*string{&manifest, &opts.Settings.StateDir} {
 		if *path != "" {
-			if *path, err = filepath.Abs(*path); err != nil {
+			*path, err = filepath.Abs(*path)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	if opts.Manifest = manifest != ""; opts.Manifest {
+	opts.Manifest = manifest != ""
+	if opts.Manifest {
 		if _, err := os.Stat(filepath.Dir(manifest)); err != nil {
 			return fmt.Errorf("--manifest: %w", err)
-		} else if info, err := os.Stat(manifest); err == nil && info.IsDir() {
+		}
+		if info, err := os.Stat(manifest); err == nil && info.IsDir() {
 			return fmt.Errorf("--manifest %s: it is a directory", manifest)
 		}
 	}
@@ -107,9 +114,11 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	}}
 	if spec != nil {
 		var write func(io.Writer) error
-		if write, early = push.Pack(ctx, *spec, nil); write == nil {
+		write, early = push.Pack(ctx, *spec, nil)
+		if write == nil {
 			failures := early
-			early, outcome = nil, opts.Fail(job.Controls{Events: events}, failures)
+			early = nil
+			outcome = opts.Fail(job.Controls{Events: events}, failures)
 		} else {
 			r, w := io.Pipe()
 			go func() { w.CloseWithError(write(w)) }()
@@ -119,7 +128,8 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	if outcome.Report == nil {
 		outcome = bake.Run(ctx, states, opts, controls)
 	}
-	if err = reporter.Close(); err == nil && outcome.Manifest != nil {
+	err = reporter.Close()
+	if err == nil && outcome.Manifest != nil {
 		var text bytes.Buffer
 		err = errors.Join(report.JSON(&text, outcome.Manifest), os.WriteFile(manifest, text.Bytes(), 0o644))
 	}
@@ -178,7 +188,8 @@ func firstBootCommand() *cobra.Command {
 		reporter := report.Text(os.Stdout, os.Stderr, false)
 		ctx, interrupts := job.Listen(func() {})
 		result, err := bake.FirstBoot(ctx, args[0], nil, job.Controls{Stop: interrupts.Stop, Events: reporter.Event})
-		if err = errors.Join(err, reporter.Close()); err == nil && !result.Success {
+		err = errors.Join(err, reporter.Close())
+		if err == nil && !result.Success {
 			return exitFailure
 		}
 		return err

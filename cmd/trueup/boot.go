@@ -38,14 +38,17 @@ would do, use trueup plan FILE. The network's files are written, and the running
 	cmd.Flags().StringVar(&opts.Seed, "seed", "", "take meta-data, user-data and the rest from `DIR`, and ask no platform")
 	stage := cmd.Flags().String("stage", "", "run only the stage `NAME`, as its unit does: local, network or final")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if opts.Stage = cloudconfig.Stage(*stage); *stage != "" && !slices.Contains(boot.Stages, opts.Stage) {
+		opts.Stage = cloudconfig.Stage(*stage)
+		if *stage != "" && !slices.Contains(boot.Stages, opts.Stage) {
 			return errors.New("--stage is local, network or final")
-		} else if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {
+		}
+		if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {
 			return fmt.Errorf("--seed %q is not a directory", opts.Seed)
 		}
 		reporter := report.Text(os.Stdout, os.Stderr, false)
 		ctx, interrupts := job.Listen(func() {})
-		opts.Interrupts, opts.Events = interrupts, untilOver(reporter.Event)
+		opts.Interrupts = interrupts
+		opts.Events = untilOver(reporter.Event)
 		result := boot.Run(ctx, opts)
 		if err := reporter.Close(); err != nil || result.Success {
 			return err

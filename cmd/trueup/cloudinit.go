@@ -43,7 +43,8 @@ func cloudInitPerCommand() *cobra.Command {
 
 func cloudInitStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Args: cobra.NoArgs, Short: "Say how far this boot is"}
-	long, format := cmd.Flags().BoolP("long", "l", false, "also list errors and warnings"), cmd.Flags().String("format", "tabular", "tabular, json or yaml")
+	long := cmd.Flags().BoolP("long", "l", false, "also list errors and warnings")
+	format := cmd.Flags().String("format", "tabular", "tabular, json or yaml")
 	return withStatus(cmd, func(s boot.Status) error {
 		extended := string(s.State)
 		if len(s.Warnings) > 0 && s.State != boot.Failed {
@@ -71,7 +72,8 @@ func cloudInitStatusCommand() *cobra.Command {
 
 func cloudInitQueryCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "query [NAME]", Args: cobra.MaximumNArgs(1), Short: "Print the instance's data, such as v1.instance_id or ds.meta_data"}
-	all, keys := cmd.Flags().BoolP("all", "a", false, "print all of it"), cmd.Flags().BoolP("list-keys", "l", false, "print the names that it has")
+	all := cmd.Flags().BoolP("all", "a", false, "print all of it")
+	keys := cmd.Flags().BoolP("list-keys", "l", false, "print the names that it has")
 	template := cmd.Flags().StringP("format", "f", "", "render this Jinja `TEMPLATE` with it")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		data, err := boot.InstanceData()
@@ -90,13 +92,15 @@ func cloudInitQueryCommand() *cobra.Command {
 		var value jinja.Value = data
 		for _, name := range strings.FieldsFunc(strings.Join(args, ""), func(c rune) bool { return c == '.' }) {
 			within, _ := value.(*jinja.Dict)
-			if value = within.Get(jinja.Str(name)); value == nil {
+			value = within.Get(jinja.Str(name))
+			if value == nil {
 				return errors.New("the instance's data has no " + args[0])
 			}
 		}
 		if d, ok := value.(*jinja.Dict); ok && *keys {
 			return say(strings.Join(jinja.Texts(jinja.NewList(jinja.SortedKeys(d, true)...)), "\n") + "\n")
-		} else if text, ok := value.(jinja.Str); ok {
+		}
+		if text, ok := value.(jinja.Str); ok {
 			return say(string(text) + "\n")
 		}
 		return say(jinja.JSON(value, jinja.JSONStyle{Sorted: true, Indent: 1}) + "\n")

@@ -16,7 +16,8 @@ import (
 
 // specFlags adds the flags that give values to variables. The Spec is filled in when they are parsed.
 func specFlags(cmd *cobra.Command) *job.Spec {
-	spec, flags := &job.Spec{Path: ".", Environ: job.Environ()}, cmd.Flags()
+	spec := &job.Spec{Path: ".", Environ: job.Environ()}
+	flags := cmd.Flags()
 	flags.StringArrayVar(&spec.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
 	flags.StringArrayVar(&spec.VarFiles, "var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML, which may be encrypted")
 	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE` (default inventory.hcl among the states)")
@@ -30,7 +31,8 @@ func specFlags(cmd *cobra.Command) *job.Spec {
 
 // addSaltFlags lets PATH be a tree of Salt's.
 func addSaltFlags(cmd *cobra.Command, spec *job.Spec) {
-	tree, flags := &salt.Tree{}, cmd.Flags()
+	tree := &salt.Tree{}
+	flags := cmd.Flags()
 	wanted := flags.Bool("salt", false, "PATH is a file root of Salt's")
 	flags.StringSliceVar(&tree.SLS, "sls", nil, "with --salt, run these `SLS,…` and not those of the top file")
 	flags.StringArrayVar(&tree.Roots, "file-root", nil, "with --salt, also look for files in `DIR`, such as a formula's")
@@ -74,7 +76,8 @@ type runFlags struct {
 }
 
 func addRunFlags(cmd *cobra.Command) *runFlags {
-	f, flags := &runFlags{}, cmd.Flags()
+	f := &runFlags{}
+	flags := cmd.Flags()
 	flags.StringArrayVar(&f.Targets, "target", nil, "run only the resource or module at `ADDRESS`, and what it depends on")
 	flags.StringSliceVar(&f.Tags, "tag", nil, "run only the resources with `TAG`, and what they depend on")
 	flags.StringVar(&f.StateDir, "state-dir", "", "keep the journal and backups in `DIR` (default $TRUEUP_STATE_DIR, /var/lib/trueup or ~/.local/state/trueup)")
@@ -93,7 +96,8 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 func (f *runFlags) reporter() report.Reporter {
 	if f.json {
 		return report.Document(os.Stdout, os.Stderr)
-	} else if f.events {
+	}
+	if f.events {
 		return report.Events(os.Stdout)
 	}
 	return report.Text(os.Stdout, os.Stderr, f.verbose)
@@ -101,7 +105,8 @@ func (f *runFlags) reporter() report.Reporter {
 
 func (f *runFlags) settings(plan bool) (job.Settings, error) {
 	s := f.Settings
-	if s.Plan = plan; f.allowRestart {
+	s.Plan = plan
+	if f.allowRestart {
 		s.Allow = append(s.Allow, resource.AllowRestart)
 	}
 	if f.allowReboot {

@@ -41,7 +41,8 @@ func fmtCommand() *cobra.Command {
 			if err := diagnose(diags); err != nil {
 				outcome = err
 				continue
-			} else if bytes.Equal(before, after) {
+			}
+			if bytes.Equal(before, after) {
 				continue
 			}
 			text := file + "\n"

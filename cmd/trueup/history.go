@@ -33,8 +33,10 @@ func historyCommand() *cobra.Command {
 		Short: "List this machine's runs and what each changed, or show one with its diffs",
 		Args:  cobra.MaximumNArgs(1),
 	}
-	stateDir, flags := historyDirFlag(cmd), cmd.Flags()
-	all, asJSON := flags.Bool("all", false, "also list the runs that changed nothing"), flags.Bool("json", false, "print one JSON document")
+	stateDir := historyDirFlag(cmd)
+	flags := cmd.Flags()
+	all := flags.Bool("all", false, "also list the runs that changed nothing")
+	asJSON := flags.Bool("json", false, "print one JSON document")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, err := stateDir()
 		if err != nil {
@@ -58,7 +60,8 @@ func historyCommand() *cobra.Command {
 				FormatVersion int           `json:"format_version"`
 				Runs          []engine.Past `json:"runs"`
 			}{resource.FormatVersion, runs})
-		} else if len(runs) == 0 {
+		}
+		if len(runs) == 0 {
 			return say("No run in " + dir + " has changed anything.\n")
 		}
 		var texts []string
@@ -73,12 +76,15 @@ func historyCommand() *cobra.Command {
 // describePast lists the first of a run's changes, or with whole all of them, with diffs and output.
 func describePast(p engine.Past, whole bool) string {
 	const listed = 10
-	head, lines := "cut off, or under way", p.Paths
+	head := "cut off, or under way"
+	lines := p.Paths
 	if r := p.Report; r != nil {
-		head, lines = fmt.Sprintf("%s %s: %d changed, %d failed", r.Command, p.States, r.Summary.Changed, r.Summary.Failed), nil
+		head = fmt.Sprintf("%s %s: %d changed, %d failed", r.Command, p.States, r.Summary.Changed, r.Summary.Failed)
+		lines = nil
 		for _, result := range r.Resources {
 			for _, change := range result.Changes {
-				if lines = append(lines, result.Address+": "+change.Summary); whole && change.Diff != "" {
+				lines = append(lines, result.Address+": "+change.Summary)
+				if whole && change.Diff != "" {
 					lines = append(lines, "  "+strings.ReplaceAll(strings.TrimSuffix(change.Diff, "\n"), "\n", "\n    "))
 				}
 			}
@@ -119,18 +125,24 @@ and has not been undone. The next apply makes the changes again, unless the stat
 machine is paused.`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	opts, shown := engine.UndoOptions{Types: states.Types(), Afterwards: states.AfterUndo}, &runFlags{}
-	stateDir, flags := historyDirFlag(cmd), cmd.Flags()
+	opts := engine.UndoOptions{Types: states.Types(), Afterwards: states.AfterUndo}
+	shown := &runFlags{}
+	stateDir := historyDirFlag(cmd)
+	flags := cmd.Flags()
 	flags.BoolVar(&opts.Plan, "plan", false, "show what would change, and change nothing")
 	flags.BoolVar(&opts.Force, "force", false, "also restore a file that has changed since")
 	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
 	flags.BoolVar(&shown.json, "json", false, "print the report as one JSON document")
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if opts.StateDir, err = stateDir(); err != nil {
+		opts.StateDir, err = stateDir()
+		if err != nil {
 			return err
-		} else if opts.Run = strings.Join(args, ""); len(args) == 1 && opts.Run == "" {
+		}
+		opts.Run = strings.Join(args, "")
+		if len(args) == 1 && opts.Run == "" {
 			return errors.New("RUN is empty; leave it out to mean the latest run")
-		} else if shown.allowRestart {
+		}
+		if shown.allowRestart {
 			opts.Allow = []resource.Consent{resource.AllowRestart}
 		}
 		shown.verbose = true // what cannot be undone is among the skipped
@@ -139,7 +151,8 @@ machine is paused.`,
 		ctx, interrupts := job.Listen(func() { opts.Events(stopping()) })
 		opts.Stop = interrupts.Stop
 		result := engine.Undo(ctx, opts)
-		if err = reporter.Close(); err == nil && !result.Success {
+		err = reporter.Close()
+		if err == nil && !result.Success {
 			return exitFailure
 		}
 		return err

@@ -32,7 +32,8 @@ func outFlag(cmd *cobra.Command) *string {
 
 func importCloudConfigCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cloud-config FILE --out DIR", Args: cobra.ExactArgs(1), Short: "Translate a file of user-data"}
-	out, system := outFlag(cmd), cmd.Flags().String("os", "", "translate for `ID[:CODENAME]`, such as ubuntu:noble or rocky, and not for this machine")
+	out := outFlag(cmd)
+	system := cmd.Flags().String("os", "", "translate for `ID[:CODENAME]`, such as ubuntu:noble or rocky, and not for this machine")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		data, err := lang.ReadLocal(args[0])
 		if err != nil {
@@ -40,11 +41,14 @@ func importCloudConfigCommand() *cobra.Command {
 		}
 		in, err := cloudconfig.Here(args[0], data)
 		if id, codename, _ := strings.Cut(*system, ":"); id != "" {
-			in.OS, in.Root, in.Cloud = host.NamedOS(id, codename), nil, host.Cloud{}
+			in.OS = host.NamedOS(id, codename)
+			in.Root = nil
+			in.Cloud = host.Cloud{}
 		}
 		if err != nil {
 			return err
-		} else if in.OS.Family == "darwin" || *system != "" && !slices.Contains([]string{"debian", "redhat", "suse", "arch"}, in.OS.Family) {
+		}
+		if in.OS.Family == "darwin" || (*system != "" && !slices.Contains([]string{"debian", "redhat", "suse", "arch"}, in.OS.Family)) {
 			return errors.New("say with --os which Linux it is for, by its ID in os-release: debian, ubuntu, rocky, fedora, sles, arch or the like")
 		}
 		in.Fetch = job.Include(cmd.Context(), 1)
@@ -56,9 +60,10 @@ func importCloudConfigCommand() *cobra.Command {
 
 // writeImport writes nothing unless all is well.
 func writeImport(states *hclgen.States, diags []resource.Diagnostic, out string) error {
-	if entries, err := os.ReadDir(out); len(entries) > 0 || err != nil && !os.IsNotExist(err) || out == "" {
+	if entries, err := os.ReadDir(out); len(entries) > 0 || (err != nil && !os.IsNotExist(err)) || out == "" {
 		return fmt.Errorf("--out %s: it must be a new or an empty directory", out)
-	} else if resource.HasErrors(diags) {
+	}
+	if resource.HasErrors(diags) {
 		return diagnose(diags)
 	}
 	trial, err := os.MkdirTemp("", "trueup-import")
@@ -71,7 +76,8 @@ func writeImport(states *hclgen.States, diags []resource.Diagnostic, out string)
 	faults, err := job.WriteTranslation(states, src)
 	if err := errors.Join(err, diagnose(append(diags, faults...))); err != nil {
 		return err
-	} else if err := states.Write(out); err != nil {
+	}
+	if err := states.Write(out); err != nil {
 		return err
 	}
 	return say("Wrote the states to " + filepath.Clean(out) + ". See what they would do with: trueup plan " + out + "\n")

@@ -44,7 +44,8 @@ func writePages(cmd *cobra.Command, dir string) (err error) {
 	for _, below := range cmd.Commands() {
 		if below.IsAvailableCommand() {
 			fmt.Fprintf(&page, "%s.TP\n\\fB%s\\fR(1)\n%s\n", heading, roff(pageName(below)), roff(below.Short))
-			heading, err = "", errors.Join(err, writePages(below, dir))
+			heading = ""
+			err = errors.Join(err, writePages(below, dir))
 		}
 	}
 	page.WriteString(".SH SEE ALSO\nThe manual is in /usr/share/doc/trueup. \\fBtrueup doc\\fR describes the resource types.\n")

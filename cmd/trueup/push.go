@@ -29,7 +29,9 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; 
 		Args: cobra.MinimumNArgs(1),
 	}
 	var opts push.Options
-	spec, shared, flags := specFlags(cmd), addRunFlags(cmd), cmd.Flags()
+	spec := specFlags(cmd)
+	shared := addRunFlags(cmd)
+	flags := cmd.Flags()
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
 	askSudo := flags.Bool("ask-sudo-pass", false, "ask once for sudo's password, or read it from standard input")
 	flags.StringArrayVar(&opts.Limits, "limit", nil, "only the hosts that match `GLOB,GROUP,!GLOB`")
@@ -46,7 +48,8 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; 
 	flags.StringVar(&opts.AfterHost, "after-host", "", "run `COMMAND` here once a host that had changes has succeeded")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if opts.Settings, err = shared.settings(*plan); err != nil {
+		opts.Settings, err = shared.settings(*plan)
+		if err != nil {
 			return err
 		}
 		for _, file := range []string{opts.Settings.StateDir, opts.Settings.MetricsFile} {
@@ -54,9 +57,13 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; 
 				return fmt.Errorf("%s is a path on the hosts, so it must be a whole one", file)
 			}
 		}
-		spec.Path, opts.Hosts, opts.MayAsk = args[0], args[1:], term.IsTerminal(int(os.Stdin.Fd()))
-		if opts.Spec = *spec; *askSudo {
-			if opts.SSH.SudoPassword, err = sudoPassword(opts.MayAsk); err != nil {
+		spec.Path = args[0]
+		opts.Hosts = args[1:]
+		opts.MayAsk = term.IsTerminal(int(os.Stdin.Fd()))
+		opts.Spec = *spec
+		if *askSudo {
+			opts.SSH.SudoPassword, err = sudoPassword(opts.MayAsk)
+			if err != nil {
 				return fmt.Errorf("read sudo's password: %w", err)
 			}
 		}
@@ -77,15 +84,20 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; 
 func sudoPassword(atTerminal bool) (password []byte, err error) {
 	if atTerminal {
 		password, err = secret.Ask("Password for sudo: ")
-	} else if password, _ = bufio.NewReader(os.Stdin).ReadBytes('\n'); len(password) == 0 { // it need not end in a newline
-		err = errors.New("standard input is empty")
+	} else {
+		password, _ = bufio.NewReader(os.Stdin).ReadBytes('\n')
+		if len(password) == 0 { // it need not end in a newline
+			err = errors.New("standard input is empty")
+		}
 	}
 	return append([]byte{}, bytes.TrimRight(password, "\r\n")...), err
 }
 
 func pushAndReport(opts push.Options, flags *runFlags) (*report.Fleet, error) {
-	progress, stream := report.NewProgress(os.Stderr), report.Events(os.Stdout)
-	if opts.Events = untilOver(progress.Event); flags.events {
+	progress := report.NewProgress(os.Stderr)
+	stream := report.Events(os.Stdout)
+	opts.Events = untilOver(progress.Event)
+	if flags.events {
 		opts.Events = untilOver(stream.Event)
 	}
 	ctx, interrupts := job.Listen(func() { opts.Events(stopping()) })

@@ -28,7 +28,8 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		Args:    cobra.MinimumNArgs(1),
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
-	tree, flags := saltFlags(cmd), cmd.Flags()
+	tree := saltFlags(cmd)
+	flags := cmd.Flags()
 	passthrough := flags.Bool("retcode-passthrough", false, "exit with 2 if a state fails, and with 5 if the pillar cannot be rendered")
 	out := flags.String("out", "", "print the result as `json`, yaml, txt or newline_values_only, or be quiet")
 	verbose := flags.Bool("state-verbose", false, "also list the states that had nothing to do")
@@ -70,7 +71,8 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 
 // saltFlags adds the flags that say where a tree is, and whom it is for.
 func saltFlags(cmd *cobra.Command) *salt.Tree {
-	tree, flags := &salt.Tree{}, cmd.Flags()
+	tree := &salt.Tree{}
+	flags := cmd.Flags()
 	flags.StringArrayVar(&tree.Roots, "file-root", nil, "look for SLS files and salt:// in `DIR` (default file_roots, or /srv/salt)")
 	flags.StringArrayVar(&tree.PillarRoots, "pillar-root", nil, "take the pillar from `DIR` (default pillar_roots, or /srv/pillar)")
 	flags.StringVar(&tree.ID, "id", "", "the minion's `NAME` (default that of its configuration, or the machine's full name)")
@@ -80,12 +82,14 @@ func saltFlags(cmd *cobra.Command) *salt.Tree {
 
 func importSaltCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "salt --file-root DIR [--pillar-root DIR] [SLS…] --out DIR", Short: "Translate a tree of Salt states, as it is rendered for this machine"}
-	out, tree := outFlag(cmd), saltFlags(cmd)
+	out := outFlag(cmd)
+	tree := saltFlags(cmd)
 	named := cmd.Flags().StringArray("sls", nil, "the same as naming these `SLS,…`")
 	cmd.Flags().StringVar(&tree.Pillar, "pillar", "", "add this `YAML` to the pillar")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*tree = tree.WithDefaults()
-		if tree.SLS = saltcall.Names(append(args, *named...)...); tree.Locate() != nil {
+		tree.SLS = saltcall.Names(append(args, *named...)...)
+		if tree.Locate() != nil {
 			return tree.Locate()
 		}
 		h := host.NewReader(nil)

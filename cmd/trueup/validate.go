@@ -31,10 +31,12 @@ It makes every check that apply makes before its first change, with this machine
 		states, diags := load(cmd.Context(), spec(args))
 		if *asJSON {
 			return validateAsJSON(diags)
-		} else if err := diagnose(diags); err != nil {
+		}
+		if err := diagnose(diags); err != nil {
 			return err
 		}
-		count, noun := len(states.Nodes()), "resources"
+		count := len(states.Nodes())
+		noun := "resources"
 		if count == 1 {
 			noun = "resource"
 		}

@@ -35,11 +35,13 @@ The inventory is that of --inventory, or inventory.hcl in PATH, which defaults t
 	spec := specFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		spec.Host, spec.Path = args[0], cmp.Or(append(args, "")[1], ".")
+		spec.Host = args[0]
+		spec.Path = cmp.Or(append(args, "")[1], ".")
 		h, leaves, diags := job.Explain(cmd.Context(), *spec)
 		if err := diagnose(diags); err != nil {
 			return err
-		} else if *asJSON {
+		}
+		if *asJSON {
 			return report.JSON(os.Stdout, hostValues{resource.FormatVersion, h.Name, h.Groups, leaves})
 		}
 		var text strings.Builder

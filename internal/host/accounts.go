@@ -52,7 +52,8 @@ func (p *parsedFile[T]) get(path string, parse func(text string) T) (T, error) {
 		if err != nil {
 			return p.value, err
 		}
-		p.seen, p.value = now, parse(string(data))
+		p.value = parse(string(data))
+		p.seen = now
 	}
 	return p.value, nil
 }

@@ -46,11 +46,12 @@ func (a Attrs) takesFromUser(old Info) bool {
 }
 
 func (a Attrs) changesOwner(old Info) bool {
-	return a.UID != nil && *a.UID != old.UID || a.GID != nil && *a.GID != old.GID
+	return (a.UID != nil && *a.UID != old.UID) || (a.GID != nil && *a.GID != old.GID)
 }
 
 func (a Attrs) ids() (uid, gid int) {
-	uid, gid = -1, -1
+	uid = -1
+	gid = -1
 	if a.UID != nil {
 		uid = *a.UID
 	}
@@ -69,7 +70,8 @@ func readXattrs(f *os.File) (xattrs, error) {
 	n, err := unix.Flistxattr(fd, buf)
 	if errors.Is(err, unix.ENOTSUP) {
 		return xattrs{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, &fs.PathError{Op: "list attributes of", Path: f.Name(), Err: err}
 	}
 	found := xattrs{}
@@ -134,11 +136,13 @@ func (w *Writer) SetAttrs(path string, a Attrs) error {
 	if errors.Is(err, fs.ErrPermission) && a.Mode != nil && !a.changesOwner(info) {
 		// An owner who may not read a file may still change its mode.
 		return d.wrap("chmod", name, unix.Fchmodat(d.fd, name, *a.Mode, 0))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if info, err = statOpen(f); err != nil {
+	info, err = statOpen(f)
+	if err != nil {
 		return err
 	}
 	if err := d.refusePlantedLink(name, info, a); err != nil {

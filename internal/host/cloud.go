@@ -28,7 +28,8 @@ func ReadCloud() (c Cloud, err error) {
 	data, err := os.ReadFile(CloudFactsPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil
-	} else if err == nil {
+	}
+	if err == nil {
 		err = json.Unmarshal(data, &c)
 	}
 	if err != nil {

@@ -83,7 +83,8 @@ func (w *Writer) place(path string, rename func(int, string, int, string) error,
 		return err
 	}
 	defer gone()
-	if err = build(d, temp); err == nil {
+	err = build(d, temp)
+	if err == nil {
 		err = d.wrap("create", name, rename(d.fd, temp, d.fd, name))
 	}
 	if err != nil {
@@ -97,7 +98,8 @@ func (w *Writer) Remove(path string) error {
 	d, name, err := openParent(path)
 	if isMissing(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer d.close()

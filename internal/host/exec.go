@@ -90,7 +90,8 @@ func (o Outcome) tail() string {
 	}
 	var lines []string
 	for _, stream := range []string{o.Stdout, o.Stderr} {
-		if stream = strings.TrimRight(stream, "\r\n"); stream != "" {
+		stream = strings.TrimRight(stream, "\r\n")
+		if stream != "" {
 			all := strings.Split(strings.ReplaceAll(stream, "\r\n", "\n"), "\n")
 			if len(all) > shownLines {
 				all = append([]string{leftOut}, all[len(all)-shownLines:]...)
@@ -135,8 +136,10 @@ func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
 	if limit == 0 {
 		limit = defaultOutputLimit
 	}
-	stdout, stderr := &tailBuffer{limit: limit}, &tailBuffer{limit: limit}
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	stdout := &tailBuffer{limit: limit}
+	stderr := &tailBuffer{limit: limit}
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	readLog := func() {}
 	if c.Log != "" {
 		log, err := os.OpenFile(c.Log, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
@@ -145,7 +148,8 @@ func (r *Reader) Run(ctx context.Context, c Command) (Outcome, error) {
 		}
 		defer log.Close()
 		start, _ := log.Seek(0, io.SeekEnd) // what has no end has nothing to read back
-		cmd.Stdout, cmd.Stderr = log, log
+		cmd.Stdout = log
+		cmd.Stderr = log
 		readLog = func() {
 			end, _ := log.Seek(0, io.SeekEnd) // likewise
 			_, _ = io.Copy(stdout, io.NewSectionReader(log, start, max(end-start, 0)))
@@ -217,11 +221,13 @@ func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		user, err := r.LookupUser(ctx, c.User)
 		if err != nil {
 			return nil, err
-		} else if user == nil {
+		}
+		if user == nil {
 			return nil, fmt.Errorf("user %s does not exist", c.User)
 		}
 		if user.UID != os.Geteuid() {
-			if cmd.SysProcAttr.Credential, err = r.credential(user); err != nil {
+			cmd.SysProcAttr.Credential, err = r.credential(user)
+			if err != nil {
 				return nil, err
 			}
 			// Root's environment may hold tokens that are not this user's to see.
@@ -245,7 +251,8 @@ func (r *Reader) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])
 	}
-	if cmd.Path = lookPath(cmd.Args[0], env["PATH"]); cmd.Path == "" {
+	cmd.Path = lookPath(cmd.Args[0], env["PATH"])
+	if cmd.Path == "" {
 		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], exec.ErrNotFound)
 	}
 	return cmd, nil
@@ -292,7 +299,7 @@ func lookPath(program, path string) string {
 // ShellQuote returns text as one word of shell.
 func ShellQuote(text string) string {
 	special := func(c rune) bool {
-		return c > '~' || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-./:@+,", c)
+		return c > '~' || (!unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-./:@+,", c))
 	}
 	if text != "" && !strings.ContainsFunc(text, special) {
 		return text
@@ -309,7 +316,8 @@ type tailBuffer struct {
 
 func (t *tailBuffer) Write(p []byte) (int, error) {
 	t.written += len(p)
-	if t.data = append(t.data, p...); len(t.data) > 2*t.limit {
+	t.data = append(t.data, p...)
+	if len(t.data) > 2*t.limit {
 		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
 	}
 	return len(p), nil

@@ -24,7 +24,8 @@ func (r *Reader) unbooted() bool {
 func architecture(r *Reader) (string, error) {
 	if !r.unbooted() {
 		return runtime.GOARCH, nil
-	} else if shell, err := elf.Open("/bin/sh"); err == nil {
+	}
+	if shell, err := elf.Open("/bin/sh"); err == nil {
 		defer func() { _ = shell.Close() }()
 		names := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_ARM: "arm", elf.EM_386: "386", elf.EM_RISCV: "riscv64", elf.EM_S390: "s390x"}
 		if name := names[shell.Machine]; name != "" {
@@ -46,7 +47,8 @@ func kernelFact(r *Reader) (cty.Value, error) {
 		release := filepath.Base(filepath.Dir(dir))
 		numbers := regexp.MustCompile(`\d+`).FindAllString(release, 4)
 		if v, err := version.NewVersion(strings.Join(numbers, ".")); err == nil && (newest == nil || v.GreaterThan(newest)) {
-			newest, found = v, cty.StringVal(release)
+			newest = v
+			found = cty.StringVal(release)
 		}
 	}
 	return found, nil

@@ -38,14 +38,16 @@ func (f family) addresses(link net.Interface) ([]net.IP, error) {
 // defaultLink returns the interface of the cheapest default route, if there is one.
 func (f family) defaultLink() (string, error) {
 	table, err := readOptional(f.routes)
-	link, best := "", uint64(0)
+	link := ""
+	best := uint64(0)
 	for line := range strings.Lines(table) {
 		column := strings.Fields(line)
 		if len(column) < 10 || strings.Trim(column[f.mask], "0") != "" || column[f.link] == "lo" {
 			continue
 		}
 		if metric, err := strconv.ParseUint(column[f.metric], f.radix, 64); err == nil && (link == "" || metric < best) {
-			link, best = column[f.link], metric
+			link = column[f.link]
+			best = metric
 		}
 	}
 	return link, err

@@ -63,7 +63,8 @@ func (d dir) stat(name string) (Info, error) {
 	err := unix.Fstatat(d.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	if errors.Is(err, unix.ENOENT) {
 		return Info{Kind: Absent}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Info{}, d.wrap("stat", name, err)
 	}
 	info := infoOf(&st)
@@ -91,7 +92,8 @@ func (r *Reader) Stat(path string) (Info, error) {
 	d, name, err := openParent(path)
 	if isMissing(err) {
 		return Info{Kind: Absent}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Info{}, err
 	}
 	defer d.close()
@@ -127,17 +129,20 @@ func (r *Reader) RealPath(path string) (string, error) {
 		d, name, err := openParent(path)
 		if isMissing(err) {
 			return path, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		target, err := d.followable(name)
 		d.close()
 		if errors.Is(err, unix.ENOTDIR) { // it is no link
 			return d.join(name), nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
-		if path = filepath.Clean(target); !filepath.IsAbs(target) {
+		path = filepath.Clean(target)
+		if !filepath.IsAbs(target) {
 			path = d.join(target)
 		}
 	}
@@ -259,7 +264,8 @@ func (c *Content) Equal(other *Content) (bool, error) {
 	defer b.Close()
 
 	chunk := min(c.Size+1, 256<<10)
-	bufA, bufB := make([]byte, chunk), make([]byte, chunk)
+	bufA := make([]byte, chunk)
+	bufB := make([]byte, chunk)
 	for {
 		n, err := fill(a, bufA)
 		if err != nil {

@@ -41,14 +41,16 @@ func openParent(path string) (dir, string, error) {
 func openDir(path string) (dir, error) {
 	if !filepath.IsAbs(path) {
 		return dir{}, fmt.Errorf("open %s: the path is not absolute", path)
-	} else if d, ok := openLinkless(path); ok {
+	}
+	if d, ok := openLinkless(path); ok {
 		return d, nil
 	}
 	at, err := dir{fd: unix.AT_FDCWD}.enter("/")
 	if err != nil {
 		return dir{}, err
 	}
-	names, links := strings.Split(path, "/"), 0
+	names := strings.Split(path, "/")
+	links := 0
 	for len(names) > 0 {
 		name := names[0]
 		names = names[1:]
@@ -58,8 +60,10 @@ func openDir(path string) (dir, error) {
 		next, err := at.enter(name)
 		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 			var target string
-			if target, err = at.followable(name); err == nil {
-				if links++; links > maxLinks {
+			target, err = at.followable(name)
+			if err == nil {
+				links++
+				if links > maxLinks {
 					at.close()
 					return dir{}, &fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}
 				}

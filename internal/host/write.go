@@ -43,9 +43,11 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 	}
 
 	// A mount cannot be renamed over, and the directory around it is often read-only.
-	stageIn, mounted := d, d.isMountPoint(name)
+	stageIn := d
+	mounted := d.isMountPoint(name)
 	if mounted && unix.Faccessat(d.fd, ".", unix.W_OK, 0) != nil {
-		if stageIn, err = openDir(os.TempDir()); err != nil {
+		stageIn, err = openDir(os.TempDir())
+		if err != nil {
 			return err
 		}
 		defer stageIn.close()
@@ -87,7 +89,8 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 		err := unix.Renameat(d.fd, temp, d.fd, name)
 		if err == nil {
 			return d.sync()
-		} else if !errors.Is(err, unix.EBUSY) { // how an old kernel says "mount point"
+		}
+		if !errors.Is(err, unix.EBUSY) { // how an old kernel says "mount point"
 			return d.wrap("replace", name, err)
 		}
 	}

@@ -43,7 +43,9 @@ func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, 
 		layers = append(layers, given)
 	}
 	src := t.Source
-	src.Inputs, src.Locate, src.Elsewhere = t.InputsFor(h), nil, func(path string) bool { return !strings.HasPrefix(path, t.dir()) }
+	src.Inputs = t.InputsFor(h)
+	src.Locate = nil
+	src.Elsewhere = func(path string) bool { return !strings.HasPrefix(path, t.dir()) }
 	secret, _ := engine.Glance(src)
 	for i, given := range layers {
 		if slices.Contains(secret, given.Name) {

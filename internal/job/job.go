@@ -69,7 +69,8 @@ func NewSource(path string) engine.Source {
 func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []string) (*Tree, []resource.Diagnostic) {
 	t := &Tree{Source: NewSource(spec.Path), Inventory: &inventory.Inventory{}}
 	t.Locate = func(source, checksum string) (path string, err error) {
-		if path = source; lang.IsURL(source) {
+		path = source
+		if lang.IsURL(source) {
 			path, _, err = store.Locate(ctx, source, checksum)
 		}
 		return path, err
@@ -77,8 +78,11 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	var err error
 	if lang.IsURL(spec.Path) {
 		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
-	} else if t.Path, err = filepath.Abs(spec.Path); spec.Checksum != "" {
-		err = errors.New("--checksum is for the URL of an archive, and this is a path")
+	} else {
+		t.Path, err = filepath.Abs(spec.Path)
+		if spec.Checksum != "" {
+			err = errors.New("--checksum is for the URL of an archive, and this is a path")
+		}
 	}
 	if err != nil {
 		return nil, resource.Failure("No states to load", err)
@@ -141,7 +145,8 @@ func (t *Tree) find(path string) string {
 // InputsFor returns the values for one host. Faults in its files are left in t.Values.
 func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
 	inputs := t.Inputs
-	inputs.Inventory, inputs.Groups = inventory.Merge(t.Values.Layers(h)), h.Groups
+	inputs.Inventory = inventory.Merge(t.Values.Layers(h))
+	inputs.Groups = h.Groups
 	if h.Listed {
 		inputs.Name = h.Listing
 	}
@@ -153,9 +158,11 @@ func (t *Tree) Identify(name string) (inventory.Host, []resource.Diagnostic) {
 	names := []string{name[strings.LastIndexByte(name, '@')+1:]}
 	if name != "" && t.Inventory.Path == "" {
 		return inventory.Host{}, resource.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
-	} else if name == "" && t.Inventory.Path != "" {
+	}
+	if name == "" && t.Inventory.Path != "" {
 		// The name that a push knew the machine by, which builtin/pull has kept.
-		if names = nil; t.Inventory.Named(os.Getenv("TRUEUP_INVENTORY_NAME")).Listed {
+		names = nil
+		if t.Inventory.Named(os.Getenv("TRUEUP_INVENTORY_NAME")).Listed {
 			names = append(names, os.Getenv("TRUEUP_INVENTORY_NAME"))
 		}
 		for _, fact := range []string{"hostname", "fqdn"} {
@@ -190,14 +197,16 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resour
 			return nil, resource.Failure("Cannot write the translation", err)
 		}
 		t.Path = filepath.Join(dir, "translated")
-		if t.Translation, diags = TranslateSalt(ctx, *t.Salt, t.Source); t.Translation == nil {
+		t.Translation, diags = TranslateSalt(ctx, *t.Salt, t.Source)
+		if t.Translation == nil {
 			return nil, diags
 		}
 		return t, diags
 	}
 	h, unknown := t.Identify(spec.Host)
 	t.Inputs = t.InputsFor(h)
-	if diags = slices.Concat(diags, unknown, t.Values.Diagnostics()); resource.HasErrors(diags) {
+	diags = slices.Concat(diags, unknown, t.Values.Diagnostics())
+	if resource.HasErrors(diags) {
 		return nil, diags
 	}
 	return t, diags

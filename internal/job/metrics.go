@@ -43,7 +43,8 @@ func writeMetrics(s Settings, report *resource.Report) error {
 
 	if err := os.MkdirAll(filepath.Dir(s.MetricsFile), 0o755); err != nil {
 		return err
-	} else if info, err := os.Lstat(s.MetricsFile); err == nil && !info.Mode().IsRegular() {
+	}
+	if info, err := os.Lstat(s.MetricsFile); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
 	file, err := os.CreateTemp(filepath.Dir(s.MetricsFile), ".trueup-")

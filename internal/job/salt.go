@@ -19,7 +19,8 @@ func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
 		return resource.Failure("A Salt tree has no variables", errors.New("give --pillar-root or --pillar in the place of --var and --var-file"))
 	}
 	t.Salt = new(*spec.Salt)
-	if t.Salt.Roots = append([]string{t.Path}, t.Salt.Roots...); t.Top != "" {
+	t.Salt.Roots = append([]string{t.Path}, t.Salt.Roots...)
+	if t.Top != "" {
 		for i, root := range t.Salt.PillarRoots {
 			t.Salt.PillarRoots[i] = t.find(root)
 		}
@@ -47,7 +48,8 @@ func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*hcl
 	translated := tree.Translate(m, true)
 	if resource.HasErrors(m.Diagnostics) {
 		return nil, m.Diagnostics
-	} else if _, err := WriteTranslation(&translated.States, src); err != nil {
+	}
+	if _, err := WriteTranslation(&translated.States, src); err != nil {
 		return nil, append(m.Diagnostics, resource.Failure("Cannot write the translation", err)...)
 	}
 	return &translated.States, m.Diagnostics

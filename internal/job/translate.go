@@ -55,7 +55,9 @@ func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) [
 
 func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []resource.Diagnostic {
 	dir, err := store.Scratch()
-	if t.Path, t.Translation = filepath.Join(dir, "translated"), states; err == nil {
+	t.Path = filepath.Join(dir, "translated")
+	t.Translation = states
+	if err == nil {
 		_, err = WriteTranslation(states, t.Source)
 	}
 	if err != nil {
@@ -70,7 +72,8 @@ func WriteTranslation(states *hclgen.States, src engine.Source) ([]resource.Diag
 	for {
 		if err := states.Write(src.Path); err != nil {
 			return nil, err
-		} else if _, diags := engine.Load(src); !states.Share(diags) {
+		}
+		if _, diags := engine.Load(src); !states.Share(diags) {
 			states.Trace(diags)
 			return diags, nil
 		}

@@ -138,9 +138,11 @@ func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	}
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+	err := decoder.Decode(&document)
+	if errors.Is(err, io.EOF) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, invalid(1, err)
 	}
 	if err := decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" {
@@ -181,7 +183,7 @@ var backquoted = lazy.Regexp(" `.*`")
 
 // swallowedText returns the line of a value that YAML would drop as a tag or an anchor, or 0.
 func swallowedText(node *yaml.Node) int {
-	if node.Tag != "" && !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null" && node.Value == "" {
+	if (node.Tag != "" && !strings.HasPrefix(node.Tag, "!!")) || (node.Anchor != "" && node.Tag == "!!null" && node.Value == "") {
 		return node.Line
 	}
 	for _, child := range node.Content {
@@ -231,7 +233,8 @@ func fromPlain(value any) (cty.Value, error) {
 		items := make([]cty.Value, len(v))
 		for i, item := range v {
 			var err error
-			if items[i], err = fromPlain(item); err != nil {
+			items[i], err = fromPlain(item)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}
@@ -240,7 +243,8 @@ func fromPlain(value any) (cty.Value, error) {
 		fields := make(map[string]cty.Value, len(v))
 		for key, item := range v {
 			var err error
-			if fields[key], err = fromPlain(item); err != nil {
+			fields[key], err = fromPlain(item)
+			if err != nil {
 				return cty.NilVal, err
 			}
 		}

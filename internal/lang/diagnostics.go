@@ -47,11 +47,13 @@ func LineOf(name string, line int) hcl.Range {
 // Nearest returns the option that given is most likely a misspelling of, or "".
 func Nearest(given string, options []string) string {
 	// Two edits cover swapped letters. Any more, and "started" would pass for "stopped".
-	best, bestDistance := "", min(len(given), 3+len(given)/12)
+	best := ""
+	bestDistance := min(len(given), 3+len(given)/12)
 	for _, option := range options {
 		distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(option), nil)
-		if option != given && (distance < bestDistance || distance == bestDistance && best != "" && option < best) {
-			best, bestDistance = option, distance
+		if option != given && (distance < bestDistance || (distance == bestDistance && best != "" && option < best)) {
+			best = option
+			bestDistance = distance
 		}
 	}
 	return best

@@ -69,7 +69,8 @@ type wireEntry struct {
 
 func toWire(v cty.Value) wireValue {
 	w := wireValue{Secret: v.IsMarked()}
-	switch v, _ = v.Unmark(); {
+	v, _ = v.Unmark()
+	switch {
 	case v.IsNull() || !v.IsKnown():
 	case v.Type() == cty.String:
 		w.Text = new(v.AsString())
@@ -92,11 +93,13 @@ func toWire(v cty.Value) wireValue {
 }
 
 func (w wireValue) value() (v cty.Value, err error) {
-	switch v = cty.NullVal(cty.DynamicPseudoType); {
+	v = cty.NullVal(cty.DynamicPseudoType)
+	switch {
 	case w.Text != nil:
 		v = cty.StringVal(*w.Text)
 	case w.Number != "":
-		if v, err = cty.ParseNumberVal(w.Number); err != nil {
+		v, err = cty.ParseNumberVal(w.Number)
+		if err != nil {
 			return v, err
 		}
 	case w.Bool != nil:
@@ -104,7 +107,8 @@ func (w wireValue) value() (v cty.Value, err error) {
 	case w.Object != nil:
 		fields := map[string]cty.Value{}
 		for key, item := range *w.Object {
-			if fields[key], err = item.value(); err != nil {
+			fields[key], err = item.value()
+			if err != nil {
 				return v, err
 			}
 		}
@@ -112,7 +116,8 @@ func (w wireValue) value() (v cty.Value, err error) {
 	case w.List != nil:
 		items := make([]cty.Value, len(*w.List))
 		for i, item := range *w.List {
-			if items[i], err = item.value(); err != nil {
+			items[i], err = item.value()
+			if err != nil {
 				return v, err
 			}
 		}

@@ -30,7 +30,8 @@ func collectionFunctions() functions {
 			for i, arg := range args {
 				if arg.IsNull() {
 					continue
-				} else if !IsMapping(arg) {
+				}
+				if !IsMapping(arg) {
 					return cty.NilVal, function.NewArgErrorf(i, "an object or a map is required")
 				}
 				merged = DeepMerge(merged, arg)
@@ -128,11 +129,13 @@ func lookupFunc() function.Function {
 }
 
 func matchKeys(args []cty.Value) (cty.Value, error) {
-	values, keys := args[0].AsValueSlice(), args[1].AsValueSlice()
+	values := args[0].AsValueSlice()
+	keys := args[1].AsValueSlice()
 	search, err := convert.Convert(args[2], args[1].Type())
 	if err != nil {
 		return cty.NilVal, errors.New("the keys and the search list must have one type")
-	} else if len(values) != len(keys) {
+	}
+	if len(values) != len(keys) {
 		return cty.NilVal, errors.New("there must be as many keys as values")
 	}
 	var found []cty.Value

@@ -129,7 +129,8 @@ func plain(v cty.Value) (any, error) {
 			continue
 		}
 		var err error
-		if table[key.AsString()], err = plain(item); err != nil {
+		table[key.AsString()], err = plain(item)
+		if err != nil {
 			return nil, err
 		}
 	}

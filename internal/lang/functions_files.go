@@ -77,7 +77,7 @@ func (f *Files) unlessElsewhere(inner function.Function) function.Function {
 		Params: inner.Params(), VarParam: inner.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			if first, _ := args[0].Unmark(); first.IsKnown() && first.Type() == cty.String {
-				if path := first.AsString(); strings.HasPrefix(path, "~") || filepath.IsAbs(path) && !strings.Contains(path, "/../") && f.Elsewhere(path) {
+				if path := first.AsString(); strings.HasPrefix(path, "~") || (filepath.IsAbs(path) && !strings.Contains(path, "/../") && f.Elsewhere(path)) {
 					return cty.DynamicVal, nil
 				}
 			}

@@ -53,7 +53,8 @@ func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	for _, item := range args[0].Elements() {
 		if item.IsNull() {
 			return cty.NilVal, function.NewArgErrorf(0, "the list holds a null")
-		} else if !item.IsKnown() {
+		}
+		if !item.IsKnown() {
 			return cty.UnknownVal(cty.String), nil
 		}
 		word := item.AsString()
@@ -71,7 +72,9 @@ func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
 
 // replace takes a search between slashes as a regular expression.
 func replace(args []string) (cty.Value, error) {
-	text, search, with := args[0], args[1], args[2]
+	text := args[0]
+	search := args[1]
+	with := args[2]
 	if len(search) < 2 || search[0] != '/' || search[len(search)-1] != '/' {
 		return cty.StringVal(strings.ReplaceAll(text, search, with)), nil
 	}
@@ -86,7 +89,8 @@ func compareTimes(args []string) (cty.Value, error) {
 	var times [2]time.Time
 	for i := range times {
 		var err error
-		if times[i], err = time.Parse(time.RFC3339, args[i]); err != nil {
+		times[i], err = time.Parse(time.RFC3339, args[i])
+		if err != nil {
 			return cty.NilVal, function.NewArgErrorf(i, "%q is not an RFC 3339 time", args[i])
 		}
 	}

@@ -24,7 +24,8 @@ func FuzzTemplate(f *testing.F) {
 		whole, diags := hclsyntax.ParseTemplate([]byte(text), "t", hcl.InitialPos)
 		if err != nil || diags.HasErrors() {
 			return
-		} else if want, diags := whole.Value(&hcl.EvalContext{Variables: vars}); !diags.HasErrors() && want.Type() == cty.String && !got.RawEquals(want) {
+		}
+		if want, diags := whole.Value(&hcl.EvalContext{Variables: vars}); !diags.HasErrors() && want.Type() == cty.String && !got.RawEquals(want) {
 			t.Fatalf("it gave %#v, not %#v", got, want)
 		}
 	})

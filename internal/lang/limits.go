@@ -55,7 +55,8 @@ func checkTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
 			operators -= top.operators
 			top.operators = 0
 		case hclsyntax.TokenStringLit, hclsyntax.TokenQuotedLit:
-			if top.literals++; top.literals > maxLiterals {
+			top.literals++
+			if top.literals > maxLiterals {
 				return Errorf(token.Range, "Text too long",
 					"One heredoc, or one if or for in a template, can hold %d lines. Put the text in a file, and use source or templatefile.", maxLiterals)
 			}

@@ -71,9 +71,12 @@ func meterLoops(root hclsyntax.Node, text []byte) {
 			wrap := func(inner hclsyntax.Expression) *metered {
 				return &metered{ParenthesesExpr: &hclsyntax.ParenthesesExpr{Expression: inner, SrcRange: inner.Range()}, meter: outer}
 			}
-			collection, body := wrap(loop.CollExpr), wrap(loop.ValExpr)
-			collection.isFirst, body.isBody = first, true
-			loop.CollExpr, loop.ValExpr = collection, body
+			collection := wrap(loop.CollExpr)
+			body := wrap(loop.ValExpr)
+			collection.isFirst = first
+			body.isBody = true
+			loop.CollExpr = collection
+			loop.ValExpr = body
 		}
 		return nil
 	})
@@ -95,8 +98,10 @@ func checked(inner function.Function, check func(args []cty.Value) error) functi
 func boundedProduct(args []cty.Value) error {
 	size := 1
 	for _, arg := range args {
-		if arg, _ = arg.Unmark(); arg.IsKnown() && arg.CanIterateElements() {
-			if size *= arg.LengthInt(); size > maxRounds {
+		arg, _ = arg.Unmark()
+		if arg.IsKnown() && arg.CanIterateElements() {
+			size *= arg.LengthInt()
+			if size > maxRounds {
 				return fmt.Errorf("it would have more than %d items", maxRounds)
 			}
 		}

@@ -48,7 +48,8 @@ func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 		fsys: fsys, secrets: secrets,
 		texts: map[string][]byte{}, templates: map[string]*template{}, scopes: map[scopeKey]*hcl.EvalContext{},
 	}
-	if f.cwd, _ = os.Getwd(); f.cwd == "" {
+	f.cwd, _ = os.Getwd()
+	if f.cwd == "" {
 		f.cwd = "/" // matches no path, so all are shown whole
 	}
 	f.pure = sync.OnceValue(f.pureFunctions)

@@ -102,7 +102,7 @@ func (s *Secrets) Scrub(text string) string {
 				break
 			}
 			from += i
-			if end := from + len(secret); len(secret) >= minAnywhere || !inWord(text, from-1) && !inWord(text, end) {
+			if end := from + len(secret); len(secret) >= minAnywhere || (!inWord(text, from-1) && !inWord(text, end)) {
 				spans = append(spans, [2]int{from, end})
 			}
 		}
@@ -127,14 +127,17 @@ func inWord(text string, i int) bool {
 		return false
 	}
 	c := text[i]
-	return c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+	return (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
 }
 
 // discreet wraps a function so that it cannot repeat a sensitive argument in an error, and so that
 // what it computes from one is scrubbed too.
 func (s *Secrets) discreet(inner function.Function) function.Function {
 	open := func(p function.Parameter) function.Parameter {
-		p.AllowMarked, p.AllowUnknown, p.AllowNull, p.AllowDynamicType = true, true, true, true
+		p.AllowMarked = true
+		p.AllowUnknown = true
+		p.AllowNull = true
+		p.AllowDynamicType = true
 		return p
 	}
 	spec := &function.Spec{

@@ -39,7 +39,8 @@ func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 	}
 	tokens, _ := hclsyntax.LexTemplate(text, name, hcl.InitialPos) // the parser reports these
 	t := &template{}
-	first, depth := 0, 0
+	first := 0
+	depth := 0
 	for i, token := range tokens {
 		depth += directiveStep(tokens, i)
 		switch token.Type {
@@ -70,7 +71,8 @@ func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 // startsLine reports whether a template can be cut before tokens[i]: plain text lies on both
 // sides, so no strip marker reaches across, and no byte order mark would be dropped.
 func startsLine(tokens hclsyntax.Tokens, i int) bool {
-	before, after := tokens[i-1], tokens[i]
+	before := tokens[i-1]
+	after := tokens[i]
 	return before.Type == hclsyntax.TokenStringLit && after.Type == hclsyntax.TokenStringLit &&
 		bytes.HasSuffix(before.Bytes, []byte("\n")) && !bytes.HasPrefix(after.Bytes, []byte("\ufeff"))
 }
@@ -135,7 +137,8 @@ func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) 
 	}
 
 	var text strings.Builder
-	known, found := true, []cty.ValueMarks{marks}
+	known := true
+	found := []cty.ValueMarks{marks}
 	for _, chunk := range t.chunks {
 		v, chunkDiags := Evaluate(chunk, ctx)
 		if chunkDiags.HasErrors() {
@@ -147,7 +150,8 @@ func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) 
 			return cty.NilVal, &TemplateError{Errorf(chunk.Range(), "Invalid template result", "A template must give a string.")}
 		}
 		found = append(found, chunkMarks)
-		if known = known && v.IsKnown(); known {
+		known = known && v.IsKnown()
+		if known {
 			text.WriteString(v.AsString())
 		}
 	}

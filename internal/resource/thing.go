@@ -118,7 +118,8 @@ type Claimant struct {
 func Ancestors(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for parent := filepath.Dir(path); parent != path && yield(parent); {
-			path, parent = parent, filepath.Dir(parent)
+			path = parent
+			parent = filepath.Dir(parent)
 		}
 	}
 }

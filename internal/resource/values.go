@@ -113,7 +113,8 @@ func ParseSize(text string) (Size, bool) {
 }
 
 func (s Size) String() string {
-	amount, unit := float64(s), 0
+	amount := float64(s)
+	unit := 0
 	for ; amount >= 1024 && unit < 4; unit++ {
 		amount /= 1024
 	}
@@ -188,7 +189,8 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 // In returns the command that runs p with the given settings. It starts in its module's directory,
 // unless it has another, or runs as a user who may not be able to go there.
 func (p *Program) In(settings host.Command) host.Command {
-	settings.Script, settings.Argv = p.Script, p.Argv
+	settings.Script = p.Script
+	settings.Argv = p.Argv
 	if settings.Dir == "" && settings.User == "" {
 		settings.Dir = p.dir
 	}

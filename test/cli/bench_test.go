@@ -19,7 +19,8 @@ import (
 // measure applies states with the whole binary, and returns how long that took, and its peak memory in MB.
 func measure(b *testing.B, dir string, flags ...string) (time.Duration, float64) {
 	b.Helper()
-	cmd, began := exec.Command(filepath.Join(bin, "trueup"), append([]string{"apply", dir, "--state-dir", filepath.Join(dir, "state")}, flags...)...), time.Now()
+	cmd := exec.Command(filepath.Join(bin, "trueup"), append([]string{"apply", dir, "--state-dir", filepath.Join(dir, "state")}, flags...)...)
+	began := time.Now()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%.2000s", err, out)
 	}
@@ -69,10 +70,12 @@ func BenchmarkUnchanged(b *testing.B) {
 				writeStates(b, dir, text.String())
 				writeStates(b, filepath.Join(dir, "site"), siteModule)
 				measure(b, dir)
-				times, peak := []time.Duration{}, 0.0
+				times := []time.Duration{}
+				peak := 0.0
 				for range 5 {
 					took, memory := measure(b, dir, "--detailed-exitcode")
-					times, peak = append(times, took), max(peak, memory)
+					times = append(times, took)
+					peak = max(peak, memory)
 				}
 				slices.Sort(times)
 				b.ReportMetric(float64(times[2].Nanoseconds()), "ns/op")

@@ -17,7 +17,8 @@ var bin string
 
 func TestMain(m *testing.M) {
 	var err error
-	if bin, err = os.MkdirTemp("", "trueup-bin"); err == nil {
+	bin, err = os.MkdirTemp("", "trueup-bin")
+	if err == nil {
 		err = script.Build(bin)
 	}
 	code := 1
@@ -38,6 +39,7 @@ func TestScripts(t *testing.T) {
 	params := script.Params(bin, func(work string) []string {
 		return []string{"TRUEUP_STATE_DIR=" + filepath.Join(work, ".state"), "REPO=" + repo}
 	})
-	params.Dir, params.Cmds["serve"] = "testdata", serve
+	params.Dir = "testdata"
+	params.Cmds["serve"] = serve
 	testscript.Run(t, params)
 }

@@ -30,7 +30,8 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 		seen   = map[string]bool{}
 		secure *httptest.Server
 	)
-	www, log := ts.MkAbs("www"), ts.MkAbs("requests")
+	www := ts.MkAbs("www")
+	log := ts.MkAbs("requests")
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		first := !seen[r.URL.Path]
@@ -55,7 +56,8 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 		case (fault == "/cut/" || fault == "/stall/") && first:
 			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
 			_, _ = w.Write(data[:len(data)/2])
-			if _ = http.NewResponseController(w).Flush(); fault == "/stall/" {
+			_ = http.NewResponseController(w).Flush()
+			if fault == "/stall/" {
 				<-r.Context().Done()
 			}
 		case fault == "/slow/":

@@ -45,7 +45,8 @@ func BenchmarkBoot(b *testing.B) {
 				}
 				shell(benchSeed)
 				took, err := time.ParseDuration(shell("start=$(date +%s%N); { " + tool[1] + "; } > /tmp/log 2>&1; echo $(($(date +%s%N) - start))ns"))
-				if times = append(times, took); err != nil {
+				times = append(times, took)
+				if err != nil {
 					b.Fatal(err)
 				}
 				shell("id alice && ls /srv/file /srv/ran /etc/ssh/ssh_host_ed25519_key")

@@ -24,8 +24,10 @@ func TestClones(t *testing.T) {
 			t.Fatalf("%v\n%s", err, out)
 		}
 	}
-	own, work := ownKit(t, []string{"gvisor-site", "containerd-2.4.2"}), t.TempDir()
-	root, disk := filepath.Join(work, "image"), filepath.Join(work, "disk")
+	own := ownKit(t, []string{"gvisor-site", "containerd-2.4.2"})
+	work := t.TempDir()
+	root := filepath.Join(work, "image")
+	disk := filepath.Join(work, "disk")
 	stock, err := images()["vm"].Bootable().Root()
 	must(nil, err)
 	must(nil, os.CopyFS(own, os.DirFS("testdata/clones")))

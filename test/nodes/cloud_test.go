@@ -26,8 +26,11 @@ func TestCloudBoot(t *testing.T) {
 			t.Fatalf("%v\n%s", err, out)
 		}
 	}
-	own, work := ownKit(t, nil), t.TempDir()
-	root, seed, key := filepath.Join(work, "image"), filepath.Join(own, "seed"), filepath.Join(work, "key")
+	own := ownKit(t, nil)
+	work := t.TempDir()
+	root := filepath.Join(work, "image")
+	seed := filepath.Join(own, "seed")
+	key := filepath.Join(work, "key")
 	stock, err := images()["vm"].Bootable().Root()
 	must(nil, err)
 	must(nil, os.CopyFS(own, os.DirFS("testdata/cloud")))

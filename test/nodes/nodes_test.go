@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 		testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "InNode", F: func(t *testing.T) { testscript.Run(t, params) }}}, nil, nil)
 	}
 	var err error
-	if kit, err = os.MkdirTemp("", "trueup-kit"); err == nil {
+	kit, err = os.MkdirTemp("", "trueup-kit")
+	if err == nil {
 		err = packKit()
 	}
 	code := 1

@@ -40,7 +40,10 @@ func BenchmarkPeers(b *testing.B) {
 	}
 	own := ownKit(b, []string{"packages"})
 	writeAll(b, own, referenceNode())
-	first, unchanged, peak, states := map[string][]time.Duration{}, map[string][]time.Duration{}, map[string]int{}, map[string]string{}
+	first := map[string][]time.Duration{}
+	unchanged := map[string][]time.Duration{}
+	peak := map[string]int{}
+	states := map[string]string{}
 	for round := range nodes {
 		for _, name := range slices.Sorted(maps.Keys(commands)) {
 			b.Run(fmt.Sprint(name, round), func(b *testing.B) {

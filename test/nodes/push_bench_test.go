@@ -16,7 +16,8 @@ import (
 // and on one host beside the local run and the login that it cannot do without.
 func BenchmarkPush(b *testing.B) {
 	const size = 20
-	own, files := ownKit(b, nil), referenceNode()
+	own := ownKit(b, nil)
+	files := referenceNode()
 	for i := range size {
 		files["hosts"] += fmt.Sprintf("node%d\n", i+1)
 	}

@@ -37,9 +37,11 @@ func referenceNode() map[string]string {
 			`file { '<1>': ensure => directory, mode => '0755' }`, `files: "<1>/." create => "true", perms => m("755");`, fmt.Sprint("/srv/d", i))
 	}
 	for i := range 155 {
-		notify, classes := "", ""
+		notify := ""
+		classes := ""
 		if i < 5 {
-			notify, classes = ", notify: s<2>", `, classes => if_repaired("f<2>")`
+			notify = ", notify: s<2>"
+			classes = `, classes => if_repaired("f<2>")`
 		}
 		add("file \"<1>\" {\n  content = \"<2>\\n\"\n  mode = \"0644\"\n}", `- {copy: {dest: <1>, content: "<2>\n", mode: '0644'}`+notify+"}",
 			`file { '<1>': content => "<2>\n", mode => '0644' }`, `files: "<1>" create => "true", content => "<2>$(const.n)", perms => m("644")`+classes+";",

@@ -72,7 +72,8 @@ func Describe(opts Options, source string) (variables, outputs []Port, err error
 	m, err := l.module(lang.BuiltinDir + name)
 	if err != nil {
 		return nil, nil, err
-	} else if l.diags.HasErrors() {
+	}
+	if l.diags.HasErrors() {
 		return nil, nil, l.diags
 	}
 	ports := func(blocks []*hclsyntax.Block) (ports []Port) {

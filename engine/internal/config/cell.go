@@ -51,18 +51,23 @@ func (l *loader) fill(c *cell, name string, rng hcl.Range, compute func() result
 		l.errorf(rng, "Nested too deeply", "A value can wait on %d others in a row that have not been computed yet.", maxChain)
 		return failure()
 	}
-	c.busy, l.stack = true, append(l.stack, name)
-	failures, reported := l.failures, len(l.diags)
+	c.busy = true
+	l.stack = append(l.stack, name)
+	failures := l.failures
+	reported := len(l.diags)
 	c.result = compute()
-	c.busy, l.stack = false, l.stack[:len(l.stack)-1]
+	c.busy = false
+	l.stack = l.stack[:len(l.stack)-1]
 
 	if l.failures != failures {
-		c.value, c.failed = cty.DynamicVal, true
+		c.value = cty.DynamicVal
+		c.failed = true
 		if l.epoch > 0 {
 			c.diags = slices.Clone(l.diags[reported:])
 		}
 	}
-	c.settled, c.epoch = c.failed || c.value.IsWhollyKnown(), l.epoch+1
+	c.settled = c.failed || c.value.IsWhollyKnown()
+	c.epoch = l.epoch + 1
 	return c.result
 }
 
@@ -70,7 +75,8 @@ func (l *loader) fill(c *cell, name string, rng hcl.Range, compute func() result
 func union(a, b []*instance) []*instance {
 	if len(a) == 0 {
 		return b
-	} else if len(b) == 0 {
+	}
+	if len(b) == 0 {
 		return a
 	}
 	return distinct(slices.Concat(a, b))

@@ -103,7 +103,8 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	case "each":
 		if !hasEach {
 			return "each exists only in a block that has for_each, and not in for_each itself."
-		} else if named && name != "key" && name != "value" {
+		}
+		if named && name != "key" && name != "value" {
 			return "There are only each.key and each.value."
 		}
 	case "fact":
@@ -132,7 +133,8 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 }
 
 func checkBlockReference(m *module, ref reference) string {
-	root, label := ref[0].name, ref[1].name
+	root := ref[0].name
+	label := ref[1].name
 	b := m.named[root][label]
 	if b == nil {
 		var sameType, likely []string
@@ -142,7 +144,7 @@ func checkBlockReference(m *module, ref reference) string {
 				sameType = append(sameType, other.label())
 			}
 			// service.cron.timer is how people first try to name service["cron.timer"].
-			if other.label() == label || other.Type == root && strings.HasPrefix(other.label(), label+".") {
+			if other.label() == label || (other.Type == root && strings.HasPrefix(other.label(), label+".")) {
 				likely = append(likely, address)
 			}
 		}

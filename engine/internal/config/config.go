@@ -153,7 +153,9 @@ func newLoader(opts Options) *loader {
 		types: map[string]*resource.Type{}, modules: map[string]*module{},
 		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
 	}
-	l.facts, l.standIns, l.files.Elsewhere = newFacts(l), map[string]*instance{}, opts.Elsewhere
+	l.facts = newFacts(l)
+	l.standIns = map[string]*instance{}
+	l.files.Elsewhere = opts.Elsewhere
 	for _, t := range opts.Types {
 		l.types[t.Name] = t
 	}
@@ -202,7 +204,7 @@ func (l *loader) later(evaluate func()) error {
 	l.diags = nil
 	before := l.failures
 	evaluate()
-	if l.failures == before || !l.diags.HasErrors() && l.runsInPart() {
+	if l.failures == before || (!l.diags.HasErrors() && l.runsInPart()) {
 		return nil
 	}
 	var text string

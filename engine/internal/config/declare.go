@@ -24,7 +24,8 @@ func (s *scope) declare(c *Config, outer inherited) {
 	}
 	for _, b := range s.module.blocks {
 		for _, inst := range s.expand(b).instances {
-			own, before := outer, s.failures
+			own := outer
+			before := s.failures
 			if !inst.off {
 				own = inst.common(outer)
 			}
@@ -34,7 +35,9 @@ func (s *scope) declare(c *Config, outer inherited) {
 			} else {
 				c.Resources = append(c.Resources, r)
 				if !r.Off {
-					r.Common, r.Guards, r.Thread = own.Common, own.guards, own.thread
+					r.Common = own.Common
+					r.Guards = own.guards
+					r.Thread = own.thread
 					r.load()
 					ownFailures = s.failures - before
 				}
@@ -47,7 +50,9 @@ func (s *scope) declare(c *Config, outer inherited) {
 
 // common evaluates the arguments that every block takes, other than edges.
 func (i *instance) common(outer inherited) inherited {
-	s, b, own := i.scope, i.block, outer
+	s := i.scope
+	b := i.block
+	own := outer
 	var (
 		tags     []string
 		parallel bool
@@ -60,7 +65,8 @@ func (i *instance) common(outer inherited) inherited {
 		i.reads = union(i.reads, reads)
 	}
 	if retry != nil {
-		if own.Retry = *retry; retry.Attempts < 1 {
+		own.Retry = *retry
+		if retry.Attempts < 1 {
 			s.errorf(i.rangeOf("retry"), "Invalid retry", "attempts counts the first try too, so it must be 1 or more.")
 		}
 	}
@@ -87,7 +93,8 @@ func (s *scope) link() {
 			}
 			before := s.failures
 			inst.link()
-			if inst.skipIf(s.failures != before); inst.child != nil {
+			inst.skipIf(s.failures != before)
+			if inst.child != nil {
 				inst.child.link()
 			}
 		}

@@ -59,11 +59,13 @@ func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) resul
 	for _, d := range diags {
 		for _, gap := range e.gaps {
 			if d.Subject != nil && d.Subject.Overlaps(gap.rng) {
-				d.Summary, d.Detail = "Unknown reference", gap.problem()
+				d.Summary = "Unknown reference"
+				d.Detail = gap.problem()
 			}
 		}
 	}
-	if s.report(diags); diags.HasErrors() {
+	s.report(diags)
+	if diags.HasErrors() {
 		return failure()
 	}
 	return s.guess(result{value: v, reads: distinct(e.reads)})
@@ -118,7 +120,8 @@ func (t *tree) fields() map[string]cty.Value {
 func (e *evaluation) name(ref reference, i int) (string, bool) {
 	if i >= len(ref) {
 		return "", false
-	} else if ref[i].key == nil {
+	}
+	if ref[i].key == nil {
 		return ref[i].name, true
 	}
 	// A fault in the key is for the whole expression to report, since try or a condition may spare it.

@@ -73,7 +73,8 @@ func (f *facts) check(ref reference) string {
 	group, _, _ := strings.Cut(path, ".")
 	hint := " `trueup facts` lists them."
 	if within := slices.DeleteFunc(slices.Clone(names), func(n string) bool { return !strings.HasPrefix(n, "fact."+group+".") }); len(within) > 0 {
-		names, hint = within, " There is: "+strings.Join(within, ", ")+"."
+		names = within
+		hint = " There is: " + strings.Join(within, ", ") + "."
 	}
 	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(lang.Suggest("fact."+path, names), hint))
 }
@@ -92,7 +93,8 @@ func (f *facts) supply(t *tree, ref reference) (reads []*instance) {
 			if err != nil {
 				f.loader.errorf(ref.rng(), "Cannot gather a fact", "fact.%s: %s.", fact.Name, err)
 			}
-			if r = known(v); f.loader.failures != before {
+			r = known(v)
+			if f.loader.failures != before {
 				r = failure()
 			}
 			f.gathered[fact.Name] = r
@@ -103,7 +105,8 @@ func (f *facts) supply(t *tree, ref reference) (reads []*instance) {
 		for name := range strings.SplitSeq(fact.Name, ".") {
 			leaf = leaf.at(name)
 		}
-		if leaf.set(r.value); !r.failed && !r.value.IsKnown() {
+		leaf.set(r.value)
+		if !r.failed && !r.value.IsKnown() {
 			reads = append(reads, f.loader.unknowable("fact."+fact.Name).reads...)
 		}
 	}
@@ -153,7 +156,8 @@ func Facts(h *host.Reader, name string) (cty.Value, []resource.Diagnostic) {
 	for _, s := range ref[1:] {
 		if l.failures > 0 {
 			break
-		} else if !v.Type().IsObjectType() || !v.Type().HasAttribute(s.name) {
+		}
+		if !v.Type().IsObjectType() || !v.Type().HasAttribute(s.name) {
 			l.errorf(hcl.Range{}, "Unknown fact", "There is no fact.%s on this machine.", name)
 			break
 		}

@@ -42,7 +42,8 @@ func (g *Guard) evaluate() Guards {
 		guards Guards
 		late   []*instance
 	)
-	i, s := g.instance, g.instance.scope
+	i := g.instance
+	s := g.instance.scope
 	read := func(name string, decode func(v cty.Value, d decoder) error) {
 		attr := i.block.attr(name)
 		if attr == nil {

@@ -42,7 +42,8 @@ func (l *loader) readInputs(m *module) map[string]input {
 	// One inventory, or one environment, may serve several sets of states, so these do not stop the run.
 	base := map[string]input{}
 	for _, entry := range l.Inputs.Inventory {
-		if base[entry.Name] = of(entry); m.variables[entry.Name] == nil {
+		base[entry.Name] = of(entry)
+		if m.variables[entry.Name] == nil {
 			l.report(hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "A value of the inventory is not used", Detail: undeclared(entry.Name), Subject: &entry.Range}})
 		}
 	}
@@ -68,7 +69,8 @@ func (l *loader) readInputs(m *module) map[string]input {
 		}
 	}
 	for _, entry := range l.Inputs.Values {
-		if give(entry.Name, of(entry)); m.variables[entry.Name] == nil {
+		give(entry.Name, of(entry))
+		if m.variables[entry.Name] == nil {
 			l.errorf(entry.Range, "Unknown variable", "%s", undeclared(entry.Name))
 		}
 	}
@@ -111,7 +113,7 @@ func (l *loader) readDataFile(path string) []lang.Entry {
 func (l *loader) parseInput(m *module, v *variable, under input, origin, text string) input {
 	in := input{result: known(cty.StringVal(text)), origin: origin + ": "}
 	has, _ := under.value.Unmark()
-	if v.typ.IsPrimitiveType() || v.Body.Attributes["type"] == nil && (under.rng.Filename == "" || !lang.IsMapping(has) && !lang.IsSequence(has)) {
+	if v.typ.IsPrimitiveType() || (v.Body.Attributes["type"] == nil && (under.rng.Filename == "" || (!lang.IsMapping(has) && !lang.IsSequence(has)))) {
 		// Without a type, the default says what is meant: "false" must not be a string where false was.
 		if v.fallback != nil && v.typ == cty.DynamicPseudoType && !v.fallback.failed {
 			if t := v.fallback.value.Type(); t == cty.Bool || t == cty.Number {

@@ -64,9 +64,11 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 		s.failures++ // reported when the module was read
 		return
 	}
-	when, forEach := b.attr("when"), b.attr("for_each")
+	when := b.attr("when")
+	forEach := b.attr("for_each")
 	perKey := when != nil && s.usesEach(when.Expr)
-	on, before := !s.isOff(), s.failures
+	on := !s.isOff()
+	before := s.failures
 	var reads []*instance
 	if on && (!perKey || forEach == nil) {
 		reads = s.condition(when, nil, &on)
@@ -78,13 +80,15 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 	if on && forEach != nil && s.failures == before {
 		keys, keyReads = s.keys(b)
 	}
-	unshaped := s.failures != before && s.runsInPart() || s.call != nil && s.call.unshaped
+	unshaped := (s.failures != before && s.runsInPart()) || (s.call != nil && s.call.unshaped)
 	if unshaped { // any error has been reported, and nothing else need fail with it
-		s.failures, on = before, false
+		s.failures = before
+		on = false
 	}
 	if s.failures != before {
 		return
-	} else if !on || forEach == nil {
+	}
+	if !on || forEach == nil {
 		x.instances = []*instance{s.newInstance(&instance{block: b, address: address, off: !on, unshaped: unshaped, reads: reads})}
 		return
 	}
@@ -99,8 +103,11 @@ func (s *scope) populate(x *expansion, b *block, address string) {
 		if perKey {
 			keyOn := true
 			inst.reads = union(reads, s.condition(when, inst, &keyOn))
-			if inst.off = !keyOn; s.failures != before && s.runsInPart() {
-				s.failures, inst.off, inst.unshaped = before, true, true
+			inst.off = !keyOn
+			if s.failures != before && s.runsInPart() {
+				s.failures = before
+				inst.off = true
+				inst.unshaped = true
 			}
 		}
 		x.byKey[key] = s.newInstance(inst)
@@ -150,15 +157,17 @@ func (s *scope) forEach(b *block, p purpose) result {
 
 // keys returns a block's instance keys. A list keeps its order; a map or a set is sorted.
 func (s *scope) keys(b *block) (keys []string, reads []*instance) {
-	r, rng := s.forEach(b, forValue), b.attr("for_each").Expr.Range()
+	r := s.forEach(b, forValue)
+	rng := b.attr("for_each").Expr.Range()
 	v, _ := r.value.Unmark()
 	switch {
 	case r.failed:
-	case !v.IsKnown() || lang.IsSequence(v) && !v.IsWhollyKnown():
+	case !v.IsKnown() || (lang.IsSequence(v) && !v.IsWhollyKnown()):
 		s.tooLate("for_each", rng, r)
 	default:
 		var problem string
-		if keys, problem = keysOf(r.value); problem != "" {
+		keys, problem = keysOf(r.value)
+		if problem != "" {
 			s.errorf(rng, "Invalid for_each", "%s", problem)
 		}
 	}
@@ -167,7 +176,7 @@ func (s *scope) keys(b *block) (keys []string, reads []*instance) {
 
 func keysOf(v cty.Value) (keys []string, problem string) {
 	switch {
-	case v.IsMarked() || lang.IsSequence(v) && lang.IsSensitive(v):
+	case v.IsMarked() || (lang.IsSequence(v) && lang.IsSensitive(v)):
 		return nil, "Its keys would show in addresses, so they cannot be sensitive. Loop over nonsensitive(keys(…)) and look the values up."
 	case lang.IsMapping(v):
 		return slices.Sorted(maps.Keys(v.AsValueMap())), ""
@@ -179,10 +188,12 @@ func keysOf(v cty.Value) (keys []string, problem string) {
 		key, ok := keyName(item)
 		if !ok {
 			return nil, "A list or set must hold strings. For other values, make a map: { for x in list : x.name => x }."
-		} else if seen[key] {
+		}
+		if seen[key] {
 			return nil, "It holds " + index(key) + " twice. Use distinct() if that is expected."
 		}
-		seen[key], keys = true, append(keys, key)
+		seen[key] = true
+		keys = append(keys, key)
 	}
 	return keys, ""
 }
@@ -294,7 +305,7 @@ func (i *instance) members() []*Resource {
 func waitsFor(reads []*instance) string {
 	var names []string
 	for _, i := range reads {
-		if i.standsIn || i.resource != nil && i.resource.Read && i.resource.outputs == nil {
+		if i.standsIn || (i.resource != nil && i.resource.Read && i.resource.outputs == nil) {
 			names = append(names, i.address)
 		}
 	}

@@ -118,7 +118,8 @@ func stateFiles(fsys fs.FS, path string, except []string) (dir string, files []s
 	info, err := fs.Stat(fsys, resource.FSName(path))
 	if err != nil {
 		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return filepath.Dir(path), []string{path}, nil
 	}
 	entries, err := fs.ReadDir(fsys, resource.FSName(path))
@@ -159,7 +160,7 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 	case len(b.Labels) != labels && labels == 0:
 		l.errorf(b.DefRange(), "Wrong number of labels", "A %s block takes no label.", b.Type)
 		return
-	case len(b.Labels) != labels || labels == 1 && b.Labels[0] == "":
+	case len(b.Labels) != labels || (labels == 1 && b.Labels[0] == ""):
 		l.errorf(b.DefRange(), "Wrong number of labels", `A %s block takes one label: %s "NAME" { … }.`, b.Type, b.Type)
 		return
 	}
@@ -222,7 +223,8 @@ func (l *loader) addInstantiable(m *module, b *block) {
 		}
 		return
 	}
-	if b.callee = l.callee(m, b); b.callee == nil || b.callee.broken {
+	b.callee = l.callee(m, b)
+	if b.callee == nil || b.callee.broken {
 		b.callee = nil
 		return
 	}

@@ -42,7 +42,8 @@ func stepsOf(traversal hcl.Traversal) []step {
 			s.name = t.Name
 		case hcl.TraverseIndex:
 			var ok bool
-			if s.name, ok = keyName(t.Key); !ok {
+			s.name, ok = keyName(t.Key)
+			if !ok {
 				return steps
 			}
 		default:
@@ -124,13 +125,16 @@ func (f *referenceFinder) chain(node hclsyntax.Node) (start *hclsyntax.ScopeTrav
 		ref = stepsOf(n.Traversal)
 		return n, ref, len(ref) == len(n.Traversal)
 	case *hclsyntax.RelativeTraversalExpr:
-		if start, ref, open = f.chain(n.Source); open {
+		start, ref, open = f.chain(n.Source)
+		if open {
 			more := stepsOf(n.Traversal)
-			ref, open = append(ref, more...), len(more) == len(n.Traversal)
+			ref = append(ref, more...)
+			open = len(more) == len(n.Traversal)
 		}
 	case *hclsyntax.IndexExpr:
 		start, ref, open = f.chain(n.Collection)
-		if open = open && !slices.ContainsFunc(n.Key.Variables(), f.isBound); open {
+		open = open && !slices.ContainsFunc(n.Key.Variables(), f.isBound)
+		if open {
 			ref = append(ref, step{key: n.Key, rng: n.BracketRange})
 		}
 	}

@@ -29,7 +29,8 @@ func (r *Resource) load() {
 	before := i.scope.failures
 	decoded, reads, late := r.decode()
 	i.reads = union(i.reads, reads)
-	if r.Late = late != nil; i.scope.failures == before {
+	r.Late = late != nil
+	if i.scope.failures == before {
 		r.Early = decoded
 	}
 }
@@ -40,7 +41,8 @@ func (r *Resource) Resolve() (resolved Resolved, err error) {
 		resolved.Resource = r.Early
 		if r.Late {
 			var late []*instance
-			if resolved.Resource, _, late = r.decode(); late != nil {
+			resolved.Resource, _, late = r.decode()
+			if late != nil {
 				resolved = Resolved{Waits: waitsFor(late), Unknowable: unknowables(late)}
 			}
 		}
@@ -52,7 +54,8 @@ func (r *Resource) Resolve() (resolved Resolved, err error) {
 // decode fills a new resource with the arguments that are known. It returns what they read, and
 // what the unknown ones read.
 func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance) {
-	i, s := r.instance, r.instance.scope
+	i := r.instance
+	s := r.instance.scope
 	decoded = r.Type.New()
 	target := reflect.ValueOf(decoded).Elem()
 	before := s.failures
@@ -61,7 +64,8 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 		if field.IsWatches() {
 			continue
 		}
-		arg, rng := i.arg(field), i.rangeOf(field.Name)
+		arg := i.arg(field)
+		rng := i.rangeOf(field.Name)
 		reads = union(reads, arg.reads)
 		v, marks := arg.value.UnmarkDeep()
 		if !v.IsNull() {
@@ -156,12 +160,14 @@ func (r *Resource) Publish(done resource.Resource) {
 // Differences names the arguments in which two resources of one type differ.
 func Differences(a, b *Resource) []string {
 	var names []string
-	left, right := reflect.ValueOf(a.Early).Elem(), reflect.ValueOf(b.Early).Elem()
+	left := reflect.ValueOf(a.Early).Elem()
+	right := reflect.ValueOf(b.Early).Elem()
 	for _, field := range a.Type.Args() {
-		if field.IsWatches() || field.Label && field.Name == a.Type.Args()[0].Name { // the claim has compared that, in its own way
+		if field.IsWatches() || (field.Label && field.Name == a.Type.Args()[0].Name) { // the claim has compared that, in its own way
 			continue
 		}
-		argA, argB := a.instance.arg(field), b.instance.arg(field)
+		argA := a.instance.arg(field)
+		argB := b.instance.arg(field)
 		same := sameValue(left.FieldByIndex(field.Go.Index), right.FieldByIndex(field.Go.Index))
 		if !argA.value.IsWhollyKnown() || !argB.value.IsWhollyKnown() {
 			// Late values are surely equal only if the same text gives both, in the same place.
@@ -181,7 +187,8 @@ func sameValue(a, b reflect.Value) bool {
 		if a.IsNil() || b.IsNil() {
 			return a.IsNil() == b.IsNil()
 		}
-		a, b = a.Elem(), b.Elem()
+		a = a.Elem()
+		b = b.Elem()
 	}
 	if comparer, ok := reflect.TypeAssert[resource.Comparer](a.Addr()); ok {
 		other, _ := reflect.TypeAssert[resource.Decoder](b.Addr())

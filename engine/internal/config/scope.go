@@ -100,7 +100,8 @@ func (s *scope) output(name string) result {
 		}
 		r := s.eval(attr.Expr, nil, forValue)
 		var sensitive bool
-		if s.setting(b.Body.Attributes["sensitive"], nil, &sensitive); sensitive {
+		s.setting(b.Body.Attributes["sensitive"], nil, &sensitive)
+		if sensitive {
 			r.value = s.secrets.Mark(r.value)
 		}
 		return r

@@ -55,7 +55,7 @@ func (*loader) guessed(r result) bool { return unknowables(r.reads) != "" }
 
 // runsInPart reports whether the states are to be run although some values are unknowable.
 func (l *loader) runsInPart() bool {
-	return l.Elsewhere == nil && (l.Host != nil && l.Host.Baking || len(l.Inputs.Withheld) > 0)
+	return l.Elsewhere == nil && ((l.Host != nil && l.Host.Baking) || len(l.Inputs.Withheld) > 0)
 }
 
 // skipIf gives up on an instance whose shape could not be told. If that was for a real
@@ -63,7 +63,9 @@ func (l *loader) runsInPart() bool {
 func (i *instance) skipIf(failed bool) {
 	if failed && i.scope.runsInPart() {
 		for _, r := range i.members() {
-			r.Off, r.Unshaped, r.Early = true, true, nil
+			r.Off = true
+			r.Unshaped = true
+			r.Early = nil
 		}
 	}
 }
@@ -89,7 +91,8 @@ func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
 	l := c.loader
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.diags, l.Inputs = nil, inputs
+	l.diags = nil
+	l.Inputs = inputs
 	s := l.newScope(c.root.module, nil)
 	s.inputs = l.readInputs(s.module)
 	for _, name := range c.Variables() {

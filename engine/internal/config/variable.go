@@ -37,10 +37,11 @@ type input struct {
 
 func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 	v := &variable{Block: b, typ: cty.DynamicPseudoType, nullable: true}
-	name, attrs := b.Labels[0], b.Body.Attributes
+	name := b.Labels[0]
+	attrs := b.Body.Attributes
 	if !isIdentifier(name) {
 		l.errorf(b.LabelRanges[0], "Invalid variable name", "A name has letters, digits, _ and -, and does not start with a digit.")
-	} else if slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name) || name == "source" || name == "checksum" {
+	} else if (slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name)) || name == "source" || name == "checksum" {
 		l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
 	}
 	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a variable", []string{"type", "default", "description", "sensitive", "nullable"})
@@ -56,7 +57,8 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 
 	constant := func(attr *hclsyntax.Attribute) result {
 		value, diags := lang.Evaluate(attr.Expr, l.files.Functions(m.dir))
-		if l.report(diags); diags.HasErrors() {
+		l.report(diags)
+		if diags.HasErrors() {
 			return failure()
 		}
 		return known(value)
@@ -70,8 +72,10 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 	}
 	if attr := attrs["type"]; attr != nil {
 		typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
-		if l.report(diags); !diags.HasErrors() {
-			v.typ, v.defaults = typ, defaults
+		l.report(diags)
+		if !diags.HasErrors() {
+			v.typ = typ
+			v.defaults = defaults
 		}
 	}
 	if attr := attrs["default"]; attr != nil {
@@ -120,7 +124,7 @@ func checkConversion(v cty.Value, want cty.Type, at, literal string) error {
 		return nil
 	}
 	if v.Type() == cty.Number && want == cty.String {
-		if !v.AsBigFloat().IsInt() || strings.Contains(literal, ".") && strings.Trim(literal, "0123456789.") == "" {
+		if !v.AsBigFloat().IsInt() || (strings.Contains(literal, ".") && strings.Trim(literal, "0123456789.") == "") {
 			return errors.New(at + "put this number in quotes; as a number, 1.10 would become 1.1")
 		}
 	}
@@ -128,7 +132,8 @@ func checkConversion(v cty.Value, want cty.Type, at, literal string) error {
 		return nil
 	}
 	for key, item := range v.Elements() {
-		inner, where := cty.DynamicPseudoType, at
+		inner := cty.DynamicPseudoType
+		where := at
 		switch {
 		case want.IsCollectionType():
 			inner = want.ElementType()
@@ -141,7 +146,8 @@ func checkConversion(v cty.Value, want cty.Type, at, literal string) error {
 				}
 				return errors.New(strings.TrimSuffix(at+missing("there is no attribute", name, slices.Values(names)), "."))
 			}
-			inner, where = want.AttributeType(name), fmt.Sprintf("%s%s: ", at, name)
+			inner = want.AttributeType(name)
+			where = fmt.Sprintf("%s%s: ", at, name)
 		}
 		if inner != cty.DynamicPseudoType {
 			if err := checkConversion(item, inner, where, ""); err != nil {
@@ -193,7 +199,7 @@ func (s *scope) variable(name string, p purpose) result {
 		return failure()
 	})
 	validated := "validation of var." + name
-	if c := s.cells[cellKey{validated, forValue}]; bare.failed || p == forEdges || len(v.Body.Blocks) == 0 || c != nil && c.busy {
+	if c := s.cells[cellKey{validated, forValue}]; bare.failed || p == forEdges || len(v.Body.Blocks) == 0 || (c != nil && c.busy) {
 		return bare
 	}
 	verdict := s.named(validated, forValue, v.DefRange(), func() result { return s.validate(v) })
@@ -207,7 +213,8 @@ func (s *scope) variable(name string, p purpose) result {
 func (s *scope) validate(v *variable) result {
 	verdict := known(cty.True)
 	for _, rule := range v.Body.Blocks {
-		condition, message := rule.Body.Attributes["condition"], rule.Body.Attributes["error_message"]
+		condition := rule.Body.Attributes["condition"]
+		message := rule.Body.Attributes["error_message"]
 		if condition == nil || message == nil {
 			continue
 		}

@@ -33,7 +33,9 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 		// A resource that acts only around a change or a failure is a step, not a lasting state.
 		// This is what lets one block stop a service before a change, and another start it after.
 		if n.HasGate(config.Prereq) || n.HasGate(config.OnFail) {
-			n.Disturbs, n.Claims, n.Offers = n.Claims, nil, nil
+			n.Disturbs = n.Claims
+			n.Claims = nil
+			n.Offers = nil
 		}
 		repeated := len(n.Claims) > 0
 		for i, claim := range n.Claims {
@@ -151,7 +153,8 @@ func (c *claims) orphans() hcl.Diagnostics {
 // suppliers returns the first node that claims t, and those that offer it. Those that offer the
 // same as n are its peers, and it does not come after them.
 func (c *claims) suppliers(n *Node, t resource.Thing) []*Node {
-	claimants, offers := c.nodes[t], c.offers[t]
+	claimants := c.nodes[t]
+	offers := c.offers[t]
 	if slices.Contains(n.Offers, t) {
 		offers = nil
 	}

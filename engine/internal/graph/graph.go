@@ -144,7 +144,8 @@ func (n *Node) addWritten(byResource map[*config.Resource]*Node) {
 func (n *Node) gate(kind config.EdgeKind, id string) *Gate {
 	i := slices.IndexFunc(n.Gates, func(g Gate) bool { return g.Kind == kind && g.ID == id })
 	if i < 0 {
-		i, n.Gates = len(n.Gates), append(n.Gates, Gate{Kind: kind, ID: id})
+		i = len(n.Gates)
+		n.Gates = append(n.Gates, Gate{Kind: kind, ID: id})
 	}
 	return &n.Gates[i]
 }

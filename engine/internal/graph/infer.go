@@ -142,7 +142,7 @@ func addInferred(nodes []*Node, wanted []proposal) {
 			p.from.After[i].Reads = p.from.After[i].Reads || p.Reads
 			continue
 		}
-		if p.from == p.Node || knots[p.from.written] == knots[p.Node.written] && route(p.Node, p.from, knots) != nil {
+		if p.from == p.Node || (knots[p.from.written] == knots[p.Node.written] && route(p.Node, p.from, knots) != nil) {
 			continue
 		}
 		existing[pair] = len(p.from.After)

@@ -15,8 +15,10 @@ func components(nodes []*Node, edges func(*Node) []Edge) []int {
 	)
 	visit = func(n *Node) int {
 		clock++
-		visited[n.written], component[n.written] = clock, open
-		lowest, base := clock, len(stack)
+		visited[n.written] = clock
+		component[n.written] = open
+		lowest := clock
+		base := len(stack)
 		stack = append(stack, n)
 		for _, edge := range edges(n) {
 			if next := edge.Node.written; visited[next] == 0 {

@@ -38,7 +38,8 @@ func Stages(nodes []*Node) []*Stage {
 		if stage == nil || !stage.admits(n) {
 			stage = &Stage{Lane: n.lane()}
 			follow(last[n.Thread], stage)
-			stages, last[n.Thread] = append(stages, stage), stage
+			stages = append(stages, stage)
+			last[n.Thread] = stage
 		}
 		stage.add(n)
 		stageOf[n] = stage
@@ -53,7 +54,7 @@ func Stages(nodes []*Node) []*Stage {
 // shared with one.
 func (n *Node) lane() resource.Lane {
 	if n.Guards != nil || n.HasGate(config.Prereq) || n.HasGate(config.OnFail) || n.Retry.Attempts > 1 || n.Timeout > 0 ||
-		n.Late && n.Lane == resource.Paths {
+		(n.Late && n.Lane == resource.Paths) {
 		return resource.Alone
 	}
 	return n.Lane
@@ -140,14 +141,16 @@ func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
 	choose := func(match func(*Node) bool) (found bool) {
 		for _, n := range g.Nodes {
 			if match(n) {
-				chosen[n.Position], found = true, true
+				chosen[n.Position] = true
+				found = true
 			}
 		}
 		return found
 	}
 	var addresses, allTags []string
 	for _, n := range g.Nodes {
-		addresses, allTags = append(addresses, n.Address), append(allTags, n.Tags...)
+		addresses = append(addresses, n.Address)
+		allTags = append(allTags, n.Tags...)
 	}
 	for _, target := range targets {
 		steps, err := config.ParseAddress(target)

@@ -107,7 +107,7 @@ func (j *Journal) Restore(ctx context.Context, w *host.Writer, s Snapshot) error
 		return err
 	}
 	if now.Kind == host.Directory && s.Kind != host.Directory {
-		if names, err := w.List(s.Path); err != nil || len(names) > 0 && s.Kind == host.Absent {
+		if names, err := w.List(s.Path); err != nil || (len(names) > 0 && s.Kind == host.Absent) {
 			return err
 		}
 	}

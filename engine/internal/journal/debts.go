@@ -75,7 +75,8 @@ func (j *Journal) Pay(debts []Debt) error {
 	for _, d := range debts {
 		i := slices.IndexFunc(e.Paid, func(p paid) bool { return p.Key == d.Key && p.OnChanges == d.OnChanges })
 		if i < 0 {
-			i, e.Paid = len(e.Paid), append(e.Paid, paid{Key: d.Key, OnChanges: d.OnChanges})
+			i = len(e.Paid)
+			e.Paid = append(e.Paid, paid{Key: d.Key, OnChanges: d.OnChanges})
 		}
 		e.Paid[i].Changes = append(e.Paid[i].Changes, d.Change)
 	}
@@ -124,7 +125,8 @@ func oldest(debts []Debt) []Snapshot {
 	for _, d := range debts {
 		for _, file := range d.Before {
 			if i, seen := index[file.Path]; !seen {
-				index[file.Path], files = len(files), append(files, file)
+				index[file.Path] = len(files)
+				files = append(files, file)
 			} else if files[i].AttrsOnly && file.Digest != "" {
 				files[i].AttrsOnly, files[i].Digest = false, file.Digest
 			}

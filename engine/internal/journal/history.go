@@ -71,7 +71,8 @@ func (j *Journal) Describe(t Target) (Snapshot, error) {
 // Same reports whether two snapshots agree in all that both tell.
 func (s Snapshot) Same(other Snapshot) bool {
 	if s.AttrsOnly || other.AttrsOnly {
-		s.Digest, other.Digest = "", ""
+		s.Digest = ""
+		other.Digest = ""
 	}
 	if s.Kind == host.Symlink {
 		s.Mode = other.Mode
@@ -79,7 +80,8 @@ func (s Snapshot) Same(other Snapshot) bool {
 	if s.Within == "" || other.Within == "" {
 		s.Within = other.Within
 	}
-	s.AttrsOnly, s.Secret = other.AttrsOnly, other.Secret
+	s.AttrsOnly = other.AttrsOnly
+	s.Secret = other.Secret
 	return s == other
 }
 
@@ -113,20 +115,25 @@ func (j *Journal) Runs() (runs []Run, _ error) {
 		index := map[string]int{}
 		_, err := readLines(filepath.Join(j.dir, runsDir, entry.Name()), func(line recordLine) {
 			if line.Report != nil {
-				run.Path, run.Report, run.Undid = line.Path, line.Report, line.Undid
+				run.Path = line.Path
+				run.Report = line.Report
+				run.Undid = line.Undid
 				return
 			}
 			// A retry or a rollback is a step of its own.
 			i, open := index[line.Address]
 			if !open || line.Before != nil {
-				i, run.Steps = len(run.Steps), append(run.Steps, Step{Address: line.Address, Before: line.Before})
+				i = len(run.Steps)
+				run.Steps = append(run.Steps, Step{Address: line.Address, Before: line.Before})
 			}
-			if index[line.Address] = i; line.Made != nil {
+			index[line.Address] = i
+			if line.Made != nil {
 				run.Steps[i].Made = *line.Made
 				delete(index, line.Address)
 			}
 		})
-		if err = unlessMissing(err); err != nil {
+		err = unlessMissing(err)
+		if err != nil {
 			return nil, err
 		}
 		runs = append(runs, run)

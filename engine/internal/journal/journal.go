@@ -79,7 +79,8 @@ func Open(ctx context.Context, dir string, h *host.Reader, purpose string) (*Jou
 		return nil, err
 	}
 	j := &Journal{dir: dir, reader: h, lock: lock, runID: newRunID()}
-	if err = j.load(); err == nil {
+	err = j.load()
+	if err == nil {
 		err = j.recover(ctx)
 	}
 	if err != nil {

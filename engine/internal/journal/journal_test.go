@@ -42,7 +42,7 @@ func TestOpensWhereverItWasCut(t *testing.T) {
 	for cut := range len(full) + 1 {
 		must(t, os.WriteFile(filepath.Join(dir, logName), full[:cut], 0o600))
 		j := open(t, dir)
-		if debts := j.Debts("unit a"); len(debts) == 1 != (cut >= owedFrom) || len(debts) == 1 && debts[0].Done == nil {
+		if debts := j.Debts("unit a"); len(debts) == 1 != (cut >= owedFrom) || (len(debts) == 1 && debts[0].Done == nil) {
 			t.Fatalf("cut at %d of %d: the debts are %+v", cut, len(full), debts)
 		}
 		_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit b"}}})
@@ -74,7 +74,8 @@ func TestReadsFormat1(t *testing.T) {
 }
 
 func TestOldRunsGoWithTheirBackups(t *testing.T) {
-	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "file")
+	dir := t.TempDir()
+	file := filepath.Join(t.TempDir(), "file")
 	var owed Snapshot
 	for run := range keptRuns + 5 {
 		must(t, os.WriteFile(file, fmt.Append(nil, run), 0o600))
@@ -104,7 +105,8 @@ func TestOldRunsGoWithTheirBackups(t *testing.T) {
 }
 
 func TestLargeBackupsPushOutOldRuns(t *testing.T) {
-	dir, path := filepath.Join(t.TempDir(), "state"), filepath.Join(t.TempDir(), "file")
+	dir := filepath.Join(t.TempDir(), "state")
+	path := filepath.Join(t.TempDir(), "file")
 	var backups []string
 	for i := range 3 {
 		j, err := Open(t.Context(), dir, host.NewReader(nil), "test")

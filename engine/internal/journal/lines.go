@@ -27,7 +27,8 @@ func openLines(path string) (*lines, error) {
 		return nil, err
 	}
 	l := &lines{file: f}
-	if l.size, err = f.Seek(0, io.SeekEnd); err == nil && l.size == 0 {
+	l.size, err = f.Seek(0, io.SeekEnd)
+	if err == nil && l.size == 0 {
 		err = add(l, header{formatVersion})
 	}
 	if err != nil {
@@ -77,7 +78,8 @@ func readLines[T any](path string, each func(T)) (torn bool, err error) {
 		data, err := r.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return len(data) > 0, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return false, err
 		}
 		var (
@@ -85,11 +87,15 @@ func readLines[T any](path string, each func(T)) (torn bool, err error) {
 			line T
 		)
 		if number == 1 {
-			if err = json.Unmarshal(data, &head); err == nil && head.FormatVersion > formatVersion {
+			err = json.Unmarshal(data, &head)
+			if err == nil && head.FormatVersion > formatVersion {
 				return false, fmt.Errorf("%s has format version %d, which a newer trueup wrote; upgrade this one", path, head.FormatVersion)
 			}
-		} else if err = json.Unmarshal(data, &line); err == nil {
-			each(line)
+		} else {
+			err = json.Unmarshal(data, &line)
+			if err == nil {
+				each(line)
+			}
 		}
 		switch {
 		case err != nil && data[0] == 0: // blocks that a power cut left unwritten

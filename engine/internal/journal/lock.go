@@ -30,14 +30,16 @@ func takeLock(ctx context.Context, path string, h *host.Reader, purpose string) 
 	}
 	var announced holder
 	for err == nil {
-		if err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
 			me := holder{formatVersion, os.Getpid(), os.Getenv("SUDO_USER"), purpose, time.Now()}
 			// This is a courtesy to those who wait, and a full disk must not stop the run that frees it.
 			if f.Truncate(0) == nil {
 				_ = json.NewEncoder(f).Encode(me)
 			}
 			return f, nil
-		} else if !errors.Is(err, unix.EWOULDBLOCK) {
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}
 		var other holder

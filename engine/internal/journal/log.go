@@ -52,7 +52,8 @@ func (j *Journal) write(e entry, durable bool) error {
 func (j *Journal) append(e entry) (log *lines, err error) {
 	if j.lock != nil {
 		if j.log == nil {
-			if j.log, err = openDurableLines(filepath.Join(j.dir, logName)); err != nil {
+			j.log, err = openDurableLines(filepath.Join(j.dir, logName))
+			if err != nil {
 				return nil, err
 			}
 		}

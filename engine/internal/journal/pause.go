@@ -16,7 +16,7 @@ const pauseName = "pause.jsonl"
 // ReadPause returns the pause that is in force in a state directory, or nil. Another user's directory has none for us.
 func ReadPause(dir string) (pause *resource.Pause, err error) {
 	_, err = readLines(filepath.Join(dir, pauseName), func(line resource.Pause) { pause = &line })
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || err == nil && pause != nil && pause.Over() {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || (err == nil && pause != nil && pause.Over()) {
 		return nil, nil
 	}
 	return pause, unlessMissing(err)
@@ -27,7 +27,8 @@ func SetPause(dir string, h *host.Reader, pause *resource.Pause) error {
 	path := filepath.Join(dir, pauseName)
 	if pause == nil {
 		return unlessMissing(os.Remove(path))
-	} else if err := MakePrivate(dir, h); err != nil {
+	}
+	if err := MakePrivate(dir, h); err != nil {
 		return err
 	}
 	fresh := filepath.Join(dir, pauseName+".new")

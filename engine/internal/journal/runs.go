@@ -48,7 +48,8 @@ func (j *Journal) Keep(address string, targets []Target) ([]Snapshot, error) {
 	before := make([]Snapshot, len(targets))
 	for i, target := range targets {
 		var err error
-		if before[i], err = j.Snapshot(target); err != nil {
+		before[i], err = j.Snapshot(target)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +76,8 @@ func (j *Journal) note(line recordLine, suffix string) (*lines, error) {
 		if suffix == quietSuffix {
 			open = openLines
 		}
-		if j.record, err = open(filepath.Join(dir, j.runID+suffix)); err != nil {
+		j.record, err = open(filepath.Join(dir, j.runID+suffix))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +98,8 @@ func (j *Journal) Finish(path string, report resource.Report) error {
 	if record != nil {
 		err = errors.Join(err, record.file.Close())
 	}
-	if err = errors.Join(err, j.prune(), j.pruneCache()); err != nil {
+	err = errors.Join(err, j.prune(), j.pruneCache())
+	if err != nil {
 		return fmt.Errorf("record the run: %w", err)
 	}
 	return nil
@@ -114,11 +117,13 @@ func (j *Journal) prune() error {
 		dropped bool
 	)
 	for _, entry := range slices.Backward(entries) {
-		path, quiet := filepath.Join(dir, entry.Name()), strings.HasSuffix(entry.Name(), quietSuffix)
+		path := filepath.Join(dir, entry.Name())
+		quiet := strings.HasSuffix(entry.Name(), quietSuffix)
 		if !strings.HasSuffix(path, ".jsonl") {
 			continue
 		}
-		if count[quiet]++; count[quiet] > keptRuns && !strings.HasPrefix(entry.Name(), j.runID) {
+		count[quiet]++
+		if count[quiet] > keptRuns && !strings.HasPrefix(entry.Name(), j.runID) {
 			dropped = dropped || !quiet
 			if err := os.Remove(path); err != nil {
 				return err
@@ -139,7 +144,8 @@ func (j *Journal) backupSizes() (sizes map[string]int64, total int64, _ error) {
 	sizes = map[string]int64{}
 	for _, backup := range backups {
 		if info, err := backup.Info(); err == nil {
-			sizes[backup.Name()], total = info.Size(), total+info.Size()
+			sizes[backup.Name()] = info.Size()
+			total = total + info.Size()
 		}
 	}
 	return sizes, total, unlessMissing(err)
@@ -149,21 +155,24 @@ func (j *Journal) backupSizes() (sizes map[string]int64, total int64, _ error) {
 // backups that neither the others nor the journal lead to.
 func (j *Journal) sweep(records []string, dropped bool) error {
 	sizes, total, err := j.backupSizes()
-	if err != nil || !dropped && total <= keptBytes {
+	if err != nil || (!dropped && total <= keptBytes) {
 		return err
 	}
-	needed, held := map[string]bool{}, int64(0)
+	needed := map[string]bool{}
+	held := int64(0)
 	need := func(files ...Snapshot) {
 		for _, file := range files {
 			needed[file.Digest] = true
 		}
 	}
 	for _, path := range records {
-		own, more := map[string]bool{}, int64(0)
+		own := map[string]bool{}
+		more := int64(0)
 		_, err := readLines(path, func(line recordLine) {
 			for _, file := range line.Before {
 				if !needed[file.Digest] && !own[file.Digest] {
-					own[file.Digest], more = true, more+sizes[file.Digest]
+					own[file.Digest] = true
+					more = more + sizes[file.Digest]
 				}
 			}
 		})

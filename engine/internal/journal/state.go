@@ -135,7 +135,8 @@ func (s *state) apply(e entry) {
 
 func (s *state) end(e ended) {
 	for _, debt := range s.running[e.Change] {
-		if debt.Done = e.At; e.At == nil {
+		debt.Done = e.At
+		if e.At == nil {
 			s.pay(paid{Key: debt.Key, Changes: []int64{e.Change}})
 		}
 	}
@@ -196,12 +197,15 @@ func fold(debts []*Debt) []Debt {
 		id := identity{d.Watcher, d.Cause, d.Via, d.Gate}
 		i, seen := index[id]
 		if !seen {
-			i, index[id] = len(folded), len(folded)
+			i = len(folded)
+			index[id] = len(folded)
 			folded = append(folded, *d)
 			folded[i].Before, folded[i].Paths = nil, nil
 		}
 		into := &folded[i]
-		into.Change, into.Done, into.Fingerprint = d.Change, d.Done, cmp.Or(d.Fingerprint, into.Fingerprint)
+		into.Change = d.Change
+		into.Done = d.Done
+		into.Fingerprint = cmp.Or(d.Fingerprint, into.Fingerprint)
 		into.Paths = append(into.Paths, d.Paths...)
 		for _, file := range d.Before {
 			if first, ok := files[file.Path]; ok {

@@ -25,7 +25,8 @@ type unbaked struct {
 }
 
 func (u *unbaked) follow(before unbaked) {
-	u.by, u.after = cmp.Or(u.by, before.by), u.after || before.by != ""
+	u.by = cmp.Or(u.by, before.by)
+	u.after = u.after || before.by != ""
 	for _, path := range before.unmounted {
 		if !slices.Contains(u.unmounted, path) {
 			u.unmounted = append(u.unmounted, path)
@@ -36,7 +37,9 @@ func (u *unbaked) follow(before unbaked) {
 // leave skips the turn. In a bake, what follows it is then told.
 func (t *turn) leave(reason string) {
 	t.end(resource.Skipped, reason)
-	if t.left, t.result.Unbaked = true, true; t.Host.Baking {
+	t.left = true
+	t.result.Unbaked = true
+	if t.Host.Baking {
 		t.unbaked.by = t.node.Address
 	}
 }
@@ -63,7 +66,7 @@ func (t *turn) leaveUnknown(unknowable, waits string) bool {
 		t.err = errors.New("the bake could not make it, and it reads " + unknowable + ", which was left out of the image; run trueup apply with that value")
 	case unknowable != "":
 		t.leave("it reads " + unknowable + ", which was left out of the image")
-	case !t.Plan && t.Host.Baking || t.unbaked.after || t.afterLeft:
+	case (!t.Plan && t.Host.Baking) || t.unbaked.after || t.afterLeft:
 		t.leave("it reads " + waits + ", which is skipped")
 	}
 	return t.over()
@@ -77,7 +80,7 @@ func (t *turn) leaveIfLive() {
 	live, ok := t.res.(resource.Liver)
 	asks := slices.ContainsFunc(t.node.Guards, func(g *config.Guard) bool {
 		guards, _ := g.Resolve() // an error is for the guard's own turn
-		return guards.OnlyIf != nil && guards.OnlyIf.Program != nil || guards.Unless != nil && guards.Unless.Program != nil
+		return (guards.OnlyIf != nil && guards.OnlyIf.Program != nil) || (guards.Unless != nil && guards.Unless.Program != nil)
 	})
 	switch {
 	case ok && live.Live():
@@ -108,7 +111,9 @@ func (t *turn) sift(changes []resource.Change) []resource.Change {
 	t.live = nil
 	return slices.DeleteFunc(changes, func(c resource.Change) bool {
 		if c.Live {
-			t.live, t.unbaked.by, t.result.Unbaked = append(t.live, c.Summary), t.node.Address, true
+			t.live = append(t.live, c.Summary)
+			t.unbaked.by = t.node.Address
+			t.result.Unbaked = true
 			for _, thing := range c.Makes {
 				if thing.Kind == resource.Path && thing.Name != "/" {
 					t.unbaked.unmounted = append(t.unbaked.unmounted, thing.Name)
@@ -121,9 +126,10 @@ func (t *turn) sift(changes []resource.Change) []resource.Change {
 
 // wordLive says in a turn's result what was sifted out.
 func (t *turn) wordLive() {
-	if t.live == nil || t.err != nil || t.result.Status != resource.OK && t.result.Status != resource.Changed {
+	if t.live == nil || t.err != nil || (t.result.Status != resource.OK && t.result.Status != resource.Changed) {
 		return
-	} else if t.result.Status == resource.OK {
+	}
+	if t.result.Status == resource.OK {
 		t.result.Status = resource.Skipped
 	}
 	t.result.Reason = "left to the running machine: " + strings.Join(t.live, ", ")
@@ -149,8 +155,10 @@ func (t *turn) contribute(ctx context.Context) (err error) {
 	}
 	if supplier, ok := t.res.(resource.Supplier); ok {
 		var supplied resource.Origins
-		if supplied, err = supplier.Supplied(ctx, t.Host); supplied.URL != "" {
-			supplied.Address, supplied.URL = t.node.Address, t.scrub(supplied.URL)
+		supplied, err = supplier.Supplied(ctx, t.Host)
+		if supplied.URL != "" {
+			supplied.Address = t.node.Address
+			supplied.URL = t.scrub(supplied.URL)
 			fetched = append(fetched, supplied)
 		}
 		paths = append(paths, supplied.Files...)
@@ -169,7 +177,7 @@ func (r *runner) closeImage() error {
 	var paid []journal.Debt
 	for _, key := range r.Journal.Keys() {
 		kind, _, _ := strings.Cut(key, " ")
-		if n := r.ledger.byKey[key]; kind == string(resource.Unit) || kind == "reboot" || n != nil && r.selected[n] && !r.outcome(n).runsOnRefresh() {
+		if n := r.ledger.byKey[key]; kind == string(resource.Unit) || kind == "reboot" || (n != nil && r.selected[n] && !r.outcome(n).runsOnRefresh()) {
 			paid = append(paid, r.Journal.Debts(key)...)
 		}
 	}

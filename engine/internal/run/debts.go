@@ -22,7 +22,8 @@ func newLedger(g *graph.Graph, j *journal.Journal) ledger {
 	l := ledger{byKey: map[string]*graph.Node{}, byAddress: map[string]*graph.Node{}, strays: map[string]string{}}
 	for _, n := range g.Nodes {
 		if !n.Off {
-			l.byKey[n.Key], l.byAddress[n.Address] = n, n
+			l.byKey[n.Key] = n
+			l.byAddress[n.Address] = n
 		}
 	}
 	for _, key := range j.Keys() {
@@ -49,13 +50,14 @@ func (t *turn) owed(ctx context.Context) ([]journal.Debt, error) {
 	var aliases []resource.Thing
 	if aliased, ok := t.node.Early.(resource.Aliased); ok {
 		var err error
-		if aliases, err = aliased.Aliases(ctx, t.Host); err != nil {
+		aliases, err = aliased.Aliases(ctx, t.Host)
+		if err != nil {
 			return nil, err
 		}
 	}
 	own := fingerprint(t.node)
 	for key, print := range t.ledger.strays {
-		if own != "" && print == own || slices.ContainsFunc(aliases, func(a resource.Thing) bool { return a.String() == key }) {
+		if (own != "" && print == own) || slices.ContainsFunc(aliases, func(a resource.Thing) bool { return a.String() == key }) {
 			debts = append(debts, t.Journal.Debts(key)...)
 		}
 	}
@@ -97,11 +99,11 @@ func watchersOf(nodes []*graph.Node) []graph.Edge {
 		seen[n] = true
 		special := map[*graph.Node]bool{}
 		for _, edge := range n.Watchers {
-			special[edge.Node] = special[edge.Node] || edge.Kind == config.Watch && !isPlainWatch(edge)
+			special[edge.Node] = special[edge.Node] || (edge.Kind == config.Watch && !isPlainWatch(edge))
 		}
 		for _, edge := range n.Watchers {
 			_, refreshes := edge.Node.Early.(resource.Refresher)
-			if edge.Kind == config.OnChanges || refreshes && (!special[edge.Node] || !isPlainWatch(edge)) {
+			if edge.Kind == config.OnChanges || (refreshes && (!special[edge.Node] || !isPlainWatch(edge))) {
 				edges = append(edges, edge)
 			}
 		}
@@ -117,8 +119,12 @@ func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
 	seen := map[[3]string]bool{}
 	for _, edge := range edges {
 		debt := template
-		debt.Key, debt.Watcher, debt.Fingerprint = edge.Node.Key, edge.Node.Address, fingerprint(edge.Node)
-		debt.Via, debt.Gate, debt.OnChanges = edge.Why, edge.Gate, edge.Kind == config.OnChanges
+		debt.Key = edge.Node.Key
+		debt.Watcher = edge.Node.Address
+		debt.Fingerprint = fingerprint(edge.Node)
+		debt.Via = edge.Why
+		debt.Gate = edge.Gate
+		debt.OnChanges = edge.Kind == config.OnChanges
 		if debt.OnChanges || isPlainWatch(edge) {
 			debt.Via = string(edge.Kind)
 		}
@@ -126,7 +132,8 @@ func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
 			debt.Before = nil
 		}
 		if id := [3]string{debt.Key, debt.Via, debt.Gate}; !seen[id] {
-			seen[id], debts = true, append(debts, debt)
+			seen[id] = true
+			debts = append(debts, debt)
 		}
 	}
 	return debts
@@ -139,7 +146,8 @@ func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
 		if alone, ok := r.ledger.byKey[debt.Key].Early.(resource.Standalone); ok && !debt.OnChanges {
 			w.Block = alone.Block()
 		}
-		w.Paths, w.Before = nil, nil
+		w.Paths = nil
+		w.Before = nil
 		all = append(all, w)
 	}
 	return all
@@ -179,9 +187,11 @@ func (r *runner) unpaid() []resource.Owed {
 		case n == nil:
 			owed.Reason = "these states do not declare it; if it is gone for good, use --forget"
 		case !r.selected[n]:
-			owed.Address, owed.Reason = n.Address, "it is not part of this run"
+			owed.Address = n.Address
+			owed.Reason = "it is not part of this run"
 		default:
-			owed.Address, owed.Reason = n.Address, r.outcome(n).whyUnpaid()
+			owed.Address = n.Address
+			owed.Reason = r.outcome(n).whyUnpaid()
 		}
 		all = append(all, owed)
 	}

@@ -41,9 +41,11 @@ func (t *turn) describe(change resource.Change) resource.ChangeReport {
 }
 
 func diff(file resource.FileChange) string {
-	oldLabel, oldSize := "/dev/null", int64(0)
+	oldLabel := "/dev/null"
+	oldSize := int64(0)
 	if file.Old != nil {
-		oldLabel, oldSize = file.Path, file.Old.Size
+		oldLabel = file.Path
+		oldSize = file.Old.Size
 	}
 	if max(oldSize, file.New.Size) > maxDiffInput {
 		return fmt.Sprintf("(too large to show: %d bytes become %d)\n", oldSize, file.New.Size)

@@ -40,7 +40,8 @@ func (r *runner) execute(ctx context.Context, turns []*turn) {
 		all = append(all, w)
 		for i, change := range t.changes {
 			if change.Batch != nil {
-				members, batch = append(members, member{w, i}), append(batch, change.Batch)
+				members = append(members, member{w, i})
+				batch = append(batch, change.Batch)
 			} else if !w.make(t.noting(ctx), i) {
 				break
 			}
@@ -61,7 +62,8 @@ func (r *runner) execute(ctx context.Context, turns []*turn) {
 func (t *turn) record() *work {
 	if len(t.changes) == 0 {
 		return nil
-	} else if t.stopping() {
+	}
+	if t.stopping() {
 		t.err = host.ErrStopped
 		return nil
 	}
@@ -78,11 +80,13 @@ func (t *turn) record() *work {
 		}
 	}
 	var before []journal.Snapshot
-	if before, t.err = t.Journal.Keep(t.node.Address, w.targets); t.err != nil {
+	before, t.err = t.Journal.Keep(t.node.Address, w.targets)
+	if t.err != nil {
 		return nil
 	}
 	intent := t.intent(before)
-	if w.change, t.err = t.Journal.Begin(intent); t.err != nil {
+	w.change, t.err = t.Journal.Begin(intent)
+	if t.err != nil {
 		return nil
 	}
 	if w.targets != nil {
@@ -128,7 +132,8 @@ func (w *work) look(files []resource.FileChange) []host.Info {
 func (w *work) done(i int, err error) {
 	if errors.Is(err, resource.ErrUnchanged) {
 		return
-	} else if !errors.Is(err, host.ErrStopped) {
+	}
+	if !errors.Is(err, host.ErrStopped) {
 		w.made++
 	}
 	switch {

@@ -69,7 +69,8 @@ func (t *turn) foresee(ctx context.Context) {
 		return
 	}
 	t.dropRepeats()
-	if t.weigh(ctx); t.over() {
+	t.weigh(ctx)
+	if t.over() {
 		return
 	}
 	for _, change := range t.changes {
@@ -93,7 +94,8 @@ func (t *turn) foresee(ctx context.Context) {
 	case bringer != "":
 		t.end(resource.Deferred, "nothing to do now, but "+bringer+" may bring it")
 	default:
-		if t.err = errors.Join(t.settle(), t.publish(ctx)); t.err == nil {
+		t.err = errors.Join(t.settle(), t.publish(ctx))
+		if t.err == nil {
 			t.end(resource.OK, "")
 		}
 	}
@@ -116,7 +118,7 @@ func (t *turn) dropRepeats() {
 		if c.Action && t.debts != nil {
 			return false
 		}
-		return all || t.node.Lane == resource.Packages && slices.ContainsFunc(c.Makes, claimed)
+		return all || (t.node.Lane == resource.Packages && slices.ContainsFunc(c.Makes, claimed))
 	})
 	if len(t.changes) == 0 {
 		t.changes = nil
@@ -143,7 +145,8 @@ func (t *turn) weigh(ctx context.Context) {
 		return
 	}
 	sure, err := t.changesFor(ctx, slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return d.Unsure }))
-	if t.err = err; len(sure) == 0 {
+	t.err = err
+	if len(sure) == 0 {
 		t.unsure = "depends on whether " + t.debts[i].Cause + " changes"
 	}
 }
@@ -153,15 +156,18 @@ func (t *turn) expect() error {
 	if t.withheld != nil && t.changes == nil {
 		return nil
 	}
-	f, address := t.forecast, t.node.Address
-	f.change, t.pending = address, address
+	f := t.forecast
+	address := t.node.Address
+	f.change = address
+	t.pending = address
 	unseen := t.result.Status == resource.Deferred && t.changes == nil
 	if unseen {
 		t.unsure = t.result.Reason
 	}
 	// Without its changes to go by, a resource may do anything that its type can.
 	if unseen && !t.node.Removal && !t.node.Type.Observes && (t.node.Lane == resource.Packages || t.runsOnRefresh()) {
-		f.opaque, t.opaque = address, address
+		f.opaque = address
+		t.opaque = address
 	}
 	for _, change := range t.changes {
 		for _, thing := range change.Makes {
@@ -174,14 +180,16 @@ func (t *turn) expect() error {
 			}
 		}
 		if change.Opaque {
-			f.opaque, t.opaque = address, address
+			f.opaque = address
+			t.opaque = address
 		}
 	}
 	if f.opaque == address && t.node.Lane == resource.Packages {
 		f.install = address
 	}
 	for _, claim := range t.node.Claims {
-		f.claimed[claim.Thing], f.supplied[claim.Thing] = true, !t.node.Removal
+		f.claimed[claim.Thing] = true
+		f.supplied[claim.Thing] = !t.node.Removal
 	}
 	for _, claim := range t.node.Disturbs {
 		f.disturbed[claim.Thing] = address

@@ -26,18 +26,22 @@ func (t *turn) admit(ctx context.Context) bool {
 		t.interrupt()
 		return false
 	}
-	if t.inherit(); t.over() {
+	t.inherit()
+	if t.over() {
 		return false
 	}
-	if t.debts, t.err = t.owed(ctx); t.err != nil {
+	t.debts, t.err = t.owed(ctx)
+	if t.err != nil {
 		return false
 	}
 	for _, gate := range t.node.Gates {
-		if t.pass(ctx, gate); t.over() {
+		t.pass(ctx, gate)
+		if t.over() {
 			return false
 		}
 	}
-	if t.resolve(); !t.over() {
+	t.resolve()
+	if !t.over() {
 		t.leaveIfLive()
 	}
 	return !t.over()
@@ -60,7 +64,8 @@ func (t *turn) inherit() {
 		if before == nil { // only when a prereq looks ahead
 			continue
 		}
-		t.pending, t.opaque = cmp.Or(t.pending, before.pending), cmp.Or(t.opaque, before.opaque)
+		t.pending = cmp.Or(t.pending, before.pending)
+		t.opaque = cmp.Or(t.opaque, before.opaque)
 		t.unbaked.follow(before.unbaked)
 		t.afterLeft = t.afterLeft || before.left
 		switch {
@@ -70,11 +75,13 @@ func (t *turn) inherit() {
 				reason = fmt.Sprintf("needs %s, which was skipped because %s failed", edge.Node.Address, before.culprit)
 			}
 			t.end(resource.Skipped, reason)
-			t.result.Blocked, t.culprit = true, before.culprit
+			t.result.Blocked = true
+			t.culprit = before.culprit
 			return
 		case before.awaited != "" && !edge.OrderOnly:
 			t.end(resource.Skipped, "needs "+before.awaited+", which has not happened")
-			t.result.Blocked, t.awaited = true, before.awaited
+			t.result.Blocked = true
+			t.awaited = before.awaited
 			return
 		case edge.Reads && before.pending == edge.Node.Address:
 			t.unsure = "its source waits on " + edge.Node.Address
@@ -84,7 +91,9 @@ func (t *turn) inherit() {
 
 func (t *turn) resolve() {
 	resolved, err := t.node.Resolve()
-	t.res, t.sensitive, t.err = resolved.Resource, resolved.Sensitive, err
+	t.res = resolved.Resource
+	t.sensitive = resolved.Sensitive
+	t.err = err
 	if aware, ok := t.res.(resource.Aware); ok && t.node.Late {
 		aware.See(t.Graph.Declared())
 	}

@@ -33,7 +33,8 @@ func (t *turn) guard(ctx context.Context) {
 		if g.Address != t.node.Address {
 			// A module's guards are asked once, or its own first step could satisfy them.
 			ask, _ := t.verdicts.LoadOrStore(g, sync.OnceValue(func() verdict { return t.ask(ctx, g, host.Command{}) }))
-			if v = ask.(func() verdict)(); v.reason != "" {
+			v = ask.(func() verdict)()
+			if v.reason != "" {
 				v.reason = g.Address + ": " + v.reason
 			}
 		} else {
@@ -41,10 +42,12 @@ func (t *turn) guard(ctx context.Context) {
 		}
 		if v.waits != "" && t.leaveUnknown(v.unknowable, v.waits) {
 			return
-		} else if v.unsure != "" {
+		}
+		if v.unsure != "" {
 			t.unsure = v.unsure
 		}
-		if t.err = v.err; v.status != "" {
+		t.err = v.err
+		if v.status != "" {
 			t.end(v.status, v.reason)
 		}
 		if t.over() {
@@ -76,7 +79,8 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 	guards, err := g.Resolve()
 	if err != nil {
 		return verdict{err: err}
-	} else if guards.Waits != "" {
+	}
+	if guards.Waits != "" {
 		return verdict{unsure: "a guard waits on " + guards.Waits, waits: guards.Waits, unknowable: guards.Unknowable}
 	}
 	if made, err := t.allExist(guards.Creates); err != nil {
@@ -88,9 +92,11 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 	var v verdict
 	if guards.OnlyIf != nil {
 		var holds bool
-		if holds, v = t.test(ctx, "onlyif", guards.OnlyIf, settings); v.err != nil {
+		holds, v = t.test(ctx, "onlyif", guards.OnlyIf, settings)
+		if v.err != nil {
 			return v
-		} else if !holds && v.unsure == "" {
+		}
+		if !holds && v.unsure == "" {
 			// What it looks for may be what an earlier change is about to bring.
 			if earlier := t.forecast.anyChange(); earlier != "" && guards.OnlyIf.Program != nil {
 				return verdict{unsure: "onlyif fails now, but may not after " + earlier}
@@ -99,9 +105,11 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 		}
 	}
 	if guards.Unless != nil {
-		if holds, unless := t.test(ctx, "unless", guards.Unless, settings); holds {
+		holds, unless := t.test(ctx, "unless", guards.Unless, settings)
+		if holds {
 			return verdict{status: resource.OK, reason: unless.reason}
-		} else if unless.err != nil || unless.unsure != "" {
+		}
+		if unless.err != nil || unless.unsure != "" {
 			return verdict{unsure: unless.unsure, err: unless.err}
 		}
 	}
@@ -110,7 +118,7 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 
 func (t *turn) allExist(paths []string) (bool, error) {
 	for _, path := range paths {
-		if found, err := t.Host.Exists(path); err != nil || !found && !t.forecast.supplies(resource.Path.Named(path)) {
+		if found, err := t.Host.Exists(path); err != nil || (!found && !t.forecast.supplies(resource.Path.Named(path))) {
 			return false, err
 		}
 	}
@@ -121,7 +129,8 @@ func (t *turn) allExist(paths []string) (bool, error) {
 func (t *turn) test(ctx context.Context, name string, test *config.Test, settings host.Command) (bool, verdict) {
 	if test.Program == nil {
 		return test.Holds, verdict{reason: fmt.Sprintf("%s is %t", name, test.Holds)}
-	} else if t.pending != "" {
+	}
+	if t.pending != "" {
 		return false, verdict{unsure: name + " waits on " + t.pending}
 	}
 	out, err := t.Host.Run(ctx, test.Program.In(settings))

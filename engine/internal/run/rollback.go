@@ -27,7 +27,8 @@ func (t *turn) rollBack(ctx context.Context) {
 	t.rollbackMu.Lock()
 	defer t.rollbackMu.Unlock()
 	failure := t.err
-	t.err, t.repairing = nil, true
+	t.err = nil
+	t.repairing = true
 	if err := t.restore(t.noting(ctx), files); err != nil {
 		t.err = fmt.Errorf("%w\nthe rollback failed too: %w", failure, err)
 		return
@@ -37,7 +38,8 @@ func (t *turn) rollBack(ctx context.Context) {
 
 	ctx, cancel := t.bounded(ctx)
 	defer cancel()
-	if t.debts, t.err = t.owed(ctx); t.err == nil {
+	t.debts, t.err = t.owed(ctx)
+	if t.err == nil {
 		t.survey(ctx)
 	}
 	if t.err == nil {
@@ -63,8 +65,10 @@ func (t *turn) restore(ctx context.Context, files []journal.Snapshot) error {
 		if err != nil {
 			return err
 		}
-		if now.Secret = file.Secret; now != file { // a neighbour may have rolled it back already
-			wanted, targets = append(wanted, file), append(targets, target)
+		now.Secret = file.Secret
+		if now != file { // a neighbour may have rolled it back already
+			wanted = append(wanted, file)
+			targets = append(targets, target)
 		}
 	}
 	before, err := t.Journal.Keep(t.node.Address, targets)
@@ -78,7 +82,8 @@ func (t *turn) restore(ctx context.Context, files []journal.Snapshot) error {
 			t.stale[edge.Node] = edge.Node != t.node
 		}
 		template := journal.Debt{Cause: "the rollback of " + t.node.Address, Paths: []string{file.Path}, Before: before[i : i+1]}
-		intent.Debts, intent.Paths = append(intent.Debts, debtsTo(edges, template)...), append(intent.Paths, file.Path)
+		intent.Debts = append(intent.Debts, debtsTo(edges, template)...)
+		intent.Paths = append(intent.Paths, file.Path)
 	}
 	change, err := t.Journal.Begin(intent)
 	if err != nil {

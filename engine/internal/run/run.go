@@ -76,7 +76,8 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 	}
 	r.ledger = newLedger(r.Graph, r.Journal)
 	started := resource.NewEvent(resource.RunStarted)
-	started.Command, started.Total = report.Command, len(r.Nodes)
+	started.Command = report.Command
+	started.Total = len(r.Nodes)
 	r.emit(started)
 
 	ahead, cancel := context.WithCancel(ctx)
@@ -167,7 +168,8 @@ func (r *runner) work(ctx context.Context, stages []*graph.Stage) {
 			}(ready[0])
 		}
 		for _, next := range (<-done).Next {
-			if next.Waits--; next.Waits == 0 {
+			next.Waits--
+			if next.Waits == 0 {
 				ready = append(ready, next)
 			}
 		}
@@ -221,7 +223,8 @@ func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
 		t := r.begin(n)
 		all = append(all, t)
 		if t.admit(ctx) {
-			if t.assess(t.noting(ctx)); !t.over() {
+			t.assess(t.noting(ctx))
+			if !t.over() {
 				active = append(active, t)
 			}
 		}

@@ -69,14 +69,17 @@ func (t *turn) over() bool { return t.result.Status != "" || t.err != nil }
 func (t *turn) stopping() bool { return (t.Host.Stopping() || t.rebootFor() != "") && !t.repairing }
 
 func (t *turn) end(status resource.Status, reason string) {
-	t.result.Status, t.result.Reason = status, reason
+	t.result.Status = status
+	t.result.Reason = reason
 }
 
 // noting returns a context whose progress notes become this resource's events.
 func (t *turn) noting(ctx context.Context) context.Context {
 	ctx = host.WithTransfers(ctx, func(done, total int64) {
 		e := resource.NewEvent(resource.Transfer)
-		e.Address, e.Bytes, e.TotalBytes = t.node.Address, done, total
+		e.Address = t.node.Address
+		e.Bytes = done
+		e.TotalBytes = total
 		t.emit(e)
 	})
 	ctx = host.WithWarnings(ctx, func(summary, detail string) {
@@ -93,7 +96,8 @@ func (t *turn) noting(ctx context.Context) context.Context {
 	})
 	return host.WithNotes(ctx, func(message string) {
 		e := resource.NewEvent(resource.Progress)
-		e.Address, e.Message = t.node.Address, t.scrub(message)
+		e.Address = t.node.Address
+		e.Message = t.scrub(message)
 		t.emit(e)
 	})
 }
@@ -117,7 +121,8 @@ func (t *turn) apply(ctx context.Context) {
 			if t.Host.Wait(ctx, retry.Interval) != nil {
 				break
 			}
-			t.err, t.result.Attempts = nil, tries+1
+			t.err = nil
+			t.result.Attempts = tries + 1
 			t.attempt(ctx)
 		}
 	}
@@ -127,7 +132,8 @@ func (t *turn) apply(ctx context.Context) {
 func (t *turn) attempt(ctx context.Context) {
 	limited, cancel := t.bounded(ctx)
 	defer cancel()
-	switch t.assess(limited); {
+	t.assess(limited)
+	switch {
 	case t.over():
 	case t.changes != nil && t.announce():
 		t.attempt(ctx) // that wait is no part of its timeout, and the machine may have changed meanwhile
@@ -139,7 +145,8 @@ func (t *turn) attempt(ctx context.Context) {
 
 // assess asks the guards, and then the resource what it would change.
 func (t *turn) assess(ctx context.Context) {
-	if t.guard(ctx); t.over() {
+	t.guard(ctx)
+	if t.over() {
 		return
 	}
 	t.reached = true
@@ -147,14 +154,17 @@ func (t *turn) assess(ctx context.Context) {
 }
 
 func (t *turn) survey(ctx context.Context) {
-	t.changes, t.withheld = nil, nil
+	t.changes = nil
+	t.withheld = nil
 	if preparer, ok := t.res.(resource.Preparer); ok && t.writer != nil {
-		if t.err = preparer.Prepare(ctx, t.writer); t.err != nil {
+		t.err = preparer.Prepare(ctx, t.writer)
+		if t.err != nil {
 			return
 		}
 	}
 	var changes []resource.Change
-	if changes, t.err = t.changesFor(ctx, t.debts); t.err != nil {
+	changes, t.err = t.changesFor(ctx, t.debts)
+	if t.err != nil {
 		return
 	}
 	for _, change := range changes {
@@ -195,7 +205,8 @@ func (t *turn) confirm(ctx context.Context) {
 	}
 	// While a restart is held back, the process that runs says nothing about the new state.
 	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil && !t.Host.Baking {
-		if t.err = verifier.Verify(ctx, t.Host); t.err != nil {
+		t.err = verifier.Verify(ctx, t.Host)
+		if t.err != nil {
 			return
 		}
 	}
@@ -207,7 +218,8 @@ func (t *turn) confirm(ctx context.Context) {
 		return
 	}
 	var left []resource.Change
-	if left, t.err = t.res.Plan(ctx, t.Host); t.err != nil {
+	left, t.err = t.res.Plan(ctx, t.Host)
+	if t.err != nil {
 		return
 	}
 	if i := slices.IndexFunc(t.sift(left), lasting); i >= 0 {
@@ -273,8 +285,11 @@ func (t *turn) finish() {
 	t.wordLive()
 	if t.err != nil {
 		t.end(resource.Failed, "")
-		t.result.Error, t.result.Blocked, t.culprit = t.scrub(t.err.Error()), false, t.node.Address
-		t.result.RolledBack, t.warnings = t.result.RolledBack || errors.Is(t.err, resource.ErrPutBack), nil
+		t.result.Error = t.scrub(t.err.Error())
+		t.result.Blocked = false
+		t.culprit = t.node.Address
+		t.result.RolledBack = t.result.RolledBack || errors.Is(t.err, resource.ErrPutBack)
+		t.warnings = nil
 	}
 	if t.err == nil && (slices.ContainsFunc(t.withheld, needsReboot) || t.rebootFor() == t.node.Address) {
 		t.awaited = t.node.Address
@@ -283,9 +298,12 @@ func (t *turn) finish() {
 	for i, change := range t.result.Changes {
 		t.result.Changes[i] = resource.ChangeReport{Summary: t.scrub(change.Summary), Diff: t.scrub(change.Diff)}
 	}
-	t.res, t.changes, t.debts = nil, nil, nil
+	t.res = nil
+	t.changes = nil
+	t.debts = nil
 	t.finished[t.node.Position].Store(t)
 	e := resource.NewEvent(resource.ResourceFinished)
-	e.Address, e.Result = t.node.Address, &t.result
+	e.Address = t.node.Address
+	e.Result = &t.result
 	t.emit(e)
 }

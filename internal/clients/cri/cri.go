@@ -50,7 +50,8 @@ func Dial(ctx context.Context, endpoint string) (*Client, error) {
 		err = conn.Invoke(ctx, "/"+service.name+"/Version", &api.VersionRequest{}, &version)
 		if err == nil {
 			return &Client{version.RuntimeName, version.RuntimeVersion, service.version, conn, service.name}, nil
-		} else if status.Code(err) != codes.Unimplemented {
+		}
+		if status.Code(err) != codes.Unimplemented {
 			err = errors.New(status.Convert(err).Message())
 			break
 		}

@@ -46,7 +46,7 @@ func TestStepsDownToWhatIsServed(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := client.Ready(t.Context()); client.API != version || (err == nil) != ready || !ready && !strings.Contains(err.Error(), "Starting: not yet") {
+		if err := client.Ready(t.Context()); client.API != version || (err == nil) != ready || (!ready && !strings.Contains(err.Error(), "Starting: not yet")) {
 			t.Errorf("%s: the client speaks %s, and Ready gives %v", version, client.API, err)
 		}
 		if err := client.Close(); err != nil {

@@ -39,7 +39,8 @@ func (s Status) Holds(condition string) error {
 	for _, c := range s.Conditions {
 		if c.Type == condition && c.Status {
 			return nil
-		} else if c.Type == condition {
+		}
+		if c.Type == condition {
 			return fmt.Errorf("%s is false: %s: %s", condition, c.Reason, c.Message)
 		}
 	}
@@ -70,7 +71,8 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	var config containerdConfig
 	if json.Unmarshal([]byte(answer.Info["config"]), &config) == nil && len(config.Containerd.Runtimes) > 0 {
-		s.Handlers, s.CgroupDriver = slices.Collect(maps.Keys(config.Containerd.Runtimes)), "cgroupfs"
+		s.Handlers = slices.Collect(maps.Keys(config.Containerd.Runtimes))
+		s.CgroupDriver = "cgroupfs"
 		for _, handler := range config.Containerd.Runtimes { // only runc's shim has the option
 			if handler.Options.SystemdCgroup {
 				s.CgroupDriver = "systemd"
@@ -79,7 +81,9 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	slices.Sort(s.Handlers)
 	if told, err := call[api.RuntimeConfigResponse](ctx, c, "RuntimeConfig", &api.RuntimeConfigRequest{}); err == nil && told.Linux != nil {
-		if s.CgroupDriver, s.TellsDriver = "cgroupfs", true; told.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD {
+		s.CgroupDriver = "cgroupfs"
+		s.TellsDriver = true
+		if told.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD {
 			s.CgroupDriver = "systemd"
 		}
 	}
@@ -92,7 +96,8 @@ func (c *Client) Ready(ctx context.Context) error {
 	s, err := c.Status(ctx)
 	if err != nil {
 		return err
-	} else if err := s.Holds(RuntimeReady); err != nil {
+	}
+	if err := s.Holds(RuntimeReady); err != nil {
 		return fmt.Errorf("%s is not ready: %w", c.Name, err)
 	}
 	return nil

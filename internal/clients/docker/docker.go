@@ -40,7 +40,8 @@ func Dial(ctx context.Context, h *host.Reader, socket string) (*Client, error) {
 	unit, err := systemd.For(h).Unit(ctx, "docker.service")
 	if err != nil {
 		return nil, err
-	} else if there, err := h.Exists(socket); err != nil || !there || unit.Exists() && unit.Down() {
+	}
+	if there, err := h.Exists(socket); err != nil || !there || (unit.Exists() && unit.Down()) {
 		return nil, errors.Join(err, ErrDown)
 	}
 	c := &Client{http: &http.Client{Transport: &http.Transport{
@@ -70,7 +71,8 @@ func (c *Client) do(ctx context.Context, method, path string) ([]byte, error) {
 	body, err := io.ReadAll(response.Body)
 	if response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, "/containers/") {
 		return nil, nil
-	} else if response.StatusCode >= http.StatusBadRequest {
+	}
+	if response.StatusCode >= http.StatusBadRequest {
 		var problem struct{ Message string }
 		_ = json.Unmarshal(body, &problem) // the status alone will do
 		return nil, fmt.Errorf("the Docker daemon answered %s: %s", response.Status, problem.Message)

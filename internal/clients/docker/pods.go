@@ -61,13 +61,15 @@ func (p Pods) Sandboxes(ctx context.Context) ([]cri.Sandbox, error) {
 		if !one.ofKubernetes() {
 			continue
 		}
-		id, running := one.Labels[sandboxLabel], one.State == "running" || one.State == "paused"
+		id := one.Labels[sandboxLabel]
+		running := one.State == "running" || one.State == "paused"
 		if one.Labels[typeLabel] == "podsandbox" {
 			id = one.ID
 		}
 		i := slices.IndexFunc(all, func(s cri.Sandbox) bool { return s.ID == id })
 		if i < 0 {
-			i, all = len(all), append(all, cri.Sandbox{ID: id, Namespace: one.Labels["io.kubernetes.pod.namespace"], Name: one.Labels["io.kubernetes.pod.name"]})
+			i = len(all)
+			all = append(all, cri.Sandbox{ID: id, Namespace: one.Labels["io.kubernetes.pod.namespace"], Name: one.Labels["io.kubernetes.pod.name"]})
 		}
 		if id == one.ID {
 			all[i].Ready, all[i].Static = running, one.Labels["annotation."+cri.SourceAnnotation] == "file"
@@ -111,7 +113,8 @@ func (p Pods) end(ctx context.Context, s cri.Sandbox) error {
 	}
 	if err != nil {
 		return err
-	} else if err := os.Remove(filepath.Join(p.Checkpoints, filepath.Base(s.ID))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	}
+	if err := os.Remove(filepath.Join(p.Checkpoints, filepath.Base(s.ID))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return p.remove(ctx, s.ID)

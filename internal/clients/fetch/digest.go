@@ -62,9 +62,11 @@ func FindSum(list string, urls []string) (Digest, error) {
 	for line := range strings.Lines(strings.TrimPrefix(list, "\ufeff")) {
 		var digits, name string
 		if m := gnuSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
-			digits, name = m[1], m[2]
+			digits = m[1]
+			name = m[2]
 		} else if m := bsdSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
-			name, digits = m[1], m[2]
+			name = m[1]
+			digits = m[2]
 		}
 		if d, ok := DigestOf(digits); ok && len(d.Hex) > len(sums[name].Hex) {
 			sums[name] = d
@@ -89,7 +91,8 @@ func FindSum(list string, urls []string) (Digest, error) {
 		}
 		if best != "" {
 			return sums[best], nil
-		} else if len(sameBase) == 1 {
+		}
+		if len(sameBase) == 1 {
 			return sameBase[0], nil
 		}
 	}

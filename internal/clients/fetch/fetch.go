@@ -60,7 +60,8 @@ func Show(text string) string {
 	if err != nil {
 		return "an invalid URL"
 	}
-	u.User, u.RawQuery = nil, ""
+	u.User = nil
+	u.RawQuery = ""
 	return u.String()
 }
 
@@ -117,7 +118,8 @@ func (c Client) open(ctx context.Context, address string, offset int64, validato
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil, final{errors.New("it is not a valid URL")}
-	} else if u.Scheme == "file" {
+	}
+	if u.Scheme == "file" {
 		f, err := os.Open(u.Path)
 		if err != nil {
 			return nil, final{err}
@@ -129,7 +131,8 @@ func (c Client) open(ctx context.Context, address string, offset int64, validato
 	silence := time.AfterFunc(c.Stall, func() { cancel(fmt.Errorf("nothing came for %s", c.Stall)) })
 	response, err := c.get(ctx, address, offset, validator) //nolint:bodyclose // by body.close
 	b := &body{close: func() {
-		if silence.Stop(); response != nil {
+		silence.Stop()
+		if response != nil {
 			_ = response.Body.Close()
 		}
 		cancel(nil)
@@ -169,7 +172,8 @@ func (b *body) accept(response *http.Response, offset int64) error {
 	if response.ContentLength >= 0 {
 		b.total = b.offset + response.ContentLength
 	}
-	if b.validator = response.Header.Get("ETag"); b.validator == "" || strings.HasPrefix(b.validator, "W/") {
+	b.validator = response.Header.Get("ETag")
+	if b.validator == "" || strings.HasPrefix(b.validator, "W/") {
 		b.validator = response.Header.Get("Last-Modified")
 	}
 	b.isHTML = strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
@@ -250,7 +254,8 @@ func (c Client) Bytes(ctx context.Context, address string) (data []byte, err err
 			return err
 		}
 		defer b.close()
-		if data, err = io.ReadAll(io.LimitReader(b, maxSmall+1)); len(data) > maxSmall {
+		data, err = io.ReadAll(io.LimitReader(b, maxSmall+1))
+		if len(data) > maxSmall {
 			return final{fmt.Errorf("it is larger than %d MiB", maxSmall>>20)}
 		}
 		return err

@@ -40,7 +40,8 @@ func (c Client) File(ctx context.Context, d Download) error {
 			offset, err := f.Seek(0, io.SeekEnd)
 			if err != nil {
 				return final{err}
-			} else if !d.Want.IsSet() && validators[address] == "" {
+			}
+			if !d.Want.IsSet() && validators[address] == "" {
 				offset = 0 // nothing would show that the two parts belong together
 			}
 			resumed, err := c.transfer(ctx, d, f, address, offset, validators)
@@ -50,7 +51,8 @@ func (c Client) File(ctx context.Context, d Download) error {
 			_, wrong := errors.AsType[mismatch](err)
 			if !wrong && !errors.Is(err, errCannotResume) {
 				return err
-			} else if truncateErr := f.Truncate(0); truncateErr != nil || wrong && !resumed {
+			}
+			if truncateErr := f.Truncate(0); truncateErr != nil || (wrong && !resumed) {
 				return final{errors.Join(err, truncateErr)}
 			}
 			// The old part may be at fault, so it gets one try from the start.
@@ -72,13 +74,15 @@ func (c Client) transfer(ctx context.Context, d Download, f *os.File, address st
 	if err := f.Truncate(b.offset); err != nil {
 		return false, final{err}
 	}
-	buf, told := make([]byte, 256<<10), time.Now()
+	buf := make([]byte, 256<<10)
+	told := time.Now()
 	for done := b.offset; ; {
 		n, err := b.Read(buf)
 		if _, err := f.Write(buf[:n]); err != nil {
 			return false, final{err}
 		}
-		if done += int64(n); time.Since(told) > progressEvery {
+		done += int64(n)
+		if time.Since(told) > progressEvery {
 			host.Transferred(ctx, done, b.total)
 			told = time.Now()
 		}

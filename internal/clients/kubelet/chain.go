@@ -125,7 +125,8 @@ func (k *Kubelet) endpoint(given flags) string {
 	case !since(k.Version, "1.27") || k.Version == "":
 		return ""
 	}
-	if socket = Socket(k.configured(func(c config) string { return c.Endpoint })); socket != "" || given.has("network-plugin") {
+	socket = Socket(k.configured(func(c config) string { return c.Endpoint }))
+	if socket != "" || given.has("network-plugin") {
 		return socket
 	}
 	return DefaultSocket(Containerd)

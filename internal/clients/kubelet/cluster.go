@@ -65,7 +65,8 @@ type object struct {
 func (c Cluster) Assumed() []Task {
 	k := c.Kubelet
 	node := &object{}
-	node.Metadata.Labels, node.Metadata.Annotations = map[string]string{}, map[string]string{}
+	node.Metadata.Labels = map[string]string{}
+	node.Metadata.Annotations = map[string]string{}
 	for _, f := range k.flags {
 		for pair := range strings.SplitSeq(f.value, ",") {
 			if name, value, _ := strings.Cut(pair, "="); f.name == "node-labels" {
@@ -121,7 +122,8 @@ func registered(c Chain) string {
 // tasks compares with a node, which is nil if it has yet to join: kubelet will then label it itself.
 func (c Cluster) tasks(node *object, hasClass bool) (all []Task) {
 	if node != nil {
-		old, wanted := node.Metadata.Annotations[socketAnnotation], registered(c.Want.Chain)
+		old := node.Metadata.Annotations[socketAnnotation]
+		wanted := registered(c.Want.Chain)
 		if Socket(old) != Socket(wanted) && c.Kubelet.instance == nil && (old != "" || c.Kubelet.kubeadms) {
 			all = append(all, Task{Summary: "tell kubeadm of the socket", args: []string{"annotate", "node", c.Node, "--overwrite", socketAnnotation + "=" + wanted}})
 		}
@@ -131,7 +133,9 @@ func (c Cluster) tasks(node *object, hasClass bool) (all []Task) {
 	}
 	if c.Class != "" && !hasClass {
 		class := object{APIVersion: "node.k8s.io/v1", Kind: "RuntimeClass", Handler: c.Handler}
-		if class.Metadata.Name, class.Scheduling.NodeSelector = c.Class, c.Want.Labels; !since(c.Kubelet.Version, "1.20") {
+		class.Metadata.Name = c.Class
+		class.Scheduling.NodeSelector = c.Want.Labels
+		if !since(c.Kubelet.Version, "1.20") {
 			class.APIVersion += "beta1"
 		}
 		manifest, _ := json.Marshal(class) // it has only strings

@@ -28,7 +28,8 @@ func (k *Kubelet) Edits(want Want) ([]Edit, error) {
 	r, err := k.rewrite(want)
 	if err != nil {
 		return nil, err
-	} else if r.next.in("") != k.flags.in("") {
+	}
+	if r.next.in("") != k.flags.in("") {
 		return nil, fmt.Errorf("the flags on the ExecStart line of %s would have to change (%s); move them to a $VARIABLE from an EnvironmentFile, or set manage = false", k.Unit.Name, difference(k.flags, r.next))
 	}
 	var edits []Edit
@@ -52,7 +53,8 @@ func (k *Kubelet) Edits(want Want) ([]Edit, error) {
 			if err != nil {
 				return nil, err
 			}
-			i, edits = len(edits), append(edits, Edit{Path: path, Text: &text})
+			i = len(edits)
+			edits = append(edits, Edit{Path: path, Text: &text})
 		}
 		*edits[i].Text = systemd.Environment{Text: *edits[i].Text, Sourced: k.sourced}.Set(variable, r.next.in(variable))
 	}

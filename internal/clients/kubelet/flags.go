@@ -34,11 +34,14 @@ func parseFlags(words []string, variable string) flags {
 		word := systemd.Unquote(spelt)
 		if open && !strings.HasPrefix(word, "-") {
 			last := &all[len(all)-1]
-			last.value, last.spelt, open = word, last.spelt+" "+spelt, false
+			last.value = word
+			last.spelt = last.spelt + " " + spelt
+			open = false
 			continue
 		}
 		name, value, closed := strings.Cut(word, "=")
-		if open = !closed && strings.HasPrefix(word, "-"); !strings.HasPrefix(word, "-") {
+		open = !closed && strings.HasPrefix(word, "-")
+		if !strings.HasPrefix(word, "-") {
 			name = ""
 		}
 		all = append(all, flag{strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-"), value, spelt, variable})

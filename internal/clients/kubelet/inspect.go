@@ -42,7 +42,8 @@ type Count struct {
 func (p Part) Holds(condition string) error {
 	if p.Error != "" {
 		return fmt.Errorf("%s does not answer: %s", p.Name, p.Error)
-	} else if err := p.status.Holds(condition); err != nil {
+	}
+	if err := p.status.Holds(condition); err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)
 	}
 	return nil
@@ -68,13 +69,18 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 	if p.Name == r.Socket {
 		p.Name = client.Name
 	}
-	if p.Version, p.APIs = strings.TrimPrefix(client.Version, "v"), client.Served(ctx); r.OnDocker() {
+	p.Version = strings.TrimPrefix(client.Version, "v")
+	p.APIs = client.Served(ctx)
+	if r.OnDocker() {
 		p.Version = "on Docker " + p.Version
 	}
-	if p.status, err = client.Status(ctx); err != nil {
+	p.status, err = client.Status(ctx)
+	if err != nil {
 		p.Error = err.Error()
 	}
-	p.Conditions, p.Handlers, p.CgroupDriver = p.status.Conditions, p.status.Handlers, p.status.CgroupDriver
+	p.Conditions = p.status.Conditions
+	p.Handlers = p.status.Handlers
+	p.CgroupDriver = p.status.CgroupDriver
 	if r.OnDocker() && p.CgroupDriver == "" {
 		p.CgroupDriver, _ = docker.CgroupDriver(ctx, k.host, k.DockerSocket()) // if it is down, the conditions say so
 	}
@@ -135,7 +141,8 @@ func (k *Kubelet) Inspect(ctx context.Context) (parts []Part, problems []string)
 		asked := k.Ask(ctx, Runtime{"criproxy", k.Chain.Proxy})
 		unit, _ := systemd.For(k.host).Unit(ctx, ProxyUnit) // it has just been read
 		parts = append(parts, Part{Role: "proxy", Name: asked.Name, Socket: asked.Socket, State: unit.ActiveState, APIs: asked.APIs, Sandboxes: asked.Sandboxes, Error: asked.Error})
-		if proxy = (&Link{Name: "criproxy", APIs: Serves("criproxy", "")}); asked.Error != "" {
+		proxy = (&Link{Name: "criproxy", APIs: Serves("criproxy", "")})
+		if asked.Error != "" {
 			fault(asked.Holds(cri.RuntimeReady))
 		} else {
 			proxy.APIs = asked.APIs
@@ -143,7 +150,8 @@ func (k *Kubelet) Inspect(ctx context.Context) (parts []Part, problems []string)
 	}
 	for _, r := range slices.Backward(k.Chain.Runtimes()) {
 		p := k.Ask(ctx, r)
-		if fault(p.Holds(cri.RuntimeReady)); r != k.Chain.Runtime {
+		fault(p.Holds(cri.RuntimeReady))
+		if r != k.Chain.Runtime {
 			p.Role = "secondary"
 		} else if r.BuiltIn() {
 			p.Name = "dockershim (built in)"
@@ -174,9 +182,11 @@ func (k *Kubelet) withoutKubelet(ctx context.Context) []Part {
 
 // strays tells of pods that still run where kubelet no longer looks, as a switch by hand leaves them.
 func (k *Kubelet) strays(ctx context.Context) []string {
-	other, name := Runtime{Name: Dockershim}, "Docker"
+	other := Runtime{Name: Dockershim}
+	name := "Docker"
 	if k.Chain.Runtime.OnDocker() {
-		other, name = Runtime{Containerd, DefaultSocket(Containerd)}, Containerd
+		other = Runtime{Containerd, DefaultSocket(Containerd)}
+		name = Containerd
 	}
 	sandboxes, _ := k.Sandboxes(ctx, other) // mostly it is not there at all
 	if running, _ := Running(sandboxes); running != nil && !slices.Contains(k.Chain.Runtimes(), other) {

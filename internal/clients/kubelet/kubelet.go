@@ -77,14 +77,16 @@ func DefaultsFile(h *host.Reader) string {
 func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet, error) {
 	k := &Kubelet{host: h, home: flagsFile}
 	var err error
-	if k.Unit, err = systemd.For(h).Unit(ctx, unit); err != nil {
+	k.Unit, err = systemd.For(h).Unit(ctx, unit)
+	if err != nil {
 		return nil, err
 	}
 	command, err := systemd.For(h).Command(ctx, k.Unit.Name)
 	if err != nil {
 		return nil, err
 	}
-	program, sourced := []string{command.Program}, false
+	program := []string{command.Program}
+	sourced := false
 	switch name := filepath.Base(command.Program); {
 	// To take a misspelt name for a node with no kubelet would reconfigure the runtime under the real one.
 	case name == "." && k.Unit.Name != "kubelet.service":
@@ -92,18 +94,25 @@ func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet
 	case name == "hyperkube":
 		program = append(program, "kubelet")
 	case !strings.HasPrefix(name, "kubelet"):
-		program, sourced = []string{"kubelet"}, command.Program != ""
-		if command, err = k.suppose(command); err != nil {
+		program = []string{"kubelet"}
+		sourced = command.Program != ""
+		command, err = k.suppose(command)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if flagsFile != "" && !slices.Contains(command.EnvironmentFiles, flagsFile) {
 		return nil, fmt.Errorf("flags_file is %s, which is no EnvironmentFile of %s", flagsFile, k.Unit.Name)
-	} else if k.Version, err = ProgramVersion(ctx, h, program...); err != nil {
+	}
+	k.Version, err = ProgramVersion(ctx, h, program...)
+	if err != nil {
 		return nil, err
-	} else if k.start, err = expand(h, command, sourced); err != nil {
+	}
+	k.start, err = expand(h, command, sourced)
+	if err != nil {
 		return nil, err
-	} else if err := k.readFiles(); err != nil {
+	}
+	if err := k.readFiles(); err != nil {
 		return nil, err
 	}
 	k.Chain, err = k.readChain(ctx)
@@ -119,13 +128,14 @@ func (k *Kubelet) suppose(real systemd.Command) (systemd.Command, error) {
 	command := systemd.Command{Program: real.Program, PID: k.processBelow(real.PID), EnvironmentFiles: []string{path}}
 	values, names := systemd.Environment{Text: text, Sourced: real.Program != ""}.Parse()
 	for _, name := range names {
-		if strings.HasPrefix(strings.TrimSpace(values[name]), "-") || values[name] == "" && strings.HasSuffix(name, "ARGS") {
+		if strings.HasPrefix(strings.TrimSpace(values[name]), "-") || (values[name] == "" && strings.HasSuffix(name, "ARGS")) {
 			command.Args = append(command.Args, "$"+name)
 		}
 	}
 	if command.Args == nil && real.Program != "" && k.home != "" {
 		return command, cmp.Or(err, fmt.Errorf("flags_file is %s, but no variable there holds flags", path))
-	} else if command.Args == nil {
+	}
+	if command.Args == nil {
 		command.Args = []string{"$" + extraArgs}
 	}
 	return command, err
@@ -152,7 +162,8 @@ func (k *Kubelet) readFiles() error {
 		there, _ := k.host.Exists(path) // what we cannot reach, kubelet will complain of
 		return there
 	}
-	kubeconfig, main := k.flags.get("kubeconfig"), k.flags.get("config")
+	kubeconfig := k.flags.get("kubeconfig")
+	main := k.flags.get("config")
 	k.joined, k.kubeadms = exists(kubeconfig), exists(KubeadmFlags)
 	k.Configured = k.Version != "" && k.Program != "" && (main == "" || exists(main)) &&
 		(kubeconfig == "" || k.joined || exists(k.flags.get("bootstrap-kubeconfig")))
@@ -211,7 +222,8 @@ func (k *Kubelet) HealthURL() string {
 	address := cmp.Or(k.flags.get("healthz-bind-address"), k.configured(func(c config) string { return c.HealthzHost }))
 	if number, _ := strconv.Atoi(port); number <= 0 {
 		return ""
-	} else if ip := net.ParseIP(address); ip == nil || ip.IsUnspecified() {
+	}
+	if ip := net.ParseIP(address); ip == nil || ip.IsUnspecified() {
 		address = "127.0.0.1"
 	}
 	return "http://" + net.JoinHostPort(address, port) + "/healthz"

@@ -21,12 +21,13 @@ func flagsAfter(t *testing.T, release, before string, want Want) string {
 		}
 		k := &Kubelet{Version: release, Configured: true, host: host.NewReader(nil)}
 		var err error
-		if k.start, err = expand(k.host, systemd.Command{Args: []string{"$ARGS"}, EnvironmentFiles: []string{path}}, false); err != nil {
+		k.start, err = expand(k.host, systemd.Command{Args: []string{"$ARGS"}, EnvironmentFiles: []string{path}}, false)
+		if err != nil {
 			t.Fatal(err)
 		}
 		k.Chain.Runtime = runtimeAt(k.endpoint(k.flags))
 		edits, err := k.Edits(want)
-		if err != nil || round == 1 && edits != nil {
+		if err != nil || (round == 1 && edits != nil) {
 			t.Fatalf("kubelet %s, round %d: %v, %v", release, round, edits, err)
 		}
 		for _, edit := range edits {
@@ -56,7 +57,8 @@ func TestOneOldFileUnderEachKubelet(t *testing.T) {
 
 func TestFlagsThatStayOrGo(t *testing.T) {
 	const endpoint = "--container-runtime-endpoint=/var/run/containerd/containerd.sock"
-	labelled, unlabelled := Want{Labels: map[string]string{"g": "1"}}, Want{Unlabels: []string{"g"}}
+	labelled := Want{Labels: map[string]string{"g": "1"}}
+	unlabelled := Want{Unlabels: []string{"g"}}
 	for _, c := range []struct {
 		release, before, after string
 		want                   Want

@@ -46,7 +46,8 @@ func (k *Kubelet) keeperOf(ctx context.Context, r Runtime) (keeper, error) {
 		client, err := cri.Dial(ctx, r.Socket)
 		if err == nil {
 			return client, nil
-		} else if !r.OnDocker() {
+		}
+		if !r.OnDocker() {
 			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 	}
@@ -103,7 +104,8 @@ func (k *Kubelet) EndPods(ctx context.Context, r Runtime) error {
 			})
 		}
 		ends.Wait()
-		if err = errors.Join(errs...); err != nil && host.Sleep(ctx, time.Second) != nil {
+		err = errors.Join(errs...)
+		if err != nil && host.Sleep(ctx, time.Second) != nil {
 			break
 		}
 	}
@@ -114,7 +116,8 @@ func (k *Kubelet) EndPods(ctx context.Context, r Runtime) error {
 func Running(sandboxes []cri.Sandbox) (all, static []string) {
 	for _, s := range sandboxes {
 		if s.Ready && slices.ContainsFunc(s.Containers, func(c cri.Container) bool { return c.Running }) {
-			if all = append(all, s.Pod()); s.Static {
+			all = append(all, s.Pod())
+			if s.Static {
 				static = append(static, s.Pod())
 			}
 		}

@@ -93,9 +93,11 @@ func (r *rewriter) homeVariable() string {
 	}
 	if i := slices.IndexFunc(candidates, func(name string) bool { return r.fileOf[name] == KubeadmFlags }); i >= 0 {
 		return candidates[i]
-	} else if slices.Contains(candidates, extraArgs) {
+	}
+	if slices.Contains(candidates, extraArgs) {
 		return extraArgs
-	} else if len(candidates) > 0 {
+	}
+	if len(candidates) > 0 {
 		return candidates[len(candidates)-1]
 	}
 	return ""
@@ -104,7 +106,8 @@ func (r *rewriter) homeVariable() string {
 // put gives a flag its value wherever it stands, or adds it.
 func (r *rewriter) put(f flag) {
 	for i, old := range r.next {
-		if f.variable = old.variable; old.name == f.name && old.value != f.value {
+		f.variable = old.variable
+		if old.name == f.name && old.value != f.value {
 			r.next[i] = f
 		}
 	}
@@ -157,7 +160,8 @@ func (w Want) cniFlags() flags {
 }
 
 func (r *rewriter) toEndpoint() {
-	endpoint, runtime := r.want.Chain.Endpoint(), r.want.Chain.Runtime
+	endpoint := r.want.Chain.Endpoint()
+	runtime := r.want.Chain.Runtime
 	if plugin := r.forDocker().only("network-plugin"); plugin[0].value == "" && !r.kept.has("network-plugin") {
 		r.kept = append(r.kept, plugin...)
 	}
@@ -174,7 +178,7 @@ func (r *rewriter) toEndpoint() {
 	// A flag beats the files, so each that is there has to agree.
 	inFiles := false
 	for i, c := range r.configs {
-		if c.Endpoint != "" || i == 0 && r.instance != nil {
+		if c.Endpoint != "" || (i == 0 && r.instance != nil) {
 			r.setKey(c, "containerRuntimeEndpoint", c.Endpoint, endpoint)
 			inFiles = since(r.Version, "1.27")
 		}
@@ -183,7 +187,7 @@ func (r *rewriter) toEndpoint() {
 		r.setKey(*r.instance, "containerRuntimeEndpoint", r.instance.Endpoint, endpoint)
 	}
 	isDefault := r.Configured && since(r.Version, "1.27") && Socket(endpoint) == DefaultSocket(Containerd)
-	if r.next.has("container-runtime-endpoint") || !inFiles && !isDefault {
+	if r.next.has("container-runtime-endpoint") || (!inFiles && !isDefault) {
 		r.setSocket("container-runtime-endpoint", endpoint)
 	}
 	r.setImageEndpoint(endpoint)
@@ -213,7 +217,7 @@ func (r *rewriter) setImageEndpoint(endpoint string) {
 			inFiles = since(r.Version, "1.27")
 		}
 	}
-	if old := r.next.get("image-service-endpoint"); old != "" || r.want.ImageEndpoint != "" && !inFiles {
+	if old := r.next.get("image-service-endpoint"); old != "" || (r.want.ImageEndpoint != "" && !inFiles) {
 		r.setSocket("image-service-endpoint", follow(old))
 	}
 }
@@ -251,16 +255,18 @@ func (r *rewriter) relabel(labels map[string]string, unlabels []string) {
 			if declared && wanted == value {
 				delete(missing, name)
 			}
-			return declared && wanted != value || slices.Contains(unlabels, name)
+			return (declared && wanted != value) || slices.Contains(unlabels, name)
 		})
-		if last = i; strings.Join(pairs, ",") != f.value {
+		last = i
+		if strings.Join(pairs, ",") != f.value {
 			r.next[i] = newFlag(f.name, strings.Join(pairs, ","))
 			r.next[i].variable = f.variable
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if last < 0 || r.next[last].variable == "" && r.variable != "" {
-			last, r.next = len(r.next), append(r.next, flag{variable: r.variable})
+		if last < 0 || (r.next[last].variable == "" && r.variable != "") {
+			last = len(r.next)
+			r.next = append(r.next, flag{variable: r.variable})
 		}
 		added := newFlag("node-labels", strings.TrimPrefix(r.next[last].value+","+name+"="+missing[name], ","))
 		added.variable = r.next[last].variable

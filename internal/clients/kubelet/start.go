@@ -47,7 +47,8 @@ func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error
 		}
 		values, _ := systemd.Environment{Text: text, Sourced: sourced}.Parse()
 		for name, value := range values {
-			env[name], s.fileOf[name] = value, path
+			env[name] = value
+			s.fileOf[name] = path
 		}
 	}
 	var literal []string
@@ -58,7 +59,8 @@ func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error
 			continue
 		}
 		s.flags = append(append(s.flags, parseArgv(literal)...), parseFlags(systemd.Words(env[match[1]]), match[1])...)
-		s.variables, literal = append(s.variables, match[1]), nil
+		s.variables = append(s.variables, match[1])
+		literal = nil
 	}
 	s.flags = append(s.flags, parseArgv(literal)...)
 

@@ -39,7 +39,8 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 	info, err := os.Stat(h.Which(argv[0]))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	known := host.Shared(h, fmt.Sprint("version of ", argv, info.Size(), info.ModTime()), func() *string { return new("") })
@@ -47,7 +48,9 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 		out, err := h.Run(ctx, host.Tool(slices.Concat(argv, []string{"--version"})...))
 		if err != nil {
 			return "", err
-		} else if *known = Release(out.Stdout + out.Stderr); out.Code != 0 || *known == "" {
+		}
+		*known = Release(out.Stdout + out.Stderr)
+		if out.Code != 0 || *known == "" {
 			return "", errors.Join(fmt.Errorf("%s --version names no release", argv[0]), out.Err(argv[0]))
 		}
 	}
@@ -104,7 +107,8 @@ func Mismatch(kubelet string, proxy, runtime *Link) error {
 		}
 		return nil
 	}
-	caller, speaks := "kubelet "+kubelet, Speaks(kubelet)
+	caller := "kubelet " + kubelet
+	speaks := Speaks(kubelet)
 	if kubelet == "" {
 		speaks = []string{v1, v1alpha2, v1alpha1}
 	}
@@ -120,7 +124,9 @@ func Mismatch(kubelet string, proxy, runtime *Link) error {
 			return fmt.Errorf("%s serves only CRI v1, which criproxy cannot call; turn criproxy off, or use %s", runtime, older)
 		}
 		// It turns a kubelet's v1alpha1 into v1alpha2 where it can, and never the other way.
-		if caller, speaks = proxy.String(), common; slices.Contains(proxy.APIs, v1alpha2) && !slices.Contains(speaks, v1alpha2) {
+		caller = proxy.String()
+		speaks = common
+		if slices.Contains(proxy.APIs, v1alpha2) && !slices.Contains(speaks, v1alpha2) {
 			speaks = append(speaks, v1alpha2)
 		}
 	}

@@ -49,7 +49,8 @@ func (a *apt) offers(ctx context.Context, names []string) (map[string]offer, err
 		}
 	}
 	if virtual != nil {
-		if out, err = a.query(ctx, "apt-cache", append([]string{"showpkg"}, virtual...)...); err != nil {
+		out, err = a.query(ctx, "apt-cache", append([]string{"showpkg"}, virtual...)...)
+		if err != nil {
 			return nil, err
 		}
 		for name, providers := range parseProviders(out) {
@@ -74,7 +75,8 @@ func parsePolicy(text string) map[string]offer {
 		current := found[name]
 		switch {
 		case len(fields) == 1 && line[0] != ' ':
-			name, current = strings.TrimSuffix(fields[0], ":"), offer{}
+			name = strings.TrimSuffix(fields[0], ":")
+			current = offer{}
 		case len(fields) < 2:
 		case fields[0] == "Candidate:" && fields[1] != "(none)":
 			current.candidate = fields[1]
@@ -93,13 +95,15 @@ func parsePolicy(text string) map[string]offer {
 // parseProviders reads the "Reverse Provides" sections of apt-cache showpkg.
 func parseProviders(text string) map[string][]string {
 	providers := map[string][]string{}
-	name, inSection := "", false
+	name := ""
+	inSection := false
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
 		switch {
 		case len(fields) == 0:
 		case fields[0] == "Package:":
-			name, inSection = fields[len(fields)-1], false
+			name = fields[len(fields)-1]
+			inSection = false
 		case strings.HasPrefix(line, "Reverse Provides:"):
 			inSection = true
 		case inSection && !slices.Contains(providers[name], fields[0]):
@@ -180,7 +184,8 @@ func (a *apt) change(ctx context.Context, argv ...string) error {
 		if out.Code != 0 && raced && races < maxRaces {
 			continue
 		}
-		if err = out.Err(argv[0]); err != nil && argv[1] == "install" && strings.Contains(out.Stderr, "Failed to fetch") {
+		err = out.Err(argv[0])
+		if err != nil && argv[1] == "install" && strings.Contains(out.Stderr, "Failed to fetch") {
 			err = fmt.Errorf("%w: %w", errStaleIndexes, err)
 		}
 		return err

@@ -31,7 +31,8 @@ func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, decl
 				errs[i] = errs[i-1]
 				continue
 			}
-			errs[i], m.db = m.hold(ctx, w, steps[i].Name, verb == Hold), nil
+			errs[i] = m.hold(ctx, w, steps[i].Name, verb == Hold)
+			m.db = nil
 		}
 	}
 
@@ -64,7 +65,8 @@ func bySettings(steps []Step, indexes []int) [][]int {
 	for _, i := range indexes {
 		at := slices.IndexFunc(groups, func(g []int) bool { return settings(g[0]) == settings(i) })
 		if at < 0 {
-			at, groups = len(groups), append(groups, nil)
+			at = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[at] = append(groups[at], i)
 	}
@@ -94,7 +96,8 @@ func (m *Manager) settle(ctx context.Context, steps []Step, group []int, errs []
 		for n, i := range group {
 			if s := steps[i]; s.installs() {
 				if again, err := m.resolve(ctx, s.want, declared); err == nil && again != nil {
-					steps[i].To, batch[n].To = again.To, again.To
+					steps[i].To = again.To
+					batch[n].To = again.To
 					host.Note(ctx, "the new indexes make it: "+again.String())
 				}
 			}
@@ -154,7 +157,8 @@ func (m *Manager) transact(ctx context.Context, steps []Step, declared Declared)
 	if db.broken() {
 		resumeErr := m.resume(ctx)
 		m.db = nil
-		if db, err = m.database(ctx); err != nil || db.interrupted {
+		db, err = m.database(ctx)
+		if err != nil || db.interrupted {
 			return errors.Join(resumeErr, err)
 		}
 	}
@@ -162,7 +166,8 @@ func (m *Manager) transact(ctx context.Context, steps []Step, declared Declared)
 	if len(steps) == 0 {
 		return nil
 	}
-	if steps, _, err = m.vet(ctx, steps, declared); err != nil {
+	steps, _, err = m.vet(ctx, steps, declared)
+	if err != nil {
 		return err
 	}
 	return m.commit(ctx, steps, db)

@@ -60,14 +60,16 @@ func (m *Manager) vet(ctx context.Context, steps []Step, declared Declared) (vet
 				steps = append(slices.Clip(steps), Step{Verb: exclude, Name: name})
 			}
 		}
-		if e, err = m.simulateOnce(ctx, steps); err != nil || slices.ContainsFunc(e.installs, unwanted) {
+		e, err = m.simulateOnce(ctx, steps)
+		if err != nil || slices.ContainsFunc(e.installs, unwanted) {
 			return nil, nil, refuse("install", first, declared.Absent[first], "absent")
 		}
 	}
 	for _, name := range e.removes {
 		if slices.ContainsFunc(steps, func(s Step) bool { return s.Name == name }) {
 			continue
-		} else if declarer := declared.Present[name]; declarer != "" {
+		}
+		if declarer := declared.Present[name]; declarer != "" {
 			return nil, nil, refuse("remove", name, declarer, "present")
 		}
 		collateral = append(collateral, name)
@@ -87,7 +89,8 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 	var together error
 	if covered {
 		var collateral []string
-		if _, collateral, together = m.vet(ctx, all, declared); together == nil && collateral == nil {
+		_, collateral, together = m.vet(ctx, all, declared)
+		if together == nil && collateral == nil {
 			return nil
 		}
 	}
@@ -115,7 +118,8 @@ func (m *Manager) outstanding(ctx context.Context, declared Declared) ([]Step, e
 		found, err := m.offer(ctx, name, declared)
 		if err != nil {
 			return nil, err
-		} else if found.candidate != "" {
+		}
+		if found.candidate != "" {
 			steps = append(steps, Step{Verb: Install, Name: name, To: found.candidate})
 		}
 	}

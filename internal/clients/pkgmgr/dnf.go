@@ -31,7 +31,7 @@ func (d *dnf) query(ctx context.Context, args ...string) (host.Outcome, error) {
 func (d *dnf) search(ctx context.Context, args ...string) (string, error) {
 	out, err := d.query(ctx, append([]string{"--quiet"}, args...)...)
 	said := strings.ToLower(out.Stderr + out.Stdout)
-	if err != nil || strings.Contains(said, "no match") || out.Code != 0 && strings.Contains(said, "cache") {
+	if err != nil || strings.Contains(said, "no match") || (out.Code != 0 && strings.Contains(said, "cache")) {
 		return out.Stdout, err
 	}
 	return out.Stdout, out.Err(d.program)
@@ -52,7 +52,8 @@ func (d *dnf) offers(ctx context.Context, names []string) (map[string]offer, err
 		if found[name].versions != nil {
 			continue
 		}
-		if out, err = d.search(ctx, "provides", name); err != nil {
+		out, err = d.search(ctx, "provides", name)
+		if err != nil {
 			return nil, err
 		}
 		var providers []string
@@ -80,7 +81,8 @@ func parseList(text string) [][]string {
 			row = fields
 		}
 		if len(row) == 3 && strings.Contains(row[0], ".") && !strings.HasSuffix(row[0], ".src") {
-			rows, row = append(rows, row), nil
+			rows = append(rows, row)
+			row = nil
 		}
 	}
 	return rows
@@ -94,13 +96,15 @@ func (d *dnf) commands(steps []Step) [][]string {
 	}
 	operands := map[string][]string{}
 	for _, s := range steps {
-		verb, operand := "install", s.want.File
+		verb := "install"
+		operand := s.want.File
 		switch {
 		case s.Verb == exclude:
 			options = append(options, "--exclude="+s.Name)
 			continue
 		case s.removes():
-			verb, operand = "remove", s.Name
+			verb = "remove"
+			operand = s.Name
 		case s.Verb == Downgrade && d.program == "yum":
 			verb = "downgrade"
 		}
@@ -130,7 +134,8 @@ func (d *dnf) simulate(ctx context.Context, steps []Step, _ *database) (effects,
 			return all, out.Err(d.program)
 		}
 		e := parseTransaction(out.Stdout)
-		all.installs, all.removes = append(all.installs, e.installs...), append(all.removes, e.removes...)
+		all.installs = append(all.installs, e.installs...)
+		all.removes = append(all.removes, e.removes...)
 	}
 	return all, nil
 }
@@ -192,9 +197,11 @@ func (d *dnf) resume(context.Context) error { return nil }
 
 func (d *dnf) commit(ctx context.Context, steps []Step, _ *database) error {
 	for _, command := range d.commands(steps) {
-		if err := d.change(ctx, command...); err != nil && strings.Contains(err.Error(), "Error downloading packages") {
+		err := d.change(ctx, command...)
+		if err != nil && strings.Contains(err.Error(), "Error downloading packages") {
 			return fmt.Errorf("%w: %w", errStaleIndexes, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,8 @@ func parseStatus(text string) (db *database, nativeArch string) {
 				continue
 			}
 			field, value, _ := strings.Cut(line, ":")
-			switch value = strings.TrimSpace(value); field {
+			value = strings.TrimSpace(value)
+			switch field {
 			case "Package":
 				s.name = value
 			case "Status":
@@ -60,7 +61,8 @@ func parseStatus(text string) (db *database, nativeArch string) {
 				s.provides = value
 			}
 		}
-		if stanzas = append(stanzas, s); s.name == "dpkg" {
+		stanzas = append(stanzas, s)
+		if s.name == "dpkg" {
 			nativeArch = s.arch
 		}
 	}

@@ -129,9 +129,11 @@ func (p *pacman) commit(ctx context.Context, steps []Step, _ *database) error {
 		if command[0] == "--remove" && steps[0].Verb == Purge {
 			command = append(command, "--nosave")
 		}
-		if _, err := p.run(ctx, command...); err != nil && strings.Contains(err.Error(), "failed retrieving file") {
+		_, err := p.run(ctx, command...)
+		if err != nil && strings.Contains(err.Error(), "failed retrieving file") {
 			return fmt.Errorf("%w: %w", errStaleIndexes, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -173,7 +175,9 @@ func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool)
 		names := strings.Fields(ignoreLine().FindStringSubmatch(line)[1])
 		if !slices.Contains(names, name) {
 			return line
-		} else if names = slices.DeleteFunc(names, func(n string) bool { return n == name }); len(names) == 0 {
+		}
+		names = slices.DeleteFunc(names, func(n string) bool { return n == name })
+		if len(names) == 0 {
 			return ""
 		}
 		return "IgnorePkg = " + strings.Join(names, " ") + "\n"

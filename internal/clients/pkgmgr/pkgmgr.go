@@ -78,7 +78,8 @@ type offer struct {
 }
 
 func (o offer) with(version string, compare func(a, b string) int) offer {
-	if o.versions = append(o.versions, version); o.candidate == "" || compare(version, o.candidate) > 0 {
+	o.versions = append(o.versions, version)
+	if o.candidate == "" || compare(version, o.candidate) > 0 {
 		o.candidate = version
 	}
 	return o
@@ -132,7 +133,8 @@ type Manager struct {
 func For(h *host.Reader, name string) (*Manager, error) {
 	if name == "" {
 		detected := host.Shared(h, "", func() *detection { return detect(h) })
-		if name = detected.name; detected.err != nil {
+		name = detected.name
+		if detected.err != nil {
 			return nil, detected.err
 		}
 	}
@@ -194,14 +196,16 @@ func (m *Manager) database(ctx context.Context) (*database, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read the package database: %w", err)
 		}
-		m.db, m.dbStamp = db, now
+		m.db = db
+		m.dbStamp = now
 		m.forgetIndexes()
 	}
 	return m.db, nil
 }
 
 func (m *Manager) forgetIndexes() {
-	m.offered, m.simulated = map[string]offer{}, map[string]simulation{}
+	m.offered = map[string]offer{}
+	m.simulated = map[string]simulation{}
 }
 
 // offer looks a name up in the indexes. Since that costs a process, every declared name is looked
@@ -256,7 +260,9 @@ func (m *Manager) refreshOnce(ctx context.Context) error {
 	if errors.Is(err, host.ErrStopped) || ctx.Err() != nil {
 		return err
 	}
-	if m.refreshedFor, m.refreshErr = &now, nil; err != nil {
+	m.refreshedFor = &now
+	m.refreshErr = nil
+	if err != nil {
 		m.refreshErr = fmt.Errorf("refresh the package indexes: %w", err)
 	}
 	return m.refreshErr
@@ -272,7 +278,8 @@ func (m *Manager) Version(ctx context.Context, want Want) (string, error) {
 	}
 	name := want.Name
 	if want.File != "" && !want.Remove {
-		if name, _, err = m.identify(ctx, want.File); err != nil {
+		name, _, err = m.identify(ctx, want.File)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -293,7 +300,8 @@ func (m *Manager) identify(ctx context.Context, file string) (name, version stri
 	}
 	key := fmt.Sprint(file, info.Size(), info.ModTime().UnixNano())
 	if _, ok := m.inspected[key]; !ok {
-		if name, version, err = m.inspect(ctx, file); err != nil {
+		name, version, err = m.inspect(ctx, file)
+		if err != nil {
 			return "", "", fmt.Errorf("read the package %s: %w", file, err)
 		}
 		m.inspected[key] = [2]string{name, version}

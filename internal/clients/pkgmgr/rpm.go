@@ -119,7 +119,8 @@ func readVersionLocks(h *host.Reader, path string) (names []string, err error) {
 	data, err := h.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if strings.HasSuffix(path, ".toml") {

@@ -84,9 +84,11 @@ type unavailable struct{ error }
 func (m *Manager) Prepare(ctx context.Context, wants []Want, declared Declared) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if db, err := m.database(ctx); err != nil {
+	db, err := m.database(ctx)
+	if err != nil {
 		return err
-	} else if db.interrupted || slices.ContainsFunc(wants, func(w Want) bool { return db.packages[w.Name].unfinished() }) {
+	}
+	if db.interrupted || slices.ContainsFunc(wants, func(w Want) bool { return db.packages[w.Name].unfinished() }) {
 		if err := m.await(ctx); err != nil {
 			return err
 		}
@@ -99,7 +101,7 @@ func (m *Manager) Prepare(ctx context.Context, wants []Want, declared Declared) 
 		_, missing := errors.AsType[unavailable](err)
 		fetches := step != nil && step.installs() && step.Verb != Finish
 		// After a failed refresh, only a package that the old indexes lack is worth another.
-		if missing || fetches && !m.fresh() && m.outdated() {
+		if missing || (fetches && !m.fresh() && m.outdated()) {
 			if err := m.refreshOnce(ctx); err != nil && !errors.Is(err, m.refreshErr) {
 				return err
 			} else if err != nil {
@@ -139,7 +141,8 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	if step != nil {
 		name = step.Name
 	} else if want.Hold != nil && want.File != "" {
-		if name, _, err = m.identify(ctx, want.File); err != nil {
+		name, _, err = m.identify(ctx, want.File)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -148,7 +151,8 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	case step != nil && step.Verb != Finish && held && want.Hold == nil:
 		return nil, fmt.Errorf("cannot %s: the package is held; set hold = false to release it, or hold = true to move the hold", step)
 	case step != nil && step.Verb != Finish && held, held && want.Hold != nil && !*want.Hold:
-		steps, held = append(steps, Step{Verb: Unhold, Name: name}), false
+		steps = append(steps, Step{Verb: Unhold, Name: name})
+		held = false
 	}
 	if step != nil {
 		steps = append(steps, *step)

@@ -39,7 +39,7 @@ func ParsePin(text string) (Pin, error) {
 	}
 	for part := range strings.SplitSeq(text, ",") {
 		match := validTerm().FindStringSubmatch(strings.TrimSpace(part))
-		if match == nil || strings.Contains(match[2], "*") && strings.ContainsAny(match[1], "<>") {
+		if match == nil || (strings.Contains(match[2], "*") && strings.ContainsAny(match[1], "<>")) {
 			return pin, errors.New(`a version is exact ("1.2-1"), has a wildcard ("1.2.*"), or is a range (">= 1.2, < 2")`)
 		}
 		pin.terms = append(pin.terms, term{match[1], match[2]})

@@ -71,12 +71,13 @@ func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, 
 		out, err := z.host.Run(ctx, host.Tool(append([]string{"zypper", "--non-interactive", "--xmlout"}, args...)...))
 		if err != nil {
 			return answer, err
-		} else if out.Code == locked && races < maxRaces {
+		}
+		if out.Code == locked && races < maxRaces {
 			continue
 		}
 		parseErr := xml.Unmarshal([]byte(out.Stdout), &answer)
 		if slices.Contains([]int{0, rebootNeeded, restartNeeded, repositorySkipped}, out.Code) ||
-			slices.Contains(args, "search") && (out.Code == notFound || out.Code == noRepositories) {
+			(slices.Contains(args, "search") && (out.Code == notFound || out.Code == noRepositories)) {
 			return answer, parseErr
 		}
 		if parseErr == nil {
@@ -131,7 +132,8 @@ func (z *zypper) transaction(steps []Step, options ...string) []string {
 			operands = append(operands, "!"+s.Name)
 		case s.want.File != "":
 			// As with apt and dnf, whoever supplies the file vouches for it.
-			options, operands = append(options, "--allow-unsigned-rpm"), append(operands, s.want.File)
+			options = append(options, "--allow-unsigned-rpm")
+			operands = append(operands, s.want.File)
 		default:
 			operands = append(operands, s.Name+"="+s.To)
 		}

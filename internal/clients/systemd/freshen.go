@@ -25,7 +25,8 @@ func (c *Client) Freshen(ctx context.Context, name string) error {
 	u, err := look(ctx, name)
 	if err != nil || !u.stale() {
 		return err
-	} else if strings.HasPrefix(u.files[0], "/run/systemd/transient/") && u.hasFile() {
+	}
+	if strings.HasPrefix(u.files[0], "/run/systemd/transient/") && u.hasFile() {
 		return fmt.Errorf("%s %w; stop it first", u.Name, ErrHidden)
 	}
 	return c.Reload(ctx)

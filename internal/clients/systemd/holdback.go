@@ -35,7 +35,8 @@ func (c *Client) HoldBack(ctx context.Context, w *host.Writer, names []string) (
 		u, err := c.Unit(ctx, name)
 		if err == nil && u.Down() {
 			var step func() error
-			if step, err = holdBack(w, u.Name); step != nil {
+			step, err = holdBack(w, u.Name)
+			if step != nil {
 				undo = append(undo, step)
 			}
 		}
@@ -52,7 +53,8 @@ func (c *Client) HoldBack(ctx context.Context, w *host.Writer, names []string) (
 }
 
 func holdBack(w *host.Writer, unit string) (undo func() error, err error) {
-	dir, name := filepath.Join("/run/systemd/system", unit+".d"), "zz-trueup-hold-"+rand.Text()[:10]+".conf"
+	dir := filepath.Join("/run/systemd/system", unit+".d")
+	name := "zz-trueup-hold-" + rand.Text()[:10] + ".conf"
 	path := filepath.Join(dir, name)
 	if err := w.MkdirAll(dir); err != nil {
 		return nil, err

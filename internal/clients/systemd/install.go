@@ -22,7 +22,8 @@ func InstallLinks(name, text string) (links []string, known bool) {
 	for _, option := range options {
 		if _, ok := suffixes[option.Name]; !ok || option.Section != "Install" {
 			continue
-		} else if option.Value == "" {
+		}
+		if option.Value == "" {
 			values[option.Name] = nil
 		}
 		values[option.Name] = append(values[option.Name], strings.Fields(strings.ReplaceAll(option.Value, "\\\n", " "))...)
@@ -31,7 +32,8 @@ func InstallLinks(name, text string) (links []string, known bool) {
 		for _, other := range others {
 			if CheckName(other) != nil {
 				return nil, false
-			} else if other != name {
+			}
+			if other != name {
 				links = append(links, filepath.Join(unitDirs[0], other+suffixes[setting]))
 			}
 		}

@@ -60,7 +60,8 @@ func (c *Client) Do(ctx context.Context, jobs []Job) []error {
 				wanted, failed[job.Unit] = c.do(ctx, job)
 				canWait = canWait && wanted && slices.ContainsFunc(jobs, func(other Job) bool { return other.Unit == job.Unit && other.Verb == Start })
 			}
-			if errs[i] = failed[job.Unit]; errs[i] == nil && !verbs[Start] {
+			errs[i] = failed[job.Unit]
+			if errs[i] == nil && !verbs[Start] {
 				edited = append(edited, i)
 			}
 		}
@@ -107,7 +108,8 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 		_, links, err = l.EnableUnitFilesContext(ctx, files, false, false)
 		wanted = !slices.ContainsFunc(links, func(link sd.EnableUnitFileChange) bool { return !strings.HasSuffix(link.Filename, ".wants/"+job.Unit) })
 	case Mask:
-		if _, err = l.MaskUnitFilesContext(ctx, files, false, false); isError(err, "UnitExists") {
+		_, err = l.MaskUnitFilesContext(ctx, files, false, false)
+		if isError(err, "UnitExists") {
 			err = errors.New(`its own file is in /etc/systemd/system, where the mask would go; remove that file, or declare it "stopped"`)
 		}
 	case Disable:
@@ -141,11 +143,13 @@ func (c *Client) runAround(ctx context.Context, l *sd.Conn, job Job) error {
 	served, err := c.loaded(ctx, job.Serves)
 	if err != nil {
 		return err
-	} else if served.Down() {
+	}
+	if served.Down() {
 		return c.run(ctx, l, job)
 	}
 	// With the socket down, no client can start the service again in between.
-	if err = c.run(ctx, l, Job{Verb: Stop, Unit: job.Unit}); err != nil {
+	err = c.run(ctx, l, Job{Verb: Stop, Unit: job.Unit})
+	if err != nil {
 		return err
 	}
 	err = errors.Join(c.run(ctx, l, Job{Verb: Stop, Unit: served.Name}), c.run(ctx, l, job))
@@ -183,7 +187,8 @@ func (c *Client) run(ctx context.Context, l *sd.Conn, job Job) error {
 		case <-alive.C:
 			if !l.Connected() {
 				return errors.New("the connection to systemd was lost before the job ended")
-			} else if waited == 20 {
+			}
+			if waited == 20 {
 				host.Note(ctx, fmt.Sprintf("waiting for %s to %s", job.Unit, job.Verb))
 			}
 		}

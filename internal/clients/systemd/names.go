@@ -53,7 +53,8 @@ func Stem(name string) string {
 
 // UnitOf tells which unit a path configures, if any, and whether as a drop-in.
 func UnitOf(path string) (unit string, dropIn, ok bool) {
-	dir, name := filepath.Dir(path), filepath.Base(path)
+	dir := filepath.Dir(path)
+	name := filepath.Base(path)
 	if slices.Contains(unitDirs, dir) && slices.Contains(unitTypes, filepath.Ext(name)) {
 		return name, false, true
 	}

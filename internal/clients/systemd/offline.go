@@ -30,7 +30,8 @@ func (c *Client) offlineUnit(ctx context.Context, name string) (Unit, error) {
 	case err != nil:
 		return u, err
 	case state != "" && state != "not-found":
-		u.FileState, u.loadState = state, "loaded"
+		u.FileState = state
+		u.loadState = "loaded"
 	case state == "" && !strings.Contains(out.Stderr, "No such file"):
 		return u, fmt.Errorf("ask whether %s is enabled: %w", name, out.Err("systemctl"))
 	}

@@ -60,7 +60,8 @@ func (c *Client) Close() error {
 	if c.control != nil {
 		c.control.Close()
 	}
-	c.bus, c.control = nil, nil
+	c.bus = nil
+	c.control = nil
 	return nil
 }
 
@@ -124,9 +125,11 @@ func (c *Client) keepTrying(ctx context.Context, connect func() error) error {
 		return errors.Join(err, errNotRunning)
 	}
 	for deadline := time.Now().Add(connectPatience); ; {
-		if err := connect(); err == nil {
+		err := connect()
+		if err == nil {
 			return nil
-		} else if os.Geteuid() != 0 || time.Now().After(deadline) || host.Sleep(ctx, 50*time.Millisecond) != nil {
+		}
+		if os.Geteuid() != 0 || time.Now().After(deadline) || host.Sleep(ctx, 50*time.Millisecond) != nil {
 			return fmt.Errorf("connect to systemd: %w", err)
 		}
 	}

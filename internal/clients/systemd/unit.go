@@ -72,7 +72,8 @@ func property[T any](properties map[string]dbus.Variant, name string) T {
 func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 	if c.host.Baking {
 		return c.offlineUnit(ctx, name)
-	} else if !c.host.Untouched() {
+	}
+	if !c.host.Untouched() {
 		return c.ask(ctx, name)
 	}
 	last := host.Shared(c.host, name, func() *lookup { return &lookup{} })
@@ -99,7 +100,7 @@ type lookup struct {
 func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	u, err := c.loaded(ctx, name)
 	// The unit's own FileState is a cached answer, which links made behind systemd's back outdate.
-	if err != nil || u.FileState == "enabled" && u.stillEnabled() {
+	if err != nil || (u.FileState == "enabled" && u.stillEnabled()) {
 		return u, err
 	}
 	u.FileState, err = call[string](ctx, c, managerPath, busName+".Manager.GetUnitFileState", u.Name)
@@ -114,7 +115,8 @@ func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
 	p, err := c.properties(ctx, name, "Unit")
 	if errors.Is(err, errNotRunning) {
 		return Unit{}, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
 	micros := func(name string) int64 { return int64(property[uint64](p, name)) }

@@ -78,7 +78,8 @@ type lister struct {
 }
 
 func (l *lister) add(m member) error {
-	if l.members++; l.members > maxMembers {
+	l.members++
+	if l.members > maxMembers {
 		return fmt.Errorf("it has more than %d entries", maxMembers)
 	}
 	if path.IsAbs(m.name) || slices.Contains(strings.Split(m.name, "/"), "..") {
@@ -88,29 +89,36 @@ func (l *lister) add(m member) error {
 	e := Entry{Kind: m.kind, Mode: m.mode &^ 0o022}
 	switch {
 	case m.kind == host.Symlink:
-		e.Mode, e.Target = 0, m.link
+		e.Mode = 0
+		e.Target = m.link
 	case m.kind == host.File && m.link != "":
-		if e = l.byName[path.Clean(m.link)]; e.Kind != host.File {
+		e = l.byName[path.Clean(m.link)]
+		if e.Kind != host.File {
 			return fmt.Errorf("its entry %q is a hard link to %q, which is not a file in it", m.name, m.link)
 		}
 	case m.kind == host.File:
 		hash := sha256.New()
 		var err error
-		if e.Size, err = io.Copy(hash, io.LimitReader(m.body, l.MaxSize-l.size+1)); err != nil {
+		e.Size, err = io.Copy(hash, io.LimitReader(m.body, l.MaxSize-l.size+1))
+		if err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
-		e.SHA256, e.Member = hex.EncodeToString(hash.Sum(nil)), l.members
+		e.SHA256 = hex.EncodeToString(hash.Sum(nil))
+		e.Member = l.members
 	}
-	if l.size += e.Size; l.size > l.MaxSize {
+	l.size += e.Size
+	if l.size > l.MaxSize {
 		return fmt.Errorf("it expands to more than %s; if that is right, raise max_size", resource.Size(l.MaxSize))
 	}
 	l.byName[path.Clean(m.name)] = e
 
 	// As in tar, a leading "." counts as a name.
 	names := strings.FieldsFunc(m.name, func(c rune) bool { return c == '/' })
-	if e.Path = path.Join(names[min(l.Strip, len(names)):]...); e.Path == "" || e.Path == "." || !l.includes(e.Path) {
+	e.Path = path.Join(names[min(l.Strip, len(names)):]...)
+	if e.Path == "" || e.Path == "." || !l.includes(e.Path) {
 		return nil
-	} else if e.Kind == host.Special {
+	}
+	if e.Kind == host.Special {
 		return fmt.Errorf("its entry %q is a %s; leave it out with include", m.name, e.Kind)
 	}
 	l.chosen[e.Path] = e
@@ -121,7 +129,8 @@ func (l *lister) includes(name string) bool {
 	included := l.Include == nil
 	for _, glob := range l.Include {
 		if doublestar.MatchUnvalidated(path.Clean(glob)+"/**", name) {
-			included, l.used[glob] = true, true
+			included = true
+			l.used[glob] = true
 		}
 	}
 	return included
@@ -144,10 +153,12 @@ func (l *lister) vouch(e Entry) error {
 
 // escapes follows a link through the archive's other links, since a/.. need not be where it seems.
 func (l *lister) escapes(link Entry) bool {
-	at, names := ".", strings.Split(link.Path, "/")
+	at := "."
+	names := strings.Split(link.Path, "/")
 	for links := 0; len(names) > 0; {
 		name := names[0]
-		if names = names[1:]; name == ".." && at == "." {
+		names = names[1:]
+		if name == ".." && at == "." {
 			return true
 		}
 		next := l.chosen[path.Join(at, name)]
@@ -155,7 +166,8 @@ func (l *lister) escapes(link Entry) bool {
 			at = path.Join(at, name)
 			continue
 		}
-		if links++; links > maxLinks || path.IsAbs(next.Target) {
+		links++
+		if links > maxLinks || path.IsAbs(next.Target) {
 			return true
 		}
 		names = append(strings.Split(next.Target, "/"), names...)
@@ -172,7 +184,8 @@ func Extract(archive *host.Content, files []Entry, write func(same []Entry, body
 	}
 	position := 0
 	return each(archive, func(m member) error {
-		if position++; wanted[position] == nil {
+		position++
+		if wanted[position] == nil {
 			return nil
 		}
 		return write(wanted[position], m.body)

@@ -57,7 +57,8 @@ func each(archive *host.Content, visit func(member) error) error {
 		stream, err = xz.NewReader(buffered)
 	case starts("\x28\xb5\x2f\xfd"):
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1)); err == nil {
+		decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
+		if err == nil {
 			defer decoder.Close()
 		}
 		stream = decoder
@@ -80,7 +81,8 @@ func eachInTar(stream io.Reader, visit func(member) error) error {
 			// The compression's own checksum comes after the last member.
 			_, err = io.Copy(io.Discard, io.LimitReader(stream, 1<<20))
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		m := member{name: header.Name, kind: host.Special, mode: uint32(header.Mode) & 0o777, link: header.Linkname, body: r}
@@ -88,7 +90,8 @@ func eachInTar(stream io.Reader, visit func(member) error) error {
 		case tar.TypeXGlobalHeader:
 			continue
 		case tar.TypeReg, tar.TypeGNUSparse:
-			m.kind, m.link = host.File, ""
+			m.kind = host.File
+			m.link = ""
 		case tar.TypeLink:
 			m.kind = host.File
 		case tar.TypeDir:
@@ -117,16 +120,19 @@ func eachInZip(at io.ReaderAt, size int64, visit func(member) error) error {
 		case 0:
 			m.kind = host.File
 		case fs.ModeDir:
-			m.kind, m.mode = host.Directory, m.mode|0o111 // Windows gives a directory no search bits
+			m.kind = host.Directory
+			m.mode = m.mode | 0o111 // Windows gives a directory no search bits
 		case fs.ModeSymlink:
 			var target []byte
 			target, err = io.ReadAll(io.LimitReader(body, 4096))
-			m.kind, m.link = host.Symlink, string(target)
+			m.kind = host.Symlink
+			m.link = string(target)
 		}
 		if err == nil {
 			err = visit(m)
 		}
-		if err = errors.Join(err, body.Close()); err != nil {
+		err = errors.Join(err, body.Close())
+		if err != nil {
 			return err
 		}
 	}

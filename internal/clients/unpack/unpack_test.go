@@ -42,7 +42,7 @@ func TestNothingEscapes(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := List(t.Context(), host.Bytes(packed.Bytes()), Options{Strip: c.strip, MaxSize: 1})
-		if (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem) {
+		if (err == nil) != (c.problem == "") || (err != nil && !strings.Contains(err.Error(), c.problem)) {
 			t.Errorf("%s: the error is %v", name, err)
 		}
 	}

@@ -128,7 +128,8 @@ type translator struct {
 func Translate(in Input) *Plan {
 	t := &translator{Input: in, Plan: &Plan{}, stock: resource.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
 	user := t.read(t.stock.File, in.UserData)
-	if t.Broken = resource.HasErrors(t.Diagnostics); t.Broken {
+	t.Broken = resource.HasErrors(t.Diagnostics)
+	if t.Broken {
 		user = &parts{}
 	}
 	t.config = cmp.Or(user.config, t.Parse(yaml11.Source{Name: t.stock.File, Text: []byte("{}")}))

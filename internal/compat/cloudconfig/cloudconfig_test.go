@@ -34,7 +34,8 @@ func input(system string, data []byte) cloudconfig.Input {
 
 // translate returns the findings, what a load says of the states, and all of their files, with single spaces.
 func translate(t *testing.T, system string, data []byte) string {
-	plan, src := cloudconfig.Translate(input(system, data)), job.NewSource(t.TempDir())
+	plan := cloudconfig.Translate(input(system, data))
+	src := job.NewSource(t.TempDir())
 	src.Elsewhere = func(path string) bool { return !strings.HasPrefix(path, src.Path) }
 	faults, err := job.WriteTranslation(&plan.States, src)
 	if err != nil {

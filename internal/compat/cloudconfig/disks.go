@@ -15,19 +15,23 @@ import (
 )
 
 func (t *translator) grow() {
-	step, growpart, resize := t.step("growpart", Network), t.config.Get("growpart"), t.config.Get("resize_rootfs")
+	step := t.step("growpart", Network)
+	growpart := t.config.Get("growpart")
+	resize := t.config.Get("resize_rootfs")
 	enabled, isFlag := growpart.Get("mode").AsFlag()
 	vetoed := !growpart.Get("ignore_growroot_disabled").Flag(false) && t.has("/etc/growroot-disabled")
 	devices := growpart.Get("devices").Strs()
-	if isFlag && !enabled || vetoed {
+	if (isFlag && !enabled) || vetoed {
 		devices = nil
 	} else if !growpart.Get("devices").Given() {
 		devices = []string{"/"}
 	}
-	if step.Frequency = PerBoot; !t.Booting && growpart == nil && resize == nil {
+	step.Frequency = PerBoot
+	if !t.Booting && growpart == nil && resize == nil {
 		return
 	}
-	root, from := resize.Str() == "noblock" || resize.Flag(true), t.at(cmp.Or(growpart, resize))
+	root := resize.Str() == "noblock" || resize.Flag(true)
+	from := t.at(cmp.Or(growpart, resize))
 	for _, device := range devices {
 		step.Add("grow", device, "path", from).Set("filesystem", tr.When(device != "/" || !root, "false"))
 	}
@@ -45,9 +49,11 @@ func (t *translator) device(name string, from *yaml11.Node) string {
 			return host.Partition(alias, number)
 		}
 		return alias
-	} else if regexp.MustCompile(`^((x?v|s|h)d[a-z]+\d*|sr\d+|nvme\d+n\d+(p\d+)?)$`).MatchString(name) {
+	}
+	if regexp.MustCompile(`^((x?v|s|h)d[a-z]+\d*|sr\d+|nvme\d+n\d+(p\d+)?)$`).MatchString(name) {
 		return "/dev/" + name
-	} else if regexp.MustCompile(`^(ephemeral\d+|swap)$`).MatchString(base) {
+	}
+	if regexp.MustCompile(`^(ephemeral\d+|swap)$`).MatchString(base) {
 		from.Take().Note(resource.Warning, from.Path+" is not carried out", "Say which device "+base+" is, in device_aliases.")
 		return ""
 	}
@@ -55,11 +61,14 @@ func (t *translator) device(name string, from *yaml11.Node) string {
 }
 
 func (t *translator) disks() {
-	step, partitioned := t.step("disk_setup", Network), map[string]bool{}
+	step := t.step("disk_setup", Network)
+	partitioned := map[string]bool{}
 	for _, pair := range t.config.Get("disk_setup").Entries() {
-		device, layout := t.device(pair.Key.Text, pair.Value), pair.Value.Get("layout")
-		table, force := cmp.Or(pair.Value.Get("table_type").Str(), "mbr"), pair.Value.Get("overwrite").Flag(false)
-		if device == "" || !layout.Is(yaml11.List) && !layout.Flag(false) {
+		device := t.device(pair.Key.Text, pair.Value)
+		layout := pair.Value.Get("layout")
+		table := cmp.Or(pair.Value.Get("table_type").Str(), "mbr")
+		force := pair.Value.Get("overwrite").Flag(false)
+		if device == "" || (!layout.Is(yaml11.List) && !layout.Flag(false)) {
 			continue
 		}
 		var sizes, types []tr.Expr
@@ -70,17 +79,21 @@ func (t *translator) disks() {
 			if table == "gpt" || len(kind) == 4 {
 				kind = cmp.Or(map[string]string{"82": "swap", "83": "linux", "8e": "lvm", "fd": "raid", "ef": "uefi"}[strings.TrimSuffix(strings.ToLower(kind), "00")], kind)
 			}
-			sizes, types = append(sizes, tr.Int(fields[0].Number(0))), append(types, tr.Quote(cmp.Or(kind, "linux")))
+			sizes = append(sizes, tr.Int(fields[0].Number(0)))
+			types = append(types, tr.Quote(cmp.Or(kind, "linux")))
 		}
 		partitioned[device] = true
 		step.Add("partition_table", device, "device", pair.Value.Place).Set("table", tr.Quote(table)).
 			Set("sizes", tr.List(sizes...)).Set("types", tr.List(types...)).Set("force", tr.When(force, "true"))
 	}
 	for _, entry := range t.config.Get("fs_setup").List() {
-		device, partition := t.device(entry.Get("device").Str(), entry), entry.Get("partition").Str()
-		if number, err := strconv.Atoi(partition); device == "" {
+		device := t.device(entry.Get("device").Str(), entry)
+		partition := entry.Get("partition").Str()
+		number, err := strconv.Atoi(partition)
+		if device == "" {
 			continue
-		} else if err == nil && number > 0 {
+		}
+		if err == nil && number > 0 {
 			device = host.Partition(device, number)
 		} else if (partition == "auto" || partition == "any") && (partitioned[device] || t.has(host.Partition(device, 1))) {
 			device = host.Partition(device, 1)
@@ -90,7 +103,9 @@ func (t *translator) disks() {
 }
 
 func (t *translator) filesystem(step *Step, entry *yaml11.Node, device string, anyLabel bool) {
-	kind, label, force := entry.Get("filesystem").Str(), entry.Get("label").Str(), entry.Get("overwrite").Flag(false)
+	kind := entry.Get("filesystem").Str()
+	label := entry.Get("label").Str()
+	force := entry.Get("overwrite").Flag(false)
 	if label == "None" {
 		label = ""
 	}
@@ -117,7 +132,8 @@ func (t *translator) filesystem(step *Step, entry *yaml11.Node, device string, a
 }
 
 func (t *translator) mounts() {
-	step, defaults := t.step("mounts", Network), t.config.Get("mount_default_fields").List()
+	step := t.step("mounts", Network)
+	defaults := t.config.Get("mount_default_fields").List()
 	for _, row := range t.config.Get("mounts").List() {
 		fields := row.List()
 		field := func(i int) string {
@@ -131,7 +147,8 @@ func (t *translator) mounts() {
 		if !row.Is(yaml11.List) || len(fields) > 6 {
 			row.Errorf("It must be a list of up to six fields of fstab.")
 			continue
-		} else if field(1) == "" {
+		}
+		if field(1) == "" {
 			continue // that drops a mount of the platform's, and we make none
 		}
 		switch device := t.device(field(0), row); {
@@ -145,7 +162,9 @@ func (t *translator) mounts() {
 		}
 	}
 	swap := t.config.Get("swap")
-	name, size, most := cmp.Or(swap.Get("filename").Str(), "/swap.img"), swap.Get("size"), mebibytes(swap.Get("maxsize"))
+	name := cmp.Or(swap.Get("filename").Str(), "/swap.img")
+	size := swap.Get("size")
+	most := mebibytes(swap.Get("maxsize"))
 	if size.Str() == "auto" {
 		// As much as the memory, up to 4 GiB.
 		step.Add("swap", name, "device", swap.Place).Set("size", tr.Expr(fmt.Sprintf(`"${min(%d, floor(fact.memory.total_bytes / 1048576))}M"`, min(cmp.Or(most, 4096), 4096))))

@@ -39,8 +39,10 @@ func (t *translator) readFiles() (files []*file) {
 		errorsBefore := t.errorCount()
 		f := &file{from: entry, path: path.Join("/", entry.Get("path").Str()), appends: entry.Get("append").Flag(false)}
 		f.owner, f.group, _ = strings.Cut(entry.Get("owner").Str(), ":")
-		f.mode, f.content = readMode(entry.Get("permissions")), decode(entry.Get("content"), entry.Get("encoding"))
-		if f.fetched = entry.Get("source").Given(); entry.Get("defer").Flag(false) {
+		f.mode = readMode(entry.Get("permissions"))
+		f.content = decode(entry.Get("content"), entry.Get("encoding"))
+		f.fetched = entry.Get("source").Given()
+		if entry.Get("defer").Flag(false) {
 			f.when = deferred
 		} else if slices.ContainsFunc(t.users, f.awaits) || t.makesGroup(f.group) {
 			f.when = afterUsers
@@ -57,7 +59,8 @@ func (t *translator) readFiles() (files []*file) {
 		// Of two entries for one file, the second replaces the first or adds to it.
 		if i := slices.IndexFunc(files, func(other *file) bool { return other.path == f.path && other.when == f.when && !other.fetched }); i >= 0 {
 			if f.appends {
-				f.content, f.appends = append(files[i].content, f.content...), files[i].appends
+				f.content = append(files[i].content, f.content...)
+				f.appends = files[i].appends
 			}
 			files = slices.Delete(files, i, i+1)
 		}
@@ -85,8 +88,9 @@ func readMode(n *yaml11.Node) string {
 		return ""
 	}
 	mode, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(n.Str()), "0o"), 8, 32)
-	if n.Is(yaml11.Int) && n.Text[0] != '0' && (n.Int() <= 0o777 && n.Text != "400" && n.Text != "440" && n.Text != "444" && n.Text != "500" || err != nil) {
-		mode, err = n.Int(), nil
+	if n.Is(yaml11.Int) && n.Text[0] != '0' && ((n.Int() <= 0o777 && n.Text != "400" && n.Text != "440" && n.Text != "444" && n.Text != "500") || err != nil) {
+		mode = n.Int()
+		err = nil
 	} else if n.Is(yaml11.Int) && n.Text[0] != '0' {
 		n.Note(resource.Warning, n.Path+" is a decimal number", fmt.Sprintf("cloud-init would make %04o of it. It is taken for %04o; write '%04[2]o'.", n.Int(), mode))
 	}
@@ -97,14 +101,17 @@ func readMode(n *yaml11.Node) string {
 }
 
 func decode(content, encoding *yaml11.Node) []byte {
-	data, err := []byte(content.Str()), error(nil)
+	data := []byte(content.Str())
+	err := error(nil)
 	packing, inBase64 := strings.CutSuffix(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(encoding.Str())), "base64", "b64"), "b64")
 	if !content.Given() {
 		return nil
-	} else if inBase64 {
+	}
+	if inBase64 {
 		data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(data)), ""), "="))
 	}
-	switch packing = strings.TrimSuffix(packing, "+"); {
+	packing = strings.TrimSuffix(packing, "+")
+	switch {
 	case err != nil:
 	case packing == "gz" || packing == "gzip":
 		data, err = gunzip(data)
@@ -118,7 +125,8 @@ func decode(content, encoding *yaml11.Node) []byte {
 }
 
 func (t *translator) files(name string, stage Stage, all []*file, when moment) {
-	step, made := t.step(name, stage), map[string]bool{}
+	step := t.step(name, stage)
+	made := map[string]bool{}
 	for _, f := range all {
 		if f.when != when {
 			continue
@@ -147,25 +155,31 @@ func (t *translator) file(step *Step, f *file) {
 				t.attributes(step.Add("file", f.path, "path", f.from.Place), f).Set("source", tr.Quote(t.Asset(f.path, f.content, 0o600))).Set("onfail", tr.List(b.Ref()))
 			}()
 		}
-	} else if b = step.Add("file", f.path, "path", f.from.Place); !f.appends {
-		b.Set("source", tr.Quote(t.Asset(f.path, f.content, 0o600))).Set("sensitive", tr.When(t.isPrivate(f), "true"))
 	} else {
-		step.Add("file_block", f.path, "", f.from.Place).Set("path", tr.Quote(f.path)).Set("markers", "false").
-			Set("content", cmp.Or(tr.Script(string(f.content)), `""`)).Set("sensitive", tr.When(t.isPrivate(f), "true"))
+		b = step.Add("file", f.path, "path", f.from.Place)
+		if !f.appends {
+			b.Set("source", tr.Quote(t.Asset(f.path, f.content, 0o600))).Set("sensitive", tr.When(t.isPrivate(f), "true"))
+		} else {
+			step.Add("file_block", f.path, "", f.from.Place).Set("path", tr.Quote(f.path)).Set("markers", "false").
+				Set("content", cmp.Or(tr.Script(string(f.content)), `""`)).Set("sensitive", tr.When(t.isPrivate(f), "true"))
+		}
 	}
 	t.attributes(b, f)
 }
 
 // isPrivate keeps a file's diff out of the report. A boot's goes to the journal and the console.
 func (t *translator) isPrivate(f *file) bool {
-	return t.Booting || f.mode != "" && !strings.ContainsAny(f.mode[3:], "4567")
+	return t.Booting || (f.mode != "" && !strings.ContainsAny(f.mode[3:], "4567"))
 }
 
 // attributes leaves a file that is only added to as it is, unless it is told otherwise.
 func (*translator) attributes(b *tr.Block, f *file) *tr.Block {
-	owner, group, mode := f.owner, f.group, f.mode
+	owner := f.owner
+	group := f.group
+	mode := f.mode
 	if !f.appends {
-		owner, mode = cmp.Or(owner, "root"), cmp.Or(mode, "0644")
+		owner = cmp.Or(owner, "root")
+		mode = cmp.Or(mode, "0644")
 	}
 	return b.Set("owner", tr.Text(owner)).Set("group", tr.Text(group)).Set("mode", tr.Text(mode)).Set("makedirs", "true")
 }

@@ -35,8 +35,8 @@ func (how merging) says(kind, option string) bool { return slices.Contains(how[k
 
 // recurses reports whether the merger of some kind goes into a value.
 func (how merging) recurses(kind string, value *yaml11.Node) bool {
-	return value.Is(yaml11.List) && how.says(kind, "recurse_list") || value.Is(yaml11.String) && how.says(kind, "recurse_str") ||
-		value.Is(yaml11.Map) && (kind == "dict" || how.says(kind, "recurse_dict"))
+	return (value.Is(yaml11.List) && how.says(kind, "recurse_list")) || (value.Is(yaml11.String) && how.says(kind, "recurse_str")) ||
+		(value.Is(yaml11.Map) && (kind == "dict" || how.says(kind, "recurse_dict")))
 }
 
 // merge puts a later part's value into an earlier one's.

@@ -22,7 +22,8 @@ func (t *translator) own(part Script) {
 		t.Diagnostics = append(t.Diagnostics, files.Export(diags)...)
 		return
 	}
-	states, values := bytes.Clone(part.Body), bytes.Clone(part.Body)
+	states := bytes.Clone(part.Body)
+	values := bytes.Clone(part.Body)
 	blank := func(text []byte, stretch hcl.Range) {
 		for i := stretch.Start.Byte; i < stretch.End.Byte; i++ {
 			if text[i] != '\n' {
@@ -37,7 +38,8 @@ func (t *translator) own(part Script) {
 		blank(values, block.Range())
 	}
 	entries, diags := files.ReadData(strings.ReplaceAll(part.From.File, ".", "_"), values)
-	if t.Diagnostics = append(t.Diagnostics, files.Export(diags)...); !diags.HasErrors() {
+	t.Diagnostics = append(t.Diagnostics, files.Export(diags)...)
+	if !diags.HasErrors() {
 		t.Values = append(t.Values, entries...)
 	}
 	if entries != nil && !t.Booting {
@@ -45,6 +47,7 @@ func (t *translator) own(part Script) {
 	}
 	if body.Blocks != nil {
 		step := t.step("trueup_"+part.Name, Final)
-		step.Raw, step.RawFrom = states, part.From.File
+		step.Raw = states
+		step.RawFrom = part.From.File
 	}
 }

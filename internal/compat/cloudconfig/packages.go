@@ -25,7 +25,8 @@ var refreshing = map[string][2]string{
 
 func (t *translator) packages() {
 	step := t.step("packages", Final)
-	update, upgrade := t.config.Get("package_update", "apt_update"), t.config.Get("package_upgrade", "apt_upgrade")
+	update := t.config.Get("package_update", "apt_update")
+	upgrade := t.config.Get("package_upgrade", "apt_upgrade")
 	commands, known := refreshing[t.OS.Family]
 	if wanted := cmp.Or(upgrade, update); (update.Flag(false) || upgrade.Flag(false)) && !known {
 		wanted.Errorf("There is no package manager for %s.", t.OS.ID)
@@ -51,7 +52,7 @@ func (t *translator) packages() {
 }
 
 func addPackage(step *Step, entry *yaml11.Node) {
-	if words := entry.Strs(); len(words) > 2 || words != nil && strings.ContainsAny(words[0], " ,") {
+	if words := entry.Strs(); len(words) > 2 || (words != nil && strings.ContainsAny(words[0], " ,")) {
 		entry.Errorf("It must be one name, or a list of a name and a version.")
 	} else if words != nil {
 		name, version, _ := strings.Cut(strings.Join(words, "="), "=")
@@ -94,7 +95,9 @@ func (t *translator) aptConfig() *yaml11.Node {
 		config = t.config.Like(yaml11.Map, "")
 	}
 	for name := range strings.FieldsSeq("apt_sources apt_proxy apt_http_proxy apt_https_proxy apt_ftp_proxy apt_preserve_sources_list apt_mirror apt_custom_sources_list debconf_selections") {
-		if old, key := t.config.Get(name), strings.TrimPrefix(name, "apt_"); old.Given() && config.Is(yaml11.Map) && !config.Get(key).Given() {
+		old := t.config.Get(name)
+		key := strings.TrimPrefix(name, "apt_")
+		if old.Given() && config.Is(yaml11.Map) && !config.Get(key).Given() {
 			config.Set(key, old)
 		}
 	}
@@ -102,7 +105,8 @@ func (t *translator) aptConfig() *yaml11.Node {
 }
 
 func (t *translator) apt() {
-	step, config := t.step("apt", Final), t.aptConfig()
+	step := t.step("apt", Final)
+	config := t.aptConfig()
 	write := func(path, text string, from *yaml11.Node) {
 		if text != "" {
 			step.Add("file", path, "path", from.Place).Set("content", tr.Script(strings.TrimSuffix(text, "\n")+"\n")).Set("sensitive", tr.When(strings.Contains(text, "@"), "true"))
@@ -117,15 +121,18 @@ func (t *translator) apt() {
 	write("/etc/apt/apt.conf.d/90cloud-init-aptproxy", proxies, config)
 	write("/etc/apt/apt.conf.d/94cloud-init-config", config.Get("conf").Str(), config.Get("conf"))
 
-	primary, security := cmp.Or(mirror(config.Get("primary")), config.Get("mirror").Str()), mirror(config.Get("security"))
+	primary := cmp.Or(mirror(config.Get("primary")), config.Get("mirror").Str())
+	security := mirror(config.Get("security"))
 	stock := map[bool]string{true: "http://archive.ubuntu.com/ubuntu", false: "http://deb.debian.org/debian"}[t.OS.ID == "ubuntu"]
 	fill := strings.NewReplacer("$RELEASE", t.OS.Codename, "$MIRROR", cmp.Or(primary, stock), "$PRIMARY", cmp.Or(primary, stock), "$SECURITY", cmp.Or(security, primary, stock))
 	if list := config.Get("sources_list", "custom_sources_list"); config.Get("preserve_sources_list").Flag(false) {
-		primary, security = "", ""
+		primary = ""
+		security = ""
 	} else if list.Given() {
 		deb822 := regexp.MustCompile(`(?m)^Types:`).MatchString(list.Str())
 		write(map[bool]string{true: "/etc/apt/sources.list.d/" + t.OS.ID + ".sources", false: "/etc/apt/sources.list"}[deb822], fill.Replace(list.Str()), list)
-		primary, security = "", ""
+		primary = ""
+		security = ""
 	}
 	t.replaceMirror(step, config, primary, `https?://([\w.-]*(archive|ports)\.ubuntu\.com/ubuntu(-ports)?|(deb|ftp[\w.]*)\.debian\.org/debian)/?(\s)`, "$5")
 	t.replaceMirror(step, config, security, `https?://(security\.ubuntu\.com/ubuntu|(deb|security)\.debian\.org/debian-security)/?(\s)`, "$3")
@@ -164,9 +171,13 @@ func (t *translator) replaceMirror(step *Step, from *yaml11.Node, uri, pattern, 
 
 func (t *translator) aptSource(step *Step, name string, entry *yaml11.Node, fill *strings.Replacer) {
 	name = strings.TrimSuffix(path.Base(cmp.Or(entry.Get("filename").Str(), name)), ".list")
-	line, key, id := strings.TrimSpace(fill.Replace(entry.Get("source").Str())), entry.Get("key").Str(), entry.Get("keyid").Str()
-	server, appends := cmp.Or(entry.Get("keyserver").Str(), "keyserver.ubuntu.com"), entry.Get("append").Flag(true)
-	shorthand, keyFile := regexp.MustCompile(`^[\w-]+:\w`), "/etc/apt/trusted.gpg.d/"+name+".asc"
+	line := strings.TrimSpace(fill.Replace(entry.Get("source").Str()))
+	key := entry.Get("key").Str()
+	id := entry.Get("keyid").Str()
+	server := cmp.Or(entry.Get("keyserver").Str(), "keyserver.ubuntu.com")
+	appends := entry.Get("append").Flag(true)
+	shorthand := regexp.MustCompile(`^[\w-]+:\w`)
+	keyFile := "/etc/apt/trusted.gpg.d/" + name + ".asc"
 	if strings.Contains(line, "$KEY_FILE") {
 		keyFile = "/etc/apt/cloud-init.gpg.d/" + name + ".asc"
 	}
@@ -183,19 +194,22 @@ func (t *translator) aptSource(step *Step, name string, entry *yaml11.Node, fill
 	// A key of its own is trusted for this repository alone.
 	if key+id != "" && tr.AptLine(&tr.Block{}, line) {
 		b := step.Add("apt_repository", name, "name", entry.Place)
-		if tr.AptLine(b, line); key == "" {
+		tr.AptLine(b, line)
+		if key == "" {
 			tr.KeyserverKey(b, server, id)
 		}
 		b.Set("key", tr.Script(key))
 		return
-	} else if key != "" {
+	}
+	if key != "" {
 		step.Add("file", keyFile, "path", entry.Place).Set("content", tr.Script(key)).Set("makedirs", "true")
 	} else if draft := (&tr.Block{}); id != "" {
 		tr.KeyserverKey(draft, server, id)
 		step.Add("download", keyFile, "path", entry.Place).Set("url", draft.Get("key_url")).Set("skip_checksum", "true").Set("makedirs", "true")
 	}
 	list := "/etc/apt/sources.list.d/" + name + ".list"
-	switch line = strings.ReplaceAll(line, "$KEY_FILE", keyFile); {
+	line = strings.ReplaceAll(line, "$KEY_FILE", keyFile)
+	switch {
 	case shorthand.MatchString(line):
 		t.command(step, "add_"+name, entry.Place, tr.Texts("add-apt-repository", "--yes", line))
 	case line != "" && appends:
@@ -214,8 +228,11 @@ func debconf(step *Step, selections *yaml11.Node) {
 		for line := range strings.Lines(set.Value.Str()) {
 			if match := regexp.MustCompile(`^\s*([^#\s]\S*)\s+(\S+)\s+(\S+)[ \t]*(.*)`).FindStringSubmatch(line); match != nil {
 				step.Add("debconf", match[2], "name", set.Value.Place).Set("package", tr.Quote(match[1])).Set("type", tr.Quote(match[3])).Set("value", tr.Quote(match[4]))
-			} else if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-				set.Value.Errorf("Each line has a package, a question, a type and a value.")
+			} else {
+				line = strings.TrimSpace(line)
+				if line != "" && line[0] != '#' {
+					set.Value.Errorf("Each line has a package, a question, a type and a value.")
+				}
 			}
 		}
 	}

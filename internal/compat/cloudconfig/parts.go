@@ -115,18 +115,22 @@ func (t *translator) take(all *parts, p part) {
 }
 
 func (t *translator) takeApart(all *parts, p part) (err error) {
-	if p.depth++; isGzip(p.body) {
-		if p.body, err = gunzip(p.body); err != nil {
+	p.depth++
+	if isGzip(p.body) {
+		p.body, err = gunzip(p.body)
+		if err != nil {
 			return err
-		} else if strings.Contains(p.kind, "gz") || strings.Contains(p.kind, "compress") {
+		}
+		if strings.Contains(p.kind, "gz") || strings.Contains(p.kind, "compress") {
 			p.kind = ""
 		}
 	}
-	if all.bytes += len(p.body); p.depth > maxNesting || all.count > maxParts || all.bytes > 4*lang.MaxFileSize {
+	all.bytes += len(p.body)
+	if p.depth > maxNesting || all.count > maxParts || all.bytes > 4*lang.MaxFileSize {
 		return fmt.Errorf("user-data may have %d parts, %d deep, and %d MiB", maxParts, maxNesting, 4*lang.MaxFileSize>>20)
 	}
 	text := tidy(p.body)
-	if sniffed := sniff(text); sniffed == "jinja2" || sniffed != "" && (p.kind == "" || p.kind == "plain" || p.kind == "x-not-multipart" || p.kind == "x-shellscript") {
+	if sniffed := sniff(text); sniffed == "jinja2" || (sniffed != "" && (p.kind == "" || p.kind == "plain" || p.kind == "x-not-multipart" || p.kind == "x-shellscript")) {
 		p.kind = sniffed
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -148,7 +152,9 @@ func (t *translator) takeApart(all *parts, p part) (err error) {
 		for _, item := range t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate}).List() {
 			inner := all.next(p)
 			if item.Is(yaml11.Map) {
-				inner.kind, inner.filename, item = path.Base("/"+item.Get("type").Str()), item.Get("filename").Str(), item.Get("content")
+				inner.kind = path.Base("/" + item.Get("type").Str())
+				inner.filename = item.Get("filename").Str()
+				item = item.Get("content")
 			}
 			inner.body = []byte(item.Str())
 			inner.kind = cmp.Or(strings.Trim(inner.kind, "/"), sniff(inner.body), "cloud-config")
@@ -157,12 +163,14 @@ func (t *translator) takeApart(all *parts, p part) (err error) {
 	case "x-include-url", "x-include-once-url":
 		return t.takeIncludes(all, p, string(text))
 	case "cloud-boothook":
-		script.Body, script.frequency = tidy(bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimSpace(text), []byte("#cloud-boothook")), " \n")), PerBoot
+		script.Body = tidy(bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimSpace(text), []byte("#cloud-boothook")), " \n"))
+		script.frequency = PerBoot
 		all.boothooks = append(all.boothooks, script)
 	case "x-trueup":
 		all.own = append(all.own, script)
 	case "x-shellscript", "x-shellscript-per-boot", "x-shellscript-per-instance", "x-shellscript-per-once":
-		script.plain, script.frequency = p.kind == "x-shellscript", map[string]Frequency{"x-shellscript-per-boot": PerBoot, "x-shellscript-per-once": Once}[p.kind]
+		script.plain = p.kind == "x-shellscript"
+		script.frequency = map[string]Frequency{"x-shellscript-per-boot": PerBoot, "x-shellscript-per-once": Once}[p.kind]
 		all.scripts = append(all.scripts, script)
 	case "", "plain", "x-not-multipart":
 		if all.count == 0 {
@@ -185,16 +193,21 @@ func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeade
 	kind, params, err := mime.ParseMediaType(cmp.Or(header.Get("Content-Type"), "text/plain"))
 	if kind == "" {
 		return fmt.Errorf("its Content-Type: %w", err)
-	} else if outer.depth++; strings.HasPrefix(kind, "multipart/") && outer.depth <= maxNesting {
+	}
+	outer.depth++
+	if strings.HasPrefix(kind, "multipart/") && outer.depth <= maxNesting {
 		for r := multipart.NewReader(body, params["boundary"]); all.count <= maxParts+1; {
 			inner, err := r.NextRawPart()
 			if err == io.EOF { // a wrapped one means that the last boundary is missing
 				break
-			} else if err != nil && all.count > 0 && errors.Is(err, io.EOF) {
+			}
+			if err != nil && all.count > 0 && errors.Is(err, io.EOF) {
 				break // which Python forgives
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
-			} else if err := t.takeMIME(all, outer, inner.Header, inner); err != nil {
+			}
+			if err := t.takeMIME(all, outer, inner.Header, inner); err != nil {
 				return err
 			}
 		}
@@ -208,8 +221,11 @@ func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeade
 	}
 	p := all.next(outer)
 	_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition")) // most have none
-	p.kind, p.filename, p.mergeHow = path.Base(kind), disposition["filename"], cmp.Or(header.Get("Merge-Type"), header.Get("X-Merge-Type"))
-	if p.body, err = io.ReadAll(body); err != nil && (!errors.Is(err, io.ErrUnexpectedEOF) || header.Get("Content-Transfer-Encoding") == "base64") {
+	p.kind = path.Base(kind)
+	p.filename = disposition["filename"]
+	p.mergeHow = cmp.Or(header.Get("Merge-Type"), header.Get("X-Merge-Type"))
+	p.body, err = io.ReadAll(body)
+	if err != nil && (!errors.Is(err, io.ErrUnexpectedEOF) || header.Get("Content-Transfer-Encoding") == "base64") {
 		return fmt.Errorf("%s: %w", p.name, err)
 	}
 	t.take(all, p)
@@ -223,12 +239,14 @@ func (t *translator) takeIncludes(all *parts, p part, text string) error {
 		if rest, ok := strings.CutPrefix(url, "#include"); ok {
 			url, once = strings.CutPrefix(rest, "-once")
 		}
-		if url = strings.TrimSpace(url); url == "" || url[0] == '#' {
+		url = strings.TrimSpace(url)
+		if url == "" || url[0] == '#' {
 			continue
 		}
 		inner := all.next(p)
 		var err error
-		if inner.body, err = t.Fetch(url, once); err != nil {
+		inner.body, err = t.Fetch(url, once)
+		if err != nil {
 			return fmt.Errorf("#include %s: %w", fetch.Show(url), err)
 		}
 		inner.name = fetch.Show(url)

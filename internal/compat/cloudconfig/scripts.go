@@ -33,13 +33,15 @@ func oneScript(key string, entries *yaml11.Node) []byte {
 		words := entry.Strs()
 		if entry.Is(yaml11.Map) {
 			return nil // Strs has said why; the rest may make no sense without it
-		} else if entry.Is(yaml11.List) {
+		}
+		if entry.Is(yaml11.List) {
 			for i, word := range words {
 				words[i] = host.ShellQuote(word)
 			}
 		}
 		if entry.Given() {
-			texts, from = append(texts, strings.Join(words, " ")+"\n"), append(from, entry)
+			texts = append(texts, strings.Join(words, " ")+"\n")
+			from = append(from, entry)
 		}
 	}
 	if texts == nil {
@@ -47,7 +49,8 @@ func oneScript(key string, entries *yaml11.Node) []byte {
 	}
 	script := "#!/bin/sh\n" + noteFailure
 	for i, whole := range wholeStatements(texts) {
-		if script += texts[i]; whole {
+		script += texts[i]
+		if whole {
 			script += fmt.Sprintf("trueup_note '%s entry %d (line %d)' && :\n", key, i+1, from[i].Line)
 		}
 	}
@@ -56,13 +59,15 @@ func oneScript(key string, entries *yaml11.Node) []byte {
 
 // wholeStatements tells for each text whether a statement ends in it, and none goes on after it.
 func wholeStatements(texts []string) []bool {
-	whole, pending := make([]bool, len(texts)), ""
+	whole := make([]bool, len(texts))
+	pending := ""
 	for i, text := range texts {
 		pending += text
 		// What is unfinished either does not parse, or swallows a line that follows it.
 		file, err := syntax.NewParser().Parse(strings.NewReader(pending+"probe\n"), "")
 		if err == nil && len(file.Stmts) > 0 && file.Stmts[len(file.Stmts)-1].Pos().Offset() == uint(len(pending)) {
-			whole[i], pending = len(file.Stmts) > 1, ""
+			whole[i] = len(file.Stmts) > 1
+			pending = ""
 		} else if len(pending) > 1<<20 {
 			break
 		}
@@ -84,19 +89,22 @@ func (t *translator) script(name string, s Script, stage Stage) *tr.Block {
 		name += "+"
 	}
 	step := t.step(name, stage)
-	step.Frequency, step.Script = s.frequency, true
+	step.Frequency = s.frequency
+	step.Script = true
 	s.Body = bytes.TrimLeft(s.Body, " \t\n")
 	argv := []tr.Expr{tr.Quote("/bin/sh")}
 	if first, _, _ := bytes.Cut(s.Body, []byte("\n")); bytes.HasPrefix(first, []byte("#!")) {
 		program, option, _ := strings.Cut(strings.TrimSpace(strings.ReplaceAll(string(first[2:]), "\t", " ")), " ")
-		if argv[0] = tr.Quote(program); option != "" {
+		argv[0] = tr.Quote(program)
+		if option != "" {
 			argv = append(argv, tr.Quote(strings.TrimSpace(option)))
 		}
 	}
 	// A plan shows a script that is written out. A boot's report must not, since it goes to the console.
 	var run, shell tr.Expr
 	if isShell := len(argv) == 1 && (argv[0] == `"/bin/sh"` || argv[0] == `"/bin/bash"`); isShell && !t.Booting && utf8.Valid(s.Body) && norm.NFC.IsNormal(s.Body) && !bytes.Contains(s.Body, []byte("$0")) {
-		run, shell = tr.Script(string(s.Body)), tr.When(argv[0] != `"/bin/sh"`, argv[0])
+		run = tr.Script(string(s.Body))
+		shell = tr.When(argv[0] != `"/bin/sh"`, argv[0])
 	} else {
 		run = tr.List(append(argv, tr.Expr(`"${path.module}/`+t.Asset(name, s.Body, 0o700)+`"`))...)
 	}

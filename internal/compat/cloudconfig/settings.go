@@ -50,7 +50,8 @@ func (t *translator) settings() {
 		}
 		return n
 	}
-	t.HostKeys.Delete, t.HostKeys.Types = get("ssh_deletekeys").Flag(true), hostKeyTypes
+	t.HostKeys.Delete = get("ssh_deletekeys").Flag(true)
+	t.HostKeys.Types = hostKeyTypes
 	if types := get("ssh_genkeytypes"); types.Given() {
 		t.HostKeys.Types = slices.DeleteFunc(types.Strs(), func(kind string) bool {
 			if !slices.Contains(hostKeyTypes, kind) {
@@ -63,8 +64,10 @@ func (t *translator) settings() {
 	t.FinalMessage = get("final_message").Str()
 
 	phone := get("phone_home")
-	t.PhoneHome.URL, t.PhoneHome.Tries = strings.ReplaceAll(phone.Get("url").Str(), "$INSTANCE_ID", t.InstanceID), phone.Get("tries").Number(10)
-	if t.PhoneHome.Fields = phone.Get("post").Strs(); !phone.Get("post").Is(yaml11.List) {
+	t.PhoneHome.URL = strings.ReplaceAll(phone.Get("url").Str(), "$INSTANCE_ID", t.InstanceID)
+	t.PhoneHome.Tries = phone.Get("tries").Number(10)
+	t.PhoneHome.Fields = phone.Get("post").Strs()
+	if !phone.Get("post").Is(yaml11.List) {
 		t.PhoneHome.Fields = PhoneHomeFields
 	}
 	if phone.Given() && t.PhoneHome.URL == "" {

@@ -23,9 +23,11 @@ type publicKey struct{ line, bare, id string }
 // parseKeys leaves out what is no key, which must not keep the others from being installed.
 func (t *translator) parseKeys(text string, from resource.Place) (keys []publicKey) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
-		} else if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {
+		}
+		if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {
 			t.Add(resource.Warning, from, "An SSH key is left out", `It is not a whole public key; one looks like "ssh-ed25519 AAAA… comment".`)
 		} else {
 			id := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
@@ -56,13 +58,16 @@ func (t *translator) authorizedKeys(step *Step) {
 		platform = t.parseKeys(strings.Join(t.Keys, "\n"), resource.Place{File: "meta-data", Line: 1})
 	}
 	top := t.config.Get("ssh_authorized_keys")
-	shared, instead := slices.Concat(platform, t.keysIn(top)), "NONE"
+	shared := slices.Concat(platform, t.keysIn(top))
+	instead := "NONE"
 	if a := t.defaultUser(); a != nil {
 		instead = a.name
 	}
-	forRoot, options := shared, cmp.Or(t.config.Get("disable_root_opts").Str(), refusal)
+	forRoot := shared
+	options := cmp.Or(t.config.Get("disable_root_opts").Str(), refusal)
 	if t.config.Get("disable_root").Flag(true) && instead != "root" {
-		if forRoot = refused(shared, options, "root", instead); t.defaultUser() == nil && shared != nil {
+		forRoot = refused(shared, options, "root", instead)
+		if t.defaultUser() == nil && shared != nil {
 			t.Add(resource.Warning, t.at(cmp.Or(top, t.config.Get("users"))), "The machine's SSH keys let nobody in", "They are the default user's, and users does not list default.")
 		}
 	}
@@ -96,7 +101,8 @@ done
 `
 
 func (t *translator) ssh() {
-	step, options := t.step("ssh", Network), ""
+	step := t.step("ssh", Network)
+	options := ""
 	var from *yaml11.Node
 	for _, pair := range t.config.Get("ssh_keys").Entries() {
 		kind, part, _ := strings.Cut(pair.Key.Text, "_")
@@ -105,16 +111,20 @@ func (t *translator) ssh() {
 			pair.Value.Take().Note(resource.Warning, pair.Value.Path+" is not carried out", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
 			continue
 		}
-		path, text := "/etc/ssh/ssh_host_"+kind+"_key"+suffix, strings.TrimSpace(pair.Value.Str())+"\n"
+		path := "/etc/ssh/ssh_host_" + kind + "_key" + suffix
+		text := strings.TrimSpace(pair.Value.Str()) + "\n"
 		step.Add("file", path, "path", pair.Value.Place).Set("source", tr.Quote(t.Asset(path, []byte(text), 0o600))).
 			Set("mode", tr.Quote(map[bool]string{true: "0600", false: "0644"}[part == "private"])).Set("sensitive", tr.When(part == "private", "true")).Set("makedirs", "true")
-		if t.HostKeys.Given = true; part == "certificate" {
-			options, from = options+"HostCertificate "+path+"\n", pair.Value
+		t.HostKeys.Given = true
+		if part == "certificate" {
+			options = options + "HostCertificate " + path + "\n"
+			from = pair.Value
 		}
 	}
 	if n := t.config.Get("ssh_pwauth"); n.Given() && n.Str() != "unchanged" {
 		if allowed, isFlag := n.AsFlag(); isFlag {
-			options, from = options+"PasswordAuthentication "+map[bool]string{true: "yes", false: "no"}[allowed]+"\n", n
+			options = options + "PasswordAuthentication " + map[bool]string{true: "yes", false: "no"}[allowed] + "\n"
+			from = n
 		} else {
 			n.Errorf("It must be true, false or unchanged.")
 		}

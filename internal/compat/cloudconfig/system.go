@@ -23,7 +23,8 @@ func splitHostname(name string) (short, whole string) {
 
 // hostnames returns the machine's two names, and the key that gives them if the platform does not.
 func (t *translator) hostnames() (short, whole string, from *yaml11.Node) {
-	hostname, fqdn := t.config.Get("hostname"), t.config.Get("fqdn")
+	hostname := t.config.Get("hostname")
+	fqdn := t.config.Get("fqdn")
 	short, whole = splitHostname(cmp.Or(fqdn.Str(), t.Input.Hostname))
 	if name := hostname.Str(); strings.Contains(name, ".") && fqdn.Str() == "" {
 		short, whole = splitHostname(name)
@@ -39,7 +40,8 @@ func (t *translator) hostname() {
 		name = whole
 	}
 	step := t.step("hostname", Local)
-	if step.Revision = name; !t.config.Get("preserve_hostname").Flag(false) && name != "" && (t.Booting || from != nil) {
+	step.Revision = name
+	if !t.config.Get("preserve_hostname").Flag(false) && name != "" && (t.Booting || from != nil) {
 		step.Add("hostname", name, "name", t.at(from))
 	}
 }
@@ -54,10 +56,12 @@ ff02::2 ip6-allrouters
 `
 
 func (t *translator) etcHosts() {
-	step, manage := t.step("manage_etc_hosts", Network), t.config.Get("manage_etc_hosts")
+	step := t.step("manage_etc_hosts", Network)
+	manage := t.config.Get("manage_etc_hosts")
 	short, whole, _ := t.hostnames()
 	address := map[bool]string{true: "127.0.1.1", false: "127.0.0.1"}[t.OS.Family == "debian"]
-	switch step.Frequency = PerBoot; {
+	step.Frequency = PerBoot
+	switch {
 	case short == "":
 	case manage.Str() == "localhost":
 		step.Add("host_entry", whole, "name", manage.Place).Set("ip", tr.Quote(address)).Set("aliases", tr.When(short != whole, tr.Texts(short)))
@@ -92,7 +96,8 @@ func (t *translator) localeAndZone() {
 }
 
 func (t *translator) caCerts() {
-	step, config := t.step("ca_certs", Network), t.config.Get("ca_certs")
+	step := t.step("ca_certs", Network)
+	config := t.config.Get("ca_certs")
 	if remove := config.Get("remove_defaults"); remove.Flag(false) && t.OS.Family != "debian" {
 		remove.Note(resource.Warning, remove.Path+" is not carried out", "That is done only on Debian and its kin.")
 	} else if remove.Flag(false) {
@@ -118,18 +123,20 @@ var ntpClients = []ntpClient{
 }
 
 func (t *translator) ntp() {
-	step, config := t.step("ntp", Final), t.config.Get("ntp")
+	step := t.step("ntp", Final)
+	config := t.config.Get("ntp")
 	if config == nil || !config.Get("enabled").Flag(true) {
 		config.Take()
 		return
 	}
 	wanted := cmp.Or(config.Get("ntp_client").Str(), "auto")
-	i := slices.IndexFunc(ntpClients, func(c ntpClient) bool { return c.name == wanted || wanted == "auto" && t.has(c.program) })
+	i := slices.IndexFunc(ntpClients, func(c ntpClient) bool { return c.name == wanted || (wanted == "auto" && t.has(c.program)) })
 	if i < 0 && wanted != "auto" {
 		config.Errorf("Its ntp_client must be chrony, systemd-timesyncd, ntp or auto.")
 		return
 	}
-	client, family := ntpClients[max(i, 0)], map[bool]int{false: 1}[t.OS.Family == "debian"]
+	client := ntpClients[max(i, 0)]
+	family := map[bool]int{false: 1}[t.OS.Family == "debian"]
 	if !t.has(client.program) && client.pkg[family] != "" {
 		step.Add("package", client.pkg[family], "name", config.Place)
 	}
@@ -140,7 +147,8 @@ func (t *translator) ntp() {
 }
 
 func (t *translator) ntpConfig(client string, config *yaml11.Node) string {
-	pools, servers := config.Get("pools").Strs(), config.Get("servers").Strs()
+	pools := config.Get("pools").Strs()
+	servers := config.Get("servers").Strs()
 	for i := 0; i < 4 && servers == nil && !config.Get("pools").Given(); i++ {
 		vendor := map[bool]string{true: t.OS.ID + "."}[slices.Contains([]string{"debian", "ubuntu", "fedora", "centos", "rhel", "arch"}, t.OS.ID)]
 		pools = append(pools, fmt.Sprintf("%d.%spool.ntp.org", i, vendor))
@@ -159,7 +167,8 @@ func (t *translator) ntpConfig(client string, config *yaml11.Node) string {
 	}
 	add("pool %s iburst\n", pools)
 	add("server %s iburst\n", servers)
-	if add("peer %s\n", config.Get("peers").Strs()); client == "chrony" {
+	add("peer %s\n", config.Get("peers").Strs())
+	if client == "chrony" {
 		add("allow %s\n", config.Get("allow").Strs())
 	}
 	return text

@@ -81,7 +81,10 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 		t.Add(resource.Error, err.Place, "Invalid template", err.Problem)
 		return nil //nolint:nilerr // it is among the findings
 	}
-	if p.body, p.kind, p.locate = []byte(out.String()), "", out.Locate; sniff(p.body) == "" {
+	p.body = []byte(out.String())
+	p.kind = ""
+	p.locate = out.Locate
+	if sniff(p.body) == "" {
 		return errors.New("the line after ## template: jinja does not say what it is; put #cloud-config or #!/bin/sh there")
 	}
 	return t.takeApart(all, p)

@@ -53,7 +53,8 @@ func (t *translator) stockUser() string {
 func names(n *yaml11.Node) (all []string) {
 	for _, text := range n.Strs() {
 		for name := range strings.SplitSeq(text, ",") {
-			if name = strings.TrimSpace(name); name != "" {
+			name = strings.TrimSpace(name)
+			if name != "" {
 				all = append(all, name)
 			}
 		}
@@ -64,7 +65,8 @@ func names(n *yaml11.Node) (all []string) {
 func (t *translator) account(name string, from *yaml11.Node) *account {
 	i := slices.IndexFunc(t.users, func(a *account) bool { return a.name == name })
 	if i < 0 {
-		i, t.users = len(t.users), append(t.users, &account{name: name, from: t.at(from)})
+		i = len(t.users)
+		t.users = append(t.users, &account{name: name, from: t.at(from)})
 	}
 	return t.users[i]
 }
@@ -72,7 +74,8 @@ func (t *translator) account(name string, from *yaml11.Node) *account {
 // declare adds an entry's fields to those that the user has from an earlier one.
 func (t *translator) declare(name string, from, fields *yaml11.Node) *account {
 	a := t.account(name, from)
-	if a.declared = true; a.fields == nil {
+	a.declared = true
+	if a.fields == nil {
 		a.fields = fields
 	} else if fields != nil {
 		fillIn(a.fields, fields, false)
@@ -102,7 +105,8 @@ func (t *translator) readUsers() {
 		switch {
 		case !entry.Is(yaml11.Map):
 			for _, name := range names(entry) {
-				if wantsDefault = wantsDefault || name == "default"; name != "default" {
+				wantsDefault = wantsDefault || name == "default"
+				if name != "default" {
 					t.declare(name, entry, nil)
 				}
 			}
@@ -140,15 +144,19 @@ func (t *translator) defaultUser() *account {
 }
 
 func (t *translator) readPasswords() {
-	chpasswd, password := t.config.Get("chpasswd"), t.config.Get("password")
-	expire, given := chpasswd.Get("expire").Flag(true), false
+	chpasswd := t.config.Get("chpasswd")
+	password := t.config.Get("password")
+	expire := chpasswd.Get("expire").Flag(true)
+	given := false
 	set := func(from *yaml11.Node, name, kind, value string) {
 		a := t.account(name, from)
 		if kind == "RANDOM" {
 			a.random = rand.Text()[:20]
 			value = a.random
 		}
-		a.password, a.expire, given = tr.Field{Name: map[bool]string{true: "password_hash", false: "password"}[kind == "hash"], Value: tr.Quote(value)}, expire, true
+		a.password = tr.Field{Name: map[bool]string{true: "password_hash", false: "password"}[kind == "hash"], Value: tr.Quote(value)}
+		a.expire = expire
+		given = true
 	}
 	guess := func(from *yaml11.Node, name, value string) {
 		if value == "R" || value == "RANDOM" {
@@ -158,8 +166,9 @@ func (t *translator) readPasswords() {
 		}
 	}
 	for _, entry := range chpasswd.Get("users").List() {
-		kind, value := cmp.Or(entry.Get("type").Str(), "hash"), entry.Get("password")
-		if !slices.Contains([]string{"hash", "text", "RANDOM"}, kind) || kind != "RANDOM" && !value.Given() || !entry.Get("name").Given() {
+		kind := cmp.Or(entry.Get("type").Str(), "hash")
+		value := entry.Get("password")
+		if !slices.Contains([]string{"hash", "text", "RANDOM"}, kind) || (kind != "RANDOM" && !value.Given()) || !entry.Get("name").Given() {
 			entry.Errorf("It needs a name, and a password of the type hash or text, or the type RANDOM.")
 		} else {
 			set(entry, entry.Get("name").Str(), kind, value.Str())
@@ -243,7 +252,8 @@ func (t *translator) user(step *Step, a *account, primary string) {
 	if !a.declared && a.name != "root" {
 		exists = step.Add("probe", "user_"+a.name, "", a.from).Set("run", tr.Texts("id", "--", a.name))
 	}
-	f, b := a.fields, step.Add("user", a.name, "name", a.from)
+	f := a.fields
+	b := step.Add("user", a.name, "name", a.from)
 	number := func(n *yaml11.Node) tr.Expr { return tr.When(n.Given(), tr.Int(n.Number(0))) }
 	system := f.Get("system").Flag(false)
 	b.Set("uid", number(f.Get("uid"))).Set("group", tr.Text(primary)).Set("comment", tr.Text(f.Get("gecos").Str())).
@@ -252,7 +262,9 @@ func (t *translator) user(step *Step, a *account, primary string) {
 		Set("groups", tr.Texts(a.groups...)).Set("exclusive_groups", tr.When(a.groups != nil, "false")).
 		Set("expires", tr.Text(f.Get("expiredate").Str())).Set("inactive_days", number(f.Get("inactive")))
 	f.Get("no_log_init") // which only saves space in lastlog
-	hash, text, lock := f.Get("hashed_passwd", "passwd").Str(), f.Get("plain_text_passwd").Str(), f.Get("lock_passwd")
+	hash := f.Get("hashed_passwd", "passwd").Str()
+	text := f.Get("plain_text_passwd").Str()
+	lock := f.Get("lock_passwd")
 	switch locked := lock.Flag(true); {
 	case a.password.Name != "":
 		b.Set(a.password.Name, a.password.Value).Set("locked", "false").Set("expire_password", tr.When(a.expire, "true"))
@@ -276,12 +288,15 @@ func (t *translator) sudoRules(step *Step) {
 	var made bool
 	for _, a := range t.users {
 		sudo := a.fields.Get("sudo")
-		if allowed, isFlag := sudo.AsFlag(); isFlag && allowed {
+		allowed, isFlag := sudo.AsFlag()
+		if isFlag && allowed {
 			sudo.Errorf(`It must be a rule, such as "ALL=(ALL) NOPASSWD:ALL".`)
 			continue
-		} else if isFlag || sudo.Strs() == nil {
+		}
+		if isFlag || sudo.Strs() == nil {
 			continue
-		} else if !made {
+		}
+		if !made {
 			step.Add("directory", "/etc/sudoers.d", "path", sudo.Place).Set("mode", `"0750"`)
 			step.Add("file", path, "path", sudo.Place).Set("mode", `"0440"`)
 			made = true

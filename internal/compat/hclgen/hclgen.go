@@ -73,7 +73,8 @@ func (f *File) Add(kind, label, labelled string, from resource.Place) *Block {
 	for n := 2; b.Label == "" || f.states.labels[kind+" "+norm.NFC.String(b.Label)]; n++ {
 		b.Label = fmt.Sprintf("%s_%d", label, n)
 	}
-	if f.states.labels[kind+" "+norm.NFC.String(b.Label)] = true; b.Label != label && labelled != "" {
+	f.states.labels[kind+" "+norm.NFC.String(b.Label)] = true
+	if b.Label != label && labelled != "" {
 		b.Set(labelled, Quote(label))
 	}
 	f.Blocks = append(f.Blocks, b)
@@ -113,7 +114,7 @@ func (s *States) Asset(name string, data []byte, mode fs.FileMode) string {
 	}
 	// It is flat, since one file's path may be another's directory.
 	name = strings.Map(func(c rune) rune {
-		if c > '~' || !strings.ContainsRune("._-", c) && !hclsyntax.ValidIdentifier("_"+string(c)) {
+		if c > '~' || (!strings.ContainsRune("._-", c) && !hclsyntax.ValidIdentifier("_"+string(c))) {
 			return '_'
 		}
 		return c
@@ -168,7 +169,8 @@ func (f *File) text() []byte {
 func (s *States) Write(dir string) error {
 	err := os.MkdirAll(dir, 0o700)
 	for name, a := range s.assets {
-		switch name = filepath.Join(dir, name); {
+		name = filepath.Join(dir, name)
+		switch {
 		case a.mode.IsDir():
 			err = errors.Join(err, os.MkdirAll(name, 0o755))
 		case a.mode&fs.ModeSymlink != 0:
@@ -179,7 +181,7 @@ func (s *States) Write(dir string) error {
 	}
 	for i, f := range s.Files {
 		// A module needs one file, even if there is nothing to do.
-		if !f.Empty() || i == 0 && !slices.ContainsFunc(s.Files, func(f *File) bool { return !f.Empty() }) {
+		if !f.Empty() || (i == 0 && !slices.ContainsFunc(s.Files, func(f *File) bool { return !f.Empty() })) {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, f.Name), f.text(), 0o644))
 		}
 	}
@@ -192,7 +194,8 @@ func (s *States) Holds(b *Block, text string) bool {
 	for _, f := range append([]Field{{Value: Quote(b.Label)}}, b.fields...) {
 		if strings.Contains(string(f.Value), text) || strings.Contains(string(f.Value), quoted) {
 			return true
-		} else if _, rest, ok := strings.Cut(string(f.Value), "files/"); ok {
+		}
+		if _, rest, ok := strings.Cut(string(f.Value), "files/"); ok {
 			named := "files/" + rest[:max(strings.IndexAny(rest, `"\`), 0)]
 			for name, a := range s.assets {
 				if (name == named || strings.HasPrefix(name, named+"/")) && bytes.Contains(a.data, []byte(text)) {

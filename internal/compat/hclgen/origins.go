@@ -44,7 +44,8 @@ func (s *States) Trace(diags []resource.Diagnostic) {
 
 func (s *States) traceResult(r *resource.Result) {
 	at := s.origin(resource.Place{File: r.File, Line: r.Line})
-	r.File, r.Line = at.File, at.Line
+	r.File = at.File
+	r.Line = at.Line
 }
 
 // TraceEvent is Trace for all that an event has.

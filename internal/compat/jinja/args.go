@@ -14,7 +14,8 @@ func (a Args) from(i int) Args { return Args{a.List[min(i, len(a.List)):], a.Nam
 func (a Args) Get(i int, name string, otherwise Value) Value {
 	if i < len(a.List) {
 		return a.List[i]
-	} else if value := a.Named.Get(Str(name)); value != nil {
+	}
+	if value := a.Named.Get(Str(name)); value != nil {
 		return value
 	}
 	return otherwise
@@ -72,7 +73,8 @@ func AsText(v Value) string {
 func AsDict(v Value) *Dict {
 	if d, ok := Defined(v).(*Dict); ok {
 		return d
-	} else if _, ok := v.(*List); !ok && v != Str("") {
+	}
+	if _, ok := v.(*List); !ok && v != Str("") {
 		Fail("a dict is needed, not a value of type %s", v.typeName())
 	}
 	d := &Dict{}

@@ -9,7 +9,9 @@ import (
 func (p *parser) parameters() (names []string, defaults []expression) {
 	if p.take("(") {
 		p.commas(")", func() {
-			if names, defaults = append(names, p.name()), append(defaults, nil); p.take("=") {
+			names = append(names, p.name())
+			defaults = append(defaults, nil)
+			if p.take("=") {
 				defaults[len(names)-1] = p.expression()
 			}
 		})
@@ -23,17 +25,22 @@ func (p *parser) macro(name, end string) expression {
 }
 
 func (p *parser) macroBody(macro string, names []string, defaults []expression, end string) expression {
-	outerNames, wasInLoop := p.namesUsed, p.inLoop
+	outerNames := p.namesUsed
+	wasInLoop := p.inLoop
 	used := map[string]bool{}
-	p.namesUsed, p.inLoop = used, false
+	p.namesUsed = used
+	p.inLoop = false
 	body, _ := p.block(end)
-	p.namesUsed, p.inLoop = outerNames, wasInLoop
+	p.namesUsed = outerNames
+	p.inLoop = wasInLoop
 	return func(home *scope) Value {
 		return Func(func(a Args) Value {
-			s, extra := home.within(nil), (&Dict{}).Update(a.Named)
+			s := home.within(nil)
+			extra := (&Dict{}).Update(a.Named)
 			for i, name := range names {
 				value := a.Get(i, name, nil)
-				if extra.Delete(Str(name)); value == nil && defaults[i] != nil {
+				extra.Delete(Str(name))
+				if value == nil && defaults[i] != nil {
 					value = defaults[i](s)
 				} else if value == nil {
 					value = p.undefined(name, "the macro "+macro+" was not given "+name)
@@ -63,11 +70,13 @@ func (p *parser) callBlock() action {
 	names, defaults := p.parameters()
 	callee := p.primary()
 	for p.take(".") {
-		module, name := callee, p.name()
+		module := callee
+		name := p.name()
 		callee = func(s *scope) Value { return p.attribute(module(s), name) }
 	}
 	p.expect("(")
-	at, args := p.at, p.arguments()
+	at := p.at
+	args := p.arguments()
 	caller := p.macroBody("caller", names, defaults, "endcall")
 	return plain(func(s *scope, out *Output) {
 		given := args(s)
@@ -78,7 +87,7 @@ func (p *parser) callBlock() action {
 
 // context parses whether another template sees this one's variables, and returns what gives it its scope.
 func (p *parser) context(shared bool) func(s *scope, name string) *scope {
-	shared = p.take("with", "context") || !p.take("without", "context") && shared
+	shared = p.take("with", "context") || (!p.take("without", "context") && shared)
 	return func(s *scope, name string) *scope {
 		if shared {
 			return s.within(nil)
@@ -94,7 +103,9 @@ func (p *parser) module(template expression) func(*scope) *Dict {
 		at := p.at
 		name, body := p.load(template(s), false)
 		inner := scopeFor(s, name)
-		inner.vars.text, inner.vars.object, p.at = new(string(p.capture(body, inner))), true, at
+		inner.vars.text = new(string(p.capture(body, inner)))
+		inner.vars.object = true
+		p.at = at
 		return inner.vars
 	}
 }
@@ -124,7 +135,9 @@ func (p *parser) composition(tag string) action {
 		return p.importNames(template)
 	}
 	p.expect("as")
-	name, module, load := p.name(), p.module(template), p.loader(tag)
+	name := p.name()
+	module := p.module(template)
+	load := p.loader(tag)
 	return plain(func(s *scope, _ *Output) {
 		if tag == "import" {
 			s.vars.Put(name, module(s))
@@ -139,7 +152,9 @@ func (p *parser) importNames(template expression) action {
 	var names, aliases []string
 	for more := true; more && !p.sees("with", "context") && !p.sees("without", "context"); more = p.take(",") {
 		name := p.name()
-		if names, aliases = append(names, name), append(aliases, name); strings.HasPrefix(name, "_") {
+		names = append(names, name)
+		aliases = append(aliases, name)
+		if strings.HasPrefix(name, "_") {
 			Fail("%s starts with _, so it cannot be imported", name)
 		} else if p.take("as") {
 			aliases[len(names)-1] = p.name()
@@ -162,7 +177,8 @@ func (p *parser) importNames(template expression) action {
 func (p *parser) namedBlock() action {
 	name := p.name()
 	p.take("scoped")
-	at, overrides := p.at, p.parentWanted
+	at := p.at
+	overrides := p.parentWanted
 	body, _ := p.block("endblock")
 	p.take(name)
 	return plain(func(s *scope, out *Output) {

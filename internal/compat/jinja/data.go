@@ -92,7 +92,8 @@ func (s JSONStyle) encode(v Value, depth int) string {
 	if s.Indent == 0 || parts == nil {
 		return brackets[:1] + Join(parts, ", ") + brackets[1:]
 	}
-	outer, inner := "\n"+repeat(" ", s.Indent*depth), "\n"+repeat(" ", s.Indent*(depth+1))
+	outer := "\n" + repeat(" ", s.Indent*depth)
+	inner := "\n" + repeat(" ", s.Indent*(depth+1))
 	return brackets[:1] + inner + Join(parts, ","+inner) + outer + brackets[1:]
 }
 

@@ -25,7 +25,8 @@ func (p *parser) peek() token { return p.tokens[0] }
 
 func (p *parser) next() token {
 	t := p.tokens[0]
-	if p.at.Line = t.line; t.kind != endOfText {
+	p.at.Line = t.line
+	if t.kind != endOfText {
 		p.tokens = p.tokens[1:]
 	}
 	return t
@@ -65,7 +66,8 @@ func (p *parser) name() string {
 
 // nest counts a level of nesting, or a link in a chain of operators, which is one when it is evaluated.
 func (p *parser) nest(cost int) {
-	if p.nesting += cost; p.nesting > 50*maxDepth {
+	p.nesting += cost
+	if p.nesting > 50*maxDepth {
 		Fail("this is nested more than %d deep, or chains too many operators", maxDepth)
 	}
 }
@@ -104,8 +106,11 @@ func (p *parser) expression() expression {
 	defer p.enter()()
 	value := p.or()
 	for p.take("if") {
-		then, condition, otherwise := value, p.or(), constant(Undefined{mild: true})
-		if p.nest(1); p.take("else") {
+		then := value
+		condition := p.or()
+		otherwise := constant(Undefined{mild: true})
+		p.nest(1)
+		if p.take("else") {
 			otherwise = p.expression()
 		}
 		value = func(s *scope) Value {
@@ -125,7 +130,8 @@ func (p *parser) or() expression {
 func (p *parser) logic(operator string, stopsAt bool, operand func() expression) expression {
 	value := operand()
 	for p.take(operator) {
-		left, right := value, operand()
+		left := value
+		right := operand()
 		p.nest(1)
 		value = func(s *scope) Value {
 			if first := left(s); Truth(first) == stopsAt {
@@ -147,7 +153,8 @@ func (p *parser) not() expression {
 }
 
 func (p *parser) comparison() expression {
-	operands, operators := []expression{p.arithmetic(0)}, []string{}
+	operands := []expression{p.arithmetic(0)}
+	operators := []string{}
 	for {
 		operator := "not in"
 		if !p.take("not", "in") {
@@ -184,7 +191,9 @@ func (p *parser) arithmetic(level int) expression {
 	}
 	value := p.arithmetic(level + 1)
 	for p.peek().kind == symbol && slices.Contains(precedence[level], p.peek().text) {
-		left, operator, right := value, p.next().text, p.arithmetic(level+1)
+		left := value
+		operator := p.next().text
+		right := p.arithmetic(level + 1)
 		p.nest(1)
 		value = func(s *scope) Value { return operate(left(s), operator, right(s)) }
 	}
@@ -196,7 +205,8 @@ func (p *parser) unary() expression {
 		return p.chain(p.primary(), false)
 	}
 	defer p.enter()()
-	operator, operand := p.next().text, p.unary()
+	operator := p.next().text
+	operand := p.unary()
 	return func(s *scope) Value { return operate(Int(0), operator, operand(s)) }
 }
 
@@ -256,7 +266,8 @@ func (p *parser) variable(name string) expression {
 
 func (p *parser) commas(end string, item func()) {
 	for !p.take(end) {
-		if item(); !p.sees(end) {
+		item()
+		if !p.sees(end) {
 			p.expect(",")
 		}
 	}
@@ -268,12 +279,14 @@ func (p *parser) chain(value expression, filters bool) expression {
 		var then transform
 		switch {
 		case p.take("("):
-			args, at := p.arguments(), p.at
+			args := p.arguments()
+			at := p.at
 			then = func(s *scope, v Value) Value { return p.call(v, args(s), at) }
 		case filters && p.take("|"):
 			then = p.applied("filter", p.filter)
 		case filters && p.take("is"):
-			negated, test := p.take("not"), p.applied("test", p.test)
+			negated := p.take("not")
+			test := p.applied("test", p.test)
 			then = func(s *scope, v Value) Value { return Bool(Truth(test(s, v)) != negated) }
 		case !filters && p.take("."):
 			if t := p.next(); t.kind == word {
@@ -301,11 +314,13 @@ func (p *parser) subscript() transform {
 		if !p.sees(":") && !p.sees("]") {
 			part = p.expression()
 		}
-		if parts = append(parts, part); len(parts) == 3 || !p.take(":") {
+		parts = append(parts, part)
+		if len(parts) == 3 || !p.take(":") {
 			break
 		}
 	}
-	if p.expect("]"); len(parts) == 1 {
+	p.expect("]")
+	if len(parts) == 1 {
 		return func(s *scope, v Value) Value { return p.item(v, parts[0](s)) }
 	}
 	parts = append(parts, constant(None))
@@ -314,11 +329,13 @@ func (p *parser) subscript() transform {
 
 // applied parses a filter or a test. Its name is looked up only when it is used, so it may stand in a branch that is not taken.
 func (p *parser) applied(kind string, find func(string) Func) transform {
-	name, at, args := p.name(), p.at, func(*scope) Args { return Args{} }
+	name := p.name()
+	at := p.at
+	args := func(*scope) Args { return Args{} }
 	switch t := p.peek(); {
 	case p.take("("):
 		args = p.arguments()
-	case kind == "test" && (t.kind == literal || p.sees("[") || p.sees("{") || t.kind == word && !slices.Contains([]string{"else", "or", "and", "if", "is"}, t.text)):
+	case kind == "test" && (t.kind == literal || p.sees("[") || p.sees("{") || (t.kind == word && !slices.Contains([]string{"else", "or", "and", "if", "is"}, t.text))):
 		operand := p.chain(p.primary(), false)
 		args = func(s *scope) Args { return Args{List: []Value{operand(s)}} }
 	}

@@ -26,7 +26,7 @@ func textFilter(name string) Func {
 	switch name {
 	case "default", "d":
 		return func(a Args) Value {
-			if _, missing := a.List[0].(Undefined); missing || a.Flag(2, "boolean", false) && !Truth(a.List[0]) {
+			if _, missing := a.List[0].(Undefined); missing || (a.Flag(2, "boolean", false) && !Truth(a.List[0])) {
 				return a.Get(1, "default_value", Str(""))
 			}
 			return a.List[0]
@@ -58,10 +58,13 @@ func textFilter(name string) Func {
 		return on(indent)
 	case "truncate":
 		return on(func(s string, a Args) string {
-			length, end := a.Int(0, "length", 255), a.Text(2, "end", "...")
+			length := a.Int(0, "length", 255)
+			end := a.Text(2, "end", "...")
 			if utf8.RuneCountInString(s) <= length+a.Int(3, "leeway", 5) {
 				return s
-			} else if s = Text(slice(Str(s), None, Int(length-len(end)), None)); !a.Flag(1, "killwords", false) {
+			}
+			s = Text(slice(Str(s), None, Int(length-len(end)), None))
+			if !a.Flag(1, "killwords", false) {
 				s = split(s, " ", 1, true)[0]
 			}
 			return s + end
@@ -87,7 +90,7 @@ func indent(s string, a Args) string {
 	lines := splitLines(s+"\n", false)
 	checkSize(len(s) + len(lines)*len(margin))
 	for i, line := range lines {
-		if i == 0 && (a.Flag(1, "first", false) || a.Flag(3, "indentfirst", false)) || i > 0 && (line != "" || a.Flag(2, "blank", false)) {
+		if (i == 0 && (a.Flag(1, "first", false) || a.Flag(3, "indentfirst", false))) || (i > 0 && (line != "" || a.Flag(2, "blank", false))) {
 			lines[i] = string(margin) + line
 		}
 	}
@@ -122,7 +125,8 @@ func numberFilter(name string) Func {
 		return func(a Args) Value {
 			if n, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(Text(a.List[0])), "0x"), a.Int(2, "base", 10), 64); err == nil {
 				return Int(n)
-			} else if n, ok := toFloat(a.List[0]); ok && math.Abs(n) < math.MaxInt64 {
+			}
+			if n, ok := toFloat(a.List[0]); ok && math.Abs(n) < math.MaxInt64 {
 				return Int(n)
 			}
 			return a.Get(1, "default", Int(0))
@@ -138,7 +142,8 @@ func numberFilter(name string) Func {
 		return func(a Args) Value { return operate(a.List[0], "*", Int(Compare(a.List[0], Int(0)))) }
 	case "round":
 		return func(a Args) Value {
-			scale, how := math.Pow10(a.Int(1, "precision", 0)), a.Text(2, "method", "common")
+			scale := math.Pow10(a.Int(1, "precision", 0))
+			how := a.Text(2, "method", "common")
 			round := map[string]func(float64) float64{"common": math.RoundToEven, "ceil": math.Ceil, "floor": math.Floor}[how]
 			n, ok := number(Defined(a.List[0]))
 			if round == nil || !ok {
@@ -193,7 +198,8 @@ func (e *Env) sequenceFilter(name string) Func {
 		return on(func(items []Value, a Args) Value {
 			if len(items) == 0 {
 				return e.undefined(name, "an empty sequence has no "+name)
-			} else if name[0] == 'm' {
+			}
+			if name[0] == 'm' {
 				items = sorted(items, key(a, 0), name == "max")
 			}
 			return at(items, map[string]Int{"last": -1}[name])
@@ -243,7 +249,8 @@ func (e *Env) sequenceFilter(name string) Func {
 		})
 	case "groupby":
 		return on(func(items []Value, a Args) Value {
-			groups, by := &Dict{}, e.getter(a.Need(0, "attribute"), false)
+			groups := &Dict{}
+			by := e.getter(a.Need(0, "attribute"), false)
 			for _, item := range sorted(items, by, false) {
 				group := dictMethod(groups, "setdefault")(Args{List: []Value{by(item), NewList()}}).(*List)
 				group.Items = append(group.Items, item)
@@ -274,10 +281,12 @@ func (e *Env) mapped(a Args) Value {
 func (e *Env) selected(filter string, items []Value, a Args) Value {
 	subject := e.getter(None, false)
 	if strings.HasSuffix(filter, "attr") {
-		subject, a = e.getter(a.Need(0, "attribute"), false), a.from(1)
+		subject = e.getter(a.Need(0, "attribute"), false)
+		a = a.from(1)
 	}
 	return NewList(slices.DeleteFunc(items, func(v Value) bool {
-		if v = subject(v); len(a.List) > 0 {
+		v = subject(v)
+		if len(a.List) > 0 {
 			v = e.test(Text(a.List[0]))(a.from(1).after(v))
 		}
 		return Truth(v) != strings.HasPrefix(filter, "select")

@@ -58,7 +58,8 @@ func interpolate(text string, values Value) string {
 		case len(queue) == 0:
 			Fail("there are too few values for the format")
 		default:
-			result, queue = formatOne(queue[0], m[2], m[3]), queue[1:]
+			result = formatOne(queue[0], m[2], m[3])
+			queue = queue[1:]
 		}
 		size += len(result)
 		checkSize(size)
@@ -72,7 +73,8 @@ func interpolate(text string, values Value) string {
 
 // format is text.format(…).
 func format(text string, a Args) string {
-	next, size := 0, 0
+	next := 0
+	size := 0
 	return formats().braces.ReplaceAllStringFunc(text, func(field string) string {
 		if field == "{{" || field == "}}" {
 			return field[:1]
@@ -80,7 +82,8 @@ func format(text string, a Args) string {
 		m := formats().braces.FindStringSubmatch(field)
 		i, err := strconv.Atoi(m[1])
 		if m[1] == "" {
-			i, next = next, next+1
+			i = next
+			next = next + 1
 		} else if err != nil || i < 0 {
 			i = len(a.List)
 		}
@@ -111,13 +114,17 @@ func formatBySpec(v Value, spec string) string {
 	if m == nil {
 		Fail("the format %q is not supported", spec)
 	}
-	fill, align, flags, verb := cmp.Or(m[1], " "), cmp.Or(m[2], "<"), m[3]+m[6], cmp.Or(m[7], "s")
+	fill := cmp.Or(m[1], " ")
+	align := cmp.Or(m[2], "<")
+	flags := m[3] + m[6]
+	verb := cmp.Or(m[7], "s")
 	width, _ := strconv.Atoi(m[5]) // none is 0
 	if _, isNumber := number(v); isNumber && spec != "" {
 		if _, whole := integer(v); whole {
 			verb = cmp.Or(m[7], "d")
 		}
-		if align = cmp.Or(m[2], ">"); m[4] != "" {
+		align = cmp.Or(m[2], ">")
+		if m[4] != "" {
 			flags = m[3] + m[4] + m[5] + m[6]
 		}
 	}

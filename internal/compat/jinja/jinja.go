@@ -104,13 +104,15 @@ func (o *Output) write(text string, at resource.Place, literal bool) {
 	}
 	for line := range strings.Lines(text) {
 		if !o.placed {
-			o.lines[len(o.lines)-1], o.placed = at, strings.TrimSpace(line) != ""
+			o.lines[len(o.lines)-1] = at
+			o.placed = strings.TrimSpace(line) != ""
 		}
 		if strings.HasSuffix(line, "\n") {
 			if literal {
 				at.Line++
 			}
-			o.lines, o.placed = append(o.lines, at), false
+			o.lines = append(o.lines, at)
+			o.placed = false
 		}
 	}
 }
@@ -121,9 +123,15 @@ func (e *Env) Here() resource.Place { return e.at }
 // Render renders a template with some variables. Unlike those that it includes, it keeps its last newline.
 func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
 	start := resource.Place{File: name, Line: 1}
-	out, at, depth := &Output{lines: []resource.Place{start}}, e.at, e.depth
-	defer func() { e.at, e.depth = at, depth }()
-	if e.at = start; depth == 0 {
+	out := &Output{lines: []resource.Place{start}}
+	at := e.at
+	depth := e.depth
+	defer func() {
+		e.at = at
+		e.depth = depth
+	}()
+	e.at = start
+	if depth == 0 {
 		e.steps = 0
 	}
 	if err := Try(func() {
@@ -178,7 +186,8 @@ func (e *Env) load(names Value, optional bool) (string, []statement) {
 		whole, text, err := e.Load(Text(name), e.at.File)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			Fail("%v", err)
 		}
 		if e.parsed == nil {

@@ -69,7 +69,8 @@ func (e *Env) lex(text string) []token {
 			l.emit(endOfText, "the end of the template", nil)
 			return l.tokens
 		}
-		before, opening := l.rest[:at[0]], l.rest[at[0]:at[1]]
+		before := l.rest[:at[0]]
+		opening := l.rest[at[0]:at[1]]
 		if strings.HasSuffix(opening, "-") {
 			before = strings.TrimRightFunc(before, unicode.IsSpace)
 		}
@@ -102,7 +103,8 @@ func (e *Env) lex(text string) []token {
 
 // close passes the end of a tag, and the space that this takes with it.
 func (l *lexer) close(spelt string, length int) {
-	if l.skip(length); spelt[0] == '-' {
+	l.skip(length)
+	if spelt[0] == '-' {
 		l.skipSpace()
 	} else if l.env.TrimBlocks && spelt != "}}" && spelt[0] != '+' && strings.HasPrefix(l.rest, "\n") {
 		l.skip(1)
@@ -158,11 +160,14 @@ func parseNumber(text string) Value {
 func unescape(escape string) string {
 	if escape == "\\\n" {
 		return ""
-	} else if escape == `\'` {
+	}
+	if escape == `\'` {
 		return "'"
-	} else if n, err := strconv.ParseInt(escape[1:], 8, 32); err == nil {
+	}
+	if n, err := strconv.ParseInt(escape[1:], 8, 32); err == nil {
 		return string(rune(n))
-	} else if c, _, _, err := strconv.UnquoteChar(escape, '"'); err == nil {
+	}
+	if c, _, _, err := strconv.UnquoteChar(escape, '"'); err == nil {
 		return string(c)
 	}
 	return escape

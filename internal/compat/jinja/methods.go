@@ -87,7 +87,10 @@ func dictMethod(d *Dict, name string) Func {
 	case "copy":
 		return func(Args) Value { return (&Dict{}).Update(d) }
 	case "clear":
-		return procedure(func(Args) { d.keys, d.values = nil, nil })
+		return procedure(func(Args) {
+			d.keys = nil
+			d.values = nil
+		})
 	}
 	return nil
 }
@@ -169,7 +172,8 @@ func textMethod(s, name string) Func {
 		return gives(func(a Args) string { return strings.TrimSuffix(s, AsText(a.Need(0, "suffix"))) })
 	case "replace":
 		return gives(func(a Args) string {
-			old, fresh := Text(a.Need(0, "old")), Text(a.Need(1, "new"))
+			old := Text(a.Need(0, "old"))
+			fresh := Text(a.Need(1, "new"))
 			checkSize(len(s) + strings.Count(s, old)*len(fresh))
 			return strings.Replace(s, old, fresh, a.Int(2, "count", -1))
 		})
@@ -193,7 +197,8 @@ func textMethod(s, name string) Func {
 			sep := AsText(a.Need(0, "sep"))
 			if parts := split(s, sep, 1, name == "rpartition"); len(parts) == 2 {
 				return tuple(Str(parts[0]), Str(sep), Str(parts[1]))
-			} else if name == "rpartition" {
+			}
+			if name == "rpartition" {
 				return tuple(Str(""), Str(""), Str(s))
 			}
 			return tuple(Str(s), Str(""), Str(""))
@@ -215,14 +220,16 @@ func textQuestion(s, name string) Func {
 		}
 	case "find", "index", "rfind", "rindex":
 		return func(a Args) Value {
-			part, rest := AsText(a.Need(0, "sub")), Text(slice(Str(s), a.Get(1, "start", None), None, None))
+			part := AsText(a.Need(0, "sub"))
+			rest := Text(slice(Str(s), a.Get(1, "start", None), None, None))
 			i := strings.Index(rest, part)
 			if name[0] == 'r' {
 				i = strings.LastIndex(rest, part)
 			}
 			if i >= 0 {
 				return Int(utf8.RuneCountInString(s[:len(s)-len(rest)+i]))
-			} else if strings.HasSuffix(name, "index") {
+			}
+			if strings.HasSuffix(name, "index") {
 				Fail("the substring is not there")
 			}
 			return Int(-1)
@@ -249,10 +256,11 @@ func recase(s, how string) string {
 	first := true
 	return strings.Map(func(c rune) rune {
 		starts := first
-		switch first = how == "title" && !unicode.IsLetter(c); {
+		first = how == "title" && !unicode.IsLetter(c)
+		switch {
 		case how == "encode" || how == "decode":
 			return c
-		case how == "upper" || starts && how != "lower":
+		case how == "upper" || (starts && how != "lower"):
 			return unicode.ToUpper(c)
 		}
 		return unicode.ToLower(c)
@@ -294,7 +302,8 @@ func split(s, sep string, most int, fromRight bool) (parts []string) {
 			if end < 0 || len(parts) == most {
 				end = len(s)
 			}
-			parts, s = append(parts, s[:end]), s[end:]
+			parts = append(parts, s[:end])
+			s = s[end:]
 			checkCount(len(parts))
 		}
 	}

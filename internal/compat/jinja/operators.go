@@ -47,15 +47,19 @@ func at(items []Value, key Value) Value {
 }
 
 func slice(v, from, to, by Value) Value {
-	items, step := Items(v), 1
+	items := Items(v)
+	step := 1
 	if by != None {
-		if step = AsInt(by); step == 0 {
+		step = AsInt(by)
+		if step == 0 {
 			Fail("a slice's step cannot be 0")
 		}
 	}
-	first, last := 0, len(items)
+	first := 0
+	last := len(items)
 	if step < 0 {
-		first, last = len(items)-1, -1
+		first = len(items) - 1
+		last = -1
 	}
 	bound := func(given Value, otherwise int) int {
 		if given == None {
@@ -68,7 +72,7 @@ func slice(v, from, to, by Value) Value {
 		return max(min(i, max(first, last)), min(first, last))
 	}
 	taken := NewList()
-	for i, end := bound(from, first), bound(to, last); step > 0 && 0 <= i && i < end || step < 0 && i > end; i += step {
+	for i, end := bound(from, first), bound(to, last); (step > 0 && 0 <= i && i < end) || (step < 0 && i > end); i += step {
 		taken.Items = append(taken.Items, items[i])
 	}
 	if list, ok := v.(*List); ok {
@@ -97,7 +101,7 @@ func holds(a Value, operator string, b Value) bool {
 		return Contains(b, a) == (operator == "in")
 	}
 	order := Compare(a, b)
-	return order == 0 && len(operator) == 2 || order < 0 && operator[0] == '<' || order > 0 && operator[0] == '>'
+	return (order == 0 && len(operator) == 2) || (order < 0 && operator[0] == '<') || (order > 0 && operator[0] == '>')
 }
 
 func operate(a Value, operator string, b Value) Value {
@@ -108,7 +112,7 @@ func operate(a Value, operator string, b Value) Value {
 	list, aIsList := a.(*List)
 	other, bIsList := b.(*List)
 	switch {
-	case operator == "~" || operator == "+" && aIsText && bIsText:
+	case operator == "~" || (operator == "+" && aIsText && bIsText):
 		return Str(Join([]string{Text(a), Text(b)}, ""))
 	case aIsNumber && bIsNumber:
 		return calculate(a, x, operator, b, y)
@@ -141,7 +145,7 @@ func calculate(a Value, x float64, operator string, b Value, y float64) Value {
 	i, aIsWhole := integer(a)
 	j, bIsWhole := integer(b)
 	switch {
-	case !aIsWhole || !bIsWhole || operator == "/" || operator == "**" && j < 0:
+	case !aIsWhole || !bIsWhole || operator == "/" || (operator == "**" && j < 0):
 		return Float(exact)
 	case math.Abs(exact) >= math.MaxInt64:
 		Fail("a whole number has grown past 64 bits")

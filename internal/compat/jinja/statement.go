@@ -35,13 +35,15 @@ func (e *Env) parse(name, text string) []statement {
 }
 
 func (e *Env) step() {
-	if e.steps++; e.steps > maxSteps {
+	e.steps++
+	if e.steps > maxSteps {
 		Fail("the template has taken more than %d steps", maxSteps)
 	}
 }
 
 func (e *Env) run(body []statement, s *scope, out *Output) (how flow) {
-	if e.depth++; e.depth > 2*maxDepth {
+	e.depth++
+	if e.depth > 2*maxDepth {
 		Fail("macros, blocks and templates are nested more than %d deep", 2*maxDepth)
 	}
 	for i := 0; i < len(body) && how == onward; i++ {
@@ -83,7 +85,8 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 			}
 			return body, ""
 		case data:
-			if next.do = plain(func(_ *scope, out *Output) { out.write(t.text, next.at, true) }); p.parentWanted && ends == nil {
+			next.do = plain(func(_ *scope, out *Output) { out.write(t.text, next.at, true) })
+			if p.parentWanted && ends == nil {
 				continue
 			}
 		case openPrint:
@@ -94,7 +97,8 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 			name := p.name()
 			if slices.Contains(ends, name) {
 				return body, name
-			} else if name == "extends" {
+			}
+			if name == "extends" {
 				parent = len(body)
 			}
 			next.do = p.statement(name)
@@ -145,7 +149,8 @@ func (p *parser) statement(name string) action {
 	case "with":
 		return p.with()
 	case "filter":
-		at, value := p.at, p.filtered([]transform{p.applied("filter", p.filter)}, "endfilter")
+		at := p.at
+		value := p.filtered([]transform{p.applied("filter", p.filter)}, "endfilter")
 		return plain(func(s *scope, out *Output) { out.write(Text(value(s)), at, false) })
 	case "macro":
 		name := p.name()
@@ -155,7 +160,8 @@ func (p *parser) statement(name string) action {
 		return p.callBlock()
 	case "load_yaml", "load_json", "load_text":
 		p.expect("as")
-		assign, text := p.target(), p.filtered([]transform{p.loader(name)}, "endload")
+		assign := p.target()
+		text := p.filtered([]transform{p.loader(name)}, "endload")
 		return plain(func(s *scope, _ *Output) { assign(s, text(s)) })
 	case "include", "import", "from", "import_yaml", "import_json", "import_text", "extends", "block":
 		return p.composition(name)
@@ -204,7 +210,8 @@ func (p *parser) condition() action {
 	}
 	return func(s *scope, out *Output) flow {
 		for _, b := range branches {
-			if p.at = b.at; Truth(b.test(s)) {
+			p.at = b.at
+			if Truth(b.test(s)) {
 				return p.run(b.body, s, out)
 			}
 		}
@@ -272,7 +279,8 @@ func (p *parser) with() action {
 func (p *parser) loop() action {
 	assign := p.target()
 	p.expect("in")
-	source, keep := p.tupleOf(p.or), constant(Bool(true))
+	source := p.tupleOf(p.or)
+	keep := constant(Bool(true))
 	if p.take("if") {
 		keep = p.expression()
 	}
@@ -281,7 +289,8 @@ func (p *parser) loop() action {
 	p.inLoop = true
 	body, end := p.block("else", "endfor")
 	var otherwise []statement
-	if p.inLoop = wasInLoop; end == "else" {
+	p.inLoop = wasInLoop
+	if end == "else" {
 		otherwise, _ = p.block("endfor")
 	}
 	var run func(s *scope, out *Output, over Value, depth int)

@@ -27,7 +27,8 @@ func (e *Env) test(name string) Func {
 		v := a.List[0]
 		if types, ok := typeTests[name]; ok {
 			return Bool(slices.Contains(strings.Fields(types), v.typeName()))
-		} else if operator, ok := comparisons[name]; ok {
+		}
+		if operator, ok := comparisons[name]; ok {
 			return Bool(holds(v, operator, a.Need(1, "other")))
 		}
 		switch name {
@@ -60,8 +61,10 @@ var functions = sync.OnceValue(func() map[string]Func {
 			if len(a.List) == 1 {
 				a = a.after(Int(0))
 			}
-			list, end, step := NewList(), AsInt(a.Need(1, "stop")), a.Int(2, "step", 1)
-			for i := AsInt(a.List[0]); step > 0 && i < end || step < 0 && i > end; i += step {
+			list := NewList()
+			end := AsInt(a.Need(1, "stop"))
+			step := a.Int(2, "step", 1)
+			for i := AsInt(a.List[0]); (step > 0 && i < end) || (step < 0 && i > end); i += step {
 				list.Items = append(list.Items, Int(i))
 				checkCount(len(list.Items))
 			}
@@ -70,7 +73,8 @@ var functions = sync.OnceValue(func() map[string]Func {
 		"joiner": func(a Args) Value {
 			next := Str("")
 			return Func(func(Args) (text Value) {
-				text, next = next, Str(a.Text(0, "sep", ", "))
+				text = next
+				next = Str(a.Text(0, "sep", ", "))
 				return text
 			})
 		},

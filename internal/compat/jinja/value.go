@@ -266,9 +266,11 @@ func repr(v Value, depth int) string {
 	case Int:
 		return strconv.FormatInt(int64(v), 10)
 	case Float:
-		if size := math.Abs(float64(v)); size >= 1e16 || size < 1e-4 && size != 0 || math.IsNaN(size) {
+		size := math.Abs(float64(v))
+		if size >= 1e16 || (size < 1e-4 && size != 0) || math.IsNaN(size) {
 			return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(float64(v), 'e', -1, 64)), "+")
-		} else if size == math.Trunc(size) {
+		}
+		if size == math.Trunc(size) {
 			return fmt.Sprintf("%.1f", v)
 		}
 		return strconv.FormatFloat(float64(v), 'f', -1, 64)
@@ -280,7 +282,8 @@ func repr(v Value, depth int) string {
 		}
 		if v.Tuple && len(parts) == 1 {
 			return "(" + parts[0] + ",)"
-		} else if v.Tuple {
+		}
+		if v.Tuple {
 			return "(" + Join(parts, ", ") + ")"
 		}
 		return "[" + Join(parts, ", ") + "]"

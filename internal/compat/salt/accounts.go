@@ -54,7 +54,8 @@ func (s *state) home(name string) string {
 // renumbers reports whether the state would give a user another number, which Salt does only if told to.
 func (s *state) renumbers() bool {
 	account, err := user.Lookup(s.name)
-	uidFixed, gidFixed := !s.flag("allow_uid_change", false), !s.flag("allow_gid_change", false)
+	uidFixed := !s.flag("allow_uid_change", false)
+	gidFixed := !s.flag("allow_gid_change", false)
 	if err != nil || !s.here {
 		return false
 	}
@@ -110,7 +111,8 @@ func (s *state) user() {
 }
 
 func (s *state) password(b *hcl.Block) {
-	password, enforced := s.arg("password"), s.flag("enforce_password", true)
+	password := s.arg("password")
+	enforced := s.flag("enforce_password", true)
 	argument := map[bool]string{true: "password", false: "password_hash"}[s.flag("hash_password", false)]
 	stored := shell("getent", "shadow", s.name) + " | cut -d: -f2"
 	switch {

@@ -27,14 +27,17 @@ func (s *state) command() {
 	if name := s.arg("name"); name != nil && !s.named {
 		text = commandText(name)
 	}
-	run, stdin := hcl.Script(s.preamble()+text), s.quoted("stdin")
+	run := hcl.Script(s.preamble() + text)
+	stdin := s.quoted("stdin")
 	if strings.HasSuffix(s.function, "script") {
-		if run, stdin = s.script(); run == "" {
+		run, stdin = s.script()
+		if run == "" {
 			return
 		}
 	}
 	s.listener = func(s *state) *hcl.Block {
-		user, codes := s.text("runas", "user"), []hcl.Expr{"0"}
+		user := s.text("runas", "user")
+		codes := []hcl.Expr{"0"}
 		for _, code := range s.arg("success_retcodes").List() {
 			codes = append(codes, hcl.Int(code.Number(0)))
 		}
@@ -90,7 +93,8 @@ func (s *state) script() (run, stdin hcl.Expr) {
 		list = s.args.Like(yaml11.String, url)
 	}
 	src := s.source(list)
-	if args = cmp.Or(s.text("args"), args); src == nil {
+	args = cmp.Or(s.text("args"), args)
+	if src == nil {
 		return "", ""
 	}
 	kept := s.Asset(cmp.Or(src.inRoots, path.Base(src.local)), s.content(src, s.name), 0o644)
@@ -101,7 +105,8 @@ func (s *state) script() (run, stdin hcl.Expr) {
 
 // call translates those calls of module.run that only tell systemd something.
 func (s *state) call() {
-	function, unit := s.name, s.text("m_name")
+	function := s.name
+	unit := s.text("m_name")
 	for _, verb := range []string{"systemctl_reload", "restart", "reload", "start", "stop"} {
 		if args := s.args.Get("service." + verb).Take(); args != nil {
 			function = "service." + verb
@@ -129,7 +134,8 @@ func (s *state) call() {
 		}
 		s.Refuse(s.at, fmt.Sprintf("module.%s of %s", s.function, function), "")
 		return
-	} else if len(words) > 1 && unit == "" {
+	}
+	if len(words) > 1 && unit == "" {
 		jinja.Fail("%s needs the service's name", function)
 	}
 	s.listener = func(s *state) *hcl.Block {

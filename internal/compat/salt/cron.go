@@ -20,10 +20,14 @@ var cronFunctions = map[string]func(*state){
 
 // cronVariable keeps one in the user's crontab, from which each of that user's jobs takes it up.
 func (s *state) cronVariable() {
-	crontab, line, others := shell("crontab", "-u", s.cronUser()), s.name+"="+s.text("value"), shell("grep", "-v", "^"+s.name+" *=")
-	run, done := crontab+" -l | "+others+" | "+crontab+" -", "! "+crontab+" -l | "+shell("grep", "-q", "^"+s.name+" *=")
+	crontab := shell("crontab", "-u", s.cronUser())
+	line := s.name + "=" + s.text("value")
+	others := shell("grep", "-v", "^"+s.name+" *=")
+	run := crontab + " -l | " + others + " | " + crontab + " -"
+	done := "! " + crontab + " -l | " + shell("grep", "-q", "^"+s.name+" *=")
 	if s.absent() == "" {
-		run, done = "{ "+shell("printf", `%s\n`, line)+"; "+crontab+" -l | "+others+"; } | "+crontab+" -", crontab+" -l | "+shell("grep", "-qxF", "--", line)
+		run = "{ " + shell("printf", `%s\n`, line) + "; " + crontab + " -l | " + others + "; } | " + crontab + " -"
+		done = crontab + " -l | " + shell("grep", "-qxF", "--", line)
 	}
 	s.skipIf(s.add("command", "").Set("run", hcl.Quote(run)), done)
 }
@@ -47,7 +51,8 @@ func (s *state) cronEnvironment() hcl.Expr {
 	}
 	for _, other := range s.states {
 		if other.module == "cron" && strings.HasPrefix(other.function, "env_") && other.cronUser() == s.cronUser() {
-			if values[other.name] = other.text("value"); other.absent() != "" {
+			values[other.name] = other.text("value")
+			if other.absent() != "" {
 				delete(values, other.name)
 			}
 		}
@@ -81,7 +86,8 @@ func (s *state) cron() {
 		}
 		fields = append(fields, value)
 	}
-	b, schedule := s.addFor("cron", "name", name), cmp.Or(s.text("special"), strings.Join(fields, " "))
+	b := s.addFor("cron", "name", name)
+	schedule := cmp.Or(s.text("special"), strings.Join(fields, " "))
 	if s.flag("commented", false) || s.absent() != "" {
 		b.Set("ensure", `"absent"`)
 		return

@@ -18,7 +18,8 @@ func TestTheManualListsEveryFunction(t *testing.T) {
 			listed = append(listed, row[1]+"."+function)
 		}
 	}
-	if slices.Sort(listed); !slices.Equal(listed, Functions()) {
+	slices.Sort(listed)
+	if !slices.Equal(listed, Functions()) {
 		t.Errorf("the manual has\n%v, and there are\n%v", listed, Functions())
 	}
 }

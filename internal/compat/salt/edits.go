@@ -46,12 +46,14 @@ func (s *state) regexpFlags() (flags string) {
 	}
 	for _, name := range names {
 		letter := map[string]string{"I": "i", "IGNORECASE": "i", "M": "m", "MULTILINE": "m", "S": "s", "DOTALL": "s"}[name]
-		if flags += letter; letter == "" {
+		flags += letter
+		if letter == "" {
 			s.Refuse(given.Place, "The flag "+name, "")
 		}
 	}
 	letters := []byte(strings.ReplaceAll(flags, "m", ""))
-	if slices.Sort(letters); !strings.Contains(flags, "m") {
+	slices.Sort(letters)
+	if !strings.Contains(flags, "m") {
 		return "(?" + string(letters) + "-m)"
 	}
 	return strings.TrimPrefix("(?"+string(letters)+")", "(?)")
@@ -59,13 +61,16 @@ func (s *state) regexpFlags() (flags string) {
 
 func (s *state) replace() {
 	s.ignore("backslash_literal")
-	search, repl := s.regexpFlags()+pattern(s.text("pattern")), s.args.Get("repl").Str()
+	search := s.regexpFlags() + pattern(s.text("pattern"))
+	repl := s.args.Get("repl").Str()
 	with := render.Replacement(repl)
 	if s.flag("backslash_literal", false) {
 		with = strings.ReplaceAll(repl, "$", "$$")
 	}
 	b := s.addEdit("file_replace").Set("pattern", hcl.Quote(search)).Set("replacement", hcl.Quote(with))
-	count, atStart, added := s.arg("count").Number(0), s.flag("prepend_if_not_found", false), cmp.Or(s.text("not_found_content"), repl)
+	count := s.arg("count").Number(0)
+	atStart := s.flag("prepend_if_not_found", false)
+	added := cmp.Or(s.text("not_found_content"), repl)
 	if s.flag("append_if_not_found", false) || atStart {
 		b.Set("otherwise", hcl.Script(added)).Set("otherwise_at", hcl.When(atStart, `"start"`))
 	}
@@ -73,7 +78,8 @@ func (s *state) replace() {
 }
 
 func (s *state) line() {
-	content, match := s.text("content"), s.text("match")
+	content := s.text("content")
+	match := s.text("match")
 	// Salt takes what is no valid expression for plain text.
 	loose := func(text string) string {
 		if _, err := regexp.Compile(text); err != nil {
@@ -81,7 +87,8 @@ func (s *state) line() {
 		}
 		return text
 	}
-	search, indent := loose(cmp.Or(match, content)), s.flag("indent", true)
+	search := loose(cmp.Or(match, content))
+	indent := s.flag("indent", true)
 	switch mode := strings.ToLower(s.text("mode")); mode {
 	case "replace":
 		s.ignore("before after location create")
@@ -91,7 +98,8 @@ func (s *state) line() {
 		s.ignore("before after location create")
 		s.addEdit("file_line").Set("ensure", `"absent"`).Set("match", hcl.Quote(search))
 	case "insert", "ensure":
-		after, before := loose(s.text("after")), cmp.Or(loose(s.text("before")), map[string]string{"start": "^"}[s.text("location")])
+		after := loose(s.text("after"))
+		before := cmp.Or(loose(s.text("before")), map[string]string{"start": "^"}[s.text("location")])
 		s.addEdit("file_block").Set("content", hcl.Script(content)).Set("markers", "false").Set("create", s.ifTrue("create")).
 			Set("after", hcl.Text(after)).Set("before", hcl.When(after == "", hcl.Text(before)))
 	default:
@@ -121,7 +129,8 @@ func (s *state) addText() {
 	if s.arg("template") == nil { // its default for these
 		s.args.Set("template", s.args.Like(yaml11.String, "jinja"))
 	}
-	pieces, atStart := s.texts("text"), s.function == "prepend"
+	pieces := s.texts("text")
+	atStart := s.function == "prepend"
 	if atStart {
 		slices.Reverse(pieces)
 	}
@@ -154,7 +163,8 @@ func (s *state) commentOut() {
 
 func (s *state) keyValue() {
 	s.ignore("count value_ignore_case")
-	pairs, separator := s.arg("key_values").Entries(), cmp.Or(s.text("separator"), "=")
+	pairs := s.arg("key_values").Entries()
+	separator := cmp.Or(s.text("separator"), "=")
 	if key := s.arg("key"); key != nil {
 		pairs = append(pairs, yaml11.Pair{Key: key, Value: s.arg("value")})
 	}
@@ -164,7 +174,8 @@ func (s *state) keyValue() {
 	}
 	atStart := s.flag("prepend_if_not_found", false)
 	for _, pair := range pairs {
-		line, between := pair.Key.Text+separator+pair.Value.Str(), cmp.Or(regexp.QuoteMeta(strings.TrimSpace(separator)), `[ \t]`)
+		line := pair.Key.Text + separator + pair.Value.Str()
+		between := cmp.Or(regexp.QuoteMeta(strings.TrimSpace(separator)), `[ \t]`)
 		s.addEdit("file_replace").Set("pattern", hcl.Quote(lead+regexp.QuoteMeta(pair.Key.Text)+`[ \t]*`+between+`.*$`)).Set("replacement", hcl.Quote(strings.ReplaceAll(line, "$", "$$"))).
 			Set("otherwise", hcl.When(atStart || s.flag("append_if_not_found", false), hcl.Quote(line))).Set("otherwise_at", hcl.When(atStart, `"start"`))
 	}

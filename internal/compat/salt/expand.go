@@ -17,8 +17,10 @@ func (t *translator) expand() (all []*state) {
 			s.function = cmp.Or(t.arguments(s.args, own), s.function)
 			s.args = s.args.Copy()
 			s.args.Get("names").Take()
-			if s.name = cmp.Or(s.args.Get("name").Str(), d.id); name != nil {
-				s.name, s.named = name.Str(), true
+			s.name = cmp.Or(s.args.Get("name").Str(), d.id)
+			if name != nil {
+				s.name = name.Str()
+				s.named = true
 			}
 			s.readOrder()
 			all = append(all, s)
@@ -53,7 +55,8 @@ func (s *state) readOrder() {
 	case order.Is(yaml11.Float):
 		s.order = order.Float()
 	default:
-		if s.order = float64(order.Number(0)); s.order < 0 {
+		s.order = float64(order.Number(0))
+		if s.order < 0 {
 			s.order += last
 		}
 	}

@@ -122,8 +122,11 @@ func (s *state) finishFile(b *hcl.Block) {
 	s.own(b).Set("mode", s.mode("mode")).Set("makedirs", s.ifTrue("makedirs")).Set("validate", hcl.Text(strings.ReplaceAll(strings.TrimSpace(s.text("check_cmd")), "%s", "%%s")))
 	if keep := !s.flag("replace", true); b.Type == "file" {
 		b.Set("replace", hcl.When(keep, "false")).Set("sensitive", s.hidden())
-	} else if s.hidden(); keep {
-		s.skipIf(b, shell("test", "-e", s.wholeName()))
+	} else {
+		s.hidden()
+		if keep {
+			s.skipIf(b, shell("test", "-e", s.wholeName()))
+		}
 	}
 }
 
@@ -149,7 +152,8 @@ func (s *state) inline() (text string, given bool) {
 		}
 		lines = append(lines, jinja.Texts(part)...)
 	}
-	if text = strings.Join(lines, "\n"); s.flag("contents_newline", true) && text != "" && !strings.HasSuffix(text, "\n") {
+	text = strings.Join(lines, "\n")
+	if s.flag("contents_newline", true) && text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	return text, parts != nil
@@ -157,12 +161,16 @@ func (s *state) inline() (text string, given bool) {
 
 func (s *state) managed() {
 	text, inline := s.inline()
-	templated, src := s.templated(), (*source)(nil)
+	templated := s.templated()
+	src := (*source)(nil)
 	if !isEmpty(s.arg("source")) {
 		if inline {
 			jinja.Fail("give source or contents, not both")
-		} else if src = s.source(s.arg("source")); src == nil {
-			return
+		} else {
+			src = s.source(s.arg("source"))
+			if src == nil {
+				return
+			}
 		}
 	}
 	b := s.addFile(map[bool]string{true: "download", false: "file"}[src != nil && src.url != "" && !templated])
@@ -178,13 +186,15 @@ func (s *state) managed() {
 	default:
 		b.Set("source", s.path(src))
 	}
-	if s.finishFile(b); src != nil && s.text("mode") == "keep" {
+	s.finishFile(b)
+	if src != nil && s.text("mode") == "keep" {
 		b.Set("mode", hcl.Quote(fmt.Sprintf("%04o", src.mode())))
 	}
 }
 
 func (s *state) serialize() {
-	data, format := jinja.FromYAML(s.arg("dataset"), true), strings.ToLower(cmp.Or(s.text("serializer", "formatter"), "yaml"))
+	data := jinja.FromYAML(s.arg("dataset"), true)
+	format := strings.ToLower(cmp.Or(s.text("serializer", "formatter"), "yaml"))
 	if key := s.text("dataset_pillar"); key != "" {
 		data = s.lookUp(s.Pillar, key)
 	}
@@ -193,7 +203,8 @@ func (s *state) serialize() {
 		options.Update(jinja.AsDict(jinja.FromYAML(item, true)))
 	}
 	b := s.addFile("file")
-	if s.finishFile(b); s.flag("merge_if_exists", false) || format == "toml" {
+	s.finishFile(b)
+	if s.flag("merge_if_exists", false) || format == "toml" {
 		s.part("file_setting", "values").Set("path", hcl.Quote(s.wholeName())).Set("format", hcl.Quote(format)).Set("set", expression(data)).Set("sensitive", s.hidden())
 	} else {
 		s.setContent(b, []byte(render.Serialize(format, data, jinja.Args{Named: options})+"\n"))
@@ -216,7 +227,8 @@ func (s *state) directory() {
 	s.ignore("allow_symlink force follow_symlinks")
 	s.only("children_only", false)
 	s.parent()
-	recurse, mode := s.arg("recurse").Strs(), s.mode("dir_mode", "mode")
+	recurse := s.arg("recurse").Strs()
+	mode := s.mode("dir_mode", "mode")
 	has := func(word string) bool { return slices.Contains(recurse, word) }
 	b := s.own(s.addPath("directory")).Set("mode", mode).Set("makedirs", s.ifTrue("makedirs")).Set("purge", s.ifTrue("clean"))
 	if excluded := s.excluded(); s.flag("clean", false) {
@@ -226,7 +238,7 @@ func (s *state) directory() {
 		s.Refuse(s.at, "An owner for only the files or only the directories", "")
 	}
 	if fileMode := s.mode("file_mode"); has("user") || has("group") || has("mode") {
-		if s.text("user") != "" && !has("user") || s.text("group") != "" && !has("group") {
+		if (s.text("user") != "" && !has("user")) || (s.text("group") != "" && !has("group")) {
 			b = s.part("directory", "inside").Set("path", hcl.Quote(s.wholeName())).Set("shared", "true").
 				Set("owner", hcl.When(has("user"), s.quoted("user"))).Set("group", hcl.When(has("group"), s.quoted("group")))
 		}
@@ -249,25 +261,29 @@ func (s *state) recurse() {
 	s.only("replace", true)
 	s.templated()
 	var entries []render.Entry
-	top, sources := "", s.arg("source").Strs()
+	top := ""
+	sources := s.arg("source").Strs()
 	for _, url := range sources {
 		if name, ours := inRoots(url); !ours {
 			jinja.Fail("the source %s must start with salt://", url)
 		} else if entries == nil {
-			top, entries = name, s.Roots.List(name)
+			top = name
+			entries = s.Roots.List(name)
 		}
 	}
 	if entries == nil {
 		s.missing(sources)
 		return
 	}
-	dir, depth := s.AssetDir(s.name), s.arg("maxdepth").Number(1<<20)
-	empty, links := s.flag("include_empty", false), s.flag("keep_symlinks", false)
+	dir := s.AssetDir(s.name)
+	depth := s.arg("maxdepth").Number(1 << 20)
+	empty := s.flag("include_empty", false)
+	links := s.flag("keep_symlinks", false)
 	for i := 0; i < len(entries) && i < 100_000; i++ {
 		entry := entries[i]
 		src := &source{given: "salt://" + path.Join(top, entry.Name), inRoots: path.Join(top, entry.Name), local: entry.Path}
 		switch info, err := os.Stat(entry.Path); {
-		case entry.Name == "." || strings.Count(entry.Name, "/") > depth || s.fits("exclude_pat", entry.Name) || s.arg("include_pat") != nil && !s.fits("include_pat", entry.Name):
+		case entry.Name == "." || strings.Count(entry.Name, "/") > depth || s.fits("exclude_pat", entry.Name) || (s.arg("include_pat") != nil && !s.fits("include_pat", entry.Name)):
 		case links && entry.Type == fs.ModeSymlink:
 			target, _ := os.Readlink(entry.Path) // it has just been listed as one
 			s.AssetIn(dir, entry.Name, []byte(target), fs.ModeSymlink)
@@ -332,7 +348,8 @@ func (s *state) archive() {
 	} else {
 		b.Set("source", s.path(src))
 	}
-	options, strip := s.text("options", "tar_options"), regexp.MustCompile(`--strip(?:-components)?[ =](\d+)`)
+	options := s.text("options", "tar_options")
+	strip := regexp.MustCompile(`--strip(?:-components)?[ =](\d+)`)
 	if match := strip.FindStringSubmatch(options); match != nil {
 		b.Set("strip_components", hcl.Expr(match[1]))
 	}

@@ -33,7 +33,8 @@ func FuzzTranslate(f *testing.F) {
 		translated := Tree{SLS: []string{"a"}}.Translate(m, false)
 		if resource.HasErrors(m.Diagnostics) {
 			return
-		} else if err := translated.Write(filepath.Join(dir, "out")); err != nil {
+		}
+		if err := translated.Write(filepath.Join(dir, "out")); err != nil {
 			t.Fatal(err)
 		}
 		written, _ := filepath.Glob(filepath.Join(dir, "out", "*.hcl"))

@@ -37,7 +37,8 @@ func (t Tree) gather(m *render.Minion) *high {
 	if m.Roots == nil {
 		m.Add(resource.Error, resource.Place{}, "No file root", "There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
-	} else if m.Roots.List("_grains") != nil {
+	}
+	if m.Roots.List("_grains") != nil {
 		m.Add(resource.Warning, resource.Place{}, "The grains of _grains are missing", "They are Python. Put their values in the file grains of the minion's configuration.")
 	}
 	for _, name := range t.SLS {
@@ -99,7 +100,8 @@ func (h *high) read(sls render.SLS) {
 	}
 	for _, item := range data.Get("exclude").List() {
 		if item.Is(yaml11.Map) {
-			h.excludedID, item = append(h.excludedID, item.Get("id").Strs()...), item.Get("sls")
+			h.excludedID = append(h.excludedID, item.Get("id").Strs()...)
+			item = item.Get("sls")
 		}
 		h.excluded = append(h.excluded, item.Strs()...)
 	}
@@ -107,9 +109,11 @@ func (h *high) read(sls render.SLS) {
 		h.extensions = append(h.extensions, h.declarations(pair, sls)...)
 	}
 	for _, pair := range data.Entries() {
-		if id := pair.Key.Text; id == "include" || id == "exclude" || id == "extend" {
+		id := pair.Key.Text
+		if id == "include" || id == "exclude" || id == "extend" {
 			continue
-		} else if first := h.ids[id]; first != nil {
+		}
+		if first := h.ids[id]; first != nil {
 			h.Diagnostics = append(h.Diagnostics, resource.Diagnostic{
 				Severity: resource.Error, Summary: "The id " + id + " is declared twice", Place: pair.Key.Place, Related: []resource.Place{first[0].at},
 			})
@@ -126,7 +130,8 @@ func (h *high) declare(d *declaration) {
 		h.Add(resource.Error, d.at, "The state "+d.id+" has no function", "Write it as "+d.module+".FUNCTION, with its arguments in a list below.")
 		return
 	}
-	h.declared, h.ids[d.id] = append(h.declared, d), append(h.ids[d.id], d)
+	h.declared = append(h.declared, d)
+	h.ids[d.id] = append(h.ids[d.id], d)
 }
 
 // declarations reads what stands below an id.
@@ -147,7 +152,8 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 		case pair.Value.Given() && !pair.Value.Is(yaml11.List):
 			h.Add(resource.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
 		default:
-			d.function, all = cmp.Or(h.arguments(d.args, pair.Value), d.function), append(all, d)
+			all = append(all, d)
+			d.function = cmp.Or(h.arguments(d.args, pair.Value), d.function)
 		}
 	}
 	return all
@@ -156,7 +162,7 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 // arguments puts a list of them in a mapping, and returns the word among them that names a function.
 func (h *high) arguments(into, list *yaml11.Node) (function string) {
 	for _, item := range list.List() {
-		if item.Is(yaml11.String) && strings.ContainsAny(item.Text, ": ") || item.Is(yaml11.List) {
+		if (item.Is(yaml11.String) && strings.ContainsAny(item.Text, ": ")) || item.Is(yaml11.List) {
 			h.Add(resource.Error, item.Place, "Invalid argument", `Each is written as "- name: value", with a space after the colon.`)
 		} else if item.Is(yaml11.String) {
 			function = item.Text
@@ -196,7 +202,8 @@ func (h *high) extend(extension *declaration) {
 	default:
 		among[i].function = cmp.Or(extension.function, among[i].function)
 		for _, arg := range extension.args.Pairs {
-			if setArgument(among[i].args, arg.Key.Text, arg.Value); arg.Key.Text == "name" {
+			setArgument(among[i].args, arg.Key.Text, arg.Value)
+			if arg.Key.Text == "name" {
 				among[i].args.Set("names", arg.Value.Like(yaml11.Null, ""))
 			}
 		}

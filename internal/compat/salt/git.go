@@ -16,7 +16,8 @@ var gitFunctions = map[string]func(*state){
 		run := []string{"git", "init", "--quiet", "--bare", s.wholeName()}
 		marker := path.Join(s.wholeName(), "HEAD")
 		if !s.flag("bare", true) {
-			run, marker = slices.Delete(run, 3, 4), path.Join(s.wholeName(), ".git")
+			run = slices.Delete(run, 3, 4)
+			marker = path.Join(s.wholeName(), ".git")
 		}
 		s.skipIf(s.add("command", "").Set("run", hcl.Texts(run...)).Set("user", s.quoted("user")), shell("test", "-e", marker))
 	},
@@ -35,11 +36,13 @@ func (s *state) checkout() {
 	}
 	ssh := []string{"ssh"}
 	for _, key := range s.arg("identity").Strs() {
-		if ssh = append(ssh, "-i", key); strings.HasPrefix(key, "salt://") {
+		ssh = append(ssh, "-i", key)
+		if strings.HasPrefix(key, "salt://") {
 			s.Refuse(s.at, "An identity in the roots", "Put it on the machine with file.managed.")
 		}
 	}
-	if b.Set("env", hcl.Object(hcl.Field{Name: "GIT_SSH_COMMAND", Value: hcl.When(len(ssh) > 1, hcl.Quote(shell(ssh...)))})); s.function == "cloned" {
+	b.Set("env", hcl.Object(hcl.Field{Name: "GIT_SSH_COMMAND", Value: hcl.When(len(ssh) > 1, hcl.Quote(shell(ssh...)))}))
+	if s.function == "cloned" {
 		s.skipIf(b, shell("test", "-e", path.Join(s.text("target"), ".git")))
 	}
 }
@@ -51,7 +54,8 @@ func (s *state) gitConfig() {
 		git = shell("git", "-C", s.text("repo"), "config", "--local") + " "
 	}
 	values := s.arg("multivar", "value").Strs()
-	run, done := git+shell("--unset-all", "--", s.name), "! "+git+shell("--get-all", "--", s.name)
+	run := git + shell("--unset-all", "--", s.name)
+	done := "! " + git + shell("--get-all", "--", s.name)
 	if s.function == "config_set" {
 		done = `test "$(` + git + shell("--get-all", "--", s.name) + `)" = ` + shell(strings.Join(values, "\n"))
 		for i, value := range values {

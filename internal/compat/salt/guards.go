@@ -16,7 +16,8 @@ func shell(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		var err error
-		if quoted[i], err = syntax.Quote(word, syntax.LangPOSIX); err != nil { // a control character, which single quotes hold too
+		quoted[i], err = syntax.Quote(word, syntax.LangPOSIX)
+		if err != nil { // a control character, which single quotes hold too
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -29,7 +30,8 @@ func joined(operator string, commands ...string) string {
 	only := ""
 	for _, command := range commands {
 		if command != "" {
-			all, only = append(all, grouped(command)), command
+			all = append(all, grouped(command))
+			only = command
 		}
 	}
 	if len(all) < 2 {
@@ -39,7 +41,8 @@ func joined(operator string, commands ...string) string {
 }
 
 func grouped(command string) string {
-	if command = strings.TrimSpace(command); strings.ContainsAny(command, "#\n") {
+	command = strings.TrimSpace(command)
+	if strings.ContainsAny(command, "#\n") {
 		command += "\n"
 	}
 	return "( " + command + " )"
@@ -82,7 +85,9 @@ func (s *state) skipIf(b *hcl.Block, command string) {
 
 // guard writes the arguments that all states take, but for the edges.
 func (s *state) guard() {
-	onlyif, unless, creates := s.condition("onlyif"), s.condition("unless"), s.arg("creates").Strs()
+	onlyif := s.condition("onlyif")
+	unless := s.condition("unless")
+	creates := s.arg("creates").Strs()
 	// A command lends its guards its shell.
 	theirs := func(script string) hcl.Expr {
 		if s.module != "cmd" && onlyif+unless != "" && script != "" && s.shell() != "" && !isPOSIX(script) {
@@ -106,7 +111,9 @@ func (s *state) guard() {
 		for _, setting := range []string{"shell", "user", "cwd", "env"} {
 			s.probe.Set(setting, hcl.When(s.module == "cmd", s.blocks[0].Get(setting)))
 		}
-		onlyif, unless, creates = "", "", nil
+		onlyif = ""
+		unless = ""
+		creates = nil
 	}
 	retry := s.retry()
 	for _, b := range s.blocks {
@@ -133,7 +140,9 @@ func (s *state) retry() hcl.Expr {
 	retry := s.arg("retry")
 	if !retry.Is(yaml11.Map) {
 		return hcl.When(retry.Flag(false), `{ attempts = 2, interval = "30s" }`)
-	} else if retry.Get("splay"); !retry.Get("until").Flag(true) {
+	}
+	retry.Get("splay")
+	if !retry.Get("until").Flag(true) {
 		s.Refuse(retry.Place, "A retry until failure", "")
 	}
 	return hcl.Object(hcl.Field{Name: "attempts", Value: hcl.Int(retry.Get("attempts").Number(2))}, hcl.Field{Name: "interval", Value: seconds(retry.Get("interval").Number(30))})

@@ -25,7 +25,8 @@ func (s *state) pkg() {
 		s.installFrom(from)
 	}
 	hold := cmp.Or(map[string]hcl.Expr{"held": "true", "unheld": "false"}[s.function], s.boolean("hold"))
-	recommends, atLeast := s.boolean("install_recommends"), s.flag("allow_updates", false)
+	recommends := s.boolean("install_recommends")
+	atLeast := s.flag("allow_updates", false)
 	finish := func(b *hcl.Block, version string) {
 		b.Set("ensure", map[string]hcl.Expr{"latest": `"latest"`, "removed": `"absent"`, "purged": `"purged"`}[s.function])
 		switch {
@@ -43,7 +44,9 @@ func (s *state) pkg() {
 		starts := s.runsServices && s.Grain("os_family") == "Debian" && (b.Get("ensure") == "" || b.Get("ensure") == `"latest"`)
 		b.Set("hold", hold).Set("recommends", recommends).Set("start_units", hcl.When(starts, "true"))
 	}
-	version, pkgs, sources := s.text("version"), s.arg("pkgs"), s.arg("sources")
+	version := s.text("version")
+	pkgs := s.arg("pkgs")
+	sources := s.arg("sources")
 	if pkgs == nil && sources == nil {
 		s.packages = []string{s.name}
 		finish(s.add("package", "name"), version)
@@ -74,16 +77,19 @@ func (s *state) pkg() {
 
 // installFrom has a command install what is missing from one repository, ahead of the blocks that declare it.
 func (s *state) installFrom(repository string) {
-	names, family := []string{s.name}, s.Grain("os_family")
+	names := []string{s.name}
+	family := s.Grain("os_family")
 	pinned := slices.ContainsFunc(s.arg("pkgs").List(), func(item *yaml11.Node) bool { return item.Is(yaml11.Map) })
-	if s.function != "installed" || pinned || s.arg("version", "sources") != nil || family != "Debian" && family != "RedHat" {
+	if s.function != "installed" || pinned || s.arg("version", "sources") != nil || (family != "Debian" && family != "RedHat") {
 		s.Refuse(s.arg("fromrepo").Place, "This use of fromrepo", "It works for pkg.installed without versions, with apt or yum.")
 		return
-	} else if s.arg("pkgs") != nil {
+	}
+	if s.arg("pkgs") != nil {
 		names = s.arg("pkgs").Strs()
 	}
 	all := shell(names...)
-	run, done := shell("yum", "-y", "--disablerepo=*", "--enablerepo="+repository, "install", "--")+" "+all, "rpm -q --whatprovides -- "+all
+	run := shell("yum", "-y", "--disablerepo=*", "--enablerepo="+repository, "install", "--") + " " + all
+	done := "rpm -q --whatprovides -- " + all
 	if family == "Debian" {
 		options := []string{"apt-get", "-qy", "-o", "DPkg::Lock::Timeout=900", "-o", "Dpkg::Options::=--force-confold", "-t", repository}
 		if recommends := s.boolean("install_recommends"); recommends != "" {
@@ -102,7 +108,8 @@ func (s *state) packageFile(pair yaml11.Pair) hcl.Expr {
 	src := s.source(pair.Value)
 	if src == nil {
 		return ""
-	} else if src.url == "" {
+	}
+	if src.url == "" {
 		return s.path(src)
 	}
 	kept := hcl.Quote("/var/cache/trueup/packages/" + path.Base(src.url))
@@ -128,7 +135,8 @@ func (s *state) answer(pkg, question, kind string, value hcl.Expr) {
 
 func (s *state) debconf() {
 	for _, pair := range s.arg("data").Entries() {
-		kind, value := pair.Value.Get("type").Str(), pair.Value.Get("value")
+		kind := pair.Value.Get("type").Str()
+		value := pair.Value.Get("value")
 		text := strings.Join(value.Strs(), ", ")
 		if kind == "boolean" {
 			text = string(hcl.Bool(value.Flag(false)))

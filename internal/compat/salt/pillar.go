@@ -40,7 +40,8 @@ func (t *translator) notePillar() {
 		for _, b := range f.Blocks {
 			for _, l := range leaves {
 				if !slices.Contains(keys, l.key) && t.Holds(b, l.value) {
-					if keys = append(keys, l.key); where.File == "" {
+					keys = append(keys, l.key)
+					if where.File == "" {
 						where = b.From
 					}
 				}

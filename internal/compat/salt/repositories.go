@@ -40,9 +40,11 @@ func stem(name string) string {
 
 func (s *state) aptRepository() {
 	s.ignore("humanname gpgcheck enabled disabled keyid keyserver key_url key_text keyid_ppa")
-	line, gone := s.name, s.function == "absent" || s.flag("disabled", false) || !s.flag("enabled", true)
+	line := s.name
+	gone := s.function == "absent" || s.flag("disabled", false) || !s.flag("enabled", true)
 	if ppa := cmp.Or(s.text("ppa"), strings.TrimPrefix(s.name, "ppa:")); s.text("ppa") != "" || ppa != s.name {
-		if line = "deb https://ppa.launchpadcontent.net/" + ppa + "/ubuntu " + s.Grain("oscodename") + " main"; !gone && s.arg("keyid", "key_url", "key_text") == nil {
+		line = "deb https://ppa.launchpadcontent.net/" + ppa + "/ubuntu " + s.Grain("oscodename") + " main"
+		if !gone && s.arg("keyid", "key_url", "key_text") == nil {
 			s.Refuse(s.at, "A PPA without its key", "Give keyid, which Launchpad shows as its fingerprint.")
 		}
 	}
@@ -50,11 +52,13 @@ func (s *state) aptRepository() {
 	if parts == nil && s.function == "absent" { // no line can match it
 		s.ignore("file dist comps architectures")
 		return
-	} else if parts == nil {
+	}
+	if parts == nil {
 		jinja.Fail("its name must be a line of sources.list, such as deb https://example.com/debian stable main")
 	}
 	_, address, _ := strings.Cut(parts[2], "//")
-	suite, file := cmp.Or(s.text("dist"), parts[3]), s.text("file")
+	suite := cmp.Or(s.text("dist"), parts[3])
+	file := s.text("file")
 	name := stem(address[strings.LastIndexByte(address, '@')+1:] + "-" + suite + strings.TrimPrefix(parts[1], "deb"))
 	if own := strings.TrimSuffix(path.Base(file), ".list"); path.Dir(file) == "/etc/apt/sources.list.d" && !s.repositories[own] {
 		name = own
@@ -66,7 +70,8 @@ func (s *state) aptRepository() {
 	s.retireLines(`^\s*`+parts[1]+`\s+(\[[^\]]*\]\s*)?`+regexp.QuoteMeta(parts[2])+`/?\s+`+regexp.QuoteMeta(suite)+`(\s|$)`, name)
 
 	b := s.addFor("apt_repository", "name", name)
-	if s.ignore("comps architectures signedby"); gone {
+	s.ignore("comps architectures signedby")
+	if gone {
 		b.Set("ensure", `"absent"`)
 		return
 	}
@@ -102,7 +107,8 @@ func (s *state) retireLines(pattern, name string) {
 
 func (s *state) rpmRepository() {
 	b := s.add("rpm_repository", "name")
-	if s.ignore("file"); s.function == "absent" {
+	s.ignore("file")
+	if s.function == "absent" {
 		b.Set("ensure", `"absent"`)
 		return
 	}

@@ -75,7 +75,8 @@ func (s *state) targets(list *yaml11.Node) (found []*state) {
 }
 
 func (s *state) matching(module, pattern string, at resource.Place) (found []*state) {
-	files, among := map[string]bool{}, s.byName[pattern]
+	files := map[string]bool{}
+	among := s.byName[pattern]
 	if module == "sls" {
 		if expanded := s.Roots.Expand(pattern, s.sls); strings.HasPrefix(pattern, ".") && len(expanded) == 1 {
 			pattern = expanded[0].Name
@@ -88,7 +89,7 @@ func (s *state) matching(module, pattern string, at resource.Place) (found []*st
 		if len(files) > 0 {
 			// A file that includes this one's own would otherwise make it wait for its neighbours.
 			return slices.DeleteFunc(slices.Clone(s.states), func(other *state) bool {
-				return !files[other.sls.Name] || other.sls == s.sls && !render.Glob(pattern, s.sls.Name)
+				return !files[other.sls.Name] || (other.sls == s.sls && !render.Glob(pattern, s.sls.Name))
 			})
 		}
 		among = nil
@@ -144,7 +145,9 @@ func (t *translator) schedule(failhard bool) {
 			visit(other)
 		}
 		// One that is there for that failure still runs.
-		if s.turn, t.turns = t.turns, t.turns+1; hard != nil && !slices.Contains(s.edges["onfail"], hard) {
+		s.turn = t.turns
+		t.turns = t.turns + 1
+		if hard != nil && !slices.Contains(s.edges["onfail"], hard) {
 			s.depend("require", hard)
 		}
 		if s.flag("failhard", failhard) {
@@ -177,7 +180,8 @@ func (s *state) connect() {
 	for kind, others := range s.edges {
 		edges[kind] = references(others)
 	}
-	if s.listen(edges); s.onWatch != "watch" {
+	s.listen(edges)
+	if s.onWatch != "watch" {
 		as := cmp.Or(s.onWatch, "require")
 		edges[as], edges["watch"] = append(edges[as], edges["watch"]...), nil
 	}
@@ -210,7 +214,8 @@ func distinct(refs []hcl.Expr) (once []hcl.Expr) {
 	seen := map[hcl.Expr]bool{}
 	for _, ref := range refs {
 		if !seen[ref] {
-			seen[ref], once = true, append(once, ref)
+			seen[ref] = true
+			once = append(once, ref)
 		}
 	}
 	return once
@@ -238,8 +243,11 @@ func (s *state) listen(edges map[string][]hcl.Expr) {
 		s.warn("listen does nothing for "+s.module+"."+s.function, "Only a running service and a command can react to a change.")
 	default:
 		twin := &state{translator: s.translator, declaration: s.declaration, name: s.name, turn: s.turns}
-		twin.id, twin.function, twin.file = "listener_"+s.id, "mod_watch", s.lastFile()
-		s.listeners, s.turns = append(s.listeners, twin), s.turns+1
+		twin.id = "listener_" + s.id
+		twin.function = "mod_watch"
+		twin.file = s.lastFile()
+		s.listeners = append(s.listeners, twin)
+		s.turns = s.turns + 1
 		s.listener(twin).Set(map[bool]string{true: "watch", false: "onchanges"}[s.onWatch == "watch"], hcl.List(edges["listen"]...))
 	}
 }

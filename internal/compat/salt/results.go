@@ -71,10 +71,12 @@ func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
 			result = jinja.None
 		}
 		for _, change := range r.Changes {
-			summaries, diff = append(summaries, change.Summary), diff+change.Diff
+			summaries = append(summaries, change.Summary)
+			diff = diff + change.Diff
 		}
 		output = cmp.Or(r.Output, output)
-		if took += r.DurationMS; r.Error+r.Reason != "" {
+		took += r.DurationMS
+		if r.Error+r.Reason != "" {
 			comments = append(comments, cmp.Or(r.Error, r.Reason))
 		}
 	}
@@ -125,7 +127,8 @@ func (t Tree) Show(m *render.Minion) *jinja.Dict {
 		for _, arg := range d.args.Pairs {
 			args.Items = append(args.Items, (&jinja.Dict{}).Put(arg.Key.Text, jinja.FromYAML(arg.Value, true)))
 		}
-		if args.Items = append(args.Items, jinja.Str(d.function)); !d.args.Get("order").Given() {
+		args.Items = append(args.Items, jinja.Str(d.function))
+		if !d.args.Get("order").Given() {
 			args.Items = append(args.Items, (&jinja.Dict{}).Put("order", jinja.Int(10000+i)))
 		}
 		if all.Get(jinja.Str(d.id)) == nil {

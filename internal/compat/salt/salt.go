@@ -42,7 +42,8 @@ func (t *Tree) Locate() (err error) {
 			*dir = abs
 		}
 	}
-	t.Roots, t.PillarRoots = slices.Clone(t.Roots), slices.Clone(t.PillarRoots)
+	t.Roots = slices.Clone(t.Roots)
+	t.PillarRoots = slices.Clone(t.PillarRoots)
 	for i := range t.Roots {
 		whole("file root", &t.Roots[i])
 	}
@@ -61,7 +62,8 @@ func (t Tree) WithDefaults() Tree {
 	choose := func(given, configured []string, usual string) []string {
 		if given != nil {
 			return given
-		} else if _, err := os.Stat(usual); configured == nil && err == nil {
+		}
+		if _, err := os.Stat(usual); configured == nil && err == nil {
 			return []string{usual}
 		}
 		return configured
@@ -75,7 +77,8 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 	m := render.NewMinion(ctx, t.Roots, nil, nil, h)
 	config := render.ReadConfig(&m.Findings, t.ConfigDir)
 	var err error
-	if m.Grains, err = render.Grains(h, config, t.ID); err != nil {
+	m.Grains, err = render.Grains(h, config, t.ID)
+	if err != nil {
 		m.Diagnostics = append(m.Diagnostics, resource.Failure("Cannot gather the grains", err)...)
 	}
 	m.Config = config.All

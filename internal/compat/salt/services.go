@@ -28,5 +28,6 @@ func (s *state) running() {
 			Set("reload", s.ifTrue("reload")).Set("settle", hcl.When(delay > 0, seconds(delay)))
 	}
 	block(s)
-	s.onWatch, s.listener = "watch", block
+	s.onWatch = "watch"
+	s.listener = block
 }

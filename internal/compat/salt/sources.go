@@ -36,13 +36,15 @@ func (s *state) source(list *yaml11.Node) *source {
 	for i, item := range items {
 		src := &source{hash: s.text("source_hash")}
 		if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
-			item, src.hash = item.Pairs[0].Key, item.Pairs[0].Value.Str()
+			src.hash = item.Pairs[0].Value.Str()
+			item = item.Pairs[0].Key
 		}
 		src.given = item.Str()
 		name, ours := inRoots(src.given)
 		switch local := strings.TrimPrefix(src.given, "file://"); {
 		case ours:
-			src.inRoots, src.local = name, s.Roots.Find(name)
+			src.inRoots = name
+			src.local = s.Roots.Find(name)
 		case strings.HasPrefix(src.given, "http://") || strings.HasPrefix(src.given, "https://"):
 			src.url = src.given
 		case !path.IsAbs(local):
@@ -50,7 +52,8 @@ func (s *state) source(list *yaml11.Node) *source {
 		case exists(local) || i == len(items)-1: // an earlier state may make it
 			src.local = local
 		}
-		if tried = append(tried, src.given); src.local+src.url != "" {
+		tried = append(tried, src.given)
+		if src.local+src.url != "" {
 			return src
 		}
 	}
@@ -134,9 +137,10 @@ func (s *state) variables(name, source string) *jinja.Dict {
 
 // content returns what a source gives for the file of some name, rendered if it is a template.
 func (s *state) content(src *source, name string) []byte {
-	if data := src.read(); !s.templated() || !utf8.Valid(data) && !strings.HasPrefix(string(data), "\xff\xfe") {
+	if data := src.read(); !s.templated() || (!utf8.Valid(data) && !strings.HasPrefix(string(data), "\xff\xfe")) {
 		return data
-	} else if out := s.Template(cmp.Or(src.inRoots, src.local), s.variables(name, src.given)); out != nil {
+	}
+	if out := s.Template(cmp.Or(src.inRoots, src.local), s.variables(name, src.given)); out != nil {
 		return []byte(out.String())
 	}
 	return nil
@@ -146,7 +150,8 @@ func (s *state) content(src *source, name string) []byte {
 func (s *state) rendered(text string) string {
 	if !s.templated() {
 		return text
-	} else if out := s.Text(s.sls.File, text, s.variables(s.name, "")); out != nil {
+	}
+	if out := s.Text(s.sls.File, text, s.variables(s.name, "")); out != nil {
 		return out.String()
 	}
 	return ""
@@ -175,11 +180,12 @@ func (s *state) fetch(b *hcl.Block, src *source) {
 	b.Set("url", hcl.Quote(src.url))
 	s.only("verify_ssl", true)
 	s.ignore("keep_source keep use_etag source_hash_update")
-	hash, file := strings.TrimSpace(src.hash), cmp.Or(s.text("source_hash_name"), path.Base(src.url))
+	hash := strings.TrimSpace(src.hash)
+	file := cmp.Or(s.text("source_hash_name"), path.Base(src.url))
 	if name, ours := inRoots(hash); ours {
 		hash = ""
 		for line := range strings.Lines(string((&source{local: cmp.Or(s.Roots.Find(name), src.hash)}).read())) {
-			if words := strings.Fields(line); len(words) == 1 || len(words) > 1 && path.Base(strings.TrimPrefix(words[1], "*")) == file {
+			if words := strings.Fields(line); len(words) == 1 || (len(words) > 1 && path.Base(strings.TrimPrefix(words[1], "*")) == file) {
 				hash = words[0]
 			}
 		}

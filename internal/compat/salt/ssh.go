@@ -24,13 +24,17 @@ var sshFunctions = map[string]func(*state){
 
 // keyLine makes a whole line of a key, which may be one already or only its base64.
 func (s *state) keyLine(key string) string {
-	kind, options, comment := cmp.Or(s.text("enc"), "ssh-rsa"), strings.Join(s.arg("options").Strs(), ","), s.text("comment")
-	if key = strings.TrimSpace(key); !regexp.MustCompile(`(^|\s)(ssh|ecdsa|sk)-\S+\s`).MatchString(key) {
+	kind := cmp.Or(s.text("enc"), "ssh-rsa")
+	options := strings.Join(s.arg("options").Strs(), ",")
+	comment := s.text("comment")
+	key = strings.TrimSpace(key)
+	if !regexp.MustCompile(`(^|\s)(ssh|ecdsa|sk)-\S+\s`).MatchString(key) {
 		key = cmp.Or(map[string]string{"rsa": "ssh-rsa", "dss": "ssh-dss", "dsa": "ssh-dss", "ed25519": "ssh-ed25519", "ecdsa": "ecdsa-sha2-nistp256"}[kind], kind) + " " + key
 	}
 	if !regexp.MustCompile(`^(ssh|ecdsa|sk)-`).MatchString(key) {
 		return key
-	} else if len(strings.Fields(key)) == 2 {
+	}
+	if len(strings.Fields(key)) == 2 {
 		key += " " + comment
 	}
 	return strings.TrimSpace(options + " " + key)
@@ -38,17 +42,20 @@ func (s *state) keyLine(key string) string {
 
 func (s *state) authorizedKey() {
 	s.ignore("fingerprint_hash_type enc options comment config")
-	user, given := s.text("user"), []string{s.name}
+	user := s.text("user")
+	given := []string{s.name}
 	if s.arg("source") != nil {
 		given = strings.Split(strings.Join(s.texts("text"), "\n"), "\n")
 	}
 	var keys []string
 	for _, key := range given {
-		if key = strings.TrimSpace(key); key == "" || key[0] == '#' {
+		key = strings.TrimSpace(key)
+		if key == "" || key[0] == '#' {
 			continue
 		}
 		// What is no key cannot be there.
-		if key = s.keyLine(key); s.absent() == "" || regexp.MustCompile(`(ssh|ecdsa|sk)-\S+\s+[A-Za-z0-9+/]+=*(\s|$)`).MatchString(key) {
+		key = s.keyLine(key)
+		if s.absent() == "" || regexp.MustCompile(`(ssh|ecdsa|sk)-\S+\s+[A-Za-z0-9+/]+=*(\s|$)`).MatchString(key) {
 			keys = append(keys, key)
 		}
 	}
@@ -57,7 +64,8 @@ func (s *state) authorizedKey() {
 	}
 	b := s.add("authorized_key", "").Set("user", hcl.Quote(user)).Set("key", oneOrMore(keys)).Set("ensure", s.absent())
 	if file := s.text("config"); file != "" && strings.TrimPrefix(file, "%h/") != ".ssh/authorized_keys" {
-		if file = strings.NewReplacer("%h", s.home(user), "%u", user, "%%", "%").Replace(file); !path.IsAbs(file) {
+		file = strings.NewReplacer("%h", s.home(user), "%u", user, "%%", "%").Replace(file)
+		if !path.IsAbs(file) {
 			file = path.Join(s.home(user), file)
 		}
 		b.Set("path", hcl.Quote(file))
@@ -81,14 +89,17 @@ func (s *state) knownHost() {
 
 // scanHost asks the server for its key, and keeps it if it has the fingerprint.
 func (s *state) scanHost() {
-	port, entry, file := cmp.Or(s.text("port"), "22"), s.name, "/etc/ssh/ssh_known_hosts"
+	port := cmp.Or(s.text("port"), "22")
+	entry := s.name
+	file := "/etc/ssh/ssh_known_hosts"
 	if port != "22" {
 		entry = "[" + s.name + "]:" + port
 	}
 	if s.text("user") != "" {
 		file = "~/.ssh/known_hosts"
 	}
-	scan, check := []string{"ssh-keyscan", "-p", port, "-T", cmp.Or(s.text("timeout"), "5")}, ""
+	scan := []string{"ssh-keyscan", "-p", port, "-T", cmp.Or(s.text("timeout"), "5")}
+	check := ""
 	if kind := s.text("enc"); kind != "" {
 		scan = append(scan, "-t", kind)
 	}

@@ -64,8 +64,10 @@ func (s *state) locale() {
 
 func (s *state) sysctl() {
 	s.only("ignore", false)
-	value, file := strings.TrimSpace(s.text("value")), s.text("config")
-	if s.add("sysctl", "name").Set("value", hcl.Quote(value)).Set("persist", hcl.When(file != "", "false")); file != "" {
+	value := strings.TrimSpace(s.text("value"))
+	file := s.text("config")
+	s.add("sysctl", "name").Set("value", hcl.Quote(value)).Set("persist", hcl.When(file != "", "false"))
+	if file != "" {
 		s.part("file_line", "config").Set("path", hcl.Quote(file)).Set("match", hcl.Quote(`^\s*`+regexp.QuoteMeta(s.name)+`\s*=`)).
 			Set("line", hcl.Quote(s.name+" = "+value)).Set("create", "true")
 	}
@@ -98,7 +100,8 @@ func (s *state) mounted() {
 
 func (s *state) unmounted() {
 	s.ignore("device")
-	if s.fstab(); s.flag("persist", false) {
+	s.fstab()
+	if s.flag("persist", false) {
 		s.addPath("mount").Set("ensure", `"absent"`)
 	} else {
 		s.skipIf(s.add("command", "").Set("run", hcl.Texts("umount", s.wholeName())).Set("live", "true"), "! "+shell("mountpoint", "-q", s.wholeName()))
@@ -112,7 +115,8 @@ func (s *state) host() {
 	} else {
 		// It stays on the lines of other addresses.
 		for _, ip := range addresses {
-			line, name := `^[ \t]*`+regexp.QuoteMeta(ip), `[ \t]+`+regexp.QuoteMeta(s.name)
+			line := `^[ \t]*` + regexp.QuoteMeta(ip)
+			name := `[ \t]+` + regexp.QuoteMeta(s.name)
 			s.add("file_replace", "").Set("path", `"/etc/hosts"`).Set("replacement", hcl.Quote("${1}${2}")).
 				Set("pattern", hcl.Quote(line+name+`[ \t]*(?:#.*)?\n|(`+line+`(?:[ \t]+[^\s#]+)*?)`+name+`([ \t]|$)`))
 		}

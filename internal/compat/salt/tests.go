@@ -15,7 +15,8 @@ var testFunctions = map[string]func(*state){
 	"test.fail_without_changes": func(s *state) { s.pretend(false, false) }, "test.fail_with_changes": func(s *state) { s.pretend(false, true) },
 	"test.configurable_test_state": func(s *state) { s.pretend(s.flag("result", true), s.flag("changes", true)) },
 	"test.show_notification": func(s *state) {
-		if s.comment = s.text("text"); !s.conditional() {
+		s.comment = s.text("text")
+		if !s.conditional() {
 			s.warn(s.name, strings.TrimSpace(s.comment))
 		}
 	},
@@ -24,7 +25,8 @@ var testFunctions = map[string]func(*state){
 
 func (s *state) pretend(succeeds, changes bool) {
 	s.ignore("warnings")
-	if s.comment = s.text("comment"); !succeeds {
+	s.comment = s.text("comment")
+	if !succeeds {
 		s.fail(cmp.Or(s.comment, s.name))
 	} else if changes {
 		s.add("command", "").Set("run", hcl.Texts("true"))

@@ -147,7 +147,7 @@ func (s *state) translate(table map[string]func(*state)) {
 }
 
 func isEmpty(n *yaml11.Node) bool {
-	return !n.Given() || (n.Text == "" || n.Text == "None") && len(n.Items)+len(n.Pairs) == 0
+	return !n.Given() || ((n.Text == "" || n.Text == "None") && len(n.Items)+len(n.Pairs) == 0)
 }
 
 // arg returns the first of some arguments that is given. Jinja prints a missing value as None, which counts as none.

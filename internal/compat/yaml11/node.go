@@ -88,7 +88,8 @@ func (n *Node) Get(names ...string) (found *Node) {
 	for _, name := range names {
 		for _, pair := range n.Pairs {
 			if key := pair.Key.Text; len(key) == len(name) && strings.ReplaceAll(key, "-", "_") == strings.ReplaceAll(name, "-", "_") {
-				if pair.Value.read = true; !found.Given() {
+				pair.Value.read = true
+				if !found.Given() {
 					found = pair.Value
 				}
 			}
@@ -128,7 +129,8 @@ func (n *Node) Entries() []Pair {
 func (n *Node) List() []*Node {
 	if !n.Given() {
 		return nil
-	} else if n.Kind != List {
+	}
+	if n.Kind != List {
 		return []*Node{n}
 	}
 	for _, item := range n.Items {
@@ -175,7 +177,8 @@ func (n *Node) Flag(otherwise bool) bool {
 	value, isFlag := n.AsFlag()
 	if isFlag {
 		return value
-	} else if n.Given() {
+	}
+	if n.Given() {
 		n.Errorf("It must be true or false.")
 	}
 	return otherwise
@@ -185,7 +188,8 @@ func (n *Node) Flag(otherwise bool) bool {
 func (n *Node) Number(otherwise int) int {
 	if n.Is(Int) {
 		return int(n.Int())
-	} else if !n.Given() {
+	}
+	if !n.Given() {
 		return otherwise
 	}
 	value, err := strconv.Atoi(strings.TrimSpace(n.Text))

@@ -75,7 +75,8 @@ func (f *Findings) Parse(src Source) *Node {
 		p.err = err
 	default:
 		root = p.node(document.Content[0], "", 0)
-		if root.read = true; p.err == nil {
+		root.read = true
+		if p.err == nil {
 			if err := decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" {
 				p.fail(&second, "there is a second document")
 			} else if !errors.Is(err, io.EOF) {
@@ -99,13 +100,15 @@ func (f *Findings) Parse(src Source) *Node {
 
 func (p *parser) fail(at *yaml.Node, problem string) {
 	if p.err == nil {
-		p.err, p.errLine = errors.New(problem), at.Line
+		p.err = errors.New(problem)
+		p.errLine = at.Line
 	}
 }
 
 func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	n := &Node{Place: p.place(from.Line), Path: path, findings: p.findings}
-	if p.nodes++; depth > maxDepth {
+	p.nodes++
+	if depth > maxDepth {
 		p.fail(from, fmt.Sprintf("it is nested more than %d deep, or an alias holds itself", maxDepth))
 	} else if p.nodes > maxNodes {
 		p.fail(from, fmt.Sprintf("it has more than %d values, with those that its aliases repeat", maxNodes))
@@ -125,30 +128,38 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 		p.mapping(n, from, depth)
 	case from.Tag == "!!binary":
 		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(from.Value), ""))
-		if n.Kind, n.Text = String, string(data); err != nil {
+		n.Kind = String
+		n.Text = string(data)
+		if err != nil {
 			p.fail(from, "a !!binary value is not base64")
 		}
-	case from.Style == 0 || from.Style&yaml.TaggedStyle != 0 && from.Tag != "!!str" && !strings.HasPrefix(from.Tag, "!!python/"):
-		n.Kind, n.Text = Resolve(from.Value), from.Value
+	case from.Style == 0 || (from.Style&yaml.TaggedStyle != 0 && from.Tag != "!!str" && !strings.HasPrefix(from.Tag, "!!python/")):
+		n.Kind = Resolve(from.Value)
+		n.Text = from.Value
 	default:
-		n.Kind, n.Text = String, from.Value
+		n.Kind = String
+		n.Text = from.Value
 	}
 	return n
 }
 
 func (p *parser) mapping(n *Node, from *yaml.Node, depth int) {
 	n.Kind = Map
-	index, merged := map[string]int{}, map[string]bool{}
+	index := map[string]int{}
+	merged := map[string]bool{}
 	put := func(pair Pair, byMerge bool) {
 		i, again := index[pair.Key.Text]
 		switch {
 		case !again:
-			index[pair.Key.Text], merged[pair.Key.Text], n.Pairs = len(n.Pairs), byMerge, append(n.Pairs, pair)
+			index[pair.Key.Text] = len(n.Pairs)
+			merged[pair.Key.Text] = byMerge
+			n.Pairs = append(n.Pairs, pair)
 		case !byMerge:
 			if p.OnRepeat != nil && !merged[pair.Key.Text] {
 				p.OnRepeat(n.Pairs[i].Key, pair.Key)
 			}
-			n.Pairs[i], merged[pair.Key.Text] = pair, false
+			n.Pairs[i] = pair
+			merged[pair.Key.Text] = false
 		}
 	}
 	for i := 0; i < len(from.Content) && p.err == nil; i += 2 {
@@ -160,7 +171,8 @@ func (p *parser) mapping(n *Node, from *yaml.Node, depth int) {
 				}
 			}
 			continue
-		} else if key.Kind >= List {
+		}
+		if key.Kind >= List {
 			p.fail(from.Content[i], "a key is a list or a mapping; text that starts with { or [ needs quotes")
 		}
 		key.Path = strings.TrimPrefix(n.Path+"."+key.Text, ".")

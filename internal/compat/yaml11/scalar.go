@@ -23,9 +23,12 @@ func Resolve(text string) Kind {
 	}
 	if !strings.ContainsAny(text[:1], "0123456789+-.") {
 		return String
-	} else if whole, fractional := numbers(); fractional.MatchString(text) {
+	}
+	whole, fractional := numbers()
+	if fractional.MatchString(text) {
 		return Float
-	} else if _, fits := parseInt(text); fits && whole.MatchString(text) {
+	}
+	if _, fits := parseInt(text); fits && whole.MatchString(text) {
 		return Int
 	}
 	return String
@@ -37,7 +40,8 @@ func parseInt(text string) (int64, bool) {
 	n, err := strconv.ParseInt(parts[0], 0, 64)
 	for _, part := range parts[1:] {
 		digit, _ := strconv.ParseInt(part, 10, 64) // Resolve sees to the form
-		if n = 60*n + digit; text[0] == '-' {
+		n = 60*n + digit
+		if text[0] == '-' {
 			n -= 2 * digit
 		}
 	}

@@ -52,7 +52,9 @@ func (r *Reader) Explain(layers []Given) []Leaf {
 		leaf := Leaf{Path: path, Value: encoded, Sensitive: lang.IsSensitive(v)}
 		for _, given := range layers {
 			if given.Name == path[0] && holds(given.Value, path[1:]) {
-				leaf.Origin, leaf.File, leaf.Line = given.Origin, r.files.DisplayPath(given.Range.Filename), given.Range.Start.Line
+				leaf.Origin = given.Origin
+				leaf.File = r.files.DisplayPath(given.Range.Filename)
+				leaf.Line = given.Range.Start.Line
 			}
 		}
 		leaves = append(leaves, leaf)
@@ -67,7 +69,8 @@ func holds(v cty.Value, path []string) bool {
 	v, _ = v.Unmark()
 	if len(path) == 0 {
 		return true
-	} else if !lang.IsMapping(v) {
+	}
+	if !lang.IsMapping(v) {
 		return false
 	}
 	inner, ok := v.AsValueMap()[path[0]]

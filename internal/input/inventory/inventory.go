@@ -77,10 +77,13 @@ type Host struct {
 func parseReach(text string) (r Reach, err error) {
 	r.Address = text
 	if at := strings.LastIndexByte(text, '@'); at >= 0 {
-		r.User, r.Address = text[:at], text[at+1:]
+		r.User = text[:at]
+		r.Address = text[at+1:]
 	}
 	if address, port, splitErr := net.SplitHostPort(r.Address); splitErr == nil {
-		if r.Address, r.Port = address, port; port == "" {
+		r.Address = address
+		r.Port = port
+		if port == "" {
 			return r, fmt.Errorf("%q ends in a colon, but has no port", text)
 		}
 	}
@@ -111,17 +114,21 @@ func (inv *Inventory) Named(name string) Host {
 	h := Host{Name: name, Groups: []string{}, layers: []layer{inv.top}}
 	var own layer
 	if i := slices.IndexFunc(inv.hosts, func(l layer) bool { return l.name == name }); i >= 0 {
-		own, h.Listed = inv.hosts[i], true
+		own = inv.hosts[i]
+		h.Listed = true
 	}
 	for _, group := range inv.groups {
 		if slices.Contains(own.groups, group.name) || slices.ContainsFunc(group.match, func(glob string) bool { return matches(glob, name) }) {
-			h.Groups, h.layers = append(h.Groups, group.name), append(h.layers, group)
+			h.Groups = append(h.Groups, group.name)
+			h.layers = append(h.layers, group)
 		}
 	}
-	if h.Listed = h.Listed || slices.Contains(inv.plainMatches(), name); h.Listed {
+	h.Listed = h.Listed || slices.Contains(inv.plainMatches(), name)
+	if h.Listed {
 		h.Listing = name
 	}
-	h.layers, h.Address = append(h.layers, own), name
+	h.layers = append(h.layers, own)
+	h.Address = name
 	for _, l := range h.layers {
 		h.Reach = l.over(h.Reach)
 	}
@@ -137,9 +144,11 @@ func matches(glob, name string) bool {
 func (inv *Inventory) Here(names ...string) Host {
 	best := inv.Named(names[0])
 	for _, name := range names {
-		if h := inv.Named(name); h.Listed {
+		h := inv.Named(name)
+		if h.Listed {
 			return h
-		} else if len(best.Groups) == 0 && len(h.Groups) > 0 {
+		}
+		if len(best.Groups) == 0 && len(h.Groups) > 0 {
 			best = h
 		}
 	}
@@ -189,15 +198,19 @@ func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
 			written, err := parseReach(text)
 			if err != nil {
 				return nil, err
-			} else if slices.ContainsFunc(inv.groups, func(g layer) bool { return g.name == text }) {
+			}
+			if slices.ContainsFunc(inv.groups, func(g layer) bool { return g.name == text }) {
 				return nil, fmt.Errorf("%s is a group; to pick its hosts, use --limit %s", text, text)
 			}
-			h, written.Address = inv.Named(written.Address), ""
-			h.Name, h.Reach = text, written.over(h.Reach)
+			h = inv.Named(written.Address)
+			written.Address = ""
+			h.Name = text
+			h.Reach = written.over(h.Reach)
 		}
 		if err := h.check(); err != nil {
 			return nil, fmt.Errorf("the host %q: %w", text, err)
-		} else if !slices.ContainsFunc(hosts, func(other Host) bool { return other.Name == h.Name }) {
+		}
+		if !slices.ContainsFunc(hosts, func(other Host) bool { return other.Name == h.Name }) {
 			hosts = append(hosts, h)
 		}
 	}
@@ -208,17 +221,22 @@ func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
 }
 
 func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
-	wanted, unwanted := map[string]bool{}, map[string]bool{}
+	wanted := map[string]bool{}
+	unwanted := map[string]bool{}
 	for _, term := range strings.Split(strings.Join(limits, ","), ",") {
 		if limits == nil {
 			return hosts, nil
 		}
 		pattern, negated := strings.CutPrefix(strings.TrimSpace(term), "!")
-		names, found := inv.Names(), false
+		names := inv.Names()
+		found := false
 		for _, h := range hosts {
-			if names = append(names, h.Groups...); !matches(pattern, h.Name) && !matches(pattern, h.Address) && !slices.Contains(h.Groups, pattern) {
+			names = append(names, h.Groups...)
+			if !matches(pattern, h.Name) && !matches(pattern, h.Address) && !slices.Contains(h.Groups, pattern) {
 				continue
-			} else if found = true; negated {
+			}
+			found = true
+			if negated {
 				unwanted[h.Name] = true
 			} else {
 				wanted[h.Name] = true
@@ -229,7 +247,7 @@ func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
 			return nil, fmt.Errorf("--limit %q matches no host, and no group that has one.%s", term, lang.Suggest(pattern, names))
 		}
 	}
-	hosts = slices.DeleteFunc(hosts, func(h Host) bool { return unwanted[h.Name] || len(wanted) > 0 && !wanted[h.Name] })
+	hosts = slices.DeleteFunc(hosts, func(h Host) bool { return unwanted[h.Name] || (len(wanted) > 0 && !wanted[h.Name]) })
 	if len(hosts) == 0 {
 		return nil, errors.New("--limit leaves no host")
 	}

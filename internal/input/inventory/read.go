@@ -56,18 +56,21 @@ func (r *Reader) Inventory(path string) *Inventory {
 	if err != nil {
 		r.errorf(hcl.Range{}, "Cannot read the inventory", "%s.", err)
 		return inv
-	} else if secret.IsEncrypted(data) {
+	}
+	if secret.IsEncrypted(data) {
 		r.errorf(lang.LineOf(path, 1), "Cannot read the inventory", "It is encrypted. Keep the secrets in an encrypted file that its value_files names.")
 		return inv
 	}
 	text, diags := lang.Normalize(path, data)
 	ext := strings.ToLower(filepath.Ext(path))
-	isJSON := ext == ".json" || strings.HasPrefix(strings.TrimSpace(string(text)), `{`) && !strings.HasPrefix(strings.TrimSpace(string(text)), `{%`)
-	switch r.diags = append(r.diags, diags...); {
+	isJSON := ext == ".json" || (strings.HasPrefix(strings.TrimSpace(string(text)), `{`) && !strings.HasPrefix(strings.TrimSpace(string(text)), `{%`))
+	r.diags = append(r.diags, diags...)
+	switch {
 	case diags != nil:
 	case isJSON || ext == ".hcl" || looksLikeHCL().Match(text):
 		body, diags := lang.ParseData(path, text, isJSON)
-		if r.diags = append(r.diags, diags...); !diags.HasErrors() {
+		r.diags = append(r.diags, diags...)
+		if !diags.HasErrors() {
 			ctx := r.files.Functions(filepath.Dir(path))
 			if isJSON {
 				ctx = nil // so that ${ } in a string stays text
@@ -92,7 +95,8 @@ func (r *Reader) add(to *[]layer, l layer) {
 func (r *Reader) list(inv *Inventory, text string) {
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		reach, err := parseReach(line)
@@ -104,7 +108,7 @@ func (r *Reader) list(inv *Inventory, text string) {
 		if reach.Port != "" && len(regexp.MustCompile(`(?m)(^|[\s@\[])`+regexp.QuoteMeta(name)+`($|[\s:\]#])`).FindAllString(text, 2)) > 1 {
 			name = strings.TrimPrefix(line, reach.User+"@")
 		}
-		if err != nil || line[0] == '[' && !strings.Contains(line, ":") {
+		if err != nil || (line[0] == '[' && !strings.Contains(line, ":")) {
 			r.errorf(lang.LineOf(inv.Path, i+1), "Invalid host", "A list has one [user@]host[:port] on each line, and no name begins with -.")
 		}
 		r.add(&inv.hosts, layer{name: name, origin: "the host " + name, Reach: reach, rng: lang.LineOf(inv.Path, i+1)})
@@ -171,7 +175,8 @@ func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
 	if v := d.value(attrs["sudo"], cty.Bool, "true or false"); !v.IsNull() {
 		l.Sudo = new(v.True())
 	}
-	l.match, l.groups = d.strings(attrs["match"]), d.strings(attrs["groups"])
+	l.match = d.strings(attrs["match"])
+	l.groups = d.strings(attrs["groups"])
 	for _, glob := range l.match {
 		if _, err := path.Match(glob, ""); err != nil {
 			d.errorf(attrs["match"].Expr.Range(), "Invalid match", "%q is not a valid glob.", glob)
@@ -191,7 +196,8 @@ func (inv *Inventory) abs(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		home, _ := os.UserHomeDir() // without one, the file is not found
 		return filepath.Join(home, rest)
-	} else if path == "" {
+	}
+	if path == "" {
 		return ""
 	}
 	return resource.Origin{Dir: filepath.Dir(inv.Path)}.Abs(path)
@@ -203,7 +209,8 @@ func (d *decoder) value(attr *hcl.Attribute, want cty.Type, words string) cty.Va
 		return cty.NullVal(want)
 	}
 	v, diags := lang.Evaluate(attr.Expr, d.ctx)
-	if d.diags = append(d.diags, diags...); diags.HasErrors() {
+	d.diags = append(d.diags, diags...)
+	if diags.HasErrors() {
 		return cty.NullVal(want)
 	}
 	v, _ = v.UnmarkDeep()
@@ -232,9 +239,11 @@ func (d *decoder) strings(attr *hcl.Attribute) (all []string) {
 func (d *decoder) values(attr *hcl.Attribute) (entries []lang.Entry) {
 	v, diags := lang.Evaluate(attr.Expr, d.ctx)
 	v, marks := v.Unmark()
-	if d.diags = append(d.diags, diags...); diags.HasErrors() || v.IsNull() {
+	d.diags = append(d.diags, diags...)
+	if diags.HasErrors() || v.IsNull() {
 		return nil
-	} else if !lang.IsMapping(v) {
+	}
+	if !lang.IsMapping(v) {
 		d.errorf(attr.Expr.Range(), "Invalid values", "It must be an object, such as { port = 80 }.")
 		return nil
 	}
@@ -243,7 +252,8 @@ func (d *decoder) values(attr *hcl.Attribute) (entries []lang.Entry) {
 		entry := lang.Entry{Name: name.AsString(), Value: item.WithMarks(marks), Range: attr.Expr.Range()}
 		for _, pair := range pairs {
 			if key, _ := pair.Key.Value(d.ctx); key.RawEquals(name) {
-				entry.Range, entry.Literal = pair.Key.Range(), string(pair.Value.Range().SliceBytes(d.text))
+				entry.Range = pair.Key.Range()
+				entry.Literal = string(pair.Value.Range().SliceBytes(d.text))
 			}
 		}
 		entries = append(entries, entry)

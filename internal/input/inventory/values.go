@@ -27,7 +27,8 @@ func (r *Reader) values(file valueFile) []lang.Entry {
 		r.errorf(file.rng, "Cannot read a file of values", "%s.", err)
 		return nil
 	case encrypted:
-		if data, err = r.keys.Decrypt(data); err != nil {
+		data, err = r.keys.Decrypt(data)
+		if err != nil {
 			r.errorf(file.rng, "Cannot decrypt a file of values", "%s: %s.", r.files.DisplayPath(file.path), err)
 			return nil
 		}
@@ -54,14 +55,16 @@ func (r *Reader) Parse(path string, text []byte, isSecret bool) []lang.Entry {
 			d.Subject = new(*d.Subject)
 		}
 		// A parser's own words may hold a piece of the text, such as a password without its quotes.
-		if rename(d.Subject); isSecret {
+		rename(d.Subject)
+		if isSecret {
 			d.Detail = "More is not said, since the file is secret."
 		}
 	}
 	r.diags = append(r.diags, diags...)
 	slices.SortFunc(entries, func(a, b lang.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for i := range entries {
-		if rename(&entries[i].Range); isSecret && !diags.HasErrors() {
+		rename(&entries[i].Range)
+		if isSecret && !diags.HasErrors() {
 			entries[i].Value = r.secrets.MarkLeaves(entries[i].Value)
 		}
 	}

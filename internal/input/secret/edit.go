@@ -55,7 +55,8 @@ func (e Edit) Run() (outcome string, err error) {
 	draft, hasDraft, err := e.open(draftPath)
 	if err != nil {
 		return "", err
-	} else if hasDraft == nil {
+	}
+	if hasDraft == nil {
 		draft = file
 	}
 
@@ -82,7 +83,8 @@ func (e Edit) Run() (outcome string, err error) {
 		if err := write(e.Path, text, recipients, armored); err != nil {
 			return "", err
 		}
-		if outcome = fmt.Sprintf("Encrypted %s to %d keys.", e.Path, len(recipients)); len(recipients) == 1 {
+		outcome = fmt.Sprintf("Encrypted %s to %d keys.", e.Path, len(recipients))
+		if len(recipients) == 1 {
 			outcome = fmt.Sprintf("Encrypted %s to 1 key.", e.Path)
 		}
 		if file.readers > len(recipients) {
@@ -109,7 +111,8 @@ func (e Edit) open(path string) (file opened, raw []byte, err error) {
 	case !IsEncrypted(raw): // plain text that has been given the name, to be encrypted now
 		return opened{text: raw, armored: true}, raw, nil
 	}
-	if file, err = e.Keys.open(raw); err != nil {
+	file, err = e.Keys.open(raw)
+	if err != nil {
 		err = fmt.Errorf("decrypt %s: %w", path, err)
 	}
 	return file, raw, err
@@ -148,18 +151,22 @@ func (e Edit) recipients(file opened) (all []age.Recipient, declared bool, err e
 
 // readRecipients reads a public key, or a file that has one on each line.
 func readRecipients(given string) (all []age.Recipient, err error) {
-	text, place := []byte(given), func(int) string { return "--recipient" }
-	if _, statErr := os.Stat(given); statErr == nil || !strings.HasPrefix(given, "age1") && !strings.HasPrefix(given, "ssh-") {
-		if text, err = lang.ReadLocal(given); err != nil {
+	text := []byte(given)
+	place := func(int) string { return "--recipient" }
+	if _, statErr := os.Stat(given); statErr == nil || (!strings.HasPrefix(given, "age1") && !strings.HasPrefix(given, "ssh-")) {
+		text, err = lang.ReadLocal(given)
+		if err != nil {
 			return nil, fmt.Errorf("a recipient is a public key, or a file of them: %w", err)
 		}
 		text, _ = lang.Normalize(given, text) // what is no text has no keys
 		place = func(line int) string { return fmt.Sprintf("%s:%d", given, line) }
 	}
 	for i, line := range strings.Split(string(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
-		} else if one, err := agessh.ParseRecipient(line); err == nil {
+		}
+		if one, err := agessh.ParseRecipient(line); err == nil {
 			all = append(all, one)
 		} else if more, err := age.ParseRecipients(strings.NewReader(line)); err == nil {
 			all = append(all, more...)
@@ -183,7 +190,8 @@ func runEditor(name string, text []byte) ([]byte, error) {
 
 	dir, err := os.MkdirTemp("/dev/shm", "trueup-secret")
 	if err != nil {
-		if dir, err = os.MkdirTemp("", "trueup-secret"); err != nil {
+		dir, err = os.MkdirTemp("", "trueup-secret")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -194,7 +202,9 @@ func runEditor(name string, text []byte) ([]byte, error) {
 	}
 	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
 	cmd := exec.Command("/bin/sh", "-c", editor+` "$1"`, "editor", path)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("the editor %s failed: %w", editor, err)
 	}
@@ -207,7 +217,10 @@ func write(path string, text []byte, recipients []age.Recipient, armored bool) e
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	defer func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}()
 	mode := fs.FileMode(0o644)
 	if old, err := os.Stat(path); err == nil {
 		mode = old.Mode().Perm()

@@ -58,24 +58,28 @@ func (k *Keyring) load() error {
 	if k.tried != nil {
 		return nil
 	}
-	files, named := k.Files, true
+	files := k.Files
+	named := true
 	if files == nil {
 		files = filepath.SplitList(os.Getenv(KeyVariable))
 	}
 	if len(files) == 0 {
 		home, _ := os.UserHomeDir() // without one, those keys are not found
-		files, named = append([]string{
+		files = append([]string{
 			filepath.Join(home, ".config/trueup/age.key"), "/etc/trueup/age.key", filepath.Join(home, ".ssh/id_ed25519"), filepath.Join(home, ".ssh/id_rsa"),
 			"/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_rsa_key",
-		}, k.Spare...), false
+		}, k.Spare...)
+		named = false
 	}
 	tried := []string{}
 	for _, path := range files {
 		keys, err := readKeys(path)
 		if err != nil && named {
 			return fmt.Errorf("read the key %s: %w", path, err)
-		} else if err == nil {
-			k.keys, tried = append(k.keys, keys...), append(tried, path)
+		}
+		if err == nil {
+			k.keys = append(k.keys, keys...)
+			tried = append(tried, path)
 		}
 	}
 	k.tried = tried
@@ -86,7 +90,8 @@ func readKeys(path string) ([]key, error) {
 	data, err := lang.ReadLocal(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, pathErr.Err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	text, _ := lang.Normalize(path, data) // what is no text is no key
@@ -178,11 +183,13 @@ func (k *Keyring) Decrypt(data []byte) ([]byte, error) {
 func (k *Keyring) open(data []byte) (file opened, err error) {
 	if err := k.load(); err != nil {
 		return file, err
-	} else if len(k.keys) == 0 {
+	}
+	if len(k.keys) == 0 {
 		return file, errors.New("it is encrypted, and there is no key here; name one with --age-key")
 	}
 	var in io.Reader = bytes.NewReader(data)
-	if file.armored = !bytes.HasPrefix(data, []byte(binaryHeader)); file.armored {
+	file.armored = !bytes.HasPrefix(data, []byte(binaryHeader))
+	if file.armored {
 		text, _ := lang.Normalize("", data) // IsEncrypted has read it
 		in = armor.NewReader(bytes.NewReader(text))
 	}
@@ -193,7 +200,8 @@ func (k *Keyring) open(data []byte) (file opened, err error) {
 	plain, err := age.Decrypt(in, identities...)
 	if _, ok := errors.AsType[*age.NoIdentityMatchError](err); ok {
 		return file, fmt.Errorf("it is not encrypted to any key in %s; name another with --age-key", strings.Join(k.tried, ", "))
-	} else if err == nil {
+	}
+	if err == nil {
 		file.text, err = io.ReadAll(plain)
 	}
 	return file, err

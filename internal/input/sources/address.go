@@ -30,25 +30,31 @@ func parse(source, checksum string) (a address, err error) {
 	if scheme := strings.Index(rest, "://"); scheme >= 0 {
 		start = scheme + len("://")
 	}
-	if a.url, a.checksum = rest, checksum; strings.Contains(rest[start:], "//") {
+	a.url = rest
+	a.checksum = checksum
+	if strings.Contains(rest[start:], "//") {
 		cut := start + strings.Index(rest[start:], "//")
-		a.url, a.subdir = rest[:cut], strings.Trim(rest[cut:], "/")
+		a.url = rest[:cut]
+		a.subdir = strings.Trim(rest[cut:], "/")
 	}
 	// The rest of the query stays as it is written, since a signature may cover it.
 	var others []string
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")
-		if value, err = url.PathUnescape(value); err != nil {
+		value, err = url.PathUnescape(value)
+		if err != nil {
 			return a, errors.New("its query is not valid")
 		}
 		switch name {
 		case "":
 		case "ref":
-			if a.ref = value; !refName().MatchString(value) {
+			a.ref = value
+			if !refName().MatchString(value) {
 				return a, fmt.Errorf("ref=%s is not a branch, a tag or a commit", value)
 			}
 		case "checksum":
-			if a.checksum = value; checksum != "" && checksum != value {
+			a.checksum = value
+			if checksum != "" && checksum != value {
 				return a, errors.New("it is given two checksums")
 			}
 		default:
@@ -58,9 +64,11 @@ func parse(source, checksum string) (a address, err error) {
 	if a.subdir != "" && !filepath.IsLocal(a.subdir) {
 		return a, fmt.Errorf("//%s leads out of it", a.subdir)
 	}
-	if a.isArchive = !isGit && (archiveName().MatchString(a.url) || a.checksum != "" && !strings.HasSuffix(a.url, ".git")); !a.isArchive {
+	a.isArchive = !isGit && (archiveName().MatchString(a.url) || (a.checksum != "" && !strings.HasSuffix(a.url, ".git")))
+	if !a.isArchive {
 		return a, a.checkGit(others)
-	} else if others != nil {
+	}
+	if others != nil {
 		a.url += "?" + strings.Join(others, "&")
 	}
 	return a, a.checkArchive()

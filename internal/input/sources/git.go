@@ -35,7 +35,8 @@ func (r repository) git(ctx context.Context, patience time.Duration, dir string,
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it took more than %s", patience))
 	defer cancel()
 	cmd := host.Tool(append([]string{"git", "-c", "advice.detachedHead=false", "-c", "core.autocrlf=false"}, args...)...)
-	cmd.Dir, cmd.Env["GIT_TERMINAL_PROMPT"] = dir, "0"
+	cmd.Dir = dir
+	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
 	if dir != "" { // in a hook of git's, these name the user's own repository
 		cmd.Env["GIT_DIR"], cmd.Env["GIT_WORK_TREE"], cmd.Env["GIT_INDEX_FILE"] = dir+"/.git", dir, dir+"/.git/index"
 	}
@@ -46,7 +47,8 @@ func (r repository) git(ctx context.Context, patience time.Duration, dir string,
 func (r repository) latest(ctx context.Context) (string, error) {
 	if wholeCommit().MatchString(r.ref) {
 		return r.ref, nil
-	} else if !r.host.Has("git") {
+	}
+	if !r.host.Has("git") {
 		return "", errors.New("git is not installed")
 	}
 	name := cmp.Or(r.ref, "HEAD")
@@ -75,15 +77,18 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 	run := func(args ...string) (string, error) { return r.git(ctx, fetchPatience, dir, args...) }
 	if _, err := run("init", "--quiet", "--template="); err != nil {
 		return "", err
-	} else if _, err := run("remote", "add", "--", "origin", r.url); err != nil {
+	}
+	if _, err := run("remote", "add", "--", "origin", r.url); err != nil {
 		return "", err
 	}
-	name, wanted := cmp.Or(r.ref, "HEAD"), "FETCH_HEAD"
+	name := cmp.Or(r.ref, "HEAD")
+	wanted := "FETCH_HEAD"
 	// Not every server gives out a lone commit, or cuts the history short.
 	if _, err := run("fetch", "--quiet", "--depth=1", "origin", name); err != nil {
 		args := []string{"fetch", "--quiet", "origin", name}
 		if shortCommit().MatchString(name) {
-			args, wanted = []string{"fetch", "--quiet", "--tags", "origin"}, name
+			args = []string{"fetch", "--quiet", "--tags", "origin"}
+			wanted = name
 		}
 		if _, err := run(args...); err != nil {
 			return "", unreachable{err}
@@ -92,7 +97,8 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 	commit, err := run("rev-parse", "--quiet", "--verify", wanted+"^{commit}")
 	if err != nil {
 		return "", fmt.Errorf("it has no branch, tag or commit %s", name)
-	} else if _, err := run("checkout", "--quiet", commit); err != nil {
+	}
+	if _, err := run("checkout", "--quiet", commit); err != nil {
 		return "", err
 	}
 	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); err == nil {
@@ -103,7 +109,8 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 	return commit, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() != ".git" {
 			return err
-		} else if err := os.RemoveAll(path); err != nil || !entry.IsDir() {
+		}
+		if err := os.RemoveAll(path); err != nil || !entry.IsDir() {
 			return err
 		}
 		return fs.SkipDir

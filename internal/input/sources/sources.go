@@ -79,7 +79,8 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 		if err := s.obtain(ctx, c); err != nil {
 			return "", "", err
 		}
-		i, s.used = len(s.used), append(s.used, c)
+		i = len(s.used)
+		s.used = append(s.used, c)
 	}
 	top = s.used[i].dir
 	// Release archives keep all in one directory, named for their version.
@@ -114,7 +115,8 @@ func (s *Store) obtain(ctx context.Context, c *checkout) error {
 	latest = c.Revision
 	switch {
 	case down && ctx.Err() == nil && s.FallBack && s.take(c, c.memo.Good):
-		c.Stale, c.warning = "unreachable", fmt.Sprintf("%s cannot be reached, so this run has %.12s, which last applied well.\n%v", c.URL, c.Revision, err)
+		c.Stale = "unreachable"
+		c.warning = fmt.Sprintf("%s cannot be reached, so this run has %.12s, which last applied well.\n%v", c.URL, c.Revision, err)
 	case err != nil:
 		return fmt.Errorf("fetch %s: %w", c.URL, err)
 	case latest != c.memo.RolledBack || !s.FallBack || s.RetryRolledBack:
@@ -132,10 +134,13 @@ func (s *Store) take(c *checkout, revision string) bool {
 	dir := filepath.Join(s.Dir, c.key(), revision)
 	if _, err := os.Stat(dir); revision == "" || err != nil {
 		return false
-	} else if now := time.Now(); !s.ReadOnly {
-		_, _ = os.Chtimes(dir, now, now), os.Chtimes(filepath.Dir(dir), now, now) // at worst it is fetched again
 	}
-	c.dir, c.Revision = dir, revision
+	if now := time.Now(); !s.ReadOnly {
+		_ = os.Chtimes(dir, now, now)
+		_ = os.Chtimes(filepath.Dir(dir), now, now) // at worst it is fetched again
+	}
+	c.dir = dir
+	c.Revision = revision
 	return true
 }
 
@@ -149,7 +154,8 @@ func (s *Store) download(ctx context.Context, c *checkout, from origin, latest s
 	home := filepath.Join(dir, c.key())
 	if err != nil {
 		return err
-	} else if err := os.MkdirAll(home, 0o700); err != nil {
+	}
+	if err := os.MkdirAll(home, 0o700); err != nil {
 		return err
 	}
 	partial, err := os.MkdirTemp(home, "partial-")
@@ -157,7 +163,8 @@ func (s *Store) download(ctx context.Context, c *checkout, from origin, latest s
 		return err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	if c.Revision, err = from.fetch(ctx, partial, latest); err != nil {
+	c.Revision, err = from.fetch(ctx, partial, latest)
+	if err != nil {
 		return err
 	}
 	// It may be all that there is to go by after a power cut.
@@ -193,7 +200,8 @@ func (s *Store) readMemo(c *checkout) error {
 	data, err := os.ReadFile(s.memoPath(c))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		err = json.Unmarshal(data, &c.memo)
 	}
 	if err == nil && c.memo.FormatVersion > formatVersion {
@@ -211,7 +219,8 @@ func (s *Store) writeMemo(c *checkout) error {
 	fresh := fmt.Sprint(s.memoPath(c), ".", os.Getpid())
 	if err := os.WriteFile(fresh, data, 0o600); err != nil {
 		return err
-	} else if err := syncTree(fresh); err != nil {
+	}
+	if err := syncTree(fresh); err != nil {
 		return err
 	}
 	return os.Rename(fresh, s.memoPath(c))
@@ -220,7 +229,8 @@ func (s *Store) writeMemo(c *checkout) error {
 // Describe adds the revisions in use to a report, with a warning for each that is not its source's latest.
 func (s *Store) Describe(report *resource.Report) {
 	for _, c := range s.used {
-		if report.Sources = append(report.Sources, c.Fetched); c.warning != "" {
+		report.Sources = append(report.Sources, c.Fetched)
+		if c.warning != "" {
 			report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{Severity: resource.Warning, Summary: "An older copy of the states is used", Detail: c.warning})
 		}
 	}
@@ -232,7 +242,8 @@ func (s *Store) Judge(good bool) (err error) {
 		was := c.memo
 		switch {
 		case good && c.memo.RolledBack == c.Revision:
-			c.memo.Good, c.memo.RolledBack = c.Revision, ""
+			c.memo.Good = c.Revision
+			c.memo.RolledBack = ""
 		case good:
 			c.memo.Good = c.Revision
 		// A module with no other revision is new because the root names it, and that is the one to blame.

@@ -91,7 +91,8 @@ const treePrefix = "trueup-bake-"
 
 func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 	var err error
-	if o.tree, err = makeTree(); err == nil {
+	o.tree, err = makeTree()
+	if err == nil {
 		defer func() { _ = os.RemoveAll(o.tree) }()
 		o.parcel, err = push.Unpack(states, o.tree)
 	}
@@ -109,7 +110,8 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 	}
 	o.controls = o.controls.Tracing(translated)
 	var diags []resource.Diagnostic
-	if o.states, diags = engine.Load(src); o.states == nil {
+	o.states, diags = engine.Load(src)
+	if o.states == nil {
 		return o.Fail(o.controls, diags)
 	}
 	buildKeys, err := o.readBuildKeys(ctx)
@@ -129,8 +131,10 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 		o.finish(report, "image.install", o.Install || o.FirstBoot, o.planInstall)
 		o.finish(report, "image.first_boot", o.FirstBoot, func() ([]step, error) { return o.planFirstBoot(report) })
 		o.finish(report, "image.seal", o.Seal, func() ([]step, error) { return o.planSeal(buildKeys) })
-		if report.Conclude(); o.Manifest && report.Success && !o.Settings.Plan {
-			if outcome.Manifest, err = o.describe(ctx, report); err != nil {
+		report.Conclude()
+		if o.Manifest && report.Success && !o.Settings.Plan {
+			outcome.Manifest, err = o.describe(ctx, report)
+			if err != nil {
 				report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot make the manifest", err)...)
 			}
 		}
@@ -147,30 +151,39 @@ type step struct {
 // finish plans or takes some steps, and reports them as it would a resource's. A failed bake gets none,
 // so that it can be looked into.
 func (o *oven) finish(report *resource.Report, address string, wanted bool, plan func() ([]step, error)) {
-	if report.Conclude(); !wanted {
+	report.Conclude()
+	if !wanted {
 		return
 	}
 	result := resource.Result{Address: address, Status: resource.OK, Changes: []resource.ChangeReport{}, File: "the command line"}
 	steps, err := plan()
 	if !report.Success {
-		result.Status, result.Reason, result.Blocked, steps, err = resource.Skipped, "the bake has failed", true, nil, nil
+		result.Status = resource.Skipped
+		result.Reason = "the bake has failed"
+		result.Blocked = true
+		steps = nil
+		err = nil
 	}
 	for _, s := range steps {
 		if err == nil && !o.Settings.Plan {
-			if err = s.do(); err != nil {
+			err = s.do()
+			if err != nil {
 				err = fmt.Errorf("%s: %w", s.summary, err)
 			}
 		}
 		if err == nil {
-			result.Status, result.Changes = resource.Changed, append(result.Changes, resource.ChangeReport{Summary: s.summary})
+			result.Status = resource.Changed
+			result.Changes = append(result.Changes, resource.ChangeReport{Summary: s.summary})
 		}
 	}
 	if err != nil {
-		result.Status, result.Error = resource.Failed, err.Error()
+		result.Status = resource.Failed
+		result.Error = err.Error()
 	}
 	report.Resources = append(report.Resources, result)
 	finished := resource.NewEvent(resource.ResourceFinished)
-	finished.Address, finished.Result = address, &result
+	finished.Address = address
+	finished.Result = &result
 	o.controls.Events(finished)
 }
 
@@ -183,7 +196,8 @@ func write(path string, content []byte, mode os.FileMode) []step {
 		fresh := filepath.Join(filepath.Dir(path), ".trueup-new")
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(fresh)); err != nil {
 			return err
-		} else if err := errors.Join(os.WriteFile(fresh, content, mode), os.Chmod(fresh, mode)); err != nil {
+		}
+		if err := errors.Join(os.WriteFile(fresh, content, mode), os.Chmod(fresh, mode)); err != nil {
 			return errors.Join(err, os.RemoveAll(fresh))
 		}
 		return os.Rename(fresh, path)

@@ -92,7 +92,8 @@ func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
 	steps := []step{{"leave the states in " + dir + o.besideStates(), func() error {
 		if err := errors.Join(engine.MakeStateDir(stateDir), os.RemoveAll(dir)); err != nil {
 			return err
-		} else if err := os.CopyFS(dir, os.DirFS(o.tree)); err != nil {
+		}
+		if err := os.CopyFS(dir, os.DirFS(o.tree)); err != nil {
 			return err
 		}
 		return os.WriteFile(filepath.Join(dir, "run.json"), settings, 0o600)
@@ -134,12 +135,15 @@ func FirstBoot(ctx context.Context, stateDir string, values []lang.Entry, c job.
 	data, err := os.ReadFile(filepath.Join(dir, "run.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("the image has no states; bake leaves them with --first-boot")
-	} else if err = errors.Join(err, json.Unmarshal(data, &kept), os.WriteFile(begunPath, nil, 0o644)); err != nil {
+	}
+	err = errors.Join(err, json.Unmarshal(data, &kept), os.WriteFile(begunPath, nil, 0o644))
+	if err != nil {
 		return nil, err
 	}
 	for _, value := range values {
 		if i := slices.Index(kept.Inputs.Withheld, value.Name); i >= 0 {
-			kept.Inputs.Withheld, kept.Inputs.Secret = slices.Delete(kept.Inputs.Withheld, i, i+1), append(kept.Inputs.Secret, value.Name)
+			kept.Inputs.Withheld = slices.Delete(kept.Inputs.Withheld, i, i+1)
+			kept.Inputs.Secret = append(kept.Inputs.Secret, value.Name)
 		}
 		kept.Inputs.Values = append(kept.Inputs.Values, value)
 		kept.Inputs.Pairs = slices.DeleteFunc(kept.Inputs.Pairs, func(pair string) bool { return strings.HasPrefix(pair, value.Name+"=") })

@@ -58,12 +58,14 @@ func (o *oven) describe(ctx context.Context, report *resource.Report) (*Manifest
 		info, err := h.Stat(path)
 		if err != nil {
 			return nil, err
-		} else if info.Kind != host.File {
+		}
+		if info.Kind != host.File {
 			continue
 		}
 		file := manifestFile{Path: path, Mode: fmt.Sprintf("%04o", info.Mode), Sensitive: o.image.Files[path]}
 		if !file.Sensitive {
-			if file.Digest, err = digest(h, path); err != nil {
+			file.Digest, err = digest(h, path)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -45,7 +45,8 @@ func runInRoot(ctx context.Context, states io.Reader, opts Options, c job.Contro
 		return slices.ContainsFunc([]string{"TRUEUP_", "TMP", "TEMP", "XDG_", "DBUS_", "SSH_AUTH_SOCK=", "NOTIFY_SOCKET="}, func(name string) bool { return strings.HasPrefix(entry, name) })
 	}), "HOME=/root")
 	var errs strings.Builder
-	cmd.Stdin, cmd.Stderr = states, &errs
+	cmd.Stdin = states
+	cmd.Stderr = &errs
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		cmd.SysProcAttr, err = isolated()
@@ -58,7 +59,8 @@ func runInRoot(ctx context.Context, states io.Reader, opts Options, c job.Contro
 	}
 	if errors.Is(err, syscall.EPERM) {
 		return fail(fmt.Errorf("%w; it takes root with CAP_SYS_ADMIN. In a step of a container's build, leave --root out", err))
-	} else if err != nil {
+	}
+	if err != nil {
 		return fail(err)
 	}
 	over := make(chan struct{})
@@ -77,7 +79,9 @@ func runInRoot(ctx context.Context, states io.Reader, opts Options, c job.Contro
 		var line told
 		if lines.Decode(&line) != nil {
 			break
-		} else if outcome.Manifest = line.Manifest; line.Event != nil {
+		}
+		outcome.Manifest = line.Manifest
+		if line.Event != nil {
 			c.Events(*line.Event)
 			outcome.Report = line.Event.Report
 		}
@@ -93,7 +97,8 @@ func Inside(settings string, states io.Reader, out io.Writer) error {
 	var opts Options
 	if err := json.Unmarshal([]byte(settings), &opts); err != nil {
 		return err
-	} else if os.Getpid() != 1 {
+	}
+	if os.Getpid() != 1 {
 		return errors.New("this command is for trueup bake --root to start")
 	}
 	ctx, interrupts := job.Listen(func() {})

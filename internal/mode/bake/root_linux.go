@@ -90,7 +90,8 @@ func furnish() (err error) {
 			err = errors.Join(err, os.Chmod(dir, fs.ModeSticky|0o777))
 		}
 	}
-	if err = errors.Join(err, os.Mkdir("/dev/pts", 0o755), unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID, "newinstance,ptmxmode=0666")); err != nil {
+	err = errors.Join(err, os.Mkdir("/dev/pts", 0o755), unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID, "newinstance,ptmxmode=0666"))
+	if err != nil {
 		return fmt.Errorf("fill /dev: %w", err)
 	}
 	return nil
@@ -109,7 +110,8 @@ func lendResolver(text []byte) error {
 	}
 	if strings.HasPrefix(path, "/run/") {
 		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, text, 0o644))
-	} else if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil //nolint:nilerr // see above
 	}
 	const lent = "/run/trueup-resolv.conf"

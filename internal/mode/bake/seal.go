@@ -136,7 +136,8 @@ func (o *oven) readBuildKeys(ctx context.Context) (map[string]string, error) {
 			path := filepath.Join(dir, file)
 			if info, _ := h.Stat(path); strings.HasPrefix(file, "authorized_keys") || strings.HasPrefix(file, "id_") { // it has just been listed
 				text, err := h.Content(path, info).ReadAll()
-				if files[path] = string(text); err != nil {
+				files[path] = string(text)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -72,7 +72,8 @@ func Run(ctx context.Context, opts Options) *resource.Report {
 		}
 	}
 	finished := resource.NewEvent(resource.RunFinished)
-	finished.Report, b.report.DurationMS = b.report, time.Since(started).Milliseconds()
+	finished.Report = b.report
+	b.report.DurationMS = time.Since(started).Milliseconds()
 	b.report.Conclude()
 	opts.Events(finished)
 	return b.report
@@ -82,7 +83,8 @@ func lock(dir string) (unlock func(), err error) {
 	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
-	} else if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return nil, errors.Join(errors.New("a stage is running now; trueup boot status --wait waits for it"), f.Close())
 	}
 	return func() { _ = f.Close() }, nil
@@ -91,7 +93,9 @@ func lock(dir string) (unlock func(), err error) {
 func (b *booter) open() (unlock func(), err error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("it takes root; to see what user-data would do, use trueup plan FILE")
-	} else if b.dir, err = Dir(); err != nil {
+	}
+	b.dir, err = Dir()
+	if err != nil {
 		return nil, err
 	}
 	b.stateDir = filepath.Dir(b.dir)
@@ -105,7 +109,8 @@ func (b *booter) open() (unlock func(), err error) {
 	if b.Stage != "" && b.Stage != cloudconfig.Local {
 		b.status, _ = readStatus() // without the first stage, this one begins the boot
 	}
-	if b.instance, err = readInstance(b.dir); err == nil {
+	b.instance, err = readInstance(b.dir)
+	if err == nil {
 		_, err = readStored(filepath.Join(b.dir, progressName), &b.progress)
 	}
 	if err != nil {
@@ -118,7 +123,9 @@ func (b *booter) open() (unlock func(), err error) {
 }
 
 func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
-	b.status.State, b.status.Stage, b.status.PID = Running, stage, os.Getpid()
+	b.status.State = Running
+	b.status.Stage = stage
+	b.status.PID = os.Getpid()
 	b.check("Cannot write the status", b.status.write())
 	if b.Stage == cloudconfig.Local && b.host.Has("udevadm") {
 		// Volumes get their labels, and cards their names. If that takes too long, we go on with what there is.
@@ -126,11 +133,12 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 	}
 	if b.machine == nil {
 		b.machine = datasource.This(cloudconfig.DefaultUser(b.system, b.root))
-		if b.source = datasource.Seed(b.Seed); b.Seed == "" {
+		b.source = datasource.Seed(b.Seed)
+		if b.Seed == "" {
 			b.source = b.machine.Detect()
 		}
 	}
-	asks := b.source != nil && (stage == cloudconfig.Local && !b.source.Remote || stage == cloudconfig.Network && b.source.Remote)
+	asks := b.source != nil && ((stage == cloudconfig.Local && !b.source.Remote) || (stage == cloudconfig.Network && b.source.Remote))
 	if asks {
 		b.ask(ctx)
 	}
@@ -138,13 +146,14 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 		b.check("Cannot configure the network", b.configureNetwork(ctx, stage))
 	}
 	var plan *cloudconfig.Plan
-	if b.instance != nil && (stage != cloudconfig.Local || asks && b.Stage != "") {
+	if b.instance != nil && (stage != cloudconfig.Local || (asks && b.Stage != "")) {
 		plan = b.carryOut(ctx, stage)
 	}
 	if stage == cloudconfig.Network {
 		b.check("Cannot make the SSH host keys", ensureHostKeys())
 	}
-	if b.status.PID = 0; stage == cloudconfig.Final && !b.status.Interrupted {
+	b.status.PID = 0
+	if stage == cloudconfig.Final && !b.status.Interrupted {
 		b.finish(ctx, plan)
 	} else {
 		b.check("Cannot write the status", b.status.write())

@@ -37,7 +37,8 @@ func redact(v jinja.Value, secret *regexp.Regexp) jinja.Value {
 	}
 	d, _ := v.(*jinja.Dict)
 	for key, value := range d.All() {
-		if redact(value, secret); secret.MatchString(jinja.Text(key)) {
+		redact(value, secret)
+		if secret.MatchString(jinja.Text(key)) {
 			d.Set(key, jinja.Str("redacted for non-root user"))
 		}
 	}
@@ -45,11 +46,13 @@ func redact(v jinja.Value, secret *regexp.Regexp) jinja.Value {
 }
 
 func (b *booter) publish(plan *cloudconfig.Plan) error {
-	b.status.Source, b.status.InstanceID = b.instance.Source, b.instance.InstanceID
+	b.status.Source = b.instance.Source
+	b.status.InstanceID = b.instance.InstanceID
 	for _, warning := range b.instance.Warnings {
 		b.note(resource.Diagnostic{Severity: resource.Warning, Summary: warning})
 	}
-	link, own := cloudDir+"/instance", cloudDir+"/instances/"+strings.ReplaceAll(url.PathEscape(b.instance.InstanceID), "..", "__")
+	link := cloudDir + "/instance"
+	own := cloudDir + "/instances/" + strings.ReplaceAll(url.PathEscape(b.instance.InstanceID), "..", "__")
 	err := errors.Join(os.MkdirAll(own, 0o755), os.RemoveAll(own+"/boot-finished"), os.RemoveAll(cloudRunDir+"/result.json"))
 	if target, _ := os.Readlink(link); target != own { // anything else there is replaced
 		err = errors.Join(err, os.RemoveAll(link), os.Symlink(own, link))
@@ -121,14 +124,18 @@ func Per(frequency, name string, argv []string) (int, error) {
 	mark, known := map[string]string{"once": cloudDir + name, "instance": cloudDir + "/instance" + name, "always": ""}[frequency]
 	if !known {
 		return 0, errors.New("the frequency is once, instance or always")
-	} else if _, err := os.Stat(mark); err == nil {
+	}
+	if _, err := os.Stat(mark); err == nil {
 		return 0, nil
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || mark == "" && err == nil {
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || (mark == "" && err == nil) {
 		return 0, err
-	} else if mark == "" {
+	}
+	if mark == "" {
 		return cmd.ProcessState.ExitCode(), nil
 	}
 	return cmd.ProcessState.ExitCode(), writeWhole(mark, fmt.Appendln(nil, cmd.ProcessState.ExitCode()), 0o644)
@@ -142,9 +149,11 @@ func Clean(c Cleaning) error {
 	dir, err := Dir()
 	if os.Geteuid() != 0 {
 		return errors.New("it takes root")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
-	} else if _, err := os.Stat(dir); err == nil {
+	}
+	if _, err := os.Stat(dir); err == nil {
 		unlock, err := lock(dir)
 		if err != nil {
 			return err

@@ -31,7 +31,8 @@ func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
 		b.once("power_state", func() error { return nil }) // beforehand, or a reboot would never end
 	}
 	b.saveProgress()
-	if b.status.State = Done; plan == nil && b.source == nil {
+	b.status.State = Done
+	if plan == nil && b.source == nil {
 		b.status.State = Disabled
 	} else {
 		b.check("Cannot write cloud-init's files", b.publishResult())
@@ -77,11 +78,14 @@ func phoneHome(ctx context.Context, plan *cloudconfig.Plan, instanceID string) (
 			return err
 		}
 		var response *http.Response
-		if response, err = (&http.Client{Timeout: 10 * time.Second}).PostForm(plan.PhoneHome.URL, form); err != nil {
+		response, err = (&http.Client{Timeout: 10 * time.Second}).PostForm(plan.PhoneHome.URL, form)
+		if err != nil {
 			err = errors.Unwrap(err) // without the URL, which may hold a token
-		} else if _ = response.Body.Close(); response.StatusCode/100 == 2 {
-			return nil
 		} else {
+			_ = response.Body.Close()
+			if response.StatusCode/100 == 2 {
+				return nil
+			}
 			err = errors.New(response.Status)
 		}
 	}

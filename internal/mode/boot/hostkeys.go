@@ -38,7 +38,8 @@ func (b *booter) makeHostKeys(plan *cloudconfig.Plan) (err error) {
 	for _, kind := range plan.HostKeys.Types {
 		if _, missing := os.Stat(hostKeyPath(kind)); missing != nil && err == nil && hasSSHD() && !plan.HostKeys.Given {
 			var public ssh.PublicKey
-			if public, err = makeHostKey(kind); err == nil {
+			public, err = makeHostKey(kind)
+			if err == nil {
 				b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
 			}
 		}
@@ -70,7 +71,8 @@ func makeHostKey(kind string) (_ ssh.PublicKey, err error) {
 	name, _ := os.Hostname() // it is only a comment
 	private, err := ssh.MarshalPrivateKey(key, "root@"+name)
 	public, publicErr := ssh.NewPublicKey(key.Public())
-	if err = errors.Join(err, publicErr); err != nil {
+	err = errors.Join(err, publicErr)
+	if err != nil {
 		return nil, err
 	}
 	// The private half comes last, since it is what says that the key is there.

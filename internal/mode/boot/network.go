@@ -38,13 +38,17 @@ func (b *booter) renderer() *network.Renderer {
 // wantedNetwork returns the strongest of the command line's, the image's and the source's, or nil.
 // Before a remote source has been asked, its last answer counts if the cards are the same.
 func (b *booter) wantedNetwork(findings *yaml11.Findings, stage cloudconfig.Stage, cards []network.Interface) *network.Config {
-	if argument := b.machine.Argument("network-config"); argument == "disabled" {
+	argument := b.machine.Argument("network-config")
+	if argument == "disabled" {
 		return &network.Config{Disabled: true}
-	} else if text, err := base64.StdEncoding.DecodeString(argument); err == nil && argument != "" {
+	}
+	if text, err := base64.StdEncoding.DecodeString(argument); err == nil && argument != "" {
 		return network.Parse(findings, "network-config on the kernel's command line", text)
-	} else if config := network.FromNode(cloudconfig.ImageConfig(b.root, findings).Get("network")); config != nil && !resource.HasErrors(findings.Diagnostics) {
+	}
+	if config := network.FromNode(cloudconfig.ImageConfig(b.root, findings).Get("network")); config != nil && !resource.HasErrors(findings.Diagnostics) {
 		return config
-	} else if b.instance == nil {
+	}
+	if b.instance == nil {
 		return nil
 	}
 	config := network.Parse(findings, "network-config", b.instance.Network)
@@ -61,14 +65,17 @@ func (b *booter) configureNetwork(ctx context.Context, stage cloudconfig.Stage) 
 	}
 	var findings yaml11.Findings
 	defer func() { b.note(findings.Diagnostics...) }()
-	byHand, cards, renderer := b.Stage == "", network.Interfaces("/sys"), b.renderer()
+	byHand := b.Stage == ""
+	cards := network.Interfaces("/sys")
+	renderer := b.renderer()
 	config := b.wantedNetwork(&findings, stage, cards)
 	if config == nil && !byHand && (!b.enabled("networking.service") || b.enabled("systemd-networkd.service") || renderer != network.Systemd) {
 		config = network.Fallback(cards, b.source != nil && b.source.LinkLocal)
 	}
 	if config == nil || config.Disabled {
 		return nil
-	} else if renderer == nil {
+	}
+	if renderer == nil {
 		return errors.New("the image has none of netplan, systemd-networkd and NetworkManager")
 	}
 	config.Resolve(cards, func(old, name string) error {
@@ -95,7 +102,8 @@ func (b *booter) configureNetwork(ctx context.Context, stage cloudconfig.Stage) 
 		err = b.activate(ctx, renderer, stage)
 	}
 	if err == nil {
-		b.progress.Network, b.progress.unsaved = digest, true
+		b.progress.Network = digest
+		b.progress.unsaved = true
 		b.saveProgress()
 	}
 	return err

@@ -51,7 +51,8 @@ type Status struct {
 // add reports whether the finding is new.
 func (s *Status) add(d resource.Diagnostic) bool {
 	d.Detail, _, _ = strings.Cut(d.Detail, ":\n")
-	d.Place, d.Related = resource.Place{File: d.File, Line: d.Line}, nil
+	d.Place = resource.Place{File: d.File, Line: d.Line}
+	d.Related = nil
 	list := &s.Warnings
 	if d.Severity == resource.Error {
 		list = &s.Errors
@@ -78,7 +79,7 @@ func readStatus() (s Status, err error) {
 // Current returns the status. A boot that has not ended, and that nothing is going to go on with, has failed.
 func Current(ctx context.Context) (Status, error) {
 	s, err := readStatus()
-	if err != nil || s.State != "" && s.State != Running || s.alive() {
+	if err != nil || (s.State != "" && s.State != Running) || s.alive() {
 		return s.whole(), err
 	}
 	h := host.NewReader(nil)
@@ -87,9 +88,10 @@ func Current(ctx context.Context) (Status, error) {
 	defer cancel()
 	unit, _ := h.Run(ctx, host.Tool("systemctl", "show", "--property=Job,ActiveState", finalUnit)) // without systemd, nothing is to come
 	system, _ := h.Run(ctx, host.Tool("systemctl", "is-system-running"))
-	coming := strings.Contains(unit.Stdout, "=activating") || strings.Contains(unit.Stdout, "Job=") && !strings.Contains(unit.Stdout, "Job=\n") || strings.HasPrefix(system.Stdout, "stopping")
+	coming := strings.Contains(unit.Stdout, "=activating") || (strings.Contains(unit.Stdout, "Job=") && !strings.Contains(unit.Stdout, "Job=\n")) || strings.HasPrefix(system.Stdout, "stopping")
 	// A stage may have begun or ended while we asked.
-	switch s, err = readStatus(); {
+	s, err = readStatus()
+	switch {
 	case s.State == "" && coming:
 		s.State = NotStarted
 	case s.State == "":
@@ -106,18 +108,23 @@ func (s Status) alive() bool { return s.PID > 0 && !errors.Is(syscall.Kill(s.PID
 
 // whole gives it empty lists for null ones.
 func (s Status) whole() Status {
-	s.FormatVersion, s.Errors, s.Warnings = formatVersion, append([]resource.Diagnostic{}, s.Errors...), append([]resource.Diagnostic{}, s.Warnings...)
+	s.FormatVersion = formatVersion
+	s.Errors = append([]resource.Diagnostic{}, s.Errors...)
+	s.Warnings = append([]resource.Diagnostic{}, s.Warnings...)
 	return s
 }
 
 // Wait returns the status once the boot has ended.
 func Wait(ctx context.Context) (Status, error) {
 	for {
-		if s, err := Current(ctx); err != nil || s.State != Running && s.State != NotStarted {
+		s, err := Current(ctx)
+		if err != nil || (s.State != Running && s.State != NotStarted) {
 			return s, err
-		} else if s.PID > 0 && descendsFrom(s.PID) {
+		}
+		if s.PID > 0 && descendsFrom(s.PID) {
 			return s, errors.New("the boot is waiting for this very command; leave --wait out")
-		} else if err := host.Sleep(ctx, 250*time.Millisecond); err != nil {
+		}
+		if err := host.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return s, err
 		}
 	}

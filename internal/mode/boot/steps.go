@@ -35,14 +35,16 @@ func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(stri
 		kept, has := b.instance.Includes[url]
 		if has && (once || stage == cloudconfig.Final) {
 			return kept, nil
-		} else if stage != cloudconfig.Network {
+		}
+		if stage != cloudconfig.Network {
 			return nil, errors.New("it could not be fetched") // which the network stage says better
 		}
 		data, err := job.Include(ctx, 10)(url, once)
 		if err != nil && has {
 			b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
 			return kept, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		b.instance.Includes[url] = data
@@ -59,7 +61,8 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 	plan := cloudconfig.Translate(in)
 	if stage == cloudconfig.Local && plan.Broken {
 		return plan
-	} else if stage == cloudconfig.Network {
+	}
+	if stage == cloudconfig.Network {
 		b.note(plan.Diagnostics...)
 		b.check("Cannot write cloud-init's files", b.publish(plan))
 	}
@@ -75,7 +78,9 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 	for _, step := range plan.Steps {
 		if step.Stage != stage && (step.Stage != cloudconfig.Local || stage != cloudconfig.Network) {
 			continue
-		} else if b.status.Interrupted = b.status.Interrupted || b.stopped(); b.status.Interrupted {
+		}
+		b.status.Interrupted = b.status.Interrupted || b.stopped()
+		if b.status.Interrupted {
 			break
 		}
 		if step.Name == cloudconfig.HostKeysStep {
@@ -91,7 +96,8 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 func (b *booter) once(name string, do func() error) {
 	if b.records(false)[name].Done {
 		return
-	} else if err := do(); err != nil {
+	}
+	if err := do(); err != nil {
 		b.fail("The step "+name+" has failed", err)
 		return
 	}
@@ -100,17 +106,22 @@ func (b *booter) once(name string, do func() error) {
 
 func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string) {
 	records := b.records(step.Frequency == cloudconfig.Once)
-	r, everyBoot := records[step.Name], step.Frequency == cloudconfig.PerBoot
-	if r.Revision != step.Revision || everyBoot && r.Done {
+	r := records[step.Name]
+	everyBoot := step.Frequency == cloudconfig.PerBoot
+	if r.Revision != step.Revision || (everyBoot && r.Done) {
 		r = record{Revision: step.Revision}
 	}
-	keep := func() { records[step.Name], b.progress.unsaved = r, true }
+	keep := func() {
+		records[step.Name] = r
+		b.progress.unsaved = true
+	}
 	switch _, needless := records[step.Unless]; {
 	case r.Done || needless:
 		return
 	case step.Empty() && (step.Name != cloudconfig.BakedStep || plan.Values == nil):
 		// User-data that is changed later on is not for this instance.
-		if r.Done = true; !everyBoot && !plan.Broken {
+		r.Done = true
+		if !everyBoot && !plan.Broken {
 			keep()
 		}
 		return
@@ -129,7 +140,7 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 	}
 
 	report := b.apply(ctx, plan, step, dir, r.Failed)
-	goingDown := report.Reboot != "" || (step.Script || b.stopped()) && b.shuttingDown(ctx)
+	goingDown := report.Reboot != "" || ((step.Script || b.stopped()) && b.shuttingDown(ctx))
 	b.status.Interrupted = goingDown || b.stopped()
 	switch {
 	case step.Script && goingDown && everyBoot: // the count of its starts goes on, so that it cannot loop
@@ -137,16 +148,18 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 		r.Done = true
 	case b.stopped():
 	case step.Script || everyBoot || report.Success:
-		r.Done, r.Failed = true, nil
+		r.Done = true
+		r.Failed = nil
 	default:
 		// What has worked is not done again, since someone may change it in the meantime.
-		r.Attempts, r.Failed = r.Attempts+1, nil
+		r.Attempts = r.Attempts + 1
+		r.Failed = nil
 		for _, result := range report.Resources {
 			if result.Status == resource.Failed || result.Blocked {
 				r.Failed = append(r.Failed, result.Address)
 			}
 		}
-		r.Done = r.Attempts >= maxFailures || r.Failed == nil && len(report.Resources) > 0
+		r.Done = r.Attempts >= maxFailures || (r.Failed == nil && len(report.Resources) > 0)
 	}
 	if step.Script || !everyBoot {
 		keep()
@@ -181,7 +194,8 @@ func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudc
 		}
 	}}
 	// The lock on trueup's own state directory stays free, for a script that calls trueup.
-	path, settings := filepath.Join(dir, step.File.Name), job.Settings{StateDir: filepath.Join(b.dir, "journal"), Targets: targets, IgnorePause: true}
+	path := filepath.Join(dir, step.File.Name)
+	settings := job.Settings{StateDir: filepath.Join(b.dir, "journal"), Targets: targets, IgnorePause: true}
 	for report == nil {
 		switch {
 		case step.Name == cloudconfig.BakedStep:
@@ -195,7 +209,8 @@ func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudc
 			settings.Allow = []resource.Consent{resource.AllowReboot}
 			report = job.RunSource(ctx, job.NewSource(path), settings, controls, func(*resource.Report) {})
 			if len(report.Resources) == 0 && b.mend(plan, report.Diagnostics) {
-				if b.check("Cannot write the translation", plan.Write(dir)); step.Empty() {
+				b.check("Cannot write the translation", plan.Write(dir))
+				if step.Empty() {
 					return &resource.Report{Success: true}
 				}
 				report = nil
@@ -221,7 +236,8 @@ func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudc
 func (b *booter) mend(plan *cloudconfig.Plan, diags []resource.Diagnostic) bool {
 	if plan.Share(diags) {
 		return true
-	} else if !plan.Drop(diags) {
+	}
+	if !plan.Drop(diags) {
 		return false
 	}
 	b.note(diags...)

@@ -56,11 +56,16 @@ func readStored[T any](path string, into *T) (found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
-	} else if err = json.Unmarshal(data, &head); head.FormatVersion > formatVersion {
+	}
+	err = json.Unmarshal(data, &head)
+	if head.FormatVersion > formatVersion {
 		return false, fmt.Errorf("%s was written by a later release of trueup", path)
-	} else if err = errors.Join(err, json.Unmarshal(data, into)); err != nil {
+	}
+	err = errors.Join(err, json.Unmarshal(data, into))
+	if err != nil {
 		return false, fmt.Errorf("%s is damaged: %w; trueup boot clean makes this a new instance", path, err)
 	}
 	return true, nil
@@ -99,7 +104,8 @@ func writeWhole(path string, data []byte, mode fs.FileMode) error {
 	_, err = f.Write(data)
 	if err := errors.Join(err, f.Chmod(mode), f.Sync()); err != nil {
 		return errors.Join(err, os.Remove(fresh))
-	} else if err := os.Rename(fresh, path); err != nil {
+	}
+	if err := os.Rename(fresh, path); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))
@@ -127,7 +133,8 @@ func (b *booter) saveInstance() error {
 func (b *booter) records(once bool) map[string]record {
 	p := &b.progress
 	if p.Steps == nil || p.InstanceID != b.instance.InstanceID {
-		p.InstanceID, p.Steps = b.instance.InstanceID, map[string]record{}
+		p.InstanceID = b.instance.InstanceID
+		p.Steps = map[string]record{}
 	}
 	if p.Once == nil {
 		p.Once = map[string]record{}
@@ -142,7 +149,8 @@ func (b *booter) records(once bool) map[string]record {
 func (b *booter) saveProgress() {
 	if b.progress.unsaved {
 		host.SyncAll("/", "/etc", "/home", "/var", "/usr", "/opt", "/srv")
-		b.progress.FormatVersion, b.progress.unsaved = formatVersion, false
+		b.progress.FormatVersion = formatVersion
+		b.progress.unsaved = false
 		b.check("Cannot record what is done", writeJSON(filepath.Join(b.dir, progressName), b.progress, 0o600))
 	}
 }

@@ -77,7 +77,8 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 	defer landing.close()
 
 	// Until a change is in hand there is nothing to finish, and a read that hangs must not keep the lock.
-	received, over := make(chan error, 1), make(chan struct{})
+	received := make(chan error, 1)
+	over := make(chan struct{})
 	defer close(over)
 	go a.in.watch(over, a.Ask)
 	go func() {

@@ -90,7 +90,9 @@ func (b *bundle) addStates(path string) error {
 	neighbours, listErr := os.ReadDir(dir)
 	rules, err = rules.read(dir)
 	err = errors.Join(err, readErr, listErr)
-	b.lone, b.roots, b.entries[dir] = dir, append(b.roots, dir), &entry{Kind: host.Directory, local: dir}
+	b.lone = dir
+	b.roots = append(b.roots, dir)
+	b.entries[dir] = &entry{Kind: host.Directory, local: dir}
 	for _, neighbour := range neighbours {
 		if name := neighbour.Name(); err == nil && (name == filepath.Base(path) || namesPath(string(text), name)) {
 			err = b.add(filepath.Join(dir, name), neighbour.Type(), rules)
@@ -120,7 +122,8 @@ func (b *bundle) leftOut(path, root string) bool {
 	at := root
 	for name := range strings.SplitSeq(strings.TrimPrefix(path, root+"/"), "/") {
 		rules, _ = rules.read(at) // it has been read before
-		if at = filepath.Join(at, name); rules.match(at, true) {
+		at = filepath.Join(at, name)
+		if rules.match(at, true) {
 			return true
 		}
 	}
@@ -141,24 +144,29 @@ func (b *bundle) addRoot(path string, rules ignores) error {
 }
 
 func (b *bundle) add(path string, kind fs.FileMode, rules ignores) (err error) {
-	if b.entries[path] != nil || filepath.Base(path) == ".git" || rules.match(path, kind.IsDir()) || !kind.IsDir() && b.isPrivate(path) || b.isWithheld(path) {
+	if b.entries[path] != nil || filepath.Base(path) == ".git" || rules.match(path, kind.IsDir()) || (!kind.IsDir() && b.isPrivate(path)) || b.isWithheld(path) {
 		return nil
-	} else if len(b.entries) >= maxEntries {
+	}
+	if len(b.entries) >= maxEntries {
 		return fmt.Errorf("the states have more than %d files, the last of them %s; list what need not travel in %s", maxEntries, path, ignoreFile)
 	}
 	e := &entry{local: path}
 	switch kind {
 	case fs.ModeDir:
-		e.Kind, b.entries[path] = host.Directory, e
+		b.entries[path] = e
+		e.Kind = host.Directory
 		return b.addChildren(path, rules)
 	case fs.ModeSymlink:
-		if e.Target, err = os.Readlink(path); err != nil {
+		e.Target, err = os.Readlink(path)
+		if err != nil {
 			return err
 		}
-		e.Kind, b.entries[path] = host.Symlink, e
+		b.entries[path] = e
+		e.Kind = host.Symlink
 		return b.follow(e, rules)
 	case 0:
-		e.Kind, b.entries[path] = host.File, e
+		b.entries[path] = e
+		e.Kind = host.File
 		return e.read()
 	}
 	return nil // a socket or a pipe is no state
@@ -202,7 +210,7 @@ func (b *bundle) follow(link *entry, rules ignores) error {
 	to := filepath.Join(filepath.Dir(link.local), link.Target)
 	info, err := os.Lstat(to)
 	if filepath.IsAbs(link.Target) || err != nil || slices.Contains(strings.Split(to, "/"), ".git") ||
-		slices.ContainsFunc(b.roots, func(root string) bool { return within(to, root) && root != b.lone || within(root, to) }) {
+		slices.ContainsFunc(b.roots, func(root string) bool { return (within(to, root) && root != b.lone) || within(root, to) }) {
 		return nil //nolint:nilerr // one that dangles travels as it is
 	}
 	// A link in someone else's repository must not send our own files to the hosts.
@@ -224,7 +232,8 @@ func (e *entry) read() error {
 		return err
 	}
 	// Small ones are read now, so that an edit during a long push does not reach only its last hosts.
-	if e.Executable = info.Mode()&0o111 != 0; info.Size() < largeFile || strings.HasSuffix(e.local, ".hcl") {
+	e.Executable = info.Mode()&0o111 != 0
+	if info.Size() < largeFile || strings.HasSuffix(e.local, ".hcl") {
 		e.data, err = io.ReadAll(f)
 		e.Size = int64(len(e.data))
 		return err

@@ -40,12 +40,14 @@ func (rules ignores) read(dir string) (ignores, error) {
 func (rules ignores) with(dir, text string) ignores {
 	rules = slices.Clip(rules)
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		rule := ignoreRule{dir: strings.TrimSuffix(dir, "/") + "/"}
 		line, rule.negated = strings.CutPrefix(line, "!")
-		if line, rule.dirsOnly = strings.CutSuffix(line, "/"); !strings.Contains(line, "/") {
+		line, rule.dirsOnly = strings.CutSuffix(line, "/")
+		if !strings.Contains(line, "/") {
 			line = "**/" + line
 		}
 		if strings.HasSuffix(line, "/**") { // all that is in it, and not itself

@@ -36,9 +36,11 @@ func openLanding(dir string, stop <-chan struct{}, waiting func()) (*landing, er
 		return nil, err
 	}
 	for told := false; ; told = true {
-		if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
 			break
-		} else if !told {
+		}
+		if !told {
 			waiting()
 		}
 		select {
@@ -103,13 +105,16 @@ func (l *landing) receive(entries []*entry, in *listener, ask func(paths []strin
 	made := map[string]bool{}
 	for _, e := range entries {
 		if dir := filepath.Dir(e.Path); !made[dir] {
-			if made[dir], err = true, root.MkdirAll(dir, 0o755); err != nil {
+			made[dir] = true
+			err = root.MkdirAll(dir, 0o755)
+			if err != nil {
 				return err
 			}
 		}
 		switch {
 		case e.Kind == host.Directory:
-			made[e.Path], err = true, root.MkdirAll(e.Path, 0o755)
+			made[e.Path] = true
+			err = root.MkdirAll(e.Path, 0o755)
 		case e.Kind == host.Symlink:
 			err = root.Symlink(e.Target, e.Path)
 		case e.SHA256 != "":
@@ -129,7 +134,8 @@ func (l *landing) receive(entries []*entry, in *listener, ask func(paths []strin
 		info, err := os.Stat(l.kept(e))
 		if (err != nil || info.Size() != e.Size || !info.ModTime().Equal(untouched) || info.Mode() != e.mode()) &&
 			!slices.ContainsFunc(lacking, func(other *entry) bool { return l.kept(other) == l.kept(e) }) {
-			lacking, need = append(lacking, e), append(need, e.Path)
+			lacking = append(lacking, e)
+			need = append(need, e.Path)
 		}
 	}
 	ask(need)
@@ -183,7 +189,8 @@ func (l *landing) keep(e *entry, in io.Reader) error {
 	hash := sha256.New()
 	if _, err := io.CopyN(io.MultiWriter(f, hash), in, e.Size); err != nil {
 		return err
-	} else if fmt.Sprintf("%x", hash.Sum(nil)) != e.SHA256 {
+	}
+	if fmt.Sprintf("%x", hash.Sum(nil)) != e.SHA256 {
 		return errors.New("it was changed on the workstation during the push")
 	}
 	if err := errors.Join(f.Chmod(e.mode()), os.Chtimes(partial, untouched, untouched), f.Sync(), os.MkdirAll(filepath.Dir(l.kept(e)), 0o700)); err != nil {

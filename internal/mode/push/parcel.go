@@ -54,7 +54,8 @@ func (p Parcel) Source(tree string) engine.Source {
 	src.Locate = func(source, checksum string) (string, error) {
 		if place, sent := p.Modules[moduleKey(source, checksum)]; sent {
 			return filepath.Join(tree, place), nil
-		} else if lang.IsURL(source) || !within(source, tree) {
+		}
+		if lang.IsURL(source) || !within(source, tree) {
 			return "", errors.New("it has not travelled with the states; name a module by a relative path")
 		}
 		return source, nil
@@ -70,9 +71,13 @@ func (p Parcel) Without(names []string) Parcel {
 		return slices.Contains(names, name)
 	}
 	in := &p.Inputs
-	in.Inventory, in.Values = slices.DeleteFunc(slices.Clone(in.Inventory), named), slices.DeleteFunc(slices.Clone(in.Values), named)
-	in.Environ, in.Pairs = slices.DeleteFunc(slices.Clone(in.Environ), sets), slices.DeleteFunc(slices.Clone(in.Pairs), sets)
-	in.Secret, in.Withheld, in.Name = nil, names, ""
+	in.Inventory = slices.DeleteFunc(slices.Clone(in.Inventory), named)
+	in.Values = slices.DeleteFunc(slices.Clone(in.Values), named)
+	in.Environ = slices.DeleteFunc(slices.Clone(in.Environ), sets)
+	in.Pairs = slices.DeleteFunc(slices.Clone(in.Pairs), sets)
+	in.Secret = nil
+	in.Withheld = names
+	in.Name = ""
 	return p
 }
 
@@ -92,14 +97,16 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (func(io.Writer) 
 	}
 	tree.Inputs.Secret = secret
 	requests, _, more := (&pusher{Options: Options{Spec: spec}, packing: true}).requests(ctx, store, tree, []inventory.Host{tree.Inventory.Named(spec.Host)})
-	if diags = append(diags, more...); requests == nil {
+	diags = append(diags, more...)
+	if requests == nil {
 		return nil, diags
 	}
 	return func(w io.Writer) error {
 		r := requests[0]
 		large := map[*entry]bool{}
 		for _, e := range r.Entries {
-			large[e], e.SHA256 = e.SHA256 != "", ""
+			large[e] = e.SHA256 != ""
+			e.SHA256 = ""
 		}
 		err := json.NewEncoder(w).Encode(message{Hello: &hello{Protocol: protocolVersion}, Request: &r})
 		for _, e := range r.Entries {
@@ -131,7 +138,8 @@ func Unpack(r io.Reader, tree string) (Parcel, error) {
 	m, err := in.next()
 	if err != nil {
 		return Parcel{}, err
-	} else if m.Request == nil || m.Hello == nil || m.Hello.Protocol != protocolVersion {
+	}
+	if m.Request == nil || m.Hello == nil || m.Hello.Protocol != protocolVersion {
 		return Parcel{}, errors.New("they were packed by another release of trueup")
 	}
 	return m.Request.Parcel, (&landing{tree: tree}).receive(m.Request.Entries, in, func([]string) {})

@@ -51,11 +51,14 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 	inputs := make([]engine.Inputs, len(hosts))
 	private := slices.Concat(tree.NotStates, p.Spec.AgeKeys, p.SSH.Identities)
 	for i, h := range hosts {
-		if inputs[i], private = tree.InputsFor(h), append(private, h.IdentityFile); h.Name != "" && tree.Salt == nil {
+		inputs[i] = tree.InputsFor(h)
+		private = append(private, h.IdentityFile)
+		if h.Name != "" && tree.Salt == nil {
 			diags = append(diags, tree.Unknown(h)...)
 		}
 	}
-	if diags = append(diags, tree.Values.Diagnostics()...); resource.HasErrors(diags) {
+	diags = append(diags, tree.Values.Diagnostics()...)
+	if resource.HasErrors(diags) {
 		return nil, nil, diags
 	}
 	if tree.Salt != nil {
@@ -63,9 +66,12 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 		return all, nil, append(diags, more...)
 	}
 	shared, states, more := p.check(ctx, store, tree, common(inputs), private)
-	if diags = append(diags, more...); states == nil {
+	diags = append(diags, more...)
+	if states == nil {
 		return nil, nil, diags
-	} else if diags = append(diags, checkEach(states, hosts, inputs, diags)...); resource.HasErrors(diags) {
+	}
+	diags = append(diags, checkEach(states, hosts, inputs, diags)...)
+	if resource.HasErrors(diags) {
 		return nil, nil, diags
 	}
 	for _, own := range inputs {
@@ -78,7 +84,8 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 // check gathers the files that travel, and loads the states from them with the facts unknown.
 func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree, inputs engine.Inputs, private []string) (request, *engine.States, []resource.Diagnostic) {
 	b := newBundle(private)
-	if p.bundle = b; tree.Top != "" {
+	p.bundle = b
+	if tree.Top != "" {
 		b.checkouts = append(b.checkouts, tree.Top)
 	}
 	if err := b.addStates(tree.Path); err != nil {
@@ -86,14 +93,19 @@ func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree
 	}
 	modules := map[string]string{}
 	src := tree.Source
-	src.Inputs, src.Files, src.Elsewhere = inputs, b, b.elsewhere
+	src.Inputs = inputs
+	src.Files = b
+	src.Elsewhere = b.elsewhere
 	src.Locate = func(source, checksum string) (path string, err error) {
-		if path = source; lang.IsURL(source) {
+		path = source
+		if lang.IsURL(source) {
 			var top string
-			if path, top, err = store.Locate(ctx, source, checksum); err != nil {
+			path, top, err = store.Locate(ctx, source, checksum)
+			if err != nil {
 				return "", err
 			}
-			b.checkouts, modules[moduleKey(source, checksum)] = append(b.checkouts, top), path
+			b.checkouts = append(b.checkouts, top)
+			modules[moduleKey(source, checksum)] = path
 		}
 		return path, b.addModule(path)
 	}
@@ -128,12 +140,14 @@ func Check(ctx context.Context, spec job.Spec) (*engine.States, []resource.Diagn
 // common returns the values that all hosts have alike. The others are unknown.
 func common(all []engine.Inputs) engine.Inputs {
 	shared := all[0]
-	shared.Inventory, shared.Groups = nil, nil
+	shared.Inventory = nil
+	shared.Groups = nil
 	count := map[string]int{}
 	for _, inputs := range all {
 		for _, entry := range inputs.Inventory {
 			if i := slices.IndexFunc(shared.Inventory, func(e lang.Entry) bool { return e.Name == entry.Name }); i < 0 {
-				shared.Inventory, count[entry.Name] = append(shared.Inventory, entry), 1
+				shared.Inventory = append(shared.Inventory, entry)
+				count[entry.Name] = 1
 			} else if shared.Inventory[i].Value.RawEquals(entry.Value) {
 				count[entry.Name]++
 			}
@@ -156,7 +170,8 @@ func checkEach(states *engine.States, hosts []inventory.Host, inputs []engine.In
 			if at := slices.IndexFunc(diags, same); at >= 0 {
 				whose[at] = append(whose[at], h.Name)
 			} else if d.Severity == resource.Error && !slices.ContainsFunc(said, same) {
-				diags, whose = append(diags, d), append(whose, []string{h.Name})
+				diags = append(diags, d)
+				whose = append(whose, []string{h.Name})
 			}
 		}
 	}

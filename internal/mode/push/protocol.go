@@ -114,7 +114,8 @@ func (l *listener) watch(done <-chan struct{}, cut func()) {
 func (l *listener) next() (m message, err error) {
 	for m == (message{}) && err == nil {
 		var line []byte
-		if line, err = l.ReadBytes('\n'); err == nil && line[0] == '{' { // a profile may have left something running that talks
+		line, err = l.ReadBytes('\n')
+		if err == nil && line[0] == '{' { // a profile may have left something running that talks
 			err = json.Unmarshal(line, &m)
 		}
 	}
@@ -136,7 +137,8 @@ func newSpeaker(w io.Writer) *speaker {
 	s := &speaker{wake: make(chan struct{}, 1), done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
-		out, ticks := bufio.NewWriterSize(w, 64<<10), time.NewTicker(heartbeat)
+		out := bufio.NewWriterSize(w, 64<<10)
+		ticks := time.NewTicker(heartbeat)
 		defer ticks.Stop()
 		for closed := false; !closed && s.err == nil; {
 			select {
@@ -146,7 +148,8 @@ func newSpeaker(w io.Writer) *speaker {
 			}
 			s.mu.Lock()
 			queue := s.queue
-			s.queue, closed = nil, s.closed
+			s.queue = nil
+			closed = s.closed
 			s.mu.Unlock()
 			for _, write := range queue {
 				if s.err == nil {
@@ -172,7 +175,8 @@ func (s *speaker) flush() {
 func (s *speaker) stream(write func(io.Writer) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queue = append(s.queue, write); len(s.queue) == 1 {
+	s.queue = append(s.queue, write)
+	if len(s.queue) == 1 {
 		time.AfterFunc(gather, s.flush)
 	}
 }

@@ -52,7 +52,8 @@ type Share struct {
 // Set implements pflag.Value.
 func (s *Share) Set(text string) (err error) {
 	text, s.percent = strings.CutSuffix(text, "%")
-	if s.n, err = strconv.Atoi(text); err != nil || s.n < 0 || s.percent && s.n > 100 {
+	s.n, err = strconv.Atoi(text)
+	if err != nil || s.n < 0 || (s.percent && s.n > 100) {
 		return errors.New("it is a number of hosts, or a percentage such as 25%")
 	}
 	s.given = true
@@ -65,7 +66,8 @@ func (*Share) Type() string { return "N" }
 func (s *Share) String() string {
 	if !s.given {
 		return ""
-	} else if s.percent {
+	}
+	if s.percent {
 		return fmt.Sprint(s.n, "%")
 	}
 	return fmt.Sprint(s.n)
@@ -118,10 +120,12 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 	defer store.Close()
 
 	sessions, diags := p.prepare(ctx, store)
-	if fleet.Diagnostics = append(fleet.Diagnostics, diags...); sessions != nil {
+	fleet.Diagnostics = append(fleet.Diagnostics, diags...)
+	if sessions != nil {
 		var notes resource.Report
 		store.Describe(&notes)
-		p.fetched, p.SSH.Interactive = notes.Sources, p.MayAsk && len(sessions) == 1
+		p.fetched = notes.Sources
+		p.SSH.Interactive = p.MayAsk && len(sessions) == 1
 		if err := p.ready(); err != nil {
 			fleet.Diagnostics = append(fleet.Diagnostics, resource.Failure("Cannot push", err)...)
 		} else {
@@ -135,7 +139,8 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 func (p *pusher) ready() error {
 	if _, err := exec.LookPath("ssh"); err != nil {
 		return errors.New("ssh is not installed")
-	} else if p.Parallel < 1 || p.Batch.given && p.Batch.n == 0 {
+	}
+	if p.Parallel < 1 || (p.Batch.given && p.Batch.n == 0) {
 		return errors.New("--parallel and --batch must be more than zero")
 	}
 	return nil
@@ -144,10 +149,12 @@ func (p *pusher) ready() error {
 // roll takes the hosts in order, a batch at a time.
 func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fleet) {
 	started := resource.NewEvent(resource.PushStarted)
-	started.Command, started.Total = p.Settings.NewReport().Command, len(sessions)
+	started.Command = p.Settings.NewReport().Command
+	started.Total = len(sessions)
 	p.emit(started)
 
-	size, allowed := len(sessions), len(sessions)
+	size := len(sessions)
+	allowed := len(sessions)
 	if p.Batch.given {
 		size = max(p.Batch.of(len(sessions)), 1)
 	}
@@ -158,7 +165,8 @@ func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fl
 	halted := func() string {
 		if p.stopping() {
 			return "the push was interrupted"
-		} else if n := int(failures.Load()); n > allowed {
+		}
+		if n := int(failures.Load()); n > allowed {
 			return fmt.Sprintf("more hosts had failed than --max-failures %s allows", cmp.Or(p.MaxFailures.String(), "0"))
 		}
 		return ""
@@ -175,7 +183,8 @@ func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fl
 				continue
 			}
 			batch.Go(func() {
-				if results[i] = sessions[i].run(ctx); !results[i].Success {
+				results[i] = sessions[i].run(ctx)
+				if !results[i].Success {
 					failures.Add(1)
 				}
 				<-turns

@@ -18,8 +18,11 @@ var errNoPillar = errors.New("its pillar cannot be rendered")
 // saltRequests returns what to send of a Salt tree, which only its target can render. For a push the
 // pillar stays here; for a bake, which has no host, it goes along.
 func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []string) (all []request, _ []resource.Diagnostic) {
-	b, sent := newBundle(private), *tree.Salt
-	if p.bundle, p.salt = b, tree.Salt; tree.Top != "" {
+	b := newBundle(private)
+	sent := *tree.Salt
+	p.bundle = b
+	p.salt = tree.Salt
+	if tree.Top != "" {
 		b.checkouts = append(b.checkouts, tree.Top)
 	}
 	if !p.packing {
@@ -29,7 +32,8 @@ func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []
 			}
 		}
 		b.withheld = newBundle(sent.PillarRoots).private
-		sent.PillarRoots, sent.Pillar = nil, ""
+		sent.PillarRoots = nil
+		sent.Pillar = ""
 	}
 	for _, root := range slices.Concat(sent.Roots, sent.PillarRoots) {
 		if err := b.addStates(root); err != nil {
@@ -37,7 +41,9 @@ func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []
 		}
 	}
 	b.seal()
-	sent.Roots, sent.PillarRoots, sent.ConfigDir = b.places(sent.Roots), b.places(sent.PillarRoots), salt.DefaultConfigDir
+	sent.Roots = b.places(sent.Roots)
+	sent.PillarRoots = b.places(sent.PillarRoots)
+	sent.ConfigDir = salt.DefaultConfigDir
 	for _, h := range hosts {
 		own := sent
 		own.ID = cmp.Or(own.ID, h.Name)
@@ -64,7 +70,8 @@ func (s *session) fetchPillar(ctx context.Context, c *connection, out *speaker) 
 	tree.ID = s.request.Salt.ID
 	var diags []resource.Diagnostic
 	s.request.Salt.Pillar, diags = tree.PillarFor(ctx, m.Grains)
-	if s.result.Diagnostics = append(s.result.Diagnostics, diags...); resource.HasErrors(diags) {
+	s.result.Diagnostics = append(s.result.Diagnostics, diags...)
+	if resource.HasErrors(diags) {
 		return errNoPillar
 	}
 	return nil

@@ -52,7 +52,10 @@ func (s *session) transfers(what string) func(done, total int64) {
 	return func(done, total int64) {
 		if time.Since(told) > 200*time.Millisecond {
 			e := resource.NewEvent(resource.Transfer)
-			e.Message, e.Bytes, e.TotalBytes, told = "sending "+what, done, total, time.Now()
+			e.Message = "sending " + what
+			e.Bytes = done
+			e.TotalBytes = total
+			told = time.Now()
 			s.emit(e)
 		}
 	}
@@ -67,7 +70,8 @@ func (s *session) run(ctx context.Context) report.Host {
 		status, err = s.afterReboot(ctx)
 	}
 	if err == nil && s.hooked && s.result.Success {
-		status, err = report.HostFailed, s.hook(ctx, "--after-host", s.AfterHost)
+		status = report.HostFailed
+		err = s.hook(ctx, "--after-host", s.AfterHost)
 		if err != nil {
 			err = fmt.Errorf("%w\nThe host has its changes, so the next push will not run that again; do it by hand", err)
 		}
@@ -76,11 +80,15 @@ func (s *session) run(ctx context.Context) report.Host {
 	}
 	switch r := s.result.Report; {
 	case s.hookErr != nil:
-		s.result.Report, s.result.Status, s.result.Error = s.Settings.NewReport(), report.HostFailed, s.hookErr.Error()+"\nNothing was changed."
+		s.result.Report = s.Settings.NewReport()
+		s.result.Status = report.HostFailed
+		s.result.Error = s.hookErr.Error() + "\nNothing was changed."
 	case err != nil:
 		r.Resources = append(r.Resources, s.partial...)
 		r.Conclude()
-		r.Success, s.result.Status, s.result.Error = false, status, err.Error()
+		r.Success = false
+		s.result.Status = status
+		s.result.Error = err.Error()
 	case !r.Success:
 		s.result.Status = report.HostFailed
 	case r.Summary.Changed+r.Summary.Deferred > 0:
@@ -90,7 +98,8 @@ func (s *session) run(ctx context.Context) report.Host {
 	}
 	s.result.DurationMS = time.Since(began).Milliseconds()
 	finished := resource.NewEvent(resource.HostFinished)
-	finished.Message, finished.Report = string(s.result.Status), s.result.Report
+	finished.Message = string(s.result.Status)
+	finished.Report = s.result.Report
 	s.emit(finished)
 	return s.result
 }
@@ -102,7 +111,8 @@ func (s *session) warn(summary, detail string) {
 // afterReboot waits for the host to come back, and runs the states again.
 func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 	s.note("waiting for it to reboot")
-	s.request.Settings.Rebooted, s.request.Settings.Forget = append(slices.Clip(s.request.Settings.Rebooted), s.result.Reboot), nil
+	s.request.Settings.Rebooted = append(slices.Clip(s.request.Settings.Rebooted), s.result.Reboot)
+	s.request.Settings.Forget = nil
 	for deadline, old := time.Now().Add(s.RebootTimeout), s.bootID; ; {
 		select {
 		case <-s.Stop:
@@ -110,9 +120,11 @@ func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 		case <-time.After(time.Second):
 		}
 		// On its way down or up, a host may fail in any way.
-		if status, err := s.visit(ctx, old); s.bootID != old {
+		status, err := s.visit(ctx, old)
+		if s.bootID != old {
 			return status, err
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			return report.HostUnreachable, fmt.Errorf("it has not come back %s after its reboot: %w", s.RebootTimeout, err)
 		}
 	}
@@ -130,13 +142,15 @@ func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus,
 		return report.HostUnreachable, err
 	}
 	// Until the run has begun there is nothing to finish.
-	begun, over := make(chan *speaker, 1), make(chan struct{})
+	begun := make(chan *speaker, 1)
+	over := make(chan struct{})
 	defer close(over)
 	go s.relayStops(ctx, c, begun, over)
 
 	status := report.HostUnreachable
 	var greeting *hello
-	if err = c.logIn(ssh); err == nil {
+	err = c.logIn(ssh)
+	if err == nil {
 		status = report.HostFailed
 		added, _ := c.keyNews()
 		for _, news := range added {
@@ -147,14 +161,17 @@ func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus,
 	if err == nil && oldBoot != "" && greeting.BootID == oldBoot {
 		c.close()
 		return status, errOldBoot
-	} else if err == nil {
-		s.bootID, status = greeting.BootID, report.HostCutOff
+	}
+	if err == nil {
+		s.bootID = greeting.BootID
+		status = report.HostCutOff
 		err = s.converse(ctx, c, begun)
 	}
 	code, early, late := c.close()
 	if err == nil {
 		return "", nil
-	} else if errors.Is(err, errNoPillar) {
+	}
+	if errors.Is(err, errNoPillar) {
 		return report.HostFailed, err
 	}
 	return s.explain(status, c.reason(), code, early, late)
@@ -207,7 +224,8 @@ func (s *session) relayStops(ctx context.Context, c *connection, begun <-chan *s
 
 // converse sends the states, and follows the run until its report comes.
 func (s *session) converse(ctx context.Context, c *connection, begun chan<- *speaker) error {
-	out, over := newSpeaker(c.stdin), make(chan struct{})
+	out := newSpeaker(c.stdin)
+	over := make(chan struct{})
 	defer out.close(0)
 	defer close(over)
 	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
@@ -246,7 +264,8 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 			s.hooked = true
 			go func() {
 				err := s.hook(ctx, "--before-host", s.BeforeHost)
-				if hooks <- err; err != nil {
+				hooks <- err
+				if err != nil {
 					out.say(message{Stop: 1})
 				} else {
 					if s.BeforeHost != "" {
@@ -282,7 +301,8 @@ func (s *session) sendLarge(c *connection, out *speaker, paths []string) {
 				continue
 			}
 			var f *os.File
-			if f, err = os.Open(e.local); err == nil {
+			f, err = os.Open(e.local)
+			if err == nil {
 				tell := s.transfers(s.localPath(e.Path))
 				err = errors.Join(send(w, f, e.Size, func(done int64) { tell(done, e.Size) }), f.Close())
 			}
@@ -303,9 +323,12 @@ func (s *session) adopt(r *resource.Report) {
 	}
 	for i := range r.Resources {
 		now := &r.Resources[i]
-		if now.File = s.localPath(now.File); earlier[now.Address].Status == resource.Changed {
-			if now.Changes = append(earlier[now.Address].Changes, now.Changes...); now.Status == resource.OK || now.Status == resource.Skipped && !now.Blocked {
-				now.Status, now.Reason = resource.Changed, ""
+		now.File = s.localPath(now.File)
+		if earlier[now.Address].Status == resource.Changed {
+			now.Changes = append(earlier[now.Address].Changes, now.Changes...)
+			if now.Status == resource.OK || (now.Status == resource.Skipped && !now.Blocked) {
+				now.Status = resource.Changed
+				now.Reason = ""
 			}
 		}
 	}
@@ -316,9 +339,11 @@ func (s *session) adopt(r *resource.Report) {
 			d.Related[j].File = s.localPath(d.Related[j].File)
 		}
 	}
-	r.Diagnostics, r.Sources = slices.Insert(r.Diagnostics, 0, s.result.Diagnostics...), s.fetched
+	r.Diagnostics = slices.Insert(r.Diagnostics, 0, s.result.Diagnostics...)
+	r.Sources = s.fetched
 	r.Conclude()
-	s.result.Report, s.partial = r, nil
+	s.result.Report = r
+	s.partial = nil
 }
 
 // hook runs one of the user's commands here on the workstation.

@@ -99,10 +99,12 @@ func dial(s SSH, h inventory.Host) (*connection, error) {
 	stderr, err[2] = c.cmd.StderrPipe()
 	if err := errors.Join(err[:]...); err != nil {
 		return nil, err
-	} else if err := c.cmd.Start(); err != nil {
+	}
+	if err := c.cmd.Start(); err != nil {
 		return nil, err
 	}
-	c.in, c.pipes = newListener(stdout), []io.Closer{stdout, c.stdin}
+	c.in = newListener(stdout)
+	c.pipes = []io.Closer{stdout, c.stdin}
 	go c.hear(stderr, s.SudoPassword)
 	return c, nil
 }
@@ -165,7 +167,8 @@ func (c *connection) close() (code int, early, late string) {
 	impatient := time.AfterFunc(2*time.Second, func() { c.end(errClosed) })
 	defer impatient.Stop()
 	state, err := c.cmd.Process.Wait()
-	if code = -1; err == nil {
+	code = -1
+	if err == nil {
 		code = state.ExitCode()
 	}
 	if code != 0 {
@@ -197,7 +200,8 @@ func (c *connection) await() (string, error) {
 		line, err := c.in.ReadString('\n')
 		if err != nil {
 			return "", err
-		} else if _, rest, marked := strings.Cut(line, c.mark+" "); marked {
+		}
+		if _, rest, marked := strings.Cut(line, c.mark+" "); marked {
 			return strings.TrimSpace(rest), nil
 		}
 	}
@@ -208,7 +212,8 @@ func (c *connection) keyNews() (added []string, changed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, line := range c.said {
-		if changed = changed || strings.Contains(line, "REMOTE HOST IDENTIFICATION HAS CHANGED"); strings.HasPrefix(line, "Warning: Permanently added") {
+		changed = changed || strings.Contains(line, "REMOTE HOST IDENTIFICATION HAS CHANGED")
+		if strings.HasPrefix(line, "Warning: Permanently added") {
 			added = append(added, strings.TrimPrefix(line, "Warning: "))
 		}
 	}
@@ -259,8 +264,10 @@ func (c *connection) startAgent(builds *binaries, sending func(done, total int64
 		return nil, err
 	}
 	_, _ = fmt.Fprintln(c.stdin, build.sha256, build.size) // if the write fails, so does the read
-	if line, err = c.await(); line == "send" {
-		if err = send(c.stdin, io.NewSectionReader(build.file, 0, build.size), build.size, func(done int64) { c.in.touch(); sending(done, build.size) }); err == nil {
+	line, err = c.await()
+	if line == "send" {
+		err = send(c.stdin, io.NewSectionReader(build.file, 0, build.size), build.size, func(done int64) { c.in.touch(); sending(done, build.size) })
+		if err == nil {
 			_, err = c.await()
 		}
 	}

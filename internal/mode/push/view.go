@@ -16,15 +16,18 @@ import (
 // has reports whether a path travels, itself or behind a link.
 func (b *bundle) has(path string) bool {
 	for range 40 {
-		e, at := b.entries[path], path
+		e := b.entries[path]
+		at := path
 		for dir := range resource.Ancestors(path) {
 			if e == nil {
-				e, at = b.entries[dir], dir
+				e = b.entries[dir]
+				at = dir
 			}
 		}
 		if e == nil || e.Kind != host.Symlink {
 			return e != nil && at == path
-		} else if filepath.IsAbs(e.Target) {
+		}
+		if filepath.IsAbs(e.Target) {
 			return false
 		}
 		path = filepath.Join(filepath.Dir(at), e.Target, strings.TrimPrefix(path, at))

@@ -57,8 +57,11 @@ func paths(stateDir string) (binary, settings string) {
 func Arrange(spec job.Spec, settings job.Settings) func(w *host.Writer, stateDir, address string) error {
 	return func(w *host.Writer, stateDir, address string) (err error) {
 		run := saved{formatVersion, spec, settings}
-		run.Rebooted, run.Forget = append(slices.Clone(settings.Rebooted), address), nil
-		if run.VarFiles, run.AgeKeys = slices.Clone(spec.VarFiles), slices.Clone(spec.AgeKeys); run.AgeKeys == nil {
+		run.Rebooted = append(slices.Clone(settings.Rebooted), address)
+		run.Forget = nil
+		run.VarFiles = slices.Clone(spec.VarFiles)
+		run.AgeKeys = slices.Clone(spec.AgeKeys)
+		if run.AgeKeys == nil {
 			run.AgeKeys = filepath.SplitList(os.Getenv(secret.KeyVariable))
 		}
 		needed := []*string{&run.Path, &run.Inventory, &stateDir}
@@ -76,7 +79,8 @@ func Arrange(spec job.Spec, settings job.Settings) func(w *host.Writer, stateDir
 			}
 		}
 		if run.MetricsFile != "" {
-			if run.MetricsFile, err = filepath.Abs(run.MetricsFile); err != nil {
+			run.MetricsFile, err = filepath.Abs(run.MetricsFile)
+			if err != nil {
 				return err
 			}
 		}
@@ -107,7 +111,8 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 		return err
 	}
 	binaryPath, settingsPath := paths(stateDir)
-	quote, states := systemd.Quote, run.Path
+	quote := systemd.Quote
+	states := run.Path
 	if lang.IsURL(states) {
 		states = stateDir
 	}
@@ -122,7 +127,8 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 	} {
 		if err := w.MkdirAll(filepath.Dir(file.path)); err != nil {
 			return err
-		} else if err := w.WriteFile(ctx, file.path, host.Put{Content: file.content, Attrs: host.Attrs{Mode: &file.mode}}); err != nil {
+		}
+		if err := w.WriteFile(ctx, file.path, host.Put{Content: file.content, Attrs: host.Attrs{Mode: &file.mode}}); err != nil {
 			return err
 		}
 	}
@@ -147,7 +153,8 @@ func Take(stateDir string) (spec job.Spec, settings job.Settings, err error) {
 	if err == nil {
 		err = json.Unmarshal(data, &run)
 	}
-	if err = errors.Join(err, os.Remove(linkPath), os.Remove(unitPath), os.RemoveAll(filepath.Dir(binaryPath))); err != nil {
+	err = errors.Join(err, os.Remove(linkPath), os.Remove(unitPath), os.RemoveAll(filepath.Dir(binaryPath)))
+	if err != nil {
 		return spec, settings, fmt.Errorf("take up the run again: %w", err)
 	}
 	run.StateDir = stateDir

@@ -76,7 +76,8 @@ func arguments(words []string) jinja.Args {
 	for _, word := range words {
 		name := ""
 		if match := regexp.MustCompile(`(?s)^(\w+)=([^=].*)?$`).FindStringSubmatch(word); match != nil {
-			name, word = match[1], match[2]
+			name = match[1]
+			word = match[2]
 		}
 		var value jinja.Value = jinja.Str(word)
 		if regexp.MustCompile(`^([\[{]|(?i:true|false|\d+)$)`).MatchString(word) {
@@ -93,7 +94,7 @@ func arguments(words []string) jinja.Args {
 
 // takeOptions reads the arguments of the functions of state.
 func (c *Call) takeOptions(args jinja.Args) error {
-	if len(args.List) > 1 || len(args.List) == 1 && strings.HasSuffix(c.Function, "highstate") {
+	if len(args.List) > 1 || (len(args.List) == 1 && strings.HasSuffix(c.Function, "highstate")) {
 		return fmt.Errorf("%s has too many arguments; name SLS files with commas between them, and only for state.apply, state.sls or state.show_sls", c.Function)
 	}
 	list := func(v jinja.Value) []string {
@@ -109,7 +110,8 @@ func (c *Call) takeOptions(args jinja.Args) error {
 		case "test", "failhard":
 			// A slip of the finger must not turn a trial into a change.
 			is, ok := map[string]bool{"true": true, "1": true, "yes": true, "false": false, "0": false, "no": false}[strings.ToLower(jinja.Text(value))]
-			if *map[bool]*bool{true: &c.test, false: &c.Tree.Failhard}[name == "test"] = is; !ok {
+			*map[bool]*bool{true: &c.test, false: &c.Tree.Failhard}[name == "test"] = is
+			if !ok {
 				return fmt.Errorf("%s must be True or False", name)
 			}
 		case "exclude":
@@ -147,7 +149,8 @@ func (c Call) Do(ctx context.Context) (Answer, error) {
 			return Answer{}, err
 		}
 	}
-	if m.Config.Put("test", jinja.Bool(c.test)); !strings.HasPrefix(c.Function, "grains.") && !c.Tree.LoadPillar(m) {
+	m.Config.Put("test", jinja.Bool(c.test))
+	if !strings.HasPrefix(c.Function, "grains.") && !c.Tree.LoadPillar(m) {
 		return c.failure(m.Diagnostics, pillarFailed), nil
 	}
 	var value jinja.Value
@@ -196,7 +199,8 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 	}
 
 	ctx, interrupts := job.Listen(func() {})
-	outcome, withVersions := salt.Outcome{Started: map[string]time.Time{}}, c.Reporter == nil && translated.HasPackages()
+	outcome := salt.Outcome{Started: map[string]time.Time{}}
+	withVersions := c.Reporter == nil && translated.HasPackages()
 	if withVersions {
 		outcome.Before = packages(ctx)
 	}
@@ -216,13 +220,15 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 	}
 	if c.Reporter != nil {
 		return answer, c.Reporter.Close()
-	} else if answer.Code == notCompiled {
+	}
+	if answer.Code == notCompiled {
 		return c.failure(outcome.Report.Diagnostics, notCompiled), nil
 	}
 	if withVersions {
 		outcome.After = packages(ctx)
 	}
-	answer.Value, answer.Diagnostics = translated.Results(outcome), outcome.Report.Diagnostics
+	answer.Value = translated.Results(outcome)
+	answer.Diagnostics = outcome.Report.Diagnostics
 	return answer, nil
 }
 

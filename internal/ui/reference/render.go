@@ -42,7 +42,8 @@ func Wrap(prefix, text string) string {
 	var out, line string
 	for _, word := range strings.Fields(text) {
 		if line != "" && len(prefix)+len(line)+len(word) >= textWidth {
-			out, line = out+prefix+line[1:]+"\n", ""
+			out = out + prefix + line[1:] + "\n"
+			line = ""
 		}
 		line += " " + word
 	}

@@ -19,8 +19,11 @@ type Chain struct {
 
 // Write shows the chain as text, or as one JSON document.
 func (c Chain) Write(w io.Writer, asJSON bool) error {
-	out, style := &sticky{w: w}, StyleFor(w)
-	if c.FormatVersion, c.Healthy = resource.FormatVersion, len(c.Problems) == 0; asJSON {
+	out := &sticky{w: w}
+	style := StyleFor(w)
+	c.FormatVersion = resource.FormatVersion
+	c.Healthy = len(c.Problems) == 0
+	if asJSON {
 		return JSON(w, c)
 	}
 	for _, p := range c.Parts {

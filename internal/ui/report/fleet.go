@@ -57,7 +57,8 @@ func NewFleet(plan bool) *Fleet {
 
 // Add adds a host, after those that it has.
 func (f *Fleet) Add(name string, h Host) {
-	f.Hosts[name], f.order = h, append(f.order, name)
+	f.Hosts[name] = h
+	f.order = append(f.order, name)
 	f.Summary[h.Status]++
 }
 

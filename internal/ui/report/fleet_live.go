@@ -59,7 +59,8 @@ func (p *Progress) Event(e resource.Event) {
 func (p *Progress) track(e resource.Event) string {
 	switch e.Type {
 	case resource.PushStarted:
-		p.plan, p.total = e.Command == "plan", e.Total
+		p.plan = e.Command == "plan"
+		p.total = e.Total
 	case resource.HostStarted:
 		p.hosts = append(p.hosts, &hostLine{name: e.Host, doing: "connecting", since: time.Now()})
 		return ""
@@ -68,10 +69,14 @@ func (p *Progress) track(e resource.Event) string {
 	if i < 0 {
 		return e.Message
 	}
-	h, line := p.hosts[i], ""
-	switch h.heard = true; e.Type {
+	h := p.hosts[i]
+	line := ""
+	h.heard = true
+	switch e.Type {
 	case resource.RunStarted:
-		h.done, h.total, h.doing = 0, e.Total, ""
+		h.done = 0
+		h.total = e.Total
+		h.doing = ""
 	case resource.ResourceStarted:
 		h.doing = e.Address
 	case resource.Transfer:
@@ -80,14 +85,18 @@ func (p *Progress) track(e resource.Event) string {
 		line = strings.TrimSuffix(noteLine(e), "\n")
 		h.doing, _, _ = strings.Cut(line, "\n")
 	case resource.ResourceFinished:
-		switch h.done = min(h.done+1, h.total); {
+		h.done = min(h.done+1, h.total)
+		switch {
 		case e.Result.Status == resource.Failed:
-			h.failed, line = h.failed+1, "failed "+e.Address
+			h.failed = h.failed + 1
+			line = "failed " + e.Address
 		case e.Result.Status == resource.Changed && !p.plan:
-			h.changed, line = h.changed+1, "changed "+e.Address
+			h.changed = h.changed + 1
+			line = "changed " + e.Address
 		}
 	case resource.HostFinished:
-		p.done, p.hosts = p.done+1, slices.Delete(p.hosts, i, i+1)
+		p.done = p.done + 1
+		p.hosts = slices.Delete(p.hosts, i, i+1)
 		return fmt.Sprintf("%s (%s)", (&Fleet{Plan: p.plan}).words(HostStatus(e.Message)), roughly(e.Report.DurationMS))
 	}
 	if p.live != nil {
@@ -97,10 +106,11 @@ func (p *Progress) track(e resource.Event) string {
 }
 
 func (p *Progress) rows(spin byte, height int) (rows []string) {
-	if len(p.hosts) == 0 || p.total == 1 && !p.hosts[0].heard {
+	if len(p.hosts) == 0 || (p.total == 1 && !p.hosts[0].heard) {
 		return nil
 	}
-	shown, width := p.hosts[:min(len(p.hosts), max(height-2, 1))], 0
+	shown := p.hosts[:min(len(p.hosts), max(height-2, 1))]
+	width := 0
 	for _, h := range shown {
 		width = max(width, len(h.name))
 	}

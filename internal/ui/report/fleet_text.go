@@ -63,14 +63,15 @@ func (f *Fleet) heading(hosts []string) string {
 
 // WriteText writes what the hosts changed and what failed, each once for all that share it, and then a table.
 func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
-	out, style := &sticky{w: w}, StyleFor(w)
+	out := &sticky{w: w}
+	style := StyleFor(w)
 	out.print(f.gather(func(h Host) (texts []string) {
 		blocked := 0
 		for _, r := range h.Resources {
 			if r.Blocked {
 				blocked++
 			}
-			if verbose || r.Output != nil || r.Status != resource.OK && (r.Status != resource.Skipped || r.Blocked && blocked <= maxBlocked) {
+			if verbose || r.Output != nil || (r.Status != resource.OK && (r.Status != resource.Skipped || (r.Blocked && blocked <= maxBlocked))) {
 				texts = append(texts, style.result(&r, f.Plan))
 			}
 		}

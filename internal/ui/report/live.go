@@ -79,7 +79,8 @@ func (l *live) stop() {
 
 func (l *live) eraser() string {
 	rows := l.rows
-	if l.rows = 0; rows == 0 {
+	l.rows = 0
+	if rows == 0 {
 		return ""
 	}
 	return fmt.Sprintf("\r\x1b[%dA\x1b[J", rows)
@@ -99,7 +100,8 @@ func (l *live) draw() bool {
 	}
 	width, height, err := term.GetSize(int(l.tty.Fd()))
 	if err != nil || width < 20 {
-		width, height = 80, 24
+		width = 80
+		height = 24
 	}
 	l.frame++
 	rows := l.content(spinner[l.frame%len(spinner)], height)
@@ -120,7 +122,8 @@ func (l *live) draw() bool {
 // character beyond ASCII to be wide.
 func clip(row string, width int) string {
 	for i, c := range row {
-		if width--; c > '~' {
+		width--
+		if c > '~' {
 			width--
 		}
 		if width < 0 {

@@ -80,7 +80,8 @@ func (s Style) Diff(prefix, diff string) string {
 		code := ""
 		switch {
 		case out.Len() == 0 && strings.HasPrefix(line, "--- "), header && strings.HasPrefix(line, "+++ "):
-			code, header = faint, out.Len() == 0
+			code = faint
+			header = out.Len() == 0
 		case strings.HasPrefix(line, "+"):
 			code = green
 		case strings.HasPrefix(line, "-"):

@@ -60,7 +60,7 @@ func (t *text) Event(e resource.Event) {
 		if e.Result.Blocked {
 			t.blocked++
 		}
-		if r := e.Result; t.verbose || r.Output != nil || r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || r.Blocked && t.blocked <= maxBlocked) {
+		if r := e.Result; t.verbose || r.Output != nil || (r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || (r.Blocked && t.blocked <= maxBlocked))) {
 			t.printed = true
 			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
 		}
@@ -94,7 +94,7 @@ func (s Style) result(r *resource.Result, plan bool) string {
 	}
 	joined := strings.Join(summaries, ", ")
 	hasDiff := func(c resource.ChangeReport) bool { return c.Diff != "" }
-	inline := !strings.Contains(joined, "\n") && (len(r.Changes) == 1 || len(joined) <= 80 && !slices.ContainsFunc(r.Changes, hasDiff))
+	inline := !strings.Contains(joined, "\n") && (len(r.Changes) == 1 || (len(joined) <= 80 && !slices.ContainsFunc(r.Changes, hasDiff)))
 
 	status := string(r.Status)
 	if plan && r.Status == resource.Changed {
@@ -162,10 +162,12 @@ func (s Style) summary(report *resource.Report) string {
 	}
 
 	sum := report.Summary
-	title, changed := "Applied", "changed"
+	title := "Applied"
+	changed := "changed"
 	switch {
 	case report.Command == "plan":
-		title, changed = "Plan", "to change"
+		title = "Plan"
+		changed = "to change"
 	case report.Command == "bake" && report.Success:
 		title = "Baked"
 	case report.Command == "undo":

@@ -22,14 +22,16 @@ type Text struct {
 func Split(text string) *Text {
 	t := &Text{end: End(text)}
 	if rest, marked := strings.CutPrefix(text, byteOrderMark); marked {
-		t.prefix, text = byteOrderMark, rest
+		t.prefix = byteOrderMark
+		text = rest
 	}
 	for line := range strings.Lines(text) {
 		bare := line
 		if trimmed, ended := strings.CutSuffix(line, "\n"); ended {
 			bare = strings.TrimSuffix(trimmed, "\r")
 		}
-		t.Lines, t.ends = append(t.Lines, bare), append(t.ends, line[len(bare):])
+		t.Lines = append(t.Lines, bare)
+		t.ends = append(t.ends, line[len(bare):])
 	}
 	return t
 }

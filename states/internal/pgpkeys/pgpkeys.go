@@ -55,7 +55,7 @@ func Parse(data []byte) ([]Key, error) {
 			return keys, nil
 		case err == nil && p.Tag == secretKeyTag:
 			return nil, errors.New("it is a private key; give the public one")
-		case err != nil || keys == nil && p.Tag != publicTag || p.Tag >= firstUnusedTag:
+		case err != nil || (keys == nil && p.Tag != publicTag) || p.Tag >= firstUnusedTag:
 			return nil, errNoKey
 		case p.Tag == trustTag: // gpg's own notes, in a keyring that was copied and not exported
 			continue

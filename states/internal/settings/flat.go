@@ -35,7 +35,8 @@ func flatValue(v any) string {
 }
 
 func checkFlat(format string, s Setting) error {
-	name, value := s.Key[len(s.Key)-1], flatValue(s.Value)
+	name := s.Key[len(s.Key)-1]
+	value := flatValue(s.Value)
 	switch s.Value.(type) {
 	case table, []any:
 		return errors.New("this format has only strings, numbers and bools; join a list first")
@@ -60,7 +61,8 @@ func checkFlat(format string, s Setting) error {
 
 func applyEnv(text string, all []Setting) (_ string, err error) {
 	for _, s := range all {
-		value, found := flatValue(s.Value), false
+		value := flatValue(s.Value)
+		found := false
 		spelt := value
 		if !envBare().MatchString(value) { // double quotes mean the same to the shell and to systemd
 			spelt = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
@@ -71,10 +73,11 @@ func applyEnv(text string, all []Setting) (_ string, err error) {
 				return assignment
 			}
 			rest := strings.TrimSpace(part[4])
-			switch found = true; {
+			found = true
+			switch {
 			case s.Value != nil && unquoteEnv(part[3]) == value:
 				return assignment
-			case slices.ContainsFunc(envPiece().FindAllString(part[3], -1), envShell().MatchString) || rest != "" && rest[0] != '#':
+			case slices.ContainsFunc(envPiece().FindAllString(part[3], -1), envShell().MatchString) || (rest != "" && rest[0] != '#'):
 				err = fmt.Errorf("the line that sets %s has more on it than one value, which would be lost; use file_line", s.Key)
 				return assignment
 			case s.Value == nil:
@@ -133,7 +136,9 @@ func runsOn(all []string, i int) bool {
 }
 
 func changeINI(t *lines.Text, s Setting) error {
-	section, name, value := "", s.Key[len(s.Key)-1], flatValue(s.Value)
+	section := ""
+	name := s.Key[len(s.Key)-1]
+	value := flatValue(s.Value)
 	if len(s.Key) == 2 {
 		section = s.Key[0]
 	}
@@ -144,7 +149,8 @@ func changeINI(t *lines.Text, s Setting) error {
 		after              = -1 // the last line of the section that says anything
 	)
 	for i, line := range t.Lines {
-		heading, part := iniSection().FindStringSubmatch(line), iniAssignment().FindStringSubmatch(line)
+		heading := iniSection().FindStringSubmatch(line)
+		part := iniAssignment().FindStringSubmatch(line)
 		if heading != nil {
 			current = strings.TrimSpace(heading[1])
 		} else if part != nil && separator == "" && part[4] != "" {
@@ -153,10 +159,11 @@ func changeINI(t *lines.Text, s Setting) error {
 		if s.Value == nil && section == "" && current == name { // a whole section goes
 			doomed = append(doomed, i)
 		}
-		if current != section || heading == nil && part == nil {
+		if current != section || (heading == nil && part == nil) {
 			continue
 		}
-		if after = i; heading != nil || part[2] != name {
+		after = i
+		if heading != nil || part[2] != name {
 			continue
 		}
 		// Some programs take a ; or # after a value for a comment, and some take quotes away.

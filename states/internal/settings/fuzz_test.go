@@ -15,14 +15,16 @@ func FuzzApply(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, text, value string) {
-		format, set := formats[int(kind)%len(formats)], []Setting{{Key{"a", "b"}, value}}
+		format := formats[int(kind)%len(formats)]
+		set := []Setting{{Key{"a", "b"}, value}}
 		if format == "env" {
 			set[0].Key = Key{"b"}
 		}
 		once, err := Apply(format, text, set)
 		if Check(format, set) != nil || err != nil {
 			return
-		} else if twice, err := Apply(format, once, set); err != nil || twice != once {
+		}
+		if twice, err := Apply(format, once, set); err != nil || twice != once {
 			t.Fatalf("%s: %q became %q, and then %q, %v", format, text, once, twice, err)
 		}
 	})

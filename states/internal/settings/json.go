@@ -21,7 +21,8 @@ func decodeJSON(text string) (table, error) {
 	standard, err := hujson.Standardize([]byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid JSON: %w", err)
-	} else if json.Unmarshal(standard, &document) != nil || document == nil {
+	}
+	if json.Unmarshal(standard, &document) != nil || document == nil {
 		return nil, errors.New("it does not hold a JSON object")
 	}
 	return document, nil
@@ -64,7 +65,8 @@ func changeJSON(text string, s Setting) (string, error) {
 
 // removeMember hands what stood before the member, which may be a neighbour's comment, to what follows.
 func removeMember(object *hujson.Object, i int) {
-	before, next := object.Members[i].Name.BeforeExtra, &object.AfterExtra
+	before := object.Members[i].Name.BeforeExtra
+	next := &object.AfterExtra
 	if i+1 < len(object.Members) {
 		next = &object.Members[i+1].Name.BeforeExtra
 	}
@@ -90,7 +92,8 @@ func setMember(object *hujson.Object, i int, name string, value any, outer, step
 	}
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
-	if encoder.SetEscapeHTML(false); lead != " " {
+	encoder.SetEscapeHTML(false)
+	if lead != " " {
 		encoder.SetIndent(lead[1:], step)
 	}
 	if err := encoder.Encode(value); err != nil {
@@ -99,7 +102,8 @@ func setMember(object *hujson.Object, i int, name string, value any, outer, step
 	parsed, err := hujson.Parse(encoded.Bytes())
 	if err != nil {
 		return err
-	} else if i >= 0 {
+	}
+	if i >= 0 {
 		object.Members[i].Value.Value = parsed.Value
 		return nil
 	}

@@ -112,7 +112,8 @@ func Apply(format, text string, all []Setting) (string, error) {
 	once, err := apply(format, text, all)
 	if err != nil || once == text {
 		return once, err
-	} else if twice, err := apply(format, once, all); err != nil || twice != once {
+	}
+	if twice, err := apply(format, once, all); err != nil || twice != once {
 		return "", errors.New("the new values would not be read back from it; look for a quote that is not closed")
 	}
 	return once, nil
@@ -135,7 +136,8 @@ func apply(format, text string, all []Setting) (string, error) {
 	after, err := f.apply(before, all)
 	if err != nil || after == before {
 		return text, err
-	} else if crlf {
+	}
+	if crlf {
 		after = strings.ReplaceAll(after, "\n", "\r\n")
 	}
 	return text[:len(text)-len(body)] + after, nil
@@ -153,7 +155,8 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 		} else if !changed {
 			continue
 		}
-		if edited, err = f.change(edited, s); err != nil {
+		edited, err = f.change(edited, s)
+		if err != nil {
 			return "", fmt.Errorf("%s: %w", s.Key, err)
 		}
 	}
@@ -196,10 +199,11 @@ func put(t table, s Setting) (bool, error) {
 			s.Value = float64(whole)
 		}
 	}
-	if _, isTable := s.Value.(table); isTable && wasTable || present && same(old, s.Value) { // {} asks only that there be a table
+	if _, isTable := s.Value.(table); (isTable && wasTable) || (present && same(old, s.Value)) { // {} asks only that there be a table
 		return false, nil
 	}
-	if t[name] = s.Value; isEmptyTable(s.Value) {
+	t[name] = s.Value
+	if isEmptyTable(s.Value) {
 		t[name] = table{} // later settings must not fill the declared value
 	}
 	return true, nil

@@ -48,16 +48,20 @@ func parseStatements(text string) ([]statement, error) {
 			keyEnd int
 		)
 		for parts := node.Key(); parts.Next(); {
-			key, keyEnd = append(key, string(parts.Node().Data)), int(parts.Node().Raw.Offset+parts.Node().Raw.Length)
+			key = append(key, string(parts.Node().Data))
+			keyEnd = int(parts.Node().Raw.Offset + parts.Node().Raw.Length)
 		}
 		s := statement{key: slices.Concat(section, key), isHeader: node.Kind != unstable.KeyValue, valueEnd: keyEnd}
 		if s.isHeader {
-			section, s.key = key, key
+			section = key
+			s.key = key
 		} else {
 			s.valueEnd = int(node.Raw.Offset + node.Raw.Length)
 			s.valueStart = len(text) - len(strings.TrimLeft(text[keyEnd:], " \t="))
 		}
-		s.section, s.start, s.end = section, strings.LastIndexByte(text[:keyEnd], '\n')+1, len(text)
+		s.section = section
+		s.start = strings.LastIndexByte(text[:keyEnd], '\n') + 1
+		s.end = len(text)
 		if newline := strings.IndexByte(text[s.valueEnd:], '\n'); newline >= 0 {
 			s.end = s.valueEnd + newline + 1
 		}
@@ -73,7 +77,7 @@ func changeTOML(text string, s Setting) (string, error) {
 		return "", err
 	}
 	for _, st := range all {
-		if st.isHeader || !s.Key.within(st.key) || s.Value == nil && len(s.Key) == len(st.key) {
+		if st.isHeader || !s.Key.within(st.key) || (s.Value == nil && len(s.Key) == len(st.key)) {
 			continue
 		}
 		// It is this statement's value, or lies within its inline table.
@@ -107,7 +111,7 @@ func insertTOML(text string, s Setting) (string, error) {
 	parent := s.Key[:len(s.Key)-1]
 	// It goes after the last statement of its table, which may be spelt with dotted keys in an outer one.
 	for _, st := range slices.Backward(all) {
-		if slices.Equal(st.section, parent) || !st.isHeader && parent.within(st.section) && st.key.within(parent) {
+		if slices.Equal(st.section, parent) || (!st.isHeader && parent.within(st.section) && st.key.within(parent)) {
 			indent := text[st.start : len(text)-len(strings.TrimLeft(text[st.start:], " \t"))]
 			return text[:st.end] + indent + dottedKey(s.Key[len(st.section):]) + " = " + value + "\n" + text[st.end:], nil
 		}

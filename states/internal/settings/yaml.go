@@ -17,7 +17,8 @@ func decodeYAML(text string) (table, error) {
 	var document table
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return nil, fmt.Errorf("it is not a valid YAML mapping: %w", err)
-	} else if document == nil {
+	}
+	if document == nil {
 		document = table{}
 	}
 	return document, nil
@@ -29,16 +30,19 @@ func changeYAML(text string, s Setting) (string, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		document := &yaml.Node{}
-		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(document)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		documents = append(documents, document)
 	}
 	var out strings.Builder
 	if documents == nil { // nothing but comments, which the library would drop
-		if out.WriteString(text); text != "" && !strings.HasSuffix(text, "\n") {
+		out.WriteString(text)
+		if text != "" && !strings.HasSuffix(text, "\n") {
 			out.WriteString("\n")
 		}
 		documents = []*yaml.Node{{Kind: yaml.DocumentNode, Content: []*yaml.Node{{}}}}
@@ -50,7 +54,8 @@ func changeYAML(text string, s Setting) (string, error) {
 	}
 
 	encoder := yaml.NewEncoder(&out)
-	if encoder.SetIndent(2); firstYAMLIndent().MatchString(text) {
+	encoder.SetIndent(2)
+	if firstYAMLIndent().MatchString(text) {
 		encoder.SetIndent(len(firstYAMLIndent().FindStringSubmatch(text)[1]))
 	}
 	if regexp.MustCompile(`(?m)^[^ #\n-].*:\n- `).MatchString(text) {
@@ -82,14 +87,18 @@ func changeNode(node *yaml.Node, key Key, value any) error {
 		if err := fresh.Encode(nest(key, value)); err != nil {
 			return err
 		}
-		fresh.HeadComment, fresh.LineComment, fresh.FootComment, fresh.Anchor = node.HeadComment, node.LineComment, node.FootComment, node.Anchor
+		fresh.HeadComment = node.HeadComment
+		fresh.LineComment = node.LineComment
+		fresh.FootComment = node.FootComment
+		fresh.Anchor = node.Anchor
 		*node = fresh
 		return nil
 	}
 	for i := 0; i < len(node.Content); i += 2 {
 		if node.Content[i].Value != key[0] {
 			continue
-		} else if value != nil || len(key) > 1 {
+		}
+		if value != nil || len(key) > 1 {
 			return changeNode(node.Content[i+1], key[1:], value)
 		}
 		// What stands below a key is more likely a setting that is commented out than a note on that key.
@@ -108,10 +117,12 @@ func changeNode(node *yaml.Node, key Key, value any) error {
 	}
 	if value == nil {
 		return nil
-	} else if len(node.Content) == 0 {
+	}
+	if len(node.Content) == 0 {
 		node.Style = 0 // {} grows into a block
 	}
-	name, added := &yaml.Node{}, &yaml.Node{}
+	name := &yaml.Node{}
+	added := &yaml.Node{}
 	node.Content = append(node.Content, name, added)
 	return errors.Join(name.Encode(key[0]), added.Encode(nest(key[1:], value)))
 }

@@ -43,8 +43,10 @@ func (vm *VM) Start(seed, mac string) *Running {
 	r := &Running{Port: free.Addr().(*net.TCPAddr).Port, vm: vm}
 	argv := vm.qemu(fmt.Sprintf("user,model=virtio-net-pci,mac=%s,restrict=on,hostfwd=tcp:127.0.0.1:%d-%s:22", mac, r.Port, CloudAddress))
 	r.cmd = exec.Command(argv[0], append(argv[1:], "-drive", "file=cidata,if=virtio,format=raw,readonly=on")...)
-	r.cmd.Dir, r.cmd.SysProcAttr = vm.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if _ = free.Close(); r.cmd.Start() != nil {
+	r.cmd.Dir = vm.dir
+	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	_ = free.Close()
+	if r.cmd.Start() != nil {
 		vm.t.Fatal("qemu does not start")
 	}
 	vm.t.Cleanup(r.CutPower)
@@ -52,7 +54,10 @@ func (vm *VM) Start(seed, mac string) *Running {
 }
 
 // CutPower ends it at once.
-func (r *Running) CutPower() { _, _ = r.cmd.Process.Kill(), r.cmd.Wait() }
+func (r *Running) CutPower() {
+	_ = r.cmd.Process.Kill()
+	_ = r.cmd.Wait()
+}
 
 // Console returns what it has written there.
 func (r *Running) Console() string { return r.vm.read("console") }

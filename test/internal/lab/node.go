@@ -58,7 +58,10 @@ func NewNetwork(t testing.TB) Network {
 	if err := holder.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = holder.Process.Kill(), holder.Wait() })
+	t.Cleanup(func() {
+		_ = holder.Process.Kill()
+		_ = holder.Wait()
+	})
 	return Network(fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid))
 }
 
@@ -69,7 +72,8 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir, args := t.TempDir(), []string{"--private-network"}
+	dir := t.TempDir()
+	args := []string{"--private-network"}
 	if net != "" {
 		args = []string{"--network-namespace-path=" + string(net), "--capability=CAP_NET_ADMIN"} // to bring loopback up
 	}
@@ -85,7 +89,8 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 		args = append(args, "systemd.mask="+unit)
 	}
 	var log bytes.Buffer
-	n, exited := &Node{}, make(chan struct{})
+	n := &Node{}
+	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
 		for again := true; again && t.Context().Err() == nil; {
@@ -124,7 +129,8 @@ func (n *Node) live(log *bytes.Buffer, dir, root string, args []string) bool {
 	cgroups := newCgroups()
 	defer removeCgroups(cgroups)
 	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", boot, "boot", dir, root, strings.Join(cgroups, " ")}, args...)...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Start(); err != nil {
 		fmt.Fprintln(log, err)

@@ -91,7 +91,8 @@ func (vm *VM) run(argv ...string) {
 	ctx, cancel := context.WithTimeout(vm.t.Context(), vmPatience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir, cmd.SysProcAttr = vm.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Dir = vm.dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := run(cmd); err != nil {
 		vm.t.Fatalf("%v\n%s%s", err, vm.read("console"), vm.read("output"))
 	}

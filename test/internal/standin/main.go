@@ -57,7 +57,8 @@ func accept(names ...string) {
 }
 
 func criproxy() error {
-	listen, connect := flag.String("listen", "/run/criproxy.sock", ""), flag.String("connect", "/var/run/dockershim.sock", "")
+	listen := flag.String("listen", "/run/criproxy.sock", "")
+	connect := flag.String("connect", "/var/run/dockershim.sock", "")
 	flag.Int("streamPort", 11250, "")
 	flag.Int("v", 0, "")
 	flag.Bool("logtostderr", false, "")
@@ -75,12 +76,14 @@ func criproxy() error {
 }
 
 func criDockerd() error {
-	endpoint, version := flag.String("container-runtime-endpoint", "unix:///var/run/cri-dockerd.sock", ""), flag.Bool("version", false, "")
+	endpoint := flag.String("container-runtime-endpoint", "unix:///var/run/cri-dockerd.sock", "")
+	version := flag.Bool("version", false, "")
 	flag.Bool("ipv6-dual-stack", false, "")
 	accept("network-plugin", "cni-bin-dir", "cni-conf-dir", "cni-cache-dir", "pod-infra-container-image", "docker-endpoint",
 		"cri-dockerd-root-directory", "streaming-bind-addr", "pod-cidr", "runtime-cgroups", "runtime-request-timeout",
 		"image-pull-progress-deadline", "network-plugin-mtu", "hairpin-mode", "log-level")
-	if flag.Parse(); *version {
+	flag.Parse()
+	if *version {
 		fmt.Println("cri-dockerd 0.3.21 (stand-in)")
 		os.Exit(0)
 	} else if *endpoint != "fd://" {
@@ -89,7 +92,8 @@ func criDockerd() error {
 	listeners, err := activation.Listeners()
 	if err != nil || len(listeners) != 1 {
 		return errors.Join(err, errors.New("systemd passed no socket"))
-	} else if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+	}
+	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
 		return err
 	}
 	return forward(listeners[0], setting("upstream"), "none")
@@ -147,7 +151,8 @@ func forward(listener net.Listener, socket, refused string) error {
 		var request, answer emptypb.Empty
 		if err := stream.RecvMsg(&request); err != nil {
 			return err
-		} else if err := conn.Invoke(stream.Context(), method, &request, &answer); err != nil {
+		}
+		if err := conn.Invoke(stream.Context(), method, &request, &answer); err != nil {
 			return err
 		}
 		return stream.SendMsg(&answer)

@@ -39,7 +39,8 @@ func addressFilter(fits func(netip.Addr) bool) jinja.Func {
 		})
 		if _, isList := a.List[0].(*jinja.List); isList {
 			return jinja.Strs(kept...)
-		} else if len(kept) == 0 {
+		}
+		if len(kept) == 0 {
 			return jinja.None
 		}
 		return a.List[0]
@@ -48,7 +49,8 @@ func addressFilter(fits func(netip.Addr) bool) jinja.Func {
 
 // dateFilter formats None as now, seconds since 1970, or a date.
 func dateFilter(a jinja.Args) jinja.Value {
-	when, text := time.Now(), a.Text(0, "date", "now")
+	when := time.Now()
+	text := a.Text(0, "date", "now")
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
 		when = time.Unix(int64(seconds), 0)
 	} else if text != "now" {
@@ -81,7 +83,8 @@ func strftime(t time.Time, format string) string {
 	return regexp.MustCompile(`%.`).ReplaceAllStringFunc(format, func(directive string) string {
 		if directive == "%s" {
 			return strconv.FormatInt(t.Unix(), 10)
-		} else if layouts[directive[1]] == "" {
+		}
+		if layouts[directive[1]] == "" {
 			jinja.Fail("%s is not supported in the format of a time", directive)
 		}
 		return t.Format(layouts[directive[1]])

@@ -17,7 +17,8 @@ func Traverse(data jinja.Value, path, delimiter string, otherwise jinja.Value) j
 		number, err := strconv.Atoi(key)
 		switch data := data.(type) {
 		case *jinja.Dict:
-			if next = data.Get(jinja.Str(key)); next == nil && err == nil {
+			next = data.Get(jinja.Str(key))
+			if next == nil && err == nil {
 				next = data.Get(jinja.Int(number))
 			}
 		case *jinja.List:
@@ -29,7 +30,8 @@ func Traverse(data jinja.Value, path, delimiter string, otherwise jinja.Value) j
 				}
 			}
 		}
-		if data = next; data == nil {
+		data = next
+		if data == nil {
 			return otherwise
 		}
 	}
@@ -89,9 +91,11 @@ func Replacement(python string) string {
 	return regexp.MustCompile(`\$|\\(g<\w+>|\d\d?|.)`).ReplaceAllStringFunc(python, func(found string) string {
 		if found == "$" {
 			return "$$"
-		} else if found[1] >= '0' && found[1] <= '9' || strings.HasPrefix(found, `\g<`) {
+		}
+		if (found[1] >= '0' && found[1] <= '9') || strings.HasPrefix(found, `\g<`) {
 			return "${" + strings.TrimSuffix(strings.TrimPrefix(found[1:], "g<"), ">") + "}"
-		} else if i := strings.IndexByte(`ntr\`, found[1]); i >= 0 {
+		}
+		if i := strings.IndexByte(`ntr\`, found[1]); i >= 0 {
 			return "\n\t\r\\"[i : i+1]
 		}
 		return strings.ReplaceAll(found, "$", "$$")
@@ -150,12 +154,13 @@ func (d dumper) dump(v jinja.Value, depth int) string {
 func (d dumper) text(s string) string {
 	if !strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) && c != '\n' }) && !d.flow && strings.Contains(s, "\n") && !strings.Contains(s, " \n") && !strings.Contains(s, "\n ") {
 		return "'" + regexp.MustCompile(`\n+`).ReplaceAllString(strings.ReplaceAll(s, "'", "''"), "$0\n  ") + "'"
-	} else if strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) }) {
+	}
+	if strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) }) {
 		return strconv.Quote(s)
 	}
 	spaced := s + " "
-	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || strings.ContainsAny(s[:1], "-?:=") && spaced[1] == ' ' ||
-		strings.Contains(spaced, ": ") || strings.Contains(s, " #") || strings.HasPrefix(s, "---") || s == "<<" || d.flow && strings.ContainsAny(s, ",[]{}?:") {
+	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || (strings.ContainsAny(s[:1], "-?:=") && spaced[1] == ' ') ||
+		strings.Contains(spaced, ": ") || strings.Contains(s, " #") || strings.HasPrefix(s, "---") || s == "<<" || (d.flow && strings.ContainsAny(s, ",[]{}?:")) {
 		return "'" + strings.ReplaceAll(s, "'", "''") + "'"
 	}
 	return s

@@ -79,7 +79,8 @@ func address(v Value) netip.Addr {
 // atKey makes a filter that changes what a dict has at a path, and makes the dicts on the way.
 func atKey(change func(old, given Value) Value) Func {
 	return func(a Args) Value {
-		keys, at := strings.Split(Text(a.Need(1, "keys")), a.Text(3, "delimiter", ":")), AsDict(a.List[0])
+		keys := strings.Split(Text(a.Need(1, "keys")), a.Text(3, "delimiter", ":"))
+		at := AsDict(a.List[0])
 		for _, key := range keys[:len(keys)-1] {
 			if _, ok := at.Get(Str(key)).(*Dict); !ok {
 				at.Put(key, &Dict{})

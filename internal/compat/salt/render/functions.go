@@ -62,7 +62,8 @@ func (m *Minion) pillarGet(a Args) Value {
 	_, mapping := otherwise.(*Dict)
 	if _, both := value.(*Dict); mapping && both && a.Flag(2, "merge", false) {
 		return merged(otherwise, value, a.Flag(3, "merge_nested_lists", false))
-	} else if listOf(otherwise) == otherwise && listOf(value) == value && a.Flag(2, "merge", false) {
+	}
+	if listOf(otherwise) == otherwise && listOf(value) == value && a.Flag(2, "merge", false) {
 		return distinct(append(Items(otherwise), Items(value)...), func(Value) bool { return true })
 	}
 	return value
@@ -85,7 +86,8 @@ func (m *Minion) configGet(a Args) Value {
 	_, mapping := otherwise.(*Dict)
 	if _, both := found.(*Dict); mapping && both && a.Text(3, "merge", "") != "" {
 		return merged(otherwise, found, false)
-	} else if found == nil {
+	}
+	if found == nil {
 		return otherwise
 	}
 	return found
@@ -135,9 +137,11 @@ func Serialize(format string, v Value, options Args) string {
 
 func (m *Minion) dataFunctions() map[string]Func {
 	mergeBy := func(base, later Value, a Args, at int) Value {
-		if strategy := a.Text(at, "strategy", "smart"); strategy == "overwrite" {
+		strategy := a.Text(at, "strategy", "smart")
+		if strategy == "overwrite" {
 			return merged(base, None, false).Update(dictOf(later))
-		} else if strategy != "smart" && strategy != "recurse" {
+		}
+		if strategy != "smart" && strategy != "recurse" {
 			Fail("the merging strategy %s is not supported", strategy)
 		}
 		return merged(base, later, a.Flag(at+2, "merge_lists", false))
@@ -257,10 +261,12 @@ func (m *Minion) treeFunctions() map[string]Func {
 			return Bool(false)
 		},
 		"slsutil.renderer": func(a Args) Value {
-			name, text := "slsutil.renderer", a.Text(1, "string", "")
+			name := "slsutil.renderer"
+			text := a.Text(1, "string", "")
 			if a.Text(0, "path", "") != "" {
 				var err error
-				if name, text, err = m.load(inTree(a), ""); err != nil {
+				name, text, err = m.load(inTree(a), "")
+				if err != nil {
 					Fail("%s: %v", inTree(a), err)
 				}
 			}

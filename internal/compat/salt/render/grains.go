@@ -37,7 +37,9 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 		}
 	}
 	names := distributions[system.ID]
-	name, major, release := cmp.Or(names[1], system.ID), strings.Split(system.Version, ".")[0], jinja.NewList()
+	name := cmp.Or(names[1], system.ID)
+	major := strings.Split(system.Version, ".")[0]
+	release := jinja.NewList()
 	for part := range strings.SplitSeq(system.Version, ".") {
 		if n, err := strconv.Atoi(part); err == nil {
 			release.Items = append(release.Items, jinja.Int(n))
@@ -55,7 +57,8 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	} {
 		g.Put(pair[0], jinja.Str(pair[1]))
 	}
-	if g.Put("osrelease_info", release); release.Items != nil {
+	g.Put("osrelease_info", release)
+	if release.Items != nil {
 		g.Put("osmajorrelease", release.Items[0])
 	}
 	// Formulas ask for these to choose between old and new ways.
@@ -63,7 +66,8 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	g.Put("systemd", (&jinja.Dict{}).Put("features", jinja.Str(""))).Put("uid", jinja.Int(os.Geteuid())).Put("gid", jinja.Int(os.Getegid()))
 	put("username", fact("user.name"))
 	put("kernelrelease", fact("kernel.release"))
-	if id = cmp.Or(id, config.ID); !h.Baking {
+	id = cmp.Or(id, config.ID)
+	if !h.Baking {
 		for grain, name := range map[string]string{"host": "hostname", "nodename": "hostname", "localhost": "hostname", "fqdn": "fqdn", "virtual": "virtual"} {
 			put(grain, fact(name))
 		}
@@ -112,7 +116,9 @@ func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
 	if g.Get(jinja.Str("virtual")) == jinja.Str("none") {
 		g.Put("virtual", jinja.Str("physical"))
 	}
-	byLink, macs, all := [3]*jinja.Dict{{}, {}, {}}, &jinja.Dict{}, [2][]string{}
+	byLink := [3]*jinja.Dict{{}, {}, {}}
+	macs := &jinja.Dict{}
+	all := [2][]string{}
 	links, _ := net.Interfaces() // then it has none
 	for _, link := range links {
 		var own [2][]string
@@ -120,7 +126,8 @@ func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
 		for _, address := range addresses {
 			ip, _, _ := strings.Cut(address.String(), "/")
 			family := min(strings.Count(ip, ":"), 1)
-			own[family], all[family] = append(own[family], ip), append(all[family], ip)
+			own[family] = append(own[family], ip)
+			all[family] = append(all[family], ip)
 		}
 		for i, ips := range [][]string{own[0], own[1], slices.Concat(own[0], own[1])} {
 			byLink[i].Put(link.Name, jinja.Strs(ips...))
@@ -130,7 +137,8 @@ func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
 	g.Put("ipv4", jinja.Strs(all[0]...)).Put("ipv6", jinja.Strs(all[1]...)).Put("hwaddr_interfaces", macs).
 		Put("ip4_interfaces", byLink[0]).Put("ip6_interfaces", byLink[1]).Put("ip_interfaces", byLink[2])
 	for grain, name := range map[string]string{"fqdn_ip4": "network.ipv4", "fqdn_ip6": "network.ipv6"} {
-		if g.Put(grain, jinja.NewList()); fact(name) != cty.NilVal && !fact(name).IsNull() {
+		g.Put(grain, jinja.NewList())
+		if fact(name) != cty.NilVal && !fact(name).IsNull() {
 			g.Put(grain, jinja.Strs(fact(name).AsString()))
 		}
 	}

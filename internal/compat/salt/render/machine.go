@@ -55,7 +55,8 @@ func (m *Minion) run(a Args) host.Outcome {
 		c.Script = Text(a.Need(0, "cmd"))
 	}
 	out := must(m.machine().Run(ctx, c))
-	out.Stdout, out.Stderr = strings.TrimRight(out.Stdout, " \n"), strings.TrimRight(out.Stderr, " \n")
+	out.Stdout = strings.TrimRight(out.Stdout, " \n")
+	out.Stderr = strings.TrimRight(out.Stderr, " \n")
 	return out
 }
 
@@ -80,7 +81,8 @@ func (m *Minion) lookUp(network string) Func {
 }
 
 func (m *Minion) userInfo(a Args) Value {
-	user, info := must(m.machine().LookupUser(m.ctx, Text(a.Need(0, "name")))), &Dict{}
+	user := must(m.machine().LookupUser(m.ctx, Text(a.Need(0, "name"))))
+	info := &Dict{}
 	if user == nil {
 		return info
 	}
@@ -105,7 +107,7 @@ func (m *Minion) ipAddresses(family string) Func {
 		return Strs(slices.DeleteFunc(m.addresses(grain), func(text string) bool {
 			cidr := a.Text(2, "cidr", "")
 			_, network, _ := net.ParseCIDR(cidr) // one that is none holds nothing
-			return net.ParseIP(text).IsLoopback() && !a.Flag(1, "include_loopback", false) || cidr != "" && (network == nil || !network.Contains(net.ParseIP(text)))
+			return (net.ParseIP(text).IsLoopback() && !a.Flag(1, "include_loopback", false)) || (cidr != "" && (network == nil || !network.Contains(net.ParseIP(text))))
 		})...)
 	}
 }
@@ -179,7 +181,8 @@ func (m *Minion) hostFunctions() map[string]Func {
 			return cmp.Or(versions[name], versions[name+":"+m.Grain("osarch")])
 		}),
 		"pkg.version_cmp": func(a Args) Value {
-			x, y := Text(a.Need(0, "pkg1")), Text(a.Need(1, "pkg2"))
+			x := Text(a.Need(0, "pkg1"))
+			y := Text(a.Need(1, "pkg2"))
 			first, xErr := debversion.Parse(x)
 			if second, yErr := debversion.Parse(y); xErr == nil && yErr == nil && m.Grain("os_family") == "Debian" {
 				return Int(cmp.Compare(debversion.Compare(first, second), 0))

@@ -47,10 +47,13 @@ func (r Roots) List(dir string) (found []Entry) {
 	for _, root := range r {
 		top, _ := filepath.EvalSymlinks(filepath.Join(root, path.Join("/", dir))) // then it has nothing
 		_ = filepath.WalkDir(top, func(whole string, d fs.DirEntry, err error) error {
-			if name, _ := filepath.Rel(top, whole); err == nil && d.Name() == ".git" && d.IsDir() {
+			name, _ := filepath.Rel(top, whole)
+			if err == nil && d.Name() == ".git" && d.IsDir() {
 				return fs.SkipDir
-			} else if err == nil && !seen[name] {
-				seen[name], found = true, append(found, Entry{name, whole, d.Type()})
+			}
+			if err == nil && !seen[name] {
+				seen[name] = true
+				found = append(found, Entry{name, whole, d.Type()})
 			}
 			return nil
 		})
@@ -124,7 +127,8 @@ func fail(problem string) jinja.Value {
 }
 
 func (m *Minion) load(name, from string) (string, string, error) {
-	if name = strings.TrimPrefix(name, "salt://"); strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") {
+	name = strings.TrimPrefix(name, "salt://")
+	if strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") {
 		name = path.Join(path.Dir(from), name)
 	}
 	name = strings.TrimPrefix(path.Join("/", name), "/")
@@ -200,7 +204,8 @@ func (m *Minion) Text(name, text string, vars *jinja.Dict) *jinja.Output {
 	out, err := m.environment().Render(name, text, vars)
 	if m.refusals > before {
 		return nil // whatever else went wrong follows from that
-	} else if err != nil {
+	}
+	if err != nil {
 		m.Add(resource.Error, err.Place, "Cannot render", lang.Sentence(errors.New(err.Problem)))
 	}
 	return out
@@ -214,9 +219,11 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		m.Add(resource.Error, start, "Cannot read "+s.Name, lang.Sentence(err))
 		return nil
 	}
-	src, pipeline := yaml11.Source{Name: s.File, Text: []byte(text)}, []string{"jinja", "yaml"}
+	src := yaml11.Source{Name: s.File, Text: []byte(text)}
+	pipeline := []string{"jinja", "yaml"}
 	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && !strings.HasPrefix(first, "#!/") {
-		pipeline, text = strings.Fields(strings.ReplaceAll(first[2:], "|", " ")), "\n"+rest
+		pipeline = strings.Fields(strings.ReplaceAll(first[2:], "|", " "))
+		text = "\n" + rest
 		for _, renderer := range pipeline {
 			if !slices.Contains([]string{"jinja", "yaml", "json"}, renderer) && (renderer != "gpg" || strings.Contains(text, "BEGIN PGP MESSAGE")) {
 				m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml and json.")
@@ -229,7 +236,8 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		if out == nil {
 			return nil
 		}
-		src.Text, src.Locate = []byte(out.String()+"\n"), out.Locate
+		src.Text = []byte(out.String() + "\n")
+		src.Locate = out.Locate
 	}
 	src.OnRepeat = func(first, second *yaml11.Node) {
 		m.Diagnostics = append(m.Diagnostics, resource.Diagnostic{Severity: resource.Error, Summary: second.Text + " is given twice", Place: second.Place, Related: []resource.Place{first.Place}})

@@ -43,7 +43,8 @@ func (m *Minion) mergePillar(into, later *jinja.Dict) {
 }
 
 func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Dict, loaded map[string]bool) *jinja.Dict {
-	all, files := &jinja.Dict{}, m.Roots.Expand(name.Str(), within)
+	all := &jinja.Dict{}
+	files := m.Roots.Expand(name.Str(), within)
 	if files == nil {
 		m.Add(resource.Error, name.Place, "There is no pillar "+name.Text, "It was looked for in "+strings.Join(m.Roots, ", ")+".")
 	}
@@ -56,7 +57,8 @@ func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Di
 		for _, item := range data.Get("include").List() {
 			var options *yaml11.Node
 			if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
-				item, options = item.Pairs[0].Key, item.Pairs[0].Value
+				options = item.Pairs[0].Value
+				item = item.Pairs[0].Key
 			}
 			given, _ := jinja.FromYAML(options.Get("defaults"), true).(*jinja.Dict)
 			included := m.includePillar(item, file, given, loaded)

@@ -19,7 +19,7 @@ func Glob(pattern, text string) bool {
 	}
 	source := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[`, "[", `\]`, "]").Replace(regexp.QuoteMeta(pattern))
 	matches, err := regexp.MatchString("(?s)^"+source+"$", text)
-	return matches || err != nil && pattern == text
+	return matches || (err != nil && pattern == text)
 }
 
 // Top returns the entries of top.sls that are for this minion, and whether there is that file.
@@ -30,13 +30,16 @@ func (m *Minion) Top() (names []*yaml11.Node, found bool) {
 	for _, environment := range m.Render(SLS{"top", "top.sls"}, nil).Entries() {
 		for _, target := range environment.Value.Entries() {
 			var own []*yaml11.Node
-			kind, optional, matches := "compound", false, false
+			kind := "compound"
+			optional := false
+			matches := false
 			for _, item := range target.Value.List() {
 				if !item.Is(yaml11.Map) {
 					own = append(own, item)
 					continue
 				}
-				kind, optional = cmp.Or(item.Get("match").Str(), kind), optional || item.Get("ignore_missing").Flag(false)
+				kind = cmp.Or(item.Get("match").Str(), kind)
+				optional = optional || item.Get("ignore_missing").Flag(false)
 			}
 			if err := jinja.Try(func() { matches = m.Match(kind, target.Key.Text, m.ID()) }); err != nil {
 				m.Add(resource.Error, target.Key.Place, "Invalid target", err.Error()+".")
@@ -138,7 +141,7 @@ func (c *compound) or() bool {
 
 func (c *compound) and() bool {
 	matches := c.term()
-	for c.take("and") || len(c.words) > 0 && c.words[0] == "not" {
+	for c.take("and") || (len(c.words) > 0 && c.words[0] == "not") {
 		matches = c.term() && matches
 	}
 	return matches

@@ -69,7 +69,8 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 		text = f.required("2019-06-01")
 	}
 	if f.err != nil && disc != nil && disc.CustomData != "" { // the disc has all that is needed
-		text, f.err = []byte("{}"), nil
+		text = []byte("{}")
+		f.err = nil
 	}
 	compute := decodeJSON[struct{ Compute azureCompute }](f, "the instance's metadata", text).Compute
 	id := f.identity(strings.ToLower(m.dmi("product_uuid")))
@@ -78,14 +79,18 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 	data := newData(host.Cloud{
 		Provider: "azure", InstanceID: id, InstanceType: compute.VMSize, Hostname: cmp.Or(given.HostName, compute.OSProfile.ComputerName), Region: compute.Location, Zone: compute.Zone,
 	})
-	data.Keys, data.Defaults = given.Keys, azureDefaults(given, compute)
+	data.Keys = given.Keys
+	data.Defaults = azureDefaults(given, compute)
 	for _, key := range compute.PublicKeys {
 		data.Keys = append(data.Keys, key.KeyData)
 	}
 	data.UserData, err = base64.StdEncoding.DecodeString(strings.Join(strings.Fields(cmp.Or(given.CustomData, compute.UserData)), ""))
-	if data.MetaData, _ = json.Marshal(map[string]json.RawMessage{"imds": text}); same { // after an error there is no data
-		if data.InstanceID = last.InstanceID; disc == nil {
-			data.UserData, data.Defaults = last.UserData, last.Defaults
+	data.MetaData, _ = json.Marshal(map[string]json.RawMessage{"imds": text})
+	if same { // after an error there is no data
+		data.InstanceID = last.InstanceID
+		if disc == nil {
+			data.UserData = last.UserData
+			data.Defaults = last.Defaults
 		}
 	}
 	return data, errors.Join(f.err, err)
@@ -93,7 +98,8 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 
 // azureDefaults makes the administrator the default user.
 func azureDefaults(disc *provisioning, compute azureCompute) []byte {
-	config, user := &jinja.Dict{}, &jinja.Dict{}
+	config := &jinja.Dict{}
+	user := &jinja.Dict{}
 	if name := cmp.Or(disc.UserName, compute.OSProfile.AdminUsername); name != "" {
 		user.Put("name", jinja.Str(name))
 	}
@@ -138,7 +144,8 @@ func (m *Machine) reportReady(ctx context.Context) error {
 	text, err := s.ask(ctx, http.MethodGet, "/machine/?comp=goalstate", "")
 	if err != nil {
 		return err
-	} else if err := xml.Unmarshal(text, &goal); err != nil || goal.Instance == "" {
+	}
+	if err := xml.Unmarshal(text, &goal); err != nil || goal.Instance == "" {
 		return errors.Join(err, errors.New("the goal state names no instance"))
 	}
 	report := fmt.Sprintf(healthReport, html.EscapeString(goal.Incarnation), html.EscapeString(goal.Container), html.EscapeString(goal.Instance))

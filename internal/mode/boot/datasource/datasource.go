@@ -97,7 +97,10 @@ func (m *Machine) volume(label string) string {
 // Detect returns the machine's source, or nil.
 func (m *Machine) Detect() *Source {
 	named, _, _ := strings.Cut(strings.ToLower(cmp.Or(m.Argument("ds"), m.Argument("ci.ds"))), ";")
-	product, tag, serial, uuid := m.dmi("product_name"), m.dmi("chassis_asset_tag"), m.dmi("product_serial"), strings.ToLower(m.dmi("product_uuid"))
+	product := m.dmi("product_name")
+	tag := m.dmi("chassis_asset_tag")
+	serial := m.dmi("product_serial")
+	uuid := strings.ToLower(m.dmi("product_uuid"))
 	openStack := []string{"OpenStack Nova", "OpenStack Compute"}
 	candidates := []struct {
 		name   string
@@ -114,10 +117,10 @@ func (m *Machine) Detect() *Source {
 			slices.Contains(append(openStack, "OpenTelekomCloud", "SAP CCloud VM", "HUAWEICLOUD", "Samsung Cloud Platform"), tag), m.openStack},
 		// One UUID in 4,096 starts so by chance. Amazon's also has it as the serial, or says who it is.
 		{"ec2", strings.HasPrefix(m.hardware("/sys/hypervisor/uuid"), "ec2") || m.dmi("sys_vendor") == "Amazon EC2" ||
-			(strings.HasPrefix(uuid, "ec2") || strings.HasPrefix(swapUUID(uuid), "ec2")) && strings.HasPrefix(strings.ToLower(serial), "ec2"), m.ec2},
+			((strings.HasPrefix(uuid, "ec2") || strings.HasPrefix(swapUUID(uuid), "ec2")) && strings.HasPrefix(strings.ToLower(serial), "ec2")), m.ec2},
 	}
 	for _, c := range candidates {
-		if strings.TrimSuffix(named, "-net") == c.name || named == "" && c.found {
+		if strings.TrimSuffix(named, "-net") == c.name || (named == "" && c.found) {
 			source := c.source()
 			source.Name = c.name
 			return source

@@ -57,7 +57,8 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.asked = append(p.asked, key+string(body))
 	answer := "404"
 	if queue := p.answers[key]; queue != nil {
-		answer, p.answers[key] = queue[0], queue[min(1, len(queue)-1):]
+		answer = queue[0]
+		p.answers[key] = queue[min(1, len(queue)-1):]
 	}
 	for name, value := range p.need {
 		if r.Method == http.MethodGet && r.Header.Get(name) != value {
@@ -65,7 +66,8 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	var status int
-	if _, _ = fmt.Sscan(answer, &status); len(answer) == 3 && status >= 200 {
+	_, _ = fmt.Sscan(answer, &status)
+	if len(answer) == 3 && status >= 200 {
 		w.WriteHeader(status)
 		return
 	}
@@ -104,7 +106,8 @@ const (
 
 func TestSources(t *testing.T) {
 	type files = map[string]string
-	amazon, token := files{"product_uuid": "45E12AEC-DCD1-B213-94ED-012345ABCDEF", "product_serial": "ec2ae145"}, files{"X-aws-ec2-metadata-token": "token"}
+	amazon := files{"product_uuid": "45E12AEC-DCD1-B213-94ED-012345ABCDEF", "product_serial": "ec2ae145"}
+	token := files{"X-aws-ec2-metadata-token": "token"}
 	hetzner := "instance-id: 7\nhostname: h\npublic-keys: [K]\nvendor_data: V\nnetwork-config: {version: 1, config: [{mac_address: 52:54:00:12:34:56}]}"
 	for name, c := range map[string]struct {
 		files, need files
@@ -164,7 +167,12 @@ func TestSources(t *testing.T) {
 		},
 		"Azure once its disc is gone": {
 			files: files{"chassis_asset_tag": azureTag, "product_uuid": "AABB-CCDD"}, answers: answers{azureIMDS: {"{}"}},
-			last: func() *Data { d := &Data{}; d.InstanceID, d.UserData = "bbaa-ddcc", []byte("U"); return d }(), want: `{azure bbaa-ddcc .*user="U"`,
+			last: func() *Data {
+				d := &Data{}
+				d.InstanceID = "bbaa-ddcc"
+				d.UserData = []byte("U")
+				return d
+			}(), want: `{azure bbaa-ddcc .*user="U"`,
 		},
 		"Hetzner": {
 			files:   files{"sys_vendor": "Hetzner", "product_serial": "7"},
@@ -183,7 +191,8 @@ func TestSources(t *testing.T) {
 			t.Parallel()
 			p := newPlatform(t, c.files, c.answers)
 			// Where it is to succeed, its patience must outlast a busy machine.
-			if p.need = c.need; !strings.Contains(c.want, "fails") {
+			p.need = c.need
+			if !strings.Contains(c.want, "fails") {
 				p.Second = 200 * time.Millisecond
 			}
 			if got := p.summary(t, c.last); !regexp.MustCompile(c.want).MatchString(got) {
@@ -202,7 +211,8 @@ func TestAzureIsToldOfReadiness(t *testing.T) {
 			<RoleInstanceList><RoleInstance><InstanceId>i&amp;</InstanceId></RoleInstance></RoleInstanceList></Container></GoalState>`},
 		"POST /machine?comp=health": {"503", "200"},
 	})
-	p.need, p.Second = map[string]string{"x-ms-version": "2012-11-30"}, 50*time.Millisecond
+	p.need = map[string]string{"x-ms-version": "2012-11-30"}
+	p.Second = 50 * time.Millisecond
 	if err := p.Detect().Ready(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -39,7 +39,11 @@ func (m *Machine) digitalOcean() *Source {
 		text := f.required("v1.json")
 		d := decodeJSON[droplet](f, "v1.json", text)
 		data := newData(host.Cloud{Provider: "digitalocean", InstanceID: f.identity(d.ID.String()), Hostname: d.Hostname, Region: d.Region})
-		data.Keys, data.MetaData, data.UserData, data.VendorData, data.Network = d.Keys, text, []byte(d.UserData), []byte(d.VendorData), d.network()
+		data.Keys = d.Keys
+		data.MetaData = text
+		data.UserData = []byte(d.UserData)
+		data.VendorData = []byte(d.VendorData)
+		data.Network = d.network()
 		return data, f.err
 	}}
 }
@@ -67,7 +71,8 @@ func (d droplet) network() []byte {
 			}
 			s := subnet{Type: "static", Address: a.Address + "/" + cmp.Or(a.Netmask, fmt.Sprint(a.CIDR))}
 			if i < len(d.Interfaces.Public) && a != l.Anchor {
-				s.Gateway, s.DNS = a.Gateway, d.DNS.Nameservers
+				s.Gateway = a.Gateway
+				s.DNS = d.DNS.Nameservers
 			}
 			link.Subnets = append(link.Subnets, s)
 		}

@@ -17,13 +17,15 @@ func (m *Machine) ec2() *Source {
 		s.denied = func(ctx context.Context) error {
 			s.headers = map[string]string{"X-aws-ec2-metadata-token-ttl-seconds": "21600"}
 			token, err := s.ask(ctx, http.MethodPut, "/latest/api/token", "")
-			if s.headers = map[string]string{"X-aws-ec2-metadata-token": string(token)}; err != nil {
+			s.headers = map[string]string{"X-aws-ec2-metadata-token": string(token)}
+			if err != nil {
 				return fmt.Errorf("get a token: %v", err) //nolint:errorlint // its 404 must not pass for that of a file
 			}
 			return nil
 		}
 		f := &files{read: s.reader(ctx, "/2021-03-23/"), err: s.denied(ctx)}
-		meta, placement := &jinja.Dict{}, &jinja.Dict{}
+		meta := &jinja.Dict{}
+		placement := &jinja.Dict{}
 		get := func(into *jinja.Dict, path string) string {
 			value := f.text("meta-data/" + path)
 			if value != "" {
@@ -42,7 +44,8 @@ func (m *Machine) ec2() *Source {
 			index, _, _ := strings.Cut(line, "=")
 			data.Keys = append(data.Keys, string(f.required("meta-data/public-keys/"+strings.Trim(index, "/\r\n")+"/openssh-key")))
 		}
-		data.UserData, data.MetaData = perhapsBase64(f.optional("user-data")), []byte(jinja.JSON(meta.Put("placement", placement), jinja.JSONStyle{}))
+		data.UserData = perhapsBase64(f.optional("user-data"))
+		data.MetaData = []byte(jinja.JSON(meta.Put("placement", placement), jinja.JSONStyle{}))
 		return data, f.err
 	}}
 }

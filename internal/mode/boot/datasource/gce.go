@@ -34,7 +34,8 @@ func (m *Machine) gce() *Source {
 				data.Keys = append(data.Keys, key)
 			}
 		}
-		if data.UserData = []byte(own["user-data"]); own["user-data-encoding"] == "base64" && f.err == nil {
+		data.UserData = []byte(own["user-data"])
+		if own["user-data-encoding"] == "base64" && f.err == nil {
 			data.UserData, f.err = base64.StdEncoding.DecodeString(own["user-data"])
 		}
 		data.MetaData, _ = json.Marshal(map[string]map[string]string{"instance-data": own, "project-data": project}) // they are strings

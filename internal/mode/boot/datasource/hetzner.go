@@ -19,12 +19,15 @@ func (m *Machine) hetzner() *Source {
 				Provider: "hetzner", InstanceID: f.identity(n.Get("instance-id").Str()), Hostname: n.Get("hostname").Str(),
 				Region: n.Get("region").Str(), Zone: n.Get("availability-zone").Str(),
 			})
-			data.Keys, data.VendorData, data.MetaData = keysIn(n.Get("public-keys")), []byte(n.Get("vendor_data").Str()), []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
+			data.Keys = keysIn(n.Get("public-keys"))
+			data.VendorData = []byte(n.Get("vendor_data").Str())
+			data.MetaData = []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
 			data.Network = []byte(jinja.JSON(asWritten(n.Get("network-config")), jinja.JSONStyle{}))
 		})
 		if f.err != nil {
 			return nil, f.err
-		} else if serial := m.dmi("product_serial"); serial != data.InstanceID {
+		}
+		if serial := m.dmi("product_serial"); serial != data.InstanceID {
 			return nil, fmt.Errorf("the metadata is that of the server %s, and this is %s", data.InstanceID, serial)
 		}
 		data.UserData = perhapsBase64(f.required("userdata"))

@@ -15,7 +15,8 @@ func mount(device string, read func(dir string) error) error {
 	}
 	defer func() { _ = os.Remove(dir) }()
 	for _, kind := range []string{"udf", "iso9660", "vfat", "ext4"} {
-		if err = unix.Mount(device, dir, kind, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_SILENT, ""); err == nil {
+		err = unix.Mount(device, dir, kind, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_SILENT, "")
+		if err == nil {
 			return errors.Join(read(dir), unix.Unmount(dir, unix.MNT_DETACH))
 		}
 	}

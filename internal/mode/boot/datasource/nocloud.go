@@ -75,7 +75,8 @@ func (m *Machine) noCloud() *Source {
 		}
 		if err != nil {
 			return nil, err
-		} else if data.InstanceID == "nocloud" {
+		}
+		if data.InstanceID == "nocloud" {
 			data.InstanceID = cmp.Or(options["i"], data.InstanceID)
 		}
 		data.Hostname = cmp.Or(data.Hostname, options["h"])
@@ -94,7 +95,8 @@ func (m *Machine) seedServer(ctx context.Context, url string) reader {
 
 func readSeed(read reader) (*Data, error) {
 	f := &files{read: read}
-	meta, user := f.required("meta-data"), f.required("user-data")
+	meta := f.required("meta-data")
+	user := f.required("user-data")
 	if errors.Is(f.err, errAbsent) {
 		return nil, fmt.Errorf("%w; a seed needs both meta-data and user-data, which may be empty", f.err)
 	}
@@ -104,7 +106,8 @@ func readSeed(read reader) (*Data, error) {
 			Provider: cmp.Or(n.Get("cloud-name").Str(), "nocloud"), InstanceID: f.identity(cmp.Or(n.Get("instance-id").Str(), "nocloud")),
 			Hostname: n.Get("local-hostname", "hostname").Str(), Region: n.Get("region").Str(), Zone: n.Get("availability-zone").Str(),
 		})
-		data.Keys, data.MetaData = keysIn(n.Get("public-keys")), []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
+		data.Keys = keysIn(n.Get("public-keys"))
+		data.MetaData = []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
 		for _, key := range []string{"network-interfaces", "seedfrom"} {
 			if n.Get(key).Given() {
 				data.Warnings = append(data.Warnings, key+" of meta-data is not carried out")
@@ -112,7 +115,9 @@ func readSeed(read reader) (*Data, error) {
 		}
 	})
 	if f.err == nil {
-		data.UserData, data.VendorData, data.Network = user, f.optional("vendor-data"), f.optional("network-config")
+		data.UserData = user
+		data.VendorData = f.optional("vendor-data")
+		data.Network = f.optional("network-config")
 	}
 	return data, f.err
 }
@@ -136,7 +141,8 @@ func withYAML(f *files, name string, text []byte, use func(*yaml11.Node)) {
 func keysIn(n *yaml11.Node) (keys []string) {
 	if n.Is(yaml11.String) {
 		return []string{n.Text}
-	} else if n == nil {
+	}
+	if n == nil {
 		return nil
 	}
 	for _, item := range n.Items {

@@ -28,7 +28,8 @@ func (m *Machine) openStack() *Source {
 
 func readOpenStack(read reader) (*Data, error) {
 	// The newest version that is known here, and then whatever there is.
-	f, dir := &files{read: read}, "openstack/2018-08-27/"
+	f := &files{read: read}
+	dir := "openstack/2018-08-27/"
 	text := f.optional(dir + "meta_data.json")
 	if text == nil {
 		dir = "openstack/latest/"
@@ -41,8 +42,11 @@ func readOpenStack(read reader) (*Data, error) {
 		Files          []struct{ Path string }
 	}](f, "meta_data.json", text)
 	data := newData(host.Cloud{Provider: "openstack", InstanceID: f.identity(meta.UUID), Hostname: meta.Hostname, Zone: meta.Zone})
-	data.MetaData, data.UserData, data.Network = text, f.optional(dir+"user_data"), f.optional(dir+"network_data.json")
-	data.VendorData, data.VendorData2 = vendorData(f.optional(dir+"vendor_data.json")), vendorData(f.optional(dir+"vendor_data2.json"))
+	data.MetaData = text
+	data.UserData = f.optional(dir + "user_data")
+	data.Network = f.optional(dir + "network_data.json")
+	data.VendorData = vendorData(f.optional(dir + "vendor_data.json"))
+	data.VendorData2 = vendorData(f.optional(dir + "vendor_data2.json"))
 	for _, name := range slices.Sorted(maps.Keys(meta.Keys)) {
 		data.Keys = append(data.Keys, meta.Keys[name])
 	}

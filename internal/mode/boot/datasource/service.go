@@ -68,7 +68,8 @@ func (f *files) text(path string) string { return strings.TrimSpace(string(f.opt
 
 // identity reads an instance's id, which must not be empty or some proxy's page.
 func (f *files) identity(id string) string {
-	if id = strings.TrimSpace(id); f.err == nil && (id == "" || len(id) > 200 || strings.ContainsAny(id, "<\n\x00")) {
+	id = strings.TrimSpace(id)
+	if f.err == nil && (id == "" || len(id) > 200 || strings.ContainsAny(id, "<\n\x00")) {
 		f.err = errors.New("the source has given no instance id")
 	}
 	return id
@@ -118,7 +119,8 @@ func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, e
 			err = errors.New(response.Status)
 		case response.StatusCode >= 500 || slices.Contains(append([]int{408, 429}, s.again...), response.StatusCode):
 			after, _ := strconv.Atoi(response.Header.Get("Retry-After")) // mostly there is none
-			pause, err = max(pause, min(after, s.patience)), errors.New(response.Status)
+			pause = max(pause, min(after, s.patience))
+			err = errors.New(response.Status)
 		case response.StatusCode == http.StatusNotFound:
 			return nil, fmt.Errorf("%s: %w", fetch.Show(address), errAbsent)
 		default:

@@ -28,7 +28,7 @@ func Interfaces(sysfs string) (found []Interface) {
 		}
 		driver, _ := os.Readlink(dir + "/device/driver") // likewise
 		// Bonds, bridges and VLANs borrow a card's address.
-		if kind := read("uevent"); read("type") == "1" && (!strings.Contains(kind, "DEVTYPE=") || driver != "" && !strings.Contains(kind, "DEVTYPE=wlan")) {
+		if kind := read("uevent"); read("type") == "1" && (!strings.Contains(kind, "DEVTYPE=") || (driver != "" && !strings.Contains(kind, "DEVTYPE=wlan"))) {
 			found = append(found, Interface{filepath.Base(dir), cmp.Or(read("bonding_slave/perm_hwaddr"), read("address")), filepath.Base(driver), read("carrier") == "1"})
 		}
 	}
@@ -69,17 +69,22 @@ func (l *link) matches(card Interface) bool {
 func (c *Config) Resolve(cards []Interface, rename func(old, name string) error) {
 	cards = slices.Clone(cards)
 	for _, l := range slices.Clone(c.links) {
-		if l.kind != ethernet || l.mac+l.pattern+l.driver == "" && l.name != "" {
+		if l.kind != ethernet || (l.mac+l.pattern+l.driver == "" && l.name != "") {
 			continue
 		}
-		wanted, found := l.name, 0
+		wanted := l.name
+		found := 0
 		for i, card := range cards {
 			if !l.matches(card) {
 				continue
-			} else if found++; found > 1 && wanted == "" {
+			}
+			found++
+			if found > 1 && wanted == "" {
 				twin := *l
-				twin.id, twin.name = fmt.Sprint(l.id, "-", found), card.Name
-				if c.links = append(c.links, &twin); c.master(l) != nil {
+				twin.id = fmt.Sprint(l.id, "-", found)
+				twin.name = card.Name
+				c.links = append(c.links, &twin)
+				if c.master(l) != nil {
 					c.master(l).members = append(c.master(l).members, twin.id)
 				}
 			} else if found == 1 {

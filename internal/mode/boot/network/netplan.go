@@ -41,7 +41,8 @@ func (c *Config) forNetplan() map[string]string {
 			Kinds   map[string]map[string]netplanLink `yaml:",inline"`
 		} `yaml:"network"`
 	}
-	file.Network.Version, file.Network.Kinds = 2, map[string]map[string]netplanLink{}
+	file.Network.Version = 2
+	file.Network.Kinds = map[string]map[string]netplanLink{}
 	for _, l := range c.links {
 		if file.Network.Kinds[l.kind] == nil {
 			file.Network.Kinds[l.kind] = map[string]netplanLink{}
@@ -67,7 +68,8 @@ func (c *Config) netplanLink(l *link) netplanLink {
 		n.Interfaces = append(n.Interfaces, c.find(id).name)
 	}
 	if l.kind == vlan {
-		n.Link, n.ID = c.find(l.parent).name, &l.tag
+		n.Link = c.find(l.parent).name
+		n.ID = &l.tag
 	}
 	for _, s := range l.options {
 		value := yaml.Node{Kind: yaml.ScalarNode, Value: s.value}

@@ -69,7 +69,8 @@ func Parse(findings *yaml11.Findings, name string, data []byte) *Config {
 	root := findings.Parse(yaml11.Source{Name: name, Text: data})
 	text := "network:\n  " + strings.ReplaceAll(regexp.MustCompile(`(?m)^(---|\.\.\.|%YAML.*)\s*$`).ReplaceAllString(string(data), ""), "\n", "\n  ")
 	if inner := root.Get("network"); inner.Given() {
-		root, text = inner, string(data)
+		root = inner
+		text = string(data)
 	}
 	c := FromNode(root)
 	if c != nil && root.Get("version").Str() == "2" {
@@ -158,7 +159,8 @@ func readMAC(n *yaml11.Node) string {
 func readAddress(n *yaml11.Node) (address netip.Addr) {
 	var err error
 	if n.Str() != "" {
-		if address, err = netip.ParseAddr(n.Str()); err != nil {
+		address, err = netip.ParseAddr(n.Str())
+		if err != nil {
 			n.Errorf("It must be an IP address.")
 		}
 	}
@@ -200,7 +202,8 @@ func (l *link) addRoute(r route) {
 		r.via = netip.Addr{}
 	}
 	near := slices.ContainsFunc(l.addresses, func(p netip.Prefix) bool { return p.Contains(r.via) })
-	if r.onLink = r.onLink || r.via.IsValid() && !near && !l.dhcp4 && (r.via.Is4() || !r.via.IsLinkLocalUnicast()); !slices.Contains(l.routes, r) {
+	r.onLink = r.onLink || (r.via.IsValid() && !near && !l.dhcp4 && (r.via.Is4() || !r.via.IsLinkLocalUnicast()))
+	if !slices.Contains(l.routes, r) {
 		l.routes = append(l.routes, r)
 	}
 }

@@ -10,7 +10,8 @@ const networkdPrefix = "/etc/systemd/network/10-cloud-init-"
 func (c *Config) forNetworkd() map[string]string {
 	files := map[string]string{}
 	for _, l := range c.links {
-		if files[networkdPrefix+l.name+".network"] = c.networkFile(l); l.kind == ethernet {
+		files[networkdPrefix+l.name+".network"] = c.networkFile(l)
+		if l.kind == ethernet {
 			continue
 		}
 		var f ini
@@ -31,7 +32,7 @@ func (c *Config) networkFile(l *link) string {
 	master := c.master(l)
 	f.section("Match").set("Name", l.name)
 	// The boot waits only for links that are to have an address.
-	f.section("Link").set("MTUBytes", number(l.mtu)).set("RequiredForOnline", when(l.optional || !l.configured() && !l.linkLocal, "no"))
+	f.section("Link").set("MTUBytes", number(l.mtu)).set("RequiredForOnline", when(l.optional || (!l.configured() && !l.linkLocal), "no"))
 	f.section("Network").set("DHCP", map[[2]bool]string{{true, true}: "yes", {true, false}: "ipv4", {false, true}: "ipv6"}[[2]bool{l.dhcp4, l.dhcp6}])
 	f.set("LinkLocalAddressing", when(l.linkLocal, "yes")+when(master != nil, "no")).set("ConfigureWithoutCarrier", when(l.kind == bridge, "yes"))
 	if l.acceptRA != nil {

@@ -12,7 +12,8 @@ func (c *Config) forNetworkManager() map[string]string {
 	files := map[string]string{}
 	for _, l := range c.links {
 		var f ini
-		kind, master := strings.TrimSuffix(l.kind, "s"), c.master(l)
+		kind := strings.TrimSuffix(l.kind, "s")
+		master := c.master(l)
 		f.section("connection").set("id", "cloud-init "+l.name).set("type", kind).set("interface-name", l.name).set("autoconnect-priority", "120")
 		if master != nil {
 			f.set("master", master.name).set("slave-type", strings.TrimSuffix(master.kind, "s"))
@@ -42,7 +43,7 @@ func (c *Config) forNetworkManager() map[string]string {
 func (l *link) family(f *ini, is4 bool) {
 	addresses := texts(l.addresses, func(p netip.Prefix) bool { return p.Addr().Is4() == is4 })
 	switch {
-	case is4 && l.dhcp4 || !is4 && (l.dhcp6 || l.acceptRA != nil && *l.acceptRA):
+	case (is4 && l.dhcp4) || (!is4 && (l.dhcp6 || (l.acceptRA != nil && *l.acceptRA))):
 		f.set("method", "auto")
 	case addresses != nil:
 		f.set("method", "manual")
@@ -61,7 +62,9 @@ func (l *link) family(f *ini, is4 bool) {
 	for _, r := range l.routes {
 		if r.to.Addr().Is4() != is4 {
 			continue
-		} else if n++; !r.via.IsValid() {
+		}
+		n++
+		if !r.via.IsValid() {
 			r.via = everywhere(r.to.Addr()).Addr()
 		}
 		f.set(fmt.Sprint("route", n), r.to.String()+","+r.via.String()+when(r.metric != 0, ","+number(r.metric)))

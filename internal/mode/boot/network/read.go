@@ -16,7 +16,8 @@ func (c *Config) readV1(entries *yaml11.Node) {
 		if slices.Contains([]string{"nameserver", "route", "loopback"}, entry.Get("type").Str()) {
 			global = append(global, entry)
 			continue
-		} else if kind == "" {
+		}
+		if kind == "" {
 			entry.Errorf("Its type must be physical, bond, bridge, vlan, nameserver or route.")
 			continue
 		}
@@ -51,12 +52,13 @@ func (c *Config) readGlobal(entry *yaml11.Node) {
 			}
 			return false
 		})
-		if i = cmp.Or(i+1, slices.IndexFunc(c.links, (*link).configured)+1) - 1; i >= 0 {
+		i = cmp.Or(i+1, slices.IndexFunc(c.links, (*link).configured)+1) - 1
+		if i >= 0 {
 			c.links[i].readRoute(entry)
 		}
 	default:
 		for _, l := range c.links {
-			if l.id == only || only == "" && l.configured() {
+			if l.id == only || (only == "" && l.configured()) {
 				l.addResolvers(entry.Get("address"), entry.Get("search"))
 			}
 		}
@@ -74,13 +76,15 @@ func readChoice(n *yaml11.Node) *bool {
 
 // readSubnet reads one of version 1, or one of OpenStack's networks.
 func (l *link) readSubnet(n *yaml11.Node) {
-	switch n.Get("ipv4", "ipv6"); n.Get("type").Str() {
+	n.Get("ipv4", "ipv6")
+	switch n.Get("type").Str() {
 	case "dhcp", "dhcp4", "ipv4_dhcp":
 		l.dhcp4 = true
 	case "dhcp6", "ipv6_dhcp":
 		l.dhcp6 = true
 	case "ipv6_dhcpv6-stateful", "ipv6_dhcpv6-stateless":
-		l.dhcp6, l.acceptRA = true, new(true)
+		l.dhcp6 = true
+		l.acceptRA = new(true)
 	case "ipv6_slaac":
 		l.acceptRA = new(true)
 	case "static", "static6", "ipv4", "ipv6":
@@ -105,8 +109,11 @@ func (l *link) readRoute(n *yaml11.Node) {
 	r := route{via: readAddress(n.Get("gateway", "via")), metric: n.Get("metric").Number(0), table: n.Get("table").Number(0), onLink: n.Get("on-link").Flag(false)}
 	if to := n.Get("to", "network", "destination"); to.Given() && to.Str() != "default" {
 		r.to = readPrefix(to, n.Get("netmask", "prefix"), "32", "128").Masked()
-	} else if r.to = everywhere(r.via); !r.via.IsValid() {
-		n.Errorf("A default route needs its gateway.")
+	} else {
+		r.to = everywhere(r.via)
+		if !r.via.IsValid() {
+			n.Errorf("A default route needs its gateway.")
+		}
 	}
 	if scope := n.Get("scope"); scope.Given() && scope.Str() != "link" && scope.Str() != "global" {
 		scope.Errorf("It must be link or global.")
@@ -118,7 +125,8 @@ func (c *Config) readV2(root *yaml11.Node) {
 	root.Get("renderer") // the image has the one that it has
 	for _, kind := range []string{ethernet, bond, bridge, vlan} {
 		for _, pair := range root.Get(kind).Entries() {
-			n, match := pair.Value, pair.Value.Get("match")
+			n := pair.Value
+			match := pair.Value.Get("match")
 			l := &link{
 				from: n, kind: kind, id: pair.Key.Text, name: n.Get("set-name").Str(), mtu: n.Get("mtu").Number(0), optional: n.Get("optional").Flag(false),
 				mac: readMAC(match.Get("macaddress")), pattern: match.Get("name").Str(), driver: match.Get("driver").Str(),
@@ -158,7 +166,9 @@ func (c *Config) readOpenStack(root *yaml11.Node) {
 		}
 		switch n.Get("type").Str() {
 		case "bond":
-			l.kind, l.name, bonds = bond, fmt.Sprint("bond", bonds), bonds+1
+			l.kind = bond
+			l.name = fmt.Sprint("bond", bonds)
+			bonds = bonds + 1
 			l.readOptions(n)
 		case "vlan":
 			l.kind = vlan
