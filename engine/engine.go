@@ -9,6 +9,7 @@ import (
 
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -48,9 +49,8 @@ type States struct {
 }
 
 // Load reads and checks states without running anything. They are nil if any diagnostic is an error.
-func Load(src Source) (*States, []resource.Diagnostic) {
-	h := host.NewReader(nil)
-	h.Baking = src.Bake
+func Load(src Source) (*States, []diag.Diagnostic) {
+	h := host.Machine{Image: src.Bake}.NewReader()
 	defer h.Close()
 	return load(src, h)
 }
@@ -68,7 +68,7 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 
 // Glance returns what States.Sensitive would, and the root module's state_dir, as far as states that may have faults tell.
 func Glance(src Source) (sensitive []string, stateDir string) {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	opts, err := src.options(h)
 	if err != nil {
@@ -78,10 +78,10 @@ func Glance(src Source) (sensitive []string, stateDir string) {
 	return c.Sensitive(), c.StateDir
 }
 
-func load(src Source, h *host.Reader) (*States, []resource.Diagnostic) {
+func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 	opts, err := src.options(h)
 	if err != nil {
-		return nil, resource.Failure("No states to load", err)
+		return nil, diag.Failure("No states to load", err)
 	}
 	c, diags := config.Load(opts)
 	g, graphDiags := graph.Build(c.Resources)
@@ -105,7 +105,7 @@ func (s *States) Touches(path string) bool {
 }
 
 // CheckInputs checks other values for the root module's variables, against their types and rules.
-func (s *States) CheckInputs(inputs Inputs) []resource.Diagnostic {
+func (s *States) CheckInputs(inputs Inputs) []diag.Diagnostic {
 	return s.config.Files.Export(s.config.CheckInputs(inputs))
 }
 

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -155,8 +156,8 @@ func randomGraph(random *rand.Rand, name string) (specs []spec, text string) {
 }
 
 // expect works out, in the plainest way, the order and the outcome that the design calls for.
-func expect(specs []spec) (order []int, status map[int]resource.Status, refreshes map[int]int) {
-	status = map[int]resource.Status{}
+func expect(specs []spec) (order []int, status map[int]event.Status, refreshes map[int]int) {
+	status = map[int]event.Status{}
 	refreshes = map[int]int{}
 	var visit func(id int)
 	visit = func(id int) {
@@ -167,19 +168,19 @@ func expect(specs []spec) (order []int, status map[int]resource.Status, refreshe
 		blocked := false
 		for _, before := range s.after() {
 			visit(before)
-			blocked = blocked || status[before] == resource.Failed || status[before] == resource.Skipped
+			blocked = blocked || status[before] == event.Failed || status[before] == event.Skipped
 		}
-		refreshed := slices.ContainsFunc(s.watch, func(other int) bool { return status[other] == resource.Changed })
+		refreshed := slices.ContainsFunc(s.watch, func(other int) bool { return status[other] == event.Changed })
 		order = append(order, id)
 		switch {
 		case blocked:
-			status[id] = resource.Skipped
+			status[id] = event.Skipped
 		case s.made && !refreshed:
-			status[id] = resource.OK
+			status[id] = event.OK
 		case s.Fails:
-			status[id] = resource.Failed
+			status[id] = event.Failed
 		default:
-			status[id] = resource.Changed
+			status[id] = event.Changed
 			if refreshed {
 				refreshes[id] = 1
 			}
@@ -206,7 +207,7 @@ func TestRandomGraphs(t *testing.T) {
 			if err := os.WriteFile(filepath.Join(dir, "main.hcl"), []byte(text), 0o644); err != nil {
 				t.Fatal(err)
 			}
-			run := func(plan bool) *resource.Report {
+			run := func(plan bool) *event.Report {
 				w.first = map[int]int{}
 				w.last = map[int]int{}
 				report := Run(t.Context(), Source{Path: dir, Types: []*resource.Type{resource.Define[step]("step")}},

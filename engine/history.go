@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // Past is an earlier run.
@@ -24,12 +24,12 @@ type Past struct {
 	// Paths are those that it left altered, or was about to alter.
 	Paths []string `json:"paths"`
 	// Report lacks the resources that were ok. There is none if the run was cut off, or is under way.
-	Report *resource.Report `json:"report"`
+	Report *event.Report `json:"report"`
 }
 
 // History returns the runs that a state directory has kept, the latest first.
 func History(stateDir string) ([]Past, error) {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	j, err := journal.Peek(stateDir, h)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // StateDir returns the absolute path of the given state directory, or for "" of the default one.
@@ -22,14 +22,14 @@ func StateDir(dir string) (string, error) {
 
 // MakeStateDir makes sure that a state directory exists, and is private.
 func MakeStateDir(dir string) error {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	return journal.MakePrivate(dir, h)
 }
 
 // SetPause holds the runs that see a state directory, or with nil lets them go on. It returns the pause that was in force.
-func SetPause(dir string, pause *resource.Pause) (*resource.Pause, error) {
-	h := host.NewReader(nil)
+func SetPause(dir string, pause *event.Pause) (*event.Pause, error) {
+	h := host.NewReader()
 	defer h.Close()
 	old, _ := journal.ReadPause(dir) // a damaged one must not stand in the way of its own removal
 	return old, journal.SetPause(dir, h, pause)
@@ -37,7 +37,7 @@ func SetPause(dir string, pause *resource.Pause) (*resource.Pause, error) {
 
 // Paused returns the pause that holds a run with this state directory, or nil. One in the machine's
 // own directory holds every run, wherever that keeps its state.
-func Paused(dir string) (*resource.Pause, error) {
+func Paused(dir string) (*event.Pause, error) {
 	machines, _ := journal.DefaultDir() // a user with no home has none
 	for _, candidate := range []string{dir, os.Getenv("TRUEUP_STATE_DIR"), machines} {
 		if candidate == "" {
@@ -55,7 +55,7 @@ type brake struct {
 	stop  chan struct{}
 	pull  func()
 	done  chan struct{}
-	pause atomic.Pointer[resource.Pause]
+	pause atomic.Pointer[event.Pause]
 }
 
 func newBrake(asked <-chan struct{}) *brake {

@@ -15,8 +15,9 @@ import (
 
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -46,23 +47,23 @@ type Options struct {
 	// cancel the context.
 	Stop <-chan struct{}
 	// Events is called for one event at a time, and last of all with the report.
-	Events func(resource.Event)
+	Events func(event.Event)
 }
 
 // Run loads the states and applies or plans them. Whatever goes wrong is in the report.
-func Run(ctx context.Context, src Source, opts Options) *resource.Report {
+func Run(ctx context.Context, src Source, opts Options) *event.Report {
 	started := time.Now()
-	report := resource.NewReport("apply")
+	report := event.NewReport("apply")
 	if opts.Plan {
 		report.Command = "plan"
 	}
 	if opts.Events == nil {
-		opts.Events = func(resource.Event) {}
+		opts.Events = func(event.Event) {}
 	}
 	brake := newBrake(opts.Stop)
 	defer close(brake.done)
-	h := host.NewReader(brake.stop)
-	h.Baking = src.Bake
+	ctx = untilClosed(ctx, brake.stop)
+	h := host.Machine{Image: src.Bake}.NewReader()
 	defer h.Close()
 
 	var states *States
@@ -70,18 +71,18 @@ func Run(ctx context.Context, src Source, opts Options) *resource.Report {
 	if states != nil {
 		if err := states.run(ctx, h, brake, opts, report, started); err != nil {
 			problem := errors.New(states.config.Secrets.Scrub(err.Error()))
-			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot "+report.Command, problem)...)
+			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot "+report.Command, problem)...)
 		}
 	}
 	report.Conclude()
 	report.DurationMS = time.Since(started).Milliseconds()
-	finished := resource.NewEvent(resource.RunFinished)
+	finished := event.New(event.RunFinished)
 	finished.Report = report
 	opts.Events(finished)
 	return report
 }
 
-func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Options, report *resource.Report, started time.Time) (err error) {
+func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Options, report *event.Report, started time.Time) (err error) {
 	nodes, err := s.graph.Select(opts.Targets, opts.Tags)
 	if err != nil {
 		return err
@@ -98,10 +99,10 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 	case err != nil && !opts.IgnorePause:
 		return err
 	case pause != nil && (opts.Plan || opts.IgnorePause):
-		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(resource.Warning))
+		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(diag.Warning))
 	case pause != nil:
 		report.Paused = pause
-		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(resource.Error))
+		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(diag.Error))
 		return nil
 	case !opts.Plan && !opts.IgnorePause:
 		go brake.watch(j.Dir())
@@ -117,16 +118,16 @@ func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Opt
 	}, report)
 	report.Paused = brake.pause.Load()
 	if report.Paused != nil {
-		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(resource.Error))
+		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(diag.Error))
 	}
 	if report.Reboot != "" && opts.BeforeReboot != nil {
 		if err := opts.BeforeReboot(host.NewWriter(h, j), j.Dir(), report.Reboot); err != nil {
-			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot reboot", err)...)
+			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot reboot", err)...)
 			report.Reboot = ""
 		}
 	}
 	if err := s.addOutputs(report); err != nil {
-		report.Diagnostics = append(report.Diagnostics, resource.Failure("Invalid output", err)...)
+		report.Diagnostics = append(report.Diagnostics, diag.Failure("Invalid output", err)...)
 	}
 	report.Conclude()
 	report.DurationMS = time.Since(started).Milliseconds()
@@ -152,11 +153,7 @@ func openJournal(ctx context.Context, h *host.Reader, opts Options, stateDir, pu
 	if opts.Plan {
 		return journal.Peek(dir, h)
 	}
-	ctx = host.WithNotes(ctx, func(message string) {
-		e := resource.NewEvent(resource.Progress)
-		e.Message = message
-		opts.Events(e)
-	})
+	ctx = event.WithListener(ctx, event.Listener{Note: func(message string) { opts.Events(event.NewProgress(message)) }})
 	return journal.Open(ctx, dir, h, purpose)
 }
 
@@ -172,7 +169,7 @@ func forget(j *journal.Journal, names []string) error {
 			}
 		}
 		if debts == nil {
-			return fmt.Errorf("--forget %s: it is owed nothing.%s", name, lang.Suggest(name, watchers))
+			return fmt.Errorf("--forget %s: it is owed nothing.%s", name, diag.Suggest(name, watchers))
 		}
 		if err := j.Pay(debts); err != nil {
 			return err
@@ -182,7 +179,7 @@ func forget(j *journal.Journal, names []string) error {
 }
 
 // addOutputs reports the root module's outputs. One that is not known, as in a plan, is left out.
-func (s *States) addOutputs(report *resource.Report) error {
+func (s *States) addOutputs(report *event.Report) error {
 	outputs, err := s.config.Outputs()
 	for name, v := range outputs {
 		v = s.config.Secrets.Redact(v)
@@ -203,4 +200,19 @@ func toJSON(v cty.Value) (json.RawMessage, error) {
 	encoded, err := ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
 	// These are escaped for the sake of HTML, and only get in a reader's way.
 	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(encoded))), err
+}
+
+// untilClosed returns a context that is asked to stop when stop is closed.
+func untilClosed(ctx context.Context, stop <-chan struct{}) context.Context {
+	ctx, ask := host.WithStop(ctx)
+	select {
+	case <-stop:
+		ask()
+	default:
+	}
+	go func() {
+		<-stop
+		ask()
+	}()
+	return ctx
 }

@@ -7,22 +7,22 @@ import (
 	"path/filepath"
 
 	"trueup/engine/internal/config"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // Facts returns, as JSON, the fact or group of facts with a dotted name, or all of them for "".
-func Facts(name string) (json.RawMessage, []resource.Diagnostic) {
-	h := host.NewReader(nil)
+func Facts(name string) (json.RawMessage, []diag.Diagnostic) {
+	h := host.NewReader()
 	defer h.Close()
 	v, diags := config.Facts(h, name)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, diags
 	}
 	encoded, err := toJSON(lang.NewSecrets().Redact(v))
 	if err != nil {
-		return nil, resource.Failure("Cannot show the facts", err)
+		return nil, diag.Failure("Cannot show the facts", err)
 	}
 	return encoded, diags
 }
@@ -34,10 +34,10 @@ func Functions() []string { return newFiles().FunctionNames() }
 func IsStateFile(name string) bool { return config.IsStateFile(name) }
 
 // Format returns an HCL file as it is, and in canonical form.
-func Format(path string) (before, after []byte, diags []resource.Diagnostic) {
+func Format(path string) (before, after []byte, diags []diag.Diagnostic) {
 	path, err := filepath.Abs(path)
 	if err != nil {
-		return nil, nil, resource.Failure("Cannot read a file", err)
+		return nil, nil, diag.Failure("Cannot read a file", err)
 	}
 	files := newFiles()
 	before, after, faults := files.Format(path)
@@ -45,9 +45,6 @@ func Format(path string) (before, after []byte, diags []resource.Diagnostic) {
 }
 
 func newFiles() *lang.Files { return lang.NewFiles(os.DirFS("/"), lang.NewSecrets()) }
-
-// Suggest returns a "Did you mean" sentence with a space before it, or "" if no option is close.
-func Suggest(given string, options []string) string { return lang.Suggest(given, options) }
 
 // BuiltinSources lists the built-in modules, as their sources are written.
 func BuiltinSources(builtin fs.FS) ([]string, error) { return config.BuiltinSources(builtin) }

@@ -13,6 +13,8 @@ import (
 
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -31,17 +33,17 @@ type UndoOptions struct {
 
 // Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
 // can be undone. Whatever goes wrong is in the report.
-func Undo(ctx context.Context, opts UndoOptions) *resource.Report {
-	u := &undoing{UndoOptions: opts, report: resource.NewReport("undo"), host: host.NewReader(opts.Stop), started: time.Now(), blocks: map[string]string{}}
+func Undo(ctx context.Context, opts UndoOptions) *event.Report {
+	u := &undoing{UndoOptions: opts, report: event.NewReport("undo"), host: host.NewReader(), started: time.Now(), blocks: map[string]string{}}
 	defer u.host.Close()
 	if opts.Plan {
 		u.report.Command = "plan"
 	}
-	if err := u.run(ctx); err != nil {
-		u.report.Diagnostics = append(u.report.Diagnostics, resource.Failure("Cannot undo", err)...)
+	if err := u.run(untilClosed(ctx, opts.Stop)); err != nil {
+		u.report.Diagnostics = append(u.report.Diagnostics, diag.Failure("Cannot undo", err)...)
 	}
 	u.report.Conclude()
-	finished := resource.NewEvent(resource.RunFinished)
+	finished := event.New(event.RunFinished)
 	finished.Report = u.report
 	opts.Events(finished)
 	return u.report
@@ -49,7 +51,7 @@ func Undo(ctx context.Context, opts UndoOptions) *resource.Report {
 
 type undoing struct {
 	UndoOptions
-	report  *resource.Report
+	report  *event.Report
 	host    *host.Reader
 	journal *journal.Journal
 	started time.Time
@@ -88,27 +90,27 @@ func (u *undoing) run(ctx context.Context) (err error) {
 		return err
 	}
 	past := runs[i]
-	started := resource.NewEvent(resource.RunStarted)
+	started := event.New(event.RunStarted)
 	started.Command = u.report.Command
 	u.Events(started)
 	u.journal.Undoing(past.ID)
-	note := resource.NewEvent(resource.Progress)
+	note := event.New(event.Progress)
 	note.Message = "the run to undo is " + past.ID + ", of " + cmp.Or(past.Path, "unknown states")
 	u.Events(note)
 
 	// The latest first, so that a new directory is empty by the time that it goes.
 	for _, a := range slices.Backward(alterations(past)) {
-		result := resource.Result{Address: a.address, Status: resource.OK, Changes: []resource.ChangeReport{}}
+		result := event.Result{Address: a.address, Status: event.OK, Changes: []event.ChangeReport{}}
 		if err := u.restore(ctx, a, &result); err != nil {
-			result.Status = resource.Failed
+			result.Status = event.Failed
 			result.Error = err.Error()
 		}
 		u.tell(result, past)
 	}
 	for _, step := range past.Steps {
 		if step.Beyond != nil {
-			u.tell(resource.Result{
-				Address: step.Address, Status: resource.Skipped, Changes: []resource.ChangeReport{},
+			u.tell(event.Result{
+				Address: step.Address, Status: event.Skipped, Changes: []event.ChangeReport{},
 				Reason: "only files can be restored, and this stays: " + strings.Join(step.Beyond, "; "),
 			}, past)
 		}
@@ -119,10 +121,10 @@ func (u *undoing) run(ctx context.Context) (err error) {
 	return errors.Join(err, u.journal.Finish(past.ID, *u.report))
 }
 
-func (u *undoing) tell(result resource.Result, past journal.Run) {
+func (u *undoing) tell(result event.Result, past journal.Run) {
 	result.File = "run " + past.ID
 	u.report.Resources = append(u.report.Resources, result)
-	e := resource.NewEvent(resource.ResourceFinished)
+	e := event.New(event.ResourceFinished)
 	e.Address = result.Address
 	e.Result = &result
 	u.Events(e)
@@ -153,17 +155,17 @@ func alterations(past journal.Run) (all []*alteration) {
 	return all
 }
 
-func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.Result) error {
+func (u *undoing) restore(ctx context.Context, a *alteration, result *event.Result) error {
 	path := a.before.Path
 	targets := []journal.Target{{Path: path, AttrsOnly: a.before.AttrsOnly}}
 	now, err := u.journal.Describe(targets[0])
 	switch {
 	case err != nil || now.Same(a.before):
 		return err
-	case u.host.Stopping():
+	case host.Stopping(ctx):
 		return host.ErrStopped
 	case a.before.Kind == host.Special && now.Kind != host.Special:
-		result.Status = resource.Skipped
+		result.Status = event.Skipped
 		result.Reason = path + " was a pipe, a socket or a device, which cannot be restored"
 		return nil
 	case u.Force:
@@ -179,7 +181,7 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 		summary += fmt.Sprintf(" (mode %04o -> %04o)", now.Mode, a.before.Mode)
 	}
 	if now.Kind == host.Directory && a.before.Kind != host.Directory && !u.emptied(path) {
-		result.Status = resource.Skipped
+		result.Status = event.Skipped
 		result.Reason = path + " stays, since it is not empty"
 		return nil
 	}
@@ -187,8 +189,8 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 		return err
 	}
 	u.restored = append(u.restored, path)
-	result.Status = resource.Changed
-	result.Changes = []resource.ChangeReport{{Summary: summary}}
+	result.Status = event.Changed
+	result.Changes = []event.ChangeReport{{Summary: summary}}
 	return nil
 }
 
@@ -196,7 +198,7 @@ func (u *undoing) restore(ctx context.Context, a *alteration, result *resource.R
 func (u *undoing) emptied(dir string) bool {
 	names, err := u.host.List(dir)
 	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(u.report.Resources, func(r resource.Result) bool {
+		return !slices.ContainsFunc(u.report.Resources, func(r event.Result) bool {
 			return len(r.Changes) > 0 && r.Changes[0].Summary == "remove "+dir+"/"+name
 		})
 	})
@@ -239,11 +241,11 @@ func (u *undoing) refresh(ctx context.Context) error {
 	before := len(u.report.Resources)
 	run.Run(ctx, run.Options{
 		Config: states.config, Graph: states.graph, Nodes: states.graph.Nodes, Host: u.host, Journal: u.journal, Plan: u.Plan, Allow: u.Allow,
-		Emit: func(e resource.Event) {
-			if r := e.Result; r != nil && r.Status == resource.Skipped && !r.Blocked {
+		Emit: func(e event.Event) {
+			if r := e.Result; r != nil && r.Status == event.Skipped && !r.Blocked {
 				r.Reason = "it is stopped, or its unit file is gone"
 			}
-			if e.Type != resource.RunStarted {
+			if e.Type != event.RunStarted {
 				u.Events(e)
 			}
 		},
@@ -251,9 +253,9 @@ func (u *undoing) refresh(ctx context.Context) error {
 	var err error
 	for i, n := range states.graph.Nodes {
 		// Its guard has found that there is nothing to refresh.
-		if result := u.report.Resources[before+i]; result.Status == resource.Skipped && !result.Blocked {
+		if result := u.report.Resources[before+i]; result.Status == event.Skipped && !result.Blocked {
 			err = errors.Join(err, u.journal.Pay(u.journal.Debts(n.Key)))
-			u.report.Owed = slices.DeleteFunc(u.report.Owed, func(o resource.Owed) bool { return o.Thing == n.Key })
+			u.report.Owed = slices.DeleteFunc(u.report.Owed, func(o event.Owed) bool { return o.Thing == n.Key })
 		}
 	}
 	for i, owed := range u.report.Owed {

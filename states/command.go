@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -59,12 +60,12 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 	}
 	out, err := w.Run(ctx, cmd)
 	if c.ShowOutput && err == nil {
-		host.Show(ctx, out.Last())
+		event.Show(ctx, out.Shown())
 	}
 	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
 		line = strings.TrimSpace(line)
 		if c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
-			host.Warn(ctx, line, "")
+			event.Warn(ctx, line, "")
 		}
 	}
 	err = cmp.Or(err, checkCode(out, "the command", c.SuccessCodes))

@@ -44,7 +44,7 @@ func (n *hostname) Relations() resource.Relations {
 func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	live, err := os.Hostname()
 	s := steps{err: err}
-	if h.Baking {
+	if h.IsImage() {
 		live = "itself"
 	}
 	if live != n.Name {

@@ -61,7 +61,7 @@ func (k *kernelModule) Relations() resource.Relations {
 }
 
 func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
-	if h.Baking {
+	if h.IsImage() {
 		return false, false, nil
 	}
 	loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate")

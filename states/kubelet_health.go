@@ -13,6 +13,7 @@ import (
 	"trueup/internal/clients/docker"
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -115,7 +116,7 @@ func (s *runtimeSwitch) checkTarget(ctx context.Context, _ *host.Writer) error {
 func (s *runtimeSwitch) endPods(ctx context.Context, r kubelet.Runtime) error {
 	err := s.kubelet.EndPods(ctx, r)
 	if errors.Is(err, kubelet.ErrUnreachable) {
-		host.Warn(ctx, "Pods may be left on "+r.String(), fmt.Sprintf("They could not be ended, since %v.", err))
+		event.Warn(ctx, "Pods may be left on "+r.String(), fmt.Sprintf("They could not be ended, since %v.", err))
 		return nil
 	}
 	return err
@@ -169,7 +170,7 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 	}
 	since := time.Now().Add(k.Unit.Began - host.Now().Uptime)
 	if before.Pods {
-		host.Note(ctx, "waiting for the pods to run on "+chain.Runtime.String())
+		event.Note(ctx, "waiting for the pods to run on "+chain.Runtime.String())
 	}
 	var wellSince time.Time
 	err = poll(ctx, s.patience, func(ctx context.Context) error {

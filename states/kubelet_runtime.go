@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"trueup/internal/clients/kubelet"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -96,7 +97,7 @@ func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kub
 			for _, task := range tasks {
 				lines = append(lines, task.String())
 			}
-			host.Warn(ctx, "The cluster has yet to be told", "Give a kubeconfig, or run this once the node has been changed:\n"+strings.Join(lines, "\n"))
+			event.Warn(ctx, "The cluster has yet to be told", "Give a kubeconfig, or run this once the node has been changed:\n"+strings.Join(lines, "\n"))
 		}
 		return nil, nil
 	}

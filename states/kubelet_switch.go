@@ -10,6 +10,7 @@ import (
 
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -192,10 +193,10 @@ func (s *runtimeSwitch) planIdle(ctx context.Context) ([]resource.Change, error)
 	}
 	all.add(s.files, nil)
 	if s.kubelet.Configured && all.changes != nil {
-		host.Warn(ctx, "Kubelet is stopped, and is left so", fmt.Sprintf("It has not been tried on %s. Start it with: systemctl start %s", s.chain(), s.unit()))
+		event.Warn(ctx, "Kubelet is stopped, and is left so", fmt.Sprintf("It has not been tried on %s. Start it with: systemctl start %s", s.chain(), s.unit()))
 	}
 	if s.kubelet.Version == "" && s.files != nil {
-		host.Warn(ctx, "There is no kubelet yet", "Its flags depend on its version, and one up to 1.23 needs more. Apply again once it is installed.")
+		event.Warn(ctx, "There is no kubelet yet", "Its flags depend on its version, and one up to 1.23 needs more. Apply again once it is installed.")
 	}
 	if s.chain().Proxy != "" && s.files != nil {
 		all.then(resource.Change{Summary: "restart criproxy", Action: true, Apply: func(ctx context.Context, _ *host.Writer) error { return s.startProxy(ctx, s.chain()) }})
@@ -263,7 +264,7 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 	from := s.memo.From
 	outcome := errors.New("kubelet and its pods were not touched")
 	if s.memo.Stopped {
-		host.Note(ctx, "the switch failed; going back to "+from.String())
+		event.Note(ctx, "the switch failed; going back to "+from.String())
 		if err := s.restore(ctx, w); err != nil {
 			return fmt.Errorf("%w\nthe way back to %s failed too, and the next apply starts from here: %w", failure, from, err)
 		}
@@ -292,7 +293,7 @@ func (s *runtimeSwitch) restore(ctx context.Context, w *host.Writer) error {
 	}
 	for _, r := range s.leaving(s.memo.Tried, s.memo.From) {
 		if err := s.endPods(ctx, r); err != nil {
-			host.Note(ctx, fmt.Sprintf("pods stay on %s: %v", r, err))
+			event.Note(ctx, fmt.Sprintf("pods stay on %s: %v", r, err))
 		}
 	}
 	if s.memo.From.Proxy == "" && slices.ContainsFunc(s.memo.Tried, func(c kubelet.Chain) bool { return c.Proxy != "" }) {

@@ -16,7 +16,7 @@ import (
 // liveMount returns the topmost mount on path, with the kernel's view of its options, or nil.
 func liveMount(h *host.Reader, path string) (top *fstabEntry, err error) {
 	path, err = h.RealPath(path)
-	if err != nil || h.Baking {
+	if err != nil || h.IsImage() {
 		return nil, err
 	}
 	table, err := h.ReadFile("/proc/self/mounts")

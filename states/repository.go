@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/states/internal/pgpkeys"
@@ -102,7 +103,7 @@ func (s *signing) load(ctx context.Context, h *host.Reader, keyring string) erro
 		data, err = s.client(h).Bytes(ctx, s.KeyURL)
 		if err != nil && s.Fingerprint != nil {
 			if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
-				host.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
+				event.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
 				return nil
 			}
 		}

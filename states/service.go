@@ -199,7 +199,7 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
 		lack := resource.Lack{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
-		if changes == nil || (h.Baking && changes[0].Live) {
+		if changes == nil || (h.IsImage() && changes[0].Live) {
 			return nil, errors.New(lack.Problem)
 		}
 		changes[0].Lacks = []resource.Lack{lack}

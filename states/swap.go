@@ -73,7 +73,7 @@ func (s *swap) Relations() resource.Relations {
 
 // activeSwaps returns the priority of each swap in use.
 func activeSwaps(h *host.Reader) (map[string]string, error) {
-	if h.Baking {
+	if h.IsImage() {
 		return nil, nil
 	}
 	table, err := readText(h, "/proc/swaps")
@@ -139,7 +139,7 @@ func isSwap(found []signature) bool {
 
 // planMaking plans what it takes for there to be swap space on the device.
 func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on bool) ([]resource.Change, error) {
-	if h.Baking && s.Size == 0 { // the device is a clone's
+	if h.IsImage() && s.Size == 0 { // the device is a clone's
 		return nil, nil
 	}
 	if !filepath.IsAbs(device) {

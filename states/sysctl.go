@@ -107,7 +107,7 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 	}}
 	var all steps
 	switch data, err := h.ReadFile(live); {
-	case h.Baking:
+	case h.IsImage():
 		change.Summary = "set it"
 		all.then(change)
 	case errors.Is(err, fs.ErrNotExist):

@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/internal/clients/systemd"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
@@ -127,7 +128,7 @@ func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
 	}
 	err := systemd.For(w.Reader).Freshen(ctx, systemd.FullName(u.Name))
 	if errors.Is(err, systemd.ErrHidden) { // the file is ours to write all the same
-		host.Warn(ctx, err.Error(), "")
+		event.Warn(ctx, err.Error(), "")
 		return nil
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -89,12 +90,12 @@ func (w *wait) Verify(ctx context.Context, h *host.Reader) error {
 			return nil
 		}
 		if last == nil {
-			host.Note(ctx, fmt.Sprintf("waiting: %v", err))
+			event.Note(ctx, fmt.Sprintf("waiting: %v", err))
 		}
 		if last == nil || ctx.Err() == nil { // a try that the deadline cut short says less
 			last = err
 		}
-		if err := h.Wait(ctx, pause); err != nil {
+		if err := host.Wait(ctx, pause); err != nil {
 			return fmt.Errorf("%w: %w", err, last)
 		}
 	}

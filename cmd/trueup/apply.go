@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/bake"
 	"trueup/internal/mode/resume"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -67,7 +67,7 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 }
 
 // run runs the states here, and reboots the machine if the run stopped for that.
-func run(spec job.Spec, settings job.Settings, reporter report.Reporter) (*resource.Report, error) {
+func run(spec job.Spec, settings job.Settings, reporter report.Reporter) (*event.Report, error) {
 	events := untilOver(reporter.Event)
 	ctx, interrupts := job.Listen(func() { events(stopping()) })
 	result := job.Run(ctx, spec, settings, job.Controls{Stop: interrupts.Stop, Events: events, BeforeReboot: resume.Arrange(spec, settings)})
@@ -81,24 +81,24 @@ func run(spec job.Spec, settings job.Settings, reporter report.Reporter) (*resou
 	return result, err
 }
 
-func stopping() resource.Event {
-	note := resource.NewEvent(resource.Progress)
+func stopping() event.Event {
+	note := event.New(event.Progress)
 	note.Message = "stopping after the changes in hand; interrupt again to end those too"
 	return note
 }
 
 // untilOver lets events come from anywhere, and drops any that come after a run's last.
-func untilOver(take func(resource.Event)) func(resource.Event) {
+func untilOver(take func(event.Event)) func(event.Event) {
 	var (
 		mu   sync.Mutex
 		over bool
 	)
-	return func(e resource.Event) {
+	return func(e event.Event) {
 		mu.Lock()
 		defer mu.Unlock()
 		if !over {
 			take(e)
-			over = e.Type == resource.RunFinished
+			over = e.Type == event.RunFinished
 		}
 	}
 }

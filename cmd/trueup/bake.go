@@ -14,10 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/bake"
 	"trueup/internal/mode/push"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -103,11 +104,11 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	ctx, interrupts := job.Listen(func() { events(stopping()) })
 	var (
 		outcome bake.Outcome
-		early   []resource.Diagnostic
+		early   []diag.Diagnostic
 		states  io.Reader = os.Stdin
 	)
-	controls := job.Controls{Stop: interrupts.Stop, Events: func(e resource.Event) {
-		if e.Type == resource.RunFinished {
+	controls := job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
+		if e.Type == event.RunFinished {
 			e.Report.Diagnostics = slices.Insert(e.Report.Diagnostics, 0, early...)
 		}
 		events(e)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
+	"trueup/internal/diag"
 	"trueup/internal/ui/reference"
 	"trueup/modules"
 	"trueup/states"
@@ -48,7 +49,7 @@ func docCommand() *cobra.Command {
 				return say(page.Text() + "\n" + reference.Wrap("", commonArguments))
 			}
 		}
-		return fmt.Errorf("there is no type %q.%s `trueup doc` lists them, and docs/language.md has the other blocks and the common arguments", args[0], engine.Suggest(args[0], cmd.ValidArgs))
+		return fmt.Errorf("there is no type %q.%s `trueup doc` lists them, and docs/language.md has the other blocks and the common arguments", args[0], diag.Suggest(args[0], cmd.ValidArgs))
 	}
 	return cmd
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,7 +49,7 @@ func fmtCommand() *cobra.Command {
 			}
 			if *check {
 				outcome = exitFailure
-			} else if err := rewrite(cmd.Context(), file, after); err != nil {
+			} else if err := rewrite(file, after); err != nil {
 				return err
 			}
 			if err := say(text); err != nil {
@@ -91,7 +89,7 @@ func stateFiles(paths []string, recursive bool) ([]string, error) {
 }
 
 // rewrite replaces a file whole. The user named it, so links on the way are theirs to follow.
-func rewrite(ctx context.Context, path string, content []byte) error {
+func rewrite(path string, content []byte) error {
 	path, err := filepath.Abs(path)
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
@@ -99,13 +97,5 @@ func rewrite(ctx context.Context, path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	h := host.NewReader(nil)
-	return errors.Join(host.NewWriter(h, unjournalled{}).WriteFile(ctx, path, host.Put{Content: host.Bytes(content)}), h.Close())
+	return host.WriteWhole(path, host.Put{Content: host.Bytes(content)})
 }
-
-// unjournalled is the host.Journal of a command that has no state directory.
-type unjournalled struct{}
-
-func (unjournalled) Temporary(string) (func(), error) { return func() {}, nil }
-
-func (unjournalled) InPlace(_ string, write func() error) error { return write() }

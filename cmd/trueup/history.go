@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
+	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/resource"
 	"trueup/internal/ui/report"
@@ -59,7 +60,7 @@ func historyCommand() *cobra.Command {
 			return report.JSON(os.Stdout, struct {
 				FormatVersion int           `json:"format_version"`
 				Runs          []engine.Past `json:"runs"`
-			}{resource.FormatVersion, runs})
+			}{event.FormatVersion, runs})
 		}
 		if len(runs) == 0 {
 			return say("No run in " + dir + " has changed anything.\n")

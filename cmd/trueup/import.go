@@ -12,10 +12,10 @@ import (
 
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/compat/hclgen"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 func importCommand() *cobra.Command {
@@ -59,11 +59,11 @@ func importCloudConfigCommand() *cobra.Command {
 }
 
 // writeImport writes nothing unless all is well.
-func writeImport(states *hclgen.States, diags []resource.Diagnostic, out string) error {
+func writeImport(states *hclgen.States, diags []diag.Diagnostic, out string) error {
 	if entries, err := os.ReadDir(out); len(entries) > 0 || (err != nil && !os.IsNotExist(err)) || out == "" {
 		return fmt.Errorf("--out %s: it must be a new or an empty directory", out)
 	}
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return diagnose(diags)
 	}
 	trial, err := os.MkdirTemp("", "trueup-import")

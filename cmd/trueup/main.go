@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 	"trueup/internal/ui/report"
 )
 
@@ -70,9 +70,9 @@ func delayFirstCollection() {
 }
 
 // diagnose shows diagnostics, and fails if any is an error.
-func diagnose(diags []resource.Diagnostic) error {
+func diagnose(diags []diag.Diagnostic) error {
 	report.Diagnostics(os.Stderr, diags)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return exitFailure
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // stateDirFlag adds --state-dir, and returns how to find the directory.
@@ -32,7 +32,7 @@ pause holds only the runs of whoever made it.`,
 	stateDir := stateDirFlag(cmd)
 	lasts := cmd.Flags().Duration("for", 0, "lift it by itself after this long, such as 2h")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		pause := resource.Pause{Reason: strings.Join(args, " "), By: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER")), Since: time.Now()}
+		pause := event.Pause{Reason: strings.Join(args, " "), By: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER")), Since: time.Now()}
 		switch {
 		case strings.TrimSpace(pause.Reason) == "":
 			return errors.New("give a reason, for whoever runs into it")

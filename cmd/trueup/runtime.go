@@ -24,7 +24,7 @@ It changes nothing. The exit code is 1 if anything is wrong.`,
 	unit := cmd.Flags().String("unit", "kubelet", "kubelet's `UNIT`")
 	flagsFile := cmd.Flags().String("flags-file", "", "the environment `FILE` with kubelet's flags, if its unit does not lead to it")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		h := host.NewReader(nil)
+		h := host.NewReader()
 		defer h.Close()
 		chain := report.Chain{Parts: []kubelet.Part{}}
 		if k, err := kubelet.Read(cmd.Context(), h, systemd.FullName(*unit), *flagsFile); err != nil {

@@ -92,7 +92,7 @@ func importSaltCommand() *cobra.Command {
 		if tree.Locate() != nil {
 			return tree.Locate()
 		}
-		h := host.NewReader(nil)
+		h := host.NewReader()
 		defer h.Close()
 		m := tree.Minion(cmd.Context(), h)
 		if !tree.LoadPillar(m) {

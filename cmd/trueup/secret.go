@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/secret"
-	"trueup/internal/resource"
 )
 
 func secretCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func checkValues(name string, text []byte) (err error) {
 	reader := inventory.NewReader(nil)
 	reader.Parse(name, text, true)
 	for _, d := range reader.Diagnostics() {
-		if d.Severity == resource.Error {
+		if d.Severity == diag.Error {
 			err = errors.Join(err, fmt.Errorf("line %d: %s", d.Line, d.Summary))
 		}
 	}

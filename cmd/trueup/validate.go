@@ -6,9 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/push"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -45,9 +46,9 @@ It makes every check that apply makes before its first change, with this machine
 	return cmd
 }
 
-func validateAsJSON(diags []resource.Diagnostic) error {
-	finished := resource.NewEvent(resource.RunFinished)
-	finished.Report = resource.NewReport("validate")
+func validateAsJSON(diags []diag.Diagnostic) error {
+	finished := event.New(event.RunFinished)
+	finished.Report = event.NewReport("validate")
 	finished.Report.Diagnostics = append(finished.Report.Diagnostics, diags...)
 	finished.Report.Conclude()
 	reporter := report.Document(os.Stdout, os.Stderr)

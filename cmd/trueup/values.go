@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/internal/event"
 	"trueup/internal/input/inventory"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -42,7 +42,7 @@ The inventory is that of --inventory, or inventory.hcl in PATH, which defaults t
 			return err
 		}
 		if *asJSON {
-			return report.JSON(os.Stdout, hostValues{resource.FormatVersion, h.Name, h.Groups, leaves})
+			return report.JSON(os.Stdout, hostValues{event.FormatVersion, h.Name, h.Groups, leaves})
 		}
 		var text strings.Builder
 		fmt.Fprintf(&text, "Groups: %s\n\n", cmp.Or(strings.Join(h.Groups, ", "), "none"))

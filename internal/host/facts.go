@@ -66,7 +66,7 @@ func Facts() []Fact {
 			required, err := r.RebootRequired()
 			return cty.BoolVal(required), err
 		}},
-		{"mode", text(func(r *Reader) (string, error) { return map[bool]string{false: "live", true: "bake"}[r.Baking], nil })},
+		{"mode", text(func(r *Reader) (string, error) { return map[bool]string{false: "live", true: "bake"}[r.IsImage()], nil })},
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},

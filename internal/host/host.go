@@ -1,30 +1,39 @@
-// Package host is the machine that trueup runs on: its files, processes, accounts and facts.
+// Package host is the machine that trueup runs on: its files, programs, accounts and facts.
 //
 // Access comes in two strengths. A Reader only looks, and is all that a plan is given. A Writer
-// can also change the machine, and keeps every file whole while it does.
+// can also change the machine, and keeps every file whole while it does. Neither knows of the run
+// that uses it: a stop request, progress notes and memos travel in the context.
 package host
 
 import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
-// ErrStopped ends a wait because the run was asked to stop.
-var ErrStopped = errors.New("interrupted while waiting")
+// Machine says what a Reader looks at. The zero Machine is this one, running.
+type Machine struct {
+	// Image means that these files are an image's: nothing of it runs, and the kernel is not its own.
+	Image bool
+	// Programs, if set, takes the place of the machine's own programs, as a test needs.
+	Programs Programs
+}
 
-// Reader looks at the machine. It is safe for concurrent use and lasts for one run.
+// Programs finds and runs a machine's programs.
+type Programs interface {
+	// Run runs c to its end. An exit code is an Outcome, not an error.
+	Run(ctx context.Context, c Command) (Outcome, error)
+	// Which returns the file that would run for a program, or "".
+	Which(program string) string
+}
+
+// Reader looks at the machine. It is safe for concurrent use.
 type Reader struct {
-	// touched means that the run has begun to change the machine.
+	machine Machine
+	// touched means that the machine may have changed since the Reader was made.
 	touched atomic.Bool
-	// Baking means that these files are an image's. Nothing of it runs, and the kernel is not its own.
-	Baking bool
-
-	stop <-chan struct{}
 
 	mu      sync.Mutex
 	shared  sync.Map
@@ -37,10 +46,26 @@ type Reader struct {
 	groups parsedFile[groupTable]
 }
 
-// NewReader returns a Reader whose waits end when stop is closed. stop may be nil.
-func NewReader(stop <-chan struct{}) *Reader {
-	return &Reader{stop: stop}
+// NewReader returns a Reader of this machine, as it runs.
+func NewReader() *Reader { return Machine{}.NewReader() }
+
+// NewReader returns a Reader of the machine.
+func (m Machine) NewReader() *Reader {
+	r := &Reader{machine: m}
+	if m.Programs == nil {
+		r.machine.Programs = processes{r}
+	}
+	return r
 }
+
+// IsImage reports whether the files are those of an image, in which nothing runs.
+func (r *Reader) IsImage() bool { return r.machine.Image }
+
+// Touch records that the machine is about to change.
+func (r *Reader) Touch() { r.touched.Store(true) }
+
+// Untouched reports whether nothing has been changed yet, so that a cached answer still holds.
+func (r *Reader) Untouched() bool { return !r.touched.Load() }
 
 // Close releases the clients that were made through Shared.
 func (r *Reader) Close() error {
@@ -54,47 +79,9 @@ func (r *Reader) Close() error {
 	return errors.Join(errs...)
 }
 
-// Stopping reports whether the run was asked to start nothing more.
-func (r *Reader) Stopping() bool {
-	select {
-	case <-r.stop:
-		return true
-	default:
-		return false
-	}
-}
-
-// Wait pauses between attempts at something that has not begun. A stop request ends it early.
-func (r *Reader) Wait(ctx context.Context, d time.Duration) error {
-	return sleep(ctx, d, r.stop)
-}
-
-// Sleep pauses within a change in hand, which a stop request must not cut short.
-func Sleep(ctx context.Context, d time.Duration) error {
-	return sleep(ctx, d, nil)
-}
-
-func sleep(ctx context.Context, d time.Duration, stop <-chan struct{}) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-stop:
-		return ErrStopped
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// ReadFile reads one of the system's own files, following links. Managed files go through Open.
-func (r *Reader) ReadFile(path string) ([]byte, error) {
-	return os.ReadFile(path)
-}
-
 type sharedKey[T any] struct{ name string }
 
-// Shared returns the run's one *T of the given name, made on first use. It is how resources share
+// Shared returns the Reader's one *T of the given name, made on first use. It is how resources share
 // a connection or a database. A *T that is an io.Closer is closed with the Reader.
 func Shared[T any](r *Reader, name string, create func() *T) *T {
 	r.mu.Lock()
@@ -118,6 +105,15 @@ type Journal interface {
 	InPlace(path string, write func() error) error
 }
 
+// Unjournalled is the Journal of a Writer that works outside a run.
+type Unjournalled struct{}
+
+// Temporary implements Journal.
+func (Unjournalled) Temporary(string) (func(), error) { return func() {}, nil }
+
+// InPlace implements Journal.
+func (Unjournalled) InPlace(_ string, write func() error) error { return write() }
+
 // Writer changes the machine.
 type Writer struct {
 	*Reader
@@ -133,65 +129,3 @@ func NewWriter(r *Reader, j Journal) *Writer {
 func (w *Writer) Temporary(path string) (gone func(), err error) {
 	return w.journal.Temporary(path)
 }
-
-type noteKey struct{}
-
-// WithNotes returns a context whose progress notes go to hear.
-func WithNotes(ctx context.Context, hear func(message string)) context.Context {
-	return context.WithValue(ctx, noteKey{}, hear)
-}
-
-type warningKey struct{}
-
-// WithWarnings returns a context whose warnings go to hear.
-func WithWarnings(ctx context.Context, hear func(summary, detail string)) context.Context {
-	return context.WithValue(ctx, warningKey{}, hear)
-}
-
-// Warn puts something that is left to the user in the report, unless the resource goes on to fail.
-func Warn(ctx context.Context, summary, detail string) {
-	if hear, ok := ctx.Value(warningKey{}).(func(string, string)); ok {
-		hear(summary, detail)
-	}
-}
-
-type showKey struct{}
-
-// WithShown returns a context in which the outcomes that are to be shown go to hear.
-func WithShown(ctx context.Context, hear func(Outcome)) context.Context {
-	return context.WithValue(ctx, showKey{}, hear)
-}
-
-// Show puts what a command wrote in the report, unless the resource is sensitive.
-func Show(ctx context.Context, out Outcome) {
-	if hear, ok := ctx.Value(showKey{}).(func(Outcome)); ok {
-		hear(out)
-	}
-}
-
-type transferKey struct{}
-
-// WithTransfers returns a context whose downloads report to hear.
-func WithTransfers(ctx context.Context, hear func(done, total int64)) context.Context {
-	return context.WithValue(ctx, transferKey{}, hear)
-}
-
-// Transferred tells the user how many bytes of a download have come. total is 0 if it is not known.
-func Transferred(ctx context.Context, done, total int64) {
-	if hear, ok := ctx.Value(transferKey{}).(func(int64, int64)); ok {
-		hear(done, total)
-	}
-}
-
-// Note tells the user about work in hand, such as whose lock it is waiting for.
-func Note(ctx context.Context, message string) {
-	if hear, ok := ctx.Value(noteKey{}).(func(string)); ok {
-		hear(message)
-	}
-}
-
-// Touch says that the run is about to change the machine.
-func (r *Reader) Touch() { r.touched.Store(true) }
-
-// Untouched reports whether the run has only looked so far, so that an answer of a moment ago still holds.
-func (r *Reader) Untouched() bool { return !r.touched.Load() }

@@ -18,7 +18,7 @@ import (
 
 func (r *Reader) unbooted() bool {
 	booted, _ := r.Exists("/run/systemd/system") // if we cannot look, it is not our systemd
-	return r.Baking && !booted
+	return r.IsImage() && !booted
 }
 
 func architecture(r *Reader) (string, error) {

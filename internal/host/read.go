@@ -288,3 +288,8 @@ func fill(r io.Reader, buf []byte) (int, error) {
 	}
 	return n, err
 }
+
+// ReadFile reads one of the system's own files, following links. Managed files go through Open.
+func (r *Reader) ReadFile(path string) ([]byte, error) {
+	return os.ReadFile(path)
+}

@@ -182,3 +182,17 @@ func Overwrite(path string, src io.Reader, attrs Attrs) error {
 	defer d.close()
 	return d.overwrite(name, src, attrs, nil)
 }
+
+// WriteWhole is WriteFile outside a run, for a file of trueup's own or one that the user has named.
+// The path may be relative, and every link on the way to its directory is followed.
+func WriteWhole(path string, put Put) error {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	dir, err = filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	return NewWriter(NewReader(), Unjournalled{}).WriteFile(context.Background(), filepath.Join(dir, filepath.Base(path)), put)
+}

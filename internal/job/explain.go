@@ -9,13 +9,13 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/engine"
+	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // Explain returns the values that spec.Host gets, each with its origin. It needs no states, but hides what they call sensitive.
-func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, []resource.Diagnostic) {
+func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, []diag.Diagnostic) {
 	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
 	defer store.Close()
 	t, diags := Open(ctx, spec, store, nil)

@@ -15,11 +15,12 @@ import (
 	"trueup/engine"
 	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/secret"
 	"trueup/internal/input/sources"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 	"trueup/modules"
 	"trueup/states"
 )
@@ -66,7 +67,7 @@ func NewSource(path string) engine.Source {
 
 // Open fetches the states if need be, and reads the inventory and the files of values. spareKeys are
 // tried for decryption after the usual ones. The Tree is nil if any diagnostic is an error.
-func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []string) (*Tree, []resource.Diagnostic) {
+func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []string) (*Tree, []diag.Diagnostic) {
 	t := &Tree{Source: NewSource(spec.Path), Inventory: &inventory.Inventory{}}
 	t.Locate = func(source, checksum string) (path string, err error) {
 		path = source
@@ -85,10 +86,10 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 		}
 	}
 	if err != nil {
-		return nil, resource.Failure("No states to load", err)
+		return nil, diag.Failure("No states to load", err)
 	}
 
-	var diags []resource.Diagnostic
+	var diags []diag.Diagnostic
 	if !lang.IsURL(spec.Path) {
 		t.Name = t.Path // also once they are translated
 	}
@@ -97,7 +98,7 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	} else {
 		diags = t.translate(ctx, spec, store)
 	}
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, diags
 	}
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
@@ -117,9 +118,9 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	}
 	diags = append(diags, t.Values.Diagnostics()...)
 	if _, err := os.Stat(filepath.Join(t.dir(), "inventory.json")); err == nil && t.Inventory.Path == "" {
-		diags = append(diags, resource.Diagnostic{Severity: resource.Warning, Summary: "inventory.json is not used", Detail: "Only " + inventory.DefaultName + " counts without --inventory."})
+		diags = append(diags, diag.Diagnostic{Severity: diag.Warning, Summary: "inventory.json is not used", Detail: "Only " + inventory.DefaultName + " counts without --inventory."})
 	}
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, diags
 	}
 	return t, diags
@@ -154,10 +155,10 @@ func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
 }
 
 // Identify returns the inventory's host of the given name, or for "" the one that this machine is.
-func (t *Tree) Identify(name string) (inventory.Host, []resource.Diagnostic) {
+func (t *Tree) Identify(name string) (inventory.Host, []diag.Diagnostic) {
 	names := []string{name[strings.LastIndexByte(name, '@')+1:]}
 	if name != "" && t.Inventory.Path == "" {
-		return inventory.Host{}, resource.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
+		return inventory.Host{}, diag.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
 	}
 	if name == "" && t.Inventory.Path != "" {
 		// The name that a push knew the machine by, which builtin/pull has kept.
@@ -175,18 +176,18 @@ func (t *Tree) Identify(name string) (inventory.Host, []resource.Diagnostic) {
 }
 
 // Unknown warns of a host that gets only the top level's values from an inventory that has more.
-func (t *Tree) Unknown(h inventory.Host) []resource.Diagnostic {
+func (t *Tree) Unknown(h inventory.Host) []diag.Diagnostic {
 	if t.Inventory.Knows(h) {
 		return nil
 	}
-	return []resource.Diagnostic{{
-		Severity: resource.Warning, Summary: "The inventory does not know " + h.Name,
-		Detail: "It has no such host and no group that matches, so only its top level counts." + lang.Suggest(h.Name, t.Inventory.Names()),
+	return []diag.Diagnostic{{
+		Severity: diag.Warning, Summary: "The inventory does not know " + h.Name,
+		Detail: "It has no such host and no group that matches, so only its top level counts." + diag.Suggest(h.Name, t.Inventory.Names()),
 	}}
 }
 
 // Here is Open, with the values for this machine. The Tree is nil if any diagnostic is an error.
-func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resource.Diagnostic) {
+func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []diag.Diagnostic) {
 	t, diags := Open(ctx, spec, store, nil)
 	if t == nil {
 		return nil, diags
@@ -194,7 +195,7 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resour
 	if t.Salt != nil {
 		dir, err := store.Scratch()
 		if err != nil {
-			return nil, resource.Failure("Cannot write the translation", err)
+			return nil, diag.Failure("Cannot write the translation", err)
 		}
 		t.Path = filepath.Join(dir, "translated")
 		t.Translation, diags = TranslateSalt(ctx, *t.Salt, t.Source)
@@ -206,7 +207,7 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []resour
 	h, unknown := t.Identify(spec.Host)
 	t.Inputs = t.InputsFor(h)
 	diags = slices.Concat(diags, unknown, t.Values.Diagnostics())
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, diags
 	}
 	return t, diags
@@ -227,7 +228,7 @@ func NewStore(stateDir string, readOnly bool) *sources.Store {
 }
 
 // Load checks the states for this machine, and runs nothing. They are nil if any diagnostic is an error.
-func Load(ctx context.Context, spec Spec) (*engine.States, []resource.Diagnostic) {
+func Load(ctx context.Context, spec Spec) (*engine.States, []diag.Diagnostic) {
 	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
 	defer store.Close()
 	t, diags := Here(ctx, spec, store)
@@ -238,7 +239,7 @@ func Load(ctx context.Context, spec Spec) (*engine.States, []resource.Diagnostic
 	if t.Translation != nil {
 		t.Translation.Trace(more)
 	}
-	notes := resource.Report{Diagnostics: append(diags, more...)}
+	notes := event.Report{Diagnostics: append(diags, more...)}
 	store.Describe(&notes)
 	return loaded, notes.Diagnostics
 }

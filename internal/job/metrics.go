@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"trueup/engine"
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // writeMetrics replaces the file whole, since Prometheus' textfile collector may read it at any time.
-func writeMetrics(s Settings, report *resource.Report) error {
+func writeMetrics(s Settings, report *event.Report) error {
 	var text strings.Builder
 	command := fmt.Sprintf("command=%q", report.Command)
 	head := func(name, help string) {
@@ -33,13 +33,13 @@ func writeMetrics(s Settings, report *resource.Report) error {
 	gauge("run_duration_seconds", "How long the last run took.", fmt.Sprintf("%.3f", float64(report.DurationMS)/1000))
 	head("resources", "The resources of the last run, by status.")
 	sum := report.Summary
-	for i, status := range []resource.Status{resource.OK, resource.Changed, resource.Deferred, resource.Failed, resource.Skipped} {
+	for i, status := range []event.Status{event.OK, event.Changed, event.Deferred, event.Failed, event.Skipped} {
 		fmt.Fprintf(&text, "trueup_resources{%s,status=%q} %d\n", command, status, []int{sum.OK, sum.Changed, sum.Deferred, sum.Failed, sum.Skipped}[i])
 	}
 	gauge("owed", "How many restarts, reboots and other refreshes are still owed.", fmt.Sprint(len(report.Owed)))
 	gauge("paused", "Whether the machine is paused.", flag[pause != nil || report.Paused != nil])
 	gauge("source_stale", "Whether an older copy stood in for a source that is unreachable or was rolled back.",
-		flag[slices.ContainsFunc(report.Sources, func(f resource.Fetched) bool { return f.Stale != "" })])
+		flag[slices.ContainsFunc(report.Sources, func(f event.Fetched) bool { return f.Stale != "" })])
 
 	if err := os.MkdirAll(filepath.Dir(s.MetricsFile), 0o755); err != nil {
 		return err

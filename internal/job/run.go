@@ -7,6 +7,8 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/compat/hclgen"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
@@ -30,22 +32,22 @@ type Settings struct {
 // Controls are how a caller follows and steers a run. The engine's Options explain each.
 type Controls struct {
 	Stop          <-chan struct{}
-	Events        func(resource.Event)
+	Events        func(event.Event)
 	BeforeChanges func() error
 	Image         *resource.Image
 	BeforeReboot  func(w *host.Writer, stateDir, address string) error
 }
 
 // NewReport returns the empty report of a run with these settings.
-func (s Settings) NewReport() *resource.Report {
+func (s Settings) NewReport() *event.Report {
 	if s.Plan {
-		return resource.NewReport("plan")
+		return event.NewReport("plan")
 	}
-	return resource.NewReport("apply")
+	return event.NewReport("apply")
 }
 
 // Run applies or plans the states on this machine. Whatever goes wrong is in the report.
-func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Report {
+func Run(ctx context.Context, spec Spec, s Settings, c Controls) *event.Report {
 	store := NewStore(s.StateDir, s.Plan)
 	store.RetryRolledBack = s.RetryRolledBack
 	defer store.Close()
@@ -61,15 +63,15 @@ func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Repor
 	}()
 
 	t, diags := Here(fetching, spec, store)
-	amend := func(report *resource.Report) {
+	amend := func(report *event.Report) {
 		report.Diagnostics = slices.Insert(report.Diagnostics, 0, diags...)
 		store.Describe(report)
 		// Local states are changed by hand and applied again, and then all must be tried anew.
-		rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r resource.Result) bool { return r.RolledBack })
+		rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r event.Result) bool { return r.RolledBack })
 		whole := report.Success && report.Reboot == "" && s.Targets == nil && s.Tags == nil
 		if !s.Plan && (whole || rolledBack) {
 			if err := store.Judge(whole); err != nil {
-				report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot record the revision", err)...)
+				report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot record the revision", err)...)
 			}
 		}
 	}
@@ -82,7 +84,7 @@ func Run(ctx context.Context, spec Spec, s Settings, c Controls) *resource.Repor
 // Tracing returns controls whose events have the places that a translation, if there is one, has come from.
 func (c Controls) Tracing(states *hclgen.States) Controls {
 	if tell := c.Events; states != nil {
-		c.Events = func(e resource.Event) {
+		c.Events = func(e event.Event) {
 			states.TraceEvent(e)
 			tell(e)
 		}
@@ -91,29 +93,29 @@ func (c Controls) Tracing(states *hclgen.States) Controls {
 }
 
 // RunSource is Run for states and values that are at hand. amend may add to the report before anyone sees it.
-func RunSource(ctx context.Context, src engine.Source, s Settings, c Controls, amend func(*resource.Report)) *resource.Report {
+func RunSource(ctx context.Context, src engine.Source, s Settings, c Controls, amend func(*event.Report)) *event.Report {
 	return finish(engine.Run(ctx, src, engine.Options{
 		Plan: s.Plan, StateDir: s.StateDir, Targets: s.Targets, Tags: s.Tags, Allow: s.Allow, Forget: s.Forget,
 		Rebooted: s.Rebooted, IgnorePause: s.IgnorePause,
 		Stop: c.Stop, BeforeChanges: c.BeforeChanges, BeforeReboot: c.BeforeReboot, Image: c.Image,
-		Events: func(e resource.Event) {
-			if e.Type != resource.RunFinished {
+		Events: func(e event.Event) {
+			if e.Type != event.RunFinished {
 				c.Events(e)
 			}
 		},
 	}), s, c, amend)
 }
 
-func finish(report *resource.Report, s Settings, c Controls, amend func(*resource.Report)) *resource.Report {
+func finish(report *event.Report, s Settings, c Controls, amend func(*event.Report)) *event.Report {
 	amend(report)
 	report.Conclude()
 	if s.MetricsFile != "" {
 		if err := writeMetrics(s, report); err != nil {
-			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot write the metrics", fmt.Errorf("%s: %w", s.MetricsFile, err))...)
+			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot write the metrics", fmt.Errorf("%s: %w", s.MetricsFile, err))...)
 			report.Conclude()
 		}
 	}
-	finished := resource.NewEvent(resource.RunFinished)
+	finished := event.New(event.RunFinished)
 	finished.Report = report
 	c.Events(finished)
 	return report

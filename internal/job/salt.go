@@ -9,14 +9,14 @@ import (
 	"trueup/engine"
 	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // openSalt makes the tree one of Salt's, whose first file root is at its path.
-func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
+func (t *Tree) openSalt(spec Spec) []diag.Diagnostic {
 	if spec.Vars != nil || spec.VarFiles != nil {
-		return resource.Failure("A Salt tree has no variables", errors.New("give --pillar-root or --pillar in the place of --var and --var-file"))
+		return diag.Failure("A Salt tree has no variables", errors.New("give --pillar-root or --pillar in the place of --var and --var-file"))
 	}
 	t.Salt = new(*spec.Salt)
 	t.Salt.Roots = append([]string{t.Path}, t.Salt.Roots...)
@@ -28,29 +28,28 @@ func (t *Tree) openSalt(spec Spec) []resource.Diagnostic {
 	// Without its pillar, a tree would quietly write its defaults.
 	beside := filepath.Join(t.Path, "..", "pillar")
 	if _, err := os.Stat(filepath.Join(beside, "top.sls")); err == nil && t.Salt.PillarRoots == nil && t.Salt.Pillar == "" {
-		return resource.Failure("No pillar is given", errors.New("there is one beside the tree: give --pillar-root "+beside+", or --pillar '{}' to do without"))
+		return diag.Failure("No pillar is given", errors.New("there is one beside the tree: give --pillar-root "+beside+", or --pillar '{}' to do without"))
 	}
 	if err := t.Salt.Locate(); err != nil {
-		return resource.Failure("No states to load", err)
+		return diag.Failure("No states to load", err)
 	}
 	return nil
 }
 
 // TranslateSalt renders a tree for this machine, and writes it to src.Path. That is nil if any diagnostic is an error.
-func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*hclgen.States, []resource.Diagnostic) {
-	h := host.NewReader(nil)
-	h.Baking = src.Bake
+func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*hclgen.States, []diag.Diagnostic) {
+	h := host.Machine{Image: src.Bake}.NewReader()
 	defer h.Close()
 	m := tree.Minion(ctx, h)
 	if !tree.LoadPillar(m) {
 		return nil, m.Diagnostics
 	}
 	translated := tree.Translate(m, true)
-	if resource.HasErrors(m.Diagnostics) {
+	if diag.HasErrors(m.Diagnostics) {
 		return nil, m.Diagnostics
 	}
 	if _, err := WriteTranslation(&translated.States, src); err != nil {
-		return nil, append(m.Diagnostics, resource.Failure("Cannot write the translation", err)...)
+		return nil, append(m.Diagnostics, diag.Failure("Cannot write the translation", err)...)
 	}
 	return &translated.States, m.Diagnostics
 }

@@ -11,10 +11,10 @@ import (
 	"trueup/internal/clients/fetch"
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/compat/hclgen"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/input/sources"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // Include returns what fetches the URLs that user-data includes, with so many more tries.
@@ -23,15 +23,15 @@ func Include(ctx context.Context, retries int) func(url string, once bool) ([]by
 		if err := fetch.CheckURL(url); err != nil {
 			return nil, err
 		}
-		return fetch.Client{Host: host.NewReader(nil), Retries: retries, Stall: 5 * time.Second}.Bytes(ctx, url)
+		return fetch.Client{Host: host.NewReader(), Retries: retries, Stall: 5 * time.Second}.Bytes(ctx, url)
 	}
 }
 
 // translate turns a file of user-data into the states that the tree then has. It leaves all else alone.
-func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) []resource.Diagnostic {
+func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) []diag.Diagnostic {
 	if _, err := os.Stat(filepath.Join(t.Path, "top.sls")); err == nil {
 		if own, _ := filepath.Glob(filepath.Join(t.Path, "*.hcl")); own == nil { // if the path is no valid pattern, it has none
-			return resource.Failure("No states to load", errors.New(spec.Path+" holds no .hcl file, but a top.sls; for a tree of Salt's, give --salt"))
+			return diag.Failure("No states to load", errors.New(spec.Path+" holds no .hcl file, but a top.sls; for a tree of Salt's, give --salt"))
 		}
 	}
 	if info, err := os.Stat(t.Path); err != nil || !info.Mode().IsRegular() || filepath.Ext(t.Path) == ".hcl" {
@@ -43,17 +43,17 @@ func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) [
 	}
 	in, err := cloudconfig.Here(spec.Path, data)
 	if err != nil {
-		return resource.Failure("Cannot translate", err)
+		return diag.Failure("Cannot translate", err)
 	}
 	in.Fetch = Include(ctx, 1)
 	plan := cloudconfig.Translate(in)
-	if resource.HasErrors(plan.Diagnostics) {
+	if diag.HasErrors(plan.Diagnostics) {
 		return plan.Diagnostics
 	}
 	return append(plan.Diagnostics, t.adopt(&plan.States, store)...)
 }
 
-func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []resource.Diagnostic {
+func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []diag.Diagnostic {
 	dir, err := store.Scratch()
 	t.Path = filepath.Join(dir, "translated")
 	t.Translation = states
@@ -61,14 +61,14 @@ func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []resource.Dia
 		_, err = WriteTranslation(states, t.Source)
 	}
 	if err != nil {
-		return resource.Failure("Cannot write the translation", err)
+		return diag.Failure("Cannot write the translation", err)
 	}
 	return nil
 }
 
 // WriteTranslation writes states to src.Path, with `shared` on the blocks that need it. It returns
 // what else a load finds in them.
-func WriteTranslation(states *hclgen.States, src engine.Source) ([]resource.Diagnostic, error) {
+func WriteTranslation(states *hclgen.States, src engine.Source) ([]diag.Diagnostic, error) {
 	for {
 		if err := states.Write(src.Path); err != nil {
 			return nil, err

@@ -9,12 +9,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/agext/levenshtein"
+	"trueup/internal/diag"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-
-	"trueup/internal/resource"
 )
 
 const maxQuotedLine = 240
@@ -31,53 +30,28 @@ func Errorf(rng hcl.Range, summary, format string, args ...any) hcl.Diagnostics 
 	return hcl.Diagnostics{d}
 }
 
-type related []hcl.Range
+// extra is what a diagnostic of ours has beyond HCL's fields.
+type extra struct {
+	related []hcl.Range
+	kind    diag.Kind
+}
 
 // AlsoAt adds other places that a diagnostic is about.
 func AlsoAt(diags hcl.Diagnostics, ranges ...hcl.Range) hcl.Diagnostics {
-	diags[0].Extra = related(ranges)
+	diags[0].Extra = extra{related: ranges}
+	return diags
+}
+
+// Conflict returns the error for two resources that would undo each other, with the place of each.
+func Conflict(at, other hcl.Range, detail string) hcl.Diagnostics {
+	diags := Errorf(at, "Conflicting resources", "%s", detail)
+	diags[0].Extra = extra{related: []hcl.Range{other}, kind: diag.Conflict}
 	return diags
 }
 
 // LineOf is a place known only by its line.
 func LineOf(name string, line int) hcl.Range {
 	return hcl.Range{Filename: name, Start: hcl.Pos{Line: line}, End: hcl.Pos{Line: line}}
-}
-
-// Nearest returns the option that given is most likely a misspelling of, or "".
-func Nearest(given string, options []string) string {
-	// Two edits cover swapped letters. Any more, and "started" would pass for "stopped".
-	best := ""
-	bestDistance := min(len(given), 3+len(given)/12)
-	for _, option := range options {
-		distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(option), nil)
-		if option != given && (distance < bestDistance || (distance == bestDistance && best != "" && option < best)) {
-			best = option
-			bestDistance = distance
-		}
-	}
-	return best
-}
-
-// Suggest returns a "Did you mean" sentence with a space before it, or "" if nothing is close.
-func Suggest(given string, options []string) string {
-	switch best := Nearest(given, options); {
-	case best == "":
-		return ""
-	case strings.Contains(best, `"`):
-		return " Did you mean " + best + "?"
-	default:
-		return fmt.Sprintf(" Did you mean %q?", best)
-	}
-}
-
-// Sentence turns a Go error into the detail of a diagnostic.
-func Sentence(err error) string {
-	text := err.Error()
-	if strings.HasSuffix(text, "?") || strings.HasSuffix(text, ".") {
-		return text
-	}
-	return text + "."
 }
 
 // Evaluate is expr.Value, with better errors: a fault in a template points into the template, and
@@ -104,23 +78,24 @@ func Evaluate(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnos
 
 // Export readies diagnostics for the user: sorted by place, each said once, with its line quoted
 // and no secret in it.
-func (f *Files) Export(diags hcl.Diagnostics) []resource.Diagnostic {
+func (f *Files) Export(diags hcl.Diagnostics) []diag.Diagnostic {
 	type identity struct {
-		place           resource.Place
+		place           diag.Place
 		summary, detail string
 	}
 	seen := map[identity]bool{}
-	out := []resource.Diagnostic{}
+	out := []diag.Diagnostic{}
 	for _, d := range diags {
-		e := resource.Diagnostic{Severity: resource.Error, Summary: f.secrets.Scrub(d.Summary), Detail: f.secrets.Scrub(d.Detail)}
+		e := diag.Diagnostic{Severity: diag.Error, Summary: f.secrets.Scrub(d.Summary), Detail: f.secrets.Scrub(d.Detail)}
 		if d.Severity == hcl.DiagWarning {
-			e.Severity = resource.Warning
+			e.Severity = diag.Warning
 		}
 		if d.Subject != nil {
 			e.Place = f.place(*d.Subject)
 		}
-		if others, ok := d.Extra.(related); ok {
-			for _, rng := range others {
+		if more, ok := d.Extra.(extra); ok {
+			e.Kind = more.kind
+			for _, rng := range more.related {
 				e.Related = append(e.Related, f.place(rng))
 			}
 		}
@@ -129,14 +104,14 @@ func (f *Files) Export(diags hcl.Diagnostics) []resource.Diagnostic {
 			out = append(out, e)
 		}
 	}
-	slices.SortStableFunc(out, func(a, b resource.Diagnostic) int {
+	slices.SortStableFunc(out, func(a, b diag.Diagnostic) int {
 		return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column)
 	})
 	return out
 }
 
-func (f *Files) place(rng hcl.Range) resource.Place {
-	p := resource.Place{File: f.DisplayPath(rng.Filename), Line: rng.Start.Line, Column: rng.Start.Column}
+func (f *Files) place(rng hcl.Range) diag.Place {
+	p := diag.Place{File: f.DisplayPath(rng.Filename), Line: rng.Start.Line, Column: rng.Start.Column}
 	f.mu.Lock()
 	text := f.texts[rng.Filename]
 	f.mu.Unlock()

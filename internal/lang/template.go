@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/diag"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -124,7 +126,7 @@ func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) 
 	var diags hcl.Diagnostics
 	for _, ref := range t.refs {
 		if _, ok := ctx.Variables[ref.RootName()]; !ok {
-			hint := Suggest(ref.RootName(), slices.Collect(maps.Keys(ctx.Variables)))
+			hint := diag.Suggest(ref.RootName(), slices.Collect(maps.Keys(ctx.Variables)))
 			if hint == "" {
 				hint = EscapeHint
 			}

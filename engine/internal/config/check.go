@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -74,7 +75,7 @@ func (l *loader) checkExpr(m *module, expr hclsyntax.Expression, hasEach bool) {
 	l.report(hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && !l.files.HasFunction(call.Name) {
 			return lang.Errorf(call.NameRange, "Unknown function", "There is no function %q.%s", call.Name,
-				lang.Suggest(call.Name, l.files.FunctionNames()))
+				diag.Suggest(call.Name, l.files.FunctionNames()))
 		}
 		return nil
 	}))
@@ -112,7 +113,7 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	default:
 		if root != "module" && l.types[root] == nil {
 			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module"}, maps.Keys(l.types))
-			hint := lang.Suggest(root, roots)
+			hint := diag.Suggest(root, roots)
 			switch {
 			case m.variables[root] != nil:
 				hint = " Did you mean var." + root + "?"
@@ -148,7 +149,7 @@ func checkBlockReference(m *module, ref reference) string {
 				likely = append(likely, address)
 			}
 		}
-		if near := lang.Nearest(label, sameType); near != "" {
+		if near := diag.Nearest(label, sameType); near != "" {
 			likely = append(likely, blockAddress(root, near))
 		}
 		problem := blockAddress(root, label) + " is not declared in this module."
@@ -186,5 +187,5 @@ func missing(what, name string, options iter.Seq[string]) string {
 	if len(names) > 0 && len(names) <= maxListed {
 		listed = " There is: " + strings.Join(names, ", ") + "."
 	}
-	return fmt.Sprintf("%s %q.%s", what, name, cmp.Or(lang.Suggest(name, names), listed))
+	return fmt.Sprintf("%s %q.%s", what, name, cmp.Or(diag.Suggest(name, names), listed))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/gocty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -48,7 +49,7 @@ func (d decoder) field(parent reflect.Value, field resource.Field, v cty.Value) 
 	}
 	switch text := target.String(); {
 	case field.Enum != nil && !slices.Contains(field.Enum, text):
-		return fmt.Errorf(`it must be one of "%s".%s`, strings.Join(field.Enum, `", "`), lang.Suggest(text, field.Enum))
+		return fmt.Errorf(`it must be one of "%s".%s`, strings.Join(field.Enum, `", "`), diag.Suggest(text, field.Enum))
 	case field.Path && text == "":
 		return errEmptyPath
 	case field.Path && strings.HasPrefix(text, "~"):

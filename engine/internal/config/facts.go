@@ -14,9 +14,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
 
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 const localFactsDir = "/etc/trueup/facts.d"
@@ -76,7 +76,7 @@ func (f *facts) check(ref reference) string {
 		names = within
 		hint = " There is: " + strings.Join(within, ", ") + "."
 	}
-	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(lang.Suggest("fact."+path, names), hint))
+	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(diag.Suggest("fact."+path, names), hint))
 }
 
 // supply adds the facts that ref names to the tree, and returns what stands in for those that are unknowable.
@@ -139,7 +139,7 @@ func (f *facts) local(*host.Reader) (cty.Value, error) {
 }
 
 // Facts gathers the fact or group of facts with the given dotted name, or all of them for "".
-func Facts(h *host.Reader, name string) (cty.Value, []resource.Diagnostic) {
+func Facts(h *host.Reader, name string) (cty.Value, []diag.Diagnostic) {
 	l := newLoader(Options{Files: os.DirFS("/"), Host: h})
 	ref := reference{{name: "fact"}}
 	for part := range strings.SplitSeq(strings.TrimPrefix(name, "fact."), ".") {

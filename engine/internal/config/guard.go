@@ -3,7 +3,7 @@ package config
 import (
 	"github.com/zclconf/go-cty/cty"
 
-	"trueup/internal/lang"
+	"trueup/internal/diag"
 	"trueup/internal/resource"
 )
 
@@ -58,7 +58,7 @@ func (g *Guard) evaluate() Guards {
 			late = union(late, r.reads)
 		default:
 			if err := decode(v, decoder{Origin: resource.Origin{Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: len(marks) > 0}}); err != nil {
-				s.errorf(attr.Expr.Range(), "Invalid "+name, "%s", lang.Sentence(err))
+				s.errorf(attr.Expr.Range(), "Invalid "+name, "%s", diag.Sentence(err))
 			}
 		}
 	}

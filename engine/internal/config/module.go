@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -152,7 +153,7 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 		if l.types[b.Type] == nil {
 			options := slices.AppendSeq([]string{"variable", "locals", "output", "module"}, maps.Keys(l.types))
 			l.errorf(b.TypeRange, "Unknown block type", "There is no block type %q.%s", b.Type,
-				cmp.Or(lang.Suggest(b.Type, options), " `trueup doc` lists the types."))
+				cmp.Or(diag.Suggest(b.Type, options), " `trueup doc` lists the types."))
 			return
 		}
 	}
@@ -236,7 +237,7 @@ func (l *loader) addInstantiable(m *module, b *block) {
 func (l *loader) checkArgs(body *hclsyntax.Body, owner string, known []string, more ...string) {
 	for name, attr := range body.Attributes {
 		if known != nil && !slices.Contains(known, name) && !slices.Contains(more, name) {
-			hint := lang.Suggest(name, slices.Concat(known, more))
+			hint := diag.Suggest(name, slices.Concat(known, more))
 			if hint == "" {
 				hint = " It takes " + strings.Join(slices.Sorted(slices.Values(known)), ", ") + "."
 				if more != nil {
@@ -247,7 +248,7 @@ func (l *loader) checkArgs(body *hclsyntax.Body, owner string, known []string, m
 		}
 	}
 	for _, nested := range body.Blocks {
-		hint := lang.Suggest(nested.Type, slices.Concat(known, more))
+		hint := diag.Suggest(nested.Type, slices.Concat(known, more))
 		if slices.Contains(known, nested.Type) || slices.Contains(more, nested.Type) {
 			hint = fmt.Sprintf(" Write it as an argument: %s = { … }.", nested.Type)
 		}

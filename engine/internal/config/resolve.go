@@ -7,6 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -95,7 +96,7 @@ func (r *Resource) decode() (decoded resource.Resource, reads, late []*instance)
 				d.verbatim = i.block.label()
 			}
 			if err := d.field(target, field, v); err != nil {
-				s.errorf(rng, "Invalid "+field.Name, "%s", lang.Sentence(err))
+				s.errorf(rng, "Invalid "+field.Name, "%s", diag.Sentence(err))
 			}
 		}
 	}
@@ -128,11 +129,11 @@ func (r *Resource) reportInvalid(err error) {
 			r.reportInvalid(one)
 		}
 	} else if bad, ok := errors.AsType[*resource.ArgError](err); ok {
-		i.scope.errorf(i.rangeOf(bad.Arg), "Invalid "+bad.Arg, "%s", lang.Sentence(errors.New(bad.Problem)))
+		i.scope.errorf(i.rangeOf(bad.Arg), "Invalid "+bad.Arg, "%s", diag.Sentence(errors.New(bad.Problem)))
 	} else if inTemplate, ok := errors.AsType[*lang.TemplateError](err); ok {
 		i.scope.report(inTemplate.Diags)
 	} else if err != nil {
-		i.scope.errorf(r.Range, "Invalid "+r.Type.Name, "%s", lang.Sentence(err))
+		i.scope.errorf(r.Range, "Invalid "+r.Type.Name, "%s", diag.Sentence(err))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -118,7 +119,7 @@ func (s *scope) setting(attr *hclsyntax.Attribute, self *instance, target any) [
 	if !r.failed {
 		v, _ := r.value.UnmarkDeep()
 		if err := decodeInto(target, v); err != nil {
-			s.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s", lang.Sentence(err))
+			s.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s", diag.Sentence(err))
 		}
 	}
 	return r.reads

@@ -7,6 +7,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -27,7 +28,7 @@ func (l *loader) callee(m *module, call *block) *module {
 		callee, err = l.module(dir)
 	}
 	if err != nil {
-		l.errorf(call.attr("source").Expr.Range(), "Cannot load the module", "%s", lang.Sentence(err))
+		l.errorf(call.attr("source").Expr.Range(), "Cannot load the module", "%s", diag.Sentence(err))
 	}
 	return callee
 }

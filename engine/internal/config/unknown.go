@@ -21,7 +21,7 @@ var machineFacts = []string{"hostname", "fqdn", "cpu", "memory", "network", "vir
 
 func (l *loader) isMachineFact(name string) bool {
 	group, _, _ := strings.Cut(name, ".")
-	return l.Host != nil && l.Host.Baking && slices.Contains(machineFacts, group)
+	return l.Host != nil && l.Host.IsImage() && slices.Contains(machineFacts, group)
 }
 
 // unknowable returns an unknown value that reads what the name stands for.
@@ -55,7 +55,7 @@ func (*loader) guessed(r result) bool { return unknowables(r.reads) != "" }
 
 // runsInPart reports whether the states are to be run although some values are unknowable.
 func (l *loader) runsInPart() bool {
-	return l.Elsewhere == nil && ((l.Host != nil && l.Host.Baking) || len(l.Inputs.Withheld) > 0)
+	return l.Elsewhere == nil && ((l.Host != nil && l.Host.IsImage()) || len(l.Inputs.Withheld) > 0)
 }
 
 // skipIf gives up on an instance whose shape could not be told. If that was for a real

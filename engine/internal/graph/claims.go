@@ -74,9 +74,9 @@ func (c *claims) fights(nodes []*Node) hcl.Diagnostics {
 	for _, n := range nodes {
 		for _, thing := range n.Edits {
 			if owners := c.nodes[thing]; owners != nil && owners[0] != n && !n.Shared && !owners[0].Shared && owners[0].claim(thing).Whole && (!n.Removal || !owners[0].Removal) {
-				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, resource.Conflict,
+				diags = append(diags, lang.Conflict(n.Range, owners[0].Range, fmt.Sprintf(
 					"%s edits the %s, but %s declares all of it, so each would undo the other on every run. Make the change there.",
-					n.Address, thing, owners[0].Address), owners[0].Range)...)
+					n.Address, thing, owners[0].Address))...)
 			}
 		}
 	}
@@ -120,8 +120,9 @@ func conflict(first, second *Node, claim resource.Claim) hcl.Diagnostics {
 		}
 		how = "they differ in " + strings.Join(differences, ", ")
 	}
-	return lang.AlsoAt(lang.Errorf(second.Range, resource.Conflict, "%s and %s both declare the %s: %s.",
-		first.Address, second.Address, claim.Thing, how), first.Range)
+	return lang.Conflict(second.Range, first.Range, fmt.Sprintf(
+		"%s and %s both declare the %s: %s.",
+		first.Address, second.Address, claim.Thing, how))
 }
 
 // orphans finds paths that are to be present below one that is to be absent, and those that a
@@ -141,8 +142,8 @@ func (c *claims) orphans() hcl.Diagnostics {
 					diags = append(diags, conflict(others[0], n, resource.Claim{Thing: alias})...)
 				}
 			} else if above[0].Removal && !n.Removal && !n.Shared && !above[0].Shared {
-				diags = append(diags, lang.AlsoAt(lang.Errorf(n.Range, resource.Conflict,
-					"%s declares %s, but %s removes %s.", n.Address, thing.Name, above[0].Address, dir), above[0].Range)...)
+				diags = append(diags, lang.Conflict(n.Range, above[0].Range, fmt.Sprintf(
+					"%s declares %s, but %s removes %s.", n.Address, thing.Name, above[0].Address, dir))...)
 			}
 			break
 		}

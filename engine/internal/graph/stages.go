@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"trueup/engine/internal/config"
-	"trueup/internal/lang"
+	"trueup/internal/diag"
 	"trueup/internal/resource"
 )
 
@@ -155,7 +155,7 @@ func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
 	for _, target := range targets {
 		steps, err := config.ParseAddress(target)
 		if !choose(func(n *Node) bool { return err == nil && n.Within(steps) }) {
-			hint := lang.Suggest(target, addresses)
+			hint := diag.Suggest(target, addresses)
 			if err != nil && hint == "" {
 				return nil, fmt.Errorf("--target %w", err)
 			}
@@ -164,7 +164,7 @@ func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
 	}
 	for _, tag := range tags {
 		if !choose(func(n *Node) bool { return slices.Contains(n.Tags, tag) }) {
-			return nil, fmt.Errorf("--tag %s matches no resource.%s", tag, lang.Suggest(tag, allTags))
+			return nil, fmt.Errorf("--tag %s matches no resource.%s", tag, diag.Suggest(tag, allTags))
 		}
 	}
 	for _, n := range slices.Backward(g.Nodes) {

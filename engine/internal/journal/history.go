@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // Made is what a resource's changes have left, and what they owed.
@@ -42,7 +42,7 @@ type Run struct {
 	Started time.Time
 	// Path names its states. It and Report are missing if the run was cut off, or is under way.
 	Path   string
-	Report *resource.Report
+	Report *event.Report
 	// Undid is the id of the run that this one was the undoing of.
 	Undid string
 	Steps []Step

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 func must(t *testing.T, err error) {
@@ -21,7 +21,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, dir string) *Journal {
 	t.Helper()
-	j, err := Open(t.Context(), dir, host.NewReader(nil), "test")
+	j, err := Open(t.Context(), dir, host.NewReader(), "test")
 	must(t, err)
 	return j
 }
@@ -48,7 +48,7 @@ func TestOpensWhereverItWasCut(t *testing.T) {
 		_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit b"}}})
 		must(t, err)
 		must(t, j.lock.Close()) // as a kill would
-		peeked, err := Peek(dir, host.NewReader(nil))
+		peeked, err := Peek(dir, host.NewReader())
 		must(t, err)
 		if len(peeked.Debts("unit b")) != 1 {
 			t.Fatalf("cut at %d: a later entry was lost", cut)
@@ -58,7 +58,7 @@ func TestOpensWhereverItWasCut(t *testing.T) {
 
 // testdata/v1 is a state directory in format 1, which every later release must read.
 func TestReadsFormat1(t *testing.T) {
-	j, err := Peek("testdata/v1", host.NewReader(nil))
+	j, err := Peek("testdata/v1", host.NewReader())
 	must(t, err)
 	debts := j.Debts("unit app.service")
 	if len(debts) != 1 || debts[0].Watcher != "service.app" || debts[0].Via != "watch" || debts[0].Done.Uptime != 5000 {
@@ -87,11 +87,11 @@ func TestOldRunsGoWithTheirBackups(t *testing.T) {
 			_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit a", Before: before}}})
 			must(t, err)
 		}
-		must(t, j.Finish("/states", resource.Report{Success: true, Summary: resource.Summary{Changed: 1}}))
+		must(t, j.Finish("/states", event.Report{Success: true, Summary: event.Summary{Changed: 1}}))
 		must(t, j.Close())
 
 		j = open(t, dir) // and a quiet run, which must not count against the others
-		must(t, j.Finish("/states", resource.Report{Success: true}))
+		must(t, j.Finish("/states", event.Report{Success: true}))
 		must(t, j.Close())
 	}
 	runs, _ := os.ReadDir(filepath.Join(dir, runsDir))
@@ -109,7 +109,7 @@ func TestLargeBackupsPushOutOldRuns(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	var backups []string
 	for i := range 3 {
-		j, err := Open(t.Context(), dir, host.NewReader(nil), "test")
+		j, err := Open(t.Context(), dir, host.NewReader(), "test")
 		if err != nil {
 			t.Fatal(err)
 		} else if err := os.WriteFile(path, []byte{byte(i)}, 0o600); err != nil {
@@ -121,7 +121,7 @@ func TestLargeBackupsPushOutOldRuns(t *testing.T) {
 		}
 		backups = append(backups, j.backupPath(before[0].Digest))
 		// It is made large without taking any room.
-		if err := errors.Join(os.Truncate(backups[i], keptBytes/2), j.Finish("states", *resource.NewReport("apply")), j.Close()); err != nil {
+		if err := errors.Join(os.Truncate(backups[i], keptBytes/2), j.Finish("states", *event.NewReport("apply")), j.Close()); err != nil {
 			t.Fatal(err)
 		}
 	}

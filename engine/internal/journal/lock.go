@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -45,9 +46,9 @@ func takeLock(ctx context.Context, path string, h *host.Reader, purpose string) 
 		var other holder
 		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &other) == nil && other.PID != announced.PID {
 			announced = other
-			host.Note(ctx, "waiting for another run: "+other.String())
+			event.Note(ctx, "waiting for another run: "+other.String())
 		}
-		err = h.Wait(ctx, 50*time.Millisecond)
+		err = host.Wait(ctx, 50*time.Millisecond)
 	}
 	_ = f.Close()
 	return nil, fmt.Errorf("take the lock %s: %w", path, err)

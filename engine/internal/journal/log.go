@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -113,7 +114,7 @@ func (j *Journal) recover(ctx context.Context) error {
 	w := host.NewWriter(j.reader, j)
 	for _, path := range slices.Sorted(maps.Keys(j.state.temporary)) {
 		if err := w.Remove(path); err != nil {
-			host.Note(ctx, fmt.Sprintf("an earlier run left a temporary file behind: %v", err))
+			event.Note(ctx, fmt.Sprintf("an earlier run left a temporary file behind: %v", err))
 		} else if err := j.write(entry{Cleared: path}, false); err != nil {
 			return err
 		}
@@ -125,7 +126,7 @@ func (j *Journal) recover(ctx context.Context) error {
 			return err
 		}
 		if now[0].Kind == host.File {
-			host.Note(ctx, "restoring "+path+", which an earlier run left half written")
+			event.Note(ctx, "restoring "+path+", which an earlier run left half written")
 			err = j.putBack(j.state.inPlace[path])
 		} else {
 			err = j.write(entry{Cleared: path}, false)

@@ -7,23 +7,23 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 const pauseName = "pause.jsonl"
 
 // ReadPause returns the pause that is in force in a state directory, or nil. Another user's directory has none for us.
-func ReadPause(dir string) (pause *resource.Pause, err error) {
-	_, err = readLines(filepath.Join(dir, pauseName), func(line resource.Pause) { pause = &line })
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || (err == nil && pause != nil && pause.Over()) {
+func ReadPause(dir string) (pause *event.Pause, err error) {
+	_, err = readLines(filepath.Join(dir, pauseName), func(line event.Pause) { pause = &line })
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) || (err == nil && pause != nil && pause.Expired()) {
 		return nil, nil
 	}
 	return pause, unlessMissing(err)
 }
 
 // SetPause puts a pause in force, or with nil lifts it. It takes no lock, since it must not wait for the run that it is to stop.
-func SetPause(dir string, h *host.Reader, pause *resource.Pause) error {
+func SetPause(dir string, h *host.Reader, pause *event.Pause) error {
 	path := filepath.Join(dir, pauseName)
 	if pause == nil {
 		return unlessMissing(os.Remove(path))

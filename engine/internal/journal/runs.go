@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 const (
@@ -34,7 +34,7 @@ type recordLine struct {
 	Path  string `json:"path,omitempty"`
 	Undid string `json:"undid,omitempty"`
 	// Report leaves out the resources that were ok.
-	Report *resource.Report `json:"report,omitempty"`
+	Report *event.Report `json:"report,omitempty"`
 }
 
 // newRunID sorts by time.
@@ -85,11 +85,11 @@ func (j *Journal) note(line recordLine, suffix string) (*lines, error) {
 }
 
 // Finish ends the run's record with its report, and drops the oldest records.
-func (j *Journal) Finish(path string, report resource.Report) error {
+func (j *Journal) Finish(path string, report event.Report) error {
 	if j.lock == nil {
 		return nil
 	}
-	report.Resources = slices.DeleteFunc(slices.Clone(report.Resources), func(r resource.Result) bool { return r.Status == resource.OK })
+	report.Resources = slices.DeleteFunc(slices.Clone(report.Resources), func(r event.Result) bool { return r.Status == event.OK })
 	suffix := ".jsonl"
 	if report.Success && report.Summary.Changed == 0 {
 		suffix = quietSuffix

@@ -9,6 +9,7 @@ import (
 
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/resource"
 )
 
@@ -36,16 +37,16 @@ func (u *unbaked) follow(before unbaked) {
 
 // leave skips the turn. In a bake, what follows it is then told.
 func (t *turn) leave(reason string) {
-	t.end(resource.Skipped, reason)
+	t.end(event.Skipped, reason)
 	t.left = true
 	t.result.Unbaked = true
-	if t.Host.Baking {
+	if t.Host.IsImage() {
 		t.unbaked.by = t.node.Address
 	}
 }
 
 func (t *turn) leaveUnshaped() {
-	if t.Host.Baking {
+	if t.Host.IsImage() {
 		t.leave("whether or where it applies depends on a fact that differs between clones")
 	} else {
 		t.leave("whether or where it applies depends on a value that was left out of the image")
@@ -55,7 +56,7 @@ func (t *turn) leaveUnshaped() {
 // leaveUnknown skips a turn that has a value which this run will never know, and reports whether it did.
 func (t *turn) leaveUnknown(unknowable, waits string) bool {
 	switch {
-	case unknowable != "" && t.Host.Baking:
+	case unknowable != "" && t.Host.IsImage():
 		t.leave("it reads " + unknowable + ", which differs between clones")
 		if t.sensitive && t.Image != nil {
 			t.emitMu.Lock()
@@ -66,7 +67,7 @@ func (t *turn) leaveUnknown(unknowable, waits string) bool {
 		t.err = errors.New("the bake could not make it, and it reads " + unknowable + ", which was left out of the image; run trueup apply with that value")
 	case unknowable != "":
 		t.leave("it reads " + unknowable + ", which was left out of the image")
-	case (!t.Plan && t.Host.Baking) || t.unbaked.after || t.afterLeft:
+	case (!t.Plan && t.Host.IsImage()) || t.unbaked.after || t.afterLeft:
 		t.leave("it reads " + waits + ", which is skipped")
 	}
 	return t.over()
@@ -74,7 +75,7 @@ func (t *turn) leaveUnknown(unknowable, waits string) bool {
 
 // leaveIfLive skips what cannot be done in an image at all, or not until what it follows has been.
 func (t *turn) leaveIfLive() {
-	if !t.Host.Baking {
+	if !t.Host.IsImage() {
 		return
 	}
 	live, ok := t.res.(resource.Liver)
@@ -105,7 +106,7 @@ func (t *turn) leaveIfLive() {
 
 // sift takes the Live changes out, and notes what that leaves undone.
 func (t *turn) sift(changes []resource.Change) []resource.Change {
-	if !t.Host.Baking {
+	if !t.Host.IsImage() {
 		return changes
 	}
 	t.live = nil
@@ -126,18 +127,18 @@ func (t *turn) sift(changes []resource.Change) []resource.Change {
 
 // wordLive says in a turn's result what was sifted out.
 func (t *turn) wordLive() {
-	if t.live == nil || t.err != nil || (t.result.Status != resource.OK && t.result.Status != resource.Changed) {
+	if t.live == nil || t.err != nil || (t.result.Status != event.OK && t.result.Status != event.Changed) {
 		return
 	}
-	if t.result.Status == resource.OK {
-		t.result.Status = resource.Skipped
+	if t.result.Status == event.OK {
+		t.result.Status = event.Skipped
 	}
 	t.result.Reason = "left to the running machine: " + strings.Join(t.live, ", ")
 }
 
 // contribute adds what a turn has put in the image to the run's account of it.
 func (t *turn) contribute(ctx context.Context) (err error) {
-	if !t.Host.Baking || t.Image == nil || t.node.Removal {
+	if !t.Host.IsImage() || t.Image == nil || t.node.Removal {
 		return nil
 	}
 	var (

@@ -8,6 +8,7 @@ import (
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/resource"
 )
 
@@ -163,7 +164,7 @@ func (t *turn) settle() error {
 	if t.withheld != nil || t.debts == nil || t.rebootFor() == t.node.Address {
 		return nil
 	}
-	if rollsBack(t.res) && !t.Plan && !t.Host.Baking {
+	if rollsBack(t.res) && !t.Plan && !t.Host.IsImage() {
 		if err := t.Journal.Vouch(t.node.Key, t.debts); err != nil {
 			return err
 		}
@@ -172,11 +173,11 @@ func (t *turn) settle() error {
 }
 
 // unpaid lists what is still owed at the end of the run, and why.
-func (r *runner) unpaid() []resource.Owed {
-	all := []resource.Owed{}
+func (r *runner) unpaid() []event.Owed {
+	all := []event.Owed{}
 	for _, key := range r.Journal.Keys() {
 		debts := r.Journal.Debts(key)
-		owed := resource.Owed{Address: debts[len(debts)-1].Watcher, Thing: key}
+		owed := event.Owed{Address: debts[len(debts)-1].Watcher, Thing: key}
 		for _, debt := range debts {
 			owed.Causes = append(owed.Causes, debt.Cause)
 		}

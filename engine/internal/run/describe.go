@@ -8,6 +8,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"trueup/internal/event"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -18,8 +19,8 @@ const (
 )
 
 // describe renders a change for the user. It must run before the change, while the old side exists.
-func (t *turn) describe(change resource.Change) resource.ChangeReport {
-	report := resource.ChangeReport{Summary: change.Summary}
+func (t *turn) describe(change resource.Change) event.ChangeReport {
+	report := event.ChangeReport{Summary: change.Summary}
 	if text := strings.TrimSpace(change.Text); text != "" && t.sensitive {
 		report.Summary += ": " + lang.Redacted
 	} else if strings.Contains(text, "\n") {

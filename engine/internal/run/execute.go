@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -14,7 +15,7 @@ import (
 type work struct {
 	*turn
 	change  int64
-	reports []resource.ChangeReport
+	reports []event.ChangeReport
 	made    int
 	targets []journal.Target
 	// history is what an undo will need to know.

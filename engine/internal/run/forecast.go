@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/resource"
 )
 
@@ -44,9 +45,9 @@ func (t *turn) plan(ctx context.Context) {
 		t.foresee(limited)
 	}
 	switch t.result.Status {
-	case resource.Changed, resource.Deferred:
+	case event.Changed, event.Deferred:
 		t.err = t.expect()
-	case resource.OK, resource.Skipped:
+	case event.OK, event.Skipped:
 		if !t.reached {
 			t.err = t.passOver()
 		}
@@ -57,13 +58,13 @@ func (t *turn) plan(ctx context.Context) {
 func (t *turn) foresee(ctx context.Context) {
 	f := t.forecast
 	if t.node.Type.Observes && t.pending != "" {
-		t.end(resource.Deferred, "waits on "+t.pending)
+		t.end(event.Deferred, "waits on "+t.pending)
 		return
 	}
 	t.assess(ctx)
 	if t.err != nil && t.reached && t.node.Type.Observes && f.change != "" && ctx.Err() == nil {
 		t.err = nil
-		t.end(resource.Deferred, "it fails now, but may not after "+f.change)
+		t.end(event.Deferred, "it fails now, but may not after "+f.change)
 	}
 	if t.over() {
 		return
@@ -84,19 +85,19 @@ func (t *turn) foresee(ctx context.Context) {
 	}
 	switch {
 	case t.unsure != "" && (t.changes != nil || t.node.Type.Observes || t.readsPending()):
-		t.end(resource.Deferred, t.unsure)
+		t.end(event.Deferred, t.unsure)
 	case t.changes != nil:
-		t.end(resource.Changed, t.heldBack())
+		t.end(event.Changed, t.heldBack())
 	case t.withheld != nil:
-		t.end(resource.Deferred, t.heldBack())
+		t.end(event.Deferred, t.heldBack())
 	case len(t.node.Claims) > 0 && f.disturbed[t.node.Claims[0].Thing] != "":
-		t.end(resource.Deferred, "it is as declared now, and will be made so again after "+f.disturbed[t.node.Claims[0].Thing])
+		t.end(event.Deferred, "it is as declared now, and will be made so again after "+f.disturbed[t.node.Claims[0].Thing])
 	case bringer != "":
-		t.end(resource.Deferred, "nothing to do now, but "+bringer+" may bring it")
+		t.end(event.Deferred, "nothing to do now, but "+bringer+" may bring it")
 	default:
 		t.err = errors.Join(t.settle(), t.publish(ctx))
 		if t.err == nil {
-			t.end(resource.OK, "")
+			t.end(event.OK, "")
 		}
 	}
 }
@@ -160,7 +161,7 @@ func (t *turn) expect() error {
 	address := t.node.Address
 	f.change = address
 	t.pending = address
-	unseen := t.result.Status == resource.Deferred && t.changes == nil
+	unseen := t.result.Status == event.Deferred && t.changes == nil
 	if unseen {
 		t.unsure = t.result.Reason
 	}

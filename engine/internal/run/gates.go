@@ -9,6 +9,7 @@ import (
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/resource"
 )
 
@@ -20,7 +21,7 @@ func (t *turn) admit(ctx context.Context) bool {
 		t.leaveUnshaped()
 		return false
 	case t.node.Off:
-		t.end(resource.Skipped, "when is false")
+		t.end(event.Skipped, "when is false")
 		return false
 	case t.stopping() || ctx.Err() != nil:
 		t.interrupt()
@@ -49,11 +50,11 @@ func (t *turn) admit(ctx context.Context) bool {
 
 func (t *turn) interrupt() {
 	t.result.Blocked = true
-	if t.rebootFor() != "" && !t.Host.Stopping() {
-		t.end(resource.Skipped, "it runs after the reboot")
+	if t.rebootFor() != "" && !t.stopRequested() {
+		t.end(event.Skipped, "it runs after the reboot")
 		return
 	}
-	t.end(resource.Skipped, "the run was interrupted")
+	t.end(event.Skipped, "the run was interrupted")
 	t.interrupted = true
 }
 
@@ -74,12 +75,12 @@ func (t *turn) inherit() {
 			if before.culprit != edge.Node.Address {
 				reason = fmt.Sprintf("needs %s, which was skipped because %s failed", edge.Node.Address, before.culprit)
 			}
-			t.end(resource.Skipped, reason)
+			t.end(event.Skipped, reason)
 			t.result.Blocked = true
 			t.culprit = before.culprit
 			return
 		case before.awaited != "" && !edge.OrderOnly:
-			t.end(resource.Skipped, "needs "+before.awaited+", which has not happened")
+			t.end(event.Skipped, "needs "+before.awaited+", which has not happened")
 			t.result.Blocked = true
 			t.awaited = before.awaited
 			return
@@ -98,7 +99,7 @@ func (t *turn) resolve() {
 		aware.See(t.Graph.Declared())
 	}
 	if err == nil && resolved.Resource == nil && !t.leaveUnknown(resolved.Unknowable, resolved.Waits) {
-		t.end(resource.Deferred, "a value waits on "+resolved.Waits)
+		t.end(event.Deferred, "a value waits on "+resolved.Waits)
 	}
 }
 
@@ -108,7 +109,7 @@ func (t *turn) pass(ctx context.Context, gate graph.Gate) {
 		t.passOnChanges(gate)
 	case config.OnFail:
 		if !slices.ContainsFunc(gate.Nodes, func(n *graph.Node) bool { o := t.outcome(n); return o != nil && o.err != nil }) {
-			t.end(resource.Skipped, "nothing in onfail failed")
+			t.end(event.Skipped, "nothing in onfail failed")
 		}
 	case config.Prereq:
 		t.passPrereq(ctx, gate)
@@ -126,7 +127,7 @@ func (t *turn) passOnChanges(gate graph.Gate) {
 	}
 	switch i := slices.IndexFunc(t.debts, opens); {
 	case i < 0:
-		t.end(resource.Skipped, "nothing in onchanges changed")
+		t.end(event.Skipped, "nothing in onchanges changed")
 	case !slices.ContainsFunc(t.debts, func(d journal.Debt) bool { return opens(d) && !d.Unsure }):
 		t.unsure = "runs if " + t.debts[i].Cause + " changes"
 	}
@@ -160,12 +161,12 @@ func (t *turn) passPrereq(ctx context.Context, gate graph.Gate) {
 			return
 		case len(ahead.changes) > 0 && ahead.unsure == "":
 			return
-		case len(ahead.changes) > 0 || ahead.result.Status == resource.Deferred:
+		case len(ahead.changes) > 0 || ahead.result.Status == event.Deferred:
 			maybe = target.Address
 		}
 	}
 	if maybe == "" {
-		t.end(resource.Skipped, "nothing in prereq is about to change")
+		t.end(event.Skipped, "nothing in prereq is about to change")
 	} else if t.Plan {
 		t.unsure = "runs if " + maybe + " changes"
 	}

@@ -11,13 +11,14 @@ import (
 
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
 
 // verdict is what a block's guards say. With no status, the resource goes ahead.
 type verdict struct {
-	status resource.Status
+	status event.Status
 	reason string
 	// unsure is why a plan cannot ask the guards yet.
 	unsure string
@@ -86,7 +87,7 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 	if made, err := t.allExist(guards.Creates); err != nil {
 		return verdict{err: fmt.Errorf("check creates: %w", err)}
 	} else if made {
-		return verdict{status: resource.OK, reason: strings.Join(guards.Creates, ", ") + " exists"}
+		return verdict{status: event.OK, reason: strings.Join(guards.Creates, ", ") + " exists"}
 	}
 
 	var v verdict
@@ -101,13 +102,13 @@ func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) 
 			if earlier := t.forecast.anyChange(); earlier != "" && guards.OnlyIf.Program != nil {
 				return verdict{unsure: "onlyif fails now, but may not after " + earlier}
 			}
-			return verdict{status: resource.Skipped, reason: v.reason}
+			return verdict{status: event.Skipped, reason: v.reason}
 		}
 	}
 	if guards.Unless != nil {
 		holds, unless := t.test(ctx, "unless", guards.Unless, settings)
 		if holds {
-			return verdict{status: resource.OK, reason: unless.reason}
+			return verdict{status: event.OK, reason: unless.reason}
 		}
 		if unless.err != nil || unless.unsure != "" {
 			return verdict{unsure: unless.unsure, err: unless.err}
@@ -150,7 +151,7 @@ func (t *turn) test(ctx context.Context, name string, test *config.Test, setting
 	}
 	// That may be just what the guard asks, but it may as well be a typo.
 	if out.Code == 126 || out.Code == 127 {
-		host.Note(ctx, "a program could not be run, which counts as false: "+reason)
+		event.Note(ctx, "a program could not be run, which counts as false: "+reason)
 	}
 	return false, verdict{reason: reason}
 }
@@ -160,7 +161,7 @@ func (t *turn) noteUncreated(ctx context.Context) {
 	for _, g := range t.node.Guards {
 		if guards, err := g.Resolve(); err == nil && g.Address == t.node.Address && guards.Creates != nil {
 			if made, err := t.allExist(guards.Creates); err == nil && !made {
-				host.Note(ctx, "it did not create "+strings.Join(guards.Creates, ", ")+", so it will run again next time")
+				event.Note(ctx, "it did not create "+strings.Join(guards.Creates, ", ")+", so it will run again next time")
 			}
 		}
 	}

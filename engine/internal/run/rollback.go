@@ -9,6 +9,7 @@ import (
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
+	"trueup/internal/event"
 	"trueup/internal/resource"
 )
 
@@ -16,7 +17,7 @@ import (
 // that, and refreshes it. The turn stays failed whatever happens. Like any change in hand, it is
 // finished even if the run is asked to stop.
 func (t *turn) rollBack(ctx context.Context) {
-	if !t.reached || t.repairing || t.Host.Baking || !rollsBack(t.res) || ctx.Err() != nil {
+	if !t.reached || t.repairing || t.Host.IsImage() || !rollsBack(t.res) || ctx.Err() != nil {
 		return
 	}
 	files := t.Journal.LastHealthy(t.node.Key, t.debts)
@@ -94,7 +95,7 @@ func (t *turn) restore(ctx context.Context, files []journal.Snapshot) error {
 		if restoreErr := t.Journal.Restore(ctx, t.writer, file); restoreErr != nil {
 			err = errors.Join(err, restoreErr)
 		} else {
-			t.result.Changes = append(t.result.Changes, resource.ChangeReport{Summary: "roll back " + file.Path})
+			t.result.Changes = append(t.result.Changes, event.ChangeReport{Summary: "roll back " + file.Path})
 		}
 	}
 	return errors.Join(err, t.Journal.End(change), t.Journal.Record(t.node.Address, targets, journal.Made{}))
@@ -135,8 +136,8 @@ func (r *runner) refreshStale(ctx context.Context) {
 		// The event told of the second turn alone; the report has both.
 		both := *again
 		both.result.Changes = slices.Concat(first.result.Changes, again.result.Changes)
-		if both.err == nil && first.result.Status == resource.Changed {
-			both.result.Status = resource.Changed
+		if both.err == nil && first.result.Status == event.Changed {
+			both.result.Status = event.Changed
 		}
 		r.finished[n.Position].Store(&both)
 	}

@@ -13,6 +13,8 @@ import (
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -41,16 +43,17 @@ type Options struct {
 	// Image, if set, is filled in by a bake.
 	Image *resource.Image
 	// Emit is called for one event at a time.
-	Emit func(resource.Event)
+	Emit func(event.Event)
 }
 
 type runner struct {
 	Options
-	writer   *host.Writer // nil in a plan
-	forecast *forecast    // nil unless this is a plan
-	selected map[*graph.Node]bool
-	finished []atomic.Pointer[turn] // by position
-	ledger   ledger
+	stopRequested func() bool
+	writer        *host.Writer // nil in a plan
+	forecast      *forecast    // nil unless this is a plan
+	selected      map[*graph.Node]bool
+	finished      []atomic.Pointer[turn] // by position
+	ledger        ledger
 	// reboot holds the address of a resource that has called for one. Nothing starts after that.
 	reboot atomic.Pointer[string]
 
@@ -66,16 +69,16 @@ type runner struct {
 }
 
 // Run takes every node through its turn, and fills in the report's resources and debts.
-func Run(ctx context.Context, opts Options, report *resource.Report) {
+func Run(ctx context.Context, opts Options, report *event.Report) {
 	r := &runner{
-		Options: opts, finished: make([]atomic.Pointer[turn], len(opts.Graph.Nodes)),
+		Options: opts, stopRequested: func() bool { return host.Stopping(ctx) }, finished: make([]atomic.Pointer[turn], len(opts.Graph.Nodes)),
 		selected: make(map[*graph.Node]bool, len(opts.Nodes)), stale: map[*graph.Node]bool{},
 	}
 	for _, n := range r.Nodes {
 		r.selected[n] = true
 	}
 	r.ledger = newLedger(r.Graph, r.Journal)
-	started := resource.NewEvent(resource.RunStarted)
+	started := event.New(event.RunStarted)
 	started.Command = report.Command
 	started.Total = len(r.Nodes)
 	r.emit(started)
@@ -112,18 +115,18 @@ func Run(ctx context.Context, opts Options, report *resource.Report) {
 		}
 	}
 	if interrupted > 0 {
-		report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{
-			Severity: resource.Error, Summary: "Interrupted",
+		report.Diagnostics = append(report.Diagnostics, diag.Diagnostic{
+			Severity: diag.Error, Summary: "Interrupted",
 			Detail: fmt.Sprintf("The run was asked to stop, and left %d of %d resources undone.", interrupted, len(r.Nodes)),
 		})
 	}
-	if r.Host.Baking {
+	if r.Host.IsImage() {
 		if err := r.closeImage(); err != nil {
-			report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot close the journal", err)...)
+			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot close the journal", err)...)
 		}
 	}
 	report.Owed = r.unpaid()
-	if !r.Host.Stopping() {
+	if !r.stopRequested() {
 		report.Reboot = r.rebootFor()
 	}
 }
@@ -134,7 +137,7 @@ func (r *runner) anticipate(ctx context.Context) {
 	defer all.Wait()
 	slots := make(chan struct{}, pathWorkers)
 	for _, n := range r.Nodes {
-		if early, ok := n.Early.(resource.Anticipator); ok && !n.Off && !r.Host.Baking && r.Host.Untouched() && ctx.Err() == nil {
+		if early, ok := n.Early.(resource.Anticipator); ok && !n.Off && !r.Host.IsImage() && r.Host.Untouched() && ctx.Err() == nil {
 			slots <- struct{}{}
 			all.Go(func() {
 				early.Anticipate(ctx, r.Host)
@@ -246,7 +249,7 @@ func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
 
 // announce calls BeforeChanges unless that has been done, and reports whether it had to wait for it.
 func (r *runner) announce() bool {
-	if r.BeforeChanges == nil || r.announced.Load() || r.Host.Stopping() {
+	if r.BeforeChanges == nil || r.announced.Load() || r.stopRequested() {
 		return false
 	}
 	r.announcement.Do(r.BeforeChanges)
@@ -257,7 +260,7 @@ func (r *runner) announce() bool {
 // outcome returns the turn of a node that is over, or nil.
 func (r *runner) outcome(n *graph.Node) *turn { return r.finished[n.Position].Load() }
 
-func (r *runner) emit(e resource.Event) {
+func (r *runner) emit(e event.Event) {
 	r.emitMu.Lock()
 	defer r.emitMu.Unlock()
 	r.Emit(e)

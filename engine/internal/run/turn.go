@@ -10,6 +10,8 @@ import (
 
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -19,9 +21,9 @@ type turn struct {
 	*runner
 	node     *graph.Node
 	started  time.Time
-	result   resource.Result
+	result   event.Result
 	err      error
-	warnings []resource.Diagnostic
+	warnings []diag.Diagnostic
 
 	res       resource.Resource
 	sensitive bool
@@ -52,13 +54,13 @@ type turn struct {
 }
 
 func (r *runner) newTurn(n *graph.Node) *turn {
-	return &turn{runner: r, node: n, started: time.Now(), result: resource.Result{
-		Address: n.Address, Changes: []resource.ChangeReport{}, File: r.Config.Files.DisplayPath(n.Range.Filename), Line: n.Range.Start.Line,
+	return &turn{runner: r, node: n, started: time.Now(), result: event.Result{
+		Address: n.Address, Changes: []event.ChangeReport{}, File: r.Config.Files.DisplayPath(n.Range.Filename), Line: n.Range.Start.Line,
 	}}
 }
 
 func (r *runner) begin(n *graph.Node) *turn {
-	e := resource.NewEvent(resource.ResourceStarted)
+	e := event.New(event.ResourceStarted)
 	e.Address = n.Address
 	r.emit(e)
 	return r.newTurn(n)
@@ -66,39 +68,38 @@ func (r *runner) begin(n *graph.Node) *turn {
 
 func (t *turn) over() bool { return t.result.Status != "" || t.err != nil }
 
-func (t *turn) stopping() bool { return (t.Host.Stopping() || t.rebootFor() != "") && !t.repairing }
+func (t *turn) stopping() bool { return (t.stopRequested() || t.rebootFor() != "") && !t.repairing }
 
-func (t *turn) end(status resource.Status, reason string) {
+func (t *turn) end(status event.Status, reason string) {
 	t.result.Status = status
 	t.result.Reason = reason
 }
 
 // noting returns a context whose progress notes become this resource's events.
 func (t *turn) noting(ctx context.Context) context.Context {
-	ctx = host.WithTransfers(ctx, func(done, total int64) {
-		e := resource.NewEvent(resource.Transfer)
-		e.Address = t.node.Address
-		e.Bytes = done
-		e.TotalBytes = total
-		t.emit(e)
-	})
-	ctx = host.WithWarnings(ctx, func(summary, detail string) {
-		if !slices.ContainsFunc(t.warnings, func(d resource.Diagnostic) bool { return d.Summary == t.scrub(summary) }) {
-			t.warnings = append(t.warnings, resource.Diagnostic{
-				Severity: resource.Warning, Summary: t.scrub(summary), Detail: t.scrub(detail),
-			})
-		}
-	})
-	ctx = host.WithShown(ctx, func(out host.Outcome) {
-		if !t.sensitive {
-			t.result.Output = &resource.Output{ExitCode: out.Code, Stdout: t.scrub(out.Stdout), Stderr: t.scrub(out.Stderr)}
-		}
-	})
-	return host.WithNotes(ctx, func(message string) {
-		e := resource.NewEvent(resource.Progress)
-		e.Address = t.node.Address
-		e.Message = t.scrub(message)
-		t.emit(e)
+	return event.WithListener(ctx, event.Listener{
+		Transferred: func(done, total int64) {
+			e := event.New(event.Transfer)
+			e.Address = t.node.Address
+			e.Bytes = done
+			e.TotalBytes = total
+			t.emit(e)
+		},
+		Warn: func(summary, detail string) {
+			if !slices.ContainsFunc(t.warnings, func(d diag.Diagnostic) bool { return d.Summary == t.scrub(summary) }) {
+				t.warnings = append(t.warnings, diag.Diagnostic{Severity: diag.Warning, Summary: t.scrub(summary), Detail: t.scrub(detail)})
+			}
+		},
+		Show: func(out event.Output) {
+			if !t.sensitive {
+				t.result.Output = &event.Output{ExitCode: out.ExitCode, Stdout: t.scrub(out.Stdout), Stderr: t.scrub(out.Stderr)}
+			}
+		},
+		Note: func(message string) {
+			e := event.NewProgress(t.scrub(message))
+			e.Address = t.node.Address
+			t.emit(e)
+		},
 	})
 }
 
@@ -114,11 +115,11 @@ func (t *turn) bounded(ctx context.Context) (context.Context, context.CancelFunc
 func (t *turn) apply(ctx context.Context) {
 	if t.admit(ctx) {
 		t.attempt(ctx)
-		for retry, tries := t.node.Retry, 1; t.err != nil && tries < retry.Attempts && !t.Host.Stopping(); tries++ {
+		for retry, tries := t.node.Retry, 1; t.err != nil && tries < retry.Attempts && !t.stopRequested(); tries++ {
 			problem, _, _ := strings.Cut(t.err.Error(), "\n")
-			host.Note(t.noting(ctx), fmt.Sprintf("attempt %d of %d failed, trying again in %s: %s",
+			event.Note(t.noting(ctx), fmt.Sprintf("attempt %d of %d failed, trying again in %s: %s",
 				tries, retry.Attempts, retry.Interval, strings.TrimSuffix(problem, ":")))
-			if t.Host.Wait(ctx, retry.Interval) != nil {
+			if host.Wait(ctx, retry.Interval) != nil {
 				break
 			}
 			t.err = nil
@@ -204,7 +205,7 @@ func (t *turn) confirm(ctx context.Context) {
 		return
 	}
 	// While a restart is held back, the process that runs says nothing about the new state.
-	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil && !t.Host.Baking {
+	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil && !t.Host.IsImage() {
 		t.err = verifier.Verify(ctx, t.Host)
 		if t.err != nil {
 			return
@@ -241,11 +242,11 @@ func (t *turn) conclude(ctx context.Context) {
 	case t.over():
 		t.err = t.passOver()
 	case len(t.result.Changes) > 0:
-		t.end(resource.Changed, t.heldBack())
+		t.end(event.Changed, t.heldBack())
 	case t.withheld != nil:
-		t.end(resource.Deferred, t.heldBack())
+		t.end(event.Deferred, t.heldBack())
 	default:
-		t.end(resource.OK, "")
+		t.end(event.OK, "")
 	}
 	t.result.DurationMS = time.Since(t.started).Milliseconds()
 }
@@ -284,7 +285,7 @@ func (t *turn) passOver() error {
 func (t *turn) finish() {
 	t.wordLive()
 	if t.err != nil {
-		t.end(resource.Failed, "")
+		t.end(event.Failed, "")
 		t.result.Error = t.scrub(t.err.Error())
 		t.result.Blocked = false
 		t.culprit = t.node.Address
@@ -296,13 +297,13 @@ func (t *turn) finish() {
 	}
 	t.result.Reason = t.scrub(t.result.Reason)
 	for i, change := range t.result.Changes {
-		t.result.Changes[i] = resource.ChangeReport{Summary: t.scrub(change.Summary), Diff: t.scrub(change.Diff)}
+		t.result.Changes[i] = event.ChangeReport{Summary: t.scrub(change.Summary), Diff: t.scrub(change.Diff)}
 	}
 	t.res = nil
 	t.changes = nil
 	t.debts = nil
 	t.finished[t.node.Position].Store(t)
-	e := resource.NewEvent(resource.ResourceFinished)
+	e := event.New(event.ResourceFinished)
 	e.Address = t.node.Address
 	e.Result = &t.result
 	t.emit(e)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -95,8 +96,8 @@ func (c Client) retry(ctx context.Context, urls []string, try func(address strin
 		if !hope || round >= c.Retries {
 			return Unreachable{errors.Join(errs...)}
 		}
-		host.Note(ctx, fmt.Sprintf("trying again in %s: %v", pause, errors.Join(errs...)))
-		if err := c.Host.Wait(ctx, pause); err != nil {
+		event.Note(ctx, fmt.Sprintf("trying again in %s: %v", pause, errors.Join(errs...)))
+		if err := host.Wait(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -83,7 +84,7 @@ func (c Client) transfer(ctx context.Context, d Download, f *os.File, address st
 		}
 		done += int64(n)
 		if time.Since(told) > progressEvery {
-			host.Transferred(ctx, done, b.total)
+			event.Transferred(ctx, done, b.total)
 			told = time.Now()
 		}
 		switch {
@@ -91,7 +92,7 @@ func (c Client) transfer(ctx context.Context, d Download, f *os.File, address st
 			return b.offset > 0, nil
 		case err != nil:
 			return false, fmt.Errorf("after %d bytes: %w", done, err)
-		case c.Host.Stopping(): // nothing has changed yet, and the next run resumes it
+		case host.Stopping(ctx): // nothing has changed yet, and the next run resumes it
 			return false, final{host.ErrStopped}
 		}
 	}

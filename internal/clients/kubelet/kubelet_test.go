@@ -19,7 +19,7 @@ func flagsAfter(t *testing.T, release, before string, want Want) string {
 		if err := os.WriteFile(path, []byte(systemd.Environment{}.Set("ARGS", value)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		k := &Kubelet{Version: release, Configured: true, host: host.NewReader(nil)}
+		k := &Kubelet{Version: release, Configured: true, host: host.NewReader()}
 		var err error
 		k.start, err = expand(k.host, systemd.Command{Args: []string{"$ARGS"}, EnvironmentFiles: []string{path}}, false)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trueup/internal/clients/systemd"
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -98,7 +99,7 @@ func (m *Manager) settle(ctx context.Context, steps []Step, group []int, errs []
 				if again, err := m.resolve(ctx, s.want, declared); err == nil && again != nil {
 					steps[i].To = again.To
 					batch[n].To = again.To
-					host.Note(ctx, "the new indexes make it: "+again.String())
+					event.Note(ctx, "the new indexes make it: "+again.String())
 				}
 			}
 		}
@@ -152,7 +153,7 @@ func (m *Manager) transact(ctx context.Context, steps []Step, declared Declared)
 	for _, s := range steps {
 		doing = append(doing, s.String())
 	}
-	host.Note(ctx, strings.Join(slices.Compact(doing), ", "))
+	event.Note(ctx, strings.Join(slices.Compact(doing), ", "))
 
 	if db.broken() {
 		resumeErr := m.resume(ctx)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/host"
+	"trueup/internal/event"
 )
 
 type simulation struct {
@@ -143,5 +143,5 @@ func lastLine(err error) string {
 }
 
 func noteFailure(ctx context.Context, consequence string, err error) {
-	host.Note(ctx, fmt.Sprintf("%s, although this failed: %v", consequence, err))
+	event.Note(ctx, fmt.Sprintf("%s, although this failed: %v", consequence, err))
 }

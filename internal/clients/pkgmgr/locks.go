@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -31,12 +32,12 @@ func awaitLocks(ctx context.Context, h *host.Reader, held func() (path string, p
 		holder := fmt.Sprintf("%s, which %s holds", path, describeProcess(pid))
 		if holder != told {
 			told = holder
-			host.Note(ctx, "waiting for "+holder)
+			event.Note(ctx, "waiting for "+holder)
 		}
 		if !bounded && time.Since(began) > lockPatience {
 			return fmt.Errorf("gave up after %s of waiting for %s", lockPatience, holder)
 		}
-		if err := h.Wait(ctx, 100*time.Millisecond); err != nil {
+		if err := host.Wait(ctx, 100*time.Millisecond); err != nil {
 			return fmt.Errorf("wait for %s: %w", holder, err)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 )
 
@@ -252,7 +253,7 @@ func (m *Manager) refreshOnce(ctx context.Context) error {
 	if m.fresh() && m.refreshErr == nil {
 		return nil
 	}
-	host.Note(ctx, "refreshing the package indexes")
+	event.Note(ctx, "refreshing the package indexes")
 	_, _, sources := m.watched()
 	now, _ := stamp(sources)
 	err := m.refresh(ctx)

@@ -15,7 +15,7 @@ var ErrHidden = errors.New("runs as a transient unit, such as systemd-run makes,
 
 // Freshen reloads systemd if it has yet to read the unit's files as they are.
 func (c *Client) Freshen(ctx context.Context, name string) error {
-	if c.host.Baking {
+	if c.host.IsImage() {
 		return nil
 	}
 	look := c.loaded

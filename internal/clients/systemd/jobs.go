@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	sd "github.com/coreos/go-systemd/v22/dbus"
+	"trueup/internal/event"
 
-	"trueup/internal/host"
+	sd "github.com/coreos/go-systemd/v22/dbus"
 )
 
 // Verb is something to do to a unit.
@@ -94,7 +94,7 @@ func socketsFirst(jobs []Job) (order []int) {
 
 // do also reports whether the job has only made links in .wants directories.
 func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
-	if c.host.Baking {
+	if c.host.IsImage() {
 		return false, c.offlineJob(ctx, job)
 	}
 	l, err := c.connect(ctx)
@@ -189,7 +189,7 @@ func (c *Client) run(ctx context.Context, l *sd.Conn, job Job) error {
 				return errors.New("the connection to systemd was lost before the job ended")
 			}
 			if waited == 20 {
-				host.Note(ctx, fmt.Sprintf("waiting for %s to %s", job.Unit, job.Verb))
+				event.Note(ctx, fmt.Sprintf("waiting for %s to %s", job.Unit, job.Verb))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 )
@@ -44,7 +45,7 @@ func (c *Client) WarnOfUnknown(ctx context.Context, paths []string, since time.T
 		args = append(args, "CONFIG_FILE="+path)
 	}
 	for _, match := range unknownKey().FindAllStringSubmatch(c.logged(ctx, since, args...), -1) {
-		host.Warn(ctx, match[1]+": systemd does not know this key or section, and ignores it", "")
+		event.Warn(ctx, match[1]+": systemd does not know this key or section, and ignores it", "")
 	}
 }
 

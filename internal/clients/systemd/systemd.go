@@ -44,7 +44,7 @@ func For(h *host.Reader) *Client {
 
 // Running reports whether systemd is this machine's init.
 func Running(h *host.Reader) (bool, error) {
-	if h.Baking { // a builder's is not the image's
+	if h.IsImage() { // a builder's is not the image's
 		return false, nil
 	}
 	return h.Exists("/run/systemd/system")

@@ -70,7 +70,7 @@ func property[T any](properties map[string]dbus.Variant, name string) T {
 
 // Unit looks a unit up by any of its names.
 func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
-	if c.host.Baking {
+	if c.host.IsImage() {
 		return c.offlineUnit(ctx, name)
 	}
 	if !c.host.Untouched() {

@@ -12,6 +12,7 @@ import (
 
 	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
@@ -46,7 +47,7 @@ type Input struct {
 
 // Here returns the Input for user-data that is applied to this machine by hand.
 func Here(name string, userData []byte) (Input, error) {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	in := Input{Name: name, Root: os.DirFS("/"), Instance: Instance{UserData: userData}}
 	in.Cloud, _ = host.ReadCloud() // only templates read it, and they warn of what is missing
@@ -120,15 +121,15 @@ type translator struct {
 	*Plan
 	config *yaml11.Node
 	// stock is the place of what nobody has asked for.
-	stock resource.Place
+	stock diag.Place
 	users []*account
 }
 
 // Translate never fails as a whole: what is wrong is among the plan's findings, and the rest is translated.
 func Translate(in Input) *Plan {
-	t := &translator{Input: in, Plan: &Plan{}, stock: resource.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
+	t := &translator{Input: in, Plan: &Plan{}, stock: diag.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
 	user := t.read(t.stock.File, in.UserData)
-	t.Broken = resource.HasErrors(t.Diagnostics)
+	t.Broken = diag.HasErrors(t.Diagnostics)
 	if t.Broken {
 		user = &parts{}
 	}
@@ -155,7 +156,7 @@ func Translate(in Input) *Plan {
 	}
 	t.settings()
 	t.config.Unread(func(n *yaml11.Node, suggestion string) {
-		n.Note(resource.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hints[n.Path], suggestion)))
+		n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hints[n.Path], suggestion)))
 	})
 	return t.Plan
 }
@@ -230,7 +231,7 @@ func (t *translator) readFile(path string) string {
 }
 
 // at is a node's place, or the stock one.
-func (t *translator) at(n *yaml11.Node) resource.Place {
+func (t *translator) at(n *yaml11.Node) diag.Place {
 	if n == nil {
 		return t.stock
 	}

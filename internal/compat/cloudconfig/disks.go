@@ -10,8 +10,8 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 func (t *translator) grow() {
@@ -54,7 +54,7 @@ func (t *translator) device(name string, from *yaml11.Node) string {
 		return "/dev/" + name
 	}
 	if regexp.MustCompile(`^(ephemeral\d+|swap)$`).MatchString(base) {
-		from.Take().Note(resource.Warning, from.Path+" is not carried out", "Say which device "+base+" is, in device_aliases.")
+		from.Take().Note(diag.Warning, from.Path+" is not carried out", "Say which device "+base+" is, in device_aliases.")
 		return ""
 	}
 	return name

@@ -12,6 +12,7 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/resource"
 )
 
@@ -71,7 +72,7 @@ func (t *translator) readFiles() (files []*file) {
 
 func (t *translator) errorCount() (count int) {
 	for _, d := range t.Diagnostics {
-		if d.Severity == resource.Error {
+		if d.Severity == diag.Error {
 			count++
 		}
 	}
@@ -92,7 +93,7 @@ func readMode(n *yaml11.Node) string {
 		mode = n.Int()
 		err = nil
 	} else if n.Is(yaml11.Int) && n.Text[0] != '0' {
-		n.Note(resource.Warning, n.Path+" is a decimal number", fmt.Sprintf("cloud-init would make %04o of it. It is taken for %04o; write '%04[2]o'.", n.Int(), mode))
+		n.Note(diag.Warning, n.Path+" is a decimal number", fmt.Sprintf("cloud-init would make %04o of it. It is taken for %04o; write '%04[2]o'.", n.Int(), mode))
 	}
 	if err != nil || mode < 0 || mode > 0o7777 {
 		n.Errorf("It must be a mode, such as '0644'.")
@@ -116,7 +117,7 @@ func decode(content, encoding *yaml11.Node) []byte {
 	case packing == "gz" || packing == "gzip":
 		data, err = gunzip(data)
 	case packing != "" && packing != "text/plain":
-		encoding.Note(resource.Warning, encoding.Path+" is unknown", "The content is written as it stands.")
+		encoding.Note(diag.Warning, encoding.Path+" is unknown", "The content is written as it stands.")
 	}
 	if err != nil {
 		content.Errorf("It is not in its encoding: %v.", err)

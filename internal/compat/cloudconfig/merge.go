@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // merging is a part's merge_how: the options of each of "dict", "list" and "str".
@@ -94,7 +94,7 @@ func keep(winner, loser *yaml11.Node) *yaml11.Node {
 
 func dropped(loser, winner *yaml11.Node) {
 	if len(loser.Items)+len(loser.Pairs) > 0 {
-		loser.Note(resource.Warning, fmt.Sprintf("%s of %s is dropped", loser.Path, loser.File),
+		loser.Note(diag.Warning, fmt.Sprintf("%s of %s is dropped", loser.Path, loser.File),
 			"That of "+winner.File+" is used instead. Between the parts of one source, merge_how can keep both.")
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // own takes a #trueup part apart. Its blocks are states, and its attributes are values for those that
@@ -43,7 +43,7 @@ func (t *translator) own(part Script) {
 		t.Values = append(t.Values, entries...)
 	}
 	if entries != nil && !t.Booting {
-		t.Add(resource.Warning, part.From, "The values of #trueup are used only by a boot", "They are for states that were baked in with --first-boot.")
+		t.Add(diag.Warning, part.From, "The values of #trueup are used only by a boot", "They are for states that were baked in with --first-boot.")
 	}
 	if body.Blocks != nil {
 		step := t.step("trueup_"+part.Name, Final)

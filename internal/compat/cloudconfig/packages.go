@@ -9,7 +9,7 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // refreshing has each family's commands to refresh the indexes, and to upgrade.
@@ -77,7 +77,7 @@ func (t *translator) yumRepos() {
 		case !repo.Value.Get("baseurl", "metalink", "mirrorlist").Given():
 			repo.Value.Errorf("It needs a baseurl, a metalink or a mirrorlist.")
 		case t.OS.Family != "redhat":
-			repo.Value.Note(resource.Warning, repo.Value.Path+" is not carried out", t.OS.ID+" does not use yum.")
+			repo.Value.Note(diag.Warning, repo.Value.Path+" is not carried out", t.OS.ID+" does not use yum.")
 		default:
 			step.Add("file", path.Join(dir, id+".repo"), "path", repo.Value.Place).Set("content", tr.Script(text)).Set("replace", "false").Set("makedirs", "true").
 				Set("sensitive", tr.When(repo.Value.Get("password").Given(), "true"))

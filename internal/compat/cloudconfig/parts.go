@@ -19,8 +19,8 @@ import (
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 type Script struct {
 	Name      string
 	Body      []byte
-	From      resource.Place
+	From      diag.Place
 	frequency Frequency
 	// plain marks one of the ordinary kind, which runs last.
 	plain bool
@@ -51,10 +51,10 @@ type part struct {
 	name, kind, filename, mergeHow string
 	body                           []byte
 	depth                          int
-	locate                         func(line int) resource.Place
+	locate                         func(line int) diag.Place
 }
 
-func (p part) place() resource.Place { return resource.Place{File: p.name, Line: 1} }
+func (p part) place() diag.Place { return diag.Place{File: p.name, Line: 1} }
 
 // headers tell a part's kind. People put --- above #cloud-config, or a space within it.
 var headers = [][2]string{
@@ -110,7 +110,7 @@ func (t *translator) read(name string, data []byte) *parts {
 
 func (t *translator) take(all *parts, p part) {
 	if err := t.takeApart(all, p); err != nil {
-		t.Add(resource.Error, p.place(), "Cannot read "+p.name, lang.Sentence(err))
+		t.Add(diag.Error, p.place(), "Cannot read "+p.name, diag.Sentence(err))
 	}
 }
 
@@ -178,7 +178,7 @@ func (t *translator) takeApart(all *parts, p part) (err error) {
 		}
 		fallthrough
 	default:
-		t.Add(resource.Warning, p.place(), p.name+" is not carried out", "Its type is "+cmp.Or(p.kind, "unknown")+".")
+		t.Add(diag.Warning, p.place(), p.name+" is not carried out", "Its type is "+cmp.Or(p.kind, "unknown")+".")
 	}
 	return nil
 }
@@ -257,7 +257,7 @@ func (t *translator) takeIncludes(all *parts, p part, text string) error {
 
 func (t *translator) takeConfig(all *parts, p part, text []byte) {
 	config := t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate, OnRepeat: func(first, second *yaml11.Node) {
-		second.Note(resource.Warning, second.Text+" is given twice", fmt.Sprintf("That on line %d is dropped.", first.Line))
+		second.Note(diag.Warning, second.Text+" is given twice", fmt.Sprintf("That on line %d is dropped.", first.Line))
 	}})
 	if config.Given() && !config.Is(yaml11.Map) {
 		config.Errorf("A cloud-config maps keys to values.")

@@ -15,8 +15,8 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // noteFailure keeps the status, so the script's own logic sees no difference. In `trueup_note … && :`
@@ -113,7 +113,7 @@ func (t *translator) script(name string, s Script, stage Stage) *tr.Block {
 		Set("timeout", tr.When(t.Booting && stage != Final, `"10m"`))
 }
 
-func (t *translator) command(step *Step, label string, from resource.Place, run tr.Expr) *tr.Block {
+func (t *translator) command(step *Step, label string, from diag.Place, run tr.Expr) *tr.Block {
 	return step.Add("command", label, "", from).Set("run", run).Set("cwd", `"/"`).Set("log", tr.When(t.Booting, tr.Quote(OutputLog)))
 }
 
@@ -150,7 +150,7 @@ func (t *translator) imageScripts(kind string, frequency Frequency) (found []Scr
 	names, _ := fs.Glob(t.Root, "var/lib/cloud/scripts/"+kind+"/*") // the pattern is ours
 	for _, name := range names {
 		if info, err := fs.Stat(t.Root, name); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0 {
-			found = append(found, Script{Name: path.Base(name), Body: []byte("exec " + host.ShellQuote("/"+name) + "\n"), From: resource.Place{File: "/" + name, Line: 1}, frequency: frequency})
+			found = append(found, Script{Name: path.Base(name), Body: []byte("exec " + host.ShellQuote("/"+name) + "\n"), From: diag.Place{File: "/" + name, Line: 1}, frequency: frequency})
 		}
 	}
 	return found

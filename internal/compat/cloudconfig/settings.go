@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 var hostKeyTypes = []string{"rsa", "ecdsa", "ed25519"}
@@ -46,7 +46,7 @@ func (t *translator) settings() {
 	get := func(key string) *yaml11.Node {
 		n := t.config.Get(key)
 		if n.Given() && !t.Booting && strings.HasPrefix(n.File, t.stock.File) {
-			n.Note(resource.Warning, key+" is carried out only by a boot", "")
+			n.Note(diag.Warning, key+" is carried out only by a boot", "")
 		}
 		return n
 	}
@@ -55,7 +55,7 @@ func (t *translator) settings() {
 	if types := get("ssh_genkeytypes"); types.Given() {
 		t.HostKeys.Types = slices.DeleteFunc(types.Strs(), func(kind string) bool {
 			if !slices.Contains(hostKeyTypes, kind) {
-				types.Note(resource.Warning, "No "+kind+" host key is made", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
+				types.Note(diag.Warning, "No "+kind+" host key is made", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
 			}
 			return !slices.Contains(hostKeyTypes, kind)
 		})

@@ -10,7 +10,7 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // refusal is what a key is given where it must not log in. People and scripts know its words and its exit code.
@@ -21,14 +21,14 @@ const refusal = `no-port-forwarding,no-agent-forwarding,no-X11-forwarding,` +
 type publicKey struct{ line, bare, id string }
 
 // parseKeys leaves out what is no key, which must not keep the others from being installed.
-func (t *translator) parseKeys(text string, from resource.Place) (keys []publicKey) {
+func (t *translator) parseKeys(text string, from diag.Place) (keys []publicKey) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {
-			t.Add(resource.Warning, from, "An SSH key is left out", `It is not a whole public key; one looks like "ssh-ed25519 AAAA… comment".`)
+			t.Add(diag.Warning, from, "An SSH key is left out", `It is not a whole public key; one looks like "ssh-ed25519 AAAA… comment".`)
 		} else {
 			id := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 			keys = append(keys, publicKey{line, strings.TrimSpace(id + " " + comment), id})
@@ -55,7 +55,7 @@ func refused(keys []publicKey, options, user, instead string) (changed []publicK
 func (t *translator) authorizedKeys(step *Step) {
 	var platform []publicKey
 	if t.config.Get("allow_public_ssh_keys").Flag(true) {
-		platform = t.parseKeys(strings.Join(t.Keys, "\n"), resource.Place{File: "meta-data", Line: 1})
+		platform = t.parseKeys(strings.Join(t.Keys, "\n"), diag.Place{File: "meta-data", Line: 1})
 	}
 	top := t.config.Get("ssh_authorized_keys")
 	shared := slices.Concat(platform, t.keysIn(top))
@@ -68,7 +68,7 @@ func (t *translator) authorizedKeys(step *Step) {
 	if t.config.Get("disable_root").Flag(true) && instead != "root" {
 		forRoot = refused(shared, options, "root", instead)
 		if t.defaultUser() == nil && shared != nil {
-			t.Add(resource.Warning, t.at(cmp.Or(top, t.config.Get("users"))), "The machine's SSH keys let nobody in", "They are the default user's, and users does not list default.")
+			t.Add(diag.Warning, t.at(cmp.Or(top, t.config.Get("users"))), "The machine's SSH keys let nobody in", "They are the default user's, and users does not list default.")
 		}
 	}
 	t.account("root", top)
@@ -108,7 +108,7 @@ func (t *translator) ssh() {
 		kind, part, _ := strings.Cut(pair.Key.Text, "_")
 		suffix, known := map[string]string{"private": "", "public": ".pub", "certificate": "-cert.pub"}[part]
 		if !known || !slices.Contains(hostKeyTypes, kind) {
-			pair.Value.Take().Note(resource.Warning, pair.Value.Path+" is not carried out", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
+			pair.Value.Take().Note(diag.Warning, pair.Value.Path+" is not carried out", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
 			continue
 		}
 		path := "/etc/ssh/ssh_host_" + kind + "_key" + suffix

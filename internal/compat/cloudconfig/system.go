@@ -9,7 +9,7 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // splitHostname returns the short and the whole name. Some platforms give an address for one.
@@ -99,7 +99,7 @@ func (t *translator) caCerts() {
 	step := t.step("ca_certs", Network)
 	config := t.config.Get("ca_certs")
 	if remove := config.Get("remove_defaults"); remove.Flag(false) && t.OS.Family != "debian" {
-		remove.Note(resource.Warning, remove.Path+" is not carried out", "That is done only on Debian and its kin.")
+		remove.Note(diag.Warning, remove.Path+" is not carried out", "That is done only on Debian and its kin.")
 	} else if remove.Flag(false) {
 		edit := step.Add("file_replace", "/etc/ca-certificates.conf", "path", remove.Place).Set("pattern", `"^([^#!\\n].*)"`).Set("replacement", `"!$1"`)
 		t.command(step, "forget_default_certificates", remove.Place, tr.Texts("update-ca-certificates", "--fresh")).Set("onchanges", tr.List(edit.Ref()))

@@ -8,7 +8,7 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // InstanceData is what cloud-init has in instance-data.json, and gives to templates.
@@ -69,16 +69,16 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 		text = bytes.Join([][]byte{[]byte("{#"), text[:start], []byte("#}\n"), rest}, nil)
 	}
 	if !t.Booting {
-		t.Add(resource.Warning, p.place(), "The template is filled in with this machine's data", "That is its host name, and what its last boot has learnt. A boot has the platform's.")
+		t.Add(diag.Warning, p.place(), "The template is filled in with this machine's data", "That is its host name, and what its last boot has learnt. A boot has the platform's.")
 	}
 	env := &jinja.Env{Globals: Variables(t.InstanceData()), TrimBlocks: true}
 	env.Lenient = func(name string) string {
-		t.Add(resource.Warning, env.Here(), "The instance data has no "+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")
+		t.Add(diag.Warning, env.Here(), "The instance data has no "+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")
 		return "CI_MISSING_JINJA_VAR/" + name
 	}
 	out, err := env.Render(p.name, string(text), nil)
 	if err != nil {
-		t.Add(resource.Error, err.Place, "Invalid template", err.Problem)
+		t.Add(diag.Error, err.Place, "Invalid template", err.Problem)
 		return nil //nolint:nilerr // it is among the findings
 	}
 	p.body = []byte(out.String())

@@ -10,8 +10,8 @@ import (
 
 	tr "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // account is a user that the config speaks of. One that is not declared must be there already.
@@ -20,7 +20,7 @@ type account struct {
 	declared, isDefault bool
 	// fields are its entry in users, if it has one.
 	fields *yaml11.Node
-	from   resource.Place
+	from   diag.Place
 	groups []string
 	// password is the argument that chpasswd sets, with its value.
 	password tr.Field
@@ -184,7 +184,7 @@ func (t *translator) readPasswords() {
 		}
 	}
 	if password.Str() != "" && (given || t.defaultUser() == nil) {
-		password.Note(resource.Warning, "password is not carried out", "It is the default user's, and counts only if there is one and chpasswd lists nobody.")
+		password.Note(diag.Warning, "password is not carried out", "It is the default user's, and counts only if there is one and chpasswd lists nobody.")
 	} else if password.Str() != "" {
 		guess(password, t.defaultUser().name, password.Str())
 	}
@@ -214,7 +214,7 @@ func (t *translator) makesGroup(group string) (made bool) {
 
 func (t *translator) accounts(step *Step) {
 	made := map[string]bool{"": true}
-	group := func(name string, from resource.Place) {
+	group := func(name string, from diag.Place) {
 		if !made[name] {
 			made[name] = true
 			step.Add("group", name, "name", from)
@@ -243,7 +243,7 @@ func (t *translator) accounts(step *Step) {
 	t.sudoRules(step)
 	t.authorizedKeys(step)
 	if step.Announce != "" && !t.Booting {
-		t.Add(resource.Warning, t.stock, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
+		t.Add(diag.Warning, t.stock, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
 	}
 }
 
@@ -273,7 +273,7 @@ func (t *translator) user(step *Step, a *account, primary string) {
 	case hash != "" || text != "":
 		b.Set("password_hash", tr.Text(hash)).Set("password", tr.When(hash == "", tr.Text(text))).Set("locked", tr.Bool(locked))
 		if !lock.Given() {
-			t.Add(resource.Warning, a.from, "The password of "+a.name+" is locked", "That is the default. To log in with it, add lock_passwd: false.")
+			t.Add(diag.Warning, a.from, "The password of "+a.name+" is locked", "That is the default. To log in with it, add lock_passwd: false.")
 		}
 	case lock.Given() && locked && (a.name != "root" || !a.isDefault):
 		b.Set("locked", "true")

@@ -13,11 +13,11 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/diag"
+
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"golang.org/x/text/unicode/norm"
-
-	"trueup/internal/resource"
 )
 
 // States is a module: files of blocks, and the assets that those name.
@@ -50,7 +50,7 @@ func (f *File) Empty() bool { return len(f.Blocks) == 0 && f.Raw == nil }
 type Block struct {
 	Type, Label string
 	// From is what it is the translation of.
-	From   resource.Place
+	From   diag.Place
 	fields []Field
 	// line is where it was last written.
 	line int
@@ -65,7 +65,7 @@ func (s *States) NewFile(name string) *File {
 
 // Add adds a block. If its label is taken it gets a number, and then the argument that the label
 // stands for, which is named unless the type has none, is written out.
-func (f *File) Add(kind, label, labelled string, from resource.Place) *Block {
+func (f *File) Add(kind, label, labelled string, from diag.Place) *Block {
 	b := &Block{Type: kind, Label: label, From: from}
 	if f.states.labels == nil {
 		f.states.labels = map[string]bool{}

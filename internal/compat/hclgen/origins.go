@@ -5,7 +5,8 @@ import (
 	"slices"
 	"sort"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 )
 
 // BlockAt returns the block that was written at a line, and its file, or nils.
@@ -20,20 +21,20 @@ func (s *States) BlockAt(file string, line int) (*Block, *File) {
 	return nil, nil
 }
 
-func (s *States) origin(at resource.Place) resource.Place {
+func (s *States) origin(at diag.Place) diag.Place {
 	if b, _ := s.BlockAt(at.File, at.Line); b != nil {
 		return b.From
 	}
 	for _, f := range s.Files {
 		if f.Raw != nil && f.Name == filepath.Base(at.File) {
-			return resource.Place{File: f.RawFrom, Line: at.Line}
+			return diag.Place{File: f.RawFrom, Line: at.Line}
 		}
 	}
 	return at
 }
 
 // Trace puts the origins in the place of the HCL's own lines.
-func (s *States) Trace(diags []resource.Diagnostic) {
+func (s *States) Trace(diags []diag.Diagnostic) {
 	for i, d := range diags {
 		diags[i].Place = s.origin(d.Place)
 		for j, related := range d.Related {
@@ -42,14 +43,14 @@ func (s *States) Trace(diags []resource.Diagnostic) {
 	}
 }
 
-func (s *States) traceResult(r *resource.Result) {
-	at := s.origin(resource.Place{File: r.File, Line: r.Line})
+func (s *States) traceResult(r *event.Result) {
+	at := s.origin(diag.Place{File: r.File, Line: r.Line})
 	r.File = at.File
 	r.Line = at.Line
 }
 
 // TraceEvent is Trace for all that an event has.
-func (s *States) TraceEvent(e resource.Event) {
+func (s *States) TraceEvent(e event.Event) {
 	if e.Result != nil {
 		s.traceResult(e.Result)
 	} else if e.Report != nil {
@@ -62,9 +63,9 @@ func (s *States) TraceEvent(e resource.Event) {
 
 // Share lets the blocks that a load has found in conflict both stand, as the other formats do. It
 // reports whether there were any.
-func (s *States) Share(diags []resource.Diagnostic) (changed bool) {
+func (s *States) Share(diags []diag.Diagnostic) (changed bool) {
 	for _, d := range diags {
-		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Summary == resource.Conflict && b.Get("shared") == "" {
+		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Kind == diag.Conflict && b.Get("shared") == "" {
 			b.Set("shared", "true")
 			changed = true
 		}
@@ -73,10 +74,10 @@ func (s *States) Share(diags []resource.Diagnostic) (changed bool) {
 }
 
 // Drop takes out the blocks that have errors, so that the others can run. It reports whether there were any.
-func (s *States) Drop(diags []resource.Diagnostic) bool {
+func (s *States) Drop(diags []diag.Diagnostic) bool {
 	faulty := map[*Block]bool{}
 	for _, d := range diags {
-		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Severity == resource.Error {
+		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Severity == diag.Error {
 			faulty[b] = true
 		}
 	}

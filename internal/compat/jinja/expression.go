@@ -3,7 +3,7 @@ package jinja
 import (
 	"slices"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // expression is compiled source: it gives its value in a scope.
@@ -379,7 +379,7 @@ func (p *parser) arguments() func(*scope) Args {
 	}
 }
 
-func (e *Env) call(callee Value, args Args, at resource.Place) Value {
+func (e *Env) call(callee Value, args Args, at diag.Place) Value {
 	e.at = at
 	if object, ok := callee.(*Dict); ok && object.object && object.Get(Str(calledAs)) != nil {
 		callee = object.Get(Str(calledAs))

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // The limits, which are far above real use.
@@ -37,13 +37,13 @@ type Env struct {
 
 	parsed map[string][]statement
 	// at is what is being rendered, for errors.
-	at           resource.Place
+	at           diag.Place
 	depth, steps int
 }
 
 // Error is a fault in a template.
 type Error struct {
-	resource.Place
+	diag.Place
 	Problem string
 }
 
@@ -86,17 +86,17 @@ func checkCount(items int) {
 type Output struct {
 	text strings.Builder
 	// lines has the origin of each line's first character that is not a space.
-	lines  []resource.Place
+	lines  []diag.Place
 	placed bool
 }
 
 func (o *Output) String() string { return o.text.String() }
 
 // Locate tells which line of which template has given a line of the output.
-func (o *Output) Locate(line int) resource.Place { return o.lines[max(min(line, len(o.lines)), 1)-1] }
+func (o *Output) Locate(line int) diag.Place { return o.lines[max(min(line, len(o.lines)), 1)-1] }
 
 // write adds text. A template's own text is literal: its lines are those of the source.
-func (o *Output) write(text string, at resource.Place, literal bool) {
+func (o *Output) write(text string, at diag.Place, literal bool) {
 	checkSize(o.text.Len() + len(text))
 	o.text.WriteString(text)
 	if o.lines == nil {
@@ -118,12 +118,12 @@ func (o *Output) write(text string, at resource.Place, literal bool) {
 }
 
 // Here is the place that the rendering has reached.
-func (e *Env) Here() resource.Place { return e.at }
+func (e *Env) Here() diag.Place { return e.at }
 
 // Render renders a template with some variables. Unlike those that it includes, it keeps its last newline.
 func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
-	start := resource.Place{File: name, Line: 1}
-	out := &Output{lines: []resource.Place{start}}
+	start := diag.Place{File: name, Line: 1}
+	out := &Output{lines: []diag.Place{start}}
 	at := e.at
 	depth := e.depth
 	defer func() {

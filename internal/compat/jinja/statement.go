@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // flow is how a statement ends.
@@ -21,13 +21,13 @@ const (
 type action func(*scope, *Output) flow
 
 type statement struct {
-	at resource.Place
+	at diag.Place
 	do action
 }
 
 func (e *Env) parse(name, text string) []statement {
 	at := e.at
-	e.at = resource.Place{File: name, Line: 1}
+	e.at = diag.Place{File: name, Line: 1}
 	p := &parser{Env: e, tokens: e.lex(text), namesUsed: map[string]bool{}}
 	body, _ := p.body()
 	e.at = at
@@ -193,7 +193,7 @@ func (p *parser) filtered(filters []transform, end string) expression {
 
 func (p *parser) condition() action {
 	type branch struct {
-		at   resource.Place
+		at   diag.Place
 		test expression
 		body []statement
 	}

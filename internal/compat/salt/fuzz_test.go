@@ -10,7 +10,7 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 	"trueup/test/mutants"
 )
 
@@ -31,7 +31,7 @@ func FuzzTranslate(f *testing.F) {
 		}
 		m := render.NewMinion(t.Context(), render.Roots{dir}, (&jinja.Dict{}).Put("os_family", jinja.Str("Debian")), nil, nil)
 		translated := Tree{SLS: []string{"a"}}.Translate(m, false)
-		if resource.HasErrors(m.Diagnostics) {
+		if diag.HasErrors(m.Diagnostics) {
 			return
 		}
 		if err := translated.Write(filepath.Join(dir, "out")); err != nil {

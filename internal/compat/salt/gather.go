@@ -7,15 +7,14 @@ import (
 
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/lang"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // declaration is one function under one id, as an SLS has it.
 type declaration struct {
 	id, module, function string
 	sls                  render.SLS
-	at                   resource.Place
+	at                   diag.Place
 	// args is a mapping.
 	args *yaml11.Node
 }
@@ -35,21 +34,21 @@ type high struct {
 func (t Tree) gather(m *render.Minion) *high {
 	h := &high{Minion: m, ids: map[string][]*declaration{}, includes: map[string][]string{}, excluded: t.Exclude}
 	if m.Roots == nil {
-		m.Add(resource.Error, resource.Place{}, "No file root", "There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
+		m.Add(diag.Error, diag.Place{}, "No file root", "There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
 	}
 	if m.Roots.List("_grains") != nil {
-		m.Add(resource.Warning, resource.Place{}, "The grains of _grains are missing", "They are Python. Put their values in the file grains of the minion's configuration.")
+		m.Add(diag.Warning, diag.Place{}, "The grains of _grains are missing", "They are Python. Put their values in the file grains of the minion's configuration.")
 	}
 	for _, name := range t.SLS {
-		h.include(name, resource.Place{}, render.SLS{})
+		h.include(name, diag.Place{}, render.SLS{})
 	}
 	if t.SLS == nil {
 		names, found := m.Top()
 		if !found {
-			m.Add(resource.Error, resource.Place{}, "No top file", "There is no top.sls in "+strings.Join(m.Roots, ", ")+". Add one, or name the SLS files.")
-		} else if names == nil && !resource.HasErrors(m.Diagnostics) {
-			m.Add(resource.Error, resource.Place{File: "top.sls", Line: 1}, "No states for "+m.ID(), "No target of the top file matches this minion.")
+			m.Add(diag.Error, diag.Place{}, "No top file", "There is no top.sls in "+strings.Join(m.Roots, ", ")+". Add one, or name the SLS files.")
+		} else if names == nil && !diag.HasErrors(m.Diagnostics) {
+			m.Add(diag.Error, diag.Place{File: "top.sls", Line: 1}, "No states for "+m.ID(), "No target of the top file matches this minion.")
 		}
 		for _, name := range names {
 			h.include(name.Str(), name.Place, render.SLS{})
@@ -64,14 +63,14 @@ func (t Tree) gather(m *render.Minion) *high {
 	return h
 }
 
-func (h *high) include(name string, at resource.Place, within render.SLS) {
+func (h *high) include(name string, at diag.Place, within render.SLS) {
 	files := h.Roots.Expand(name, within)
 	if files == nil {
 		var known []string
 		for _, sls := range h.Roots.Expand("*", render.SLS{}) {
 			known = append(known, sls.Name)
 		}
-		h.Add(resource.Error, at, "There is no SLS "+name, "It was looked for in "+strings.Join(h.Roots, ", ")+"."+lang.Suggest(name, known))
+		h.Add(diag.Error, at, "There is no SLS "+name, "It was looked for in "+strings.Join(h.Roots, ", ")+"."+diag.Suggest(name, known))
 	}
 	for _, sls := range files {
 		h.includes[within.Name] = append(h.includes[within.Name], sls.Name)
@@ -86,7 +85,7 @@ func (h *high) include(name string, at resource.Place, within render.SLS) {
 func (h *high) read(sls render.SLS) {
 	data := h.Render(sls, nil)
 	if data.Given() && !data.Is(yaml11.Map) {
-		h.Add(resource.Error, data.Place, "Invalid SLS "+sls.Name, "It must be a mapping of ids to states.")
+		h.Add(diag.Error, data.Place, "Invalid SLS "+sls.Name, "It must be a mapping of ids to states.")
 		return
 	}
 	for _, item := range data.Get("include").List() {
@@ -114,8 +113,8 @@ func (h *high) read(sls render.SLS) {
 			continue
 		}
 		if first := h.ids[id]; first != nil {
-			h.Diagnostics = append(h.Diagnostics, resource.Diagnostic{
-				Severity: resource.Error, Summary: "The id " + id + " is declared twice", Place: pair.Key.Place, Related: []resource.Place{first[0].at},
+			h.Diagnostics = append(h.Diagnostics, diag.Diagnostic{
+				Severity: diag.Error, Summary: "The id " + id + " is declared twice", Place: pair.Key.Place, Related: []diag.Place{first[0].at},
 			})
 			continue
 		}
@@ -127,7 +126,7 @@ func (h *high) read(sls render.SLS) {
 
 func (h *high) declare(d *declaration) {
 	if d.function == "" {
-		h.Add(resource.Error, d.at, "The state "+d.id+" has no function", "Write it as "+d.module+".FUNCTION, with its arguments in a list below.")
+		h.Add(diag.Error, d.at, "The state "+d.id+" has no function", "Write it as "+d.module+".FUNCTION, with its arguments in a list below.")
 		return
 	}
 	h.declared = append(h.declared, d)
@@ -140,7 +139,7 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 	if id.Value.Is(yaml11.Map) {
 		body = id.Value.Pairs
 	} else if !id.Value.Is(yaml11.String) {
-		h.Add(resource.Error, id.Key.Place, "Invalid state "+id.Key.Text, "Below an id must stand a function, such as pkg.installed.")
+		h.Add(diag.Error, id.Key.Place, "Invalid state "+id.Key.Text, "Below an id must stand a function, such as pkg.installed.")
 		return nil
 	}
 	for _, pair := range body {
@@ -148,9 +147,9 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 		d.module, d.function, _ = strings.Cut(pair.Key.Text, ".")
 		switch {
 		case slices.ContainsFunc(all, func(other *declaration) bool { return other.module == d.module }):
-			h.Add(resource.Error, d.at, "The id "+d.id+" has two states of "+d.module, "Give each an id of its own.")
+			h.Add(diag.Error, d.at, "The id "+d.id+" has two states of "+d.module, "Give each an id of its own.")
 		case pair.Value.Given() && !pair.Value.Is(yaml11.List):
-			h.Add(resource.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
+			h.Add(diag.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
 		default:
 			all = append(all, d)
 			d.function = cmp.Or(h.arguments(d.args, pair.Value), d.function)
@@ -163,7 +162,7 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 func (h *high) arguments(into, list *yaml11.Node) (function string) {
 	for _, item := range list.List() {
 		if (item.Is(yaml11.String) && strings.ContainsAny(item.Text, ": ")) || item.Is(yaml11.List) {
-			h.Add(resource.Error, item.Place, "Invalid argument", `Each is written as "- name: value", with a space after the colon.`)
+			h.Add(diag.Error, item.Place, "Invalid argument", `Each is written as "- name: value", with a space after the colon.`)
 		} else if item.Is(yaml11.String) {
 			function = item.Text
 		}
@@ -194,9 +193,9 @@ func (h *high) extend(extension *declaration) {
 	}
 	i := slices.IndexFunc(among, func(d *declaration) bool { return d.module == extension.module })
 	switch {
-	case len(among) == 0 && resource.HasErrors(h.Diagnostics): // its SLS may be one that has failed
+	case len(among) == 0 && diag.HasErrors(h.Diagnostics): // its SLS may be one that has failed
 	case len(among) == 0:
-		h.Add(resource.Error, extension.at, "Cannot extend "+extension.id, "No SLS of this run declares that id. Include the one that does.")
+		h.Add(diag.Error, extension.at, "Cannot extend "+extension.id, "No SLS of this run declares that id. Include the one that does.")
 	case i < 0:
 		h.declare(extension)
 	default:

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"trueup/internal/compat/jinja"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // notePillar warns of each block that holds a value of the pillar, or names a file that does.
@@ -36,7 +36,7 @@ func (t *translator) notePillar() {
 	walk("", t.Pillar)
 	for _, f := range t.Files {
 		var keys []string
-		where := resource.Place{}
+		where := diag.Place{}
 		for _, b := range f.Blocks {
 			for _, l := range leaves {
 				if !slices.Contains(keys, l.key) && t.Holds(b, l.value) {
@@ -48,7 +48,7 @@ func (t *translator) notePillar() {
 			}
 		}
 		if keys != nil {
-			t.Add(resource.Warning, where, "Values of the pillar are written out in "+f.Name+", or in files that it names",
+			t.Add(diag.Warning, where, "Values of the pillar are written out in "+f.Name+", or in files that it names",
 				"Make variables of those that are secret or differ between machines: "+strings.Join(keys, ", ")+".")
 		}
 	}

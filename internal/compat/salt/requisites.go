@@ -8,8 +8,7 @@ import (
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/lang"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 var (
@@ -74,7 +73,7 @@ func (s *state) targets(list *yaml11.Node) (found []*state) {
 	return found
 }
 
-func (s *state) matching(module, pattern string, at resource.Place) (found []*state) {
+func (s *state) matching(module, pattern string, at diag.Place) (found []*state) {
 	files := map[string]bool{}
 	among := s.byName[pattern]
 	if module == "sls" {
@@ -106,13 +105,13 @@ func (s *state) matching(module, pattern string, at resource.Place) (found []*st
 		for _, other := range s.states {
 			ids = append(ids, other.id)
 		}
-		detail := "No state of this run has that id or name." + lang.Suggest(pattern, ids)
+		detail := "No state of this run has that id or name." + diag.Suggest(pattern, ids)
 		if other := s.byName[pattern]; module == "sls" {
 			detail = "That SLS is not part of this run. Include it."
 		} else if other != nil {
 			detail = "That is a state of " + other[0].module + "."
 		}
-		s.Add(resource.Error, at, "The requisite "+module+": "+pattern+" is not found", detail)
+		s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", detail)
 	}
 	return found
 }

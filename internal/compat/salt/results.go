@@ -9,12 +9,13 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 )
 
 // Outcome is what is known of a run that has ended.
 type Outcome struct {
-	Report *resource.Report
+	Report *event.Report
 	// Started has when each resource's turn began, by its address.
 	Started map[string]time.Time
 	// Before and After have the versions of the machine's packages.
@@ -32,7 +33,7 @@ func (t *Translation) Results(o Outcome) *jinja.Dict {
 	for i, r := range o.Report.Resources {
 		positions[r.Address] = i
 	}
-	own := map[*state][]resource.Result{}
+	own := map[*state][]event.Result{}
 	all := slices.Concat(t.states, t.listeners)
 	for _, s := range all {
 		for _, b := range s.blocks {
@@ -56,18 +57,18 @@ func (t *Translation) Results(o Outcome) *jinja.Dict {
 	return results
 }
 
-func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
+func (s *state) result(parts []event.Result, o Outcome) *jinja.Dict {
 	var (
 		result              jinja.Value = jinja.Bool(true)
 		comments, summaries []string
 		diff                string
 		took                int64
-		output              *resource.Output
+		output              *event.Output
 	)
 	for _, r := range parts {
-		if r.Status == resource.Failed || r.Blocked {
+		if r.Status == event.Failed || r.Blocked {
 			result = jinja.Bool(false)
-		} else if o.Report.Command == "plan" && (r.Status == resource.Changed || r.Status == resource.Deferred) && result != jinja.Bool(false) {
+		} else if o.Report.Command == "plan" && (r.Status == event.Changed || r.Status == event.Deferred) && result != jinja.Bool(false) {
 			result = jinja.None
 		}
 		for _, change := range r.Changes {
@@ -107,12 +108,12 @@ func (s *state) result(parts []resource.Result, o Outcome) *jinja.Dict {
 }
 
 // Errors returns what Salt gives in the place of results when states cannot be compiled.
-func Errors(diags []resource.Diagnostic) *jinja.List {
+func Errors(diags []diag.Diagnostic) *jinja.List {
 	var lines []string
 	for _, d := range diags {
-		if line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": "); d.Severity == resource.Error && d.File != "" {
+		if line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": "); d.Severity == diag.Error && d.File != "" {
 			lines = append(lines, fmt.Sprintf("%s:%d: %s", d.File, d.Line, line))
-		} else if d.Severity == resource.Error {
+		} else if d.Severity == diag.Error {
 			lines = append(lines, line)
 		}
 	}

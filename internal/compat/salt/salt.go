@@ -12,8 +12,8 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 // DefaultConfigDir is where a minion keeps its configuration.
@@ -79,7 +79,7 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 	var err error
 	m.Grains, err = render.Grains(h, config, t.ID)
 	if err != nil {
-		m.Diagnostics = append(m.Diagnostics, resource.Failure("Cannot gather the grains", err)...)
+		m.Diagnostics = append(m.Diagnostics, diag.Failure("Cannot gather the grains", err)...)
 	}
 	m.Config = config.All
 	return m
@@ -88,11 +88,11 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 // LoadPillar gives the minion its pillar, and reports whether that has gone well.
 func (t Tree) LoadPillar(m *render.Minion) bool {
 	if extra, err := mapping(t.Pillar); err != nil {
-		m.Diagnostics = append(m.Diagnostics, resource.Failure("Invalid pillar on the command line", err)...)
+		m.Diagnostics = append(m.Diagnostics, diag.Failure("Invalid pillar on the command line", err)...)
 	} else {
 		m.LoadPillar(t.PillarRoots, extra)
 	}
-	return !resource.HasErrors(m.Diagnostics)
+	return !diag.HasErrors(m.Diagnostics)
 }
 
 func mapping(text string) (d *jinja.Dict, err error) {
@@ -102,16 +102,16 @@ func mapping(text string) (d *jinja.Dict, err error) {
 
 // Grains returns this machine's, as YAML for PillarFor.
 func (t Tree) Grains(ctx context.Context) string {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	return render.Dump(t.Minion(ctx, h).Grains, true, false)
 }
 
 // PillarFor renders another machine's pillar here, as YAML. Its id is the tree's, whatever its grains say.
-func (t Tree) PillarFor(ctx context.Context, grains string) (string, []resource.Diagnostic) {
+func (t Tree) PillarFor(ctx context.Context, grains string) (string, []diag.Diagnostic) {
 	theirs, err := mapping(grains)
 	if err != nil {
-		return "", resource.Failure("Invalid grains", err)
+		return "", diag.Failure("Invalid grains", err)
 	}
 	m := render.NewMinion(ctx, nil, theirs.Put("id", jinja.Str(t.ID)), nil, nil)
 	m.Config = render.ReadConfig(&m.Findings, t.ConfigDir).All

@@ -11,8 +11,7 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/lang"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Translation is a tree as HCL. It can be used only if the minion's findings have no error.
@@ -76,7 +75,7 @@ func Functions() []string { return slices.Sorted(maps.Keys(functions())) }
 // machine as it is now. Without, it holds all its files, and can be kept.
 func (t Tree) Translate(m *render.Minion, here bool) *Translation {
 	tr := &translator{high: t.gather(m), Translation: &Translation{}, here: here, repositories: map[string]bool{}}
-	tr.whole = !resource.HasErrors(m.Diagnostics)
+	tr.whole = !diag.HasErrors(m.Diagnostics)
 	tr.states = tr.expand()
 	tr.runsServices = slices.ContainsFunc(tr.states, func(s *state) bool { return s.module == "service" && s.function == "running" })
 	tr.link()
@@ -116,12 +115,12 @@ func (s *state) translate(table map[string]func(*state)) {
 	if table[called] == nil {
 		hint := map[string]string{"salt": "Orchestration needs a master.", "mine": "The mine needs a master."}[s.module]
 		kin := slices.DeleteFunc(Functions(), func(name string) bool { return !strings.HasPrefix(name, s.module+".") })
-		s.Refuse(s.at, "The state "+called, cmp.Or(hint, strings.TrimSpace(lang.Suggest(called, kin))))
+		s.Refuse(s.at, "The state "+called, cmp.Or(hint, strings.TrimSpace(diag.Suggest(called, kin))))
 		return
 	}
 	if err := jinja.Try(func() { table[called](s) }); err != nil {
 		s.args.Take()
-		s.invalid("%s", lang.Sentence(err))
+		s.invalid("%s", diag.Sentence(err))
 	}
 	if s.blocks == nil {
 		s.add("assert", "").Set("condition", "true")
@@ -135,10 +134,10 @@ func (s *state) translate(table map[string]func(*state)) {
 		switch {
 		case isEmpty(value) || strings.HasPrefix(value.Path, "win_"):
 		case strings.Contains(suggestion, `"`+strings.ReplaceAll(value.Path, "_", "")+`"`):
-			s.Add(resource.Warning, value.Place, value.Path+" does nothing, as in Salt", strings.TrimSpace(suggestion))
+			s.Add(diag.Warning, value.Place, value.Path+" does nothing, as in Salt", strings.TrimSpace(suggestion))
 		case s.passesOn(value.Path):
 			if suggestion != "" {
-				s.Add(resource.Warning, value.Place, value.Path+" is only a variable of the template", strings.TrimSpace(suggestion))
+				s.Add(diag.Warning, value.Place, value.Path+" is only a variable of the template", strings.TrimSpace(suggestion))
 			}
 		default:
 			s.Refuse(value.Place, "The argument "+value.Path[strings.LastIndexByte(value.Path, '.')+1:]+" of "+called, strings.TrimSpace(suggestion))
@@ -196,10 +195,10 @@ func (s *state) only(name string, value bool) {
 }
 
 func (s *state) invalid(format string, args ...any) {
-	s.Add(resource.Error, s.at, "Invalid "+s.module+"."+s.function, fmt.Sprintf(format, args...))
+	s.Add(diag.Error, s.at, "Invalid "+s.module+"."+s.function, fmt.Sprintf(format, args...))
 }
 
-func (s *state) warn(summary, detail string) { s.Add(resource.Warning, s.at, summary, detail) }
+func (s *state) warn(summary, detail string) { s.Add(diag.Warning, s.at, summary, detail) }
 
 func (s *state) label() string {
 	if s.named {

@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"trueup/internal/lang"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Kind is a node's type.
@@ -33,7 +32,7 @@ type Node struct {
 	Text  string
 	Items []*Node
 	Pairs []Pair
-	resource.Place
+	diag.Place
 	// Path names it in messages, as in users[0].name.
 	Path string
 
@@ -65,11 +64,11 @@ func (n *Node) Copy() *Node {
 
 // Errorf records an error about the node.
 func (n *Node) Errorf(format string, args ...any) {
-	n.Take().findings.Add(resource.Error, n.Place, "Invalid "+cmp.Or(n.Path, "document"), fmt.Sprintf(format, args...))
+	n.Take().findings.Add(diag.Error, n.Place, "Invalid "+cmp.Or(n.Path, "document"), fmt.Sprintf(format, args...))
 }
 
 // Note records a finding at the node.
-func (n *Node) Note(severity resource.Severity, summary, detail string) {
+func (n *Node) Note(severity diag.Severity, summary, detail string) {
 	n.findings.Add(severity, n.Place, summary, detail)
 }
 
@@ -231,7 +230,7 @@ func (n *Node) Unread(tell func(value *Node, suggestion string)) {
 		if pair.Value.read {
 			pair.Value.Unread(tell)
 		} else {
-			tell(pair.Value, lang.Suggest(pair.Key.Text, n.asked))
+			tell(pair.Value, diag.Suggest(pair.Key.Text, n.asked))
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang/lazy"
-	"trueup/internal/resource"
 )
 
 const (
@@ -24,16 +24,16 @@ const (
 )
 
 // Findings collects what is wrong with some documents.
-type Findings struct{ Diagnostics []resource.Diagnostic }
+type Findings struct{ Diagnostics []diag.Diagnostic }
 
 // Add records a finding, once.
-func (f *Findings) Add(severity resource.Severity, at resource.Place, summary, detail string) {
+func (f *Findings) Add(severity diag.Severity, at diag.Place, summary, detail string) {
 	for _, d := range f.Diagnostics {
 		if d.Place == at && d.Summary == summary && d.Detail == detail {
 			return
 		}
 	}
-	f.Diagnostics = append(f.Diagnostics, resource.Diagnostic{Severity: severity, Summary: summary, Detail: detail, Place: at})
+	f.Diagnostics = append(f.Diagnostics, diag.Diagnostic{Severity: severity, Summary: summary, Detail: detail, Place: at})
 }
 
 // Source is a document's text.
@@ -41,7 +41,7 @@ type Source struct {
 	Name string
 	Text []byte
 	// Locate, if set, tells where a line of Text has come from.
-	Locate func(line int) resource.Place
+	Locate func(line int) diag.Place
 	// OnRepeat, if set, is told of a key that a mapping has twice.
 	OnRepeat func(first, second *Node)
 }
@@ -54,11 +54,11 @@ type parser struct {
 	errLine  int
 }
 
-func (s Source) place(line int) resource.Place {
+func (s Source) place(line int) diag.Place {
 	if s.Locate != nil {
 		return s.Locate(line)
 	}
-	return resource.Place{File: s.Name, Line: line}
+	return diag.Place{File: s.Name, Line: line}
 }
 
 var syntaxError = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
@@ -94,7 +94,7 @@ func (f *Findings) Parse(src Source) *Node {
 	} else if lines := bytes.Split(src.Text, []byte("\n")); p.errLine <= len(lines) && strings.Contains(problem, "cannot start any token") && bytes.Contains(lines[p.errLine-1], []byte("\t")) {
 		problem = "YAML is indented with spaces, and this line has a tab"
 	}
-	f.Add(resource.Error, src.place(p.errLine), "Invalid YAML", strings.ToUpper(problem[:1])+problem[1:]+".")
+	f.Add(diag.Error, src.place(p.errLine), "Invalid YAML", strings.ToUpper(problem[:1])+problem[1:]+".")
 	return nil
 }
 

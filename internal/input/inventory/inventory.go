@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 )
 
@@ -244,7 +245,7 @@ func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
 		}
 		// A misspelt exclusion would push to just the hosts that were to be spared.
 		if !found {
-			return nil, fmt.Errorf("--limit %q matches no host, and no group that has one.%s", term, lang.Suggest(pattern, names))
+			return nil, fmt.Errorf("--limit %q matches no host, and no group that has one.%s", term, diag.Suggest(pattern, names))
 		}
 	}
 	hosts = slices.DeleteFunc(hosts, func(h Host) bool { return unwanted[h.Name] || (len(wanted) > 0 && !wanted[h.Name]) })

@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"trueup/internal/diag"
 	"trueup/internal/input/secret"
 	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
@@ -34,7 +35,7 @@ func NewReader(keys *secret.Keyring) *Reader {
 }
 
 // Diagnostics returns all that has been found wrong since it was last called. After an error, what was read is not whole.
-func (r *Reader) Diagnostics() []resource.Diagnostic {
+func (r *Reader) Diagnostics() []diag.Diagnostic {
 	diags := r.files.Export(r.diags)
 	r.diags = nil
 	return diags
@@ -151,7 +152,7 @@ func (d *decoder) inventory(body hcl.Body) {
 	for _, h := range d.inv.hosts {
 		for _, name := range h.groups {
 			if !slices.Contains(groups, name) {
-				d.errorf(h.rng, "Unknown group", "There is no group %q.%s", name, lang.Suggest(name, groups))
+				d.errorf(h.rng, "Unknown group", "There is no group %q.%s", name, diag.Suggest(name, groups))
 			}
 		}
 	}

@@ -16,8 +16,9 @@ import (
 	"slices"
 	"time"
 
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 const (
@@ -54,7 +55,7 @@ type memo struct {
 // checkout is the revision of a source that this command uses.
 type checkout struct {
 	address
-	resource.Fetched
+	event.Fetched
 	dir, warning string
 	memo         memo
 }
@@ -75,7 +76,7 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 	}
 	i := slices.IndexFunc(s.used, func(c *checkout) bool { return c.key() == a.key() })
 	if i < 0 {
-		c := &checkout{address: a, Fetched: resource.Fetched{URL: a.String()}}
+		c := &checkout{address: a, Fetched: event.Fetched{URL: a.String()}}
 		if err := s.obtain(ctx, c); err != nil {
 			return "", "", err
 		}
@@ -101,7 +102,7 @@ func (s *Store) obtain(ctx context.Context, c *checkout) error {
 	if err := s.readMemo(c); err != nil {
 		return err
 	}
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	var from origin = repository{c.address, h}
 	if c.isArchive {
@@ -227,11 +228,11 @@ func (s *Store) writeMemo(c *checkout) error {
 }
 
 // Describe adds the revisions in use to a report, with a warning for each that is not its source's latest.
-func (s *Store) Describe(report *resource.Report) {
+func (s *Store) Describe(report *event.Report) {
 	for _, c := range s.used {
 		report.Sources = append(report.Sources, c.Fetched)
 		if c.warning != "" {
-			report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{Severity: resource.Warning, Summary: "An older copy of the states is used", Detail: c.warning})
+			report.Diagnostics = append(report.Diagnostics, diag.Diagnostic{Severity: diag.Warning, Summary: "An older copy of the states is used", Detail: c.warning})
 		}
 	}
 }

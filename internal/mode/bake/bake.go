@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"trueup/engine"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/push"
 	"trueup/internal/resource"
@@ -31,7 +33,7 @@ type Options struct {
 
 // Outcome is how a bake ended. Manifest is set only if one was asked for, and the bake succeeded.
 type Outcome struct {
-	Report   *resource.Report
+	Report   *event.Report
 	Manifest *Manifest
 }
 
@@ -57,8 +59,8 @@ type oven struct {
 }
 
 // Fail sends the report of a bake that could not begin.
-func (o Options) Fail(c job.Controls, diags []resource.Diagnostic) Outcome {
-	finished := resource.NewEvent(resource.RunFinished)
+func (o Options) Fail(c job.Controls, diags []diag.Diagnostic) Outcome {
+	finished := event.New(event.RunFinished)
 	finished.Report = o.Settings.NewReport()
 	finished.Report.Diagnostics = diags
 	o.name(finished.Report)
@@ -67,7 +69,7 @@ func (o Options) Fail(c job.Controls, diags []resource.Diagnostic) Outcome {
 	return Outcome{Report: finished.Report}
 }
 
-func (o Options) name(report *resource.Report) {
+func (o Options) name(report *event.Report) {
 	if !o.Settings.Plan {
 		report.Command = "bake"
 	}
@@ -100,16 +102,16 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 		err = os.Chdir(o.tree) // so that paths are shown as the parcel has them
 	}
 	if err != nil {
-		return o.Fail(o.controls, resource.Failure("Cannot receive the states", err))
+		return o.Fail(o.controls, diag.Failure("Cannot receive the states", err))
 	}
 	src := o.parcel.Source(o.tree)
 	src.Bake = true
 	translated, notes := o.parcel.Translate(ctx, o.tree, &src)
-	if resource.HasErrors(notes) {
+	if diag.HasErrors(notes) {
 		return o.Fail(o.controls, notes)
 	}
 	o.controls = o.controls.Tracing(translated)
-	var diags []resource.Diagnostic
+	var diags []diag.Diagnostic
 	o.states, diags = engine.Load(src)
 	if o.states == nil {
 		return o.Fail(o.controls, diags)
@@ -119,13 +121,13 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 		err = o.loaded(o.states)
 	}
 	if err != nil {
-		return o.Fail(o.controls, resource.Failure("Cannot bake", err))
+		return o.Fail(o.controls, diag.Failure("Cannot bake", err))
 	}
 
 	o.image.Files = map[string]bool{}
 	controls := o.controls
 	controls.Image = &o.image
-	outcome.Report = job.RunSource(ctx, src, o.Settings, controls, func(report *resource.Report) {
+	outcome.Report = job.RunSource(ctx, src, o.Settings, controls, func(report *event.Report) {
 		o.name(report)
 		report.Diagnostics = append(notes, report.Diagnostics...)
 		o.finish(report, "image.install", o.Install || o.FirstBoot, o.planInstall)
@@ -135,7 +137,7 @@ func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
 		if o.Manifest && report.Success && !o.Settings.Plan {
 			outcome.Manifest, err = o.describe(ctx, report)
 			if err != nil {
-				report.Diagnostics = append(report.Diagnostics, resource.Failure("Cannot make the manifest", err)...)
+				report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot make the manifest", err)...)
 			}
 		}
 	})
@@ -150,15 +152,15 @@ type step struct {
 
 // finish plans or takes some steps, and reports them as it would a resource's. A failed bake gets none,
 // so that it can be looked into.
-func (o *oven) finish(report *resource.Report, address string, wanted bool, plan func() ([]step, error)) {
+func (o *oven) finish(report *event.Report, address string, wanted bool, plan func() ([]step, error)) {
 	report.Conclude()
 	if !wanted {
 		return
 	}
-	result := resource.Result{Address: address, Status: resource.OK, Changes: []resource.ChangeReport{}, File: "the command line"}
+	result := event.Result{Address: address, Status: event.OK, Changes: []event.ChangeReport{}, File: "the command line"}
 	steps, err := plan()
 	if !report.Success {
-		result.Status = resource.Skipped
+		result.Status = event.Skipped
 		result.Reason = "the bake has failed"
 		result.Blocked = true
 		steps = nil
@@ -172,16 +174,16 @@ func (o *oven) finish(report *resource.Report, address string, wanted bool, plan
 			}
 		}
 		if err == nil {
-			result.Status = resource.Changed
-			result.Changes = append(result.Changes, resource.ChangeReport{Summary: s.summary})
+			result.Status = event.Changed
+			result.Changes = append(result.Changes, event.ChangeReport{Summary: s.summary})
 		}
 	}
 	if err != nil {
-		result.Status = resource.Failed
+		result.Status = event.Failed
 		result.Error = err.Error()
 	}
 	report.Resources = append(report.Resources, result)
-	finished := resource.NewEvent(resource.ResourceFinished)
+	finished := event.New(event.ResourceFinished)
 	finished.Address = address
 	finished.Result = &result
 	o.controls.Events(finished)

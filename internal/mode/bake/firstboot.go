@@ -13,6 +13,8 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/clients/systemd"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/lang"
@@ -73,14 +75,14 @@ func (o *oven) planInstall() ([]step, error) {
 	return write(installedPath, self, 0o755), err
 }
 
-func (o *oven) planFirstBoot(report *resource.Report) ([]step, error) {
+func (o *oven) planFirstBoot(report *event.Report) ([]step, error) {
 	stateDir, err := engine.StateDir(o.Settings.StateDir)
 	if err != nil {
 		return nil, err
 	}
 	for _, address := range o.image.Stranded {
-		report.Diagnostics = append(report.Diagnostics, resource.Diagnostic{
-			Severity: resource.Warning, Summary: "The first boot needs a secret for " + address,
+		report.Diagnostics = append(report.Diagnostics, diag.Diagnostic{
+			Severity: diag.Warning, Summary: "The first boot needs a secret for " + address,
 			Detail: "It reads a fact of the machine and a secret, and secrets stay out of the image. Unless #trueup user-data gives that value, " +
 				"it fails and keeps back what depends on this. A file for the secret alone would be baked.",
 		})
@@ -129,7 +131,7 @@ func (o *oven) besideStates() string {
 
 // FirstBoot applies the states that were left in an image, with any further values. Until that has
 // succeeded, every boot tries again.
-func FirstBoot(ctx context.Context, stateDir string, values []lang.Entry, c job.Controls) (*resource.Report, error) {
+func FirstBoot(ctx context.Context, stateDir string, values []lang.Entry, c job.Controls) (*event.Report, error) {
 	dir := filepath.Join(stateDir, "first-boot")
 	var kept firstBoot
 	data, err := os.ReadFile(filepath.Join(dir, "run.json"))
@@ -149,9 +151,9 @@ func FirstBoot(ctx context.Context, stateDir string, values []lang.Entry, c job.
 		kept.Inputs.Pairs = slices.DeleteFunc(kept.Inputs.Pairs, func(pair string) bool { return strings.HasPrefix(pair, value.Name+"=") })
 	}
 	c.Image = &resource.Image{Stranded: kept.Stranded}
-	report := job.RunSource(ctx, kept.Source(dir), job.Settings{StateDir: stateDir, Targets: kept.Targets, Tags: kept.Tags}, c, func(*resource.Report) {})
+	report := job.RunSource(ctx, kept.Source(dir), job.Settings{StateDir: stateDir, Targets: kept.Targets, Tags: kept.Tags}, c, func(*event.Report) {})
 
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	var starts []systemd.Job
 	for _, unit := range kept.Held {

@@ -9,6 +9,7 @@ import (
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/clients/pkgmgr"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -40,10 +41,10 @@ type manifestSkip struct {
 	Reason  string `json:"reason"`
 }
 
-func (o *oven) describe(ctx context.Context, report *resource.Report) (*Manifest, error) {
-	h := host.NewReader(nil)
+func (o *oven) describe(ctx context.Context, report *event.Report) (*Manifest, error) {
+	h := host.NewReader()
 	defer h.Close()
-	m := &Manifest{resource.FormatVersion, []manifestPackage{}, []manifestFile{}, append([]resource.Origins{}, o.image.Fetched...), []manifestSkip{}}
+	m := &Manifest{event.FormatVersion, []manifestPackage{}, []manifestFile{}, append([]resource.Origins{}, o.image.Fetched...), []manifestSkip{}}
 	slices.SortFunc(m.Downloads, func(a, b resource.Origins) int { return strings.Compare(a.Address, b.Address) })
 	if manager, err := pkgmgr.For(h, ""); err == nil { // an image need not have one
 		versions, err := manager.Installed(ctx)

@@ -14,8 +14,9 @@ import (
 	"strings"
 	"syscall"
 
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 )
 
 // With a root, this binary is started again as the first process of new namespaces, and moves into
@@ -26,12 +27,12 @@ import (
 const InsideCommand = "bake-inside"
 
 type told struct {
-	Event    *resource.Event `json:"event,omitempty"`
-	Manifest *Manifest       `json:"manifest,omitempty"`
+	Event    *event.Event `json:"event,omitempty"`
+	Manifest *Manifest    `json:"manifest,omitempty"`
 }
 
 func runInRoot(ctx context.Context, states io.Reader, opts Options, c job.Controls) (outcome Outcome) {
-	fail := func(err error) Outcome { return opts.Fail(c, resource.Failure("Cannot enter "+opts.Root, err)) }
+	fail := func(err error) Outcome { return opts.Fail(c, diag.Failure("Cannot enter "+opts.Root, err)) }
 	root, err := filepath.Abs(opts.Root)
 	if info, statErr := os.Stat(root); err != nil || statErr != nil || !info.IsDir() {
 		return fail(errors.Join(err, statErr, errors.New("the root must be a directory")))
@@ -107,7 +108,7 @@ func Inside(settings string, states io.Reader, out io.Writer) error {
 		return err
 	}
 	lines := json.NewEncoder(out)
-	o := &oven{Options: opts, loaded: lend, controls: job.Controls{Stop: interrupts.Stop, Events: func(e resource.Event) {
+	o := &oven{Options: opts, loaded: lend, controls: job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
 		_ = lines.Encode(told{Event: &e}) // with nobody to tell, we are about to be killed
 	}}}
 	return lines.Encode(told{Manifest: o.run(ctx, states).Manifest})

@@ -119,7 +119,7 @@ func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
 
 // readBuildKeys returns the SSH files that the users to seal have before the states run, by path.
 func (o *oven) readBuildKeys(ctx context.Context) (map[string]string, error) {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	files := map[string]string{}
 	for _, name := range o.SealUsers {

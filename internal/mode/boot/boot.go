@@ -14,11 +14,11 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
-	"trueup/internal/lang"
 	"trueup/internal/mode/boot/datasource"
-	"trueup/internal/resource"
 )
 
 // Stages lists them in their order.
@@ -31,7 +31,7 @@ type Options struct {
 	// Seed is a NoCloud directory to use, in place of the machine's source.
 	Seed       string
 	Interrupts job.Interrupts
-	Events     func(resource.Event)
+	Events     func(event.Event)
 }
 
 type booter struct {
@@ -47,7 +47,7 @@ type booter struct {
 	instance *instance
 	progress progress
 	status   Status
-	report   *resource.Report
+	report   *event.Report
 }
 
 // Dir returns the directory in which boots keep what they know.
@@ -57,12 +57,12 @@ func Dir() (string, error) {
 }
 
 // Run runs the stages. Whatever goes wrong is in the report and in the status.
-func Run(ctx context.Context, opts Options) *resource.Report {
+func Run(ctx context.Context, opts Options) *event.Report {
 	started := time.Now()
-	b := &booter{Options: opts, host: host.NewReader(nil), root: os.DirFS("/"), report: resource.NewReport("apply")}
+	b := &booter{Options: opts, host: host.NewReader(), root: os.DirFS("/"), report: event.NewReport("apply")}
 	defer b.host.Close()
 	if unlock, err := b.open(); err != nil {
-		b.report.Diagnostics = resource.Failure("Cannot boot", err)
+		b.report.Diagnostics = diag.Failure("Cannot boot", err)
 	} else {
 		defer unlock()
 		for _, stage := range Stages {
@@ -71,7 +71,7 @@ func Run(ctx context.Context, opts Options) *resource.Report {
 			}
 		}
 	}
-	finished := resource.NewEvent(resource.RunFinished)
+	finished := event.New(event.RunFinished)
 	finished.Report = b.report
 	b.report.DurationMS = time.Since(started).Milliseconds()
 	b.report.Conclude()
@@ -171,7 +171,7 @@ func (b *booter) ask(ctx context.Context) {
 	data, err := b.source.Fetch(ctx, last)
 	switch {
 	case err != nil && last != nil && b.Seed == "":
-		b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "No answer from " + b.source.Name + ", so the last one stands", Detail: lang.Sentence(err)})
+		b.note(diag.Diagnostic{Severity: diag.Warning, Summary: "No answer from " + b.source.Name + ", so the last one stands", Detail: diag.Sentence(err)})
 	case err != nil:
 		b.instance = nil
 		b.fail("Cannot read the source "+b.source.Name, err)
@@ -207,7 +207,7 @@ func (b *booter) stopped() bool {
 }
 
 // note adds findings to the report, unless an earlier stage has.
-func (b *booter) note(diags ...resource.Diagnostic) {
+func (b *booter) note(diags ...diag.Diagnostic) {
 	for _, d := range diags {
 		if b.status.add(d) {
 			b.report.Diagnostics = append(b.report.Diagnostics, d)
@@ -216,7 +216,7 @@ func (b *booter) note(diags ...resource.Diagnostic) {
 }
 
 func (b *booter) fail(summary string, err error) {
-	b.note(resource.Diagnostic{Severity: resource.Error, Summary: summary, Detail: lang.Sentence(err)})
+	b.note(diag.Diagnostic{Severity: diag.Error, Summary: summary, Detail: diag.Sentence(err)})
 }
 
 func (b *booter) check(summary string, err error) {
@@ -226,7 +226,7 @@ func (b *booter) check(summary string, err error) {
 }
 
 func (b *booter) say(message string) {
-	e := resource.NewEvent(resource.Progress)
+	e := event.New(event.Progress)
 	e.Message = message
 	b.Events(e)
 }

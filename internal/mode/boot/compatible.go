@@ -14,10 +14,10 @@ import (
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/mode/bake"
 	"trueup/internal/mode/boot/network"
-	"trueup/internal/resource"
 )
 
 // These are the files that other tools look for, where cloud-init has them.
@@ -49,7 +49,7 @@ func (b *booter) publish(plan *cloudconfig.Plan) error {
 	b.status.Source = b.instance.Source
 	b.status.InstanceID = b.instance.InstanceID
 	for _, warning := range b.instance.Warnings {
-		b.note(resource.Diagnostic{Severity: resource.Warning, Summary: warning})
+		b.note(diag.Diagnostic{Severity: diag.Warning, Summary: warning})
 	}
 	link := cloudDir + "/instance"
 	own := cloudDir + "/instances/" + strings.ReplaceAll(url.PathEscape(b.instance.InstanceID), "..", "__")
@@ -75,7 +75,7 @@ func (b *booter) publish(plan *cloudconfig.Plan) error {
 }
 
 // Lines words findings as a line each.
-func Lines(diags []resource.Diagnostic) []string {
+func Lines(diags []diag.Diagnostic) []string {
 	lines := []string{}
 	for _, d := range diags {
 		line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")

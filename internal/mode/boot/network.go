@@ -13,9 +13,9 @@ import (
 
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/mode/boot/network"
-	"trueup/internal/resource"
 )
 
 func (b *booter) enabled(unit string) bool {
@@ -45,7 +45,7 @@ func (b *booter) wantedNetwork(findings *yaml11.Findings, stage cloudconfig.Stag
 	if text, err := base64.StdEncoding.DecodeString(argument); err == nil && argument != "" {
 		return network.Parse(findings, "network-config on the kernel's command line", text)
 	}
-	if config := network.FromNode(cloudconfig.ImageConfig(b.root, findings).Get("network")); config != nil && !resource.HasErrors(findings.Diagnostics) {
+	if config := network.FromNode(cloudconfig.ImageConfig(b.root, findings).Get("network")); config != nil && !diag.HasErrors(findings.Diagnostics) {
 		return config
 	}
 	if b.instance == nil {

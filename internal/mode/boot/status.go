@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/diag"
 	"trueup/internal/host"
-	"trueup/internal/resource"
 )
 
 const (
@@ -42,22 +42,22 @@ type Status struct {
 	InstanceID    string            `json:"instance_id,omitempty"`
 	NewInstance   bool              `json:"new_instance"`
 	// PID is that of the stage that runs. Interrupted means that one was stopped, as for a reboot.
-	PID         int                   `json:"pid,omitempty"`
-	Interrupted bool                  `json:"interrupted,omitempty"`
-	Errors      []resource.Diagnostic `json:"errors"`
-	Warnings    []resource.Diagnostic `json:"warnings"`
+	PID         int               `json:"pid,omitempty"`
+	Interrupted bool              `json:"interrupted,omitempty"`
+	Errors      []diag.Diagnostic `json:"errors"`
+	Warnings    []diag.Diagnostic `json:"warnings"`
 }
 
 // add reports whether the finding is new.
-func (s *Status) add(d resource.Diagnostic) bool {
+func (s *Status) add(d diag.Diagnostic) bool {
 	d.Detail, _, _ = strings.Cut(d.Detail, ":\n")
-	d.Place = resource.Place{File: d.File, Line: d.Line}
+	d.Place = diag.Place{File: d.File, Line: d.Line}
 	d.Related = nil
 	list := &s.Warnings
-	if d.Severity == resource.Error {
+	if d.Severity == diag.Error {
 		list = &s.Errors
 	}
-	if slices.ContainsFunc(*list, func(other resource.Diagnostic) bool {
+	if slices.ContainsFunc(*list, func(other diag.Diagnostic) bool {
 		return other.Summary == d.Summary && other.Detail == d.Detail && other.Place == d.Place
 	}) {
 		return false
@@ -82,7 +82,7 @@ func Current(ctx context.Context) (Status, error) {
 	if err != nil || (s.State != "" && s.State != Running) || s.alive() {
 		return s.whole(), err
 	}
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -96,10 +96,10 @@ func Current(ctx context.Context) (Status, error) {
 		s.State = NotStarted
 	case s.State == "":
 		s.State = Disabled
-		s.add(resource.Diagnostic{Severity: resource.Warning, Summary: "No stage has run in this boot, and none is waiting to"})
+		s.add(diag.Diagnostic{Severity: diag.Warning, Summary: "No stage has run in this boot, and none is waiting to"})
 	case s.State == Running && !s.alive() && !coming:
 		s.State = Failed
-		s.add(resource.Failure("The boot has not finished", fmt.Errorf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage))[0])
+		s.add(diag.Failure("The boot has not finished", fmt.Errorf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage))[0])
 	}
 	return s.whole(), err
 }
@@ -109,8 +109,8 @@ func (s Status) alive() bool { return s.PID > 0 && !errors.Is(syscall.Kill(s.PID
 // whole gives it empty lists for null ones.
 func (s Status) whole() Status {
 	s.FormatVersion = formatVersion
-	s.Errors = append([]resource.Diagnostic{}, s.Errors...)
-	s.Warnings = append([]resource.Diagnostic{}, s.Warnings...)
+	s.Errors = append([]diag.Diagnostic{}, s.Errors...)
+	s.Warnings = append([]diag.Diagnostic{}, s.Warnings...)
 	return s
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/mode/bake"
@@ -41,7 +43,7 @@ func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(stri
 		}
 		data, err := job.Include(ctx, 10)(url, once)
 		if err != nil && has {
-			b.note(resource.Diagnostic{Severity: resource.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
+			b.note(diag.Diagnostic{Severity: diag.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
 			return kept, nil
 		}
 		if err != nil {
@@ -128,8 +130,8 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 	case step.Script && r.Attempts >= maxStarts:
 		r.Done = !everyBoot
 		keep()
-		b.note(resource.Diagnostic{
-			Severity: resource.Error, Summary: step.Name + " is not started again", Place: step.Blocks[0].From,
+		b.note(diag.Diagnostic{
+			Severity: diag.Error, Summary: step.Name + " is not started again", Place: step.Blocks[0].From,
 			Detail: "The machine has gone down twice while it ran. To reboot, use power_state or a plain reboot.",
 		})
 		return
@@ -155,7 +157,7 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 		r.Attempts = r.Attempts + 1
 		r.Failed = nil
 		for _, result := range report.Resources {
-			if result.Status == resource.Failed || result.Blocked {
+			if result.Status == event.Failed || result.Blocked {
 				r.Failed = append(r.Failed, result.Address)
 			}
 		}
@@ -181,14 +183,14 @@ func (b *booter) shuttingDown(ctx context.Context) bool {
 }
 
 // apply runs a step's states, or those of them that are named, and adds the outcome to the report.
-func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, targets []string) (report *resource.Report) {
+func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, targets []string) (report *event.Report) {
 	if step.Script { // it may wait for the very shutdown that is waiting for us
 		var cancel context.CancelFunc
 		ctx, cancel = b.untilStopped(ctx)
 		defer cancel()
 	}
-	controls := job.Controls{Stop: b.Interrupts.Stop, Events: func(e resource.Event) {
-		if e.Type == resource.ResourceFinished || e.Type == resource.Progress {
+	controls := job.Controls{Stop: b.Interrupts.Stop, Events: func(e event.Event) {
+		if e.Type == event.ResourceFinished || e.Type == event.Progress {
 			plan.TraceEvent(e)
 			b.Events(e)
 		}
@@ -201,39 +203,39 @@ func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudc
 		case step.Name == cloudconfig.BakedStep:
 			var err error
 			report, err = bake.FirstBoot(ctx, b.stateDir, plan.Values, controls)
-			report = cmp.Or(report, &resource.Report{})
+			report = cmp.Or(report, &event.Report{})
 			b.check("Cannot use the values of #trueup", err)
 		case step.Raw != nil:
 			report = job.Run(ctx, job.Spec{Path: path}, job.Settings{StateDir: b.stateDir, Targets: targets, IgnorePause: true}, controls)
 		default:
 			settings.Allow = []resource.Consent{resource.AllowReboot}
-			report = job.RunSource(ctx, job.NewSource(path), settings, controls, func(*resource.Report) {})
+			report = job.RunSource(ctx, job.NewSource(path), settings, controls, func(*event.Report) {})
 			if len(report.Resources) == 0 && b.mend(plan, report.Diagnostics) {
 				b.check("Cannot write the translation", plan.Write(dir))
 				if step.Empty() {
-					return &resource.Report{Success: true}
+					return &event.Report{Success: true}
 				}
 				report = nil
 			}
 		}
 	}
-	plan.TraceEvent(resource.Event{Report: report})
+	plan.TraceEvent(event.Event{Report: report})
 	if step.Script && b.stopped() && b.shuttingDown(ctx) {
 		b.say(step.Name + " has ended with the machine's shutdown")
 		return report
 	}
 	b.note(report.Diagnostics...)
 	b.report.Resources = append(b.report.Resources, report.Resources...)
-	for _, result := range slices.DeleteFunc(slices.Clone(report.Resources), func(r resource.Result) bool { return r.Status != resource.Failed }) {
-		b.status.add(resource.Diagnostic{
-			Severity: resource.Error, Summary: fmt.Sprintf("%s has failed", result.Address), Detail: result.Error, Place: resource.Place{File: result.File, Line: result.Line},
+	for _, result := range slices.DeleteFunc(slices.Clone(report.Resources), func(r event.Result) bool { return r.Status != event.Failed }) {
+		b.status.add(diag.Diagnostic{
+			Severity: diag.Error, Summary: fmt.Sprintf("%s has failed", result.Address), Detail: result.Error, Place: diag.Place{File: result.File, Line: result.Line},
 		})
 	}
 	return report
 }
 
 // mend lets the rest of a step run, when some of it does not load. It reports whether there is anything new to try.
-func (b *booter) mend(plan *cloudconfig.Plan, diags []resource.Diagnostic) bool {
+func (b *booter) mend(plan *cloudconfig.Plan, diags []diag.Diagnostic) bool {
 	if plan.Share(diags) {
 		return true
 	}

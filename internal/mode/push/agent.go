@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/mode/resume"
-	"trueup/internal/resource"
 )
 
 // agent is the end of a push that runs on the target.
@@ -42,7 +43,7 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 		return nil //nolint:nilerr // the workstation has only looked, as it does while it waits for a reboot
 	}
 	report := a.run(ctx, dir, m.Request)
-	finished := resource.NewEvent(resource.RunFinished)
+	finished := event.New(event.RunFinished)
 	finished.Report = report
 	a.out.say(message{Event: &finished})
 	a.out.close(silence)
@@ -58,16 +59,16 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 }
 
 // run leaves nothing of the states behind by the time that it returns.
-func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Report {
-	refuse := func(diags []resource.Diagnostic) *resource.Report {
+func (a *agent) run(ctx context.Context, dir string, r *request) *event.Report {
+	refuse := func(diags []diag.Diagnostic) *event.Report {
 		report := r.Settings.NewReport()
 		report.Diagnostics = diags
 		report.Conclude()
 		return report
 	}
-	fail := func(err error) *resource.Report { return refuse(resource.Failure("Cannot receive the states", err)) }
+	fail := func(err error) *event.Report { return refuse(diag.Failure("Cannot receive the states", err)) }
 	landing, err := openLanding(dir, a.Stop, func() {
-		note := resource.NewEvent(resource.Progress)
+		note := event.New(event.Progress)
 		note.Message = "waiting for another push"
 		a.out.say(message{Event: &note})
 	})
@@ -97,8 +98,8 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 		return fail(err)
 	}
 
-	controls := job.Controls{Stop: a.Stop, Events: func(e resource.Event) {
-		if e.Type != resource.RunFinished {
+	controls := job.Controls{Stop: a.Stop, Events: func(e event.Event) {
+		if e.Type != event.RunFinished {
 			a.out.soon(message{Event: &e})
 		}
 	}}
@@ -108,10 +109,10 @@ func (a *agent) run(ctx context.Context, dir string, r *request) *resource.Repor
 	src := r.Source(landing.tree)
 	src.Name = "push"
 	translated, diags := r.Translate(ctx, landing.tree, &src)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return refuse(diags)
 	}
-	return job.RunSource(ctx, src, r.Settings, controls.Tracing(translated), func(report *resource.Report) {
+	return job.RunSource(ctx, src, r.Settings, controls.Tracing(translated), func(report *event.Report) {
 		report.Diagnostics = slices.Insert(report.Diagnostics, 0, diags...)
 	})
 }

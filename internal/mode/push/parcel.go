@@ -14,10 +14,10 @@ import (
 	"trueup/engine"
 	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/job"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // Parcel is how to load states that have travelled. Its JSON is a stored format.
@@ -32,7 +32,7 @@ type Parcel struct {
 
 // Translate makes states of a Salt tree whose files have been put in tree, and gives src their path.
 // For a parcel that has none, it does nothing.
-func (p Parcel) Translate(ctx context.Context, tree string, src *engine.Source) (*hclgen.States, []resource.Diagnostic) {
+func (p Parcel) Translate(ctx context.Context, tree string, src *engine.Source) (*hclgen.States, []diag.Diagnostic) {
 	if p.Salt == nil {
 		return nil, nil
 	}
@@ -84,7 +84,7 @@ func (p Parcel) Without(names []string) Parcel {
 // Pack checks states as a push does, with the values of spec.Host or else of no host, and returns a
 // function that writes them whole for Unpack. That is nil if any diagnostic is an error. The
 // variables in secret are made sensitive.
-func Pack(ctx context.Context, spec job.Spec, secret []string) (func(io.Writer) error, []resource.Diagnostic) {
+func Pack(ctx context.Context, spec job.Spec, secret []string) (func(io.Writer) error, []diag.Diagnostic) {
 	store := newStore()
 	defer store.Close()
 	tree, diags := job.Open(ctx, spec, store, nil)

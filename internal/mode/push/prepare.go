@@ -12,11 +12,11 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/engine"
+	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/sources"
 	"trueup/internal/job"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // newStore keeps fetched states in the user's cache. An old copy never stands in: whoever pushes is there to be told.
@@ -26,14 +26,14 @@ func newStore() *sources.Store {
 }
 
 // prepare does all that comes before the first connection. There are no sessions if any diagnostic is an error.
-func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session, []resource.Diagnostic) {
+func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session, []diag.Diagnostic) {
 	tree, diags := job.Open(ctx, p.Spec, store, p.SSH.Identities)
 	if tree == nil {
 		return nil, diags
 	}
 	hosts, err := tree.Inventory.Select(p.Hosts, p.Limits)
 	if err != nil {
-		return nil, append(diags, resource.Failure("No hosts to push to", err)...)
+		return nil, append(diags, diag.Failure("No hosts to push to", err)...)
 	}
 	requests, _, more := p.requests(ctx, store, tree, hosts)
 	var sessions []*session
@@ -44,9 +44,9 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 }
 
 // requests checks the states once and each host's values, and returns what to send to each. After an error there are none.
-func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.Tree, hosts []inventory.Host) (all []request, _ *engine.States, diags []resource.Diagnostic) {
+func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.Tree, hosts []inventory.Host) (all []request, _ *engine.States, diags []diag.Diagnostic) {
 	if tree.Translation != nil {
-		return nil, nil, resource.Failure("Cannot send user-data", errors.New("its translation depends on the machine; make states of it with trueup import cloud-config"))
+		return nil, nil, diag.Failure("Cannot send user-data", errors.New("its translation depends on the machine; make states of it with trueup import cloud-config"))
 	}
 	inputs := make([]engine.Inputs, len(hosts))
 	private := slices.Concat(tree.NotStates, p.Spec.AgeKeys, p.SSH.Identities)
@@ -58,7 +58,7 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 		}
 	}
 	diags = append(diags, tree.Values.Diagnostics()...)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, nil, diags
 	}
 	if tree.Salt != nil {
@@ -71,7 +71,7 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 		return nil, nil, diags
 	}
 	diags = append(diags, checkEach(states, hosts, inputs, diags)...)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return nil, nil, diags
 	}
 	for _, own := range inputs {
@@ -82,14 +82,14 @@ func (p *pusher) requests(ctx context.Context, store *sources.Store, tree *job.T
 }
 
 // check gathers the files that travel, and loads the states from them with the facts unknown.
-func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree, inputs engine.Inputs, private []string) (request, *engine.States, []resource.Diagnostic) {
+func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree, inputs engine.Inputs, private []string) (request, *engine.States, []diag.Diagnostic) {
 	b := newBundle(private)
 	p.bundle = b
 	if tree.Top != "" {
 		b.checkouts = append(b.checkouts, tree.Top)
 	}
 	if err := b.addStates(tree.Path); err != nil {
-		return request{}, nil, resource.Failure("No states to load", err)
+		return request{}, nil, diag.Failure("No states to load", err)
 	}
 	modules := map[string]string{}
 	src := tree.Source
@@ -118,7 +118,7 @@ func (p *pusher) check(ctx context.Context, store *sources.Store, tree *job.Tree
 }
 
 // Check loads states as a push does, with nothing known of the machine that they are for.
-func Check(ctx context.Context, spec job.Spec) (*engine.States, []resource.Diagnostic) {
+func Check(ctx context.Context, spec job.Spec) (*engine.States, []diag.Diagnostic) {
 	store := newStore()
 	defer store.Close()
 	tree, diags := job.Open(ctx, spec, store, nil)
@@ -162,14 +162,14 @@ func common(all []engine.Inputs) engine.Inputs {
 }
 
 // checkEach checks every host's own values against the variables, and says each fault once.
-func checkEach(states *engine.States, hosts []inventory.Host, inputs []engine.Inputs, said []resource.Diagnostic) (diags []resource.Diagnostic) {
+func checkEach(states *engine.States, hosts []inventory.Host, inputs []engine.Inputs, said []diag.Diagnostic) (diags []diag.Diagnostic) {
 	var whose [][]string
 	for i, h := range hosts {
 		for _, d := range states.CheckInputs(inputs[i]) {
-			same := func(other resource.Diagnostic) bool { return other.Place == d.Place && other.Detail == d.Detail }
+			same := func(other diag.Diagnostic) bool { return other.Place == d.Place && other.Detail == d.Detail }
 			if at := slices.IndexFunc(diags, same); at >= 0 {
 				whose[at] = append(whose[at], h.Name)
-			} else if d.Severity == resource.Error && !slices.ContainsFunc(said, same) {
+			} else if d.Severity == diag.Error && !slices.ContainsFunc(said, same) {
 				diags = append(diags, d)
 				whose = append(whose, []string{h.Name})
 			}

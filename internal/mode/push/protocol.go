@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 )
 
 // Once the bootstrap has started the agent, both ends send lines of JSON:
@@ -43,12 +43,12 @@ const (
 )
 
 type message struct {
-	Hello   *hello          `json:"hello,omitempty"`
-	Request *request        `json:"request,omitempty"`
-	Need    *[]string       `json:"need,omitempty"`
-	Event   *resource.Event `json:"event,omitempty"`
-	Ask     bool            `json:"ask,omitempty"`
-	Proceed bool            `json:"proceed,omitempty"`
+	Hello   *hello       `json:"hello,omitempty"`
+	Request *request     `json:"request,omitempty"`
+	Need    *[]string    `json:"need,omitempty"`
+	Event   *event.Event `json:"event,omitempty"`
+	Ask     bool         `json:"ask,omitempty"`
+	Proceed bool         `json:"proceed,omitempty"`
 	// GrainsOf is the id of the minion that the host is, and Grains are YAML.
 	GrainsOf string `json:"grains_of,omitempty"`
 	Grains   string `json:"grains,omitempty"`

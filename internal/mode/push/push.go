@@ -16,8 +16,9 @@ import (
 	"time"
 
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -40,7 +41,7 @@ type Options struct {
 	// Stop, when closed, lets each host finish its changes in hand. To end those too, cancel the context.
 	Stop <-chan struct{}
 	// Events is called for one event at a time.
-	Events func(resource.Event)
+	Events func(event.Event)
 }
 
 // Share is a number of hosts, or a percentage of them. It is a flag's value; the zero Share has not been given.
@@ -90,11 +91,11 @@ type pusher struct {
 	cwd      string
 	binaries binaries
 	bundle   *bundle
-	fetched  []resource.Fetched
+	fetched  []event.Fetched
 	emitMu   sync.Mutex
 }
 
-func (p *pusher) emit(e resource.Event) {
+func (p *pusher) emit(e event.Event) {
 	p.emitMu.Lock()
 	defer p.emitMu.Unlock()
 	p.Events(e)
@@ -122,12 +123,12 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 	sessions, diags := p.prepare(ctx, store)
 	fleet.Diagnostics = append(fleet.Diagnostics, diags...)
 	if sessions != nil {
-		var notes resource.Report
+		var notes event.Report
 		store.Describe(&notes)
 		p.fetched = notes.Sources
 		p.SSH.Interactive = p.MayAsk && len(sessions) == 1
 		if err := p.ready(); err != nil {
-			fleet.Diagnostics = append(fleet.Diagnostics, resource.Failure("Cannot push", err)...)
+			fleet.Diagnostics = append(fleet.Diagnostics, diag.Failure("Cannot push", err)...)
 		} else {
 			p.roll(ctx, sessions, fleet)
 		}
@@ -148,7 +149,7 @@ func (p *pusher) ready() error {
 
 // roll takes the hosts in order, a batch at a time.
 func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fleet) {
-	started := resource.NewEvent(resource.PushStarted)
+	started := event.New(event.PushStarted)
 	started.Command = p.Settings.NewReport().Command
 	started.Total = len(sessions)
 	p.emit(started)

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"trueup/internal/compat/salt"
+	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 )
 
 // errNoPillar ends a visit to a host whose pillar has faults, which are then in its report.
@@ -17,7 +17,7 @@ var errNoPillar = errors.New("its pillar cannot be rendered")
 
 // saltRequests returns what to send of a Salt tree, which only its target can render. For a push the
 // pillar stays here; for a bake, which has no host, it goes along.
-func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []string) (all []request, _ []resource.Diagnostic) {
+func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []string) (all []request, _ []diag.Diagnostic) {
 	b := newBundle(private)
 	sent := *tree.Salt
 	p.bundle = b
@@ -28,7 +28,7 @@ func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []
 	if !p.packing {
 		for _, root := range sent.Roots {
 			if slices.ContainsFunc(sent.PillarRoots, func(pillar string) bool { return within(root, pillar) }) {
-				return nil, resource.Failure("Cannot send the states", errors.New(root+" lies within a pillar root, which no host may see whole"))
+				return nil, diag.Failure("Cannot send the states", errors.New(root+" lies within a pillar root, which no host may see whole"))
 			}
 		}
 		b.withheld = newBundle(sent.PillarRoots).private
@@ -37,7 +37,7 @@ func (p *pusher) saltRequests(tree *job.Tree, hosts []inventory.Host, private []
 	}
 	for _, root := range slices.Concat(sent.Roots, sent.PillarRoots) {
 		if err := b.addStates(root); err != nil {
-			return nil, resource.Failure("No states to load", err)
+			return nil, diag.Failure("No states to load", err)
 		}
 	}
 	b.seal()
@@ -68,10 +68,10 @@ func (s *session) fetchPillar(ctx context.Context, c *connection, out *speaker) 
 	}
 	tree := *s.salt
 	tree.ID = s.request.Salt.ID
-	var diags []resource.Diagnostic
+	var diags []diag.Diagnostic
 	s.request.Salt.Pillar, diags = tree.PillarFor(ctx, m.Grains)
 	s.result.Diagnostics = append(s.result.Diagnostics, diags...)
-	if resource.HasErrors(diags) {
+	if diag.HasErrors(diags) {
 		return errNoPillar
 	}
 	return nil

@@ -12,9 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/input/inventory"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -32,16 +33,16 @@ type session struct {
 	hookErr error
 	bootID  string
 	// partial has the results that have come, for a report that does not.
-	partial []resource.Result
+	partial []event.Result
 }
 
-func (s *session) emit(e resource.Event) {
+func (s *session) emit(e event.Event) {
 	e.Host = s.host.Name
 	s.pusher.emit(e)
 }
 
 func (s *session) note(text string) {
-	e := resource.NewEvent(resource.Progress)
+	e := event.New(event.Progress)
 	e.Message = text
 	s.emit(e)
 }
@@ -51,7 +52,7 @@ func (s *session) transfers(what string) func(done, total int64) {
 	var told time.Time
 	return func(done, total int64) {
 		if time.Since(told) > 200*time.Millisecond {
-			e := resource.NewEvent(resource.Transfer)
+			e := event.New(event.Transfer)
 			e.Message = "sending " + what
 			e.Bytes = done
 			e.TotalBytes = total
@@ -63,7 +64,7 @@ func (s *session) transfers(what string) func(done, total int64) {
 
 func (s *session) run(ctx context.Context) report.Host {
 	began := time.Now()
-	s.emit(resource.NewEvent(resource.HostStarted))
+	s.emit(event.New(event.HostStarted))
 	s.result.Report = s.Settings.NewReport()
 	status, err := s.visit(ctx, "")
 	for err == nil && s.result.Reboot != "" {
@@ -97,7 +98,7 @@ func (s *session) run(ctx context.Context) report.Host {
 		s.result.Status = report.HostOK
 	}
 	s.result.DurationMS = time.Since(began).Milliseconds()
-	finished := resource.NewEvent(resource.HostFinished)
+	finished := event.New(event.HostFinished)
 	finished.Message = string(s.result.Status)
 	finished.Report = s.result.Report
 	s.emit(finished)
@@ -105,7 +106,7 @@ func (s *session) run(ctx context.Context) report.Host {
 }
 
 func (s *session) warn(summary, detail string) {
-	s.result.Diagnostics = append(s.result.Diagnostics, resource.Diagnostic{Severity: resource.Warning, Summary: summary, Detail: detail})
+	s.result.Diagnostics = append(s.result.Diagnostics, diag.Diagnostic{Severity: diag.Warning, Summary: summary, Detail: detail})
 }
 
 // afterReboot waits for the host to come back, and runs the states again.
@@ -275,11 +276,11 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 				}
 			}()
 		case m.Event == nil:
-		case m.Event.Type == resource.RunFinished:
+		case m.Event.Type == event.RunFinished:
 			s.adopt(m.Event.Report)
 			return nil
 		default:
-			if m.Event.Type == resource.RunStarted {
+			if m.Event.Type == event.RunStarted {
 				begun <- out
 			} else if r := m.Event.Result; r != nil {
 				r.File = s.localPath(r.File)
@@ -316,18 +317,18 @@ func (s *session) sendLarge(c *connection, out *speaker, paths []string) {
 }
 
 // adopt takes a run's report, with what the runs before a reboot have changed.
-func (s *session) adopt(r *resource.Report) {
-	earlier := map[string]resource.Result{}
+func (s *session) adopt(r *event.Report) {
+	earlier := map[string]event.Result{}
 	for _, result := range s.result.Resources {
 		earlier[result.Address] = result
 	}
 	for i := range r.Resources {
 		now := &r.Resources[i]
 		now.File = s.localPath(now.File)
-		if earlier[now.Address].Status == resource.Changed {
+		if earlier[now.Address].Status == event.Changed {
 			now.Changes = append(earlier[now.Address].Changes, now.Changes...)
-			if now.Status == resource.OK || (now.Status == resource.Skipped && !now.Blocked) {
-				now.Status = resource.Changed
+			if now.Status == event.OK || (now.Status == event.Skipped && !now.Blocked) {
+				now.Status = event.Changed
 				now.Reason = ""
 			}
 		}
@@ -353,7 +354,7 @@ func (s *session) hook(ctx context.Context, flag, script string) error {
 	}
 	s.note("running " + flag)
 	dir, _ := os.Getwd() // without one it starts in /
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	out, err := h.Run(ctx, host.Command{Script: script, Dir: dir, Env: map[string]string{
 		"TRUEUP_HOST": s.host.Name, "TRUEUP_ADDRESS": s.host.Address, "TRUEUP_GROUPS": strings.Join(s.host.Groups, " "),

@@ -137,7 +137,7 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 
 // Reboot asks systemd for an orderly reboot, and returns once that is queued.
 func Reboot() error {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	if _, err := h.Output(context.Background(), host.Tool("systemctl", "--no-block", "reboot")); err != nil {
 		return fmt.Errorf("reboot: %w", err)

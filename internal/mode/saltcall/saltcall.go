@@ -14,9 +14,10 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt"
 	"trueup/internal/compat/salt/render"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
-	"trueup/internal/resource"
 	"trueup/internal/ui/report"
 )
 
@@ -42,7 +43,7 @@ type Call struct {
 // Answer is how a call has ended. Its Diagnostics have not been shown.
 type Answer struct {
 	Value       jinja.Value
-	Diagnostics []resource.Diagnostic
+	Diagnostics []diag.Diagnostic
 	Code        int
 }
 
@@ -140,7 +141,7 @@ func (c Call) Do(ctx context.Context) (Answer, error) {
 	args := arguments(c.Words)
 	runs := slices.Contains([]string{"state.apply", "state.highstate", "state.sls", "state.test"}, c.Function)
 	shows := slices.Contains([]string{"state.show_sls", "state.show_highstate", "state.show_top"}, c.Function)
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	m := c.Tree.Minion(ctx, h)
 	c.test = c.Function == "state.test" || jinja.Truth(render.Traverse(m.Config, "test", ":", jinja.None))
@@ -169,13 +170,13 @@ func (c Call) Do(ctx context.Context) (Answer, error) {
 	default:
 		value = m.Call(c.Function, args)
 	}
-	if resource.HasErrors(m.Diagnostics) {
+	if diag.HasErrors(m.Diagnostics) {
 		return c.failure(m.Diagnostics, notCompiled), nil
 	}
 	return Answer{Value: value, Diagnostics: m.Diagnostics}, nil
 }
 
-func (c Call) failure(diags []resource.Diagnostic, code int) Answer {
+func (c Call) failure(diags []diag.Diagnostic, code int) Answer {
 	if c.Reporter != nil {
 		return Answer{Diagnostics: diags, Code: code}
 	}
@@ -184,7 +185,7 @@ func (c Call) failure(diags []resource.Diagnostic, code int) Answer {
 
 func (c Call) run(m *render.Minion) (answer Answer, err error) {
 	translated := c.Tree.Translate(m, true)
-	if resource.HasErrors(m.Diagnostics) {
+	if diag.HasErrors(m.Diagnostics) {
 		return c.failure(m.Diagnostics, notCompiled), nil
 	}
 	store := job.NewStore(c.StateDir, true)
@@ -204,15 +205,15 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 	if withVersions {
 		outcome.Before = packages(ctx)
 	}
-	controls := job.Controls{Stop: interrupts.Stop, Events: func(e resource.Event) {
+	controls := job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
 		if c.Reporter != nil {
 			c.Reporter.Event(e)
-		} else if e.Type == resource.ResourceStarted {
+		} else if e.Type == event.ResourceStarted {
 			outcome.Started[e.Address] = e.Time
 		}
 	}}
 	src.Name = "salt-call " + strings.Join(append([]string{c.Function}, c.Tree.SLS...), " ")
-	outcome.Report = job.RunSource(ctx, src, job.Settings{Plan: c.test, StateDir: c.StateDir}, controls.Tracing(&translated.States), func(r *resource.Report) {
+	outcome.Report = job.RunSource(ctx, src, job.Settings{Plan: c.test, StateDir: c.StateDir}, controls.Tracing(&translated.States), func(r *event.Report) {
 		r.Diagnostics = slices.Insert(r.Diagnostics, 0, m.Diagnostics...)
 	})
 	if !outcome.Report.Success {
@@ -234,7 +235,7 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 
 // packages returns the installed versions. If they cannot be read, the states that need them say so.
 func packages(ctx context.Context) (versions map[string]string) {
-	h := host.NewReader(nil)
+	h := host.NewReader()
 	defer h.Close()
 	if manager, err := pkgmgr.For(h, ""); err == nil {
 		versions, _ = manager.Installed(ctx)

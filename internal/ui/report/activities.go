@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 const maxLiveRows = 6
@@ -22,17 +22,17 @@ type activity struct {
 	bar     string
 }
 
-func (a *activities) track(e resource.Event) {
+func (a *activities) track(e event.Event) {
 	switch e.Type {
-	case resource.RunStarted:
+	case event.RunStarted:
 		a.total = e.Total
-	case resource.ResourceStarted:
+	case event.ResourceStarted:
 		a.running = append(a.running, activity{address: e.Address, since: time.Now()})
-	case resource.Transfer:
+	case event.Transfer:
 		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i >= 0 {
 			a.running[i].bar = progressBar(e.Bytes, e.TotalBytes)
 		}
-	case resource.ResourceFinished:
+	case event.ResourceFinished:
 		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i == 0 {
 			a.running = a.running[1:]
 		} else if i > 0 {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"trueup/internal/clients/kubelet"
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // Chain is a node's kubelet and what stands behind it.
@@ -21,7 +21,7 @@ type Chain struct {
 func (c Chain) Write(w io.Writer, asJSON bool) error {
 	out := &sticky{w: w}
 	style := StyleFor(w)
-	c.FormatVersion = resource.FormatVersion
+	c.FormatVersion = event.FormatVersion
 	c.Healthy = len(c.Problems) == 0
 	if asJSON {
 		return JSON(w, c)

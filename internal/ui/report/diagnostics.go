@@ -5,29 +5,29 @@ import (
 	"io"
 	"strings"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Diagnostics writes faults the way a compiler does: what, where, the line, and how to mend it.
-func Diagnostics(w io.Writer, diags []resource.Diagnostic) {
+func Diagnostics(w io.Writer, diags []diag.Diagnostic) {
 	for _, d := range diags {
 		_, _ = io.WriteString(w, StyleFor(w).diagnostic(d)) // there is nowhere left to say that this failed
 	}
 }
 
-func (s Style) diagnostic(d resource.Diagnostic) string {
+func (s Style) diagnostic(d diag.Diagnostic) string {
 	label := s.paint(bold+";"+red, "Error:")
-	if d.Severity == resource.Warning {
+	if d.Severity == diag.Warning {
 		label = s.paint(bold+";"+yellow, "Warning:")
 	}
 	text := label + " " + s.paint(bold, Printable(d.Summary)) + "\n"
-	for _, place := range append([]resource.Place{d.Place}, d.Related...) {
+	for _, place := range append([]diag.Place{d.Place}, d.Related...) {
 		text += s.place(place)
 	}
 	return text + indent("  ", d.Detail) + "\n"
 }
 
-func (s Style) place(p resource.Place) string {
+func (s Style) place(p diag.Place) string {
 	if p.File == "" {
 		return ""
 	}

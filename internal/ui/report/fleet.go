@@ -3,7 +3,8 @@ package report
 import (
 	"time"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
+	"trueup/internal/event"
 )
 
 // HostStatus is how a push ended for one host.
@@ -26,19 +27,19 @@ type Host struct {
 	Status HostStatus `json:"status"`
 	// Error is a failure outside the run, such as ssh's.
 	Error string `json:"error,omitempty"`
-	*resource.Report
+	*event.Report
 }
 
 // Fleet is the outcome of a push.
 type Fleet struct {
-	FormatVersion int                   `json:"format_version"`
-	Command       string                `json:"command"`
-	Plan          bool                  `json:"plan"`
-	Success       bool                  `json:"success"`
-	Summary       map[HostStatus]int    `json:"summary"`
-	Hosts         map[string]Host       `json:"hosts"`
-	Diagnostics   []resource.Diagnostic `json:"diagnostics"`
-	DurationMS    int64                 `json:"duration_ms"`
+	FormatVersion int                `json:"format_version"`
+	Command       string             `json:"command"`
+	Plan          bool               `json:"plan"`
+	Success       bool               `json:"success"`
+	Summary       map[HostStatus]int `json:"summary"`
+	Hosts         map[string]Host    `json:"hosts"`
+	Diagnostics   []diag.Diagnostic  `json:"diagnostics"`
+	DurationMS    int64              `json:"duration_ms"`
 
 	order []string
 }
@@ -46,8 +47,8 @@ type Fleet struct {
 // NewFleet returns the report of a push to no hosts yet.
 func NewFleet(plan bool) *Fleet {
 	f := &Fleet{
-		FormatVersion: resource.FormatVersion, Command: "push", Plan: plan,
-		Summary: map[HostStatus]int{}, Hosts: map[string]Host{}, Diagnostics: []resource.Diagnostic{},
+		FormatVersion: event.FormatVersion, Command: "push", Plan: plan,
+		Summary: map[HostStatus]int{}, Hosts: map[string]Host{}, Diagnostics: []diag.Diagnostic{},
 	}
 	for _, status := range hostStatuses {
 		f.Summary[status] = 0
@@ -64,7 +65,7 @@ func (f *Fleet) Add(name string, h Host) {
 
 // Conclude decides whether the push succeeded.
 func (f *Fleet) Conclude(took time.Duration) {
-	f.Success = f.Summary[HostOK]+f.Summary[HostChanged] == len(f.Hosts) && !resource.HasErrors(f.Diagnostics)
+	f.Success = f.Summary[HostOK]+f.Summary[HostChanged] == len(f.Hosts) && !diag.HasErrors(f.Diagnostics)
 	f.DurationMS = took.Milliseconds()
 }
 

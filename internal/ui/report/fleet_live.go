@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // Progress follows a push. A terminal gets a live line for each host that is running; anything else
@@ -44,7 +44,7 @@ func NewProgress(w io.Writer) *Progress {
 func (p *Progress) Close() { p.live.stop() }
 
 // Event takes the next event.
-func (p *Progress) Event(e resource.Event) {
+func (p *Progress) Event(e event.Event) {
 	var line string
 	p.live.locked(func() { line = p.track(e) })
 	if e.Host != "" && line != "" {
@@ -56,12 +56,12 @@ func (p *Progress) Event(e resource.Event) {
 }
 
 // track returns the line that is to stay, if there is one.
-func (p *Progress) track(e resource.Event) string {
+func (p *Progress) track(e event.Event) string {
 	switch e.Type {
-	case resource.PushStarted:
+	case event.PushStarted:
 		p.plan = e.Command == "plan"
 		p.total = e.Total
-	case resource.HostStarted:
+	case event.HostStarted:
 		p.hosts = append(p.hosts, &hostLine{name: e.Host, doing: "connecting", since: time.Now()})
 		return ""
 	}
@@ -73,28 +73,28 @@ func (p *Progress) track(e resource.Event) string {
 	line := ""
 	h.heard = true
 	switch e.Type {
-	case resource.RunStarted:
+	case event.RunStarted:
 		h.done = 0
 		h.total = e.Total
 		h.doing = ""
-	case resource.ResourceStarted:
+	case event.ResourceStarted:
 		h.doing = e.Address
-	case resource.Transfer:
+	case event.Transfer:
 		h.doing = progressBar(e.Bytes, e.TotalBytes) + cmp.Or(e.Address, e.Message)
-	case resource.Progress:
+	case event.Progress:
 		line = strings.TrimSuffix(noteLine(e), "\n")
 		h.doing, _, _ = strings.Cut(line, "\n")
-	case resource.ResourceFinished:
+	case event.ResourceFinished:
 		h.done = min(h.done+1, h.total)
 		switch {
-		case e.Result.Status == resource.Failed:
+		case e.Result.Status == event.Failed:
 			h.failed = h.failed + 1
 			line = "failed " + e.Address
-		case e.Result.Status == resource.Changed && !p.plan:
+		case e.Result.Status == event.Changed && !p.plan:
 			h.changed = h.changed + 1
 			line = "changed " + e.Address
 		}
-	case resource.HostFinished:
+	case event.HostFinished:
 		p.done = p.done + 1
 		p.hosts = slices.Delete(p.hosts, i, i+1)
 		return fmt.Sprintf("%s (%s)", (&Fleet{Plan: p.plan}).words(HostStatus(e.Message)), roughly(e.Report.DurationMS))

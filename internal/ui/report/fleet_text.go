@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // said is something that one or more hosts have to report, word for word.
@@ -71,7 +71,7 @@ func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
 			if r.Blocked {
 				blocked++
 			}
-			if verbose || r.Output != nil || (r.Status != resource.OK && (r.Status != resource.Skipped || (r.Blocked && blocked <= maxBlocked))) {
+			if verbose || r.Output != nil || (r.Status != event.OK && (r.Status != event.Skipped || (r.Blocked && blocked <= maxBlocked))) {
 				texts = append(texts, style.result(&r, f.Plan))
 			}
 		}
@@ -90,8 +90,8 @@ func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
 
 func (s Style) troubles(h Host) (texts []string) {
 	for _, r := range h.Resources {
-		if r.Status == resource.Failed {
-			texts = append(texts, strings.TrimSuffix(s.failures(&resource.Report{Resources: []resource.Result{r}}), "\n"))
+		if r.Status == event.Failed {
+			texts = append(texts, strings.TrimSuffix(s.failures(&event.Report{Resources: []event.Result{r}}), "\n"))
 		}
 	}
 	for _, d := range h.Diagnostics {

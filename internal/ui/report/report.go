@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 // Reporter takes a run's events, one at a time.
 type Reporter interface {
-	Event(e resource.Event)
+	Event(e event.Event)
 	// Close returns the first failure to write, so that a cut-off report is not taken for success.
 	Close() error
 }
@@ -58,7 +58,7 @@ type events struct{ sticky }
 // Events returns a Reporter that writes each event as a line of JSON.
 func Events(w io.Writer) Reporter { return &events{sticky{w: w}} }
 
-func (r *events) Event(e resource.Event) {
+func (r *events) Event(e event.Event) {
 	if err := r.encoder().Encode(e); r.err == nil {
 		r.err = err
 	}
@@ -68,9 +68,9 @@ func (r *events) Event(e resource.Event) {
 func PushFinished(w io.Writer, fleet *Fleet) error {
 	out := &sticky{w: w}
 	return cmp.Or(out.encoder().Encode(struct {
-		resource.Event
+		event.Event
 		Report *Fleet `json:"report"`
-	}{resource.NewEvent(resource.PushFinished), fleet}), out.Close())
+	}{event.New(event.PushFinished), fleet}), out.Close())
 }
 
 type document struct {
@@ -82,18 +82,18 @@ type document struct {
 // such as whose lock the run waits for, go to notes as text.
 func Document(w, notes io.Writer) Reporter { return &document{sticky{w: w}, notes} }
 
-func (r *document) Event(e resource.Event) {
+func (r *document) Event(e event.Event) {
 	switch e.Type {
-	case resource.Progress:
+	case event.Progress:
 		_, _ = io.WriteString(r.notes, noteLine(e))
-	case resource.RunFinished:
+	case event.RunFinished:
 		if err := JSON(r, e.Report); r.err == nil {
 			r.err = err
 		}
 	}
 }
 
-func noteLine(e resource.Event) string {
+func noteLine(e event.Event) string {
 	if e.Address == "" {
 		return Printable(e.Message) + "\n"
 	}

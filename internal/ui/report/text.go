@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/resource"
+	"trueup/internal/event"
 )
 
 const (
@@ -45,26 +45,26 @@ func (t *text) Close() error {
 	return t.out.Close()
 }
 
-func (t *text) Event(e resource.Event) {
+func (t *text) Event(e event.Event) {
 	if t.live != nil {
 		t.live.locked(func() { t.doing.track(e) })
 	}
 	switch e.Type {
-	case resource.RunStarted:
+	case event.RunStarted:
 		t.command = e.Command
-	case resource.Progress:
+	case event.Progress:
 		t.live.around(func() {
 			_, _ = io.WriteString(t.errs, StyleFor(t.errs).paint(faint, strings.TrimSuffix(noteLine(e), "\n"))+"\n")
 		})
-	case resource.ResourceFinished:
+	case event.ResourceFinished:
 		if e.Result.Blocked {
 			t.blocked++
 		}
-		if r := e.Result; t.verbose || r.Output != nil || (r.Status != resource.OK && (r.Status != resource.Skipped || r.Unbaked || (r.Blocked && t.blocked <= maxBlocked))) {
+		if r := e.Result; t.verbose || r.Output != nil || (r.Status != event.OK && (r.Status != event.Skipped || r.Unbaked || (r.Blocked && t.blocked <= maxBlocked))) {
 			t.printed = true
 			t.live.around(func() { t.out.print(t.style.result(r, t.command == "plan")) })
 		}
-	case resource.RunFinished:
+	case event.RunFinished:
 		t.live.stop()
 		if more := t.blocked - maxBlocked; more > 0 && !t.verbose {
 			t.out.print(fmt.Sprintf("%s and %d more, which --verbose lists\n", t.style.paint(yellow, "skipped "), more))
@@ -80,24 +80,24 @@ func (t *text) Event(e resource.Event) {
 	}
 }
 
-func colourOf(status resource.Status) string {
-	return map[resource.Status]string{
-		resource.OK: faint, resource.Changed: green, resource.Deferred: cyan, resource.Failed: red, resource.Skipped: yellow,
+func colourOf(status event.Status) string {
+	return map[event.Status]string{
+		event.OK: faint, event.Changed: green, event.Deferred: cyan, event.Failed: red, event.Skipped: yellow,
 	}[status]
 }
 
 // result gives a resource one line if its changes fit there, and otherwise a line for each.
-func (s Style) result(r *resource.Result, plan bool) string {
+func (s Style) result(r *event.Result, plan bool) string {
 	var summaries []string
 	for _, change := range r.Changes {
 		summaries = append(summaries, change.Summary)
 	}
 	joined := strings.Join(summaries, ", ")
-	hasDiff := func(c resource.ChangeReport) bool { return c.Diff != "" }
+	hasDiff := func(c event.ChangeReport) bool { return c.Diff != "" }
 	inline := !strings.Contains(joined, "\n") && (len(r.Changes) == 1 || (len(joined) <= 80 && !slices.ContainsFunc(r.Changes, hasDiff)))
 
 	status := string(r.Status)
-	if plan && r.Status == resource.Changed {
+	if plan && r.Status == event.Changed {
 		status = "change"
 	}
 	line := s.paint(colourOf(r.Status), fmt.Sprintf("%-8s", status)) + " " + s.paint(bold, Printable(r.Address))
@@ -117,16 +117,16 @@ func (s Style) result(r *resource.Result, plan bool) string {
 			out.WriteString(indent(detailIndent, first) + indent(detailIndent+"  ", rest) + s.Diff(detailIndent+"  ", change.Diff))
 		}
 	}
-	if r.Output != nil && r.Status != resource.Failed { // an error has it already
+	if r.Output != nil && r.Status != event.Failed { // an error has it already
 		out.WriteString(indent(detailIndent+"| ", r.Output.Stdout) + indent(detailIndent+"| ", r.Output.Stderr))
 	}
 	return out.String()
 }
 
-func (s Style) failures(report *resource.Report) string {
+func (s Style) failures(report *event.Report) string {
 	var out strings.Builder
 	for _, r := range report.Resources {
-		if r.Status != resource.Failed {
+		if r.Status != event.Failed {
 			continue
 		}
 		attempts := ""
@@ -139,7 +139,7 @@ func (s Style) failures(report *resource.Report) string {
 	return out.String()
 }
 
-func (s Style) owed(owed resource.Owed) string {
+func (s Style) owed(owed event.Owed) string {
 	const maxNamed = 3
 	causes := owed.Causes
 	if len(causes) > maxNamed {
@@ -149,7 +149,7 @@ func (s Style) owed(owed resource.Owed) string {
 		Printable(fmt.Sprintf("a refresh of %s, for %s (%s)", owed.Address, strings.Join(causes, ", "), owed.Reason)))
 }
 
-func (s Style) summary(report *resource.Report) string {
+func (s Style) summary(report *event.Report) string {
 	var out strings.Builder
 	for _, owed := range report.Owed {
 		out.WriteString(s.owed(owed))
@@ -180,15 +180,15 @@ func (s Style) summary(report *resource.Report) string {
 	var counts []string
 	for _, count := range []struct {
 		n      int
-		status resource.Status
+		status event.Status
 		word   string
 	}{
-		{sum.Failed, resource.Failed, "failed"}, {sum.Changed, resource.Changed, changed}, {sum.Deferred, resource.Deferred, "deferred"},
-		{sum.Skipped, resource.Skipped, "skipped"}, {sum.OK, resource.OK, "ok"},
+		{sum.Failed, event.Failed, "failed"}, {sum.Changed, event.Changed, changed}, {sum.Deferred, event.Deferred, "deferred"},
+		{sum.Skipped, event.Skipped, "skipped"}, {sum.OK, event.OK, "ok"},
 	} {
-		if words := fmt.Sprint(count.n, " ", count.word); count.n > 0 && count.status != resource.OK {
+		if words := fmt.Sprint(count.n, " ", count.word); count.n > 0 && count.status != event.OK {
 			counts = append(counts, s.paint(colourOf(count.status), words))
-		} else if count.status == resource.OK || count.status == resource.Changed {
+		} else if count.status == event.OK || count.status == event.Changed {
 			counts = append(counts, words)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	. "trueup/internal/compat/jinja" //nolint:staticcheck // this file is all Python's values
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // functions returns `salt`, which has each under its whole name and under its module.
@@ -48,7 +48,7 @@ func (m *Minion) functions() *Dict {
 func (m *Minion) Call(name string, args Args) (result Value) {
 	before := m.refusals
 	if err := Try(func() { result = AsDict(m.environment().Globals.Get(Str("salt"))).Get(Str(name)).(Func)(args) }); err != nil {
-		m.Add(resource.Error, resource.Place{}, name+" has failed", err.Error()+".")
+		m.Add(diag.Error, diag.Place{}, name+" has failed", err.Error()+".")
 	}
 	if m.refusals > before {
 		return nil
@@ -198,7 +198,7 @@ func (m *Minion) dataFunctions() map[string]Func {
 		"test.ping":   func(Args) Value { return Bool(true) }, "test.true": func(Args) Value { return Bool(true) }, "test.echo": onText(func(s string) string { return s }),
 		"test.exception": func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
 		"mine.get": func(Args) Value {
-			m.Add(resource.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
+			m.Add(diag.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
 			return &Dict{}
 		},
 	}
@@ -211,7 +211,7 @@ func (m *Minion) dataFunctions() map[string]Func {
 	for level := range strings.FieldsSeq("trace debug info warning error critical") {
 		all["log."+level] = func(a Args) Value {
 			if level == "warning" || level == "error" || level == "critical" {
-				m.Add(resource.Warning, m.env.Here(), Text(a.Need(0, "message")), "")
+				m.Add(diag.Warning, m.env.Here(), Text(a.Need(0, "message")), "")
 			}
 			return Bool(true)
 		}

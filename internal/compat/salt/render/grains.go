@@ -67,7 +67,7 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	put("username", fact("user.name"))
 	put("kernelrelease", fact("kernel.release"))
 	id = cmp.Or(id, config.ID)
-	if !h.Baking {
+	if !h.IsImage() {
 		for grain, name := range map[string]string{"host": "hostname", "nodename": "hostname", "localhost": "hostname", "fqdn": "fqdn", "virtual": "virtual"} {
 			put(grain, fact(name))
 		}

@@ -23,7 +23,7 @@ import (
 // machine is the one that renders, which for a pillar may be the workstation, as it is a master in Salt.
 func (m *Minion) machine() *host.Reader {
 	if m.Host == nil {
-		m.Host = host.NewReader(nil)
+		m.Host = host.NewReader()
 	}
 	return m.Host
 }

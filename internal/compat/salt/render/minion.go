@@ -15,9 +15,9 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // Roots are directories that are seen as one, in which the first that has a file wins.
@@ -90,9 +90,9 @@ func (m *Minion) Grain(name string) string {
 }
 
 // Refuse records something that cannot be carried out.
-func (m *Minion) Refuse(at resource.Place, what, detail string) {
+func (m *Minion) Refuse(at diag.Place, what, detail string) {
 	m.refusals++
-	m.Add(resource.Error, at, what+" is not supported", detail)
+	m.Add(diag.Error, at, what+" is not supported", detail)
 }
 
 func readText(whole string) (string, error) {
@@ -192,7 +192,7 @@ func (s SLS) Variables() *jinja.Dict {
 func (m *Minion) Template(name string, vars *jinja.Dict) *jinja.Output {
 	text, err := readText(cmp.Or(m.Roots.Find(name), name))
 	if err != nil {
-		m.Add(resource.Error, resource.Place{File: name, Line: 1}, "Cannot read a template", lang.Sentence(err))
+		m.Add(diag.Error, diag.Place{File: name, Line: 1}, "Cannot read a template", diag.Sentence(err))
 		return nil
 	}
 	return m.Text(name, text, vars)
@@ -206,17 +206,17 @@ func (m *Minion) Text(name, text string, vars *jinja.Dict) *jinja.Output {
 		return nil // whatever else went wrong follows from that
 	}
 	if err != nil {
-		m.Add(resource.Error, err.Place, "Cannot render", lang.Sentence(errors.New(err.Problem)))
+		m.Add(diag.Error, err.Place, "Cannot render", diag.Sentence(errors.New(err.Problem)))
 	}
 	return out
 }
 
 // Render returns an SLS file's data, or nil after an error.
 func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
-	start := resource.Place{File: s.File, Line: 1}
+	start := diag.Place{File: s.File, Line: 1}
 	text, err := readText(m.Roots.Find(s.File))
 	if err != nil {
-		m.Add(resource.Error, start, "Cannot read "+s.Name, lang.Sentence(err))
+		m.Add(diag.Error, start, "Cannot read "+s.Name, diag.Sentence(err))
 		return nil
 	}
 	src := yaml11.Source{Name: s.File, Text: []byte(text)}
@@ -240,7 +240,7 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		src.Locate = out.Locate
 	}
 	src.OnRepeat = func(first, second *yaml11.Node) {
-		m.Diagnostics = append(m.Diagnostics, resource.Diagnostic{Severity: resource.Error, Summary: second.Text + " is given twice", Place: second.Place, Related: []resource.Place{first.Place}})
+		m.Diagnostics = append(m.Diagnostics, diag.Diagnostic{Severity: diag.Error, Summary: second.Text + " is given twice", Place: second.Place, Related: []diag.Place{first.Place}})
 	}
 	return m.Parse(src)
 }

@@ -6,7 +6,7 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // LoadPillar renders the pillar that some roots have for the minion, with extra on top of it.
@@ -17,7 +17,7 @@ func (m *Minion) LoadPillar(roots Roots, extra *jinja.Dict) {
 	loaded := map[string]bool{}
 	names, hasTop := own.Top()
 	if !hasTop && slices.ContainsFunc(roots.List(""), func(e Entry) bool { return strings.HasSuffix(e.Name, ".sls") }) {
-		m.Add(resource.Warning, resource.Place{}, "The pillar has no top.sls", "So none of the files in "+strings.Join(roots, ", ")+" is read.")
+		m.Add(diag.Warning, diag.Place{}, "The pillar has no top.sls", "So none of the files in "+strings.Join(roots, ", ")+" is read.")
 	}
 	for _, name := range names {
 		own.mergePillar(m.Pillar, own.includePillar(name, SLS{}, nil, loaded))
@@ -30,7 +30,7 @@ func (m *Minion) LoadPillar(roots Roots, extra *jinja.Dict) {
 		m.Diagnostics = append(m.Diagnostics, d)
 	}
 	if external := m.Config.Get(jinja.Str("ext_pillar")); external != nil && jinja.Truth(external) {
-		m.Refuse(resource.Place{}, "ext_pillar", "Only files of pillar are read.")
+		m.Refuse(diag.Place{}, "ext_pillar", "Only files of pillar are read.")
 	}
 }
 
@@ -46,7 +46,7 @@ func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Di
 	all := &jinja.Dict{}
 	files := m.Roots.Expand(name.Str(), within)
 	if files == nil {
-		m.Add(resource.Error, name.Place, "There is no pillar "+name.Text, "It was looked for in "+strings.Join(m.Roots, ", ")+".")
+		m.Add(diag.Error, name.Place, "There is no pillar "+name.Text, "It was looked for in "+strings.Join(m.Roots, ", ")+".")
 	}
 	for _, file := range files {
 		if loaded[file.Name] {

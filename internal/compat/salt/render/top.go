@@ -9,7 +9,7 @@ import (
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Glob is fnmatch, in which * matches a slash too.
@@ -42,7 +42,7 @@ func (m *Minion) Top() (names []*yaml11.Node, found bool) {
 				optional = optional || item.Get("ignore_missing").Flag(false)
 			}
 			if err := jinja.Try(func() { matches = m.Match(kind, target.Key.Text, m.ID()) }); err != nil {
-				m.Add(resource.Error, target.Key.Place, "Invalid target", err.Error()+".")
+				m.Add(diag.Error, target.Key.Place, "Invalid target", err.Error()+".")
 			} else if matches && environment.Key.Text != "base" {
 				m.Refuse(target.Key.Place, "The environment "+environment.Key.Text, "There is only base. Give its roots, with a top file that calls it that.")
 			} else if matches {

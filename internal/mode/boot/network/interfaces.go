@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Interface is a network card.
@@ -95,7 +95,7 @@ func (c *Config) Resolve(cards []Interface, rename func(old, name string) error)
 			}
 		}
 		if found == 0 {
-			l.from.Note(resource.Warning, "No network card matches "+l.id, "It is configured by its name, if it has one.")
+			l.from.Note(diag.Warning, "No network card matches "+l.id, "It is configured by its name, if it has one.")
 			l.name = cmp.Or(l.name, fmt.Sprint("missing", slices.Index(c.links, l)))
 		}
 	}

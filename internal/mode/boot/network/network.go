@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // The kinds of link, as netplan names their sections.
@@ -76,7 +76,7 @@ func Parse(findings *yaml11.Findings, name string, data []byte) *Config {
 	if c != nil && root.Get("version").Str() == "2" {
 		c.netplan = []byte(strings.TrimRight(text, " "))
 	}
-	if resource.HasErrors(findings.Diagnostics[before:]) {
+	if diag.HasErrors(findings.Diagnostics[before:]) {
 		return nil
 	}
 	return c

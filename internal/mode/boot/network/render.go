@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"trueup/internal/compat/yaml11"
-	"trueup/internal/resource"
+	"trueup/internal/diag"
 )
 
 // Renderer writes for one program. Its files have cloud-init's names, so they take the place of any that this has left.
@@ -35,7 +35,7 @@ func (r *Renderer) Render(c *Config) map[string]string {
 		return map[string]string{netplanPath: header + string(c.netplan)}
 	}
 	c.root.Unread(func(n *yaml11.Node, suggestion string) {
-		n.Note(resource.Warning, n.Path+" is not carried out", strings.TrimSpace("It is not written for "+r.Name+"."+suggestion))
+		n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace("It is not written for "+r.Name+"."+suggestion))
 	})
 	files := r.render(c)
 	for path, text := range files {

@@ -1,8 +1,13 @@
-package resource
+// Package event is what a run tells the outside: events while it goes on, and a report at its end.
+// Their JSON is a public interface.
+package event
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
+
+	"trueup/internal/diag"
 )
 
 // FormatVersion is the version of the JSON that --json and --events print.
@@ -33,7 +38,7 @@ type Report struct {
 	// Paused is what held the run back, and Sources the states that were fetched for it.
 	Paused      *Pause                     `json:"paused,omitempty"`
 	Sources     []Fetched                  `json:"sources,omitempty"`
-	Diagnostics []Diagnostic               `json:"diagnostics"`
+	Diagnostics []diag.Diagnostic          `json:"diagnostics"`
 	Outputs     map[string]json.RawMessage `json:"outputs"`
 	DurationMS  int64                      `json:"duration_ms"`
 }
@@ -42,7 +47,7 @@ type Report struct {
 func NewReport(command string) *Report {
 	return &Report{
 		FormatVersion: FormatVersion, Command: command,
-		Resources: []Result{}, Owed: []Owed{}, Diagnostics: []Diagnostic{}, Outputs: map[string]json.RawMessage{},
+		Resources: []Result{}, Owed: []Owed{}, Diagnostics: []diag.Diagnostic{}, Outputs: map[string]json.RawMessage{},
 	}
 }
 
@@ -53,7 +58,17 @@ func (r *Report) Conclude() {
 		count[result.Status]++
 	}
 	r.Summary = Summary{count[OK], count[Changed], count[Deferred], count[Failed], count[Skipped]}
-	r.Success = r.Summary.Failed == 0 && !HasErrors(r.Diagnostics)
+	r.Success = r.Summary.Failed == 0 && !diag.HasErrors(r.Diagnostics)
+}
+
+// Fail adds an error that has no place in a file.
+func (r *Report) Fail(summary string, err error) {
+	r.Diagnostics = append(r.Diagnostics, diag.Failure(summary, err)...)
+}
+
+// Prepend adds diagnostics that came before those that the report has.
+func (r *Report) Prepend(diags []diag.Diagnostic) {
+	r.Diagnostics = slices.Insert(r.Diagnostics, 0, diags...)
 }
 
 // HasChanges reports whether anything changed, would change, is deferred or is owed.
@@ -67,8 +82,8 @@ type Pause struct {
 	Until  time.Time `json:"until,omitzero"`
 }
 
-// Over reports whether its time has run out.
-func (p Pause) Over() bool { return !p.Until.IsZero() && time.Now().After(p.Until) }
+// Expired reports whether the pause had a time limit, and that has passed.
+func (p Pause) Expired() bool { return !p.Until.IsZero() && time.Now().After(p.Until) }
 
 func (p Pause) String() string {
 	const layout = "2006-01-02 15:04 MST"
@@ -82,9 +97,9 @@ func (p Pause) String() string {
 	return text + ")"
 }
 
-// Diagnostic tells a run of the pause.
-func (p Pause) Diagnostic(severity Severity) Diagnostic {
-	return Diagnostic{Severity: severity, Summary: "This machine is paused", Detail: p.String() + "\n`trueup resume` lifts that, and --ignore-pause lets one run through."}
+// Diagnostic returns the message that a run gives when it meets the pause.
+func (p Pause) Diagnostic(severity diag.Severity) diag.Diagnostic {
+	return diag.Diagnostic{Severity: severity, Summary: "This machine is paused", Detail: p.String() + "\n`trueup resume` lifts that, and --ignore-pause lets one run through."}
 }
 
 // Fetched is a source of states that was named by its URL.
@@ -143,93 +158,4 @@ type Owed struct {
 	Thing   string   `json:"thing"`
 	Causes  []string `json:"causes"`
 	Reason  string   `json:"reason"`
-}
-
-// Severity tells errors from warnings.
-type Severity string
-
-// The severities.
-const (
-	Error   Severity = "error"
-	Warning Severity = "warning"
-)
-
-// Diagnostic is a fault in the states, or in the run as a whole.
-type Diagnostic struct {
-	Severity Severity `json:"severity"`
-	Summary  string   `json:"summary"`
-	Detail   string   `json:"detail,omitempty"`
-	Place
-	// Related are other places that the message is about, such as the other side of a conflict.
-	Related []Place `json:"related,omitempty"`
-}
-
-// Conflict is the summary of the error for two resources that would undo each other.
-const Conflict = "Conflicting resources"
-
-// Failure returns an error that has no place.
-func Failure(summary string, err error) []Diagnostic {
-	return []Diagnostic{{Severity: Error, Summary: summary, Detail: err.Error()}}
-}
-
-// Place is a stretch of one line of a file. Columns count characters, from 1.
-type Place struct {
-	File      string `json:"file,omitempty"`
-	Line      int    `json:"line,omitempty"`
-	Column    int    `json:"column,omitempty"`
-	EndColumn int    `json:"end_column,omitempty"`
-	Source    string `json:"source,omitempty"`
-}
-
-// HasErrors reports whether any of diags is more than a warning.
-func HasErrors(diags []Diagnostic) bool {
-	for _, d := range diags {
-		if d.Severity == Error {
-			return true
-		}
-	}
-	return false
-}
-
-// EventType says what an Event reports.
-type EventType string
-
-// The events of a run. It always ends with RunFinished, even if it never got to RunStarted.
-const (
-	RunStarted       EventType = "run_started"
-	ResourceStarted  EventType = "resource_started"
-	Progress         EventType = "progress"
-	Transfer         EventType = "transfer"
-	ResourceFinished EventType = "resource_finished"
-	RunFinished      EventType = "run_finished"
-)
-
-// The events that a push sends around those of its hosts' runs, in which HostFinished stands for RunFinished.
-const (
-	PushStarted  EventType = "push_started"
-	HostStarted  EventType = "host_started"
-	HostFinished EventType = "host_finished"
-	PushFinished EventType = "push_finished"
-)
-
-// Event is one moment of a run. Secrets are gone from it before anyone receives it.
-type Event struct {
-	FormatVersion int       `json:"format_version"`
-	Type          EventType `json:"type"`
-	Time          time.Time `json:"time"`
-	// Host is set in a push.
-	Host       string  `json:"host,omitempty"`
-	Address    string  `json:"address,omitempty"`
-	Message    string  `json:"message,omitempty"`
-	Command    string  `json:"command,omitempty"`
-	Total      int     `json:"total,omitempty"`
-	Bytes      int64   `json:"bytes,omitempty"`
-	TotalBytes int64   `json:"total_bytes,omitempty"`
-	Result     *Result `json:"result,omitempty"`
-	Report     *Report `json:"report,omitempty"`
-}
-
-// NewEvent returns an event of the present moment.
-func NewEvent(t EventType) Event {
-	return Event{FormatVersion: FormatVersion, Type: t, Time: time.Now().UTC()}
 }
