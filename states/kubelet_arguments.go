@@ -136,7 +136,7 @@ func (p *pairing) needs() []resource.Need {
 
 // Prepare makes sure that systemd tells of the units as their files are.
 func (p *pairing) Prepare(ctx context.Context, w *host.Writer) error {
-	return systemd.For(w.Reader).Freshen(ctx, p.unit())
+	return systemd.For(w.Reader).ReloadIfStale(ctx, p.unit())
 }
 
 func (p *pairing) chain() kubelet.Chain {

@@ -143,7 +143,7 @@ func (s *runtimeSwitch) startProxy(ctx context.Context, chain kubelet.Chain) err
 	if chain.Proxy == "" {
 		return nil
 	}
-	if err := systemd.For(s.host).Freshen(ctx, kubelet.ProxyUnit); err != nil {
+	if err := systemd.For(s.host).ReloadIfStale(ctx, kubelet.ProxyUnit); err != nil {
 		return err
 	}
 	since := time.Now()

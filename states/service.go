@@ -137,7 +137,7 @@ func (s *service) Aliases(ctx context.Context, h *host.Reader) ([]resource.Thing
 
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
 	s.kicked = kick{} // a retry or a rollback starts afresh
-	err := systemd.For(w.Reader).Freshen(ctx, s.unit())
+	err := systemd.For(w.Reader).ReloadIfStale(ctx, s.unit())
 	if errors.Is(err, systemd.ErrHidden) && s.Ensure != running { // a stop ends that
 		return nil
 	}

@@ -126,7 +126,7 @@ func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
 	if running, err := systemd.Running(w.Reader); err != nil || !running || systemd.IsTemplate(systemd.FullName(u.Name)) {
 		return err
 	}
-	err := systemd.For(w.Reader).Freshen(ctx, systemd.FullName(u.Name))
+	err := systemd.For(w.Reader).ReloadIfStale(ctx, systemd.FullName(u.Name))
 	if errors.Is(err, systemd.ErrHidden) { // the file is ours to write all the same
 		event.Warn(ctx, err.Error(), "")
 		return nil

@@ -13,8 +13,8 @@ import (
 // ErrHidden means that no reload would make systemd read a unit's file.
 var ErrHidden = errors.New("runs as a transient unit, such as systemd-run makes, which hides its file")
 
-// Freshen reloads systemd if it has yet to read the unit's files as they are.
-func (c *Client) Freshen(ctx context.Context, name string) error {
+// ReloadIfStale reloads systemd if it has yet to read the unit's files as they are.
+func (c *Client) ReloadIfStale(ctx context.Context, name string) error {
 	if c.host.IsImage() {
 		return nil
 	}
