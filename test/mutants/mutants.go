@@ -7,9 +7,14 @@ import (
 	"math/rand/v2"
 )
 
-const marks = "\x00\xff\r\n\t \"'\\{}[]()<>:,.-=#%$&*!|?~01"
+const (
+	// marks are the characters that mean something to one parser or another.
+	marks = "\x00\xff\r\n\t \"'\\{}[]()<>:,.-=#%$&*!|?~01"
+	// maxSpan bounds how many bytes one edit replaces or copies.
+	maxSpan = 8
+)
 
-// Of returns a text, and so many others that differ from it by a few random edits.
+// Of returns text itself, and then count others that differ from it by one to three random edits.
 func Of(text string, count int) []string {
 	seed := fnv.New64a()
 	_, _ = seed.Write([]byte(text))
@@ -18,14 +23,23 @@ func Of(text string, count int) []string {
 	for range count {
 		mutant := text
 		for range 1 + random.IntN(3) {
-			from := random.IntN(len(mutant) + 1)
-			to := min(from+random.IntN(8), len(mutant))
-			mark := random.IntN(len(marks))
-			other := random.IntN(len(text) + 1)
-			with := []string{"", marks[mark : mark+1], marks[mark:mark+1] + mutant[from:to], mutant[from:to] + mutant[from:to], text[other:min(other+8, len(text))]}
-			mutant = mutant[:from] + with[random.IntN(len(with))] + mutant[to:]
+			mutant = edit(random, mutant, text)
 		}
 		all = append(all, mutant)
 	}
 	return all
+}
+
+// edit replaces a short span of mutant, perhaps with a piece of the original text.
+func edit(random *rand.Rand, mutant, original string) string {
+	from := random.IntN(len(mutant) + 1)
+	to := min(from+random.IntN(maxSpan), len(mutant))
+	span := mutant[from:to]
+	markAt := random.IntN(len(marks))
+	mark := marks[markAt : markAt+1]
+	pieceAt := random.IntN(len(original) + 1)
+	piece := original[pieceAt:min(pieceAt+maxSpan, len(original))]
+
+	replacements := []string{"", mark, mark + span, span + span, piece}
+	return mutant[:from] + replacements[random.IntN(len(replacements))] + mutant[to:]
 }
