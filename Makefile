@@ -1,14 +1,14 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PLUGIN := cmd/packer-plugin-trueup
 # The build, the lint and the node tests compile alike, so that each finds the others' work in Go's cache.
-GO := CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace,nodes' go
+GO_ENV := CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace,nodes'
+GO := $(GO_ENV) go
 BUILD := $(GO) build -ldflags '-s -w -X main.release=$(RELEASE)'
 BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: FORCE build test test-nodes test-vms fuzz lint dist install docs bench bench-boot bench-push packer-plugin install-packer-plugin
+.PHONY: FORCE build install-tools lab test test-race test-plain test-nodes test-vms test-slow fuzz lint dist install docs bench bench-boot bench-push packer-plugin install-packer-plugin
 
 build:
 	$(BUILD) -o bin/trueup ./cmd/trueup
@@ -17,20 +17,24 @@ build:
 bin/trueup-linux-%: FORCE
 	GOOS=linux GOARCH=$* $(BUILD) -o $@ ./cmd/trueup
 
-# Binaries, packages, the Packer plugin and their checksums, in dist/. The packages need dpkg-deb and rpmbuild.
+# Binaries, packages, the Packer plugin, licence notices and checksums, in dist/. The packages need dpkg-deb and rpmbuild.
 SYSTEMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 dist: build
 	rm -rf dist && mkdir dist
 	for system in $(SYSTEMS); do \
 		export GOOS=$${system%-*} GOARCH=$${system#*-}; \
 		$(BUILD) -o dist/trueup-$$system ./cmd/trueup && $(BUILD_PLUGIN) -o $(CURDIR)/dist/packer-plugin-trueup-$$system || exit; \
-		[ $$GOOS != linux ] || packaging/package '$(RELEASE)' $$GOARCH dist/trueup-$$system bin/trueup dist || exit; \
+		$(GO_ENV) packaging/notices cmd/trueup > dist/NOTICES-trueup-$$system.txt || exit; \
+		$(GO_ENV) packaging/notices $(PLUGIN) > dist/NOTICES-packer-plugin-trueup-$$system.txt || exit; \
+		[ $$GOOS != linux ] || packaging/package '$(RELEASE)' $$GOARCH dist/trueup-$$system bin/trueup dist/NOTICES-trueup-$$system.txt dist || exit; \
 	done
+	cp CHANGELOG.md dist
 	cd dist && sha256sum -- * > SHA256SUMS
 
 PREFIX ?= /usr/local
 install: build
-	packaging/install bin/trueup bin/trueup '$(DESTDIR)$(PREFIX)'
+	$(GO_ENV) packaging/notices cmd/trueup > bin/NOTICES.txt
+	packaging/install bin/trueup bin/trueup bin/NOTICES.txt '$(DESTDIR)$(PREFIX)'
 
 packer-plugin:
 	$(BUILD_PLUGIN) -o $(CURDIR)/bin/packer-plugin-trueup
@@ -39,19 +43,39 @@ packer-plugin:
 install-packer-plugin: packer-plugin
 	packer plugins install --force --path bin/packer-plugin-trueup trueup.invalid/trueup/trueup
 
-# The tests under test/ build the binary themselves, which Go's test cache cannot see.
-test:
-	go test $(RACE) $(TESTFLAGS) -count=1 ./...
+# The race detector makes a test several times slower, and has nothing to find in these packages: the
+# translators start no goroutines, and the tests under test/ drive a binary that is built without it.
+WITHOUT_RACE := internal/compat test
 
-test-nodes:
+# -count=1 is there because tests build and run programs, which Go's test cache cannot see. make lint runs vet.
+test:
+	@$(MAKE) --no-print-directory --keep-going -j2 test-race test-plain
+
+test-race:
+	go test $(RACE) $(TESTFLAGS) -count=1 -vet=off $$(go list ./... | grep -Ev $(WITHOUT_RACE:%=-e '^trueup/%(/|$$)'))
+
+test-plain:
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace $(TESTFLAGS) -count=1 -vet=off $(WITHOUT_RACE:%=./%/...)
+
+install-tools:
 	test/install-tools
-	$(GO) test $(TESTFLAGS) -count=1 -timeout 30m -parallel 4 ./test/nodes
+
+TEST_NODES := $(GO) test $(TESTFLAGS) -count=1 -vet=off
+
+# Builds the images and programs that test-nodes and test-vms need. Without it, each is built on first use.
+lab: install-tools
+	$(TEST_NODES) -timeout 45m -parallel 4 ./test/nodes -suites nodes,vms -prepare
+
+test-nodes: install-tools
+	$(TEST_NODES) -timeout 30m -parallel 4 ./test/nodes
 
 # A VM keeps a core busy, and takes up to 3 GB. From 2 to 4 run at a time.
 VMS ?= $(shell awk -v n="$$(nproc)" '/^MemTotal/ { if ($$2 / 3e6 < n) n = int($$2 / 3e6); print (n < 2 ? 2 : n > 4 ? 4 : n) }' /proc/meminfo)
-test-vms:
-	test/install-tools
-	$(GO) test $(TESTFLAGS) -count=1 -timeout 45m -parallel $(VMS) ./test/nodes -vms
+test-vms: install-tools
+	$(TEST_NODES) -timeout 45m -parallel $(VMS) ./test/nodes -suites vms
+
+test-slow: install-tools
+	$(TEST_NODES) -timeout 60m -parallel $(VMS) ./test/nodes -suites slow
 
 # Each fuzz target, with Go's own random search. make test runs them on fixed inputs.
 FUZZ ?= 30s
@@ -60,24 +84,21 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ) -fuzzminimizetime 100x "$$dir" || exit; \
 	done
 
+# golangci-lint includes go vet. The second line checks that the code builds for macOS too.
 lint:
-	$(GO) vet ./...
+	$(GO_ENV) test/golangci-lint run
 	GOOS=darwin $(GO) vet ./cmd/...
-	$(GO) run $(GOLANGCI_LINT) run
-	cd $(PLUGIN) && $(GO) vet ./... && $(GO) run $(GOLANGCI_LINT) run
+	cd $(PLUGIN) && $(GO_ENV) $(CURDIR)/test/golangci-lint run
 
 docs:
 	$(GO) run ./cmd/trueup doc --markdown > docs/resources.md
 
-bench:
-	test/install-tools
+bench: install-tools
 	$(GO) test -v -run '^$$' -bench Peers -benchtime 1x -timeout 60m ./test/nodes
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/cli
 
-bench-boot:
-	test/install-tools
+bench-boot: install-tools
 	$(GO) test -v -run '^$$' -bench Boot $(TESTFLAGS) -benchtime 1x -timeout 30m ./test/nodes
 
-bench-push:
-	test/install-tools
+bench-push: install-tools
 	$(GO) test -v -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes

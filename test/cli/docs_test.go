@@ -11,6 +11,7 @@ import (
 // Every HCL sample in the manual must be laid out as fmt would, and be valid unless it is marked as an
 // inventory or as calling a remote module.
 func TestSamplesInDocs(t *testing.T) {
+	t.Parallel()
 	pages, err := filepath.Glob("../../docs/*.md")
 	if err != nil || pages == nil {
 		t.Fatalf("found no docs: %v", err)

@@ -15,6 +15,8 @@ cd "$1"
 make -C checkout install PREFIX="$1/local"
 rm -r checkout
 test -s local/share/man/man1/trueup.1
+test -s local/share/doc/trueup/CHANGELOG.md
+grep -q '^github.com/hashicorp/hcl/v2@.*: LICENSE$' local/share/doc/trueup/NOTICES.txt
 echo 'file "made" { content = "by the installed one" }' > main.hcl
 local/bin/trueup apply --state-dir state
 cat made`, "install", t.TempDir())

@@ -14,26 +14,22 @@ import (
 
 // TestClones bakes an image in a container, with testdata/clones/bake, and boots two clones of it.
 func TestClones(t *testing.T) {
-	if !*inVMs {
+	t.Parallel()
+	needs := scenario{suite: slowSuite, machines: []string{"debian", "vm"}, programs: []string{"gvisor-site", "containerd-2.4.2"}}
+	if !needs.shouldRun(t) {
 		return
 	}
-	t.Parallel()
-	must := func(out []byte, err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	own := ownKit(t, []string{"gvisor-site", "containerd-2.4.2"})
+	own := ownKit(t, needs.programs)
 	work := t.TempDir()
 	root := filepath.Join(work, "image")
 	disk := filepath.Join(work, "disk")
 	stock, err := images()["vm"].Bootable().Root()
-	must(nil, err)
-	must(nil, os.CopyFS(own, os.DirFS("testdata/clones")))
-	must(exec.Command("cp", "-a", stock, root).CombinedOutput())
-	must(lab.Boot(t, images()["debian"], own+":/lab", root+":/image:rw").Command("sh", "/lab/bake").CombinedOutput())
-	must(nil, lab.MakeDisk(root, disk))
+	check(t, err)
+	check(t, os.CopyFS(own, os.DirFS("testdata/clones")))
+	mustRun(t, exec.Command("cp", "-a", stock, root))
+	builder := lab.Boot(t, images()["debian"], own+":/lab", root+":/image:rw")
+	mustRun(t, builder.Command("sh", "/lab/bake"))
+	check(t, lab.MakeDisk(root, disk))
 
 	seen := map[string]bool{}
 	for range 2 {

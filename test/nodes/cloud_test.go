@@ -16,38 +16,34 @@ import (
 
 // TestCloudBoot bakes an image that has neither cloud-init nor Python, and boots it from a cidata volume.
 func TestCloudBoot(t *testing.T) {
-	if !*inVMs {
+	t.Parallel()
+	needs := scenario{suite: vmSuite, machines: []string{"debian", "vm"}}
+	if !needs.shouldRun(t) {
 		return
 	}
-	t.Parallel()
-	must := func(out []byte, err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	own := ownKit(t, nil)
+	own := ownKit(t, needs.programs)
 	work := t.TempDir()
 	root := filepath.Join(work, "image")
 	seed := filepath.Join(own, "seed")
 	key := filepath.Join(work, "key")
 	stock, err := images()["vm"].Bootable().Root()
-	must(nil, err)
-	must(nil, os.CopyFS(own, os.DirFS("testdata/cloud")))
-	must(exec.Command("cp", "-a", stock, root).CombinedOutput())
-	must(lab.Boot(t, images()["debian"], own+":/lab", root+":/image:rw").Command("/lab/bin/trueup", "bake", "--root", "/image", "/lab/image", "--first-boot", "--seal").CombinedOutput())
-	must(exec.Command("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", key).CombinedOutput())
+	check(t, err)
+	check(t, os.CopyFS(own, os.DirFS("testdata/cloud")))
+	mustRun(t, exec.Command("cp", "-a", stock, root))
+	builder := lab.Boot(t, images()["debian"], own+":/lab", root+":/image:rw")
+	mustRun(t, builder.Command("/lab/bin/trueup", "bake", "--root", "/image", "/lab/image", "--first-boot", "--seal"))
+	mustRun(t, exec.Command("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", key))
 	public, err := os.ReadFile(key + ".pub")
-	must(nil, err)
+	check(t, err)
 
 	vm := lab.NewCloudVM(t, root)
 	// Each boot ends in a power cut, so what it has recorded as done must be on the disk.
 	boot := func(id, mac, script, want string) (hostKey string) {
 		t.Helper()
-		must(nil, os.WriteFile(seed+"/meta-data", fmt.Appendf(nil, "instance-id: %s\nlocal-hostname: %[1]s.example.com\npublic-keys: [%q]\n", id, public), 0o644))
+		check(t, os.WriteFile(seed+"/meta-data", fmt.Appendf(nil, "instance-id: %s\nlocal-hostname: %[1]s.example.com\npublic-keys: [%q]\n", id, public), 0o644))
 		config, err := os.ReadFile(own + "/network-config")
-		must(nil, err)
-		must(nil, os.WriteFile(seed+"/network-config", []byte(strings.ReplaceAll(string(config), "MAC", mac)), 0o644))
+		check(t, err)
+		check(t, os.WriteFile(seed+"/network-config", []byte(strings.ReplaceAll(string(config), "MAC", mac)), 0o644))
 		running := vm.Start(seed, mac)
 		defer running.CutPower()
 		ssh := func(command string) ([]byte, error) {
@@ -74,7 +70,7 @@ func TestCloudBoot(t *testing.T) {
 		"status: done\none\nsecret\nalice adm\nlan0\nbond0.7\nboot\nrun one\nport 8080 on one\ntmpfs\none\nno python\nedited\n")
 	again := boot("one", "52:54:00:12:34:56", `trueup boot status --wait; cat /var/log/runs /etc/motd; sudo touch /hang; sync`,
 		"status: done\nsource: nocloud\ninstance: one\nboot\nrun one\nboot\nedited\n")
-	// A new instance does it all again. The power goes in the middle of its script, which the next boot starts anew.
+	// A new instance does it all again. The power is cut in the middle of its script, which the next boot starts again.
 	second := boot("two", "52:54:00:ab:cd:ef", `until [ ! -e /hang ]; do sleep 1; done; sync; hostname; cat /etc/motd`, "two\nWelcome\n")
 	resumed := boot("two", "52:54:00:ab:cd:ef", `cloud-init status --wait; grep run /var/log/runs; cat /etc/app.conf`, "status: done\nrun one\nrun two\nport 8080 on two\n")
 	if first != again || first == second || second != resumed {

@@ -142,7 +142,8 @@ func TestConformance(t *testing.T) {
 // inImage turns a type's case into the one for bake --root, which needs no kernel of its own.
 func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
 	script := makesImage + bakes
-	if _, hasEnsure := resource.Find(kind.Args(), "ensure"); header(string(live.Comment), "in an image") == "skipped" {
+	_, hasEnsure := resource.Find(kind.Args(), "ensure")
+	if header(string(live.Comment), "in an image") == "skipped" {
 		script = makesImage + strings.ReplaceAll(isSkipped, "TYPE", kind.Name)
 	} else if hasEnsure {
 		script += bakesRemoval

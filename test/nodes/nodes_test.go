@@ -5,9 +5,6 @@
 package nodes
 
 import (
-	"cmp"
-	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,17 +22,15 @@ import (
 	"trueup/test/internal/script"
 )
 
-// inside is set, to the path of a script, when the binary runs in a node.
-const inside = "TRUEUP_LAB_SCRIPT"
+// scriptVariable names the environment variable that holds the path of a script when the binary runs in a node.
+const scriptVariable = "TRUEUP_LAB_SCRIPT"
 
 // kit is the directory that every node sees as /lab: trueup, this binary, the helpers and the examples.
 var kit string
 
 func TestMain(m *testing.M) {
-	if path := os.Getenv(inside); path != "" {
-		params := script.Params("/lab/bin", func(string) []string { return []string{"HOME=/root"} })
-		params.Files = []string{path}
-		testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "InNode", F: func(t *testing.T) { testscript.Run(t, params) }}}, nil, nil)
+	if path := os.Getenv(scriptVariable); path != "" {
+		runInNode(path)
 	}
 	var err error
 	kit, err = os.MkdirTemp("", "trueup-kit")
@@ -52,6 +47,14 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// runInNode runs one script on the machine that this process is on, and exits.
+func runInNode(path string) {
+	params := script.Params("/lab/bin", func(string) []string { return []string{"HOME=/root"} })
+	params.Files = []string{path}
+	test := testing.InternalTest{Name: "InNode", F: func(t *testing.T) { testscript.Run(t, params) }}
+	testing.Main(regexp.MatchString, []testing.InternalTest{test}, nil, nil)
+}
+
 func packKit() error {
 	self, err := os.Executable()
 	if err != nil {
@@ -61,7 +64,10 @@ func packKit() error {
 	if out, err := exec.Command("sh", "-c", pack, "pack", kit, self).CombinedOutput(); err != nil {
 		return fmt.Errorf("pack the kit: %w\n%s", err, out)
 	}
-	return errors.Join(script.Build(filepath.Join(kit, "bin")), script.BuildProgram("trueup/test/internal/standin", filepath.Join(kit, "standin")))
+	if err := script.Build(filepath.Join(kit, "bin")); err != nil {
+		return err
+	}
+	return script.BuildProgram("trueup/test/internal/standin", filepath.Join(kit, "standin"))
 }
 
 // header finds a setting in a script's first comment, such as "# machine: rpm".
@@ -72,47 +78,26 @@ func header(text, name string) string {
 	return ""
 }
 
-// nextBoot parts a VM's script. What follows it runs after a reboot, with the files unpacked anew.
+// nextBoot divides a VM's script. What follows it runs after a reboot, with the files unpacked again.
 const nextBoot = "# next boot\n"
 
-var inVMs = flag.Bool("vms", false, "run the scripts that need a VM, and not the others")
-
-// runScript runs a script on a fresh machine of the kind that it asks for.
+// runScript runs a script on a fresh machine of the kind that it asks for, if its suite is selected.
 func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	t.Helper()
-	kind := cmp.Or(header(string(archive.Comment), "machine"), "debian")
-	isVM := strings.HasPrefix(kind, "vm")
-	if isVM != *inVMs {
+	text := string(archive.Comment)
+	needs := scenarioOf(t, text)
+	if !needs.shouldRun(t) {
 		return
 	}
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		image, ok := images()[kind]
-		if !ok {
-			t.Fatalf("there is no machine %q", kind)
-		}
-		own := ownKit(t, strings.Fields(header(string(archive.Comment), "programs")))
-		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=20m", inside, name)
-		boot := func() string {
-			out, _ := lab.Boot(t, image, own+":/lab").Command("sh", "/lab/boot").CombinedOutput() // the output says how it went
-			return string(out)
-		}
-		if size, _ := strconv.Atoi(header(string(archive.Comment), "fleet")); size > 0 {
-			boot = func() string {
-				out, _ := bootFleet(t, image, images()["sshd"], size, own).Command("sh", "/lab/boot").CombinedOutput() // likewise
-				return string(out)
-			}
-		}
-		if isVM {
-			vm := lab.NewVM(t, image)
-			vm.KernelArgs = header(string(archive.Comment), "kernel")
-			boot = func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
-		}
-		for part := range strings.SplitSeq(string(archive.Comment), nextBoot) {
-			text := txtar.Format(&txtar.Archive{Comment: []byte(part), Files: archive.Files})
-			if err := errors.Join(os.WriteFile(own+"/"+name+".txtar", text, 0o644), os.WriteFile(own+"/boot", []byte(start), 0o644)); err != nil {
-				t.Fatal(err)
-			}
+		own := ownKit(t, needs.programs)
+		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=20m", scriptVariable, name)
+		check(t, os.WriteFile(filepath.Join(own, "boot"), []byte(start), 0o644))
+		boot := newMachine(t, text, own)
+		for part := range strings.SplitSeq(text, nextBoot) {
+			file := txtar.Format(&txtar.Archive{Comment: []byte(part), Files: archive.Files})
+			check(t, os.WriteFile(filepath.Join(own, name+".txtar"), file, 0o644))
 			if out := boot(); !strings.Contains(out, "--- PASS: InNode/") {
 				t.Fatal(lastPhase(out))
 			}
@@ -120,31 +105,69 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	})
 }
 
+// newMachine returns a function that boots the machine that a script asks for, with own as /lab, runs
+// /lab/boot there, and returns the output.
+func newMachine(t *testing.T, text, own string) func() string {
+	t.Helper()
+	kind := machineOf(text)
+	image := images()[kind]
+	if isVM(kind) {
+		vm := lab.NewVM(t, image)
+		vm.KernelArgs = header(text, "kernel")
+		return func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
+	}
+	return func() string {
+		var node *lab.Node
+		if size, _ := strconv.Atoi(header(text, "fleet")); size > 0 {
+			node = bootFleet(t, image, images()["sshd"], size, own)
+		} else {
+			node = lab.Boot(t, image, own+":/lab")
+		}
+		out, _ := node.Command("sh", "/lab/boot").CombinedOutput() // The output says whether the script passed.
+		return string(out)
+	}
+}
+
+// fromCheckout holds the sets of programs that are built from this checkout, and so are never cached.
+// Each is shell that is given the kit's directory and the architecture.
+var fromCheckout = map[string]string{
+	"plugin": `go build -C ../../cmd/packer-plugin-trueup -trimpath -o "$1/packer-plugin-trueup"`,
+	"packages": `mkdir "$1/packages"
+../../packaging/notices ../../cmd/trueup > "$1/NOTICES.txt"
+../../packaging/package v0.0.1 "$2" "$1/bin/trueup" "$1/bin/trueup" "$1/NOTICES.txt" "$1/packages"`,
+}
+
 // ownKit returns a copy of the kit, with the named sets of programs in it.
 func ownKit(t testing.TB, sets []string) string {
 	t.Helper()
 	own := t.TempDir()
-	if out, err := exec.Command("cp", "-al", kit+"/.", own).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	mustRun(t, exec.Command("cp", "-al", kit+"/.", own))
 	for _, set := range sets {
-		var err error
-		if build := map[string]*exec.Cmd{
-			"plugin":   exec.Command("go", "build", "-C", "../../cmd/packer-plugin-trueup", "-trimpath", "-o", filepath.Join(own, "packer-plugin-trueup")),
-			"packages": exec.Command("sh", "-ec", `mkdir "$1/packages"; ../../packaging/package v0.0.1 "$2" "$1/bin/trueup" "$1/bin/trueup" "$1/packages"`, "pack", own, runtime.GOARCH),
-		}[set]; build != nil {
-			build.Stderr = os.Stderr
-			err = build.Run()
-		} else if dir, findErr := lab.Programs(set); findErr != nil {
-			err = findErr
-		} else {
-			err = os.CopyFS(filepath.Join(own, set), os.DirFS(dir))
+		if build, ok := fromCheckout[set]; ok {
+			mustRun(t, exec.Command("sh", "-ec", build, set, own, runtime.GOARCH))
+			continue
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		dir, err := lab.Programs(set)
+		check(t, err)
+		check(t, os.CopyFS(filepath.Join(own, set), os.DirFS(dir)))
 	}
 	return own
+}
+
+// check ends the test if there is an error.
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// mustRun runs a command, and ends the test with its output if it fails.
+func mustRun(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 }
 
 // lastPhase drops the log of the phases that passed.
