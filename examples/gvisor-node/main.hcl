@@ -27,7 +27,7 @@ module "gvisor" {
   key_url  = var.gvisor_mirror == null ? null : "${var.gvisor_mirror}/archive.key"
 }
 
-# gVisor's shim needs a newer containerd than Debian packages.
+# gVisor's shim needs a newer containerd than Debian's package.
 module "containerd" {
   source   = "builtin/containerd"
   install  = "archive"
@@ -37,7 +37,7 @@ module "containerd" {
   runtimes = { runsc = module.gvisor.runtime }
 }
 
-# Give this to the cluster, and the labels to the node.
+# Apply this RuntimeClass in the cluster, and put the labels on the node.
 output "runtime_class" {
   value = module.gvisor.runtime_class
 }

@@ -1,4 +1,4 @@
-# Administrators with keys, an sshd that takes nothing else, cautious kernel settings, and a daily report.
+# Administrators with keys, an sshd that accepts only keys, cautious kernel settings, and a daily report.
 
 variable "admins" {
   description = "The SSH keys of each administrator. Give your own: nobody holds the private half of this one."

@@ -26,7 +26,7 @@ variable "package" {
 }
 
 variable "runc_package" {
-  description = "A package of runc to install too. Mostly containerd's own package brings it."
+  description = "A package of runc to install too. containerd's own package usually depends on one."
   type        = string
   default     = null
 }
@@ -89,7 +89,7 @@ variable "cgroup_driver" {
 }
 
 variable "sandbox_image" {
-  description = "The image that holds a pod's namespaces open, if not registry.k8s.io/pause:3.10.1."
+  description = "The image that holds a pod's namespaces open (the pause image), if not registry.k8s.io/pause:3.10.1."
   type        = string
   default     = null
 }
@@ -107,7 +107,7 @@ variable "root" {
 }
 
 variable "state" {
-  description = "Where it keeps what does not outlast a boot, if not /run/containerd."
+  description = "Where it keeps temporary state that does not survive a reboot, if not /run/containerd."
   type        = string
   default     = null
 }
@@ -150,7 +150,7 @@ variable "cni" {
 }
 
 variable "runtimes" {
-  description = "Handlers besides runc, by name, each with the keys of its table in config.toml. Without a runtime_type one uses runc's shim, and gets the cgroup driver. A null is left out."
+  description = "Runtime handlers other than runc, by name, each with the keys of its table in config.toml. Without a runtime_type one uses runc's shim, and gets the cgroup driver. A null is left out."
   type        = any
   default     = {}
   nullable    = false
@@ -252,7 +252,7 @@ variable "config_additions" {
 }
 
 variable "config_override" {
-  description = "The whole text of config.toml, in place of all that the other variables would put there."
+  description = "The complete text of config.toml, instead of what the other variables would generate."
   type        = string
   default     = null
 

@@ -39,7 +39,7 @@ variable "program" {
 }
 
 variable "socket" {
-  description = "Where it listens."
+  description = "The socket that it listens on."
   type        = string
   default     = "/run/cri-dockerd.sock"
   nullable    = false
@@ -57,7 +57,7 @@ variable "cgroup_driver" {
 }
 
 variable "sandbox_image" {
-  description = "The image that holds a pod's namespaces open, if not the one that kubelet names."
+  description = "The image that holds a pod's namespaces open (the pause image), if not the one that kubelet names."
   type        = string
   default     = null
 }
@@ -77,7 +77,7 @@ variable "extra_args" {
 }
 
 variable "kubelet" {
-  description = "Where to learn kubelet's settings, if not from kubelet.service: unit and flags_file."
+  description = "Where to read kubelet's settings, if not from kubelet.service: unit and flags_file."
   type        = object({ unit = optional(string), flags_file = optional(string) })
   default     = {}
   nullable    = false

@@ -58,7 +58,7 @@ variable "download" {
 }
 
 variable "version" {
-  description = "Its release. The program cannot be asked."
+  description = "Its release, since the program cannot report its version."
   type        = string
   default     = "0.14.0"
   nullable    = false
@@ -76,7 +76,7 @@ variable "program" {
 }
 
 variable "socket" {
-  description = "Where it listens."
+  description = "The socket that it listens on."
   type        = string
   default     = "/run/criproxy.sock"
   nullable    = false
@@ -94,7 +94,7 @@ variable "stream_url" {
 }
 
 variable "stream_port" {
-  description = "The dockershim's port for that."
+  description = "The dockershim's port for exec and attach."
   type        = number
   default     = 11250
   nullable    = false

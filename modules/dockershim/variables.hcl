@@ -11,7 +11,7 @@ variable "ensure" {
 }
 
 variable "standalone" {
-  description = "Run it as dockershim.service, as criproxy needs. With false it is the one built into kubelet, and that unit goes."
+  description = "Run it as dockershim.service, as criproxy needs. With false it is the one built into kubelet, and that unit is removed."
   type        = bool
   default     = true
   nullable    = false
@@ -31,7 +31,7 @@ variable "download" {
 }
 
 variable "socket" {
-  description = "Where it listens."
+  description = "The socket that it listens on."
   type        = string
   default     = "/var/run/dockershim.sock"
   nullable    = false
@@ -56,7 +56,7 @@ variable "cgroup_driver" {
 }
 
 variable "sandbox_image" {
-  description = "The image that holds a pod's namespaces open, if not the one that kubelet names."
+  description = "The image that holds a pod's namespaces open (the pause image), if not the one that kubelet names."
   type        = string
   default     = null
 }
@@ -76,7 +76,7 @@ variable "extra_args" {
 }
 
 variable "kubelet" {
-  description = "Where to learn kubelet's settings, if not from kubelet.service: unit and flags_file."
+  description = "Where to read kubelet's settings, if not from kubelet.service: unit and flags_file."
   type        = object({ unit = optional(string), flags_file = optional(string) })
   default     = {}
   nullable    = false

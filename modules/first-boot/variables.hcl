@@ -1,5 +1,5 @@
 variable "ensure" {
-  description = "With \"absent\", the units are removed and cloud-init is let run again. trueup itself stays."
+  description = "With \"absent\", the units are removed and cloud-init is enabled again. trueup itself stays."
   type        = string
   default     = "present"
   nullable    = false
@@ -24,14 +24,14 @@ variable "answer_as_cloud_init" {
 }
 
 variable "install_fdisk" {
-  description = "Install the package fdisk on Debian and its kin. Without sfdisk, a root partition that could grow is an error."
+  description = "Install the package fdisk on Debian and its derivatives. Without sfdisk, a root partition that could grow is an error."
   type        = bool
   default     = true
   nullable    = false
 }
 
 variable "final_timeout" {
-  description = "How long the last stage, with its packages and scripts, may take. It holds up no login."
+  description = "How long the last stage, with its packages and scripts, may take. It does not delay logins."
   type        = string
   default     = "12h"
   nullable    = false

@@ -1,5 +1,5 @@
 variable "ensure" {
-  description = "With \"absent\", the programs and the config go, and the runtime output is null, which takes the handler away."
+  description = "With \"absent\", the programs and the config are removed, and the runtime output is null, which removes the handler."
   type        = string
   default     = "present"
   nullable    = false
@@ -31,7 +31,7 @@ variable "install" {
 }
 
 variable "version" {
-  description = "A release such as \"20260817\" or \"20260817.0\". Without it, the latest at the first install, which then stays. With apt, its date is the repository's suite."
+  description = "A release such as \"20260817\" or \"20260817.0\". Without it, the first install takes the latest, and later runs do not upgrade it. With apt, its date is the repository's suite."
   type        = string
   default     = null
 
@@ -56,7 +56,7 @@ variable "key_url" {
 }
 
 variable "platform" {
-  description = "How it catches system calls: \"systrap\", \"kvm\", which needs /dev/kvm, or \"ptrace\"."
+  description = "How it intercepts system calls: \"systrap\", \"kvm\", which needs /dev/kvm, or \"ptrace\"."
   type        = string
   default     = "systrap"
   nullable    = false

@@ -4,12 +4,12 @@ output "endpoint" {
 }
 
 output "kubelet_flags" {
-  description = "The flags that this kubelet needs for that, as a list."
+  description = "The flags that this kubelet needs for that socket, as a list."
   value       = kubelet_probe.node.flags
 }
 
 output "cgroup_driver" {
-  description = "The driver of kubelet and the runtime."
+  description = "The cgroup driver of kubelet and the runtime."
   value       = kubelet_probe.node.cgroup_driver
 }
 
@@ -19,6 +19,6 @@ output "node_labels" {
 }
 
 output "cluster_commands" {
-  description = "The calls of kubectl that tell the cluster of this node, whether or not they have been made."
+  description = "The kubectl commands that update this node in the cluster, whether or not they have been run."
   value       = kubelet_probe.node.cluster_commands
 }

@@ -38,7 +38,7 @@ variable "cgroup_driver" {
 }
 
 variable "sandbox_image" {
-  description = "The image that holds a pod's namespaces open, under any runtime. Without this, the one that kubelet names, or else the runtime's own."
+  description = "The image that holds a pod's namespaces open (the pause image), under any runtime. Without this, the one that kubelet names, or else the runtime's own."
   type        = string
   default     = null
 }
@@ -134,7 +134,7 @@ variable "gvisor" {
 }
 
 variable "docker" {
-  description = "package, to install where there is no Docker yet; and unused, which says what becomes of Docker under containerd: \"keep\", \"stop\" or \"remove\"."
+  description = "package, to install where there is no Docker yet; and unused, which says what happens to Docker under containerd: \"keep\", \"stop\" or \"remove\"."
   type        = object({ package = optional(string), unused = optional(string, "keep") })
   default     = {}
   nullable    = false
@@ -146,7 +146,7 @@ variable "docker" {
 }
 
 variable "kubelet" {
-  description = "extra_args, image_endpoint, flags_file and unit, as kubelet_runtime takes them; and manage, with which false leaves kubelet to you and the kubelet_flags output."
+  description = "extra_args, image_endpoint, flags_file and unit, as kubelet_runtime takes them; and manage: if that is false, you configure kubelet yourself from the kubelet_flags output."
   type = object({
     extra_args     = optional(list(string))
     image_endpoint = optional(string)
@@ -164,7 +164,7 @@ variable "kubelet" {
 }
 
 variable "drain" {
-  description = "A command to run before any pod is ended. It has NODE_NAME, and KUBECONFIG if that is given."
+  description = "A command to run before any pod is terminated. Its environment has NODE_NAME, and KUBECONFIG if that is given."
   type        = any
   default     = null
 }
@@ -176,13 +176,13 @@ variable "uncordon" {
 }
 
 variable "patience" {
-  description = "How long the pods may take to come back before the switch goes back, if not \"5m\"."
+  description = "How long the pods may take to come back before the switch is rolled back, if not \"5m\"."
   type        = string
   default     = null
 }
 
 variable "kubeconfig" {
-  description = "The whole path of a kubeconfig, with which kubectl tells the cluster of the change. Without this, those commands are reported."
+  description = "The absolute path of a kubeconfig, with which kubectl updates the node in the cluster. Without this, those commands are reported."
   type        = string
   default     = null
 
@@ -206,7 +206,7 @@ variable "kernel_modules" {
 }
 
 variable "sysctls" {
-  description = "The kernel settings to make."
+  description = "The sysctl settings to apply."
   type        = map(string)
   default = {
     "net.ipv4.ip_forward"                 = "1"

@@ -26,7 +26,7 @@ variable "url" {
 }
 
 variable "archive_checksum" {
-  description = "For an archive: \"sha256:…\", or to follow new ones the URL of a list of sums."
+  description = "For an archive: \"sha256:…\", or the URL of a checksum file, to follow new archives."
   type        = string
   default     = null
 
@@ -49,7 +49,7 @@ variable "interval" {
 }
 
 variable "splay" {
-  description = "The most that is added to each wait at random, so that a fleet does not run at once."
+  description = "The longest random delay that is added to each wait, so that a fleet does not run at once."
   type        = string
   default     = "5m"
   nullable    = false
@@ -68,13 +68,13 @@ variable "plan_only" {
 }
 
 variable "inventory" {
-  description = "The inventory, if not inventory.hcl among the states. A relative path is among them too."
+  description = "The inventory, if not inventory.hcl among the states. A relative path is looked for among the states too."
   type        = string
   default     = null
 }
 
 variable "host" {
-  description = "This machine's name in the inventory, if not the one that it has in this run's, or else its host name."
+  description = "This machine's name in the inventory, if not its name in the current run's inventory, or else its host name."
   type        = string
   default     = null
 }

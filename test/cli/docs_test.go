@@ -12,15 +12,8 @@ import (
 // inventory or as calling a remote module.
 func TestSamplesInDocs(t *testing.T) {
 	t.Parallel()
-	pages, err := filepath.Glob("../../docs/*.md")
-	if err != nil || pages == nil {
-		t.Fatalf("found no docs: %v", err)
-	}
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
+	for _, page := range manualPages(t) {
+		text := []byte(readFile(t, page))
 		for _, sample := range regexp.MustCompile("(?s)```hcl( \\w+)?\n(.*?)```").FindAllSubmatch(text, -1) {
 			dir := t.TempDir()
 			if err := os.MkdirAll(filepath.Join(dir, "modules/site"), 0o755); err != nil {

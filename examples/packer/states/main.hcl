@@ -1,4 +1,4 @@
-# Nothing here knows of baking. The same states apply to a running machine.
+# Nothing here is specific to baking. The same states apply to a running machine.
 
 variable "port" {
   type    = number
