@@ -11,26 +11,38 @@ import (
 	"trueup/internal/host"
 )
 
-// apt is the backend for Debian and its kin.
+// apt is the backend for Debian and the distributions that derive from it.
 type apt struct {
+	lockFinder
 	host *host.Reader
 	arch string // the native one, known once the database is read
 }
 
-func (a *apt) watched() (database, indexes, sources []string) {
-	return []string{dpkgStatus, dpkgUpdates},
-		[]string{"/var/lib/apt/lists/*_Packages*", "/var/lib/apt/lists/*Release"},
-		[]string{"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/keyrings/*",
-			"/etc/apt/preferences", "/etc/apt/preferences.d/*"}
+func (a *apt) watched() watchedFiles {
+	return watchedFiles{
+		database: []string{dpkgStatus, dpkgUpdates},
+		indexes:  []string{"/var/lib/apt/lists/*_Packages*", "/var/lib/apt/lists/*Release"},
+		sources: []string{
+			"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/keyrings/*",
+			"/etc/apt/preferences", "/etc/apt/preferences.d/*",
+		},
+	}
+}
+
+// cacheIsCurrent reports whether apt's binary cache is newer than all that it is built from.
+func (a *apt) cacheIsCurrent() bool {
+	files := a.watched()
+	inputs := slices.Concat(files.database, files.indexes, files.sources, []string{"/var/lib/apt/lists", "/etc/apt/apt.conf.d"})
+	_, changed := stamp(inputs)
+	cache, err := os.Stat("/var/cache/apt/pkgcache.bin")
+	return err == nil && cache.ModTime().After(changed)
 }
 
 // query runs an apt program that only reads. Left to itself apt would bring its binary cache up to
 // date on disk, so a cache that is out of date is built in memory instead.
 func (a *apt) query(ctx context.Context, program string, args ...string) (string, error) {
 	argv := []string{program, "-o", "APT::Cmd::Pattern-Only=true", "-o", "Dir::Log::Planner=", "-o", "Dir::Log::Solver="}
-	database, indexes, sources := a.watched()
-	_, changed := stamp(slices.Concat(database, indexes, sources, []string{"/var/lib/apt/lists", "/etc/apt/apt.conf.d"}))
-	if cache, err := os.Stat("/var/cache/apt/pkgcache.bin"); err != nil || !cache.ModTime().After(changed) {
+	if !a.cacheIsCurrent() {
 		argv = append(argv, "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=")
 	}
 	return a.host.Output(ctx, host.Tool(append(argv, args...)...))
@@ -74,13 +86,13 @@ func parsePolicy(text string) map[string]offer {
 		fields := strings.Fields(strings.Replace(line, " *** ", "     ", 1))
 		current := found[name]
 		switch {
-		case len(fields) == 1 && line[0] != ' ':
+		case len(fields) == 1 && line[0] != ' ': // a heading
 			name = strings.TrimSuffix(fields[0], ":")
 			current = offer{}
 		case len(fields) < 2:
 		case fields[0] == "Candidate:" && fields[1] != "(none)":
 			current.candidate = fields[1]
-		case strings.HasPrefix(line, "      "):
+		case strings.HasPrefix(line, "      "): // a place; the status file only says that the version is installed
 			if fields[1] != dpkgStatus && !slices.Contains(current.versions, version) {
 				current.versions = append(current.versions, version)
 			}
@@ -117,7 +129,7 @@ func parseProviders(text string) map[string][]string {
 // transaction spells steps as the arguments of apt-get, which can install and remove at once.
 func (a *apt) transaction(steps []Step, db *database) []string {
 	args := []string{"install", "--yes", "--quiet", "--no-auto-remove"}
-	if setting := recommends(steps); setting != "" {
+	if setting := recommends(steps...); setting != "" {
 		args = append(args, "-o", "APT::Install-Recommends="+setting)
 	}
 	if db.broken() {
@@ -146,8 +158,13 @@ func (a *apt) transaction(steps []Step, db *database) []string {
 func (a *apt) simulate(ctx context.Context, steps []Step, db *database) (effects, error) {
 	// A plan simulates a move of a held package before the step that releases it has been taken.
 	out, err := a.query(ctx, "apt-get", append(a.transaction(steps, db), "--simulate", "--allow-change-held-packages")...)
+	return parseAptSimulation(out), err
+}
+
+// parseAptSimulation reads apt-get --simulate, which prints a line for each thing that dpkg would do.
+func parseAptSimulation(text string) effects {
 	var e effects
-	for line := range strings.Lines(out) {
+	for line := range strings.Lines(text) {
 		switch fields := strings.Fields(line); {
 		case len(fields) < 2:
 		case fields[0] == "Inst":
@@ -156,21 +173,22 @@ func (a *apt) simulate(ctx context.Context, steps []Step, db *database) (effects
 			e.removes = append(e.removes, fields[1])
 		}
 	}
-	return e, err
+	return e
 }
 
-func (a *apt) await(ctx context.Context) error {
-	return awaitLocks(ctx, a.host, func() (string, int) {
-		return recordLockHolder("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock")
-	})
+func aptLock() (path string, pid int) {
+	return recordLockHolder("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock")
 }
 
 // change runs a program that needs the locks. If someone takes one first, it waits again.
 func (a *apt) change(ctx context.Context, argv ...string) error {
 	cmd := host.Tool(argv...)
 	maps.Copy(cmd.Env, map[string]string{
-		"DEBIAN_FRONTEND": "noninteractive", "APT_LISTCHANGES_FRONTEND": "none", "APT_LISTBUGS_FRONTEND": "none",
-		"UCF_FORCE_CONFFOLD": "1", "NEEDRESTART_SUSPEND": "1", // restarts are for the states to decide
+		"DEBIAN_FRONTEND":          "noninteractive",
+		"APT_LISTCHANGES_FRONTEND": "none",
+		"APT_LISTBUGS_FRONTEND":    "none",
+		"UCF_FORCE_CONFFOLD":       "1",
+		"NEEDRESTART_SUSPEND":      "1", // restarts are for the states to decide
 	})
 	for races := 0; ; races++ {
 		if err := a.await(ctx); err != nil {
@@ -199,10 +217,11 @@ func (a *apt) refresh(ctx context.Context) error {
 
 func (a *apt) commit(ctx context.Context, steps []Step, db *database) error {
 	// Configuration files that are already there stay, since the states may have written them.
-	return a.change(ctx, slices.Concat([]string{"apt-get"}, a.transaction(steps, db), []string{
+	options := []string{
 		"-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=false",
 		"-o", "APT::Cmd::Pattern-Only=true",
-	})...)
+	}
+	return a.change(ctx, slices.Concat([]string{"apt-get"}, a.transaction(steps, db), options)...)
 }
 
 func (a *apt) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {

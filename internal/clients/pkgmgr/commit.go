@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"trueup/internal/clients/systemd"
@@ -12,121 +13,173 @@ import (
 	"trueup/internal/host"
 )
 
+// task is a step that is being taken, and how it has ended.
+type task struct {
+	*Step
+	err error
+}
+
+func stepsOf(tasks []*task) []Step {
+	steps := make([]Step, len(tasks))
+	for i, t := range tasks {
+		steps[i] = *t.Step
+	}
+	return steps
+}
+
 // Commit takes the steps in as few transactions as it can, and returns an error or nil for each.
+// Holds are released first and set last.
 func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, declared Declared) []error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	errs := make([]error, len(steps))
-	where := func(match func(Step) bool) (indexes []int) {
-		for i, s := range steps {
-			if match(s) {
-				indexes = append(indexes, i)
-			}
-		}
-		return indexes
-	}
-	mark := func(verb Verb) {
-		for _, i := range where(func(s Step) bool { return s.Verb == verb }) {
-			// What could not be installed cannot be held, but what could not be moved is held again.
-			if i > 0 && steps[i-1].Verb == Install && steps[i-1].Name == steps[i].Name && errs[i-1] != nil {
-				errs[i] = errs[i-1]
-				continue
-			}
-			errs[i] = m.hold(ctx, w, steps[i].Name, verb == Hold)
-			m.db = nil
-		}
-	}
-
 	if err := m.await(ctx); err != nil {
 		return slices.Repeat([]error{err}, len(steps))
 	}
-	mark(Unhold)
-	if moves := where(func(s Step) bool { return s.Verb != Hold && s.Verb != Unhold }); moves != nil {
-		release, err := systemd.For(m.host).HoldBack(ctx, w, declared.Units)
-		if err == nil {
-			for _, group := range bySettings(steps, moves) {
-				m.settle(ctx, steps, group, errs, declared)
-			}
-			err = release()
-		}
-		for _, i := range moves {
-			if err != nil {
-				errs[i] = errors.Join(errs[i], err)
-			}
-		}
+	tasks := make([]*task, len(steps))
+	for i := range steps {
+		tasks[i] = &task{Step: &steps[i]}
 	}
-	mark(Hold)
+	m.changeHolds(ctx, w, tasks, Unhold)
+	m.changePackages(ctx, w, tasks, declared)
+	m.changeHolds(ctx, w, tasks, Hold)
+
+	errs := make([]error, len(tasks))
+	for i, t := range tasks {
+		errs[i] = t.err
+	}
 	return errs
 }
 
-// bySettings splits steps where they differ in a setting that holds for a whole transaction.
-func bySettings(steps []Step, indexes []int) [][]int {
-	settings := func(i int) string { return fmt.Sprint(recommends(steps[i:i+1]), steps[i].Verb == Purge) }
-	var groups [][]int
-	for _, i := range indexes {
-		at := slices.IndexFunc(groups, func(g []int) bool { return settings(g[0]) == settings(i) })
-		if at < 0 {
-			at = len(groups)
-			groups = append(groups, nil)
+// changeHolds takes the tasks that have the given verb, which is Hold or Unhold.
+func (m *Manager) changeHolds(ctx context.Context, w *host.Writer, tasks []*task, verb Verb) {
+	for i, t := range tasks {
+		if t.Verb != verb {
+			continue
 		}
-		groups[at] = append(groups[at], i)
+		// What could not be installed cannot be held, but what could not be moved is held again.
+		if i > 0 && tasks[i-1].failedToInstall(t.Name) {
+			t.err = tasks[i-1].err
+			continue
+		}
+		t.err = m.hold(ctx, w, t.Name, verb == Hold)
+		m.db = nil
+	}
+}
+
+func (t *task) failedToInstall(name string) bool {
+	return t.Verb == Install && t.Name == name && t.err != nil
+}
+
+// changePackages takes the tasks that need a transaction, and keeps the declared units from starting
+// meanwhile.
+func (m *Manager) changePackages(ctx context.Context, w *host.Writer, all []*task, declared Declared) {
+	tasks := slices.DeleteFunc(slices.Clone(all), (*task).changesHold)
+	if len(tasks) == 0 {
+		return
+	}
+	release, err := systemd.For(m.host).HoldBack(ctx, w, declared.Units)
+	if err != nil {
+		failAll(tasks, err)
+		return
+	}
+	for _, group := range bySettings(tasks) {
+		m.takeTogether(ctx, group, declared)
+	}
+	if err := release(); err != nil {
+		failAll(tasks, err)
+	}
+}
+
+func failAll(tasks []*task, err error) {
+	for _, t := range tasks {
+		t.err = errors.Join(t.err, err)
+	}
+}
+
+// bySettings splits tasks where they differ in a setting that holds for a whole transaction.
+func bySettings(tasks []*task) [][]*task {
+	type settings struct {
+		recommends string
+		purge      bool
+	}
+	var groups [][]*task
+	groupOf := map[settings]int{}
+	for _, t := range tasks {
+		key := settings{recommends: recommends(*t.Step), purge: t.Verb == Purge}
+		if i, ok := groupOf[key]; ok {
+			groups[i] = append(groups[i], t)
+			continue
+		}
+		groupOf[key] = len(groups)
+		groups = append(groups, []*task{t})
 	}
 	return groups
 }
 
-// recommends is "true" or "false" if the steps say whether to install recommended packages.
-func recommends(steps []Step) string {
+// recommends is "true" or "false" if the steps say whether to install recommended packages, and
+// otherwise "".
+func recommends(steps ...Step) string {
 	for _, s := range steps {
 		if s.want.Recommends != nil {
-			return fmt.Sprint(*s.want.Recommends)
+			return strconv.FormatBool(*s.want.Recommends)
 		}
 	}
 	return ""
 }
 
-// settle takes a group of steps as one transaction. If that fails, those that it left undone are
-// taken one by one, so that a bad package fails alone.
-func (m *Manager) settle(ctx context.Context, steps []Step, group []int, errs []error, declared Declared) {
-	var batch []Step
-	for _, i := range group {
-		batch = append(batch, steps[i])
-	}
-	failure := m.transact(ctx, batch, declared)
-	if errors.Is(failure, errStaleIndexes) && !m.fresh() && m.refreshOnce(ctx) == nil {
-		// The mirror has moved on, so the versions must be chosen again.
-		for n, i := range group {
-			if s := steps[i]; s.installs() {
-				if again, err := m.resolve(ctx, s.want, declared); err == nil && again != nil {
-					steps[i].To = again.To
-					batch[n].To = again.To
-					event.Note(ctx, "the new indexes make it: "+again.String())
-				}
-			}
-		}
-		failure = m.transact(ctx, batch, declared)
-	}
+// takeTogether takes a group of tasks as one transaction. If that fails, those that it left undone
+// are taken one by one, so that a bad package fails alone.
+func (m *Manager) takeTogether(ctx context.Context, group []*task, declared Declared) {
+	failure := m.transactOrRefresh(ctx, group, declared)
+	// The database says what was done, whatever the manager's exit code was.
 	db, err := m.database(ctx)
-	var left []int
-	for _, i := range group {
-		if err != nil || !m.reached(db, steps[i]) {
-			left = append(left, i)
+	if err != nil {
+		for _, t := range group {
+			t.err = errors.Join(failure, err)
 		}
+		return
 	}
-	if left == nil && failure != nil {
+	undone := slices.DeleteFunc(slices.Clone(group), func(t *task) bool { return m.reached(db, *t.Step) })
+	if len(undone) == 0 && failure != nil {
 		noteFailure(ctx, "the declared packages are in place", failure)
 	}
-	for _, i := range left {
+	for _, t := range undone {
 		switch {
-		case len(group) > 1 && err == nil && ctx.Err() == nil && !errors.Is(failure, host.ErrStopped):
-			m.settle(ctx, steps, []int{i}, errs, declared)
-		case failure == nil && err == nil:
-			errs[i] = fmt.Errorf("%s: the package manager reported success, but did not do it", steps[i])
+		case len(group) > 1 && ctx.Err() == nil && !errors.Is(failure, host.ErrStopped):
+			m.takeTogether(ctx, []*task{t}, declared)
+		case failure == nil:
+			t.err = fmt.Errorf("%s: the package manager reported success, but did not do it", t.Step)
 		default:
-			errs[i] = errors.Join(failure, err)
+			t.err = failure
 		}
 	}
 }
 
+// transactOrRefresh runs a transaction. If a download fails with indexes that this run has not
+// refreshed, the mirror has probably moved on: it refreshes them, chooses the versions anew and
+// tries once more.
+func (m *Manager) transactOrRefresh(ctx context.Context, group []*task, declared Declared) error {
+	failure := m.transact(ctx, stepsOf(group), declared)
+	if !errors.Is(failure, errStaleIndexes) || m.fresh() {
+		return failure
+	}
+	if err := m.refreshOnce(ctx); err != nil {
+		return failure
+	}
+	for _, t := range group {
+		if !t.installs() {
+			continue
+		}
+		again, err := m.resolve(ctx, t.want, declared)
+		if err == nil && again != nil {
+			t.To = again.To
+			event.Note(ctx, "the new indexes make it: "+again.String())
+		}
+	}
+	return m.transact(ctx, stepsOf(group), declared)
+}
+
+// reached reports whether the database shows that a step has been taken.
 func (m *Manager) reached(db *database, s Step) bool {
 	have := db.packages[s.Name]
 	switch s.Verb {
@@ -135,11 +188,12 @@ func (m *Manager) reached(db *database, s Step) bool {
 	case Purge:
 		return have.State == NotInstalled
 	case Remove:
-		return have.State <= ConfigOnly
+		return !have.present()
 	}
 	return have.State == Installed && m.compare(have.Version, s.To) == 0
 }
 
+// transact completes any interrupted transaction, and then takes the steps that are still needed.
 func (m *Manager) transact(ctx context.Context, steps []Step, declared Declared) error {
 	if err := m.await(ctx); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"trueup/internal/event"
 )
 
+// simulation is the remembered result of simulating some steps.
 type simulation struct {
 	effects
 	err error
@@ -20,21 +21,32 @@ type simulation struct {
 // have the two swap places on every run.
 type clash struct{ error }
 
+// newClash says that the steps would have an effect on a package which an address declares otherwise.
+func newClash(steps []Step, effect, name, address, declaredAs string) error {
+	doing := make([]string, len(steps))
+	for i, s := range steps {
+		doing[i] = string(s.Verb) + " " + s.Name
+	}
+	return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold",
+		strings.Join(doing, " and "), effect, name, address, declaredAs)}
+}
+
+// simulateOnce is simulate, with the result kept for the same steps in any order.
 func (m *Manager) simulateOnce(ctx context.Context, steps []Step) (effects, error) {
 	var keys []string
 	for _, s := range steps {
-		keys = append(keys, fmt.Sprintln(s.Verb, s.Name, s.To, s.want.File, recommends([]Step{s})))
+		keys = append(keys, fmt.Sprintln(s.Verb, s.Name, s.To, s.want.File, recommends(s)))
 	}
 	slices.Sort(keys)
 	key := strings.Join(keys, "\n")
-	if _, ok := m.simulated[key]; !ok {
-		e, err := m.simulate(ctx, steps, m.db)
-		if ctx.Err() != nil {
-			return e, err
-		}
-		m.simulated[key] = simulation{e, err}
+	if known, ok := m.simulated[key]; ok {
+		return known.effects, known.err
 	}
-	return m.simulated[key].effects, m.simulated[key].err
+	e, err := m.simulate(ctx, steps, m.db)
+	if ctx.Err() == nil {
+		m.simulated[key] = simulation{effects: e, err: err}
+	}
+	return e, err
 }
 
 // vet simulates a transaction against what is declared. It returns the steps to take, with those
@@ -44,37 +56,37 @@ func (m *Manager) vet(ctx context.Context, steps []Step, declared Declared) (vet
 	if err != nil {
 		return nil, nil, err
 	}
-	doing := make([]string, len(steps))
-	for i, s := range steps {
-		doing[i] = string(s.Verb) + " " + s.Name
-	}
-	refuse := func(effect, name, declarer, as string) error {
-		return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold",
-			strings.Join(doing, " and "), effect, name, declarer, as)}
-	}
-	unwanted := func(name string) bool { return declared.Absent[name] != "" }
-	if i := slices.IndexFunc(e.installs, unwanted); i >= 0 {
-		first := e.installs[i]
-		for _, name := range e.installs {
-			if unwanted(name) {
-				steps = append(slices.Clip(steps), Step{Verb: exclude, Name: name})
-			}
+	vetted = slices.Clone(steps)
+	if unwanted := declared.absentAmong(e.installs); unwanted != nil {
+		for _, name := range unwanted {
+			vetted = append(vetted, Step{Verb: exclude, Name: name})
 		}
-		e, err = m.simulateOnce(ctx, steps)
-		if err != nil || slices.ContainsFunc(e.installs, unwanted) {
-			return nil, nil, refuse("install", first, declared.Absent[first], "absent")
+		e, err = m.simulateOnce(ctx, vetted)
+		if err != nil || declared.absentAmong(e.installs) != nil {
+			return nil, nil, newClash(steps, "install", unwanted[0], declared.Absent[unwanted[0]], "absent")
 		}
 	}
 	for _, name := range e.removes {
-		if slices.ContainsFunc(steps, func(s Step) bool { return s.Name == name }) {
+		if slices.ContainsFunc(vetted, func(s Step) bool { return s.Name == name }) {
 			continue
 		}
-		if declarer := declared.Present[name]; declarer != "" {
-			return nil, nil, refuse("remove", name, declarer, "present")
+		if address := declared.Present[name]; address != "" {
+			return nil, nil, newClash(steps, "remove", name, address, "present")
 		}
 		collateral = append(collateral, name)
 	}
-	return steps, collateral, nil
+	return vetted, collateral, nil
+}
+
+// absentAmong returns those of the packages that are declared absent.
+func (d Declared) absentAmong(names []string) []string {
+	var absent []string
+	for _, name := range names {
+		if d.Absent[name] != "" {
+			absent = append(absent, name)
+		}
+	}
+	return absent
 }
 
 // foresee finds what a step would take with it. One simulation of all that is declared clears most
@@ -84,26 +96,27 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 	if err != nil {
 		return err
 	}
+	// The joint simulation speaks for this step only if it has the same version and settings.
 	covered := want.Recommends == nil && want.File == "" &&
 		slices.ContainsFunc(all, func(s Step) bool { return s.Name == step.Name && s.To == step.To })
-	var together error
+	var togetherErr error
 	if covered {
 		var collateral []string
-		_, collateral, together = m.vet(ctx, all, declared)
-		if together == nil && collateral == nil {
+		_, collateral, togetherErr = m.vet(ctx, all, declared)
+		if togetherErr == nil && collateral == nil {
 			return nil
 		}
 	}
 	_, step.Collateral, err = m.vet(ctx, []Step{*step}, declared)
 	_, clashes := errors.AsType[clash](err)
 	switch {
-	case covered && together == nil: // a neighbour supplies what the step alone would break
+	case covered && togetherErr == nil: // a neighbour supplies what the step alone would break
 	case clashes || ctx.Err() != nil:
 		return err
 	case err != nil:
-		step.Unsure = "the package manager refuses it as things stand: " + lastLine(err)
-	case together != nil && step.installs():
-		step.Unsure = "the declared packages cannot all be installed together: " + lastLine(together)
+		step.Unsure = "the package manager refuses it as things stand: " + likeliestCause(err)
+	case togetherErr != nil && step.installs():
+		step.Unsure = "the declared packages cannot all be installed together: " + likeliestCause(togetherErr)
 	}
 	return nil
 }
@@ -112,7 +125,7 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 func (m *Manager) outstanding(ctx context.Context, declared Declared) ([]Step, error) {
 	var steps []Step
 	for _, name := range slices.Sorted(maps.Keys(declared.Present)) {
-		if m.db.packages[name].State > ConfigOnly || CheckName(name) != nil {
+		if m.db.packages[name].present() || CheckName(name) != nil {
 			continue
 		}
 		found, err := m.offer(ctx, name, declared)
@@ -124,15 +137,15 @@ func (m *Manager) outstanding(ctx context.Context, declared Declared) ([]Step, e
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared.Absent)) {
-		if m.db.packages[name].State > ConfigOnly {
+		if m.db.packages[name].present() {
 			steps = append(steps, Step{Verb: Remove, Name: name})
 		}
 	}
 	return steps, nil
 }
 
-// lastLine picks the line of a manager's output that most likely says what is wrong.
-func lastLine(err error) string {
+// likeliestCause picks the line of a manager's output that most likely says what is wrong.
+func likeliestCause(err error) string {
 	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
 	for _, line := range slices.Backward(lines) {
 		if lower := strings.ToLower(line); strings.Contains(lower, "conflicts") || strings.Contains(lower, "depends") {

@@ -2,27 +2,39 @@ package pkgmgr
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"trueup/internal/host"
 )
 
-// dnf is the backend for dnf and for yum, whose commands and output it keeps to.
+// versionLocks are the files in which dnf 4, yum and dnf 5 list the packages that are held.
+var versionLocks = []string{"/etc/dnf/plugins/versionlock.list", "/etc/yum/pluginconf.d/versionlock.list", "/etc/dnf/versionlock.toml"}
+
+// dnf is the backend for both dnf and yum. It uses only the commands and output that they share.
 type dnf struct {
+	lockFinder
 	host    *host.Reader
 	program string
 }
 
-func (d *dnf) watched() (database, indexes, sources []string) {
-	return append(rpmDatabases(), versionLocks...),
-		[]string{"/var/cache/dnf/*/repodata/repomd.xml", "/var/cache/libdnf5/*/repodata/repomd.xml", "/var/cache/yum/*/*/*/cachecookie"},
-		[]string{"/etc/yum.repos.d", "/etc/yum.repos.d/*.repo", "/etc/dnf/dnf.conf", "/etc/yum.conf", "/etc/pki/rpm-gpg/*"}
+func (d *dnf) watched() watchedFiles {
+	return watchedFiles{
+		database: append(rpmDatabases(), versionLocks...),
+		indexes: []string{
+			"/var/cache/dnf/*/repodata/repomd.xml", "/var/cache/libdnf5/*/repodata/repomd.xml", "/var/cache/yum/*/*/*/cachecookie",
+		},
+		sources: []string{"/etc/yum.repos.d", "/etc/yum.repos.d/*.repo", "/etc/dnf/dnf.conf", "/etc/yum.conf", "/etc/pki/rpm-gpg/*"},
+	}
 }
 
-// query looks only at the indexes that are on disk, and past any holds.
+// query looks only at the indexes that are on disk, and ignores holds.
 func (d *dnf) query(ctx context.Context, args ...string) (host.Outcome, error) {
 	return d.host.Run(ctx, host.Tool(append([]string{d.program, "--cacheonly", "--disableplugin=versionlock"}, args...)...))
 }
@@ -30,9 +42,13 @@ func (d *dnf) query(ctx context.Context, args ...string) (host.Outcome, error) {
 // search is query for a command that fails when it finds nothing, or has no indexes to look in.
 func (d *dnf) search(ctx context.Context, args ...string) (string, error) {
 	out, err := d.query(ctx, append([]string{"--quiet"}, args...)...)
+	if err != nil {
+		return "", err
+	}
 	said := strings.ToLower(out.Stderr + out.Stdout)
-	if err != nil || strings.Contains(said, "no match") || (out.Code != 0 && strings.Contains(said, "cache")) {
-		return out.Stdout, err
+	noIndexes := out.Code != 0 && strings.Contains(said, "cache")
+	if noIndexes || strings.Contains(said, "no match") {
+		return out.Stdout, nil
 	}
 	return out.Stdout, out.Err(d.program)
 }
@@ -44,8 +60,8 @@ func (d *dnf) offers(ctx context.Context, names []string) (map[string]offer, err
 	}
 	found := map[string]offer{}
 	for _, row := range parseList(out) {
-		for _, name := range []string{strings.TrimSuffix(row[0], filepath.Ext(row[0])), row[0]} { // without and with the architecture
-			found[name] = found[name].with(row[1], d.compare)
+		for _, name := range []string{withoutArch(row.name), row.name} {
+			found[name] = found[name].with(row.version, d.compare)
 		}
 	}
 	for _, name := range names {
@@ -56,42 +72,53 @@ func (d *dnf) offers(ctx context.Context, names []string) (map[string]offer, err
 		if err != nil {
 			return nil, err
 		}
-		var providers []string
-		for line := range strings.Lines(out) {
-			if first, _, isHeading := strings.Cut(line, " : "); isHeading && nameOf(first) != "" {
-				providers = append(providers, nameOf(first))
-			}
-		}
-		slices.Sort(providers)
-		found[name] = offer{providers: slices.Compact(providers)}
+		found[name] = offer{providers: parseProvides(out)}
 	}
 	return found, nil
 }
 
+// withoutArch returns the name in name.arch.
+func withoutArch(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
+
+// listed is a row of dnf list. Its name ends in the architecture.
+type listed struct{ name, version string }
+
 // parseList reads rows of name.arch, version and repository. A long row wraps onto the next line.
-func parseList(text string) [][]string {
+func parseList(text string) []listed {
 	var (
-		rows [][]string
+		rows []listed
 		row  []string
 	)
 	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); line[0] == ' ' {
-			row = append(row, fields...)
-		} else {
-			row = fields
+		if line[0] != ' ' {
+			row = nil
 		}
+		row = append(row, strings.Fields(line)...)
 		if len(row) == 3 && strings.Contains(row[0], ".") && !strings.HasSuffix(row[0], ".src") {
-			rows = append(rows, row)
+			rows = append(rows, listed{name: row[0], version: row[1]})
 			row = nil
 		}
 	}
 	return rows
 }
 
+// parseProvides returns the packages in the headings of dnf provides, sorted.
+func parseProvides(text string) []string {
+	var providers []string
+	for line := range strings.Lines(text) {
+		fullName, _, isHeading := strings.Cut(line, " : ")
+		if isHeading && nameOf(fullName) != "" {
+			providers = append(providers, nameOf(fullName))
+		}
+	}
+	slices.Sort(providers)
+	return slices.Compact(providers)
+}
+
 // commands spells steps as the manager's commands: it cannot install and remove at once.
 func (d *dnf) commands(steps []Step) [][]string {
 	options := []string{"--setopt=clean_requirements_on_remove=false"}
-	if setting := recommends(steps); setting != "" {
+	if setting := recommends(steps...); setting != "" {
 		options = append(options, "--setopt=install_weak_deps="+setting)
 	}
 	operands := map[string][]string{}
@@ -158,23 +185,21 @@ func parseTransaction(text string) effects {
 		case section == nil:
 		case fields[0] == "replacing" && len(fields) > 1:
 			name := fields[1]
-			if len(fields) <= 3 {
-				name = strings.TrimSuffix(name, filepath.Ext(name))
+			if len(fields) <= 3 { // dnf 5 has more columns, and one of them is the architecture
+				name = withoutArch(name)
 			}
 			if !slices.Contains(e.installs, name) {
 				e.removes = append(e.removes, name)
 			}
-		case line[1] != ' ':
+		case line[1] != ' ': // a deeper indent is the rest of a wrapped row
 			*section = append(*section, fields[0])
 		}
 	}
 	return e
 }
 
-func (d *dnf) await(ctx context.Context) error {
-	return awaitLocks(ctx, d.host, func() (string, int) {
-		return rpmLockHolder("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid", "/run/yum.pid")
-	})
+func dnfLock() (path string, pid int) {
+	return rpmLockHolder("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid", "/run/yum.pid")
 }
 
 func (d *dnf) change(ctx context.Context, args ...string) error {
@@ -197,12 +222,8 @@ func (d *dnf) resume(context.Context) error { return nil }
 
 func (d *dnf) commit(ctx context.Context, steps []Step, _ *database) error {
 	for _, command := range d.commands(steps) {
-		err := d.change(ctx, command...)
-		if err != nil && strings.Contains(err.Error(), "Error downloading packages") {
-			return fmt.Errorf("%w: %w", errStaleIndexes, err)
-		}
-		if err != nil {
-			return err
+		if err := d.change(ctx, command...); err != nil {
+			return markStale(err, "Error downloading packages")
 		}
 	}
 	return nil
@@ -218,4 +239,50 @@ func (d *dnf) hold(ctx context.Context, _ *host.Writer, name string, on bool) er
 		return fmt.Errorf("hold needs %s's versionlock plugin; declare its package first: %w", d.program, err)
 	}
 	return err
+}
+
+func (d *dnf) installed(ctx context.Context) (*database, error) {
+	db, err := readRPMs(ctx, d.host)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range versionLocks {
+		names, err := readVersionLocks(d.host, path)
+		if err != nil {
+			return nil, err
+		}
+		db.markHeld(names)
+	}
+	return db, nil
+}
+
+// readVersionLocks returns the packages that one of the versionLocks holds.
+func readVersionLocks(h *host.Reader, path string) (names []string, err error) {
+	data, err := h.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasSuffix(path, ".toml") {
+		var locks struct{ Packages []struct{ Name string } }
+		err = toml.Unmarshal(data, &locks)
+		for _, lock := range locks.Packages {
+			names = append(names, lock.Name)
+		}
+		return names, err
+	}
+	for line := range strings.Lines(string(data)) {
+		if name := nameOf(line); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func (d *dnf) compare(a, b string) int { return compareRPM(a, b) }
+
+func (d *dnf) inspect(ctx context.Context, file string) (packageFile, error) {
+	return inspectRPM(ctx, d.host, file)
 }

@@ -28,39 +28,23 @@ func (a *apt) installed(context.Context) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	var db *database
-	db, a.arch = parseStatus(string(data))
+	db, arch := parseStatus(string(data))
+	a.arch = arch
 	updates, err := os.ReadDir(dpkgUpdates)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	// dpkg journals each change in a numbered file, and removes those when it has finished.
 	db.interrupted = slices.ContainsFunc(updates, func(e fs.DirEntry) bool { return strings.Trim(e.Name(), "0123456789") == "" })
 	return db, nil
 }
 
+// parseStatus reads dpkg's status file. Every package is listed as name:arch, and one of the native
+// architecture, which is that of dpkg itself, also by its bare name.
 func parseStatus(text string) (db *database, nativeArch string) {
 	var stanzas []stanza
 	for paragraph := range strings.SplitSeq(text, "\n\n") {
-		var s stanza
-		for line := range strings.Lines(paragraph) {
-			if line[0] == ' ' {
-				continue
-			}
-			field, value, _ := strings.Cut(line, ":")
-			value = strings.TrimSpace(value)
-			switch field {
-			case "Package":
-				s.name = value
-			case "Status":
-				s.status = value
-			case "Version":
-				s.version = value
-			case "Architecture":
-				s.arch = value
-			case "Provides":
-				s.provides = value
-			}
-		}
+		s := parseStanza(paragraph)
 		stanzas = append(stanzas, s)
 		if s.name == "dpkg" {
 			nativeArch = s.arch
@@ -69,7 +53,7 @@ func parseStatus(text string) (db *database, nativeArch string) {
 
 	db = &database{packages: make(map[string]Package, 2*len(stanzas)), providers: map[string][]string{}}
 	for _, s := range stanzas {
-		status := strings.Fields(s.status)
+		status := strings.Fields(s.status) // such as "hold ok installed"
 		if len(status) != 3 {
 			continue
 		}
@@ -80,12 +64,37 @@ func parseStatus(text string) (db *database, nativeArch string) {
 		}
 		db.packages[s.name] = p
 		for provided := range strings.SplitSeq(s.provides, ",") {
-			if name, _, _ := strings.Cut(strings.TrimSpace(provided), " "); name != "" && p.State > ConfigOnly {
+			name, _, _ := strings.Cut(strings.TrimSpace(provided), " ") // a version may follow
+			if name != "" && p.present() {
 				db.providers[name] = append(db.providers[name], s.name)
 			}
 		}
 	}
 	return db, nativeArch
+}
+
+func parseStanza(paragraph string) stanza {
+	var s stanza
+	for line := range strings.Lines(paragraph) {
+		if line[0] == ' ' { // it continues a long field, such as the description
+			continue
+		}
+		field, value, _ := strings.Cut(line, ":")
+		value = strings.TrimSpace(value)
+		switch field {
+		case "Package":
+			s.name = value
+		case "Status":
+			s.status = value
+		case "Version":
+			s.version = value
+		case "Architecture":
+			s.arch = value
+		case "Provides":
+			s.provides = value
+		}
+	}
+	return s
 }
 
 func dpkgState(flag, status string) State {
@@ -109,13 +118,12 @@ func (a *apt) compare(x, y string) int {
 	return debversion.Compare(left, right)
 }
 
-func (a *apt) inspect(ctx context.Context, file string) (name, version string, err error) {
+func (a *apt) inspect(ctx context.Context, file string) (packageFile, error) {
 	if !strings.HasSuffix(file, ".deb") {
-		return "", "", errors.New("apt installs only files whose names end in .deb")
+		return packageFile{}, errors.New("apt installs only files whose names end in .deb")
 	}
 	out, err := a.host.Output(ctx, host.Tool("dpkg-deb", "--show", "--showformat=${Package} ${Version}", file))
-	name, version, _ = strings.Cut(strings.TrimSpace(out), " ")
-	return name, version, err
+	return parsePackageFile(out), err
 }
 
 func (a *apt) resume(ctx context.Context) error {

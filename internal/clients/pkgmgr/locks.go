@@ -16,16 +16,22 @@ import (
 const (
 	// lockPatience is how long to wait for a lock, unless the resource has a timeout of its own.
 	lockPatience = 15 * time.Minute
-	// maxRaces is how often someone may take a lock between our seeing it free and the manager's try.
+	// maxRaces is how often a command is tried again because another process took the lock just
+	// after we saw it free.
 	maxRaces = 20
 )
 
-// awaitLocks polls until held finds no holder. A lock is never broken: its holder may be mid-write.
-func awaitLocks(ctx context.Context, h *host.Reader, held func() (path string, pid int)) error {
+// lockFinder returns one of a manager's locks that is held, and by which process. The path is "" if
+// all are free.
+type lockFinder func() (path string, pid int)
+
+// await polls until all locks are free. A lock is never broken: its holder may be mid-write.
+func (find lockFinder) await(ctx context.Context) error {
 	_, bounded := ctx.Deadline()
 	told := ""
-	for began := time.Now(); ; {
-		path, pid := held()
+	began := time.Now()
+	for {
+		path, pid := find()
 		if path == "" {
 			return nil
 		}
@@ -51,11 +57,11 @@ func describeProcess(pid int) string {
 	return fmt.Sprintf("pid %d (%s)", pid, strings.TrimSpace(string(name)))
 }
 
-// recordLockHolder returns the first of the files that has an fcntl lock on it, and whose that is.
+// recordLockHolder returns the first of the files that has an fcntl lock on it, and the holder's pid.
 func recordLockHolder(paths ...string) (string, int) {
 	for _, path := range paths {
 		f, err := os.Open(path)
-		if err != nil { // the manager will have its own word on that
+		if err != nil { // the manager reports that itself, if it matters
 			continue
 		}
 		lock := unix.Flock_t{Type: unix.F_WRLCK}
@@ -66,4 +72,10 @@ func recordLockHolder(paths ...string) (string, int) {
 		}
 	}
 	return "", 0
+}
+
+// isAlive reports whether a process exists and is no zombie.
+func isAlive(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return err == nil && !strings.Contains(string(stat), ") Z ")
 }

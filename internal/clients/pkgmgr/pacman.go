@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	pacmanConf  = "/etc/pacman.conf"
-	pacmanLocal = "/var/lib/pacman/local"
-	pacmanLock  = "/var/lib/pacman/db.lck"
+	pacmanConf     = "/etc/pacman.conf"
+	pacmanLocal    = "/var/lib/pacman/local"
+	pacmanLockFile = "/var/lib/pacman/db.lck"
 )
 
 var (
@@ -26,41 +26,63 @@ var (
 
 // pacman is the backend for Arch. It never answers yes to replacing a package, so a conflict is
 // always an error.
-type pacman struct{ host *host.Reader }
-
-func (p *pacman) watched() (database, indexes, sources []string) {
-	return []string{pacmanLocal, pacmanConf}, []string{"/var/lib/pacman/sync/*.db"}, []string{pacmanConf, "/etc/pacman.d/*list"}
+type pacman struct {
+	lockFinder
+	host *host.Reader
 }
 
-// installed reads pacman's database itself: a file for each package, of %FIELD% paragraphs.
+func (p *pacman) watched() watchedFiles {
+	return watchedFiles{
+		database: []string{pacmanLocal, pacmanConf},
+		indexes:  []string{"/var/lib/pacman/sync/*.db"},
+		sources:  []string{pacmanConf, "/etc/pacman.d/*list"},
+	}
+}
+
+// installed reads pacman's database itself, so that an unchanged run starts no process.
 func (p *pacman) installed(context.Context) (*database, error) {
-	db := &database{packages: map[string]Package{}, providers: map[string][]string{}}
 	conf, err := p.host.ReadFile(pacmanConf)
 	if err != nil {
 		return nil, err
 	}
 	paths, err := filepath.Glob(pacmanLocal + "/*/desc")
+	if err != nil {
+		return nil, err
+	}
+	db := newDatabase()
 	for _, path := range paths {
-		data, err := p.host.ReadFile(path)
+		desc, err := p.host.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
-		fields := map[string]string{}
-		for paragraph := range strings.SplitSeq(string(data), "\n\n") {
-			heading, values, _ := strings.Cut(paragraph, "\n")
-			fields[heading] = values
-		}
-		name := fields["%NAME%"]
-		db.packages[name] = Package{Version: fields["%VERSION%"], State: Installed}
-		for _, provided := range strings.Fields(fields["%PROVIDES%"]) {
-			provided, _, _ = strings.Cut(provided, "=")
-			db.providers[provided] = append(db.providers[provided], name)
-		}
+		addPacmanPackage(db, string(desc))
 	}
-	for _, match := range ignoreLine().FindAllStringSubmatch(string(conf), -1) {
-		db.markHeld(strings.Fields(match[1]))
+	db.markHeld(ignoredPackages(string(conf)))
+	return db, nil
+}
+
+// addPacmanPackage reads a package's desc file, which has a paragraph for each %FIELD%.
+func addPacmanPackage(db *database, desc string) {
+	fields := map[string]string{}
+	for paragraph := range strings.SplitSeq(desc, "\n\n") {
+		heading, values, _ := strings.Cut(paragraph, "\n")
+		fields[heading] = values
 	}
-	return db, err
+	name := fields["%NAME%"]
+	db.packages[name] = Package{Version: fields["%VERSION%"], State: Installed}
+	for _, provided := range strings.Fields(fields["%PROVIDES%"]) {
+		provided, _, _ = strings.Cut(provided, "=")
+		db.providers[provided] = append(db.providers[provided], name)
+	}
+}
+
+// ignoredPackages returns the names on the IgnorePkg lines of pacman.conf, which are its holds.
+func ignoredPackages(conf string) []string {
+	var names []string
+	for _, match := range ignoreLine().FindAllStringSubmatch(conf, -1) {
+		names = append(names, strings.Fields(match[1])...)
+	}
+	return names
 }
 
 func (p *pacman) run(ctx context.Context, args ...string) (string, error) {
@@ -68,15 +90,27 @@ func (p *pacman) run(ctx context.Context, args ...string) (string, error) {
 }
 
 func (p *pacman) offers(ctx context.Context, names []string) (map[string]offer, error) {
-	found := map[string]offer{}
-	if _, indexes, _ := p.watched(); isEmpty(indexes) {
-		return found, nil
+	if noneExist(p.watched().indexes) {
+		return map[string]offer{}, nil
 	}
+	return p.search(ctx, names)
+}
+
+// search lists all the repositories' packages, and looks for a provider of each name that none has.
+func (p *pacman) search(ctx context.Context, names []string) (map[string]offer, error) {
 	out, err := p.run(ctx, "--sync", "--list")
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]offer{}
 	for line := range strings.Lines(out) {
+		fields := strings.Fields(line) // the repository, the name and the version
+		if len(fields) < 3 {
+			continue
+		}
 		// Only the first repository that has a package counts.
-		if f := strings.Fields(line); len(f) >= 3 && found[f[1]].versions == nil {
-			found[f[1]] = offer{}.with(f[2], p.compare)
+		if name := fields[1]; found[name].versions == nil {
+			found[name] = offer{}.with(fields[2], p.compare)
 		}
 	}
 	for _, name := range names {
@@ -85,24 +119,34 @@ func (p *pacman) offers(ctx context.Context, names []string) (map[string]offer, 
 			found[name] = offer{providers: strings.Fields(providers)}
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 // commands spells steps as pacman's commands: removals, then the repositories' packages, then files.
 func (p *pacman) commands(steps []Step) [][]string {
-	commands := [][]string{{"--remove", "--cascade"}, {"--sync", "--needed"}, {"--upgrade", "--needed"}}
+	var removals, names, files []string
 	for _, s := range steps {
 		switch {
 		case s.Verb == exclude: // pacman pulls in nothing that it can do without
 		case s.removes():
-			commands[0] = append(commands[0], s.Name)
+			removals = append(removals, s.Name)
 		case s.want.File != "":
-			commands[2] = append(commands[2], s.want.File)
+			files = append(files, s.want.File)
 		default:
-			commands[1] = append(commands[1], s.Name)
+			names = append(names, s.Name)
 		}
 	}
-	return slices.DeleteFunc(commands, func(c []string) bool { return len(c) == 2 })
+	var commands [][]string
+	if removals != nil {
+		commands = append(commands, append([]string{"--remove", "--cascade"}, removals...))
+	}
+	if names != nil {
+		commands = append(commands, append([]string{"--sync", "--needed"}, names...))
+	}
+	if files != nil {
+		commands = append(commands, append([]string{"--upgrade", "--needed"}, files...))
+	}
+	return commands
 }
 
 func (p *pacman) simulate(ctx context.Context, steps []Step, _ *database) (e effects, err error) {
@@ -116,7 +160,7 @@ func (p *pacman) simulate(ctx context.Context, steps []Step, _ *database) (e eff
 			list = &e.removes
 		}
 		for line := range strings.Lines(out) {
-			if f := strings.Fields(line); len(f) == 1 {
+			if f := strings.Fields(line); len(f) == 1 { // anything longer is a remark
 				*list = append(*list, f[0])
 			}
 		}
@@ -129,33 +173,26 @@ func (p *pacman) commit(ctx context.Context, steps []Step, _ *database) error {
 		if command[0] == "--remove" && steps[0].Verb == Purge {
 			command = append(command, "--nosave")
 		}
-		_, err := p.run(ctx, command...)
-		if err != nil && strings.Contains(err.Error(), "failed retrieving file") {
-			return fmt.Errorf("%w: %w", errStaleIndexes, err)
-		}
-		if err != nil {
-			return err
+		if _, err := p.run(ctx, command...); err != nil {
+			return markStale(err, "failed retrieving file")
 		}
 	}
 	return nil
 }
 
-// await looks for who has the lock file open, since that is all that pacman's lock is.
-func (p *pacman) await(ctx context.Context) error {
-	return awaitLocks(ctx, p.host, func() (string, int) {
-		if _, err := os.Stat(pacmanLock); err != nil {
-			return "", 0
+// pacmanLock looks for a process that has the lock file open, since that is all that pacman's lock is.
+func pacmanLock() (path string, pid int) {
+	if _, err := os.Stat(pacmanLockFile); err != nil {
+		return "", 0
+	}
+	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is ours
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); target == pacmanLockFile {
+			_, _ = fmt.Sscanf(descriptor, "/proc/%d/", &pid)
+			return pacmanLockFile, pid
 		}
-		descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is ours
-		for _, path := range descriptors {
-			var pid int
-			if target, _ := os.Readlink(path); target == pacmanLock {
-				_, _ = fmt.Sscanf(path, "/proc/%d/", &pid)
-				return pacmanLock, pid
-			}
-		}
-		return "", 0 // one that a dead pacman left: pacman's own error says what to do
-	})
+	}
+	return "", 0 // a dead pacman left the file, and pacman's own error says what to do
 }
 
 func (p *pacman) refresh(ctx context.Context) error {
@@ -171,8 +208,14 @@ func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool)
 	if err != nil {
 		return err
 	}
-	conf := ignoreLine().ReplaceAllStringFunc(string(data), func(line string) string {
-		names := strings.Fields(ignoreLine().FindStringSubmatch(line)[1])
+	conf := setIgnored(string(data), name, on)
+	return w.WriteFile(ctx, pacmanConf, host.Put{Content: host.Bytes([]byte(conf))})
+}
+
+// setIgnored returns pacman.conf with a package on an IgnorePkg line of its own, or on none.
+func setIgnored(conf, name string, ignored bool) string {
+	conf = ignoreLine().ReplaceAllStringFunc(conf, func(line string) string {
+		names := ignoredPackages(line)
 		if !slices.Contains(names, name) {
 			return line
 		}
@@ -182,21 +225,21 @@ func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool)
 		}
 		return "IgnorePkg = " + strings.Join(names, " ") + "\n"
 	})
-	if at := optionsLine().FindStringIndex(conf); on && at != nil {
-		conf = conf[:at[1]] + "IgnorePkg = " + name + "\n" + conf[at[1]:]
+	heading := optionsLine().FindStringIndex(conf)
+	if !ignored || heading == nil {
+		return conf
 	}
-	return w.WriteFile(ctx, pacmanConf, host.Put{Content: host.Bytes([]byte(conf))})
+	return conf[:heading[1]] + "IgnorePkg = " + name + "\n" + conf[heading[1]:]
 }
 
 func (p *pacman) resume(context.Context) error { return nil }
 
-// compare is rpm's order, which pacman's follows but for letters straight after a number.
+// compare is rpm's order, except that letters straight after a number mark a prerelease.
 func (p *pacman) compare(a, b string) int {
 	return compareRPM(prerelease().ReplaceAllString(a, "$1~$2"), prerelease().ReplaceAllString(b, "$1~$2"))
 }
 
-func (p *pacman) inspect(ctx context.Context, file string) (name, version string, err error) {
+func (p *pacman) inspect(ctx context.Context, file string) (packageFile, error) {
 	out, err := p.run(ctx, "--query", "--file", file)
-	name, version, _ = strings.Cut(strings.TrimSpace(out), " ")
-	return name, version, err
+	return parsePackageFile(out), err
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"trueup/internal/lang/lazy"
@@ -42,30 +41,42 @@ func ParsePin(text string) (Pin, error) {
 		if match == nil || (strings.Contains(match[2], "*") && strings.ContainsAny(match[1], "<>")) {
 			return pin, errors.New(`a version is exact ("1.2-1"), has a wildcard ("1.2.*"), or is a range (">= 1.2, < 2")`)
 		}
-		pin.terms = append(pin.terms, term{match[1], match[2]})
+		pin.terms = append(pin.terms, term{operator: match[1], version: match[2]})
 	}
 	return pin, nil
 }
 
+// String returns the pin as it was written.
 func (p Pin) String() string { return p.text }
 
-// allows compares only the parts that a term has: one with no epoch or no revision takes any.
+func (p Pin) isZero() bool { return p.terms == nil }
+
+// allows reports whether a version meets every term.
 func (p Pin) allows(version string, compare func(a, b string) int) bool {
-	return !slices.ContainsFunc(p.terms, func(t term) bool { return !t.allows(version, compare) })
+	for _, t := range p.terms {
+		if !t.allows(version, compare) {
+			return false
+		}
+	}
+	return true
 }
 
+// allows compares only the parts that the term has: one with no epoch or no revision takes any.
 func (t term) allows(version string, compare func(a, b string) int) bool {
-	if _, rest, hasEpoch := strings.Cut(version, ":"); hasEpoch && !strings.Contains(t.version, ":") {
-		version = rest
-	} else if !hasEpoch && strings.Contains(t.version, ":") {
+	if !strings.Contains(t.version, ":") {
+		version = withoutEpoch(version)
+	} else if !strings.Contains(version, ":") {
 		version = "0:" + version
 	}
 	if strings.Contains(t.version, "*") {
 		matches, _ := path.Match(t.version, version) // * is the only special character that a term can hold
-		return matches != (t.operator == "!=")
+		if t.operator == "!=" {
+			return !matches
+		}
+		return matches
 	}
-	if i := strings.LastIndexByte(version, '-'); i >= 0 && strings.Count(t.version, "-") < strings.Count(version, "-") {
-		version = version[:i]
+	if strings.Count(t.version, "-") < strings.Count(version, "-") { // the term has no revision
+		version = version[:strings.LastIndexByte(version, '-')]
 	}
 	order := compare(version, t.version)
 	switch t.operator {
@@ -81,4 +92,11 @@ func (t term) allows(version string, compare func(a, b string) int) bool {
 		return order != 0
 	}
 	return order == 0
+}
+
+func withoutEpoch(version string) string {
+	if _, rest, hasEpoch := strings.Cut(version, ":"); hasEpoch {
+		return rest
+	}
+	return version
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -12,10 +11,24 @@ import (
 	"trueup/internal/host"
 )
 
-const zypperLocks = "/etc/zypp/locks"
+// zypperHolds lists the packages that are held. zypper calls a hold a lock.
+const zypperHolds = "/etc/zypp/locks"
+
+// These are the exit codes of zypper that need not mean a failure.
+const (
+	zypperNoRepositories    = 6
+	zypperLocked            = 7
+	zypperRebootNeeded      = 102
+	zypperRestartNeeded     = 103
+	zypperNotFound          = 104
+	zypperRepositorySkipped = 106
+)
 
 // zypper is the backend for SUSE.
-type zypper struct{ host *host.Reader }
+type zypper struct {
+	lockFinder
+	host *host.Reader
+}
 
 // zypperAnswer is the parts that we need of zypper's XML.
 type zypperAnswer struct {
@@ -28,15 +41,19 @@ type zypperAnswer struct {
 	Problems  []string   `xml:"prompt>description"`
 }
 
+// solvable is zypper's word for a package. Its Edition is its version.
 type solvable struct {
 	Name       string `xml:"name,attr"`
 	Edition    string `xml:"edition,attr"`
 	Repository string `xml:"repository,attr"`
 }
 
-func (z *zypper) watched() (database, indexes, sources []string) {
-	return append(rpmDatabases(), zypperLocks), []string{"/var/cache/zypp/raw/*/repodata/repomd.xml"},
-		[]string{"/etc/zypp/repos.d", "/etc/zypp/repos.d/*.repo", "/etc/pki/rpm-gpg/*"}
+func (z *zypper) watched() watchedFiles {
+	return watchedFiles{
+		database: append(rpmDatabases(), zypperHolds),
+		indexes:  []string{"/var/cache/zypp/raw/*/repodata/repomd.xml"},
+		sources:  []string{"/etc/zypp/repos.d", "/etc/zypp/repos.d/*.repo", "/etc/pki/rpm-gpg/*"},
+	}
 }
 
 func (z *zypper) installed(ctx context.Context) (*database, error) {
@@ -49,7 +66,7 @@ func (z *zypper) installed(ctx context.Context) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	locks, err := z.host.ReadFile(zypperLocks)
+	locks, err := z.host.ReadFile(zypperHolds)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -63,7 +80,6 @@ func (z *zypper) installed(ctx context.Context) (*database, error) {
 
 // ask runs zypper once it is free, since even a query takes its lock.
 func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, err error) {
-	const noRepositories, locked, rebootNeeded, restartNeeded, notFound, repositorySkipped = 6, 7, 102, 103, 104, 106
 	for races := 0; ; races++ {
 		if err := z.await(ctx); err != nil {
 			return answer, err
@@ -72,12 +88,11 @@ func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, 
 		if err != nil {
 			return answer, err
 		}
-		if out.Code == locked && races < maxRaces {
+		if out.Code == zypperLocked && races < maxRaces {
 			continue
 		}
 		parseErr := xml.Unmarshal([]byte(out.Stdout), &answer)
-		if slices.Contains([]int{0, rebootNeeded, restartNeeded, repositorySkipped}, out.Code) ||
-			(slices.Contains(args, "search") && (out.Code == notFound || out.Code == noRepositories)) {
+		if zypperSucceeded(out.Code, args) {
 			return answer, parseErr
 		}
 		if parseErr == nil {
@@ -87,29 +102,50 @@ func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, 
 	}
 }
 
-func (z *zypper) offers(ctx context.Context, names []string) (map[string]offer, error) {
-	found := map[string]offer{}
-	// With no index on disk, zypper would fetch one even when told not to refresh.
-	if _, indexes, _ := z.watched(); isEmpty(indexes) {
-		return found, nil
+func zypperSucceeded(code int, args []string) bool {
+	switch code {
+	case 0, zypperRebootNeeded, zypperRestartNeeded, zypperRepositorySkipped:
+		return true
+	case zypperNotFound, zypperNoRepositories:
+		return slices.Contains(args, "search")
 	}
+	return false
+}
+
+func (z *zypper) offers(ctx context.Context, names []string) (map[string]offer, error) {
+	// With no index on disk, zypper would fetch one even when told not to refresh.
+	if noneExist(z.watched().indexes) {
+		return map[string]offer{}, nil
+	}
+	return z.search(ctx, names)
+}
+
+// search looks for packages of the given names, and for the providers of the names that none has.
+func (z *zypper) search(ctx context.Context, names []string) (map[string]offer, error) {
 	search := []string{"--no-refresh", "search", "--details", "--match-exact", "--case-sensitive", "--type", "package"}
 	answer, err := z.ask(ctx, slices.Concat(search, names)...)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]offer{}
 	for _, s := range answer.Found {
 		if s.Repository != "(System Packages)" {
 			found[s.Name] = found[s.Name].with(s.Edition, compareRPM)
 		}
 	}
 	for _, name := range names {
-		if err != nil || found[name].versions != nil {
+		if found[name].versions != nil {
 			continue
 		}
-		answer, err = z.ask(ctx, slices.Concat(search, []string{"--provides", name})...)
+		answer, err := z.ask(ctx, slices.Concat(search, []string{"--provides", name})...)
+		if err != nil {
+			return nil, err
+		}
 		providers := namesOf(answer.Found)
 		slices.Sort(providers)
 		found[name] = offer{providers: slices.Compact(providers)}
 	}
-	return found, err
+	return found, nil
 }
 
 func namesOf(lists ...[]solvable) []string {
@@ -120,10 +156,14 @@ func namesOf(lists ...[]solvable) []string {
 	return names
 }
 
+// transaction spells steps as the arguments of zypper, which can install and remove at once.
 func (z *zypper) transaction(steps []Step, options ...string) []string {
 	options = append([]string{"--no-refresh", "install", "--auto-agree-with-licenses", "--oldpackage"}, options...)
-	if setting := recommends(steps); setting != "" {
-		options = append(options, map[string]string{"true": "--recommends", "false": "--no-recommends"}[setting])
+	switch recommends(steps...) {
+	case "true":
+		options = append(options, "--recommends")
+	case "false":
+		options = append(options, "--no-recommends")
 	}
 	var operands []string
 	for _, s := range steps {
@@ -138,7 +178,8 @@ func (z *zypper) transaction(steps []Step, options ...string) []string {
 			operands = append(operands, s.Name+"="+s.To)
 		}
 	}
-	if !slices.ContainsFunc(steps, func(s Step) bool { return !s.removes() }) {
+	onlyRemoves := !slices.ContainsFunc(steps, func(s Step) bool { return !s.removes() })
+	if onlyRemoves {
 		options = append(options, "--force-resolution") // as zypper remove does: what needs them goes too
 	}
 	return slices.Concat(options, []string{"--"}, operands)
@@ -151,15 +192,10 @@ func (z *zypper) simulate(ctx context.Context, steps []Step, _ *database) (effec
 
 func (z *zypper) commit(ctx context.Context, steps []Step, _ *database) error {
 	_, err := z.ask(ctx, z.transaction(steps)...)
-	if err != nil && strings.Contains(err.Error(), "not found on medium") {
-		return fmt.Errorf("%w: %w", errStaleIndexes, err)
-	}
-	return err
+	return markStale(err, "not found on medium")
 }
 
-func (z *zypper) await(ctx context.Context) error {
-	return awaitLocks(ctx, z.host, func() (string, int) { return rpmLockHolder("/run/zypp.pid") })
-}
+func zypperLock() (path string, pid int) { return rpmLockHolder("/run/zypp.pid") }
 
 func (z *zypper) refresh(ctx context.Context) error {
 	_, err := z.ask(ctx, "refresh")
@@ -167,7 +203,11 @@ func (z *zypper) refresh(ctx context.Context) error {
 }
 
 func (z *zypper) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {
-	_, err := z.ask(ctx, map[bool]string{true: "addlock", false: "removelock"}[on], name)
+	verb := "removelock"
+	if on {
+		verb = "addlock"
+	}
+	_, err := z.ask(ctx, verb, name)
 	return err
 }
 
@@ -175,6 +215,6 @@ func (z *zypper) resume(context.Context) error { return nil }
 
 func (z *zypper) compare(a, b string) int { return compareRPM(a, b) }
 
-func (z *zypper) inspect(ctx context.Context, file string) (name, version string, err error) {
+func (z *zypper) inspect(ctx context.Context, file string) (packageFile, error) {
 	return inspectRPM(ctx, z.host, file)
 }
