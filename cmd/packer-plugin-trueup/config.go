@@ -17,7 +17,7 @@ type settings struct {
 	Host          string            `mapstructure:"host"`
 	Seal          bool              `mapstructure:"seal"`
 	SealUsers     []string          `mapstructure:"seal_users"`
-	// Sudo is nil unless it has been said.
+	// Sudo is nil if the template does not set it.
 	Sudo      *bool  `mapstructure:"sudo"`
 	Binary    string `mapstructure:"binary"`
 	Install   bool   `mapstructure:"install"`
@@ -27,7 +27,8 @@ type settings struct {
 
 // ConfigSpec implements packer.Provisioner.
 func (*provisioner) ConfigSpec() hcldec.ObjectSpec {
-	list, values := cty.List(cty.String), cty.Map(cty.String)
+	list := cty.List(cty.String)
+	values := cty.Map(cty.String)
 	spec := hcldec.ObjectSpec{}
 	for name, kind := range map[string]cty.Type{
 		"source": cty.String, "vars": values, "sensitive_vars": values, "var_files": list, "host": cty.String, "seal": cty.Bool, "seal_users": list,

@@ -1,5 +1,5 @@
-// Command packer-plugin-trueup is the Packer provisioner "trueup". It knows nothing of states: it has
-// the trueup on the workstation check and pack them, and the one that it uploads bake them.
+// Command packer-plugin-trueup is the Packer provisioner "trueup". It does not read states itself. The
+// workstation's trueup checks and packs them, and a trueup that is uploaded to the guest bakes them.
 //
 // It is a module of its own because Packer's SDK needs a go-cty far older than trueup's.
 package main

@@ -21,13 +21,14 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
-// awaitBoot lets the builder's own first boot end, which may hold apt's locks or still be making users.
-// How that boot went is not ours to judge.
+// awaitBoot waits for the builder's own first boot, which may hold apt's locks or still be creating users.
+// A failure of that boot does not fail the build.
 const awaitBoot = `if command -v cloud-init > /dev/null; then timeout 900 cloud-init status --wait; fi > /dev/null 2>&1
 if [ -d /run/systemd/system ]; then timeout 900 systemctl is-system-running --wait; fi > /dev/null 2>&1
 true`
 
-// bake is given the directory of the upload, and the flags. /tmp may be noexec, so the binary runs from a copy.
+// bake is a script that takes the upload's directory and then the flags.
+// /tmp may be noexec, so the binary runs from a copy.
 const bake = `stage=$1; shift
 mkdir -p /var/cache && own=$(mktemp -d /var/cache/trueup-packer.XXXXXX) || exit 1
 cp "$stage/trueup" "$own/trueup" && chmod 700 "$own/trueup" && rm "$stage/trueup" && "$own/trueup" bake --packed "$@"
@@ -36,63 +37,99 @@ rm -r "$own"
 [ ! -e "$stage/manifest.json" ] || chmod 644 "$stage/manifest.json"
 exit $code`
 
-// valueAdvice is what trueup tells someone at a command line.
+// valueAdvice matches trueup's advice on how to set a variable from the command line.
 var valueAdvice = regexp.MustCompile(`Give it with --var .*TRUEUP_VAR_[\w-]+`)
 
 type provisioner struct{ settings }
 
-// Prepare implements packer.Provisioner, whose signature has the `any`. `packer validate` calls it too.
+// Prepare implements packer.Provisioner. `packer validate` calls it too.
 func (p *provisioner) Prepare(raws ...any) error {
-	// The SDK would want a generated twin of the settings to read HCL's value into.
-	raws = slices.Clone(raws)
-	for i, raw := range raws {
-		if value, ok := raw.(cty.Value); ok {
-			plain := map[string]any{}
-			data, err := ctyjson.SimpleJSONValue{Value: cty.UnknownAsNull(value)}.MarshalJSON()
-			if err := errors.Join(err, json.Unmarshal(data, &plain)); err != nil {
-				return err
-			}
-			raws[i] = plain
-		}
+	raws, err := withPlainValues(raws)
+	if err != nil {
+		return err
 	}
 	p.settings = settings{}
-	// No interpolation: a value is text, also if it has {{ in it.
+	// Interpolation is off, so that a value that contains {{ stays as it is.
 	if err := config.Decode(&p.settings, &config.DecodeOpts{PluginType: "trueup"}, raws...); err != nil {
 		return err
-	} else if p.Source == "" {
-		return errors.New("source is required: the directory, file or URL of the states")
-	} else if len(p.SealUsers) > 0 && !p.Seal {
-		return errors.New("seal_users needs seal = true")
-	} else if _, err := os.Stat(filepath.Dir(p.Manifest)); err != nil {
-		return fmt.Errorf("manifest: %w", err)
-	} else if info, err := os.Stat(p.Manifest); err == nil && info.IsDir() {
-		return fmt.Errorf("manifest: %s is a directory", p.Manifest)
 	}
-	_, err := p.pack(context.Background())
+	if err := p.validate(); err != nil {
+		return err
+	}
+	_, err = p.pack(context.Background())
 	return err
+}
+
+// withPlainValues converts the HCL values among raws to Go maps. The SDK can decode an HCL value itself
+// only into a generated copy of the settings struct.
+func withPlainValues(raws []any) ([]any, error) {
+	raws = slices.Clone(raws)
+	for i, raw := range raws {
+		value, ok := raw.(cty.Value)
+		if !ok {
+			continue
+		}
+		data, err := ctyjson.SimpleJSONValue{Value: cty.UnknownAsNull(value)}.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		plain := map[string]any{}
+		if err := json.Unmarshal(data, &plain); err != nil {
+			return nil, err
+		}
+		raws[i] = plain
+	}
+	return raws, nil
+}
+
+func (s *settings) validate() error {
+	if s.Source == "" {
+		return errors.New("source is required: the directory, file or URL of the states")
+	}
+	if len(s.SealUsers) > 0 && !s.Seal {
+		return errors.New("seal_users needs seal = true")
+	}
+	if _, err := os.Stat(filepath.Dir(s.Manifest)); err != nil {
+		return fmt.Errorf("manifest: %w", err)
+	}
+	if info, err := os.Stat(s.Manifest); err == nil && info.IsDir() {
+		return fmt.Errorf("manifest: %s is a directory", s.Manifest)
+	}
+	return nil
 }
 
 // trueup runs the workstation's trueup, and returns its standard output.
 func (p *provisioner) trueup(ctx context.Context, env []string, args ...string) ([]byte, error) {
-	var errs bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, cmp.Or(p.Binary, "trueup"), args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &errs
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if _, ran := errors.AsType[*exec.ExitError](err); ran {
-		return nil, errors.New(strings.ReplaceAll(valueAdvice.ReplaceAllString(strings.TrimSpace(errs.String()), "Give it in vars, sensitive_vars or var_files"), "in --var", "in vars"))
-	} else if err != nil {
+		return nil, errors.New(inPackerTerms(stderr.String()))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("run trueup: %w; put it on the PATH, or name it in binary", err)
 	}
 	return out, nil
 }
 
-// pack checks the states, and returns them with their values. Those go by the environment, which other users cannot read.
+// inPackerTerms makes trueup's errors name the provisioner's arguments instead of command-line flags.
+func inPackerTerms(message string) string {
+	message = strings.TrimSpace(message)
+	message = valueAdvice.ReplaceAllString(message, "Give it in vars, sensitive_vars or var_files")
+	return strings.ReplaceAll(message, "in --var", "in vars")
+}
+
+// pack checks the states, and returns them with their values. The values are passed in the environment,
+// which other users cannot read.
 func (p *provisioner) pack(ctx context.Context) ([]byte, error) {
 	var env []string
 	args := []string{"pack", "--host=" + p.Host}
 	for flag, values := range map[string]map[string]string{"--from-env=": p.Vars, "--secret-from-env=": p.SensitiveVars} {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
-			env, args = append(env, "TRUEUP_VAR_"+name+"="+values[name]), append(args, flag+name)
+			env = append(env, "TRUEUP_VAR_"+name+"="+values[name])
+			args = append(args, flag+name)
 		}
 	}
 	for _, file := range p.VarFiles {
@@ -108,28 +145,32 @@ func (p *provisioner) Provision(ctx context.Context, ui packer.Ui, comm packer.C
 	if err != nil {
 		return err
 	}
-	g, err := meet(ctx, comm, p.Sudo)
+	g, err := openGuest(ctx, comm, p.Sudo)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, g.leave(context.WithoutCancel(ctx))) }()
+	defer func() { err = errors.Join(err, g.cleanUp(context.WithoutCancel(ctx))) }()
 	binary, err := p.trueup(ctx, nil, "binary-for", g.system)
 	if err != nil {
 		return err
-	} else if err := g.upload(strings.TrimSuffix(string(binary), "\n")); err != nil {
+	}
+	if err := g.upload(strings.TrimSuffix(string(binary), "\n")); err != nil {
 		return err
 	}
 	ui.Message("Waiting for the builder to finish booting")
 	if _, err := g.output(ctx, g.asRoot(awaitBoot)); err != nil {
 		return err
 	}
-	// The states and their secrets go by standard input, so they are never a file under the build user.
-	cmd := &packer.RemoteCmd{Command: g.asRoot(bake, append([]string{g.stage}, p.flags(g)...)...), Stdin: bytes.NewReader(states)}
+	args := append([]string{g.stage}, p.bakeFlags(g)...)
+	// The states and their secrets are sent on standard input, so they are never a file under the build user.
+	cmd := &packer.RemoteCmd{Command: g.asRoot(bake, args...), Stdin: bytes.NewReader(states)}
 	if err := cmd.RunWithUi(ctx, comm, ui); err != nil {
 		return err
-	} else if cmd.ExitStatus() != 0 {
+	}
+	if cmd.ExitStatus() != 0 {
 		return fmt.Errorf("trueup failed, with exit code %d; its report is above", cmd.ExitStatus())
-	} else if p.Manifest == "" {
+	}
+	if p.Manifest == "" {
 		return nil
 	}
 	var manifest bytes.Buffer
@@ -139,14 +180,23 @@ func (p *provisioner) Provision(ctx context.Context, ui packer.Ui, comm packer.C
 	return os.WriteFile(p.Manifest, manifest.Bytes(), 0o644)
 }
 
-func (p *provisioner) flags(g *guest) (flags []string) {
-	for flag, on := range map[string]bool{"--seal": p.Seal, "--install": p.Install, "--first-boot": p.FirstBoot, "--manifest=" + g.stage + "/manifest.json": p.Manifest != ""} {
-		if on {
-			flags = append(flags, flag)
-		}
+// bakeFlags returns the flags of trueup bake that the settings call for.
+func (p *provisioner) bakeFlags(g *guest) []string {
+	var flags []string
+	if p.Seal {
+		flags = append(flags, "--seal")
 	}
 	for _, user := range p.SealUsers {
 		flags = append(flags, "--seal-user="+user)
+	}
+	if p.Install {
+		flags = append(flags, "--install")
+	}
+	if p.FirstBoot {
+		flags = append(flags, "--first-boot")
+	}
+	if p.Manifest != "" {
+		flags = append(flags, "--manifest="+g.stage+"/manifest.json")
 	}
 	return flags
 }

@@ -31,7 +31,8 @@ func writeStates(b *testing.B, dir, text string) {
 	b.Helper()
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		b.Fatal(err)
-	} else if err := os.WriteFile(filepath.Join(dir, "main.hcl"), []byte(text), 0o644); err != nil {
+	}
+	if err := os.WriteFile(filepath.Join(dir, "main.hcl"), []byte(text), 0o644); err != nil {
 		b.Fatal(err)
 	}
 }
@@ -104,7 +105,8 @@ func BenchmarkLargeFile(b *testing.B) {
 	sum := sha256.New()
 	if err := large.Truncate(2e9); err != nil {
 		b.Fatal(err)
-	} else if _, err := io.Copy(sum, large); err != nil {
+	}
+	if _, err := io.Copy(sum, large); err != nil {
 		b.Fatal(err)
 	}
 	server := httptest.NewServer(http.FileServer(http.Dir(filepath.Dir(large.Name()))))

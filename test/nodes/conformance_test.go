@@ -154,7 +154,8 @@ func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
 	files := slices.Clone(live.Files)
 	for _, own := range live.Files {
 		if name, ok := strings.CutPrefix(own.Name, "image/"); ok {
-			files[slices.IndexFunc(files, func(f txtar.File) bool { return f.Name == name })].Data = own.Data
+			i := slices.IndexFunc(files, func(f txtar.File) bool { return f.Name == name })
+			files[i].Data = own.Data
 		}
 	}
 	return &txtar.Archive{Comment: []byte(script + leavesOutside), Files: files}

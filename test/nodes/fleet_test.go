@@ -10,7 +10,8 @@ import (
 	"trueup/test/internal/lab"
 )
 
-// serveSSH is given a host's number and root's key, and prints the host's own key.
+// serveSSH is a script that starts a host's sshd. It takes the host's number and the key that may log in
+// as root, and prints the host's own key.
 const serveSSH = `
 echo node$1 > /etc/hostname
 hostname node$1
@@ -37,11 +38,11 @@ func bootFleet(t testing.TB, workstation, hosts lab.Image, size int, kit string)
 		return strings.TrimSpace(string(out))
 	}
 	network := lab.NewNetwork(t)
-	desk := network.Boot(t, workstation, kit+":/lab")
-	key := shell(desk, `ssh-keygen -q -N '' -t ed25519 -f /root/.ssh/id_ed25519; cat /root/.ssh/id_ed25519.pub`)
+	client := network.Boot(t, workstation, kit+":/lab")
+	key := shell(client, `ssh-keygen -q -N '' -t ed25519 -f /root/.ssh/id_ed25519; cat /root/.ssh/id_ed25519.pub`)
 	for i := 1; i <= size; i++ {
 		hostKey := shell(network.Boot(t, hosts), serveSSH, fmt.Sprint(i), key)
-		shell(desk, `echo 127.0.1.$1 node$1 >> /etc/hosts; echo "node$1,127.0.1.$1 $2" >> /root/.ssh/known_hosts`, fmt.Sprint(i), hostKey)
+		shell(client, `echo 127.0.1.$1 node$1 >> /etc/hosts; echo "node$1,127.0.1.$1 $2" >> /root/.ssh/known_hosts`, fmt.Sprint(i), hostKey)
 	}
-	return desk
+	return client
 }

@@ -30,7 +30,7 @@ func images() map[string]lab.Image {
 		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"cloud-init": {
 			Suite: "trixie", Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "openssh-server", "sudo", "tzdata", "openssl"), Available: []string{"hello"},
-			// It runs only by hand, and asks nobody.
+			// cloud-init runs only when a script starts it, and contacts no metadata service.
 			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg; touch /etc/cloud/cloud-init.disabled; systemctl disable NetworkManager ssh",
 		},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
@@ -44,7 +44,7 @@ echo 9 > /etc/dnf/vars/releasever
 mkdir -p /etc/yum.repos.d
 `,
 		},
-		// Its scripts say which of the two systems it is.
+		// Each script on this machine writes the os-release of SUSE or of Arch.
 		"suse-or-arch": {
 			Suite:     "bookworm",
 			Installed: append(base, "zypper", "rpm", "createrepo-c", "gpg", "gpg-agent", "pacman-package-manager", "makepkg", "libarchive-tools"),

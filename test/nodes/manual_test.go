@@ -11,8 +11,8 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 )
 
-// asScript returns a page's commands, after each sample that it gives a file's name for has been saved.
-// Those that need the checkout are left to test/cli.
+// asScript turns a page into a shell script. A sample that follows a file's name is saved under that name, and
+// shell samples are run. Those that need the checkout are left to test/cli.
 func asScript(t *testing.T, page string) []byte {
 	t.Helper()
 	text, err := os.ReadFile(page)
@@ -21,10 +21,13 @@ func asScript(t *testing.T, page string) []byte {
 	}
 	script := ""
 	for _, sample := range regexp.MustCompile("(?s)(?:`([^`\n]+)`:\n\n)?```(\\w+)[^\n]*\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
-		if sample[2] == "sh" && !strings.Contains(sample[3], "make ") {
-			script += sample[3]
-		} else if sample[1] != "" {
-			script += "cat > " + sample[1] + " <<'END'\n" + sample[3] + "END\n"
+		fileName := sample[1]
+		language := sample[2]
+		body := sample[3]
+		if language == "sh" && !strings.Contains(body, "make ") {
+			script += body
+		} else if fileName != "" {
+			script += "cat > " + fileName + " <<'END'\n" + body + "END\n"
 		}
 	}
 	return []byte(script)

@@ -14,7 +14,7 @@ import (
 	"trueup/test/internal/lab"
 )
 
-// reached prints all that the reference node declares, as the machine has it.
+// reached prints the actual state of everything that the reference node declares.
 const reached = `cd /srv; find d* /etc/systemd/system/s?.service -printf '%p %y %m %u\n' | sort; cat d*/* /etc/systemd/system/s?.service
 getent passwd | grep -o '^u[0-9]:'; systemctl is-active s0 s1 s2 s3 s4; systemctl is-enabled s0 s1 s2 s3 s4`
 

@@ -12,8 +12,8 @@ import (
 	"trueup/test/internal/lab"
 )
 
-// BenchmarkPush times unchanged runs of the reference node: on 20 hosts beside Ansible with Mitogen,
-// and on one host beside the local run and the login that it cannot do without.
+// BenchmarkPush times unchanged runs of the reference node: on 20 hosts against Ansible with Mitogen,
+// and on one host against a local run and a bare SSH login.
 func BenchmarkPush(b *testing.B) {
 	const size = 20
 	own := ownKit(b, nil)
@@ -23,21 +23,21 @@ func BenchmarkPush(b *testing.B) {
 	}
 	writeAll(b, own, files)
 	base := []string{"systemd", "systemd-sysv", "dbus"}
-	desk := bootFleet(b,
+	workstation := bootFleet(b,
 		lab.Image{Suite: "trixie", Installed: append(base, "openssh-client", "ansible-core", "ansible-mitogen")},
 		lab.Image{Suite: "bookworm", Installed: append(base, "openssh-server", "python3", "python3-apt"), Finish: noSSHYet}, size, own)
 
-	timed(b, desk, "trueup push states --inventory hosts")
-	timed(b, desk, "trueup apply states")
+	timed(b, workstation, "trueup push states --inventory hosts")
+	timed(b, workstation, "trueup apply states")
 
-	// The cases take turns, so that a slow moment of the machine's falls on each alike.
+	// The cases take turns, so that a slow period of the machine affects each equally.
 	compare := func(name string, rounds int, cases map[string]string) {
 		b.Run(name, func(b *testing.B) {
 			times := map[string][]time.Duration{}
 			for b.Loop() {
 				for range rounds {
 					for unit, line := range cases {
-						times[unit] = append(times[unit], timed(b, desk, line))
+						times[unit] = append(times[unit], timed(b, workstation, line))
 					}
 				}
 			}
@@ -74,7 +74,8 @@ func writeAll(b *testing.B, dir string, files map[string]string) {
 	for name, text := range files {
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755); err != nil {
 			b.Fatal(err)
-		} else if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"testing"
 )
 
-// CloudAddress is the one that a cloud VM must take to be reached. DHCP would give it another.
+// CloudAddress is the address at which tests reach a cloud VM. DHCP would assign another, so the VM is
+// reachable only if it has applied its network configuration.
 const CloudAddress = "10.0.2.77"
 
 // NewCloudVM makes a VM of a Bootable root as a cloud would: on a partition of 1.5 GiB, of a disk that has 3.
@@ -26,7 +27,7 @@ qemu-img create -f qcow2 -F raw -b image vda 3G`, "disk", root)
 
 // Running is a VM that is on.
 type Running struct {
-	// Port leads from loopback to its sshd. It can reach nothing itself.
+	// Port is the loopback port that is forwarded to the VM's sshd. The VM cannot connect out.
 	Port int
 	vm   *VM
 	cmd  *exec.Cmd
@@ -46,18 +47,18 @@ func (vm *VM) Start(seed, mac string) *Running {
 	r.cmd.Dir = vm.dir
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	_ = free.Close()
-	if r.cmd.Start() != nil {
-		vm.t.Fatal("qemu does not start")
+	if err := r.cmd.Start(); err != nil {
+		vm.t.Fatalf("start qemu: %v", err)
 	}
 	vm.t.Cleanup(r.CutPower)
 	return r
 }
 
-// CutPower ends it at once.
+// CutPower stops the VM at once, without a shutdown.
 func (r *Running) CutPower() {
 	_ = r.cmd.Process.Kill()
 	_ = r.cmd.Wait()
 }
 
-// Console returns what it has written there.
+// Console returns what the VM has written to its console.
 func (r *Running) Console() string { return r.vm.read("console") }

@@ -16,10 +16,12 @@ import (
 // Image is a recipe for a Debian root.
 type Image struct {
 	Suite string
-	// Installed are in the root. Available are only in its one apt repository, /srv/mirror, whose
-	// index apt has never read.
-	Installed, Available []string
-	// Finish is shell to run in the root at the end.
+	// Installed lists the packages that are installed in the root.
+	Installed []string
+	// Available lists packages that are only in the root's one apt repository, /srv/mirror. apt has not
+	// read its index yet.
+	Available []string
+	// Finish is a shell script to run in the root at the end.
 	Finish string
 }
 

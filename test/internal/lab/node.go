@@ -19,9 +19,9 @@ import (
 	"time"
 )
 
-const bootPatience = 2 * time.Minute
+const bootTimeout = 2 * time.Minute
 
-// boot runs in a mount namespace of its own, so the overlay goes when the node does.
+// boot runs in a mount namespace of its own, so the overlay is unmounted when the node ends.
 const boot = `
 dir=$1 root=$2 cgroups=$3; shift 3
 for cgroup in $cgroups; do mkdir "$cgroup"; echo $$ > "$cgroup/cgroup.procs"; done
@@ -32,12 +32,12 @@ exec systemd-nspawn --quiet --boot --directory "$dir/root" --machine node --regi
 	--console=passive --resolv-conf=off --timezone=off --link-journal=no "$@"
 `
 
-// rebooted is how systemd-nspawn exits when it is to be started again.
+// rebooted is systemd-nspawn's exit code when the node has asked for a reboot.
 const rebooted = 133
 
 // Node is a running container. It shares this machine's kernel.
 type Node struct {
-	// nspawn is the process id of the present boot's systemd-nspawn.
+	// nspawn is the process id of the current boot's systemd-nspawn.
 	nspawn atomic.Int64
 }
 
@@ -65,7 +65,7 @@ func NewNetwork(t testing.TB) Network {
 	return Network(fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid))
 }
 
-// Boot starts a node in the network. In the empty Network it has one of its own.
+// Boot starts a node in the network. If net is empty, the node gets a network of its own.
 func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 	t.Helper()
 	root, err := image.Root()
@@ -93,8 +93,10 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		for again := true; again && t.Context().Err() == nil; {
-			again = n.live(&log, dir, root, args)
+		for t.Context().Err() == nil {
+			if again := n.runOneBoot(&log, dir, root, args); !again {
+				return
+			}
 		}
 	}()
 	t.Cleanup(func() {
@@ -110,22 +112,23 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 		}
 	})
 
-	for deadline := time.Now().Add(bootPatience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(bootTimeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		select {
 		case <-exited:
 			t.Fatalf("the node did not boot:\n%s", &log)
 		default:
 		}
-		if state, _ := n.Command("systemctl", "is-system-running").Output(); slices.Contains([]string{"running\n", "degraded\n"}, string(state)) {
+		state, _ := n.Command("systemctl", "is-system-running").Output()
+		if string(state) == "running\n" || string(state) == "degraded\n" {
 			return n
 		}
 	}
-	t.Fatalf("the node was not up after %s", bootPatience)
+	t.Fatalf("the node was not up after %s", bootTimeout)
 	return nil
 }
 
-// live runs one boot, and reports whether that ended in a reboot.
-func (n *Node) live(log *bytes.Buffer, dir, root string, args []string) bool {
+// runOneBoot runs the node until it stops, and reports whether it asked for a reboot.
+func (n *Node) runOneBoot(log *bytes.Buffer, dir, root string, args []string) bool {
 	cgroups := newCgroups()
 	defer removeCgroups(cgroups)
 	cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", boot, "boot", dir, root, strings.Join(cgroups, " ")}, args...)...)
@@ -138,17 +141,22 @@ func (n *Node) live(log *bytes.Buffer, dir, root string, args []string) bool {
 	}
 	n.nspawn.Store(int64(cmd.Process.Pid))
 	defer n.nspawn.Store(0)
-	_ = cmd.Wait() // mostly it ends by being killed
+	_ = cmd.Wait() // It usually ends by being killed.
 	return cmd.ProcessState.ExitCode() == rebooted
 }
 
 // initOf finds the child of systemd-nspawn that has become systemd, or returns 0.
 func initOf(nspawn int) int {
+	if nspawn == 0 {
+		return 0
+	}
 	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range stats {
-		stat, _ := os.ReadFile(path) // it may have just gone
-		if f := strings.Fields(string(stat)); nspawn != 0 && len(f) > 3 && f[1] == "(systemd)" && f[3] == strconv.Itoa(nspawn) {
-			pid, _ := strconv.Atoi(f[0])
+		stat, _ := os.ReadFile(path) // The process may have just exited.
+		// The fields are the process id, the name, the state and the parent's id.
+		fields := strings.Fields(string(stat))
+		if len(fields) > 3 && fields[1] == "(systemd)" && fields[3] == strconv.Itoa(nspawn) {
+			pid, _ := strconv.Atoi(fields[0])
 			return pid
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"os/exec"
 )
 
-// programs are the real ones that no Debian release has, built from their makers' Go modules. Each
-// recipe is shell that leaves its programs in $OUT.
+// programs holds the recipes for programs that no package registry has, which are built from their makers'
+// Go modules. Each recipe is a shell script that leaves its programs in $OUT.
 var programs = map[string]string{
 	"containerd-2.4.2": `
 for program in containerd ctr containerd-shim-runc-v2; do
@@ -82,19 +82,26 @@ mv InRelease dists/release
 gpgconf --kill all
 rm -r "$GNUPGHOME"`
 
-// Programs builds a set of programs, or "gvisor-site", unless it is cached, and returns its directory.
-func Programs(name string) (string, error) {
-	recipe, known := programs[name]
+// recipeFor returns the shell script that builds a set of programs.
+func recipeFor(name string) (string, error) {
+	if recipe, ok := programs[name]; ok {
+		return recipe, nil
+	}
+	if conda, ok := packaged[name]; ok {
+		return conda.recipe(), nil
+	}
 	if name == "gvisor-site" {
 		in, err := Programs("gvisor")
-		if err != nil {
-			return "", err
-		}
-		recipe = "IN='" + in + "'" + gvisorSite
-	} else if p, ok := packaged[name]; ok {
-		recipe = p.recipe()
-	} else if !known {
-		return "", fmt.Errorf("there is no recipe for %s", name)
+		return "IN='" + in + "'" + gvisorSite, err
+	}
+	return "", fmt.Errorf("there is no recipe for %s", name)
+}
+
+// Programs builds a set of programs, or "gvisor-site", unless it is cached, and returns its directory.
+func Programs(name string) (string, error) {
+	recipe, err := recipeFor(name)
+	if err != nil {
+		return "", err
 	}
 	return cached(name, recipe, func(path string) error {
 		cmd := exec.Command("sh", "-ec", `mkdir "$OUT"`+"\n"+recipe)

@@ -12,17 +12,17 @@ import (
 	"time"
 )
 
-// vmPatience is long because the processor is emulated: build machines have no KVM.
-const vmPatience = 22 * time.Minute
+// vmTimeout is long because the processor is emulated: build machines have no KVM.
+const vmTimeout = 22 * time.Minute
 
-// cpu has what today's programs insist on. Wider vectors and five-level paging are slow to emulate.
+// cpu has the features that current programs require. Wider vectors and five-level paging are slow to emulate.
 const cpu = "Nehalem,+xsave,+fsgsbase,+aes,+pclmulqdq,+rdrand"
 
-// lean turns off what the kernel does for safety, and what no test depends on. With addresses
-// that are the same each time, the emulator can keep its translations.
-const lean = "mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests"
+// fastKernelArgs turn off the kernel's hardening, on which no test depends. Without address randomisation,
+// the emulator can reuse the code that it has translated.
+const fastKernelArgs = "mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests"
 
-// vmFinish has each boot run /lab/boot from the second disk. A reboot waits for that to end. A power-off
+// vmFinish makes each boot run /lab/boot from the second disk. A reboot waits for that to end. A power-off
 // does not wait for containers, which ignore SIGTERM.
 const vmFinish = `
 mkdir /lab
@@ -77,7 +77,7 @@ func NewVM(t testing.TB, image Image) *VM {
 	return Clone(t, root, disk)
 }
 
-// Clone makes a VM that starts from a disk, with the kernel of the root that this was made of.
+// Clone makes a VM that starts from a disk, with the kernel of the root that the disk was made from.
 func Clone(t testing.TB, root, disk string) *VM {
 	t.Helper()
 	vm := &VM{t: t, root: root, dir: t.TempDir()}
@@ -88,7 +88,7 @@ func Clone(t testing.TB, root, disk string) *VM {
 
 func (vm *VM) run(argv ...string) {
 	vm.t.Helper()
-	ctx, cancel := context.WithTimeout(vm.t.Context(), vmPatience)
+	ctx, cancel := context.WithTimeout(vm.t.Context(), vmTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = vm.dir
@@ -107,7 +107,7 @@ func (vm *VM) qemu(nic string) []string {
 	return []string{
 		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.tiny"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 " + lean + " " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
+		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 " + fastKernelArgs + " " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
 	}
 }

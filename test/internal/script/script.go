@@ -4,7 +4,7 @@
 //	eventually COMMAND        repeats a shell command until it succeeds
 //	replace FILE OLD NEW      edits a file, in which OLD must occur
 //	holds FILE LINE…          checks that a file is exactly these lines
-//	snapshot FILE DIR…        lists all below the directories, with sizes and times of change
+//	snapshot FILE DIR…        lists everything below the directories, with sizes and times of change
 package script
 
 import (
@@ -23,8 +23,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience is long enough for a pod to start on an emulated processor.
-const patience = 5 * time.Minute
+// eventuallyTimeout is long enough for a pod to start on an emulated processor.
+const eventuallyTimeout = 5 * time.Minute
 
 // Build compiles trueup into dir, as it is released.
 func Build(dir string) error { return BuildProgram("trueup/cmd/trueup", filepath.Join(dir, "trueup")) }
@@ -55,7 +55,7 @@ func Params(bin string, env func(work string) []string) testscript.Params {
 	}
 }
 
-// plain makes a command that cannot be negated, and takes at least so many arguments.
+// plain makes a command that cannot be negated, and takes at least atLeast arguments.
 func plain(atLeast int, do func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
 		if negated || len(args) < atLeast {
@@ -79,11 +79,14 @@ func exits(ts *testscript.TestScript, args []string) {
 }
 
 func eventually(ts *testscript.TestScript, args []string) {
-	// The pause grows, so that asking does not starve what is being waited for.
-	for began := time.Now(); ts.Exec("sh", "-c", args[0]) != nil; time.Sleep(min(20*time.Millisecond+time.Since(began)/4, 3*time.Second)) {
-		if time.Since(began) > patience {
-			ts.Fatalf("it still fails after %s", patience)
+	began := time.Now()
+	for ts.Exec("sh", "-c", args[0]) != nil {
+		waited := time.Since(began)
+		if waited > eventuallyTimeout {
+			ts.Fatalf("it still fails after %s", eventuallyTimeout)
 		}
+		// The pause grows, so that polling does not starve the thing that is being waited for.
+		time.Sleep(min(20*time.Millisecond+waited/4, 3*time.Second))
 	}
 }
 
@@ -105,8 +108,8 @@ func holds(ts *testscript.TestScript, args []string) {
 	}
 }
 
-// restless are the places that a running system writes to by itself, or whenever it is asked something.
-var restless = []string{
+// volatileDirs are left out of a snapshot. A running system writes to them by itself, or whenever it is queried.
+var volatileDirs = []string{
 	"/proc", "/sys", "/dev", "/run/log", "/var/log/journal", "/run/systemd/journal", "/run/systemd/units", "/run/udev", "/run/host", "/lab",
 }
 
@@ -115,7 +118,7 @@ func snapshot(ts *testscript.TestScript, args []string) {
 	var listing strings.Builder
 	for _, root := range args[1:] {
 		ts.Check(filepath.WalkDir(ts.MkAbs(root), func(path string, _ fs.DirEntry, err error) error {
-			if slices.Contains(restless, path) || path == filepath.Dir(out) {
+			if slices.Contains(volatileDirs, path) || path == filepath.Dir(out) {
 				return fs.SkipDir
 			}
 			var st unix.Stat_t

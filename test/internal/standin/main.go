@@ -1,5 +1,5 @@
-// Command standin takes the place of programs that the tests cannot get, by the name that it is
-// called. It takes their documented flags and no others, and passes CRI on to a real runtime.
+// Command standin replaces programs that the tests cannot get. The name that it is started by decides
+// which. It accepts their documented flags and no others, and forwards CRI calls to a real runtime:
 //
 //	criproxy      to the first socket of -connect; like the real one, it has no CRI v1
 //	cri-dockerd   to the socket that /etc/standin/upstream names
@@ -50,6 +50,7 @@ func setting(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
+// accept declares flags that take a value and have no effect.
 func accept(names ...string) {
 	for _, name := range names {
 		flag.String(name, "", "")
@@ -86,7 +87,8 @@ func criDockerd() error {
 	if *version {
 		fmt.Println("cri-dockerd 0.3.21 (stand-in)")
 		os.Exit(0)
-	} else if *endpoint != "fd://" {
+	}
+	if *endpoint != "fd://" {
 		return forward(listenAt(*endpoint), setting("upstream"), "none")
 	}
 	listeners, err := activation.Listeners()
@@ -99,7 +101,7 @@ func criDockerd() error {
 	return forward(listeners[0], setting("upstream"), "none")
 }
 
-// kubelet has the release that /etc/standin/NAME holds.
+// kubelet acts as a kubelet of the version that is written in /etc/standin/NAME.
 func kubelet(name string) error {
 	value := func(flag string) (found string) {
 		for _, argument := range os.Args {
@@ -128,7 +130,7 @@ func kubelet(name string) error {
 
 func listenAt(endpoint string) net.Listener {
 	path := strings.TrimPrefix(endpoint, "unix://")
-	_ = os.Remove(path) // as the real ones do, whoever has it
+	_ = os.Remove(path) // The real programs also remove it, even if another process listens on it.
 	listener, err := net.Listen("unix", path)
 	if err != nil {
 		log.Fatal(err)
@@ -136,7 +138,8 @@ func listenAt(endpoint string) net.Listener {
 	return listener
 }
 
-// forward passes each call on, unless its name starts with refused. An Empty keeps all fields as unknown ones.
+// forward passes each call on, unless its name starts with refused. It needs no message types, since
+// an Empty keeps every field that it reads as an unknown one.
 func forward(listener net.Listener, socket, refused string) error {
 	return grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		method, _ := grpc.MethodFromServerStream(stream)
