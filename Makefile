@@ -85,6 +85,8 @@ fuzz:
 	done
 
 # golangci-lint includes go vet. The second line checks that the code builds for macOS too.
+# A higher GOGC trades memory for time.
+lint: export GOGC = 400
 lint:
 	$(GO_ENV) test/golangci-lint run
 	GOOS=darwin $(GO) vet ./cmd/...

@@ -105,7 +105,8 @@ func Programs(name string) (string, error) {
 	}
 	return cached(name, recipe, func(path string) error {
 		cmd := exec.Command("sh", "-ec", `mkdir "$OUT"`+"\n"+recipe)
-		cmd.Env = append(os.Environ(), "OUT="+path, "CGO_ENABLED=0")
+		// With a higher GOGC, the compiler uses more memory and less time.
+		cmd.Env = append(os.Environ(), "OUT="+path, "CGO_ENABLED=0", "GOGC=400")
 		return run(cmd)
 	})
 }
