@@ -11,10 +11,11 @@ type Command struct {
 	// Program and Args are those of ExecStart, with $VARIABLES not yet expanded. Program is empty without a unit.
 	Program string
 	Args    []string
-	// Environment is what the unit itself sets. Its EnvironmentFiles override that, the last most.
+	// Environment is what the unit itself sets. Its EnvironmentFiles override that, and a later
+	// file overrides an earlier one.
 	Environment      map[string]string
 	EnvironmentFiles []string
-	// PID is of the main process, or 0.
+	// PID is the main process's id, or 0 if none runs.
 	PID int
 }
 
@@ -25,6 +26,7 @@ func (c *Client) Command(ctx context.Context, name string) (Command, error) {
 		return Command{}, fmt.Errorf("ask systemd how %s is started: %w", name, err)
 	}
 	command := Command{Environment: map[string]string{}, PID: int(property[uint32](p, "MainPID"))}
+	// D-Bus gives a struct as a list of its fields: here the program, its argv, and more.
 	for _, start := range property[[][]any](p, "ExecStart") {
 		if argv, _ := start[1].([]string); len(argv) > 0 {
 			command.Program, _ = start[0].(string)

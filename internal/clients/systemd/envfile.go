@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"slices"
 	"strings"
 
 	"trueup/internal/lang/lazy"
@@ -8,13 +9,21 @@ import (
 
 // An EnvironmentFile looks like shell, but is not: a bare value runs to the end of its line, quotes
 // count only where a value or another quote ends, and nothing is expanded.
+const (
+	escape      = `\\(?s:.)`
+	quotedPiece = `"(?:[^"\\]|` + escape + `)*"|'[^']*'`
+	// A value is any number of quoted pieces, and then a bare rest.
+	quotedPart = `(?:(?:` + quotedPiece + `)[ \t]*)*`
+	barePart   = `(?:[^\\\r\n]|` + escape + `)*`
+)
+
 var (
-	quotedPiece = `"(?:[^"\\]|\\(?s:.))*"|'[^']*'`
-	envLine     = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(((?:(?:` + quotedPiece + `)[ \t]*)*)((?:[^\\\r\n]|\\(?s:.))*))`)
-	envQuoted   = lazy.Regexp(quotedPiece)
-	anyEscape   = lazy.Regexp(`\\(?s:.)`)
-	word        = lazy.Regexp(`(?:` + quotedPiece + `|\\(?s:.)|\S)+`)
-	wordPiece   = lazy.Regexp(quotedPiece + `|\\(?s:.)`)
+	// envLine captures the name, the whole value, and the value's two parts.
+	envLine   = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*((` + quotedPart + `)(` + barePart + `))`)
+	envQuoted = lazy.Regexp(quotedPiece)
+	anyEscape = lazy.Regexp(escape)
+	word      = lazy.Regexp(`(?:` + quotedPiece + `|` + escape + `|\S)+`)
+	wordPiece = lazy.Regexp(quotedPiece + `|` + escape)
 )
 
 // Environment is the text of an EnvironmentFile.
@@ -24,31 +33,54 @@ type Environment struct {
 	Sourced bool
 }
 
-func (e Environment) counts(line string) bool {
-	return e.Sourced || strings.Fields(line)[0] != "export"
+// assignment is a line that sets a variable.
+type assignment struct {
+	name, value string
+	// from and to are where the value is spelt in the text.
+	from, to int
+}
+
+// assignments returns the lines that count, in order.
+func (e Environment) assignments() []assignment {
+	var all []assignment
+	for _, at := range envLine().FindAllStringSubmatchIndex(e.Text, -1) {
+		group := func(n int) string { return e.Text[at[2*n]:at[2*n+1]] }
+		exported := strings.Fields(group(0))[0] == "export"
+		if exported && !e.Sourced {
+			continue
+		}
+		all = append(all, assignment{name: group(1), value: readQuoted(group(3)) + readBare(group(4)), from: at[4], to: at[5]})
+	}
+	return all
+}
+
+func readQuoted(text string) string {
+	unescape := strings.NewReplacer("\\\n", "", `\"`, `"`, `\\`, `\`, `\$`, "$", "\\`", "`")
+	var value strings.Builder
+	for _, piece := range envQuoted().FindAllString(text, -1) {
+		inner := piece[1 : len(piece)-1]
+		if piece[0] == '"' {
+			inner = unescape.Replace(inner)
+		}
+		value.WriteString(inner)
+	}
+	return value.String()
+}
+
+func readBare(text string) string {
+	return anyEscape().ReplaceAllStringFunc(strings.TrimRight(text, " \t"), func(escaped string) string {
+		return strings.TrimPrefix(escaped[1:], "\n") // an escaped line end joins two lines
+	})
 }
 
 // Parse returns the variables that it sets, and their names in order.
 func (e Environment) Parse() (values map[string]string, names []string) {
 	values = map[string]string{}
-	for _, match := range envLine().FindAllStringSubmatch(e.Text, -1) {
-		if !e.counts(match[0]) {
-			continue
+	for _, a := range e.assignments() {
+		if _, again := values[a.name]; !again {
+			names = append(names, a.name)
 		}
-		value := ""
-		for _, piece := range envQuoted().FindAllString(match[3], -1) {
-			if inner := piece[1 : len(piece)-1]; piece[0] == '\'' {
-				value += inner
-			} else {
-				value += strings.NewReplacer("\\\n", "", `\"`, `"`, `\\`, `\`, `\$`, "$", "\\`", "`").Replace(inner)
-			}
-		}
-		if _, again := values[match[1]]; !again {
-			names = append(names, match[1])
-		}
-		values[match[1]] = value + anyEscape().ReplaceAllStringFunc(strings.TrimRight(match[4], " \t"), func(escape string) string {
-			return strings.TrimPrefix(escape[1:], "\n")
-		})
+		values[a.name] = a.value
 	}
 	return values, names
 }
@@ -57,14 +89,10 @@ func (e Environment) Parse() (values map[string]string, names []string) {
 func (e Environment) Set(name, value string) string {
 	text := e.Text
 	spelt := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
-	var last []int
-	for _, at := range envLine().FindAllStringSubmatchIndex(text, -1) {
-		if text[at[2]:at[3]] == name && e.counts(text[at[0]:at[1]]) {
-			last = at
+	for _, a := range slices.Backward(e.assignments()) { // the last one is in effect
+		if a.name == name {
+			return text[:a.from] + spelt + text[a.to:]
 		}
-	}
-	if last != nil {
-		return text[:last[4]] + spelt + text[last[5]:]
 	}
 	end := "\n"
 	if strings.Contains(text, "\r\n") {
@@ -85,7 +113,7 @@ func Unquote(spelt string) string {
 		if piece[0] != '\\' {
 			piece = piece[1 : len(piece)-1]
 		}
-		return anyEscape().ReplaceAllStringFunc(piece, func(escape string) string { return escape[1:] })
+		return anyEscape().ReplaceAllStringFunc(piece, func(escaped string) string { return escaped[1:] })
 	})
 }
 

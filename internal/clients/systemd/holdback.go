@@ -32,13 +32,9 @@ func (c *Client) HoldBack(ctx context.Context, w *host.Writer, names []string) (
 		return release, err
 	}
 	for _, name := range names {
-		u, err := c.Unit(ctx, name)
-		if err == nil && u.Down() {
-			var step func() error
-			step, err = holdBack(w, u.Name)
-			if step != nil {
-				undo = append(undo, step)
-			}
+		step, err := c.holdIfDown(ctx, w, name)
+		if step != nil {
+			undo = append(undo, step)
 		}
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("hold %s back: %w", name, err), release())
@@ -52,8 +48,13 @@ func (c *Client) HoldBack(ctx context.Context, w *host.Writer, names []string) (
 	return release, nil
 }
 
-func holdBack(w *host.Writer, unit string) (undo func() error, err error) {
-	dir := filepath.Join("/run/systemd/system", unit+".d")
+// holdIfDown writes the drop-in for one unit. If undo is not nil it must be called, even after an error.
+func (c *Client) holdIfDown(ctx context.Context, w *host.Writer, unit string) (undo func() error, err error) {
+	u, err := c.Unit(ctx, unit)
+	if err != nil || !u.Down() {
+		return nil, err
+	}
+	dir := filepath.Join("/run/systemd/system", u.Name+".d")
 	name := "zz-trueup-hold-" + rand.Text()[:10] + ".conf"
 	path := filepath.Join(dir, name)
 	if err := w.MkdirAll(dir); err != nil {

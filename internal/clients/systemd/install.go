@@ -14,6 +14,7 @@ func InstallLinks(name, text string) (links []string, known bool) {
 	if err != nil {
 		return nil, false
 	}
+	// A link is named by a value of one of these settings, and its suffix.
 	suffixes := map[string]string{"WantedBy": ".wants/" + name, "RequiredBy": ".requires/" + name, "UpheldBy": ".upholds/" + name}
 	if Template(name) == name {
 		suffixes["Alias"] = ""
@@ -23,7 +24,7 @@ func InstallLinks(name, text string) (links []string, known bool) {
 		if _, ok := suffixes[option.Name]; !ok || option.Section != "Install" {
 			continue
 		}
-		if option.Value == "" {
+		if option.Value == "" { // an empty setting resets the list
 			values[option.Name] = nil
 		}
 		values[option.Name] = append(values[option.Name], strings.Fields(strings.ReplaceAll(option.Value, "\\\n", " "))...)

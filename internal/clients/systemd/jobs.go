@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"trueup/internal/event"
-
 	sd "github.com/coreos/go-systemd/v22/dbus"
+
+	"trueup/internal/event"
 )
 
 // Verb is something to do to a unit.
@@ -41,43 +41,72 @@ type Job struct {
 // Do carries out jobs and returns an error or nil for each. Units are started and stopped in the
 // order given, after one reload for all the changes to their files. A unit whose job fails gets no more.
 func (c *Client) Do(ctx context.Context, jobs []Job) []error {
-	errs := make([]error, len(jobs))
-	failed := map[string]error{}
-	order := socketsFirst(jobs)
-	var edited []int
-	// Masking comes last, since a masked unit has lost its ExecStop.
-	for _, verbs := range []map[Verb]bool{
-		{Unmask: true, Enable: true, Disable: true}, {Start: true, Stop: true, Restart: true, Reload: true}, {Mask: true},
-	} {
-		canWait := verbs[Enable]
-		for _, i := range order {
-			job := jobs[i]
-			if !verbs[job.Verb] {
-				continue
-			}
-			if failed[job.Unit] == nil {
-				var wanted bool
-				wanted, failed[job.Unit] = c.do(ctx, job)
-				canWait = canWait && wanted && slices.ContainsFunc(jobs, func(other Job) bool { return other.Unit == job.Unit && other.Verb == Start })
-			}
-			errs[i] = failed[job.Unit]
-			if errs[i] == nil && !verbs[Start] {
-				edited = append(edited, i)
-			}
-		}
-		// Links that only say who wants a unit that is started anyway are read while it settles.
-		if edited != nil && !canWait {
-			err := c.Reload(ctx)
-			for _, i := range edited {
-				errs[i] = err
-			}
-			edited = nil
-		}
+	b := &batch{client: c, jobs: jobs, order: socketsFirst(jobs), errs: make([]error, len(jobs)), failed: map[string]error{}}
+
+	// Links that only say who wants a unit need no reload yet if that unit is started anyway: they are
+	// read while it settles.
+	linked, canWait := b.run(ctx, Unmask, Enable, Disable)
+	if !canWait {
+		b.reloadFor(ctx, linked)
+		linked = nil
 	}
-	return errs
+	b.run(ctx, Start, Stop, Restart, Reload)
+	b.reloadFor(ctx, linked)
+
+	// Masking comes last, since a masked unit has lost its ExecStop.
+	masked, _ := b.run(ctx, Mask)
+	b.reloadFor(ctx, masked)
+	return b.errs
 }
 
-// socketsFirst returns the jobs' indexes in order, but for a socket's, which comes before its service's start.
+// batch is the state of one call of Do.
+type batch struct {
+	client *Client
+	jobs   []Job
+	order  []int // of indexes into jobs
+	errs   []error
+	failed map[string]error // by unit
+}
+
+// run carries out the jobs that have one of the verbs, and returns the indexes of those that succeeded.
+// canWait means that all they did was to make .wants links to units which the batch also starts.
+func (b *batch) run(ctx context.Context, verbs ...Verb) (succeeded []int, canWait bool) {
+	canWait = true
+	for _, i := range b.order {
+		job := b.jobs[i]
+		if !slices.Contains(verbs, job.Verb) {
+			continue
+		}
+		if b.failed[job.Unit] == nil {
+			onlyWants, err := b.client.do(ctx, job)
+			b.failed[job.Unit] = err
+			canWait = canWait && onlyWants && b.starts(job.Unit)
+		}
+		b.errs[i] = b.failed[job.Unit]
+		if b.errs[i] == nil {
+			succeeded = append(succeeded, i)
+		}
+	}
+	return succeeded, canWait
+}
+
+func (b *batch) starts(unit string) bool {
+	return slices.ContainsFunc(b.jobs, func(job Job) bool { return job.Unit == unit && job.Verb == Start })
+}
+
+// reloadFor reloads systemd for the jobs that have changed its files. They fail if that does.
+func (b *batch) reloadFor(ctx context.Context, indexes []int) {
+	if len(indexes) == 0 {
+		return
+	}
+	err := b.client.Reload(ctx)
+	for _, i := range indexes {
+		b.errs[i] = err
+	}
+}
+
+// socketsFirst returns the jobs' indexes in order, except that a socket's job comes before the start
+// of its service.
 func socketsFirst(jobs []Job) (order []int) {
 	for i, job := range jobs {
 		at := -1
@@ -92,12 +121,12 @@ func socketsFirst(jobs []Job) (order []int) {
 	return order
 }
 
-// do also reports whether the job has only made links in .wants directories.
-func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
+// do carries out one job, and reports whether it has only made links in .wants directories.
+func (c *Client) do(ctx context.Context, job Job) (onlyWants bool, _ error) {
 	if c.host.IsImage() {
 		return false, c.offlineJob(ctx, job)
 	}
-	l, err := c.connect(ctx)
+	conn, err := c.connect(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -105,25 +134,27 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 	switch job.Verb {
 	case Enable:
 		var links []sd.EnableUnitFileChange
-		_, links, err = l.EnableUnitFilesContext(ctx, files, false, false)
-		wanted = !slices.ContainsFunc(links, func(link sd.EnableUnitFileChange) bool { return !strings.HasSuffix(link.Filename, ".wants/"+job.Unit) })
+		_, links, err = conn.EnableUnitFilesContext(ctx, files, false, false)
+		onlyWants = !slices.ContainsFunc(links, func(link sd.EnableUnitFileChange) bool {
+			return !strings.HasSuffix(link.Filename, ".wants/"+job.Unit)
+		})
 	case Mask:
-		_, err = l.MaskUnitFilesContext(ctx, files, false, false)
+		_, err = conn.MaskUnitFilesContext(ctx, files, false, false)
 		if isError(err, "UnitExists") {
 			err = errors.New(`its own file is in /etc/systemd/system, where the mask would go; remove that file, or declare it "stopped"`)
 		}
 	case Disable:
 		for _, untilReboot := range []bool{false, true} {
-			_, failure := l.DisableUnitFilesContext(ctx, files, untilReboot)
+			_, failure := conn.DisableUnitFilesContext(ctx, files, untilReboot)
 			err = errors.Join(err, failure)
 		}
 	case Unmask:
 		for _, untilReboot := range []bool{false, true} {
-			_, failure := l.UnmaskUnitFilesContext(ctx, files, untilReboot)
+			_, failure := conn.UnmaskUnitFilesContext(ctx, files, untilReboot)
 			err = errors.Join(err, failure)
 		}
 	default:
-		err = c.runAround(ctx, l, job)
+		err = c.runAround(ctx, conn, job)
 	}
 	if err != nil {
 		return false, fmt.Errorf("%s %s: %w", job.Verb, job.Unit, err)
@@ -131,70 +162,90 @@ func (c *Client) do(ctx context.Context, job Job) (wanted bool, _ error) {
 	if job.Done != nil {
 		job.Done()
 	}
-	return wanted, nil
+	return onlyWants, nil
 }
 
 // runAround runs a job with the socket's service out of the way: systemd would stop the socket, and
 // then refuse to start it.
-func (c *Client) runAround(ctx context.Context, l *sd.Conn, job Job) error {
+func (c *Client) runAround(ctx context.Context, conn *sd.Conn, job Job) error {
 	if job.Serves == "" {
-		return c.run(ctx, l, job)
+		return c.run(ctx, conn, job)
 	}
 	served, err := c.loaded(ctx, job.Serves)
 	if err != nil {
 		return err
 	}
 	if served.Down() {
-		return c.run(ctx, l, job)
+		return c.run(ctx, conn, job)
 	}
 	// With the socket down, no client can start the service again in between.
-	err = c.run(ctx, l, Job{Verb: Stop, Unit: job.Unit})
+	err = c.run(ctx, conn, Job{Verb: Stop, Unit: job.Unit})
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.run(ctx, l, Job{Verb: Stop, Unit: served.Name}), c.run(ctx, l, job))
-	if failure := c.run(ctx, l, Job{Verb: Start, Unit: served.Name}); failure != nil {
-		err = errors.Join(err, fmt.Errorf("start %s: %w", served.Name, failure))
+	// Each step is tried whatever became of the one before, so that as little as possible is left down.
+	stopErr := c.run(ctx, conn, Job{Verb: Stop, Unit: served.Name})
+	jobErr := c.run(ctx, conn, job)
+	startErr := c.run(ctx, conn, Job{Verb: Start, Unit: served.Name})
+	if startErr != nil {
+		startErr = fmt.Errorf("start %s: %w", served.Name, startErr)
 	}
-	return err
+	return errors.Join(stopErr, jobErr, startErr)
 }
 
 // run queues a job and waits for it.
-func (c *Client) run(ctx context.Context, l *sd.Conn, job Job) error {
-	queue := map[Verb]func(context.Context, string, string, chan<- string) (int, error){
-		Start: l.StartUnitContext, Stop: l.StopUnitContext, Restart: l.RestartUnitContext, Reload: l.ReloadUnitContext,
-	}[job.Verb]
+func (c *Client) run(ctx context.Context, conn *sd.Conn, job Job) error {
 	if job.Verb == Start || job.Verb == Restart {
 		// A unit that has crash-looped into its start limit refuses to start, however well it is mended.
-		_ = l.ResetFailedUnitContext(ctx, job.Unit) // fails for a unit that is not loaded, which has no limit to lift
+		_ = conn.ResetFailedUnitContext(ctx, job.Unit) // fails for a unit that is not loaded, which has no limit to lift
 	}
 	began := time.Now()
 	finished := make(chan string, 1)
-	if _, err := queue(ctx, job.Unit, "replace", finished); err != nil {
+	if err := queue(ctx, conn, job, finished); err != nil {
 		if isError(err, "BadUnitSetting", "LoadFailed") {
 			return fmt.Errorf("systemd cannot load it%s", c.Journal(ctx, job.Unit, began.Add(-time.Minute)))
 		}
 		return err
 	}
+	const ticksBeforeNote = 20
 	alive := time.NewTicker(250 * time.Millisecond)
 	defer alive.Stop()
-	for waited := 1; ; waited++ {
+	for ticks := 1; ; ticks++ {
 		select {
 		case result := <-finished:
 			return c.outcome(ctx, job, result, began)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-alive.C:
-			if !l.Connected() {
+			if !conn.Connected() {
 				return errors.New("the connection to systemd was lost before the job ended")
 			}
-			if waited == 20 {
+			if ticks == ticksBeforeNote {
 				event.Note(ctx, fmt.Sprintf("waiting for %s to %s", job.Unit, job.Verb))
 			}
 		}
 	}
 }
 
+// queue hands a job to systemd, which sends its result to finished.
+func queue(ctx context.Context, conn *sd.Conn, job Job, finished chan<- string) (err error) {
+	const mode = "replace" // of any queued job that conflicts with this one
+	switch job.Verb {
+	case Start:
+		_, err = conn.StartUnitContext(ctx, job.Unit, mode, finished)
+	case Stop:
+		_, err = conn.StopUnitContext(ctx, job.Unit, mode, finished)
+	case Restart:
+		_, err = conn.RestartUnitContext(ctx, job.Unit, mode, finished)
+	case Reload:
+		_, err = conn.ReloadUnitContext(ctx, job.Unit, mode, finished)
+	default:
+		err = fmt.Errorf("systemd has no job named %q", job.Verb)
+	}
+	return err
+}
+
+// outcome turns systemd's word for how a job ended into an error that says why, or nil.
 func (c *Client) outcome(ctx context.Context, job Job, result string, began time.Time) error {
 	switch {
 	case result == "done":

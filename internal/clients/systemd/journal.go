@@ -25,7 +25,8 @@ func (c *Client) logged(ctx context.Context, since time.Time, args ...string) st
 	defer cancel()
 	_, _ = c.host.Run(ctx, host.Tool("journalctl", "--sync")) // at worst the last lines are missing
 	// With --since, some versions take --lines from the start.
-	cmd := host.Tool(append([]string{"journalctl", "--quiet", "--no-pager", "--no-hostname", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}, args...)...)
+	from := fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)
+	cmd := host.Tool(append([]string{"journalctl", "--quiet", "--no-pager", "--no-hostname", from}, args...)...)
 	cmd.Limit = 64 << 10
 	text, err := c.host.Output(ctx, cmd)
 	if err != nil {
@@ -57,7 +58,14 @@ func (c *Client) Journal(ctx context.Context, name string, since time.Time) stri
 	}
 	lines := slices.Compact(strings.Split(text, "\n"))
 	// A daemon that goes on without a part of itself says so early, and then talks of other things.
-	cut := max(len(lines)-journalLines, 0)
-	trouble := slices.DeleteFunc(slices.Clone(lines[:cut]), func(line string) bool { return !troubleWords().MatchString(line) })
-	return "\n" + strings.Join(slices.Concat(trouble[max(len(trouble)-journalLines/2, 0):], lines[cut:]), "\n")
+	last := lastOf(lines, journalLines)
+	var trouble []string
+	for _, line := range lines[:len(lines)-len(last)] {
+		if troubleWords().MatchString(line) {
+			trouble = append(trouble, line)
+		}
+	}
+	return "\n" + strings.Join(slices.Concat(lastOf(trouble, journalLines/2), last), "\n")
 }
+
+func lastOf(lines []string, count int) []string { return lines[max(len(lines)-count, 0):] }

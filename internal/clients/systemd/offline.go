@@ -14,12 +14,7 @@ import (
 // In an image, units are only files, which systemctl reads and links without a manager. None of them runs.
 
 func (c *Client) offlineUnit(ctx context.Context, name string) (Unit, error) {
-	for _, dir := range unitDirs {
-		if target, err := os.Readlink(filepath.Join(dir, name)); err == nil && filepath.Ext(target) == filepath.Ext(name) && !IsTemplate(filepath.Base(target)) {
-			name = filepath.Base(target) // it is an alias
-			break
-		}
-	}
+	name = resolveAlias(name)
 	u := Unit{Name: name, Names: []string{name}, ActiveState: "inactive", SubState: "dead", loadState: "not-found"}
 	if !c.host.Has("systemctl") {
 		return u, nil
@@ -36,6 +31,20 @@ func (c *Client) offlineUnit(ctx context.Context, name string) (Unit, error) {
 		return u, fmt.Errorf("ask whether %s is enabled: %w", name, out.Err("systemctl"))
 	}
 	return u, nil
+}
+
+// resolveAlias returns the unit that name is a link to, or else name.
+func resolveAlias(name string) string {
+	for _, dir := range unitDirs {
+		target, err := os.Readlink(filepath.Join(dir, name))
+		if err != nil {
+			continue
+		}
+		if other := filepath.Base(target); filepath.Ext(other) == filepath.Ext(name) && !IsTemplate(other) {
+			return other
+		}
+	}
+	return name
 }
 
 func (c *Client) offlineJob(ctx context.Context, job Job) error {

@@ -26,17 +26,10 @@ func (c *Client) ReloadIfStale(ctx context.Context, name string) error {
 	if err != nil || !u.stale() {
 		return err
 	}
-	if strings.HasPrefix(u.files[0], "/run/systemd/transient/") && u.hasFile() {
+	if strings.HasPrefix(u.file, "/run/systemd/transient/") && strongestFile(u.Name) != nil {
 		return fmt.Errorf("%s %w; stop it first", u.Name, ErrHidden)
 	}
 	return c.Reload(ctx)
-}
-
-func (u Unit) hasFile() bool {
-	return slices.ContainsFunc(unitDirs, func(dir string) bool {
-		_, err := os.Stat(filepath.Join(dir, u.Name))
-		return err == nil
-	})
 }
 
 // maxFinds is about how many lookups cost as much as one reload.
@@ -45,10 +38,16 @@ const maxFinds = 20
 // Finds reports whether systemd takes up these new unit files without a reload. It mostly does,
 // unless it has loaded a unit of that name from elsewhere.
 func (c *Client) Finds(ctx context.Context, paths []string) bool {
-	return len(paths) <= maxFinds && !slices.ContainsFunc(paths, func(path string) bool {
+	if len(paths) > maxFinds {
+		return false
+	}
+	for _, path := range paths {
 		u, err := c.loaded(ctx, filepath.Base(path)) // fails for a template
-		return err != nil || u.loadState != "loaded" || u.files[0] != path || u.stale()
-	})
+		if err != nil || u.loadState != "loaded" || u.file != path || u.stale() {
+			return false
+		}
+	}
+	return true
 }
 
 // stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
@@ -58,23 +57,38 @@ func (u Unit) stale() bool {
 		return true
 	}
 	names := slices.Compact([]string{u.Name, Template(u.Name)})
+	return u.hasUnreadDropIn(names) || u.hasUnreadFile(names)
+}
+
+// hasUnreadDropIn reports whether a drop-in for one of the names is not among those that are loaded.
+func (u Unit) hasUnreadDropIn(names []string) bool {
+	if u.loadState != "loaded" {
+		return false
+	}
 	for _, dir := range unitDirs {
 		for _, name := range names {
 			entries, _ := os.ReadDir(filepath.Join(dir, name+".d")) // mostly there is none
 			for _, entry := range entries {
-				loaded := slices.ContainsFunc(u.files[1:], func(path string) bool { return filepath.Base(path) == entry.Name() })
-				if !loaded && u.loadState == "loaded" && strings.HasSuffix(entry.Name(), ".conf") && entry.Name()[0] != '.' {
+				counts := strings.HasSuffix(entry.Name(), ".conf") && !strings.HasPrefix(entry.Name(), ".")
+				loaded := slices.ContainsFunc(u.dropIns, func(path string) bool { return filepath.Base(path) == entry.Name() })
+				if counts && !loaded {
 					return true
 				}
 			}
 		}
 	}
+	return false
+}
+
+// hasUnreadFile reports whether the first of the names that has a file has one other than the loaded one.
+func (u Unit) hasUnreadFile(names []string) bool {
+	if isGenerated(u.file) {
+		return false
+	}
 	for _, name := range names {
-		for _, dir := range unitDirs {
-			if strongest, err := os.Stat(filepath.Join(dir, name)); err == nil {
-				loaded, err := os.Stat(u.files[0])
-				return !strings.HasPrefix(u.files[0], "/run/systemd/generator") && (err != nil || !os.SameFile(strongest, loaded))
-			}
+		if strongest := strongestFile(name); strongest != nil {
+			loaded, err := os.Stat(u.file)
+			return err != nil || !os.SameFile(strongest, loaded)
 		}
 	}
 	return false

@@ -1,4 +1,5 @@
-// Package systemd drives the service manager over its D-Bus API.
+// Package systemd drives the service manager: over its D-Bus API on a running machine, and through
+// systemctl in an image. It also knows systemd's names, quoting and environment files.
 package systemd
 
 import (
@@ -32,8 +33,9 @@ type Client struct {
 	host *host.Reader
 
 	mu sync.Mutex
-	// bus is all that a run needs until it changes something. control adds a second connection, to follow jobs.
-	bus     *dbus.Conn
+	// bus is all that a run needs until it changes something.
+	bus *dbus.Conn
+	// control shares bus, and adds a second connection on which it follows jobs.
 	control *sd.Conn
 }
 
@@ -44,7 +46,7 @@ func For(h *host.Reader) *Client {
 
 // Running reports whether systemd is this machine's init.
 func Running(h *host.Reader) (bool, error) {
-	if h.IsImage() { // a builder's is not the image's
+	if h.IsImage() { // the builder's systemd is not the image's
 		return false, nil
 	}
 	return h.Exists("/run/systemd/system")
@@ -76,34 +78,47 @@ func (c *Client) connect(ctx context.Context) (*sd.Conn, error) {
 		c.control.Close()
 	}
 	err := c.keepTrying(ctx, func() (err error) {
-		next := c.firstBus
+		// The library asks for two connections. The first can be the one that we already have.
+		first := true
 		c.control, err = sd.NewConnection(func() (*dbus.Conn, error) {
-			defer func() { next = dial }()
-			return next()
+			if !first {
+				return dial()
+			}
+			first = false
+			err := c.dialIfNeeded()
+			return c.bus, err
 		})
 		return err
 	})
 	return c.control, err
 }
 
-func (c *Client) firstBus() (_ *dbus.Conn, err error) {
-	if c.bus == nil || !c.bus.Connected() {
-		c.bus, err = dial()
+func (c *Client) hasBus() bool { return c.bus != nil && c.bus.Connected() }
+
+// dialIfNeeded makes c.bus usable. The caller holds c.mu.
+func (c *Client) dialIfNeeded() error {
+	if c.hasBus() {
+		return nil
 	}
+	var err error
+	c.bus, err = dial()
+	return err
+}
+
+// connectBus returns the connection that only asks.
+func (c *Client) connectBus(ctx context.Context) (*dbus.Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hasBus() {
+		return c.bus, nil
+	}
+	err := c.keepTrying(ctx, c.dialIfNeeded)
 	return c.bus, err
 }
 
 // call asks one of systemd's objects a question that has one answer.
 func call[Answer any](ctx context.Context, c *Client, object dbus.ObjectPath, method, argument string) (answer Answer, err error) {
-	c.mu.Lock()
-	if c.bus == nil || !c.bus.Connected() {
-		err = c.keepTrying(ctx, func() error {
-			_, err := c.firstBus()
-			return err
-		})
-	}
-	bus := c.bus
-	c.mu.Unlock()
+	bus, err := c.connectBus(ctx)
 	if err != nil {
 		return answer, err
 	}
@@ -120,11 +135,13 @@ func call[Answer any](ctx context.Context, c *Client, object dbus.ObjectPath, me
 	return answer, fmt.Errorf("the answer to %s has the wrong type", method)
 }
 
+// keepTrying calls connect until it succeeds or connectPatience is over. Only root waits.
 func (c *Client) keepTrying(ctx context.Context, connect func() error) error {
 	if running, err := Running(c.host); err != nil || !running {
 		return errors.Join(err, errNotRunning)
 	}
-	for deadline := time.Now().Add(connectPatience); ; {
+	deadline := time.Now().Add(connectPatience)
+	for {
 		err := connect()
 		if err == nil {
 			return nil
@@ -146,17 +163,21 @@ func dial() (bus *dbus.Conn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))})
-	if err == nil && direct {
-		err = greet(bus.Object(busName, managerPath))
-	} else if err == nil {
-		err = bus.Hello()
-	}
-	if err != nil {
+	if err := handshake(bus, direct); err != nil {
 		_ = bus.Close()
 		return nil, err
 	}
 	return bus, nil
+}
+
+func handshake(bus *dbus.Conn, direct bool) error {
+	if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil {
+		return err
+	}
+	if direct {
+		return greet(bus.Object(busName, managerPath))
+	}
+	return bus.Hello()
 }
 
 // greet makes sure that systemd is reading. If the first message arrives together with the end of
@@ -179,11 +200,11 @@ func (c *Client) Reload(ctx context.Context) error {
 		return err
 	}
 	c.host.Touch()
-	l, err := c.connect(ctx)
-	if err == nil {
-		err = l.ReloadContext(ctx)
-	}
+	conn, err := c.connect(ctx)
 	if err != nil {
+		return fmt.Errorf("reload systemd: %w", err)
+	}
+	if err := conn.ReloadContext(ctx); err != nil {
 		return fmt.Errorf("reload systemd: %w", err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,7 +37,8 @@ type Unit struct {
 	Serves string
 
 	loadState       string
-	files           []string // the unit file, then the drop-ins
+	file            string // the unit file that systemd has loaded
+	dropIns         []string
 	wantedBy        []string
 	needsReload     bool
 	beganAt         time.Time
@@ -63,6 +65,7 @@ func (c *Client) properties(ctx context.Context, unit, kind string) (map[string]
 	return call[map[string]dbus.Variant](ctx, c, object, "org.freedesktop.DBus.Properties.GetAll", busName+"."+kind)
 }
 
+// property returns the zero T if systemd has no such property, or gives it another type.
 func property[T any](properties map[string]dbus.Variant, name string) T {
 	value, _ := properties[name].Value().(T)
 	return value
@@ -87,16 +90,18 @@ func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 	return last.Unit, err
 }
 
-// lookupLife is how long a run that has changed nothing takes a unit that was up to be as it was. Each
-// lookup keeps systemd busy for milliseconds, and a service's turn has several.
+// lookupLife is how long the answer about an active unit is reused, while the run has changed
+// nothing. Each lookup keeps systemd busy for milliseconds, and one service needs several.
 const lookupLife = 100 * time.Millisecond
 
+// lookup is the latest answer about a unit, and when it was asked for.
 type lookup struct {
 	Unit
 	mu sync.Mutex
 	at time.Time
 }
 
+// ask returns a unit as systemd has it in memory, but with the FileState that is on disk.
 func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	u, err := c.loaded(ctx, name)
 	// The unit's own FileState is a cached answer, which links made behind systemd's back outdate.
@@ -119,49 +124,75 @@ func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
 	if err != nil {
 		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
-	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
-	var serves string
-	if triggers := property[[]string](p, "Triggers"); len(triggers) == 1 && strings.HasSuffix(name, ".socket") {
-		// A socket that accepts connections itself lists an instance for each.
-		if socket, err := c.properties(ctx, name, "Socket"); err != nil {
-			return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
-		} else if !property[bool](socket, "Accept") {
-			serves = triggers[0]
-		}
+	u := unitFrom(p)
+	triggers := property[[]string](p, "Triggers")
+	if len(triggers) != 1 || !strings.HasSuffix(name, ".socket") {
+		return u, nil
 	}
+	socket, err := c.properties(ctx, name, "Socket")
+	if err != nil {
+		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
+	}
+	// A socket that accepts connections itself lists an instance for each, and serves no one service.
+	if !property[bool](socket, "Accept") {
+		u.Serves = triggers[0]
+	}
+	return u, nil
+}
+
+// unitFrom reads the properties of the Unit interface.
+func unitFrom(p map[string]dbus.Variant) Unit {
+	list := func(name string) []string { return property[[]string](p, name) }
+	micros := func(name string) int64 { return int64(property[uint64](p, name)) }
 	return Unit{
-		Serves: serves,
-		Name:   property[string](p, "Id"), Names: property[[]string](p, "Names"),
-		ActiveState: property[string](p, "ActiveState"), SubState: property[string](p, "SubState"),
+		Name:        property[string](p, "Id"),
+		Names:       list("Names"),
+		ActiveState: property[string](p, "ActiveState"),
+		SubState:    property[string](p, "SubState"),
 		FileState:   property[string](p, "UnitFileState"),
 		CanReload:   property[bool](p, "CanReload"),
 		Invocation:  hex.EncodeToString(property[[]byte](p, "InvocationID")),
 		Began:       time.Duration(micros("InactiveExitTimestampMonotonic")) * time.Microsecond,
 		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
-		Requires:    slices.Concat(property[[]string](p, "Requires"), property[[]string](p, "BindsTo"), property[[]string](p, "PartOf")),
+		Requires:    slices.Concat(list("Requires"), list("BindsTo"), list("PartOf")),
 
 		loadState:       property[string](p, "LoadState"),
-		files:           append([]string{property[string](p, "FragmentPath")}, property[[]string](p, "DropInPaths")...),
-		wantedBy:        property[[]string](p, "WantedBy"),
+		file:            property[string](p, "FragmentPath"),
+		dropIns:         list("DropInPaths"),
+		wantedBy:        list("WantedBy"),
 		needsReload:     property[bool](p, "NeedDaemonReload"),
 		beganAt:         time.UnixMicro(micros("InactiveExitTimestamp")),
 		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
-	}, nil
+	}
 }
 
-// stillEnabled spares systemd a search of all its directories, where a link and a file are plain to see.
+// stillEnabled reports whether a .wants link plainly leads to the unit's file. That spares systemd a
+// search of all its directories.
 func (u Unit) stillEnabled() bool {
+	file := strongestFile(u.Name)
+	if file == nil || file.Size() == 0 { // an empty file, or a link to /dev/null, is a mask
+		return false
+	}
+	return slices.ContainsFunc(u.wantedBy, func(other string) bool {
+		linked, err := os.Stat("/etc/systemd/system/" + other + ".wants/" + u.Name)
+		return err == nil && os.SameFile(file, linked)
+	})
+}
+
+// strongestFile returns the unit file of the given name that hides any others, or nil if there is none.
+func strongestFile(name string) fs.FileInfo {
 	for _, dir := range unitDirs {
-		if info, err := os.Stat(filepath.Join(dir, u.Name)); err == nil {
-			return info.Size() > 0 && slices.ContainsFunc(u.wantedBy, func(other string) bool {
-				linked, err := os.Stat("/etc/systemd/system/" + other + ".wants/" + u.Name)
-				return err == nil && os.SameFile(info, linked)
-			})
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return info
 		}
 	}
-	return false
+	return nil
 }
 
+// isGenerated reports whether a generator made the file. Those are made anew at every reload.
+func isGenerated(path string) bool { return strings.HasPrefix(path, "/run/systemd/generator") }
+
+// isError reports whether err is a D-Bus error whose name ends in one of the given names.
 func isError(err error, names ...string) bool {
 	busErr, ok := errors.AsType[dbus.Error](err)
 	return ok && slices.Contains(names, strings.TrimPrefix(filepath.Ext(busErr.Name), "."))
@@ -169,9 +200,9 @@ func isError(err error, names ...string) bool {
 
 // Redefined reports whether any of the unit's files was written after it started.
 func (u Unit) Redefined(h *host.Reader) bool {
-	return slices.ContainsFunc(u.files, func(path string) bool {
-		// What a generator makes is made anew at every reload.
-		if path == "" || strings.HasPrefix(path, "/run/systemd/generator") {
+	files := append([]string{u.file}, u.dropIns...)
+	return slices.ContainsFunc(files, func(path string) bool {
+		if path == "" || isGenerated(path) {
 			return false
 		}
 		info, err := h.Stat(path)
@@ -181,22 +212,29 @@ func (u Unit) Redefined(h *host.Reader) bool {
 
 // Explain says why a unit that should be up is not, with the end of its journal.
 func (c *Client) Explain(ctx context.Context, u Unit, since time.Time) string {
-	why := fmt.Sprintf("it is %s (%s)", u.ActiveState, u.SubState)
-	var details map[string]dbus.Variant
+	var service map[string]dbus.Variant
 	if strings.HasSuffix(u.Name, ".service") {
-		details, _ = c.properties(ctx, u.Name, "Service") // the state alone will do
+		service, _ = c.properties(ctx, u.Name, "Service") // the state alone will do
 	}
-	switch result := property[string](details, "Result"); {
+	return u.whyNotUp(service) + c.Journal(ctx, u.Name, since)
+}
+
+// whyNotUp is given the properties of the Service interface, if the unit has them.
+func (u Unit) whyNotUp(service map[string]dbus.Variant) string {
+	state := fmt.Sprintf("it is %s (%s)", u.ActiveState, u.SubState)
+	result := property[string](service, "Result")
+	code := property[int32](service, "ExecMainStatus")
+	switch {
 	case u.conditionFailed:
-		why = "one of its Condition settings is not met"
+		return "one of its Condition settings is not met"
 	case u.Active():
-		why = "it died and systemd started it again"
-	case u.ActiveState == "inactive" && property[string](details, "Type") == "oneshot":
-		why = `it is a oneshot without RemainAfterExit=yes, so it never stays running; to run it at boot, declare it "stopped" and enabled`
-	case result == "exit-code" && property[int32](details, "ExecMainStatus") != 0:
-		why += fmt.Sprintf(", after exit code %d", property[int32](details, "ExecMainStatus"))
+		return "it died and systemd started it again"
+	case u.ActiveState == "inactive" && property[string](service, "Type") == "oneshot":
+		return `it is a oneshot without RemainAfterExit=yes, so it never stays running; to run it at boot, declare it "stopped" and enabled`
+	case result == "exit-code" && code != 0:
+		return fmt.Sprintf("%s, after exit code %d", state, code)
 	case result != "" && result != "success":
-		why += ", after " + result
+		return state + ", after " + result
 	}
-	return why + c.Journal(ctx, u.Name, since)
+	return state
 }
