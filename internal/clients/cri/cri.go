@@ -20,7 +20,9 @@ import (
 
 // services are the API's versions, newest first. The oldest has no version in its name.
 var services = []struct{ version, name string }{
-	{"v1", "runtime.v1.RuntimeService"}, {"v1alpha2", "runtime.v1alpha2.RuntimeService"}, {"v1alpha1", "runtime.RuntimeService"},
+	{version: "v1", name: "runtime.v1.RuntimeService"},
+	{version: "v1alpha2", name: "runtime.v1alpha2.RuntimeService"},
+	{version: "v1alpha1", name: "runtime.RuntimeService"},
 }
 
 // ErrNotServed means that a server answers on the socket, but not CRI.
@@ -38,28 +40,40 @@ type Client struct {
 // Dial connects to a socket, given as a path or a unix:// URL, and asks the runtime for its version.
 func Dial(ctx context.Context, endpoint string) (*Client, error) {
 	socket := strings.TrimPrefix(endpoint, "unix://")
-	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
-		}))
+	dialSocket := func(ctx context.Context, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, "unix", socket)
+	}
+	conn, err := grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithContextDialer(dialSocket))
 	if err != nil {
 		return nil, err
 	}
-	for _, service := range services {
-		var version api.VersionResponse
-		err = conn.Invoke(ctx, "/"+service.name+"/Version", &api.VersionRequest{}, &version)
-		if err == nil {
-			return &Client{version.RuntimeName, version.RuntimeVersion, service.version, conn, service.name}, nil
-		}
-		if status.Code(err) != codes.Unimplemented {
-			err = errors.New(status.Convert(err).Message())
-			break
-		}
-		err = ErrNotServed
+	client, err := negotiate(ctx, conn)
+	if err != nil {
+		_ = conn.Close() // it never worked
+		return nil, fmt.Errorf("ask %s for its version: %w", socket, err)
 	}
-	_ = conn.Close() // it never worked
-	return nil, fmt.Errorf("ask %s for its version: %w", socket, err)
+	return client, nil
 }
+
+// negotiate returns a client of the newest version of the API that the runtime serves.
+func negotiate(ctx context.Context, conn *grpc.ClientConn) (*Client, error) {
+	for _, service := range services {
+		var runtime api.VersionResponse
+		err := conn.Invoke(ctx, "/"+service.name+"/Version", &api.VersionRequest{}, &runtime)
+		if status.Code(err) == codes.Unimplemented {
+			continue
+		}
+		if err != nil {
+			return nil, messageOf(err)
+		}
+		return &Client{Name: runtime.RuntimeName, Version: runtime.RuntimeVersion, API: service.version, conn: conn, service: service.name}, nil
+	}
+	return nil, ErrNotServed
+}
+
+// messageOf returns an error of gRPC without its code, which tells a user nothing.
+func messageOf(err error) error { return errors.New(status.Convert(err).Message()) }
 
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
@@ -68,7 +82,7 @@ func (c *Client) Close() error { return c.conn.Close() }
 func call[Answer any](ctx context.Context, c *Client, method string, request any) (*Answer, error) {
 	answer := new(Answer)
 	if err := c.conn.Invoke(ctx, "/"+c.service+"/"+method, request, answer); err != nil {
-		return nil, errors.New(status.Convert(err).Message())
+		return nil, messageOf(err)
 	}
 	return answer, nil
 }

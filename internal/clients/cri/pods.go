@@ -17,7 +17,7 @@ const (
 	GraceAnnotation  = "io.kubernetes.pod.terminationGracePeriod"
 )
 
-// Sandbox is one life of a pod.
+// Sandbox holds the containers of a pod. A pod that has been started again has several.
 type Sandbox struct {
 	ID, Namespace, Name string
 	// Static means that kubelet has it from a file, and so needs no cluster to start it again.
@@ -35,7 +35,8 @@ type Container struct {
 	Grace   time.Duration
 }
 
-// Grace reads a GraceAnnotation. Some pods ask for hours, for which kubelet must not be down.
+// Grace reads a GraceAnnotation. It allows five minutes at most: some pods ask for hours, and
+// kubelet must not be down for that long.
 func Grace(annotation string) time.Duration {
 	seconds, err := strconv.Atoi(annotation)
 	if err != nil {
@@ -69,14 +70,21 @@ func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
 	}
 	within := map[string][]Container{}
 	for _, one := range containers.Containers {
-		within[one.PodSandboxId] = append(within[one.PodSandboxId],
-			Container{one.Id, one.State == api.ContainerState_CONTAINER_RUNNING, Grace(one.Annotations[GraceAnnotation])})
+		within[one.PodSandboxId] = append(within[one.PodSandboxId], Container{
+			ID:      one.Id,
+			Running: one.State == api.ContainerState_CONTAINER_RUNNING,
+			Grace:   Grace(one.Annotations[GraceAnnotation]),
+		})
 	}
 	var all []Sandbox
 	for _, item := range listed.Items {
 		all = append(all, Sandbox{
-			ID: item.Id, Namespace: item.GetMetadata().GetNamespace(), Name: item.GetMetadata().GetName(), Containers: within[item.Id],
-			Static: item.Annotations[SourceAnnotation] == "file", Ready: item.State == api.PodSandboxState_SANDBOX_READY,
+			ID:         item.Id,
+			Namespace:  item.GetMetadata().GetNamespace(),
+			Name:       item.GetMetadata().GetName(),
+			Containers: within[item.Id],
+			Static:     item.Annotations[SourceAnnotation] == "file",
+			Ready:      item.State == api.PodSandboxState_SANDBOX_READY,
 		})
 	}
 	return all, nil
@@ -84,9 +92,10 @@ func (c *Client) Sandboxes(ctx context.Context) ([]Sandbox, error) {
 
 // End gives the containers their time to end, stops the sandbox, which frees its network, and removes it.
 func (c *Client) End(ctx context.Context, s Sandbox) error {
-	// One that will not stop here is killed with its sandbox, and that says if it cannot be.
+	// A container that does not stop here is killed with its sandbox, which reports any failure.
 	_ = s.StopAll(func(container Container) error {
-		_, err := call[api.StopContainerResponse](ctx, c, "StopContainer", &api.StopContainerRequest{ContainerId: container.ID, Timeout: int64(container.Grace.Seconds())})
+		request := &api.StopContainerRequest{ContainerId: container.ID, Timeout: int64(container.Grace.Seconds())}
+		_, err := call[api.StopContainerResponse](ctx, c, "StopContainer", request)
 		return err
 	})
 	if _, err := call[api.StopPodSandboxResponse](ctx, c, "StopPodSandbox", &api.StopPodSandboxRequest{PodSandboxId: s.ID}); err != nil {

@@ -60,9 +60,23 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("ask %s for its status: %w", c.Name, err)
 	}
+	s := statusFrom(answer)
+	// Older runtimes lack this call.
+	told, err := call[api.RuntimeConfigResponse](ctx, c, "RuntimeConfig", &api.RuntimeConfigRequest{})
+	if err == nil && told.Linux != nil {
+		s.TellsDriver = true
+		s.CgroupDriver = "cgroupfs"
+		if told.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD {
+			s.CgroupDriver = "systemd"
+		}
+	}
+	return s, nil
+}
+
+func statusFrom(answer *api.StatusResponse) Status {
 	var s Status
-	for _, condition := range answer.GetStatus().GetConditions() {
-		s.Conditions = append(s.Conditions, Condition{condition.Type, condition.Status, condition.Reason, condition.Message})
+	for _, c := range answer.GetStatus().GetConditions() {
+		s.Conditions = append(s.Conditions, Condition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message})
 	}
 	for _, handler := range answer.RuntimeHandlers {
 		if handler.Name != "" { // the default one is listed again, without a name
@@ -80,14 +94,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 		}
 	}
 	slices.Sort(s.Handlers)
-	if told, err := call[api.RuntimeConfigResponse](ctx, c, "RuntimeConfig", &api.RuntimeConfigRequest{}); err == nil && told.Linux != nil {
-		s.CgroupDriver = "cgroupfs"
-		s.TellsDriver = true
-		if told.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD {
-			s.CgroupDriver = "systemd"
-		}
-	}
-	return s, nil
+	return s
 }
 
 // Ready fails unless the runtime says that it can run pods. Its network is not asked about: that

@@ -1,5 +1,5 @@
-// Package docker does for kubelet's built-in dockershim what it cannot once kubelet has stopped: it
-// lists and ends the pods that Docker holds. It leaves every other container alone.
+// Package docker lists and ends the pods that kubelet's built-in dockershim has put in Docker, which
+// nothing else can do once kubelet has stopped. It leaves every other container alone.
 package docker
 
 import (
@@ -41,10 +41,18 @@ func Dial(ctx context.Context, h *host.Reader, socket string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if there, err := h.Exists(socket); err != nil || !there || (unit.Exists() && unit.Down()) {
+	there, err := h.Exists(socket)
+	if err != nil {
 		return nil, errors.Join(err, ErrDown)
 	}
-	c := &Client{http: &http.Client{Transport: &http.Transport{
+	if !there || (unit.Exists() && unit.Down()) {
+		return nil, ErrDown
+	}
+	return connect(ctx, socket)
+}
+
+func connect(ctx context.Context, socket string) (c *Client, err error) {
+	c = &Client{http: &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
@@ -80,11 +88,13 @@ func (c *Client) do(ctx context.Context, method, path string) ([]byte, error) {
 	return body, err
 }
 
+// get decodes the answer to a request. For a container that is gone, that is the zero Answer.
 func get[Answer any](ctx context.Context, c *Client, path string) (answer Answer, err error) {
 	body, err := c.do(ctx, http.MethodGet, path)
-	if err == nil && body != nil {
-		err = json.Unmarshal(body, &answer)
+	if err != nil || body == nil {
+		return answer, err
 	}
+	err = json.Unmarshal(body, &answer)
 	return answer, err
 }
 
@@ -99,6 +109,11 @@ func CgroupDriver(ctx context.Context, h *host.Reader, socket string) (string, e
 	case !h.Has("dockerd"):
 		return "", nil
 	}
+	return configuredDriver(ctx, h)
+}
+
+// configuredDriver returns the driver that Docker's file or its flags name, or else its default.
+func configuredDriver(ctx context.Context, h *host.Reader) (string, error) {
 	config, err := h.ReadFile("/etc/docker/daemon.json")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err

@@ -29,26 +29,33 @@ func (n Network) free(ctx context.Context, s cri.Sandbox, pid int) error {
 		if err != nil || config == nil {
 			return err
 		}
-		attachments = append(attachments, &libcni.NetworkAttachment{IfName: "eth0", Config: config, CniArgs: [][2]string{
+		args := [][2]string{
 			{"IgnoreUnknown", "1"}, {"K8S_POD_NAMESPACE", s.Namespace}, {"K8S_POD_NAME", s.Name}, {"K8S_POD_INFRA_CONTAINER_ID", s.ID},
-		}})
+		}
+		attachments = []*libcni.NetworkAttachment{{IfName: "eth0", Config: config, CniArgs: args}}
 	}
 	for _, a := range attachments {
-		settings := &libcni.RuntimeConf{ContainerID: s.ID, IfName: a.IfName, Args: a.CniArgs, CapabilityArgs: a.CapabilityArgs}
-		if pid != 0 {
-			settings.NetNS = fmt.Sprintf("/proc/%d/ns/net", pid)
-		}
-		config, err := asList(a.Config)
-		if err == nil {
-			err = plugins.DelNetworkList(ctx, config, settings)
-		}
-		if err != nil {
+		if err := detach(ctx, plugins, a, s.ID, pid); err != nil {
 			return fmt.Errorf("free its network: %w", err)
 		}
 	}
 	return nil
 }
 
+// detach undoes one attachment. pid is that of the sandbox's process, or 0 if that has ended.
+func detach(ctx context.Context, plugins *libcni.CNIConfig, a *libcni.NetworkAttachment, id string, pid int) error {
+	config, err := asList(a.Config)
+	if err != nil {
+		return err
+	}
+	settings := &libcni.RuntimeConf{ContainerID: id, IfName: a.IfName, Args: a.CniArgs, CapabilityArgs: a.CapabilityArgs}
+	if pid != 0 {
+		settings.NetNS = fmt.Sprintf("/proc/%d/ns/net", pid)
+	}
+	return plugins.DelNetworkList(ctx, config, settings)
+}
+
+// firstConfig returns the configuration whose file sorts first, or nil if there is none.
 func (n Network) firstConfig() ([]byte, error) {
 	files, err := libcni.ConfFiles(n.ConfDir, []string{".conf", ".conflist", ".json"})
 	if err != nil || len(files) == 0 {

@@ -16,9 +16,11 @@ import (
 
 // The labels that dockershim gives its containers.
 const (
-	typeLabel    = "io.kubernetes.docker.type"
-	sandboxLabel = "io.kubernetes.sandbox.id"
-	logLabel     = "io.kubernetes.container.logpath"
+	typeLabel      = "io.kubernetes.docker.type"
+	sandboxLabel   = "io.kubernetes.sandbox.id"
+	podLabel       = "io.kubernetes.pod.name"
+	namespaceLabel = "io.kubernetes.pod.namespace"
+	logLabel       = "io.kubernetes.container.logpath"
 )
 
 type container struct {
@@ -28,9 +30,23 @@ type container struct {
 	Labels map[string]string
 }
 
-// ofKubernetes goes by the name too, since an image made from a pod's container carries its labels.
+// ofKubernetes reports whether a dockershim made the container. It goes by the name too, since an
+// image made from a pod's container carries its labels.
 func (c container) ofKubernetes() bool {
 	return c.Labels[typeLabel] != "" && slices.ContainsFunc(c.Names, func(name string) bool { return strings.HasPrefix(name, "/k8s_") })
+}
+
+func (c container) running() bool { return c.State == "running" || c.State == "paused" }
+
+// annotation returns one of kubelet's annotations, which the shim keeps as labels.
+func (c container) annotation(name string) string { return c.Labels["annotation."+name] }
+
+// sandboxID returns the id of the container's sandbox, which is its own if it is one.
+func (c container) sandboxID() string {
+	if c.Labels[typeLabel] == "podsandbox" {
+		return c.ID
+	}
+	return c.Labels[sandboxLabel]
 }
 
 // Strangers names the running containers that are not Kubernetes'.
@@ -61,25 +77,25 @@ func (p Pods) Sandboxes(ctx context.Context) ([]cri.Sandbox, error) {
 		if !one.ofKubernetes() {
 			continue
 		}
-		id := one.Labels[sandboxLabel]
-		running := one.State == "running" || one.State == "paused"
-		if one.Labels[typeLabel] == "podsandbox" {
-			id = one.ID
-		}
+		id := one.sandboxID()
 		i := slices.IndexFunc(all, func(s cri.Sandbox) bool { return s.ID == id })
 		if i < 0 {
 			i = len(all)
-			all = append(all, cri.Sandbox{ID: id, Namespace: one.Labels["io.kubernetes.pod.namespace"], Name: one.Labels["io.kubernetes.pod.name"]})
+			all = append(all, cri.Sandbox{ID: id, Namespace: one.Labels[namespaceLabel], Name: one.Labels[podLabel]})
 		}
+		sandbox := &all[i]
 		if id == one.ID {
-			all[i].Ready, all[i].Static = running, one.Labels["annotation."+cri.SourceAnnotation] == "file"
-		} else {
-			all[i].Containers = append(all[i].Containers, cri.Container{ID: one.ID, Running: running, Grace: cri.Grace(one.Labels["annotation."+cri.GraceAnnotation])})
+			sandbox.Ready = one.running()
+			sandbox.Static = one.annotation(cri.SourceAnnotation) == "file"
+			continue
 		}
+		grace := cri.Grace(one.annotation(cri.GraceAnnotation))
+		sandbox.Containers = append(sandbox.Containers, cri.Container{ID: one.ID, Running: one.running(), Grace: grace})
 	}
 	return all, err
 }
 
+// details is the part that we need of what Docker says of one container.
 type details struct {
 	State      struct{ Pid int }
 	Config     struct{ Labels map[string]string }
@@ -99,28 +115,34 @@ func (p Pods) end(ctx context.Context, s cri.Sandbox) error {
 		_, err := p.do(ctx, http.MethodPost, fmt.Sprintf("/containers/%s/stop?t=%.0f", c.ID, c.Grace.Seconds()))
 		return err
 	})
-	for _, c := range s.Containers {
-		if err == nil {
-			err = p.remove(ctx, c.ID)
-		}
-	}
-	if err != nil || s.ID == "" {
-		return err
-	}
-	sandbox, err := get[details](ctx, p.Client, "/containers/"+s.ID+"/json")
-	if err == nil && sandbox.HostConfig.NetworkMode == "none" { // how the shim leaves the network to a plugin
-		err = p.Network.free(ctx, s, sandbox.State.Pid)
-	}
 	if err != nil {
 		return err
 	}
-	if err := os.Remove(filepath.Join(p.Checkpoints, filepath.Base(s.ID))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	for _, c := range s.Containers {
+		if err := p.remove(ctx, c.ID); err != nil {
+			return err
+		}
+	}
+	if s.ID == "" { // its containers named no sandbox
+		return nil
+	}
+	sandbox, err := get[details](ctx, p.Client, "/containers/"+s.ID+"/json")
+	if err != nil {
+		return err
+	}
+	if sandbox.HostConfig.NetworkMode == "none" { // how the shim leaves the network to a plugin
+		if err := p.Network.free(ctx, s, sandbox.State.Pid); err != nil {
+			return err
+		}
+	}
+	err = os.Remove(filepath.Join(p.Checkpoints, filepath.Base(s.ID)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return p.remove(ctx, s.ID)
 }
 
-// remove also takes the link to the container's log, through which the next runtime would try to write.
+// remove removes a container and the link to its log, through which the next runtime would try to write.
 func (p Pods) remove(ctx context.Context, id string) error {
 	c, err := get[details](ctx, p.Client, "/containers/"+id+"/json")
 	if err != nil {
