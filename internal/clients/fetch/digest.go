@@ -27,11 +27,19 @@ func (d Digest) IsSet() bool { return d.Hex != "" }
 
 func (d Digest) String() string { return d.Algorithm + ":" + d.Hex }
 
-// DigestOf tells the algorithm by the length.
+// DigestOf reads a bare checksum, whose length tells its algorithm.
 func DigestOf(digits string) (Digest, bool) {
-	algorithm := map[int]string{32: "md5", 64: "sha256", 128: "sha512"}[len(digits)]
+	d := Digest{Hex: strings.ToLower(digits)}
+	switch len(digits) {
+	case 2 * md5.Size:
+		d.Algorithm = "md5"
+	case 2 * sha256.Size:
+		d.Algorithm = "sha256"
+	case 2 * sha512.Size:
+		d.Algorithm = "sha512"
+	}
 	_, err := hex.DecodeString(digits)
-	return Digest{algorithm, strings.ToLower(digits)}, algorithm != "" && err == nil
+	return d, d.Algorithm != "" && err == nil
 }
 
 // ParseDigest reads "sha256:…", "sha512:…" or "md5:…".
@@ -45,9 +53,19 @@ func ParseDigest(text string) (Digest, error) {
 
 // Sum hashes all that r holds.
 func Sum(algorithm string, r io.Reader) (Digest, error) {
-	h := map[string]func() hash.Hash{"md5": md5.New, "sha256": sha256.New, "sha512": sha512.New}[algorithm]()
+	var h hash.Hash
+	switch algorithm {
+	case "md5":
+		h = md5.New()
+	case "sha256":
+		h = sha256.New()
+	case "sha512":
+		h = sha512.New()
+	default:
+		return Digest{}, fmt.Errorf("%q is not a checksum's algorithm", algorithm)
+	}
 	_, err := io.Copy(h, r)
-	return Digest{algorithm, hex.EncodeToString(h.Sum(nil))}, err
+	return Digest{Algorithm: algorithm, Hex: hex.EncodeToString(h.Sum(nil))}, err
 }
 
 // The two layouts of a list of sums: coreutils', in which a lone sum may have no name, and BSD's.
@@ -58,6 +76,29 @@ var (
 
 // FindSum picks the checksum of the file at any of the URLs out of a list of sums.
 func FindSum(list string, urls []string) (Digest, error) {
+	sums := parseSums(list)
+	wanted := ""
+	for _, address := range urls {
+		u, err := url.Parse(address)
+		if err != nil {
+			continue
+		}
+		wanted = path.Base(u.Path)
+		if d, ok := sumFor(sums, u.Path); ok {
+			return d, nil
+		}
+	}
+	// A lone sum without a name, or of standard input, is taken to be the file's.
+	for _, nameless := range []string{"", "-"} {
+		if d, ok := sums[nameless]; ok && len(sums) == 1 {
+			return d, nil
+		}
+	}
+	return Digest{}, fmt.Errorf("it has no checksum for %s", wanted)
+}
+
+// parseSums returns the strongest checksum that the list has for each name.
+func parseSums(list string) map[string]Digest {
 	sums := map[string]Digest{}
 	for line := range strings.Lines(strings.TrimPrefix(list, "\ufeff")) {
 		var digits, name string
@@ -72,34 +113,29 @@ func FindSum(list string, urls []string) (Digest, error) {
 			sums[name] = d
 		}
 	}
-	wanted := ""
-	for _, address := range urls {
-		u, err := url.Parse(address)
-		if err != nil {
-			continue
+	return sums
+}
+
+// sumFor returns the checksum of the longest name that ends a URL's path, since a list may name both
+// linux/tool and darwin/tool. Failing that, it takes the only name that has the same last element.
+func sumFor(sums map[string]Digest, urlPath string) (Digest, bool) {
+	var (
+		longest  string
+		sameBase []Digest
+	)
+	for name, d := range sums {
+		if len(name) > len(longest) && strings.HasSuffix(urlPath, path.Clean("/"+name)) {
+			longest = name
 		}
-		wanted = path.Base(u.Path)
-		// A list may name linux/tool and darwin/tool: the longest that ends the URL's path is meant.
-		var best string
-		var sameBase []Digest
-		for name, d := range sums {
-			if name != "" && strings.HasSuffix(u.Path, path.Clean("/"+name)) && len(name) > len(best) {
-				best = name
-			} else if path.Base(name) == wanted {
-				sameBase = append(sameBase, d)
-			}
-		}
-		if best != "" {
-			return sums[best], nil
-		}
-		if len(sameBase) == 1 {
-			return sameBase[0], nil
+		if path.Base(name) == path.Base(urlPath) {
+			sameBase = append(sameBase, d)
 		}
 	}
-	for _, nameless := range []string{"", "-"} {
-		if d, ok := sums[nameless]; ok && len(sums) == 1 {
-			return d, nil
-		}
+	if longest != "" {
+		return sums[longest], true
 	}
-	return Digest{}, fmt.Errorf("it has no checksum for %s", wanted)
+	if len(sameBase) == 1 {
+		return sameBase[0], true
+	}
+	return Digest{}, false
 }

@@ -20,7 +20,7 @@ type Download struct {
 	Want Digest
 	// MayBeHTML lets an unchecked download be a web page.
 	MayBeHTML bool
-	// Path is where it goes. What is there already is taken for the start of it, if Want can tell.
+	// Path is where it goes. If Want is set, what is there already is taken for the start of the file.
 	Path string
 }
 
@@ -35,52 +35,78 @@ func (c Client) File(ctx context.Context, d Download) error {
 	if d.Want.IsSet() && d.verify(f) == nil {
 		return nil
 	}
-	validators := map[string]string{}
-	return c.retry(ctx, d.URLs, func(address string) error {
-		for {
-			offset, err := f.Seek(0, io.SeekEnd)
-			if err != nil {
-				return final{err}
-			}
-			if !d.Want.IsSet() && validators[address] == "" {
-				offset = 0 // nothing would show that the two parts belong together
-			}
-			resumed, err := c.transfer(ctx, d, f, address, offset, validators)
-			if err == nil && d.Want.IsSet() {
-				err = d.verify(f)
-			}
-			_, wrong := errors.AsType[mismatch](err)
-			if !wrong && !errors.Is(err, errCannotResume) {
-				return err
-			}
-			if truncateErr := f.Truncate(0); truncateErr != nil || (wrong && !resumed) {
-				return final{errors.Join(err, truncateErr)}
-			}
-			// The old part may be at fault, so it gets one try from the start.
-		}
-	})
+	t := &transfer{Download: d, client: c, file: f}
+	return c.retry(ctx, d.URLs, func(address string) error { return t.from(ctx, address) })
 }
 
-func (c Client) transfer(ctx context.Context, d Download, f *os.File, address string, offset int64, validators map[string]string) (resumed bool, err error) {
-	b, err := c.open(ctx, address, offset, validators[address])
+// transfer is a Download in progress.
+type transfer struct {
+	Download
+	client Client
+	file   *os.File
+	// source is the mirror that the bytes on disk came from in this run, and validator is how that
+	// mirror identifies their version.
+	source, validator string
+}
+
+// from gets the rest of the file from one mirror, and checks the whole.
+func (t *transfer) from(ctx context.Context, address string) error {
+	for {
+		resumed, err := t.getRest(ctx, address)
+		if err == nil && t.Want.IsSet() {
+			err = t.verify(t.file)
+		}
+		if !IsMismatch(err) && !errors.Is(err, errCannotResume) {
+			return err
+		}
+		if truncateErr := t.file.Truncate(0); truncateErr != nil {
+			return final{errors.Join(err, truncateErr)}
+		}
+		if IsMismatch(err) && !resumed {
+			return final{err}
+		}
+		// The old part may be at fault, so the mirror gets one try from the start.
+	}
+}
+
+// getRest completes the file, and reports whether any of what was on disk has been kept.
+func (t *transfer) getRest(ctx context.Context, address string) (resumed bool, err error) {
+	offset, err := t.file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return false, final{err}
+	}
+	validator := ""
+	if address == t.source {
+		validator = t.validator
+	}
+	if !t.Want.IsSet() && validator == "" {
+		offset = 0 // nothing would show that the two parts belong together
+	}
+	b, err := t.client.open(ctx, address, offset, validator)
 	if err != nil {
 		return false, err
 	}
 	defer b.close()
-	if b.isHTML && !d.Want.IsSet() && !d.MayBeHTML {
+	if b.isHTML && !t.Want.IsSet() && !t.MayBeHTML {
 		return false, final{errors.New("the server sent a web page, which is more likely an error than the file")}
 	}
-	clear(validators) // what is on disk is now this mirror's
-	validators[address] = b.validator
-	if err := f.Truncate(b.offset); err != nil {
+	t.source = address
+	t.validator = b.validator
+	if err := t.file.Truncate(b.offset); err != nil {
 		return false, final{err}
 	}
+	return b.offset > 0, b.appendTo(ctx, t.file)
+}
+
+// appendTo copies the body to the end of a file, and reports its progress.
+func (b *body) appendTo(ctx context.Context, f *os.File) error {
 	buf := make([]byte, 256<<10)
 	told := time.Now()
-	for done := b.offset; ; {
+	done := b.offset
+	for {
 		n, err := b.Read(buf)
 		if _, err := f.Write(buf[:n]); err != nil {
-			return false, final{err}
+			return final{err}
 		}
 		done += int64(n)
 		if time.Since(told) > progressEvery {
@@ -89,11 +115,11 @@ func (c Client) transfer(ctx context.Context, d Download, f *os.File, address st
 		}
 		switch {
 		case errors.Is(err, io.EOF):
-			return b.offset > 0, nil
+			return nil
 		case err != nil:
-			return false, fmt.Errorf("after %d bytes: %w", done, err)
+			return fmt.Errorf("after %d bytes: %w", done, err)
 		case host.Stopping(ctx): // nothing has changed yet, and the next run resumes it
-			return false, final{host.ErrStopped}
+			return final{host.ErrStopped}
 		}
 	}
 }
