@@ -24,9 +24,11 @@ const (
 
 // Options choose what to take from an archive.
 type Options struct {
+	// Strip is how many leading names are dropped from each path.
 	Strip int
 	// Include holds globs of paths, after stripping. One that names a directory takes all in it.
 	Include []string
+	// MaxSize bounds the bytes that the whole archive expands to.
 	MaxSize int64
 }
 
@@ -45,12 +47,13 @@ type Entry struct {
 // List reads a whole archive, and returns its entries, each directory before what it holds.
 func List(ctx context.Context, archive *host.Content, opts Options) ([]Entry, error) {
 	l := lister{Options: opts, byName: map[string]Entry{}, chosen: map[string]Entry{}, used: map[string]bool{}}
-	if err := each(archive, func(m member) error {
+	err := each(archive, func(m member) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		return l.add(m)
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, glob := range opts.Include {
@@ -61,20 +64,23 @@ func List(ctx context.Context, archive *host.Content, opts Options) ([]Entry, er
 	if len(l.chosen) == 0 {
 		return nil, fmt.Errorf("it holds nothing, once %d leading names are stripped", opts.Strip)
 	}
+	// The names are collected first, since checkPlace adds to the map.
 	for _, name := range slices.Collect(maps.Keys(l.chosen)) {
-		if err := l.vouch(l.chosen[name]); err != nil {
+		if err := l.checkPlace(l.chosen[name]); err != nil {
 			return nil, err
 		}
 	}
 	return slices.SortedFunc(maps.Values(l.chosen), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }), nil
 }
 
+// lister gathers the entries of one archive.
 type lister struct {
 	Options
-	byName, chosen map[string]Entry // by the name in the archive, and by the path in the destination
-	used           map[string]bool
-	members        int
-	size           int64
+	byName  map[string]Entry // every member, by its name in the archive
+	chosen  map[string]Entry // the entries to take, by their path in the destination
+	used    map[string]bool  // the globs of Include that have matched
+	members int
+	size    int64
 }
 
 func (l *lister) add(m member) error {
@@ -85,26 +91,9 @@ func (l *lister) add(m member) error {
 	if path.IsAbs(m.name) || slices.Contains(strings.Split(m.name, "/"), "..") {
 		return fmt.Errorf("its entry %q would land outside the destination", m.name)
 	}
-	// Nobody but the owner may write to what we install, whatever umask it was packed under.
-	e := Entry{Kind: m.kind, Mode: m.mode &^ 0o022}
-	switch {
-	case m.kind == host.Symlink:
-		e.Mode = 0
-		e.Target = m.link
-	case m.kind == host.File && m.link != "":
-		e = l.byName[path.Clean(m.link)]
-		if e.Kind != host.File {
-			return fmt.Errorf("its entry %q is a hard link to %q, which is not a file in it", m.name, m.link)
-		}
-	case m.kind == host.File:
-		hash := sha256.New()
-		var err error
-		e.Size, err = io.Copy(hash, io.LimitReader(m.body, l.MaxSize-l.size+1))
-		if err != nil {
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		e.SHA256 = hex.EncodeToString(hash.Sum(nil))
-		e.Member = l.members
+	e, err := l.describe(m)
+	if err != nil {
+		return err
 	}
 	l.size += e.Size
 	if l.size > l.MaxSize {
@@ -125,6 +114,33 @@ func (l *lister) add(m member) error {
 	return nil
 }
 
+// describe returns the entry for a member, without its path. It reads a file to its end, or until the
+// archive is over MaxSize.
+func (l *lister) describe(m member) (Entry, error) {
+	// Nobody but the owner may write to what we install, whatever umask it was packed under.
+	e := Entry{Kind: m.kind, Mode: m.mode &^ 0o022}
+	switch {
+	case m.kind == host.Symlink:
+		e.Mode = 0
+		e.Target = m.link
+	case m.kind == host.File && m.link != "":
+		e = l.byName[path.Clean(m.link)]
+		if e.Kind != host.File {
+			return Entry{}, fmt.Errorf("its entry %q is a hard link to %q, which is not a file in it", m.name, m.link)
+		}
+	case m.kind == host.File:
+		hash := sha256.New()
+		size, err := io.Copy(hash, io.LimitReader(m.body, l.MaxSize-l.size+1))
+		if err != nil {
+			return Entry{}, fmt.Errorf("%s: %w", m.name, err)
+		}
+		e.Size = size
+		e.SHA256 = hex.EncodeToString(hash.Sum(nil))
+		e.Member = l.members
+	}
+	return e, nil
+}
+
 func (l *lister) includes(name string) bool {
 	included := l.Include == nil
 	for _, glob := range l.Include {
@@ -136,8 +152,8 @@ func (l *lister) includes(name string) bool {
 	return included
 }
 
-// vouch adds the directories above an entry, and checks that neither it nor its target gets out.
-func (l *lister) vouch(e Entry) error {
+// checkPlace adds the directories above an entry, and checks that neither it nor its target gets out.
+func (l *lister) checkPlace(e Entry) error {
 	for dir := path.Dir(e.Path); dir != "."; dir = path.Dir(dir) {
 		if above, listed := l.chosen[dir]; !listed {
 			l.chosen[dir] = Entry{Path: dir, Kind: host.Directory, Mode: host.DefaultDirMode}

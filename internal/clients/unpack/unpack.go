@@ -1,4 +1,4 @@
-// Package unpack reads tar and zip archives, and vouches that nothing in one reaches outside the
+// Package unpack reads tar and zip archives, and checks that nothing in one reaches outside the
 // directory that it is unpacked into.
 package unpack
 
@@ -20,6 +20,9 @@ import (
 	"trueup/internal/host"
 )
 
+// tarMagicEnd is where "ustar" ends in a tar header. The other formats have their magic at the start.
+const tarMagicEnd = 262
+
 // member is an entry as the archive has it.
 type member struct {
 	name string
@@ -38,7 +41,7 @@ func each(archive *host.Content, visit func(member) error) error {
 	}
 	defer f.Close()
 	buffered := bufio.NewReaderSize(f, 256<<10)
-	head, _ := buffered.Peek(262) // a shorter file is no archive, as is found below
+	head, _ := buffered.Peek(tarMagicEnd) // a shorter file is no archive, as is found below
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
 	var stream io.Reader = buffered
@@ -72,7 +75,8 @@ func each(archive *host.Content, visit func(member) error) error {
 }
 
 func eachInTar(stream io.Reader, visit func(member) error) error {
-	for r, first := tar.NewReader(stream), true; ; first = false {
+	r := tar.NewReader(stream)
+	for first := true; ; first = false {
 		header, err := r.Next()
 		if first && (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, tar.ErrHeader)) {
 			return errors.New("what it holds is not a tar archive")
@@ -115,26 +119,29 @@ func eachInZip(at io.ReaderAt, size int64, visit func(member) error) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.Name, err)
 		}
-		m := member{name: file.Name, kind: host.Special, mode: uint32(file.Mode().Perm()), body: body}
-		switch file.Mode().Type() {
-		case 0:
-			m.kind = host.File
-		case fs.ModeDir:
-			m.kind = host.Directory
-			m.mode = m.mode | 0o111 // Windows gives a directory no search bits
-		case fs.ModeSymlink:
-			var target []byte
-			target, err = io.ReadAll(io.LimitReader(body, 4096))
-			m.kind = host.Symlink
-			m.link = string(target)
-		}
-		if err == nil {
-			err = visit(m)
-		}
-		err = errors.Join(err, body.Close())
-		if err != nil {
+		visitErr := visitZipped(file, body, visit)
+		if err := errors.Join(visitErr, body.Close()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func visitZipped(file *zip.File, body io.Reader, visit func(member) error) error {
+	m := member{name: file.Name, kind: host.Special, mode: uint32(file.Mode().Perm()), body: body}
+	switch file.Mode().Type() {
+	case 0:
+		m.kind = host.File
+	case fs.ModeDir:
+		m.kind = host.Directory
+		m.mode |= 0o111 // Windows gives a directory no search bits
+	case fs.ModeSymlink:
+		target, err := io.ReadAll(io.LimitReader(body, 4096))
+		if err != nil {
+			return err
+		}
+		m.kind = host.Symlink
+		m.link = string(target)
+	}
+	return visit(m)
 }
