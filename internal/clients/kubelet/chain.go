@@ -90,39 +90,45 @@ func (c Chain) String() string {
 	return c.Runtime.String()
 }
 
-// Runtimes lists all in the chain. The primary one comes last, since the others may run as its pods.
+// Runtimes lists the chain's runtimes. The primary one comes last, since the others may run as its pods.
 func (c Chain) Runtimes() []Runtime {
 	var all []Runtime
 	for _, id := range slices.Sorted(maps.Keys(c.Others)) {
-		all = append(all, Runtime{id, c.Others[id]})
+		all = append(all, Runtime{Name: id, Socket: c.Others[id]})
 	}
 	return append(all, c.Runtime)
 }
 
-// runtimeAt names a runtime by its socket, since one that is down cannot be asked.
+// runtimeAt names a runtime by its socket, since one that is down cannot be asked. A runtime that we
+// do not know has the socket for its name.
 func runtimeAt(socket string) Runtime {
-	for _, name := range []string{CRIDockerd, Dockershim, Containerd} {
-		if strings.Contains(filepath.Base(socket), name) {
-			return Runtime{name, socket}
-		}
-	}
-	return Runtime{socket, socket}
+	return Runtime{Name: cmp.Or(runtimeName(socket), socket), Socket: socket}
 }
 
-// endpoint returns the socket that the flags lead to, or "" for the built-in dockershim. A kubelet that
-// has been upgraded past that, and so cannot start, has still left its pods there.
+// runtimeName returns the known runtime that a socket is named after, or "".
+func runtimeName(socket string) string {
+	for _, name := range []string{CRIDockerd, Dockershim, Containerd} {
+		if strings.Contains(filepath.Base(socket), name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// endpoint returns the socket that the flags lead to, or "" for the built-in dockershim. It is also "" for
+// a kubelet that was upgraded past that shim and so cannot start, since its pods are still there.
 func (k *Kubelet) endpoint(given flags) string {
 	socket := Socket(given.get("container-runtime-endpoint"))
 	switch {
-	case k.Version != "" && !since(k.Version, "1.24") && given.get("container-runtime") != "remote":
+	case k.Version != "" && !atLeast(k.Version, "1.24") && given.get("container-runtime") != "remote":
 		return ""
 	case given.get("container-runtime") == "docker":
 		return ""
 	case socket != "":
 		return socket
-	case !since(k.Version, "1.24"):
+	case !atLeast(k.Version, "1.24"):
 		return DefaultSocket(Dockershim)
-	case !since(k.Version, "1.27") || k.Version == "":
+	case !atLeast(k.Version, "1.27") || k.Version == "":
 		return ""
 	}
 	socket = Socket(k.configured(func(c config) string { return c.Endpoint }))
@@ -132,16 +138,22 @@ func (k *Kubelet) endpoint(given flags) string {
 	return DefaultSocket(Containerd)
 }
 
+// readChain follows kubelet's endpoint, through criproxy if that is what listens there.
 func (k *Kubelet) readChain(ctx context.Context) (Chain, error) {
 	socket := k.endpoint(k.inEffect())
 	if socket == "" {
 		return Chain{Runtime: Runtime{Name: Dockershim}}, nil
 	}
 	proxy, err := readStart(ctx, k.host, ProxyUnit)
-	given := proxy.inEffect()
-	if err != nil || proxy.Program == "" || Socket(cmp.Or(given.get("listen"), DefaultSocket("criproxy"))) != socket {
-		return Chain{Runtime: runtimeAt(socket)}, err
+	if err != nil {
+		return Chain{}, err
 	}
+	given := proxy.inEffect()
+	listensOn := Socket(cmp.Or(given.get("listen"), DefaultSocket("criproxy")))
+	if proxy.Program == "" || listensOn != socket {
+		return Chain{Runtime: runtimeAt(socket)}, nil
+	}
+	// --connect has the primary runtime's socket, and then id:socket for each of the others.
 	connect := strings.Split(cmp.Or(given.get("connect"), DefaultSocket(Dockershim)), ",")
 	chain := Chain{Runtime: runtimeAt(Socket(connect[0])), Proxy: socket, Others: map[string]string{}}
 	for _, entry := range connect[1:] {

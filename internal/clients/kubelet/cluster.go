@@ -25,16 +25,21 @@ type Task struct {
 func (t Task) String() string {
 	line := "kubectl"
 	for _, word := range t.args {
-		if strings.ContainsRune(word, '=') && host.ShellQuote(strings.ReplaceAll(word, "=", "")) == strings.ReplaceAll(word, "=", "") {
-			line += " " + word
-		} else {
-			line += " " + host.ShellQuote(word)
-		}
+		line += " " + quoteArgument(word)
 	}
 	if t.stdin != "" {
 		line = "echo " + host.ShellQuote(t.stdin) + " | " + line
 	}
 	return line
+}
+
+// quoteArgument is host.ShellQuote, but leaves a plain name=value bare, as people would type it.
+func quoteArgument(word string) string {
+	rest := strings.ReplaceAll(word, "=", "")
+	if host.ShellQuote(rest) == rest {
+		return word
+	}
+	return host.ShellQuote(word)
 }
 
 // Cluster is what the cluster is to know of this node.
@@ -47,6 +52,7 @@ type Cluster struct {
 	Class, Handler string
 }
 
+// object is the fields that we need of a Node or a RuntimeClass.
 type object struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -61,24 +67,18 @@ type object struct {
 	} `json:"scheduling,omitzero"`
 }
 
-// Assumed returns the tasks that follow from a change of kubelet's settings, with the cluster unasked.
+// Assumed returns the tasks that follow from a change of kubelet's settings. It does not ask the
+// cluster, but takes that to agree with the settings as they are now.
 func (c Cluster) Assumed() []Task {
 	k := c.Kubelet
 	node := &object{}
-	node.Metadata.Labels = map[string]string{}
+	node.Metadata.Labels = k.flags.labels()
 	node.Metadata.Annotations = map[string]string{}
-	for _, f := range k.flags {
-		for pair := range strings.SplitSeq(f.value, ",") {
-			if name, value, _ := strings.Cut(pair, "="); f.name == "node-labels" {
-				node.Metadata.Labels[name] = value
-			}
-		}
-	}
-	if k.kubeadms {
+	if k.byKubeadm {
 		node.Metadata.Annotations[socketAnnotation] = registered(k.Chain)
 	}
 	// The label is given together with the class.
-	hasClass := len(c.Want.Labels) > 0 && c.labelTask(node) == nil
+	hasClass := len(c.Want.Labels) > 0 && c.labelTasks(node) == nil
 	if !k.joined {
 		node = nil
 	}
@@ -93,7 +93,8 @@ func (c Cluster) All() []Task {
 	return c.tasks(&object{}, false)
 }
 
-// Pending asks the cluster which tasks are yet to be done.
+// Pending asks the cluster which tasks are yet to be done. After an error that concerns only the
+// RuntimeClass, it still returns them.
 func (c Cluster) Pending(ctx context.Context) ([]Task, error) {
 	node, err := c.get(ctx, "node", c.Node)
 	switch {
@@ -106,7 +107,8 @@ func (c Cluster) Pending(ctx context.Context) ([]Task, error) {
 	}
 	class, err := c.get(ctx, "runtimeclass", c.Class)
 	if class != nil && class.Handler != c.Handler {
-		err = fmt.Errorf("the cluster's RuntimeClass %s has the handler %s, not %s, and that cannot be changed; delete it first", c.Class, class.Handler, c.Handler)
+		err = fmt.Errorf("the cluster's RuntimeClass %s has the handler %s, not %s, and that cannot be changed; delete it first",
+			c.Class, class.Handler, c.Handler)
 	}
 	return c.tasks(node, class != nil), err
 }
@@ -119,32 +121,44 @@ func registered(c Chain) string {
 	return c.Endpoint()
 }
 
-// tasks compares with a node, which is nil if it has yet to join: kubelet will then label it itself.
-func (c Cluster) tasks(node *object, hasClass bool) (all []Task) {
+// tasks returns what a node still needs. The node is nil if it has yet to join: kubelet will then
+// label it itself.
+func (c Cluster) tasks(node *object, hasClass bool) []Task {
+	var all []Task
 	if node != nil {
-		old := node.Metadata.Annotations[socketAnnotation]
-		wanted := registered(c.Want.Chain)
-		if Socket(old) != Socket(wanted) && c.Kubelet.instance == nil && (old != "" || c.Kubelet.kubeadms) {
-			all = append(all, Task{Summary: "tell kubeadm of the socket", args: []string{"annotate", "node", c.Node, "--overwrite", socketAnnotation + "=" + wanted}})
-		}
-		if task := c.labelTask(node); task != nil {
-			all = append(all, *task)
-		}
+		all = slices.Concat(c.socketTasks(node), c.labelTasks(node))
 	}
 	if c.Class != "" && !hasClass {
-		class := object{APIVersion: "node.k8s.io/v1", Kind: "RuntimeClass", Handler: c.Handler}
-		class.Metadata.Name = c.Class
-		class.Scheduling.NodeSelector = c.Want.Labels
-		if !since(c.Kubelet.Version, "1.20") {
-			class.APIVersion += "beta1"
-		}
-		manifest, _ := json.Marshal(class) // it has only strings
-		all = append(all, Task{Summary: "create the RuntimeClass " + c.Class, args: []string{"apply", "-f", "-"}, stdin: string(manifest)})
+		all = append(all, c.classTask())
 	}
 	return all
 }
 
-func (c Cluster) labelTask(node *object) *Task {
+// socketTasks returns the task that updates kubeadm's annotation, if the node needs it.
+func (c Cluster) socketTasks(node *object) []Task {
+	old := node.Metadata.Annotations[socketAnnotation]
+	wanted := registered(c.Want.Chain)
+	usesAnnotation := c.Kubelet.instance == nil && (old != "" || c.Kubelet.byKubeadm)
+	if !usesAnnotation || Socket(old) == Socket(wanted) {
+		return nil
+	}
+	args := []string{"annotate", "node", c.Node, "--overwrite", socketAnnotation + "=" + wanted}
+	return []Task{{Summary: "tell kubeadm of the socket", args: args}}
+}
+
+func (c Cluster) classTask() Task {
+	class := object{APIVersion: "node.k8s.io/v1", Kind: "RuntimeClass", Handler: c.Handler}
+	class.Metadata.Name = c.Class
+	class.Scheduling.NodeSelector = c.Want.Labels
+	if !atLeast(c.Kubelet.Version, "1.20") {
+		class.APIVersion = "node.k8s.io/v1beta1"
+	}
+	manifest, _ := json.Marshal(class) // it has only strings
+	return Task{Summary: "create the RuntimeClass " + c.Class, args: []string{"apply", "-f", "-"}, stdin: string(manifest)}
+}
+
+// labelTasks returns the task that sets and removes labels, if the node needs it.
+func (c Cluster) labelTasks(node *object) []Task {
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(c.Want.Labels)) {
 		if value, has := node.Metadata.Labels[name]; !has || value != c.Want.Labels[name] {
@@ -159,21 +173,23 @@ func (c Cluster) labelTask(node *object) *Task {
 	if changes == nil {
 		return nil
 	}
-	return &Task{Summary: "label the node", args: slices.Concat([]string{"label", "node", c.Node, "--overwrite"}, changes)}
+	return []Task{{Summary: "label the node", args: slices.Concat([]string{"label", "node", c.Node, "--overwrite"}, changes)}}
 }
 
-// kubectl is kept from writing its cache, since a plan asks too.
+// kubectl runs a task. It writes no cache, since a plan calls it too.
 func (c Cluster) kubectl(ctx context.Context, t Task) (string, error) {
 	cmd := host.Tool(slices.Concat([]string{"kubectl", "--kubeconfig=" + c.Kubeconfig, "--cache-dir=/dev/null", "--request-timeout=20s"}, t.args)...)
 	cmd.Stdin = t.stdin
 	return c.Kubelet.host.Output(ctx, cmd)
 }
 
+// get returns nil if the cluster has no such object.
 func (c Cluster) get(ctx context.Context, kind, name string) (found *object, err error) {
 	out, err := c.kubectl(ctx, Task{args: []string{"get", kind, "--ignore-not-found", "--output=json", "--", name}})
-	if err == nil && strings.TrimSpace(out) != "" {
-		err = json.Unmarshal([]byte(out), &found)
+	if err != nil || strings.TrimSpace(out) == "" {
+		return nil, err
 	}
+	err = json.Unmarshal([]byte(out), &found)
 	return found, err
 }
 

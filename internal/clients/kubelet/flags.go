@@ -20,6 +20,13 @@ func newFlag(name, value string) flag {
 	return flag{name: name, value: value, spelt: systemd.QuoteWord("--" + name + "=" + value)}
 }
 
+// withValue returns the flag with another value, in the same variable.
+func (f flag) withValue(value string) flag {
+	changed := newFlag(f.name, value)
+	changed.variable = f.variable
+	return changed
+}
+
 func (f flag) String() string { return "--" + f.name + "=" + f.value }
 
 // flags is a command line. Where one is given twice, the last counts.
@@ -29,25 +36,30 @@ type flags []flag
 // but flags, so a bare word is the value of the flag before it.
 func parseFlags(words []string, variable string) flags {
 	var all flags
-	open := false
+	awaitsValue := false
 	for _, spelt := range words {
 		word := systemd.Unquote(spelt)
-		if open && !strings.HasPrefix(word, "-") {
+		isFlag := strings.HasPrefix(word, "-")
+		if awaitsValue && !isFlag {
 			last := &all[len(all)-1]
 			last.value = word
-			last.spelt = last.spelt + " " + spelt
-			open = false
+			last.spelt += " " + spelt
+			awaitsValue = false
 			continue
 		}
-		name, value, closed := strings.Cut(word, "=")
-		open = !closed && strings.HasPrefix(word, "-")
-		if !strings.HasPrefix(word, "-") {
-			name = ""
+		name, value, hasValue := strings.Cut(word, "=")
+		f := flag{value: value, spelt: spelt, variable: variable}
+		if isFlag { // a stray word is kept, without a name
+			f.name = strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-")
 		}
-		all = append(all, flag{strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-"), value, spelt, variable})
+		all = append(all, f)
+		awaitsValue = isFlag && !hasValue
 	}
 	return all
 }
+
+// parseArgument reads one argument that has no quoting left on it.
+func parseArgument(argument string) flag { return parseArgv([]string{argument})[0] }
 
 // parseArgv reads arguments that have no quoting left on them.
 func parseArgv(argv []string) flags {
@@ -88,7 +100,27 @@ func (all flags) only(names ...string) flags {
 	return found
 }
 
-// in returns the value of the variable that would give its share of the flags.
+// withValues returns the flags whose value is not empty.
+func (all flags) withValues() flags {
+	return slices.DeleteFunc(slices.Clone(all), func(f flag) bool { return f.value == "" })
+}
+
+// labels returns what the --node-labels among the flags add up to.
+func (all flags) labels() map[string]string {
+	labels := map[string]string{}
+	for _, f := range all {
+		if f.name != "node-labels" {
+			continue
+		}
+		for pair := range strings.SplitSeq(f.value, ",") {
+			name, value, _ := strings.Cut(pair, "=")
+			labels[name] = value
+		}
+	}
+	return labels
+}
+
+// in returns the flags that a variable holds, spelt as its value.
 func (all flags) in(variable string) string {
 	var words []string
 	for _, f := range all {

@@ -19,7 +19,7 @@ type Part struct {
 	Name    string `json:"name"`
 	Version string `json:"version,omitempty"`
 	Socket  string `json:"socket,omitempty"`
-	// State is systemd's word for a unit's.
+	// State is the ActiveState of the part's unit.
 	State        string          `json:"state,omitempty"`
 	APIs         []string        `json:"cri_versions"`
 	CgroupDriver string          `json:"cgroup_driver,omitempty"`
@@ -50,7 +50,7 @@ func (p Part) Holds(condition string) error {
 }
 
 // Link returns what a check of versions needs of the part.
-func (p Part) Link() *Link { return &Link{p.Name, p.Version, p.APIs} }
+func (p Part) Link() *Link { return &Link{Name: p.Name, Version: p.Version, APIs: p.APIs} }
 
 // Ask asks a runtime about itself. The built-in dockershim answers while kubelet runs.
 func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
@@ -66,7 +66,7 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 		return p
 	}
 	defer client.Close()
-	if p.Name == r.Socket {
+	if p.Name == r.Socket { // the socket did not tell us its name
 		p.Name = client.Name
 	}
 	p.Version = strings.TrimPrefix(client.Version, "v")
@@ -97,7 +97,7 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 
 // DriverInUse returns the driver that kubelet's pods are under, which from 1.31 on a runtime can dictate.
 func (k *Kubelet) DriverInUse(ctx context.Context) string {
-	if k.Configured && since(k.Version, "1.31") && !k.Chain.Runtime.BuiltIn() {
+	if k.Configured && atLeast(k.Version, "1.31") && !k.Chain.Runtime.BuiltIn() {
 		if p := k.Ask(ctx, k.Chain.Runtime); p.status.TellsDriver {
 			return p.CgroupDriver
 		}
@@ -105,92 +105,124 @@ func (k *Kubelet) DriverInUse(ctx context.Context) string {
 	return k.CgroupDriver()
 }
 
+// findings are the problems that an inspection has found.
+type findings []string
+
+func (f *findings) addf(format string, args ...any) { *f = append(*f, fmt.Sprintf(format, args...)) }
+
+// check adds err, unless that is nil.
+func (f *findings) check(err error) {
+	if err != nil {
+		*f = append(*f, err.Error())
+	}
+}
+
 // Inspect returns the chain as it is live, and what is wrong with it.
 func (k *Kubelet) Inspect(ctx context.Context) (parts []Part, problems []string) {
-	problems = []string{}
-	fault := func(err error) {
-		if err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
 	if k.Version == "" || k.Program == "" {
 		return k.withoutKubelet(ctx), []string{"there is no kubelet with a unit " + k.Unit.Name}
 	}
-	release := k.Version
-	if k.live != nil && k.Program != "" && strings.HasSuffix(k.Program, "kubelet") {
-		running, _ := ProgramVersion(ctx, k.host, fmt.Sprintf("/proc/%d/exe", k.PID)) // it may just have gone
-		release = cmp.Or(running, release)
-	}
-	driver := k.DriverInUse(ctx)
-	parts = []Part{{Role: "kubelet", Name: "kubelet", Version: release, State: k.Unit.ActiveState, APIs: Speaks(release), CgroupDriver: driver}}
-	if !k.Unit.Active() {
-		fault(fmt.Errorf("%s is %s (%s)", k.Unit.Name, k.Unit.ActiveState, k.Unit.SubState))
-	}
-	for _, f := range k.flags {
-		if k.refuses(f.name) {
-			fault(fmt.Errorf("kubelet %s does not start with --%s, which was removed in %s", k.Version, f.name, removedIn(f.name)))
-		}
-	}
-	if next := k.endpoint(k.flags); next != k.endpoint(k.inEffect()) {
-		fault(fmt.Errorf("kubelet runs on %s, but its files would start it on %s", k.Chain, cmp.Or(next, "the built-in dockershim")))
-	}
+	found := findings{}
+	kubelet := k.inspectSelf(ctx, &found)
+	parts = []Part{kubelet}
 
 	var proxy *Link
 	if k.Chain.Proxy != "" {
-		// It passes these questions on, so only the versions that it serves are its own.
-		asked := k.Ask(ctx, Runtime{"criproxy", k.Chain.Proxy})
-		unit, _ := systemd.For(k.host).Unit(ctx, ProxyUnit) // it has just been read
-		parts = append(parts, Part{Role: "proxy", Name: asked.Name, Socket: asked.Socket, State: unit.ActiveState, APIs: asked.APIs, Sandboxes: asked.Sandboxes, Error: asked.Error})
-		proxy = (&Link{Name: "criproxy", APIs: Serves("criproxy", "")})
-		if asked.Error != "" {
-			fault(asked.Holds(cri.RuntimeReady))
-		} else {
-			proxy.APIs = asked.APIs
-		}
+		var part Part
+		part, proxy = k.inspectProxy(ctx, &found)
+		parts = append(parts, part)
 	}
 	for _, r := range slices.Backward(k.Chain.Runtimes()) {
 		p := k.Ask(ctx, r)
-		fault(p.Holds(cri.RuntimeReady))
-		if r != k.Chain.Runtime {
+		found.check(p.Holds(cri.RuntimeReady))
+		if r == k.Chain.Runtime {
+			k.checkPrimary(&p, kubelet, proxy, &found)
+		} else {
 			p.Role = "secondary"
-		} else if r.BuiltIn() {
-			p.Name = "dockershim (built in)"
-			fault(Mismatch(release, nil, nil))
-		} else if p.Error == "" {
-			fault(Mismatch(release, proxy, p.Link()))
-		}
-		if p.Role == "runtime" && p.Error == "" {
-			fault(p.Holds(cri.NetworkReady))
-		}
-		if p.Role == "runtime" && p.CgroupDriver != "" && driver != "" && p.CgroupDriver != driver {
-			fault(fmt.Errorf("kubelet's cgroup driver is %s and %s's is %s; they must be the same", driver, r.Name, p.CgroupDriver))
 		}
 		parts = append(parts, p)
 	}
-	return parts, append(problems, k.strays(ctx)...)
+	k.checkStrayPods(ctx, &found)
+	return parts, found
 }
 
+// inspectSelf returns kubelet's own part, with the release of the process if one runs.
+func (k *Kubelet) inspectSelf(ctx context.Context, found *findings) Part {
+	release := k.Version
+	if k.live != nil && strings.HasSuffix(k.Program, "kubelet") {
+		running, _ := ProgramVersion(ctx, k.host, fmt.Sprintf("/proc/%d/exe", k.PID)) // it may just have gone
+		release = cmp.Or(running, release)
+	}
+	if !k.Unit.Active() {
+		found.addf("%s is %s (%s)", k.Unit.Name, k.Unit.ActiveState, k.Unit.SubState)
+	}
+	for _, f := range k.flags {
+		if k.refuses(f.name) {
+			found.addf("kubelet %s does not start with --%s, which was removed in %s", k.Version, f.name, removedIn(f.name))
+		}
+	}
+	if next := k.endpoint(k.flags); next != k.endpoint(k.inEffect()) {
+		found.addf("kubelet runs on %s, but its files would start it on %s", k.Chain, cmp.Or(next, "the built-in dockershim"))
+	}
+	return Part{
+		Role: "kubelet", Name: "kubelet", Version: release, State: k.Unit.ActiveState,
+		APIs: Speaks(release), CgroupDriver: k.DriverInUse(ctx),
+	}
+}
+
+// inspectProxy asks criproxy. It passes questions on, so only the versions that it serves are its own.
+func (k *Kubelet) inspectProxy(ctx context.Context, found *findings) (Part, *Link) {
+	asked := k.Ask(ctx, Runtime{Name: "criproxy", Socket: k.Chain.Proxy})
+	unit, _ := systemd.For(k.host).Unit(ctx, ProxyUnit) // it has just been read
+	part := Part{
+		Role: "proxy", Name: asked.Name, Socket: asked.Socket, State: unit.ActiveState,
+		APIs: asked.APIs, Sandboxes: asked.Sandboxes, Error: asked.Error,
+	}
+	if asked.Error != "" {
+		found.check(asked.Holds(cri.RuntimeReady))
+		return part, &Link{Name: "criproxy", APIs: Serves("criproxy", "")}
+	}
+	return part, &Link{Name: "criproxy", APIs: asked.APIs}
+}
+
+// checkPrimary checks that kubelet can work with the primary runtime, and marks a built-in one as such.
+func (k *Kubelet) checkPrimary(p *Part, kubelet Part, proxy *Link, found *findings) {
+	if k.Chain.Runtime.BuiltIn() {
+		p.Name = "dockershim (built in)"
+		found.check(Mismatch(kubelet.Version, nil, nil))
+	} else if p.Error == "" {
+		found.check(Mismatch(kubelet.Version, proxy, p.Link()))
+	}
+	if p.Error == "" {
+		found.check(p.Holds(cri.NetworkReady))
+	}
+	if p.CgroupDriver != "" && kubelet.CgroupDriver != "" && p.CgroupDriver != kubelet.CgroupDriver {
+		found.addf("kubelet's cgroup driver is %s and %s's is %s; they must be the same",
+			kubelet.CgroupDriver, k.Chain.Runtime.Name, p.CgroupDriver)
+	}
+}
+
+// withoutKubelet returns the runtimes that answer on their default sockets.
 func (k *Kubelet) withoutKubelet(ctx context.Context) []Part {
 	parts := []Part{}
 	for _, name := range []string{Containerd, CRIDockerd, Dockershim} {
-		if p := k.Ask(ctx, Runtime{name, DefaultSocket(name)}); p.Error == "" {
+		if p := k.Ask(ctx, Runtime{Name: name, Socket: DefaultSocket(name)}); p.Error == "" {
 			parts = append(parts, p)
 		}
 	}
 	return parts
 }
 
-// strays tells of pods that still run where kubelet no longer looks, as a switch by hand leaves them.
-func (k *Kubelet) strays(ctx context.Context) []string {
+// checkStrayPods looks for pods that still run where kubelet no longer looks, as a switch by hand leaves them.
+func (k *Kubelet) checkStrayPods(ctx context.Context, found *findings) {
 	other := Runtime{Name: Dockershim}
 	name := "Docker"
 	if k.Chain.Runtime.OnDocker() {
-		other = Runtime{Containerd, DefaultSocket(Containerd)}
+		other = Runtime{Name: Containerd, Socket: DefaultSocket(Containerd)}
 		name = Containerd
 	}
 	sandboxes, _ := k.Sandboxes(ctx, other) // mostly it is not there at all
 	if running, _ := Running(sandboxes); running != nil && !slices.Contains(k.Chain.Runtimes(), other) {
-		return []string{fmt.Sprintf("%s still runs pods that kubelet cannot see: %s", name, strings.Join(running, ", "))}
+		found.addf("%s still runs pods that kubelet cannot see: %s", name, strings.Join(running, ", "))
 	}
-	return nil
 }

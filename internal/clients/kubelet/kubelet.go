@@ -37,19 +37,24 @@ type Kubelet struct {
 	Version string
 	// Chain is what it talks to, or would if it were started.
 	Chain Chain
-	// Configured means that it has the files that it needs to start. kubeadm's has not, until the node joins.
+	// Configured means that it has the files that it needs to start. Under kubeadm it has not
+	// until the node joins.
 	Configured bool
 
 	start
 	host *host.Reader
 	// wrapped means that the unit starts something else, so its flags cannot be traced.
 	wrapped bool
-	// home is the file for flags that have no place yet, if the user has named one.
-	home             string
-	configs          []config
-	instance         *config
-	retired          flags
-	joined, kubeadms bool
+	// flagsFile is the file for flags that have no place yet, if the user has named one.
+	flagsFile string
+	// configs are its configuration files, of which a later one overrides an earlier.
+	configs []config
+	// instance is the InstanceConfig, if there is one.
+	instance *config
+	// retired is what RetiredFlags holds.
+	retired flags
+	// joined means that it has its kubeconfig, and byKubeadm that KubeadmFlags exists.
+	joined, byKubeadm bool
 }
 
 // config is the keys of a KubeletConfiguration that matter here.
@@ -65,17 +70,17 @@ type config struct {
 
 // DefaultsFile returns the file from which this family's packages of kubelet take a user's flags.
 func DefaultsFile(h *host.Reader) string {
-	if there, _ := h.Exists("/etc/debian_version"); !there {
-		if there, _ := h.Exists("/etc/sysconfig"); there {
-			return "/etc/sysconfig/kubelet"
-		}
+	isDebian, _ := h.Exists("/etc/debian_version")
+	hasSysconfig, _ := h.Exists("/etc/sysconfig")
+	if hasSysconfig && !isDebian {
+		return "/etc/sysconfig/kubelet"
 	}
 	return "/etc/default/kubelet"
 }
 
 // Read looks at the kubelet that a unit starts. flagsFile, if set, is an environment file that holds its flags.
 func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet, error) {
-	k := &Kubelet{host: h, home: flagsFile}
+	k := &Kubelet{host: h, flagsFile: flagsFile}
 	var err error
 	k.Unit, err = systemd.For(h).Unit(ctx, unit)
 	if err != nil {
@@ -88,15 +93,16 @@ func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet
 	program := []string{command.Program}
 	sourced := false
 	switch name := filepath.Base(command.Program); {
-	// To take a misspelt name for a node with no kubelet would reconfigure the runtime under the real one.
-	case name == "." && k.Unit.Name != "kubelet.service":
+	case name == "." && k.Unit.Name != "kubelet.service": // "." is the base of no program at all
+		// The name may be misspelt. Going on as if the node had no kubelet would reconfigure the
+		// runtime under the real one.
 		return nil, fmt.Errorf("there is no unit %s", k.Unit.Name)
 	case name == "hyperkube":
 		program = append(program, "kubelet")
 	case !strings.HasPrefix(name, "kubelet"):
 		program = []string{"kubelet"}
 		sourced = command.Program != ""
-		command, err = k.suppose(command)
+		command, err = k.assumeCommand(command)
 		if err != nil {
 			return nil, err
 		}
@@ -119,32 +125,44 @@ func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet
 	return k, err
 }
 
-// suppose stands in for a unit that is missing, or that runs a wrapper: the flags are in the file
+// assumeCommand stands in for a unit that is missing, or that runs a wrapper: the flags are in the file
 // that the user has named, or else where the packages will look for them.
-func (k *Kubelet) suppose(real systemd.Command) (systemd.Command, error) {
-	k.wrapped = real.Program != "" && k.home == ""
-	path := cmp.Or(k.home, DefaultsFile(k.host))
+func (k *Kubelet) assumeCommand(actual systemd.Command) (systemd.Command, error) {
+	hasWrapper := actual.Program != ""
+	k.wrapped = hasWrapper && k.flagsFile == ""
+	path := cmp.Or(k.flagsFile, DefaultsFile(k.host))
 	text, _, err := readOptional(k.host, path)
-	command := systemd.Command{Program: real.Program, PID: k.processBelow(real.PID), EnvironmentFiles: []string{path}}
-	values, names := systemd.Environment{Text: text, Sourced: real.Program != ""}.Parse()
+	if err != nil {
+		return systemd.Command{}, err
+	}
+	args := flagVariables(systemd.Environment{Text: text, Sourced: hasWrapper})
+	if args == nil && hasWrapper && k.flagsFile != "" {
+		return systemd.Command{}, fmt.Errorf("flags_file is %s, but no variable there holds flags", path)
+	}
+	if args == nil {
+		args = []string{"$" + extraArgs}
+	}
+	return systemd.Command{Program: actual.Program, Args: args, PID: k.processBelow(actual.PID), EnvironmentFiles: []string{path}}, nil
+}
+
+// flagVariables returns, each as $NAME, the variables that hold flags or are empty and named for them.
+func flagVariables(file systemd.Environment) []string {
+	var found []string
+	values, names := file.Parse()
 	for _, name := range names {
-		if strings.HasPrefix(strings.TrimSpace(values[name]), "-") || (values[name] == "" && strings.HasSuffix(name, "ARGS")) {
-			command.Args = append(command.Args, "$"+name)
+		value := values[name]
+		if strings.HasPrefix(strings.TrimSpace(value), "-") || (value == "" && strings.HasSuffix(name, "ARGS")) {
+			found = append(found, "$"+name)
 		}
 	}
-	if command.Args == nil && real.Program != "" && k.home != "" {
-		return command, cmp.Or(err, fmt.Errorf("flags_file is %s, but no variable there holds flags", path))
-	}
-	if command.Args == nil {
-		command.Args = []string{"$" + extraArgs}
-	}
-	return command, err
+	return found
 }
 
 // processBelow finds the kubelet that a wrapper has become or started, or returns 0.
 func (k *Kubelet) processBelow(pid int) int {
 	line, _ := k.host.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // there may be no such process
-	if program, _, _ := strings.Cut(string(line), "\x00"); strings.HasPrefix(filepath.Base(program), "kubelet") && filepath.Ext(program) != ".sh" {
+	program, _, _ := strings.Cut(string(line), "\x00")
+	if strings.HasPrefix(filepath.Base(program), "kubelet") && filepath.Ext(program) != ".sh" {
 		return pid
 	}
 	children, _ := k.host.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", pid))
@@ -157,46 +175,70 @@ func (k *Kubelet) processBelow(pid int) int {
 	return 0
 }
 
+// readFiles reads the files that the flags name, and those that kubeadm and we keep beside them.
 func (k *Kubelet) readFiles() error {
-	exists := func(path string) bool {
-		there, _ := k.host.Exists(path) // what we cannot reach, kubelet will complain of
-		return there
-	}
-	kubeconfig := k.flags.get("kubeconfig")
-	main := k.flags.get("config")
-	k.joined, k.kubeadms = exists(kubeconfig), exists(KubeadmFlags)
-	k.Configured = k.Version != "" && k.Program != "" && (main == "" || exists(main)) &&
-		(kubeconfig == "" || k.joined || exists(k.flags.get("bootstrap-kubeconfig")))
+	k.joined = k.exists(k.flags.get("kubeconfig"))
+	k.byKubeadm = k.exists(KubeadmFlags)
+	hasConfig := k.flags.get("config") == "" || k.exists(k.flags.get("config"))
+	hasKubeconfig := k.flags.get("kubeconfig") == "" || k.joined || k.exists(k.flags.get("bootstrap-kubeconfig"))
+	k.Configured = k.Version != "" && k.Program != "" && hasConfig && hasKubeconfig
 
-	paths := []string{main}
-	if dir := k.flags.get("config-dir"); dir != "" {
-		names, _ := k.host.List(dir) // likewise
-		for _, name := range slices.DeleteFunc(names, func(name string) bool { return filepath.Ext(name) != ".conf" }) {
-			paths = append(paths, filepath.Join(dir, name))
-		}
-	}
-	for _, path := range append(paths, InstanceConfig) {
-		text, found, err := readOptional(k.host, path)
-		c := config{path: path}
-		if err == nil {
-			err = yaml.Unmarshal([]byte(text), &c)
-		}
+	for _, path := range append(k.configPaths(), InstanceConfig) {
+		c, err := readConfig(k.host, path)
 		switch {
 		case err != nil:
 			return fmt.Errorf("read kubelet's configuration %s: %w", path, err)
-		case found && path == InstanceConfig:
-			k.instance = &c
-		case found:
-			k.configs = append(k.configs, c)
+		case path == InstanceConfig:
+			k.instance = c
+		case c != nil:
+			k.configs = append(k.configs, *c)
 		}
 	}
 	text, _, err := readOptional(k.host, RetiredFlags)
+	if err != nil {
+		return err
+	}
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(line, "--") {
-			k.retired = append(k.retired, parseArgv([]string{strings.TrimSpace(line)})...)
+			k.retired = append(k.retired, parseArgument(strings.TrimSpace(line)))
 		}
 	}
-	return err
+	return nil
+}
+
+// exists takes a file that cannot be reached for a missing one. kubelet itself will complain of it.
+func (k *Kubelet) exists(path string) bool {
+	there, _ := k.host.Exists(path)
+	return there
+}
+
+// configPaths returns the main configuration file, and then its drop-ins.
+func (k *Kubelet) configPaths() []string {
+	paths := []string{k.flags.get("config")}
+	dir := k.flags.get("config-dir")
+	if dir == "" {
+		return paths
+	}
+	names, _ := k.host.List(dir) // kubelet complains of a directory that cannot be read
+	for _, name := range names {
+		if filepath.Ext(name) == ".conf" {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
+}
+
+// readConfig returns nil if the file is missing.
+func readConfig(h *host.Reader, path string) (*config, error) {
+	text, found, err := readOptional(h, path)
+	if err != nil || !found {
+		return nil, err
+	}
+	c := &config{path: path}
+	if err := yaml.Unmarshal([]byte(text), c); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // configured returns the value that the configuration files give a key. The last one counts.
@@ -216,7 +258,7 @@ func (k *Kubelet) CgroupDriver() string {
 	return driver
 }
 
-// HealthURL returns where kubelet says that it is well, or "" if it does not.
+// HealthURL returns the URL of kubelet's health check, or "" if that is turned off.
 func (k *Kubelet) HealthURL() string {
 	port := cmp.Or(k.flags.get("healthz-port"), k.configured(func(c config) string { return c.HealthzPort }), "10248")
 	address := cmp.Or(k.flags.get("healthz-bind-address"), k.configured(func(c config) string { return c.HealthzHost }))

@@ -49,7 +49,7 @@ func TestOneOldFileUnderEachKubelet(t *testing.T) {
 	for release, after := range map[string]string{
 		"1.23.6": "--container-runtime=remote " + podInfra + kept, "1.24.0": podInfra + kept, "1.27.0": podInfra + kept, "1.35.0": kept,
 	} {
-		if got := flagsAfter(t, release, old, Want{Chain: Chain{Runtime: Runtime{CRIDockerd, DefaultSocket(CRIDockerd)}}}); got != after {
+		if got := flagsAfter(t, release, old, Want{Chain: Chain{Runtime: Runtime{Name: CRIDockerd, Socket: DefaultSocket(CRIDockerd)}}}); got != after {
 			t.Errorf("kubelet %s gets\n%s, not\n%s", release, got, after)
 		}
 	}
@@ -72,7 +72,7 @@ func TestFlagsThatStayOrGo(t *testing.T) {
 		{"1.30.0", "--node-labels=g=1 --node-labels=a=b,g=1", "--node-labels=a=b", unlabelled},
 		{"1.30.0", "--node-labels=a=b --v 1", `--node-labels=a=b,c=d --v=2 "--x=$y z"`, Want{ExtraArgs: []string{"--node-labels=c=d", "--v=2", "--x=$y z"}}},
 	} {
-		c.want.Chain.Runtime = Runtime{Containerd, DefaultSocket(Containerd)}
+		c.want.Chain.Runtime = Runtime{Name: Containerd, Socket: DefaultSocket(Containerd)}
 		if got := flagsAfter(t, c.release, endpoint+" "+c.before, c.want); got != strings.TrimSpace(endpoint+" "+c.after) {
 			t.Errorf("kubelet %s with %s gets %s", c.release, c.before, got)
 		}
@@ -85,7 +85,7 @@ func TestPairs(t *testing.T) {
 		if name == "" {
 			return nil
 		}
-		return &Link{name, release, Serves(name, release)}
+		return &Link{Name: name, Version: release, APIs: Serves(name, release)}
 	}
 	for _, c := range []struct {
 		kubelet, proxy, runtime string
@@ -102,6 +102,34 @@ func TestPairs(t *testing.T) {
 	} {
 		if err := Mismatch(c.kubelet, link(c.proxy), link(c.runtime)); (err == nil) != c.works {
 			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestWhereTheFlagsLead(t *testing.T) {
+	const endpoint = "--container-runtime-endpoint=unix:///var/run/cri-dockerd.sock"
+	for _, c := range []struct{ release, flags, socket string }{
+		{"1.23.0", endpoint, ""},
+		{"1.23.0", "--container-runtime remote " + endpoint, "/run/cri-dockerd.sock"},
+		{"1.23.0", "--container_runtime=remote", "/run/dockershim.sock"},
+		{"1.24.0", endpoint, "/run/cri-dockerd.sock"},
+		{"1.26.0", "", ""},
+		{"1.27.0", "", "/run/containerd/containerd.sock"},
+		{"1.27.0", "--network-plugin=cni", ""},
+	} {
+		k := &Kubelet{Version: c.release}
+		if got := k.endpoint(parseArgv(strings.Fields(c.flags))); got != c.socket {
+			t.Errorf("kubelet %s with %q uses %q, not %q", c.release, c.flags, got, c.socket)
+		}
+	}
+}
+
+func TestExtraArgs(t *testing.T) {
+	for argument, valid := range map[string]bool{
+		"--v=2": true, "--note=a b": true, "-v=2": false, "--v 2": false, "--": false, "--v=2\n": false, "--cgroup_driver=systemd": false,
+	} {
+		if err := CheckExtraArgs([]string{argument}); (err == nil) != valid {
+			t.Errorf("%q gives %v", argument, err)
 		}
 	}
 }

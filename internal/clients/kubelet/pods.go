@@ -27,8 +27,8 @@ const (
 // ErrUnreachable means that a runtime does not answer, so nothing can be said of its pods.
 var ErrUnreachable = errors.New("it does not answer")
 
-// keeper is whatever holds pods: a runtime, or Docker for a shim that is gone.
-type keeper interface {
+// podHolder is whatever holds pods: a runtime, or Docker for a shim that is gone.
+type podHolder interface {
 	Sandboxes(ctx context.Context) ([]cri.Sandbox, error)
 	End(ctx context.Context, s cri.Sandbox) error
 	io.Closer
@@ -39,7 +39,8 @@ func (k *Kubelet) DockerSocket() string {
 	return cmp.Or(Socket(k.Inherited("docker-endpoint")), docker.DefaultSocket)
 }
 
-func (k *Kubelet) keeperOf(ctx context.Context, r Runtime) (keeper, error) {
+// podHolderOf connects to a runtime. For a shim that does not answer, it goes to Docker itself.
+func (k *Kubelet) podHolderOf(ctx context.Context, r Runtime) (podHolder, error) {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
 	if !r.BuiltIn() {
@@ -68,7 +69,7 @@ func (k *Kubelet) keeperOf(ctx context.Context, r Runtime) (keeper, error) {
 
 // Sandboxes lists the pod sandboxes of a runtime.
 func (k *Kubelet) Sandboxes(ctx context.Context, r Runtime) ([]cri.Sandbox, error) {
-	holder, err := k.keeperOf(ctx, r)
+	holder, err := k.podHolderOf(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (k *Kubelet) Sandboxes(ctx context.Context, r Runtime) ([]cri.Sandbox, erro
 
 // EndPods stops and removes every sandbox of a runtime. kubelet must be down, or it would make new ones.
 func (k *Kubelet) EndPods(ctx context.Context, r Runtime) error {
-	holder, err := k.keeperOf(ctx, r)
+	holder, err := k.podHolderOf(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -91,25 +92,33 @@ func (k *Kubelet) EndPods(ctx context.Context, r Runtime) error {
 		if listErr != nil || len(sandboxes) == 0 {
 			return listErr
 		}
-		errs := make([]error, len(sandboxes))
-		var ends sync.WaitGroup
-		turns := make(chan struct{}, endsAtOnce)
-		for i, s := range sandboxes {
-			turns <- struct{}{}
-			ends.Go(func() {
-				ctx, cancel := context.WithTimeout(ctx, endPatience)
-				defer cancel()
-				errs[i] = holder.End(ctx, s)
-				<-turns
-			})
-		}
-		ends.Wait()
-		err = errors.Join(errs...)
+		err = endAll(ctx, holder, sandboxes)
 		if err != nil && host.Sleep(ctx, time.Second) != nil {
 			break
 		}
 	}
-	return cmp.Or(err, fmt.Errorf("something keeps making pods on %s", r))
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("something keeps making pods on %s", r)
+}
+
+// endAll ends sandboxes, up to endsAtOnce at a time.
+func endAll(ctx context.Context, holder podHolder, sandboxes []cri.Sandbox) error {
+	errs := make([]error, len(sandboxes))
+	var ends sync.WaitGroup
+	slots := make(chan struct{}, endsAtOnce)
+	for i, s := range sandboxes {
+		slots <- struct{}{}
+		ends.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, endPatience)
+			defer cancel()
+			errs[i] = holder.End(ctx, s)
+			<-slots
+		})
+	}
+	ends.Wait()
+	return errors.Join(errs...)
 }
 
 // Running names the pods that have a ready sandbox and a running container, and the static ones among them.

@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,14 +18,19 @@ type Want struct {
 	Unlabels []string
 }
 
+// chainFlags are the flags whose values follow from the chain.
+var chainFlags = []string{"container-runtime", "container-runtime-endpoint", "image-service-endpoint", "cgroup-driver"}
+
 // CheckExtraArgs refuses what is no flag, and the flags that follow from the chain.
 func CheckExtraArgs(args []string) error {
 	for _, argument := range args {
-		switch f := parseArgv([]string{argument})[0]; {
-		case !strings.HasPrefix(argument, "--") || f.name == "" || strings.ContainsAny(f.name, " \t") || strings.ContainsAny(argument, "\r\n\x00"):
-			return fmt.Errorf("%q is not one flag; write each as \"--name=value\"", argument)
-		case slices.Contains([]string{"container-runtime", "container-runtime-endpoint", "image-service-endpoint", "cgroup-driver"}, f.name):
-			return fmt.Errorf("--%s follows from the other arguments, so it cannot be given here", f.name)
+		name := parseArgument(argument).name
+		validName := name != "" && !strings.ContainsAny(name, " \t")
+		if !strings.HasPrefix(argument, "--") || !validName || strings.ContainsAny(argument, "\r\n\x00") {
+			return fmt.Errorf(`%q is not one flag; write each as "--name=value"`, argument)
+		}
+		if slices.Contains(chainFlags, name) {
+			return fmt.Errorf("--%s follows from the other arguments, so it cannot be given here", name)
 		}
 	}
 	return nil
@@ -40,12 +44,14 @@ type rewriter struct {
 	next, kept flags
 	// variable is where new flags go.
 	variable string
-	keys     map[string]map[string]string // by path
+	// keys holds the keys to set in each configuration file, by its path.
+	keys map[string]map[string]string
 }
 
+// rewrite works out the settings that give kubelet what is wanted.
 func (k *Kubelet) rewrite(want Want) (*rewriter, error) {
 	r := &rewriter{Kubelet: k, want: want, next: slices.Clone(k.flags), kept: slices.Clone(k.retired), keys: map[string]map[string]string{}}
-	r.variable = r.homeVariable()
+	r.variable = r.variableForNewFlags()
 	if want.Chain.Runtime.BuiltIn() {
 		r.toBuiltIn()
 	} else {
@@ -59,33 +65,38 @@ func (k *Kubelet) rewrite(want Want) (*rewriter, error) {
 	if want.CgroupDriver != "" {
 		r.setDriver()
 	}
-	labels := map[string]string{}
-	for _, f := range parseArgv(want.ExtraArgs) {
-		switch {
-		case r.refuses(f.name):
-			return nil, fmt.Errorf("extra_args has --%s, with which kubelet does not start from %s on, and this is %s", f.name, removedIn(f.name), k.Version)
-		case f.name == "node-labels":
-			for pair := range strings.SplitSeq(f.value, ",") {
-				name, value, _ := strings.Cut(pair, "=")
-				labels[name] = value
-			}
-		default:
+	extra := parseArgv(want.ExtraArgs)
+	for _, f := range extra {
+		if r.refuses(f.name) {
+			return nil, fmt.Errorf("extra_args has --%s, with which kubelet does not start from %s on, and this is %s",
+				f.name, removedIn(f.name), k.Version)
+		}
+		if f.name != "node-labels" {
 			r.put(f)
 		}
 	}
+	labels := extra.labels()
 	maps.Copy(labels, want.Labels)
 	r.relabel(labels, want.Unlabels)
 	return r, nil
 }
 
-// homeVariable picks the variable for new flags: in the user's file, beside the flags of the runtime, kubeadm's, or the last.
-func (r *rewriter) homeVariable() string {
-	candidates := slices.Clone(r.variables)
-	if inHome := slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return r.fileOf[name] != r.home }); r.home != "" && len(inHome) > 0 {
-		candidates = inHome
-	} else if r.home != "" {
-		candidates = slices.DeleteFunc(candidates, func(name string) bool { return r.fileOf[name] != "" })
+// usableVariables returns the variables that new flags may go in. If the user has named a file, those
+// are the ones that it sets, or else the ones that no file sets yet.
+func (r *rewriter) usableVariables() []string {
+	if r.flagsFile == "" {
+		return r.variables
 	}
+	if own := r.variablesIn(r.flagsFile); own != nil {
+		return own
+	}
+	return r.variablesIn("")
+}
+
+// variableForNewFlags prefers the variable that has the runtime's flags, then kubeadm's, then
+// KUBELET_EXTRA_ARGS, and then the last one. It is "" if there is none.
+func (r *rewriter) variableForNewFlags() string {
+	candidates := r.usableVariables()
 	for _, name := range []string{"container-runtime-endpoint", "container-runtime", "network-plugin"} {
 		if f, _ := r.flags.find(name); slices.Contains(candidates, f.variable) {
 			return f.variable
@@ -131,22 +142,23 @@ func (r *rewriter) retire(names ...string) {
 	r.drop(names...)
 }
 
+// setKey changes a key in a configuration file, unless old is another spelling of the same socket.
 func (r *rewriter) setKey(c config, key, old, value string) {
-	if old != value && Socket(old) != Socket(value) {
-		if r.keys[c.path] == nil {
-			r.keys[c.path] = map[string]string{}
-		}
-		r.keys[c.path][key] = value
+	if Socket(old) == Socket(value) {
+		return
 	}
+	if r.keys[c.path] == nil {
+		r.keys[c.path] = map[string]string{}
+	}
+	r.keys[c.path][key] = value
 }
 
+// toBuiltIn points kubelet at its own dockershim, and gives it back the flags that were retired.
 func (r *rewriter) toBuiltIn() {
 	if r.endpoint(r.flags) != "" {
 		r.drop("container-runtime", "container-runtime-endpoint", "image-service-endpoint")
-		for _, f := range r.forDocker() {
-			if f.value != "" {
-				r.put(f)
-			}
+		for _, f := range r.forDocker().withValues() {
+			r.put(f)
 		}
 	}
 	r.kept = nil
@@ -156,72 +168,101 @@ func (r *rewriter) toBuiltIn() {
 }
 
 func (w Want) cniFlags() flags {
-	return slices.DeleteFunc(flags{newFlag("cni-bin-dir", w.CNIBinDir), newFlag("cni-conf-dir", w.CNIConfDir)}, func(f flag) bool { return f.value == "" })
+	return flags{newFlag("cni-bin-dir", w.CNIBinDir), newFlag("cni-conf-dir", w.CNIConfDir)}.withValues()
 }
 
+// toEndpoint points kubelet at a runtime's socket.
 func (r *rewriter) toEndpoint() {
+	r.retireDockerFlags()
+	r.setRemote()
 	endpoint := r.want.Chain.Endpoint()
-	runtime := r.want.Chain.Runtime
-	if plugin := r.forDocker().only("network-plugin"); plugin[0].value == "" && !r.kept.has("network-plugin") {
-		r.kept = append(r.kept, plugin...)
-	}
-	r.retire(slices.DeleteFunc(slices.Clone(dockerFlags), parseArgv(r.want.ExtraArgs).has)...)
+	r.setRuntimeEndpoint(endpoint)
+	r.setImageEndpoint(endpoint)
+}
 
+// retireDockerFlags retires the flags of the built-in dockershim, except those that the user asks for.
+func (r *rewriter) retireDockerFlags() {
+	// That kubelet left the network to Docker must be remembered too, although no flag said so.
+	if r.forDocker().get("network-plugin") == "" && !r.kept.has("network-plugin") {
+		r.kept = append(r.kept, newFlag("network-plugin", ""))
+	}
+	extra := parseArgv(r.want.ExtraArgs)
+	for _, name := range dockerFlags {
+		if !extra.has(name) {
+			r.retire(name)
+		}
+	}
+}
+
+// setRemote gives --container-runtime=remote to a kubelet that needs it, and takes it from one that
+// refuses it.
+func (r *rewriter) setRemote() {
 	// With no kubelet yet, only the parts that never served v1 tell that it will be an old one.
-	switch old := r.Version == "" && (r.want.Chain.Proxy != "" || runtime.Name == Dockershim); {
-	case old || !since(r.Version, "1.24"):
+	willBeOld := r.Version == "" && (r.want.Chain.Proxy != "" || r.want.Chain.Runtime.Name == Dockershim)
+	switch {
+	case willBeOld || !atLeast(r.Version, "1.24"):
 		r.set("container-runtime", "remote")
-	case since(r.Version, "1.27") || r.next.get("container-runtime") != "remote":
+	case atLeast(r.Version, "1.27") || r.next.get("container-runtime") != "remote":
 		r.drop("container-runtime")
 	}
+}
 
-	// A flag beats the files, so each that is there has to agree.
+// setRuntimeEndpoint changes the endpoint wherever it is given, since a flag overrides the files and
+// all must agree. It adds the flag only if neither a file nor kubelet's default gives the endpoint.
+func (r *rewriter) setRuntimeEndpoint(endpoint string) {
 	inFiles := false
 	for i, c := range r.configs {
 		if c.Endpoint != "" || (i == 0 && r.instance != nil) {
 			r.setKey(c, "containerRuntimeEndpoint", c.Endpoint, endpoint)
-			inFiles = since(r.Version, "1.27")
+			inFiles = atLeast(r.Version, "1.27")
 		}
 	}
 	if r.instance != nil {
 		r.setKey(*r.instance, "containerRuntimeEndpoint", r.instance.Endpoint, endpoint)
 	}
-	isDefault := r.Configured && since(r.Version, "1.27") && Socket(endpoint) == DefaultSocket(Containerd)
+	isDefault := r.Configured && atLeast(r.Version, "1.27") && Socket(endpoint) == DefaultSocket(Containerd)
 	if r.next.has("container-runtime-endpoint") || (!inFiles && !isDefault) {
 		r.setSocket("container-runtime-endpoint", endpoint)
 	}
-	r.setImageEndpoint(endpoint)
 }
 
 // setSocket is set, but leaves another spelling of the same socket.
 func (r *rewriter) setSocket(name, endpoint string) {
-	if !r.next.has(name) || slices.ContainsFunc(r.next, func(f flag) bool { return f.name == name && Socket(f.value) != Socket(endpoint) }) {
+	leadsElsewhere := func(f flag) bool { return f.name == name && Socket(f.value) != Socket(endpoint) }
+	if !r.next.has(name) || slices.ContainsFunc(r.next, leadsElsewhere) {
 		r.set(name, endpoint)
 	}
 }
 
-// setImageEndpoint makes one that is not declared follow the runtime's, unless it is a service of its
-// own in front of a runtime that stays.
-func (r *rewriter) setImageEndpoint(endpoint string) {
-	follow := func(old string) string {
-		apart := Socket(old) != Socket(r.Chain.Endpoint()) && runtimeAt(Socket(old)).Name == Socket(old) && Socket(old) != DefaultSocket("criproxy")
-		if r.want.ImageEndpoint == "" && apart && r.Chain.Runtime.Socket == r.want.Chain.Runtime.Socket {
-			return old
-		}
-		return cmp.Or(r.want.ImageEndpoint, endpoint)
+// imageEndpointAfter returns what an image endpoint becomes. One that is not declared follows the
+// runtime's, unless it is a service of its own in front of a runtime that stays.
+func (r *rewriter) imageEndpointAfter(old, runtimeEndpoint string) string {
+	if r.want.ImageEndpoint != "" {
+		return r.want.ImageEndpoint
 	}
+	socket := Socket(old)
+	isOwnService := socket != Socket(r.Chain.Endpoint()) && runtimeName(socket) == "" && socket != DefaultSocket("criproxy")
+	if isOwnService && r.Chain.Runtime.Socket == r.want.Chain.Runtime.Socket {
+		return old
+	}
+	return runtimeEndpoint
+}
+
+func (r *rewriter) setImageEndpoint(endpoint string) {
 	inFiles := false
 	for _, c := range r.configs {
 		if c.ImageEndpoint != "" {
-			r.setKey(c, "imageServiceEndpoint", c.ImageEndpoint, follow(c.ImageEndpoint))
-			inFiles = since(r.Version, "1.27")
+			r.setKey(c, "imageServiceEndpoint", c.ImageEndpoint, r.imageEndpointAfter(c.ImageEndpoint, endpoint))
+			inFiles = atLeast(r.Version, "1.27")
 		}
 	}
 	if old := r.next.get("image-service-endpoint"); old != "" || (r.want.ImageEndpoint != "" && !inFiles) {
-		r.setSocket("image-service-endpoint", follow(old))
+		r.setSocket("image-service-endpoint", r.imageEndpointAfter(old, endpoint))
 	}
 }
 
+// setDriver changes the cgroup driver wherever it is given. If it is given nowhere, the main
+// configuration file is preferred to a flag.
 func (r *rewriter) setDriver() {
 	inFiles := false
 	for _, c := range r.configs {
@@ -233,7 +274,7 @@ func (r *rewriter) setDriver() {
 	switch {
 	case r.next.has("cgroup-driver"):
 		r.set("cgroup-driver", r.want.CgroupDriver)
-	case inFiles || r.CgroupDriver() == r.want.CgroupDriver:
+	case inFiles || r.CgroupDriver() == r.want.CgroupDriver: // nothing more is needed
 	case len(r.configs) > 0:
 		r.setKey(r.configs[0], "cgroupDriver", "", r.want.CgroupDriver)
 	default:
@@ -258,21 +299,29 @@ func (r *rewriter) relabel(labels map[string]string, unlabels []string) {
 			return (declared && wanted != value) || slices.Contains(unlabels, name)
 		})
 		last = i
-		if strings.Join(pairs, ",") != f.value {
-			r.next[i] = newFlag(f.name, strings.Join(pairs, ","))
-			r.next[i].variable = f.variable
+		if value := strings.Join(pairs, ","); value != f.value {
+			r.next[i] = f.withValue(value)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if last < 0 || (r.next[last].variable == "" && r.variable != "") {
-			last = len(r.next)
-			r.next = append(r.next, flag{variable: r.variable})
-		}
-		added := newFlag("node-labels", strings.TrimPrefix(r.next[last].value+","+name+"="+missing[name], ","))
-		added.variable = r.next[last].variable
-		r.next[last] = added
+	r.addLabels(missing, last)
+	emptiedHere := func(f flag) bool { return f.name == "node-labels" && f.value == "" && !slices.Contains(r.flags, f) }
+	r.next = slices.DeleteFunc(r.next, emptiedHere)
+}
+
+// addLabels appends to the --node-labels at an index. If the index is -1, or that flag is on the
+// ExecStart line while a variable could hold another, it adds a flag.
+func (r *rewriter) addLabels(labels map[string]string, at int) {
+	if len(labels) == 0 {
+		return
 	}
-	r.next = slices.DeleteFunc(r.next, func(f flag) bool { return f.name == "node-labels" && f.value == "" && !slices.Contains(r.flags, f) })
+	if at < 0 || (r.next[at].variable == "" && r.variable != "") {
+		at = len(r.next)
+		r.next = append(r.next, flag{name: "node-labels", variable: r.variable})
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		value := r.next[at].value + "," + name + "=" + labels[name]
+		r.next[at] = r.next[at].withValue(strings.TrimPrefix(value, ","))
+	}
 }
 
 // forDocker returns the dockerFlags that kubelet has or had. network-plugin is always among them:

@@ -14,7 +14,7 @@ import (
 	"trueup/internal/lang/lazy"
 )
 
-// start is how systemd starts a service, and with what it last did.
+// start is the flags with which systemd starts a service, and where they come from.
 type start struct {
 	systemd.Command
 	// flags are what the next start would give it, and live what its process has, if there is one.
@@ -26,6 +26,7 @@ type start struct {
 	sourced bool
 }
 
+// splitVariable is an argument that systemd replaces with the words of a variable.
 var splitVariable = lazy.Regexp(`^\$(\w+)$`)
 
 func readStart(ctx context.Context, h *host.Reader, unit string) (start, error) {
@@ -36,6 +37,7 @@ func readStart(ctx context.Context, h *host.Reader, unit string) (start, error) 
 	return expand(h, command, false)
 }
 
+// expand works out the flags of a command, from its line and its environment.
 func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error) {
 	s := start{Command: command, fileOf: map[string]string{}, sourced: sourced}
 	env := map[string]string{}
@@ -58,17 +60,37 @@ func expand(h *host.Reader, command systemd.Command, sourced bool) (start, error
 			literal = append(literal, os.Expand(argument, func(name string) string { return env[name] }))
 			continue
 		}
-		s.flags = append(append(s.flags, parseArgv(literal)...), parseFlags(systemd.Words(env[match[1]]), match[1])...)
-		s.variables = append(s.variables, match[1])
+		variable := match[1]
+		s.flags = append(s.flags, parseArgv(literal)...)
+		s.flags = append(s.flags, parseFlags(systemd.Words(env[variable]), variable)...)
+		s.variables = append(s.variables, variable)
 		literal = nil
 	}
 	s.flags = append(s.flags, parseArgv(literal)...)
-
-	// The process may have gone since, or not yet have become the program.
-	if line, _ := h.ReadFile(fmt.Sprintf("/proc/%d/cmdline", command.PID)); len(line) > 0 && line[0] != '(' {
-		s.live = append(flags{}, parseArgv(strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")[1:])...)
-	}
+	s.live = liveFlags(h, command.PID)
 	return s, nil
+}
+
+// liveFlags returns the flags of a process. They are nil only if it has gone, or is still systemd's
+// child, which has its name in brackets until it becomes the program.
+func liveFlags(h *host.Reader, pid int) flags {
+	line, _ := h.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	if len(line) == 0 || line[0] == '(' {
+		return nil
+	}
+	argv := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	return append(flags{}, parseArgv(argv[1:])...)
+}
+
+// variablesIn returns the variables that a file sets, or for "" those that no file sets.
+func (s start) variablesIn(path string) []string {
+	var found []string
+	for _, name := range s.variables {
+		if s.fileOf[name] == path {
+			found = append(found, name)
+		}
+	}
+	return found
 }
 
 // inEffect returns the flags of the process, or else those of the next start.

@@ -27,8 +27,8 @@ var releaseNumber = lazy.Regexp(`\d+\.\d+(\.\d+)?`)
 // Release returns the first release number in a text, or "".
 func Release(text string) string { return releaseNumber().FindString(text) }
 
-// since reports whether a release is the given one or later. One that is not known counts as the newest.
-func since(release, first string) bool {
+// atLeast reports whether a release is the given one or later. One that is not known counts as the newest.
+func atLeast(release, first string) bool {
 	v, err := version.NewVersion(Release(release))
 	return err != nil || v.GreaterThanOrEqual(version.Must(version.NewVersion(first)))
 }
@@ -44,15 +44,16 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 		return "", err
 	}
 	known := host.Shared(h, fmt.Sprint("version of ", argv, info.Size(), info.ModTime()), func() *string { return new("") })
-	if *known == "" {
-		out, err := h.Run(ctx, host.Tool(slices.Concat(argv, []string{"--version"})...))
-		if err != nil {
-			return "", err
-		}
-		*known = Release(out.Stdout + out.Stderr)
-		if out.Code != 0 || *known == "" {
-			return "", errors.Join(fmt.Errorf("%s --version names no release", argv[0]), out.Err(argv[0]))
-		}
+	if *known != "" {
+		return *known, nil
+	}
+	out, err := h.Run(ctx, host.Tool(slices.Concat(argv, []string{"--version"})...))
+	if err != nil {
+		return "", err
+	}
+	*known = Release(out.Stdout + out.Stderr)
+	if out.Code != 0 || *known == "" {
+		return "", errors.Join(fmt.Errorf("%s --version names no release", argv[0]), out.Err(argv[0]))
 	}
 	return *known, nil
 }
@@ -60,11 +61,11 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 // Speaks returns the versions of CRI that a release of kubelet can call, the one it prefers first.
 func Speaks(release string) []string {
 	switch {
-	case since(release, "1.26"):
+	case atLeast(release, "1.26"):
 		return []string{v1}
-	case since(release, "1.23"):
+	case atLeast(release, "1.23"):
 		return []string{v1, v1alpha2}
-	case since(release, "1.10"):
+	case atLeast(release, "1.10"):
 		return []string{v1alpha2}
 	}
 	return []string{v1alpha1}
@@ -72,25 +73,25 @@ func Speaks(release string) []string {
 
 // Serves returns the versions of CRI that a release of a runtime or of "criproxy" answers, or nil if that cannot be told.
 func Serves(name, release string) []string {
-	between := func(first, after string) bool { return since(release, first) && !since(release, after) }
+	between := func(first, after string) bool { return atLeast(release, first) && !atLeast(release, after) }
 	switch {
-	case name == "criproxy" && since(release, "0.11"):
+	case name == "criproxy" && atLeast(release, "0.11"):
 		return []string{v1alpha2, v1alpha1}
-	case name == Dockershim && since(release, "1.10"):
+	case name == Dockershim && atLeast(release, "1.10"):
 		return []string{v1alpha2}
 	case release == "":
 		return nil
-	case name == "criproxy", name == Dockershim, name == Containerd && !since(release, "1.1"):
+	case name == "criproxy", name == Dockershim, name == Containerd && !atLeast(release, "1.1"):
 		return []string{v1alpha1}
-	case name == Containerd && !since(release, "1.6"), name == CRIDockerd && !since(release, "0.3"):
+	case name == Containerd && !atLeast(release, "1.6"), name == CRIDockerd && !atLeast(release, "0.3"):
 		return []string{v1alpha2}
-	case name == Containerd && !since(release, "2.0"), name == CRIDockerd && (between("0.3", "0.3.22") || between("0.4", "0.4.2")):
+	case name == Containerd && !atLeast(release, "2.0"), name == CRIDockerd && (between("0.3", "0.3.22") || between("0.4", "0.4.2")):
 		return []string{v1, v1alpha2}
 	}
 	return []string{v1}
 }
 
-// Link is a part of a chain, as far as it is known. APIs is nil if they are not.
+// Link is a part of a chain, as far as it is known. APIs is nil if they are not known.
 type Link struct {
 	Name, Version string
 	APIs          []string
@@ -102,7 +103,7 @@ func (l Link) String() string { return strings.TrimSpace(l.Name + " " + l.Versio
 // or returns nil. A nil runtime is the built-in dockershim. With no kubelet, any release may come.
 func Mismatch(kubelet string, proxy, runtime *Link) error {
 	if runtime == nil {
-		if kubelet != "" && since(kubelet, "1.24") {
+		if kubelet != "" && atLeast(kubelet, "1.24") {
 			return fmt.Errorf("kubelet %s has no built-in dockershim, which was removed in 1.24; use cri-dockerd to stay on Docker, or containerd", kubelet)
 		}
 		return nil
@@ -113,29 +114,42 @@ func Mismatch(kubelet string, proxy, runtime *Link) error {
 		speaks = []string{v1, v1alpha2, v1alpha1}
 	}
 	if proxy != nil {
-		common := shared(speaks, proxy.APIs)
-		switch {
-		case common == nil && since(kubelet, "1.26"):
-			return fmt.Errorf("%s speaks only CRI v1, which criproxy never served; turn criproxy off, or use kubelet 1.25 or older", caller)
-		case common == nil:
-			return noneInCommon(caller, speaks, proxy, "use criproxy 0.11 or later")
-		case slices.Equal(runtime.APIs, []string{v1}):
-			older := map[string]string{Containerd: "containerd 1.7 or older", CRIDockerd: "cri-dockerd 0.3.21 or older"}[runtime.Name]
-			return fmt.Errorf("%s serves only CRI v1, which criproxy cannot call; turn criproxy off, or use %s", runtime, older)
+		if err := proxyMismatch(kubelet, speaks, proxy, runtime); err != nil {
+			return err
 		}
 		// It turns a kubelet's v1alpha1 into v1alpha2 where it can, and never the other way.
 		caller = proxy.String()
-		speaks = common
+		speaks = shared(speaks, proxy.APIs)
 		if slices.Contains(proxy.APIs, v1alpha2) && !slices.Contains(speaks, v1alpha2) {
 			speaks = append(speaks, v1alpha2)
 		}
 	}
 	if runtime.APIs != nil && shared(speaks, runtime.APIs) == nil {
-		return noneInCommon(caller, speaks, runtime, map[string]string{
-			v1:       "use containerd 1.6 or later, or cri-dockerd 0.3 or later",
-			v1alpha2: "use containerd 1.1 to 1.7, cri-dockerd 0.3.21 or older, or the dockershim of kubelet 1.10 or later",
-			v1alpha1: "use the built-in dockershim, or put criproxy in front",
-		}[speaks[0]])
+		return noneInCommon(caller, speaks, runtime, whatServes[speaks[0]])
+	}
+	return nil
+}
+
+// whatServes says, for each version of CRI, how to get a runtime that serves it.
+var whatServes = map[string]string{
+	v1:       "use containerd 1.6 or later, or cri-dockerd 0.3 or later",
+	v1alpha2: "use containerd 1.1 to 1.7, cri-dockerd 0.3.21 or older, or the dockershim of kubelet 1.10 or later",
+	v1alpha1: "use the built-in dockershim, or put criproxy in front",
+}
+
+// lastWithV1alpha2 names the releases of each runtime that criproxy can still call.
+var lastWithV1alpha2 = map[string]string{Containerd: "containerd 1.7 or older", CRIDockerd: "cri-dockerd 0.3.21 or older"}
+
+// proxyMismatch says why criproxy cannot stand between a kubelet and a runtime, or returns nil.
+func proxyMismatch(kubelet string, speaks []string, proxy, runtime *Link) error {
+	common := shared(speaks, proxy.APIs)
+	switch {
+	case common == nil && atLeast(kubelet, "1.26"):
+		return fmt.Errorf("kubelet %s speaks only CRI v1, which criproxy never served; turn criproxy off, or use kubelet 1.25 or older", kubelet)
+	case common == nil:
+		return noneInCommon("kubelet "+kubelet, speaks, proxy, "use criproxy 0.11 or later")
+	case slices.Equal(runtime.APIs, []string{v1}):
+		return fmt.Errorf("%s serves only CRI v1, which criproxy cannot call; turn criproxy off, or use %s", runtime, lastWithV1alpha2[runtime.Name])
 	}
 	return nil
 }
@@ -156,8 +170,9 @@ func noneInCommon(caller string, speaks []string, server *Link, remedy string) e
 
 // CheckStandalone refuses a release of kubelet that cannot be run as a dockershim of its own.
 func CheckStandalone(program, release string) error {
-	if release != "" && since(release, "1.19") {
-		return fmt.Errorf("%s is kubelet %s, and the standalone dockershim was removed in 1.19; give it the program of kubelet 1.18 or older, or use cri-dockerd", program, release)
+	if release != "" && atLeast(release, "1.19") {
+		return fmt.Errorf("%s is kubelet %s, and the standalone dockershim was removed in 1.19; "+
+			"give it the program of kubelet 1.18 or older, or use cri-dockerd", program, release)
 	}
 	return nil
 }
@@ -172,12 +187,18 @@ var dockerFlags = slices.Concat(shimFlags, []string{"experimental-dockershim-roo
 
 // removedIn returns the release from which kubelet refuses to start with a flag that concerns the runtime, or "".
 func removedIn(name string) string {
-	if slices.Contains(dockerFlags, name) {
+	switch {
+	case slices.Contains(dockerFlags, name):
 		return "1.24"
+	case name == "container-runtime":
+		return "1.27"
+	case name == "pod-infra-container-image":
+		return "1.35"
 	}
-	return map[string]string{"container-runtime": "1.27", "pod-infra-container-image": "1.35"}[name]
+	return ""
 }
 
+// refuses reports whether this kubelet fails to start with a flag.
 func (k *Kubelet) refuses(name string) bool {
-	return k.Version != "" && removedIn(name) != "" && since(k.Version, removedIn(name))
+	return k.Version != "" && removedIn(name) != "" && atLeast(k.Version, removedIn(name))
 }
