@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"path/filepath"
 	"regexp"
@@ -16,9 +15,6 @@ import (
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/pelletier/go-toml/v2"
 	"github.com/zclconf/go-cty/cty"
-	"go.yaml.in/yaml/v3"
-
-	"trueup/internal/lang/lazy"
 )
 
 // Entry is a top-level key of a data file.
@@ -58,7 +54,8 @@ func attributes(body hcl.Body, text []byte, ctx *hcl.EvalContext) ([]Entry, hcl.
 	for name, attr := range attrs {
 		v, valueDiags := Evaluate(attr.Expr, ctx)
 		diags = append(diags, valueDiags...)
-		entries = append(entries, Entry{name, v, attr.NameRange, string(attr.Expr.Range().SliceBytes(text))})
+		literal := string(attr.Expr.Range().SliceBytes(text))
+		entries = append(entries, Entry{Name: name, Value: v, Range: attr.NameRange, Literal: literal})
 	}
 	return entries, diags
 }
@@ -81,8 +78,9 @@ func ParseData(path string, text []byte, isJSON bool) (hcl.Body, hcl.Diagnostics
 
 func parseJSON(path string, text []byte) (hcl.Body, hcl.Diagnostics) {
 	// The standard scanner goes first because it bounds nesting, which HCL's parser does not.
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); ok {
-		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
+	err := json.Unmarshal(text, &struct{}{})
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := lineAt(text, max(int(syntax.Offset)-1, 0))
 		return nil, Errorf(LineOf(path, line), "Invalid JSON", "%s.", syntax)
 	}
 	file, diags := hcljson.Parse(text, path)
@@ -103,18 +101,28 @@ func readTOML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	}
 	var entries []Entry
 	for name, item := range v.AsValueMap() {
-		entry := Entry{Name: name, Value: item, Range: LineOf(path, 1)}
-		assignment := regexp.MustCompile(`(?m)^[ \t]*(?:\[+)?"?` + regexp.QuoteMeta(name) + `"?[ \t]*(?:[.\]]|=[ \t]*([^\s#]*))`)
-		if at := assignment.FindSubmatchIndex(text); at != nil {
-			entry.Range = LineOf(path, 1+bytes.Count(text[:at[0]], []byte("\n")))
-			if at[2] >= 0 {
-				entry.Literal = string(text[at[2]:at[3]])
-			}
-		}
-		entries = append(entries, entry)
+		line, literal := findInTOML(text, name)
+		entries = append(entries, Entry{Name: name, Value: item, Range: LineOf(path, line), Literal: literal})
 	}
 	return entries, nil
 }
+
+// findInTOML returns the line that sets a key or opens its table, and the first word of its value. The
+// decoder keeps neither. The line is 1 if it is not found.
+func findInTOML(text []byte, name string) (line int, literal string) {
+	assignment := regexp.MustCompile(`(?m)^[ \t]*(?:\[+)?"?` + regexp.QuoteMeta(name) + `"?[ \t]*(?:[.\]]|=[ \t]*([^\s#]*))`)
+	at := assignment.FindSubmatchIndex(text)
+	if at == nil {
+		return 1, ""
+	}
+	if at[2] >= 0 {
+		literal = string(text[at[2]:at[3]])
+	}
+	return lineAt(text, at[0]), literal
+}
+
+// lineAt returns the number of the line that holds an offset, from 1.
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 
 func decodeTOML(text []byte) (cty.Value, error) {
 	var document map[string]any
@@ -122,91 +130,6 @@ func decodeTOML(text []byte) (cty.Value, error) {
 		return cty.NilVal, err
 	}
 	return fromPlain(document)
-}
-
-// ReadYAML is ReadData, for normalised text that is YAML whatever its name.
-func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
-	invalid := func(line int, err error) hcl.Diagnostics {
-		problem := strings.Join(strings.Fields(strings.NewReplacer("yaml:", "", "unmarshal errors:", "").Replace(err.Error())), " ")
-		if _, err := fmt.Sscanf(problem, "line %d:", &line); err == nil {
-			_, problem, _ = strings.Cut(problem, ": ")
-		}
-		if strings.Contains(problem, "unknown anchor") { // its name may be a password that starts with *
-			problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
-		}
-		return Errorf(LineOf(path, line), "Invalid YAML", "%s.", backquoted().ReplaceAllString(problem, ""))
-	}
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	err := decoder.Decode(&document)
-	if errors.Is(err, io.EOF) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, invalid(1, err)
-	}
-	if err := decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" {
-		return nil, invalid(second.Line, errors.New("a file of values holds one document"))
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		return nil, invalid(1, err)
-	}
-	root := document.Content[0]
-	if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
-		return nil, invalid(root.Line, errors.New("the document must map names to values"))
-	}
-	if line := swallowedText(root); line > 0 {
-		return nil, invalid(line, errors.New("a value starts with ! or &, which YAML takes for a tag or an anchor; if it is text, put it in quotes"))
-	}
-	keepAsWritten(root)
-	var values map[string]any
-	if err := root.Decode(&values); err != nil {
-		return nil, invalid(root.Line, err)
-	}
-	lines := map[string]int{}
-	for i := 0; i < len(root.Content); i += 2 {
-		lines[root.Content[i].Value] = root.Content[i].Line
-	}
-	var entries []Entry
-	for name, value := range values {
-		line := max(lines[name], 1)
-		v, err := fromPlain(value)
-		if err != nil {
-			return nil, invalid(line, err)
-		}
-		entries = append(entries, Entry{Name: name, Value: v, Range: LineOf(path, line)})
-	}
-	return entries, nil
-}
-
-// backquoted matches a value as the YAML library's errors quote it.
-var backquoted = lazy.Regexp(" `.*`")
-
-// swallowedText returns the line of a value that YAML would drop as a tag or an anchor, or 0.
-func swallowedText(node *yaml.Node) int {
-	if (node.Tag != "" && !strings.HasPrefix(node.Tag, "!!")) || (node.Anchor != "" && node.Tag == "!!null" && node.Value == "") {
-		return node.Line
-	}
-	for _, child := range node.Content {
-		if line := swallowedText(child); line > 0 {
-			return line
-		}
-	}
-	return 0
-}
-
-// lossyNumber matches the numbers that would not come back as they were written: 0644 and 1.10.
-var lossyNumber = lazy.Regexp(`^(0\d+|\d+\.\d*0)$`)
-
-// keepAsWritten makes strings of keys, dates and lossy numbers. A variable of type number still
-// converts such a string.
-func keepAsWritten(node *yaml.Node) {
-	for i, child := range node.Content {
-		isKey := node.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge"
-		if child.Kind == yaml.ScalarNode && (isKey || child.Tag == "!!timestamp" || lossyNumber().MatchString(child.Value)) {
-			child.Tag = "!!str"
-		}
-		keepAsWritten(child)
-	}
 }
 
 // fromPlain converts what the YAML and TOML decoders give.

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"trueup/internal/diag"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/diag"
 )
 
 const maxQuotedLine = 240
@@ -86,20 +86,9 @@ func (f *Files) Export(diags hcl.Diagnostics) []diag.Diagnostic {
 	seen := map[identity]bool{}
 	out := []diag.Diagnostic{}
 	for _, d := range diags {
-		e := diag.Diagnostic{Severity: diag.Error, Summary: f.secrets.Scrub(d.Summary), Detail: f.secrets.Scrub(d.Detail)}
-		if d.Severity == hcl.DiagWarning {
-			e.Severity = diag.Warning
-		}
-		if d.Subject != nil {
-			e.Place = f.place(*d.Subject)
-		}
-		if more, ok := d.Extra.(extra); ok {
-			e.Kind = more.kind
-			for _, rng := range more.related {
-				e.Related = append(e.Related, f.place(rng))
-			}
-		}
-		if id := (identity{e.Place, e.Summary, e.Detail}); !seen[id] {
+		e := f.export(d)
+		id := identity{place: e.Place, summary: e.Summary, detail: e.Detail}
+		if !seen[id] {
 			seen[id] = true
 			out = append(out, e)
 		}
@@ -110,6 +99,25 @@ func (f *Files) Export(diags hcl.Diagnostics) []diag.Diagnostic {
 	return out
 }
 
+func (f *Files) export(d *hcl.Diagnostic) diag.Diagnostic {
+	e := diag.Diagnostic{Severity: diag.Error, Summary: f.secrets.Scrub(d.Summary), Detail: f.secrets.Scrub(d.Detail)}
+	if d.Severity == hcl.DiagWarning {
+		e.Severity = diag.Warning
+	}
+	if d.Subject != nil {
+		e.Place = f.place(*d.Subject)
+	}
+	if more, ok := d.Extra.(extra); ok {
+		e.Kind = more.kind
+		for _, rng := range more.related {
+			e.Related = append(e.Related, f.place(rng))
+		}
+	}
+	return e
+}
+
+// place returns a range with its line quoted. If a secret was scrubbed from that, the columns no longer
+// fit, so the place runs to the end of the line.
 func (f *Files) place(rng hcl.Range) diag.Place {
 	p := diag.Place{File: f.DisplayPath(rng.Filename), Line: rng.Start.Line, Column: rng.Start.Column}
 	f.mu.Lock()
@@ -118,7 +126,7 @@ func (f *Files) place(rng hcl.Range) diag.Place {
 	if text == nil || rng.Start.Column == 0 || rng.Start.Byte > len(text) {
 		return p
 	}
-	line, _, _ := bytes.Cut(text[bytes.LastIndexByte(text[:rng.Start.Byte], '\n')+1:], []byte("\n"))
+	line, _, _ := bytes.Cut(text[lineStart(text[:rng.Start.Byte]):], []byte("\n"))
 	original := strings.TrimSuffix(string(line), "\r")
 	p.Source = f.secrets.Scrub(original)
 	p.EndColumn = utf8.RuneCountInString(p.Source) + 1

@@ -18,8 +18,8 @@ import (
 
 type functions = map[string]function.Function
 
-// borrowed are the functions that a library has just as Terraform does.
-func borrowed() functions {
+// libraryFunctions are those that we take from a library, which behave as Terraform's do.
+func libraryFunctions() functions {
 	return functions{
 		"abs": stdlib.AbsoluteFunc, "ceil": stdlib.CeilFunc, "floor": stdlib.FloorFunc, "log": stdlib.LogFunc,
 		"max": stdlib.MaxFunc, "min": stdlib.MinFunc, "parseint": stdlib.ParseIntFunc, "pow": stdlib.PowFunc,
@@ -56,17 +56,19 @@ func borrowed() functions {
 
 // pureFunctions are those that do not depend on a module's directory.
 func (f *Files) pureFunctions() *hcl.EvalContext {
-	all := f.discreet(borrowed(), collectionFunctions(), textFunctions(), encodingFunctions())
+	all := f.guarded(libraryFunctions(), collectionFunctions(), textFunctions(), encodingFunctions())
 	maps.Copy(all, f.secrets.functions())
-	all["try"], all["can"] = tryfunc.TryFunc, tryfunc.CanFunc
+	all["try"] = tryfunc.TryFunc
+	all["can"] = tryfunc.CanFunc
 	return &hcl.EvalContext{Functions: all}
 }
 
-func (f *Files) discreet(tables ...functions) functions {
+// guarded merges tables of functions, and keeps each from giving a secret away.
+func (f *Files) guarded(tables ...functions) functions {
 	all := functions{}
 	for _, table := range tables {
 		for name, fn := range table {
-			all[name] = f.secrets.discreet(fn)
+			all[name] = f.secrets.guard(fn)
 		}
 	}
 	return all
@@ -83,10 +85,10 @@ func (f *Files) Functions(dir string) *hcl.EvalContext { return f.functions(dir,
 func (f *Files) functions(dir string, depth int) *hcl.EvalContext {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	key := scopeKey{dir, depth}
+	key := scopeKey{dir: dir, depth: depth}
 	if f.scopes[key] == nil {
 		ctx := f.pure().NewChild()
-		ctx.Functions = f.discreet(f.fileFunctions(dir, depth))
+		ctx.Functions = f.guarded(f.fileFunctions(dir, depth))
 		f.scopes[key] = ctx
 	}
 	return f.scopes[key]
@@ -101,12 +103,13 @@ func (f *Files) HasFunction(name string) bool {
 
 // FunctionNames lists every function, sorted.
 func (f *Files) FunctionNames() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(f.pure().Functions)), maps.Keys(f.Functions("/").Functions))
+	names := slices.Collect(maps.Keys(f.pure().Functions))
+	names = slices.AppendSeq(names, maps.Keys(f.Functions("/").Functions))
 	slices.Sort(names)
 	return names
 }
 
-// ofStrings makes a function of strings. cty sees to unknown and sensitive arguments.
+// ofStrings makes a function of strings. cty deals with unknown and sensitive arguments.
 func ofStrings(result cty.Type, names []string, impl func(args []string) (cty.Value, error)) function.Function {
 	spec := &function.Spec{
 		Type: function.StaticReturnType(result),
@@ -148,6 +151,7 @@ func ofKnown(params []function.Parameter, rest *function.Parameter, impl func(ar
 	})
 }
 
+// param returns a list of one parameter.
 func param(name string, t cty.Type) []function.Parameter {
 	return []function.Parameter{{Name: name, Type: t}}
 }

@@ -18,26 +18,10 @@ func collectionFunctions() functions {
 		{Name: "values", Type: cty.List(anything)}, {Name: "keys", Type: cty.List(anything)}, {Name: "search", Type: cty.List(anything)},
 	}
 	return functions{
-		"alltrue": ofKnown(param("list", cty.List(cty.Bool)), nil, func(args []cty.Value) (cty.Value, error) {
-			return cty.BoolVal(!slices.ContainsFunc(args[0].AsValueSlice(), func(v cty.Value) bool { return !v.RawEquals(cty.True) })), nil
-		}),
-		"anytrue": ofKnown(param("list", cty.List(cty.Bool)), nil, func(args []cty.Value) (cty.Value, error) {
-			return cty.BoolVal(slices.ContainsFunc(args[0].AsValueSlice(), cty.True.RawEquals)), nil
-		}),
-		"coalesce": ofKnown(nil, optional, coalesce),
-		"deepmerge": ofKnown(nil, optional, func(args []cty.Value) (cty.Value, error) {
-			merged := cty.EmptyObjectVal
-			for i, arg := range args {
-				if arg.IsNull() {
-					continue
-				}
-				if !IsMapping(arg) {
-					return cty.NilVal, function.NewArgErrorf(i, "an object or a map is required")
-				}
-				merged = DeepMerge(merged, arg)
-			}
-			return merged, nil
-		}),
+		"alltrue":   ofKnown(param("list", cty.List(cty.Bool)), nil, allTrue),
+		"anytrue":   ofKnown(param("list", cty.List(cty.Bool)), nil, anyTrue),
+		"coalesce":  ofKnown(nil, optional, coalesce),
+		"deepmerge": ofKnown(nil, optional, deepMergeAll),
 		"index":     ofKnown(append(param("list", anything), param("value", anything)...), nil, indexOf),
 		"length":    function.New(&function.Spec{Params: param("value", anything), Type: function.StaticReturnType(cty.Number), Impl: length}),
 		"lookup":    lookupFunc(),
@@ -58,7 +42,55 @@ func IsSequence(v cty.Value) bool {
 	return !v.IsNull() && (v.Type().IsListType() || v.Type().IsSetType() || v.Type().IsTupleType())
 }
 
-// deepMerge lays over on base. Mappings merge key by key; anything else, a list too, replaces.
+// DeepMerge lays one value over another: objects merge key by key, and anything else is replaced.
+func DeepMerge(base, over cty.Value) cty.Value {
+	base, baseMarks := base.Unmark()
+	over, overMarks := over.Unmark()
+	if !IsMapping(base) || !IsMapping(over) {
+		return over.WithMarks(overMarks)
+	}
+	merged := map[string]cty.Value{}
+	for key, v := range base.AsValueMap() {
+		merged[key] = v.WithMarks(baseMarks)
+	}
+	for key, v := range over.AsValueMap() {
+		v = v.WithMarks(overMarks)
+		if old, ok := merged[key]; ok {
+			v = DeepMerge(old, v)
+		}
+		merged[key] = v
+	}
+	return cty.ObjectVal(merged)
+}
+
+func deepMergeAll(args []cty.Value) (cty.Value, error) {
+	merged := cty.EmptyObjectVal
+	for i, arg := range args {
+		if arg.IsNull() {
+			continue
+		}
+		if !IsMapping(arg) {
+			return cty.NilVal, function.NewArgErrorf(i, "an object or a map is required")
+		}
+		merged = DeepMerge(merged, arg)
+	}
+	return merged, nil
+}
+
+func allTrue(args []cty.Value) (cty.Value, error) {
+	for _, item := range args[0].AsValueSlice() {
+		if !item.RawEquals(cty.True) {
+			return cty.False, nil
+		}
+	}
+	return cty.True, nil
+}
+
+func anyTrue(args []cty.Value) (cty.Value, error) {
+	return cty.BoolVal(slices.ContainsFunc(args[0].AsValueSlice(), cty.True.RawEquals)), nil
+}
+
+// coalesce returns the first argument that is neither null nor an empty string.
 func coalesce(args []cty.Value) (cty.Value, error) {
 	types := make([]cty.Type, len(args))
 	for i, arg := range args {

@@ -30,12 +30,12 @@ type digest struct {
 
 func digests() map[string]digest {
 	return map[string]digest{
-		"md5":          {md5.New, hex.EncodeToString},
-		"sha1":         {sha1.New, hex.EncodeToString},
-		"sha256":       {sha256.New, hex.EncodeToString},
-		"sha512":       {sha512.New, hex.EncodeToString},
-		"base64sha256": {sha256.New, base64.StdEncoding.EncodeToString},
-		"base64sha512": {sha512.New, base64.StdEncoding.EncodeToString},
+		"md5":          {start: md5.New, spell: hex.EncodeToString},
+		"sha1":         {start: sha1.New, spell: hex.EncodeToString},
+		"sha256":       {start: sha256.New, spell: hex.EncodeToString},
+		"sha512":       {start: sha512.New, spell: hex.EncodeToString},
+		"base64sha256": {start: sha256.New, spell: base64.StdEncoding.EncodeToString},
+		"base64sha512": {start: sha512.New, spell: base64.StdEncoding.EncodeToString},
 	}
 }
 
@@ -47,37 +47,12 @@ func (d digest) of(r io.Reader) (string, error) {
 
 func encodingFunctions() functions {
 	table := functions{
-		"base64gzip": ofString("string", func(text string) (string, error) {
-			var packed bytes.Buffer
-			w := gzip.NewWriter(&packed)
-			_, err := io.WriteString(w, text)
-			err = errors.Join(err, w.Close())
-			return base64.StdEncoding.EncodeToString(packed.Bytes()), err
-		}),
-		"textencodebase64": inCharset(func(text string, charset encoding.Encoding) (string, error) {
-			encoded, err := charset.NewEncoder().Bytes([]byte(text))
-			return base64.StdEncoding.EncodeToString(encoded), err
-		}),
-		"textdecodebase64": inCharset(func(text string, charset encoding.Encoding) (string, error) {
-			encoded, err := base64.StdEncoding.DecodeString(text)
-			if err != nil {
-				return "", err
-			}
-			return charset.NewDecoder().String(string(encoded))
-		}),
+		"base64gzip":       ofString("string", base64Gzip),
+		"textencodebase64": inCharset(encodeText),
+		"textdecodebase64": inCharset(decodeText),
+		"tomlencode":       ofKnown(param("value", cty.DynamicPseudoType), nil, encodeTOML),
 		"tomldecode": ofStrings(cty.DynamicPseudoType, []string{"string"}, func(args []string) (cty.Value, error) {
 			return decodeTOML([]byte(args[0]))
-		}),
-		"tomlencode": ofKnown(param("value", cty.DynamicPseudoType), nil, func(args []cty.Value) (cty.Value, error) {
-			if !IsMapping(args[0]) {
-				return cty.NilVal, function.NewArgErrorf(0, "a TOML document is an object")
-			}
-			document, err := plain(args[0])
-			if err != nil {
-				return cty.NilVal, err
-			}
-			text, err := toml.Marshal(document)
-			return cty.StringVal(string(text)), err
 		}),
 	}
 	for name, d := range digests() {
@@ -86,6 +61,32 @@ func encodingFunctions() functions {
 	return table
 }
 
+func base64Gzip(text string) (string, error) {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	if _, err := io.WriteString(w, text); err != nil {
+		return "", err
+	}
+	if err := w.Close(); err != nil {
+		return "", err
+	}
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
+}
+
+func encodeText(text string, charset encoding.Encoding) (string, error) {
+	encoded, err := charset.NewEncoder().Bytes([]byte(text))
+	return base64.StdEncoding.EncodeToString(encoded), err
+}
+
+func decodeText(text string, charset encoding.Encoding) (string, error) {
+	encoded, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return "", err
+	}
+	return charset.NewDecoder().String(string(encoded))
+}
+
+// inCharset makes a function of a string and the name of a character encoding.
 func inCharset(impl func(text string, charset encoding.Encoding) (string, error)) function.Function {
 	return ofStrings(cty.String, []string{"string", "encoding"}, func(args []string) (cty.Value, error) {
 		charset, err := ianaindex.IANA.Encoding(args[1])
@@ -97,8 +98,20 @@ func inCharset(impl func(text string, charset encoding.Encoding) (string, error)
 	})
 }
 
-// plain converts a value for the TOML encoder. TOML has no null, so a null attribute is left out.
-func plain(v cty.Value) (any, error) {
+func encodeTOML(args []cty.Value) (cty.Value, error) {
+	if !IsMapping(args[0]) {
+		return cty.NilVal, function.NewArgErrorf(0, "a TOML document is an object")
+	}
+	document, err := toPlain(args[0])
+	if err != nil {
+		return cty.NilVal, err
+	}
+	text, err := toml.Marshal(document)
+	return cty.StringVal(string(text)), err
+}
+
+// toPlain converts a value for the TOML encoder. TOML has no null, so a null attribute is left out.
+func toPlain(v cty.Value) (any, error) {
 	switch {
 	case v.IsNull():
 		return nil, errors.New("TOML has no null, so a list cannot hold one")
@@ -115,7 +128,7 @@ func plain(v cty.Value) (any, error) {
 	case IsSequence(v):
 		list := []any{}
 		for _, item := range v.Elements() {
-			converted, err := plain(item)
+			converted, err := toPlain(item)
 			if err != nil {
 				return nil, err
 			}
@@ -129,7 +142,7 @@ func plain(v cty.Value) (any, error) {
 			continue
 		}
 		var err error
-		table[key.AsString()], err = plain(item)
+		table[key.AsString()], err = toPlain(item)
 		if err != nil {
 			return nil, err
 		}

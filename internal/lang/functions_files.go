@@ -24,13 +24,7 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 	table := functions{
 		"abspath":    ofString("path", func(path string) (string, error) { return abs(path), nil }),
 		"pathexpand": ofString("path", expandHome),
-		"file": ofString("path", func(path string) (string, error) {
-			data, err := f.Read(abs(path))
-			if err == nil && !utf8.Valid(data) {
-				err = fmt.Errorf("%s is not UTF-8; copy it with source, or read it with filebase64", abs(path))
-			}
-			return string(data), err
-		}),
+		"file":       ofString("path", func(path string) (string, error) { return f.readText(abs(path)) }),
 		"filebase64": ofString("path", func(path string) (string, error) {
 			data, err := f.Read(abs(path))
 			return base64.StdEncoding.EncodeToString(data), err
@@ -51,14 +45,7 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 		}),
 	}
 	for name, d := range digests() {
-		table["file"+name] = ofString("path", func(path string) (string, error) {
-			file, err := f.fsys.Open(resource.FSName(abs(path)))
-			if err != nil {
-				return "", readError(abs(path), err)
-			}
-			defer file.Close()
-			return d.of(file)
-		})
+		table["file"+name] = ofString("path", func(path string) (string, error) { return f.hashFile(abs(path), d) })
 	}
 	if f.Elsewhere != nil {
 		for name, reads := range table {
@@ -70,16 +57,45 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 	return table
 }
 
-// unlessElsewhere wraps a function whose first argument is a path. One that is relative, or climbs
-// out of path.module, is meant to be among the states, and is an error if it is not.
+func (f *Files) readText(path string) (string, error) {
+	data, err := f.Read(path)
+	if err != nil {
+		return "", err
+	}
+	if !utf8.Valid(data) {
+		return "", fmt.Errorf("%s is not UTF-8; copy it with source, or read it with filebase64", path)
+	}
+	return string(data), nil
+}
+
+// hashFile streams the file, so MaxFileSize does not apply.
+func (f *Files) hashFile(path string, d digest) (string, error) {
+	file, err := f.fsys.Open(resource.FSName(path))
+	if err != nil {
+		return "", readError(path, err)
+	}
+	defer file.Close()
+	return d.of(file)
+}
+
+// isElsewhere reports whether a path, as it was written, is on another machine. One that is relative,
+// or climbs out of path.module, is meant to be among the states, and is an error if it is not.
+func (f *Files) isElsewhere(path string) bool {
+	if strings.HasPrefix(path, "~") {
+		return true
+	}
+	return filepath.IsAbs(path) && !strings.Contains(path, "/../") && f.Elsewhere(path)
+}
+
+// unlessElsewhere wraps a function whose first argument is a path, so that its result is unknown for a
+// path on another machine.
 func (f *Files) unlessElsewhere(inner function.Function) function.Function {
 	return function.New(&function.Spec{
 		Params: inner.Params(), VarParam: inner.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			if first, _ := args[0].Unmark(); first.IsKnown() && first.Type() == cty.String {
-				if path := first.AsString(); strings.HasPrefix(path, "~") || (filepath.IsAbs(path) && !strings.Contains(path, "/../") && f.Elsewhere(path)) {
-					return cty.DynamicVal, nil
-				}
+			path, _ := args[0].Unmark()
+			if path.IsKnown() && path.Type() == cty.String && f.isElsewhere(path.AsString()) {
+				return cty.DynamicVal, nil
 			}
 			return inner.Call(args)
 		},

@@ -25,13 +25,18 @@ func checkLimits(text []byte, lex func() hclsyntax.Tokens) hcl.Diagnostics {
 		}
 		return n
 	}
-	if count("([{") <= maxDepth && count("!-+*/%?<>=&|.") <= maxOperators && count("\n$%") <= maxLiterals/2 {
+	brackets := count("([{")
+	operators := count("!-+*/%?<>=&|.")
+	literalEnds := count("\n$%")
+	if brackets <= maxDepth && operators <= maxOperators && literalEnds <= maxLiterals/2 {
 		return nil
 	}
 	return checkTokens(lex())
 }
 
+// checkTokens holds lexed text to the limits.
 func checkTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
+	// A level is one open bracket, quote or template sequence. operators sums those of all levels.
 	type level struct{ operators, literals int }
 	var (
 		levels     = []level{{}}
@@ -51,7 +56,7 @@ func checkTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
 				operators -= top.operators
 				levels = levels[:len(levels)-1]
 			}
-		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
+		case hclsyntax.TokenComma, hclsyntax.TokenEqual: // a new expression begins
 			operators -= top.operators
 			top.operators = 0
 		case hclsyntax.TokenStringLit, hclsyntax.TokenQuotedLit:

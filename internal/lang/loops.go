@@ -13,7 +13,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A for, with all those within it, can take so many rounds and make so much text.
+// These bound the rounds that a for expression takes and the text that it makes, together with all
+// those nested in it.
 const (
 	maxRounds   = 1_000_000
 	maxLoopText = 32 << 20
@@ -27,13 +28,17 @@ type meter struct {
 
 func (m *meter) spent() bool { return m.rounds.Load() > maxRounds || m.text.Load() > maxLoopText }
 
-// metered is a for's collection or its body. It is in parentheses, which every walk of the tree knows.
+// metered wraps a for's collection or its body, and counts what that evaluates to. It passes for a
+// pair of parentheses, so that every walk of the syntax tree can see through it.
 type metered struct {
 	*hclsyntax.ParenthesesExpr
 	*meter
-	isBody, isFirst bool
+	isBody bool
+	// isFirst marks the collection of the outermost for, with which each evaluation begins.
+	isFirst bool
 }
 
+// Value implements hcl.Expression.
 func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	if m.isFirst {
 		m.rounds.Store(0)
@@ -51,7 +56,8 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		m.rounds.Add(int64(plain.LengthInt()))
 	}
 	if m.spent() && !diags.HasErrors() {
-		return cty.DynamicVal, Errorf(m.loop, "Too much work", "A for, with those within it, can take %d rounds and make %d MiB of text.", maxRounds, maxLoopText>>20)
+		return cty.DynamicVal, Errorf(m.loop, "Too much work",
+			"A for, with those within it, can take %d rounds and make %d MiB of text.", maxRounds, maxLoopText>>20)
 	}
 	return v, diags
 }
@@ -63,23 +69,22 @@ func meterLoops(root hclsyntax.Node, text []byte) {
 	}
 	var outer *meter
 	_ = hclsyntax.VisitAll(root, func(node hclsyntax.Node) hcl.Diagnostics {
-		if loop, ok := node.(*hclsyntax.ForExpr); ok {
-			first := outer == nil || !outer.loop.ContainsOffset(loop.SrcRange.Start.Byte)
-			if first {
-				outer = &meter{loop: loop.SrcRange}
-			}
-			wrap := func(inner hclsyntax.Expression) *metered {
-				return &metered{ParenthesesExpr: &hclsyntax.ParenthesesExpr{Expression: inner, SrcRange: inner.Range()}, meter: outer}
-			}
-			collection := wrap(loop.CollExpr)
-			body := wrap(loop.ValExpr)
-			collection.isFirst = first
-			body.isBody = true
-			loop.CollExpr = collection
-			loop.ValExpr = body
+		loop, ok := node.(*hclsyntax.ForExpr)
+		if !ok {
+			return nil
 		}
+		outermost := outer == nil || !outer.loop.ContainsOffset(loop.SrcRange.Start.Byte)
+		if outermost {
+			outer = &meter{loop: loop.SrcRange}
+		}
+		loop.CollExpr = &metered{ParenthesesExpr: parenthesize(loop.CollExpr), meter: outer, isFirst: outermost}
+		loop.ValExpr = &metered{ParenthesesExpr: parenthesize(loop.ValExpr), meter: outer, isBody: true}
 		return nil
 	})
+}
+
+func parenthesize(inner hclsyntax.Expression) *hclsyntax.ParenthesesExpr {
+	return &hclsyntax.ParenthesesExpr{Expression: inner, SrcRange: inner.Range()}
 }
 
 // checked returns a function whose known arguments must first pass a check.
@@ -95,6 +100,7 @@ func checked(inner function.Function, check func(args []cty.Value) error) functi
 	})
 }
 
+// boundedProduct refuses arguments of setproduct whose product is too large.
 func boundedProduct(args []cty.Value) error {
 	size := 1
 	for _, arg := range args {
@@ -109,7 +115,8 @@ func boundedProduct(args []cty.Value) error {
 	return nil
 }
 
-// boundedYAML has a library that bounds nesting and aliases read the text first. Other faults are left to the decoder.
+// boundedYAML refuses text that nests too deeply or expands too many aliases. yamldecode's library has
+// no such bounds, so one that has them reads the text first. Other faults are left to yamldecode.
 func boundedYAML(args []cty.Value) error {
 	var document any
 	text, _ := args[0].Unmark()
@@ -117,10 +124,8 @@ func boundedYAML(args []cty.Value) error {
 		return nil
 	}
 	err := yaml.Unmarshal([]byte(text.AsString()), &document)
-	for _, words := range []string{"max depth", "excessive aliasing"} {
-		if err != nil && strings.Contains(err.Error(), words) {
-			return err
-		}
+	if err != nil && (strings.Contains(err.Error(), "max depth") || strings.Contains(err.Error(), "excessive aliasing")) {
+		return err
 	}
 	return nil
 }

@@ -32,14 +32,16 @@ type Files struct {
 	fsys    fs.FS
 	secrets *Secrets
 	cwd     string
-	// Elsewhere, if set, tells the paths that are another machine's. What a function reads there is unknown.
+	// Elsewhere, if set, reports whether a path belongs to another machine. What a function reads
+	// there is unknown.
 	Elsewhere func(path string) bool
 
 	mu        sync.Mutex
 	texts     map[string][]byte
 	templates map[string]*template
 	scopes    map[scopeKey]*hcl.EvalContext
-	pure      func() *hcl.EvalContext
+	// pure returns the functions that read no file, which all scopes share.
+	pure func() *hcl.EvalContext
 }
 
 // NewFiles returns a Files that finds absolute paths in fsys.
@@ -73,7 +75,7 @@ func (f *Files) Read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// ReadLocal reads a file of this machine's, which may be a pipe.
+// ReadLocal reads a file on this machine, up to MaxFileSize. The file may be a pipe.
 func ReadLocal(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -87,6 +89,7 @@ func ReadLocal(path string) ([]byte, error) {
 	return data, err
 }
 
+// readError names the absolute path, in place of the name that the file has within an fs.FS.
 func readError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -156,10 +159,11 @@ func (f *Files) ParseBody(path string) (*hclsyntax.Body, hcl.Diagnostics) {
 }
 
 func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
-	if diags := checkLimits(text, func() hclsyntax.Tokens {
+	lex := func() hclsyntax.Tokens {
 		tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos) // the parser reports these
 		return tokens
-	}); diags != nil {
+	}
+	if diags := checkLimits(text, lex); diags != nil {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
@@ -173,10 +177,11 @@ func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
 
 // ParseExpression parses a value from the command line or the environment.
 func ParseExpression(name, text string) (hclsyntax.Expression, hcl.Diagnostics) {
-	if diags := checkLimits([]byte(text), func() hclsyntax.Tokens {
+	lex := func() hclsyntax.Tokens {
 		tokens, _ := hclsyntax.LexExpression([]byte(text), name, hcl.InitialPos)
 		return tokens
-	}); diags != nil {
+	}
+	if diags := checkLimits([]byte(text), lex); diags != nil {
 		return nil, diags
 	}
 	return hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
@@ -213,10 +218,13 @@ func hintEscapes(diags hcl.Diagnostics, text []byte) hcl.Diagnostics {
 // inTemplateSequence reports whether an unclosed ${ or %{ precedes offset on its line.
 func inTemplateSequence(text []byte, offset int) bool {
 	before := text[:min(offset, len(text))]
-	before = before[bytes.LastIndexByte(before, '\n')+1:]
+	before = before[lineStart(before):]
 	open := max(bytes.LastIndex(before, []byte("${")), bytes.LastIndex(before, []byte("%{")))
 	return open >= 0 && !bytes.Contains(before[open:], []byte("}"))
 }
+
+// lineStart returns the offset at which the last line of text begins.
+func lineStart(text []byte) int { return bytes.LastIndexByte(text, '\n') + 1 }
 
 // Interpolated reports whether rng lies within ${ } or %{ }.
 func (f *Files) Interpolated(rng hcl.Range) bool {
@@ -233,7 +241,7 @@ func IsURL(source string) bool {
 	return strings.Contains(source, "://") || strings.HasPrefix(source, "git::") || scpLike().MatchString(source)
 }
 
-// Ignored reports whether a file is an editor's or a hidden one, rather than one of the states.
+// Ignored reports whether a file is hidden or an editor's backup, and so not one of the states.
 func Ignored(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~")
 }

@@ -16,15 +16,16 @@ import (
 const Redacted = "(sensitive)"
 
 const (
-	// A secret shorter than minAnywhere is scrubbed only as a whole word, or no text would be left.
+	// minAnywhere is the length from which a secret is scrubbed even inside a word. Doing that for a
+	// shorter one would leave no text.
 	minAnywhere = 4
-	// What is merely computed from a secret, or is one line of it, is remembered from minDerived on.
+	// minDerived is the length from which one line of a secret, or text computed from it, is a secret too.
 	minDerived = 6
 )
 
 type sensitiveMark struct{}
 
-// IsSensitive reports whether any part of v is.
+// IsSensitive reports whether any part of v is sensitive.
 func IsSensitive(v cty.Value) bool { return v.ContainsMarked() }
 
 // Secrets is the text of every sensitive value seen so far. The marks on values decide what is
@@ -83,18 +84,40 @@ func (s *Secrets) add(text string, minLength int) {
 	if len(text) < minLength {
 		return
 	}
-	quoted := strconv.Quote(text)
 	encoded, _ := json.Marshal(text) // a string always encodes
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known[text], s.known[quoted[1:len(quoted)-1]], s.known[string(encoded[1:len(encoded)-1])] = true, true, true
+	s.known[text] = true
+	for _, quoted := range []string{strconv.Quote(text), string(encoded)} {
+		s.known[quoted[1:len(quoted)-1]] = true
+	}
 }
 
-// Scrub replaces every known secret in text. Secrets that overlap go together.
+// Scrub replaces every known secret in text. Secrets that overlap are replaced as one.
 func (s *Secrets) Scrub(text string) string {
+	spans := s.find(text)
+	if spans == nil {
+		return text
+	}
+	var out strings.Builder
+	done := 0
+	for _, found := range spans {
+		if found.from >= done {
+			out.WriteString(text[done:found.from] + Redacted)
+		}
+		done = max(done, found.to)
+	}
+	return out.String() + text[done:]
+}
+
+// span is the bytes text[from:to].
+type span struct{ from, to int }
+
+// find returns where the known secrets are in text, sorted by their start.
+func (s *Secrets) find(text string) []span {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var spans [][2]int
+	var spans []span
 	for secret := range s.known {
 		for from := 0; from < len(text); from++ {
 			i := strings.Index(text[from:], secret)
@@ -102,44 +125,28 @@ func (s *Secrets) Scrub(text string) string {
 				break
 			}
 			from += i
-			if end := from + len(secret); len(secret) >= minAnywhere || (!inWord(text, from-1) && !inWord(text, end)) {
-				spans = append(spans, [2]int{from, end})
+			to := from + len(secret)
+			isWholeWord := !isAlphanumericAt(text, from-1) && !isAlphanumericAt(text, to)
+			if len(secret) >= minAnywhere || isWholeWord {
+				spans = append(spans, span{from: from, to: to})
 			}
 		}
 	}
-	if spans == nil {
-		return text
-	}
-	slices.SortFunc(spans, func(a, b [2]int) int { return a[0] - b[0] })
-	var out strings.Builder
-	done := 0
-	for _, span := range spans {
-		if span[0] >= done {
-			out.WriteString(text[done:span[0]] + Redacted)
-		}
-		done = max(done, span[1])
-	}
-	return out.String() + text[done:]
+	slices.SortFunc(spans, func(a, b span) int { return a.from - b.from })
+	return spans
 }
 
-func inWord(text string, i int) bool {
+func isAlphanumericAt(text string, i int) bool {
 	if i < 0 || i >= len(text) {
 		return false
 	}
 	c := text[i]
-	return (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
+	return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 }
 
-// discreet wraps a function so that it cannot repeat a sensitive argument in an error, and so that
+// guard wraps a function so that it cannot repeat a sensitive argument in an error, and so that
 // what it computes from one is scrubbed too.
-func (s *Secrets) discreet(inner function.Function) function.Function {
-	open := func(p function.Parameter) function.Parameter {
-		p.AllowMarked = true
-		p.AllowUnknown = true
-		p.AllowNull = true
-		p.AllowDynamicType = true
-		return p
-	}
+func (s *Secrets) guard(inner function.Function) function.Function {
 	spec := &function.Spec{
 		Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
@@ -148,7 +155,7 @@ func (s *Secrets) discreet(inner function.Function) function.Function {
 				s.notice(v)
 				return v, nil
 			}
-			if _, inTemplate := errors.AsType[*TemplateError](err); inTemplate {
+			if _, inTemplate := errors.AsType[*TemplateError](err); inTemplate { // it hides its own secrets
 				return cty.NilVal, err
 			}
 			if slices.ContainsFunc(args, IsSensitive) {
@@ -158,23 +165,30 @@ func (s *Secrets) discreet(inner function.Function) function.Function {
 		},
 	}
 	for _, p := range inner.Params() {
-		spec.Params = append(spec.Params, open(p))
+		spec.Params = append(spec.Params, acceptAnything(p))
 	}
 	if p := inner.VarParam(); p != nil {
-		spec.VarParam = new(open(*p))
+		spec.VarParam = new(acceptAnything(*p))
 	}
 	return function.New(spec)
 }
 
+// acceptAnything keeps cty from dealing with marked, unknown and null arguments before the call.
+func acceptAnything(p function.Parameter) function.Parameter {
+	p.AllowMarked = true
+	p.AllowUnknown = true
+	p.AllowNull = true
+	p.AllowDynamicType = true
+	return p
+}
+
+// functions returns those that set, remove and test the sensitive mark.
 func (s *Secrets) functions() map[string]function.Function {
 	of := func(impl func(cty.Value) cty.Value) function.Function {
 		return function.New(&function.Spec{
-			Params: []function.Parameter{{
-				Name: "value", Type: cty.DynamicPseudoType,
-				AllowMarked: true, AllowUnknown: true, AllowNull: true, AllowDynamicType: true,
-			}},
-			Type: function.StaticReturnType(cty.DynamicPseudoType),
-			Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args[0]), nil },
+			Params: []function.Parameter{acceptAnything(function.Parameter{Name: "value", Type: cty.DynamicPseudoType})},
+			Type:   function.StaticReturnType(cty.DynamicPseudoType),
+			Impl:   func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args[0]), nil },
 		})
 	}
 	return map[string]function.Function{
@@ -215,4 +229,25 @@ func (s *Secrets) Redact(v cty.Value) cty.Value {
 		return cty.ObjectVal(fields)
 	}
 	return v
+}
+
+// MarkLeaves makes each string, number and bool in v sensitive, but not its keys or its shape.
+func (s *Secrets) MarkLeaves(v cty.Value) cty.Value {
+	v, _ = v.UnmarkDeep()
+	v, _ = cty.Transform(v, func(_ cty.Path, part cty.Value) (cty.Value, error) { // this callback never fails
+		if plain, _ := part.Unmark(); plain.Type().IsPrimitiveType() && !plain.IsNull() {
+			return s.Mark(part), nil
+		}
+		return part, nil
+	})
+	return v
+}
+
+// Learn remembers the text of those parts of v that were made sensitive elsewhere.
+func (s *Secrets) Learn(v cty.Value) {
+	for _, part := range cty.DeepValues(v) {
+		if part.IsMarked() {
+			s.Mark(part)
+		}
+	}
 }

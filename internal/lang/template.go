@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"trueup/internal/diag"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"trueup/internal/diag"
 )
 
 const (
@@ -35,6 +35,7 @@ type TemplateError struct{ Diags hcl.Diagnostics }
 
 func (e *TemplateError) Error() string { return e.Diags.Error() }
 
+// parseTemplate parses text in chunks, each of which ends outside any sequence or directive.
 func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 	if diags := checkUTF8(name, text); diags != nil {
 		return nil, diags
@@ -51,18 +52,20 @@ func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 		case hclsyntax.TokenTemplateSeqEnd:
 			depth--
 		}
-		if token.Type != hclsyntax.TokenEOF && (depth != 0 || i-first < chunkTokens || !startsLine(tokens, i)) {
+		canCut := depth == 0 && i-first >= chunkTokens && startsLine(tokens, i)
+		if !canCut && token.Type != hclsyntax.TokenEOF {
 			continue
 		}
 		if diags := checkTokens(tokens[first:i]); diags != nil {
 			return nil, diags
 		}
 		start := tokens[first].Range.Start
-		chunk, diags := hclsyntax.ParseTemplate(text[start.Byte:token.Range.Start.Byte], name, start)
+		source := text[start.Byte:token.Range.Start.Byte]
+		chunk, diags := hclsyntax.ParseTemplate(source, name, start)
 		if diags.HasErrors() {
 			return nil, hintEscapes(diags, text)
 		}
-		meterLoops(chunk, text[start.Byte:token.Range.Start.Byte])
+		meterLoops(chunk, source)
 		t.chunks = append(t.chunks, chunk)
 		t.refs = append(t.refs, chunk.Variables()...)
 		first = i
@@ -79,6 +82,7 @@ func startsLine(tokens hclsyntax.Tokens, i int) bool {
 		bytes.HasSuffix(before.Bytes, []byte("\n")) && !bytes.HasPrefix(after.Bytes, []byte("\ufeff"))
 }
 
+// template returns the template in a file, which is parsed only once.
 func (f *Files) template(path string) (*template, error) {
 	f.mu.Lock()
 	t := f.templates[path]
@@ -96,7 +100,7 @@ func (f *Files) template(path string) (*template, error) {
 	f.remember(path, text)
 	t, diags := parseTemplate(path, text)
 	if diags != nil {
-		return nil, &TemplateError{diags}
+		return nil, &TemplateError{Diags: diags}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -123,6 +127,14 @@ func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) 
 	for name, v := range vars.AsValueMap() {
 		ctx.Variables[name] = v.WithMarks(marks)
 	}
+	if diags := t.checkReferences(ctx); diags != nil {
+		return cty.NilVal, &TemplateError{Diags: diags}
+	}
+	return t.evaluate(ctx, marks)
+}
+
+// checkReferences reports each name that the template uses but was not given.
+func (t *template) checkReferences(ctx *hcl.EvalContext) hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	for _, ref := range t.refs {
 		if _, ok := ctx.Variables[ref.RootName()]; !ok {
@@ -134,22 +146,23 @@ func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) 
 				"The template was given no value named %q.%s", ref.RootName(), hint)...)
 		}
 	}
-	if diags != nil {
-		return cty.NilVal, &TemplateError{diags}
-	}
+	return diags
+}
 
+// evaluate joins the chunks' text. The result has the given marks, and those of every chunk.
+func (t *template) evaluate(ctx *hcl.EvalContext, marks cty.ValueMarks) (cty.Value, error) {
 	var text strings.Builder
 	known := true
 	found := []cty.ValueMarks{marks}
 	for _, chunk := range t.chunks {
 		v, chunkDiags := Evaluate(chunk, ctx)
 		if chunkDiags.HasErrors() {
-			return cty.NilVal, &TemplateError{chunkDiags}
+			return cty.NilVal, &TemplateError{Diags: chunkDiags}
 		}
 		v, chunkMarks := v.UnmarkDeep()
 		v, err := convert.Convert(v, cty.String)
 		if err != nil || v.IsNull() {
-			return cty.NilVal, &TemplateError{Errorf(chunk.Range(), "Invalid template result", "A template must give a string.")}
+			return cty.NilVal, &TemplateError{Diags: Errorf(chunk.Range(), "Invalid template result", "A template must give a string.")}
 		}
 		found = append(found, chunkMarks)
 		known = known && v.IsKnown()

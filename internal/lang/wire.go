@@ -2,53 +2,10 @@ package lang
 
 import (
 	"encoding/json"
-	"errors"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 )
-
-// DeepMerge lays one value over another: objects merge key by key, and anything else is replaced.
-func DeepMerge(base, over cty.Value) cty.Value {
-	base, baseMarks := base.Unmark()
-	over, overMarks := over.Unmark()
-	if !IsMapping(base) || !IsMapping(over) {
-		return over.WithMarks(overMarks)
-	}
-	merged := map[string]cty.Value{}
-	for key, v := range base.AsValueMap() {
-		merged[key] = v.WithMarks(baseMarks)
-	}
-	for key, v := range over.AsValueMap() {
-		v = v.WithMarks(overMarks)
-		if old, ok := merged[key]; ok {
-			v = DeepMerge(old, v)
-		}
-		merged[key] = v
-	}
-	return cty.ObjectVal(merged)
-}
-
-// MarkLeaves makes each string, number and bool in v sensitive, and leaves its keys and its shape open.
-func (s *Secrets) MarkLeaves(v cty.Value) cty.Value {
-	v, _ = v.UnmarkDeep()
-	v, _ = cty.Transform(v, func(_ cty.Path, part cty.Value) (cty.Value, error) { // this callback never fails
-		if plain, _ := part.Unmark(); plain.Type().IsPrimitiveType() && !plain.IsNull() {
-			return s.Mark(part), nil
-		}
-		return part, nil
-	})
-	return v
-}
-
-// Learn remembers the text of those parts of v that were made sensitive elsewhere.
-func (s *Secrets) Learn(v cty.Value) {
-	for _, part := range cty.DeepValues(v) {
-		if part.IsMarked() {
-			s.Mark(part)
-		}
-	}
-}
 
 // wireValue is a value on its way to another machine. With no field set it is null.
 type wireValue struct {
@@ -129,7 +86,8 @@ func (w wireValue) value() (v cty.Value, err error) {
 	return v, nil
 }
 
-// MarshalJSON keeps what is sensitive so. Its text is in the clear, so this is only for a private stream.
+// MarshalJSON records which parts are sensitive. Their text is in the clear, so this is only for a
+// private stream.
 func (e Entry) MarshalJSON() ([]byte, error) {
 	w := wireEntry{Name: e.Name, Value: toWire(e.Value), Range: e.Range}
 	if w.Value.Number != "" { // only a number is judged by its spelling
@@ -141,8 +99,13 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (e *Entry) UnmarshalJSON(data []byte) error {
 	var w wireEntry
-	err := json.Unmarshal(data, &w)
-	v, valueErr := w.Value.value()
+	if err := json.Unmarshal(data, &w); err != nil {
+		return err
+	}
+	v, err := w.Value.value()
+	if err != nil {
+		return err
+	}
 	*e = Entry{Name: w.Name, Value: v, Range: w.Range, Literal: w.Literal}
-	return errors.Join(err, valueErr)
+	return nil
 }
