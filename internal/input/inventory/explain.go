@@ -40,32 +40,40 @@ func (l Leaf) Name() string {
 // Explain merges the layers, and says of each leaf which layer it is from. Secrets are left out.
 func (r *Reader) Explain(layers []Given) []Leaf {
 	leaves := []Leaf{}
-	var walk func(path []string, v cty.Value)
-	walk = func(path []string, v cty.Value) {
-		if plain, marks := v.Unmark(); lang.IsMapping(plain) && plain.LengthInt() > 0 && len(marks) == 0 {
-			for key, item := range plain.Elements() {
-				walk(append(slices.Clip(path), key.AsString()), item)
-			}
-			return
-		}
-		encoded, _ := ctyjson.SimpleJSONValue{Value: r.secrets.Redact(v)}.MarshalJSON() // it is known, and has no marks left
-		leaf := Leaf{Path: path, Value: encoded, Sensitive: lang.IsSensitive(v)}
-		for _, given := range layers {
-			if given.Name == path[0] && holds(given.Value, path[1:]) {
-				leaf.Origin = given.Origin
-				leaf.File = r.files.DisplayPath(given.Range.Filename)
-				leaf.Line = given.Range.Start.Line
-			}
-		}
-		leaves = append(leaves, leaf)
-	}
 	for _, entry := range Merge(layers) {
-		walk([]string{entry.Name}, entry.Value)
+		leaves = append(leaves, r.leavesOf([]string{entry.Name}, entry.Value, layers)...)
 	}
 	return leaves
 }
 
-func holds(v cty.Value, path []string) bool {
+// leavesOf returns the leaves of the merged value at a path. A sensitive mapping is one leaf.
+func (r *Reader) leavesOf(path []string, v cty.Value, layers []Given) []Leaf {
+	if v.IsMarked() || !lang.IsMapping(v) || v.LengthInt() == 0 {
+		return []Leaf{r.leaf(path, v, layers)}
+	}
+	var leaves []Leaf
+	for key, item := range v.Elements() {
+		inner := slices.Concat(path, []string{key.AsString()})
+		leaves = append(leaves, r.leavesOf(inner, item, layers)...)
+	}
+	return leaves
+}
+
+// leaf describes a value as coming from the last layer that has its path.
+func (r *Reader) leaf(path []string, v cty.Value, layers []Given) Leaf {
+	encoded, _ := ctyjson.SimpleJSONValue{Value: r.secrets.Redact(v)}.MarshalJSON() // it is known, and has no marks left
+	leaf := Leaf{Path: path, Value: encoded, Sensitive: lang.IsSensitive(v)}
+	for _, given := range layers {
+		if given.Name == path[0] && hasPath(given.Value, path[1:]) {
+			leaf.Origin = given.Origin
+			leaf.File = r.files.DisplayPath(given.Range.Filename)
+			leaf.Line = given.Range.Start.Line
+		}
+	}
+	return leaf
+}
+
+func hasPath(v cty.Value, path []string) bool {
 	v, _ = v.Unmark()
 	if len(path) == 0 {
 		return true
@@ -74,5 +82,5 @@ func holds(v cty.Value, path []string) bool {
 		return false
 	}
 	inner, ok := v.AsValueMap()[path[0]]
-	return ok && holds(inner, path[1:])
+	return ok && hasPath(inner, path[1:])
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"trueup/internal/diag"
 	"trueup/internal/lang"
 )
 
@@ -34,20 +33,24 @@ type Inventory struct {
 // Reach is how ssh gets to a host. What is empty is left to ssh's own configuration.
 type Reach struct {
 	Address, User, Port, IdentityFile string
-	// Sudo is nil unless it has been said.
+	// Sudo is nil unless the inventory sets it.
 	Sudo *bool
 }
 
+// over fills the gaps in r from a weaker layer.
 func (r Reach) over(under Reach) Reach {
 	return Reach{
-		cmp.Or(r.Address, under.Address), cmp.Or(r.User, under.User), cmp.Or(r.Port, under.Port),
-		cmp.Or(r.IdentityFile, under.IdentityFile), cmp.Or(r.Sudo, under.Sudo),
+		Address:      cmp.Or(r.Address, under.Address),
+		User:         cmp.Or(r.User, under.User),
+		Port:         cmp.Or(r.Port, under.Port),
+		IdentityFile: cmp.Or(r.IdentityFile, under.IdentityFile),
+		Sudo:         cmp.Or(r.Sudo, under.Sudo),
 	}
 }
 
 // layer is the top level, a group or a host.
 type layer struct {
-	// name is empty at the top level, and origin is how people would call it.
+	// name is empty at the top level, and origin is what messages call the layer.
 	name, origin string
 	Reach
 	// match is a group's globs, and groups those that a host names itself.
@@ -57,6 +60,7 @@ type layer struct {
 	rng           hcl.Range
 }
 
+// valueFile is a file of values, and the place that names it.
 type valueFile struct {
 	path string
 	rng  hcl.Range
@@ -67,7 +71,7 @@ type Host struct {
 	Name string
 	Reach
 	Groups []string
-	// Listed means that the inventory names it, as Listing.
+	// Listed means that the inventory names the host. Listing is the name that it has there.
 	Listed  bool
 	Listing string
 
@@ -97,7 +101,8 @@ func (r Reach) check() error {
 	odd := func(c rune) bool {
 		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("._-:%+/=@", c)
 	}
-	switch port, err := strconv.Atoi(cmp.Or(r.Port, "22")); {
+	port, err := strconv.Atoi(cmp.Or(r.Port, "22"))
+	switch {
 	case r.Address == "":
 		return errors.New("it has no host name")
 	case r.Address[0] == '-' || strings.HasPrefix(r.User, "-"):
@@ -114,12 +119,12 @@ func (r Reach) check() error {
 func (inv *Inventory) Named(name string) Host {
 	h := Host{Name: name, Groups: []string{}, layers: []layer{inv.top}}
 	var own layer
-	if i := slices.IndexFunc(inv.hosts, func(l layer) bool { return l.name == name }); i >= 0 {
+	if i := indexOf(inv.hosts, name); i >= 0 {
 		own = inv.hosts[i]
 		h.Listed = true
 	}
 	for _, group := range inv.groups {
-		if slices.Contains(own.groups, group.name) || slices.ContainsFunc(group.match, func(glob string) bool { return matches(glob, name) }) {
+		if slices.Contains(own.groups, group.name) || group.matches(name) {
 			h.Groups = append(h.Groups, group.name)
 			h.layers = append(h.layers, group)
 		}
@@ -134,6 +139,16 @@ func (inv *Inventory) Named(name string) Host {
 		h.Reach = l.over(h.Reach)
 	}
 	return h
+}
+
+// indexOf returns the index of the layer with a name, or -1.
+func indexOf(layers []layer, name string) int {
+	return slices.IndexFunc(layers, func(l layer) bool { return l.name == name })
+}
+
+// matches reports whether one of a group's globs matches a host's name.
+func (l layer) matches(name string) bool {
+	return slices.ContainsFunc(l.match, func(glob string) bool { return matches(glob, name) })
 }
 
 func matches(glob, name string) bool {
@@ -156,12 +171,12 @@ func (inv *Inventory) Here(names ...string) Host {
 	return best
 }
 
-// Knows reports whether the inventory says anything of this host, or else tells no hosts apart.
+// Knows reports whether the inventory says anything of this host, or else treats all hosts alike.
 func (inv *Inventory) Knows(h Host) bool {
 	return h.Listed || len(h.Groups) > 0 || len(inv.hosts)+len(inv.groups) == 0
 }
 
-// plainMatches lists what groups match that is no glob, and so names a host.
+// plainMatches lists the entries of the groups' match that have no wildcard, and so name a host.
 func (inv *Inventory) plainMatches() (names []string) {
 	for _, group := range inv.groups {
 		for _, glob := range group.match {
@@ -184,75 +199,6 @@ func (inv *Inventory) Names() (names []string) {
 		}
 	}
 	return names
-}
-
-// Select returns the hosts that were given as [user@]host[:port], or with none all of the inventory's.
-// Each limit is a list of globs and groups, with commas; one after a ! takes hosts away.
-func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
-	if len(given) == 0 {
-		given = inv.Names()
-	}
-	var hosts []Host
-	for _, text := range given {
-		h := inv.Named(text)
-		if !h.Listed {
-			written, err := parseReach(text)
-			if err != nil {
-				return nil, err
-			}
-			if slices.ContainsFunc(inv.groups, func(g layer) bool { return g.name == text }) {
-				return nil, fmt.Errorf("%s is a group; to pick its hosts, use --limit %s", text, text)
-			}
-			h = inv.Named(written.Address)
-			written.Address = ""
-			h.Name = text
-			h.Reach = written.over(h.Reach)
-		}
-		if err := h.check(); err != nil {
-			return nil, fmt.Errorf("the host %q: %w", text, err)
-		}
-		if !slices.ContainsFunc(hosts, func(other Host) bool { return other.Name == h.Name }) {
-			hosts = append(hosts, h)
-		}
-	}
-	if hosts == nil {
-		return nil, errors.New("there are no hosts; name some, or give an --inventory that lists them")
-	}
-	return inv.limit(hosts, limits)
-}
-
-func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
-	wanted := map[string]bool{}
-	unwanted := map[string]bool{}
-	for _, term := range strings.Split(strings.Join(limits, ","), ",") {
-		if limits == nil {
-			return hosts, nil
-		}
-		pattern, negated := strings.CutPrefix(strings.TrimSpace(term), "!")
-		names := inv.Names()
-		found := false
-		for _, h := range hosts {
-			names = append(names, h.Groups...)
-			if !matches(pattern, h.Name) && !matches(pattern, h.Address) && !slices.Contains(h.Groups, pattern) {
-				continue
-			}
-			found = true
-			if negated {
-				unwanted[h.Name] = true
-			} else {
-				wanted[h.Name] = true
-			}
-		}
-		// A misspelt exclusion would push to just the hosts that were to be spared.
-		if !found {
-			return nil, fmt.Errorf("--limit %q matches no host, and no group that has one.%s", term, diag.Suggest(pattern, names))
-		}
-	}
-	hosts = slices.DeleteFunc(hosts, func(h Host) bool { return unwanted[h.Name] || (len(wanted) > 0 && !wanted[h.Name]) })
-	if len(hosts) == 0 {
-		return nil, errors.New("--limit leaves no host")
-	}
-	return hosts, nil
 }
 
 // Files lists the inventory's own file and its files of values, which hold what is meant for other hosts too.

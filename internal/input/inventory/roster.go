@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"slices"
 
@@ -13,19 +12,20 @@ import (
 	"trueup/internal/lang"
 )
 
-// needless are the keys of a roster that concern only Salt's own way of running on a host.
-var needless = []string{"thin_dir", "tty", "cmd_umask", "timeout", "set_path", "remote_port_forwards"}
+// saltOnlyKeys are the keys of a roster that concern only Salt's own way of running on a host.
+var saltOnlyKeys = []string{"thin_dir", "tty", "cmd_umask", "timeout", "set_path", "remote_port_forwards"}
 
 // roster reads salt-ssh's flat roster, in which each id has an address or a mapping.
 func (r *Reader) roster(inv *Inventory, text []byte) {
 	for _, opener := range []string{"{%", "{{"} {
 		if at := bytes.Index(text, []byte(opener)); at >= 0 {
-			r.errorf(lang.LineOf(inv.Path, 1+bytes.Count(text[:at], []byte("\n"))), "Jinja in a roster", "Only a roster of plain YAML can be read.")
+			line := 1 + bytes.Count(text[:at], []byte("\n"))
+			r.errorf(lang.LineOf(inv.Path, line), "Jinja in a roster", "Only a roster of plain YAML can be read.")
 			return
 		}
 	}
 	entries, diags := lang.ReadYAML(inv.Path, text)
-	r.diags = append(r.diags, diags...)
+	r.report(diags)
 	slices.SortFunc(entries, func(a, b lang.Entry) int { return a.Range.Start.Line - b.Range.Start.Line })
 	for _, entry := range entries {
 		l := layer{name: entry.Name, origin: "the host " + entry.Name, rng: entry.Range}
@@ -40,6 +40,7 @@ func (r *Reader) roster(inv *Inventory, text []byte) {
 	}
 }
 
+// rosterKey applies one key of a host's mapping.
 func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value) {
 	text := ""
 	if v, err := convert.Convert(value, cty.String); err == nil && !v.IsNull() {
@@ -52,7 +53,8 @@ func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value
 		written, _ := parseReach(text) // the whole is checked once a push needs it
 		l.Reach = written.over(l.Reach)
 	case "hosts", "children":
-		r.errorf(l.rng, "Invalid roster", "%s has %s, as in an inventory of Ansible's. YAML is read as a Salt roster, which has a key for each host.", l.name, key)
+		r.errorf(l.rng, "Invalid roster",
+			"%s has %s, as in an inventory of Ansible's. YAML is read as a Salt roster, which has a key for each host.", l.name, key)
 	case "user":
 		l.User = text
 	case "port":
@@ -64,13 +66,16 @@ func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value
 	case "sudo":
 		l.Sudo = new(slices.Contains([]string{"true", "yes", "Yes", "YES", "on", "On", "1"}, text))
 	default:
-		if !slices.Contains(needless, key) {
-			r.diags = append(r.diags, &hcl.Diagnostic{
-				Severity: hcl.DiagWarning, Summary: "The roster's " + key + " is not used", Subject: &l.rng,
-				Detail: cmp.Or(map[string]string{
-					"passwd": "ssh logs in with a key or an agent, and --ask-sudo-pass asks for sudo's password.",
-				}[key], "Of a roster, host, user, port, priv and sudo count. Settings of ssh go in its own configuration, and values in an inventory."),
-			})
+		if !slices.Contains(saltOnlyKeys, key) {
+			r.warnOfUnused(key, l.rng)
 		}
 	}
+}
+
+func (r *Reader) warnOfUnused(key string, at hcl.Range) {
+	detail := "Of a roster, host, user, port, priv and sudo count. Settings of ssh go in its own configuration, and values in an inventory."
+	if key == "passwd" {
+		detail = "ssh logs in with a key or an agent, and --ask-sudo-pass asks for sudo's password."
+	}
+	r.report(hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "The roster's " + key + " is not used", Detail: detail, Subject: &at}})
 }

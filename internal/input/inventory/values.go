@@ -19,7 +19,7 @@ func (r *Reader) values(file valueFile) []lang.Entry {
 	if entries, again := r.read[file.path]; again {
 		return entries
 	}
-	r.read[file.path] = nil
+	r.read[file.path] = nil // so that a fault is reported once
 	data, err := lang.ReadLocal(file.path)
 	encrypted := secret.IsEncrypted(data)
 	switch {
@@ -45,6 +45,7 @@ func (r *Reader) values(file valueFile) []lang.Entry {
 func (r *Reader) Parse(path string, text []byte, isSecret bool) []lang.Entry {
 	name, _ := filepath.Abs(strings.TrimSuffix(path, secret.Suffix)) // it fails only where no file could have been read
 	entries, diags := r.files.ReadData(name, text)
+	// The parser needs the name without the suffix, but a place must name the real file.
 	rename := func(rng *hcl.Range) {
 		if rng != nil && rng.Filename == name && strings.HasSuffix(path, secret.Suffix) {
 			rng.Filename += secret.Suffix
@@ -52,15 +53,15 @@ func (r *Reader) Parse(path string, text []byte, isSecret bool) []lang.Entry {
 	}
 	for _, d := range diags {
 		if d.Subject != nil {
-			d.Subject = new(*d.Subject)
+			d.Subject = new(*d.Subject) // others may share it
 		}
-		// A parser's own words may hold a piece of the text, such as a password without its quotes.
 		rename(d.Subject)
+		// A parser's own words may hold a piece of the text, such as a password without its quotes.
 		if isSecret {
 			d.Detail = "More is not said, since the file is secret."
 		}
 	}
-	r.diags = append(r.diags, diags...)
+	r.report(diags)
 	slices.SortFunc(entries, func(a, b lang.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for i := range entries {
 		rename(&entries[i].Range)
@@ -85,7 +86,7 @@ func (r *Reader) Layers(h Host) (all []Given) {
 			entries = append(entries, r.values(file)...)
 		}
 		for _, entry := range entries {
-			all = append(all, Given{entry, l.origin})
+			all = append(all, Given{Entry: entry, Origin: l.origin})
 		}
 	}
 	return all

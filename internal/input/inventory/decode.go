@@ -1,0 +1,180 @@
+package inventory
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"trueup/internal/diag"
+	"trueup/internal/lang"
+)
+
+// decode reads an inventory in HCL, or with isJSON in its JSON form.
+func (r *Reader) decode(inv *Inventory, text []byte, isJSON bool) {
+	body, diags := lang.ParseData(inv.Path, text, isJSON)
+	r.report(diags)
+	if diags.HasErrors() {
+		return
+	}
+	d := &decoder{Reader: r, inv: inv, text: text}
+	if !isJSON { // without a context, ${ } in a string stays text
+		d.ctx = r.files.Functions(filepath.Dir(inv.Path))
+	}
+	d.inventory(body)
+	d.checkGroups()
+}
+
+// decoder reads an inventory's HCL.
+type decoder struct {
+	*Reader
+	inv  *Inventory
+	ctx  *hcl.EvalContext
+	text []byte
+}
+
+// schema returns the arguments that every layer takes, and more.
+func schema(more ...string) *hcl.BodySchema {
+	s := &hcl.BodySchema{}
+	for _, name := range append(more, "values", "value_files", "user", "port", "identity_file", "sudo") {
+		s.Attributes = append(s.Attributes, hcl.AttributeSchema{Name: name})
+	}
+	return s
+}
+
+func (d *decoder) inventory(body hcl.Body) {
+	top := schema()
+	top.Blocks = []hcl.BlockHeaderSchema{{Type: "group", LabelNames: []string{"name"}}, {Type: "host", LabelNames: []string{"name"}}}
+	for _, block := range d.layer(&d.inv.top, body, top) {
+		l := layer{name: block.Labels[0], origin: "the " + block.Type + " " + block.Labels[0], rng: block.DefRange}
+		if block.Type == "group" {
+			d.layer(&l, block.Body, schema("match"))
+			d.add(&d.inv.groups, l)
+		} else {
+			d.layer(&l, block.Body, schema("address", "groups"))
+			d.add(&d.inv.hosts, l)
+		}
+	}
+}
+
+// checkGroups reports each group that a host names and the inventory lacks.
+func (d *decoder) checkGroups() {
+	var groups []string
+	for _, group := range d.inv.groups {
+		groups = append(groups, group.name)
+	}
+	for _, h := range d.inv.hosts {
+		for _, name := range h.groups {
+			if !slices.Contains(groups, name) {
+				d.errorf(h.rng, "Unknown group", "There is no group %q.%s", name, diag.Suggest(name, groups))
+			}
+		}
+	}
+}
+
+// layer fills l from the arguments of a body, and returns its blocks.
+func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
+	content, diags := body.Content(s)
+	d.report(diags)
+	attrs := content.Attributes
+	l.Reach = d.reach(attrs)
+	l.match = d.strings(attrs["match"])
+	l.groups = d.strings(attrs["groups"])
+	for _, glob := range l.match {
+		if _, err := path.Match(glob, ""); err != nil {
+			d.errorf(attrs["match"].Expr.Range(), "Invalid match", "%q is not a valid glob.", glob)
+		}
+	}
+	for _, file := range d.strings(attrs["value_files"]) {
+		l.files = append(l.files, valueFile{path: d.inv.abs(file), rng: attrs["value_files"].Expr.Range()})
+	}
+	if attr := attrs["values"]; attr != nil {
+		l.values = d.values(attr)
+	}
+	return content.Blocks
+}
+
+func (d *decoder) reach(attrs hcl.Attributes) Reach {
+	r := Reach{User: d.string(attrs["user"]), Port: d.string(attrs["port"]), IdentityFile: d.inv.abs(d.string(attrs["identity_file"]))}
+	if address := d.string(attrs["address"]); address != "" {
+		written, _ := parseReach(address) // the whole is checked once a push needs it
+		r = written.over(r)
+	}
+	if v := d.value(attrs["sudo"], cty.Bool, "true or false"); !v.IsNull() {
+		r.Sudo = new(v.True())
+	}
+	return r
+}
+
+// value returns null for an argument that is left out, or wrong.
+func (d *decoder) value(attr *hcl.Attribute, want cty.Type, words string) cty.Value {
+	if attr == nil {
+		return cty.NullVal(want)
+	}
+	v, diags := lang.Evaluate(attr.Expr, d.ctx)
+	d.report(diags)
+	if diags.HasErrors() {
+		return cty.NullVal(want)
+	}
+	v, _ = v.UnmarkDeep()
+	if v.Type() == cty.String && want.IsListType() {
+		v = cty.TupleVal([]cty.Value{v})
+	}
+	v, err := convert.Convert(v, want)
+	if err != nil {
+		d.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "It must be %s.", words)
+		return cty.NullVal(want)
+	}
+	return v
+}
+
+func (d *decoder) string(attr *hcl.Attribute) string {
+	v := d.value(attr, cty.String, "a string")
+	if v.IsNull() {
+		return ""
+	}
+	return v.AsString()
+}
+
+// strings takes a list, or one string in place of a list.
+func (d *decoder) strings(attr *hcl.Attribute) (all []string) {
+	v := d.value(attr, cty.List(cty.String), "a list of strings")
+	if v.IsNull() {
+		return nil
+	}
+	for _, item := range v.Elements() {
+		if !item.IsNull() {
+			all = append(all, item.AsString())
+		}
+	}
+	return all
+}
+
+// values returns an entry for each key of the values argument, placed at that key if it is written out.
+func (d *decoder) values(attr *hcl.Attribute) (entries []lang.Entry) {
+	v, diags := lang.Evaluate(attr.Expr, d.ctx)
+	v, marks := v.Unmark()
+	d.report(diags)
+	if diags.HasErrors() || v.IsNull() {
+		return nil
+	}
+	if !lang.IsMapping(v) {
+		d.errorf(attr.Expr.Range(), "Invalid values", "It must be an object, such as { port = 80 }.")
+		return nil
+	}
+	pairs, _ := hcl.ExprMap(attr.Expr) // one that is computed has no place for each key
+	for name, item := range v.Elements() {
+		entry := lang.Entry{Name: name.AsString(), Value: item.WithMarks(marks), Range: attr.Expr.Range()}
+		for _, pair := range pairs {
+			if key, _ := pair.Key.Value(d.ctx); key.RawEquals(name) {
+				entry.Range = pair.Key.Range()
+				entry.Literal = string(pair.Value.Range().SliceBytes(d.text))
+			}
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
