@@ -15,15 +15,11 @@ import (
 	"syscall"
 
 	"filippo.io/age"
-	"filippo.io/age/agessh"
 	"filippo.io/age/armor"
 
+	"trueup/internal/host"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
-
-// RecipientsFile lists the public keys for the encrypted files in its directory and below.
-const RecipientsFile = ".age-recipients"
 
 // Edit is one edit of an encrypted file of values.
 type Edit struct {
@@ -40,67 +36,85 @@ func (e Edit) Run() (outcome string, err error) {
 	if !strings.HasSuffix(e.Path, Suffix) {
 		return "", fmt.Errorf("an encrypted file's name ends in %s, after the extension of its format, as in %s", Suffix, e.Path+Suffix)
 	}
-	if real, err := filepath.EvalSymlinks(e.Path); err == nil {
-		e.Path = real
+	if target, err := filepath.EvalSymlinks(e.Path); err == nil {
+		e.Path = target
 	}
 	file, before, err := e.open(e.Path)
 	if err != nil {
 		return "", err
 	}
-	recipients, declared, err := e.recipients(file)
+	recipients, mayDiffer, err := e.recipients(file)
 	if err != nil {
 		return "", err
 	}
-	draftPath := e.Path + ".draft"
-	draft, hasDraft, err := e.open(draftPath)
+	draft, rawDraft, err := e.open(e.draftPath())
 	if err != nil {
 		return "", err
 	}
-	if hasDraft == nil {
-		draft = file
+	start := file.text
+	if rawDraft != nil {
+		start = draft.text
 	}
-
-	name := strings.TrimSuffix(e.Path, Suffix)
-	text, err := runEditor(filepath.Base(name), draft.text)
+	text, err := runEditor(filepath.Base(e.plainName()), start)
 	if err != nil {
 		return "", fmt.Errorf("%w; %s is as it was", err, e.Path)
 	}
-	problem := e.Check(name, text)
-	if now, _ := os.ReadFile(e.Path); problem == nil && !bytes.Equal(now, before) {
-		problem = errors.New("it was changed by someone else meanwhile")
-	}
-	armored := file.armored || before == nil
-	switch {
-	case problem != nil:
-		if err := write(draftPath, text, recipients, armored); err != nil {
+
+	isNew := before == nil
+	armored := file.armored || isNew
+	if problem := e.checkEdit(text, before); problem != nil {
+		if err := write(e.draftPath(), text, recipients, armored); err != nil {
 			return "", errors.Join(problem, err)
 		}
-		return "", fmt.Errorf("%w\n%s is as it was. Your text is in %s, encrypted, and the next edit starts from it", problem, e.Path, draftPath)
-	// Who can read a file cannot be told from it, so one with declared readers is always written anew.
-	case bytes.Equal(text, file.text) && (!declared || before == nil):
-		outcome = "Nothing changed."
-	default:
+		return "", fmt.Errorf("%w\n%s is as it was. Your text is in %s, encrypted, and the next edit starts from it", problem, e.Path, e.draftPath())
+	}
+	outcome = "Nothing changed."
+	// Who can read a file cannot be told from it, so one whose readers may differ is always written anew.
+	if !bytes.Equal(text, file.text) || (mayDiffer && !isNew) {
 		if err := write(e.Path, text, recipients, armored); err != nil {
 			return "", err
 		}
-		outcome = fmt.Sprintf("Encrypted %s to %d keys.", e.Path, len(recipients))
-		if len(recipients) == 1 {
-			outcome = fmt.Sprintf("Encrypted %s to 1 key.", e.Path)
-		}
-		if file.readers > len(recipients) {
-			outcome += fmt.Sprintf(" It was encrypted to %d.", file.readers)
-		}
-		if _, _, err := e.open(e.Path); err != nil {
-			outcome += "\nWarning: none of them is yours, so you cannot open it again."
-		}
+		outcome = e.describeWrite(len(recipients), file.readers)
 	}
-	if hasDraft != nil {
-		err = os.Remove(draftPath)
+	if rawDraft != nil {
+		return outcome, os.Remove(e.draftPath())
 	}
-	return outcome, err
+	return outcome, nil
 }
 
-// open returns a file decrypted and as it is, which is nil if there is none.
+// plainName is the path without its Suffix, whose extension tells the format.
+func (e Edit) plainName() string { return strings.TrimSuffix(e.Path, Suffix) }
+
+// draftPath is where an edit that was refused is kept.
+func (e Edit) draftPath() string { return e.Path + ".draft" }
+
+// checkEdit says why text cannot replace the file, which held before when the edit began.
+func (e Edit) checkEdit(text, before []byte) error {
+	if err := e.Check(e.plainName(), text); err != nil {
+		return err
+	}
+	if now, _ := os.ReadFile(e.Path); !bytes.Equal(now, before) {
+		return errors.New("it was changed by someone else meanwhile")
+	}
+	return nil
+}
+
+// describeWrite tells the user who can read the file now.
+func (e Edit) describeWrite(readers, readersBefore int) string {
+	outcome := fmt.Sprintf("Encrypted %s to %d keys.", e.Path, readers)
+	if readers == 1 {
+		outcome = fmt.Sprintf("Encrypted %s to 1 key.", e.Path)
+	}
+	if readersBefore > readers {
+		outcome += fmt.Sprintf(" It was encrypted to %d.", readersBefore)
+	}
+	if _, _, err := e.open(e.Path); err != nil {
+		outcome += "\nWarning: none of them is yours, so you cannot open it again."
+	}
+	return outcome
+}
+
+// open returns a file decrypted, and its raw bytes. Those are nil if there is no such file.
 func (e Edit) open(path string) (file opened, raw []byte, err error) {
 	raw, err = lang.ReadLocal(path)
 	switch {
@@ -118,70 +132,8 @@ func (e Edit) open(path string) (file opened, raw []byte, err error) {
 	return file, raw, err
 }
 
-func (e Edit) recipients(file opened) (all []age.Recipient, declared bool, err error) {
-	given := e.Recipients
-	if path, err := filepath.Abs(e.Path); given == nil && err == nil {
-		for dir := range resource.Ancestors(path) {
-			if _, err := os.Stat(filepath.Join(dir, RecipientsFile)); err == nil {
-				given = []string{filepath.Join(dir, RecipientsFile)}
-				break
-			}
-		}
-	}
-	for _, one := range given {
-		more, err := readRecipients(one)
-		if err != nil {
-			return nil, false, err
-		}
-		all = append(all, more...)
-	}
-	switch {
-	case given != nil:
-		return all, true, nil
-	case file.readers > 1:
-		return nil, false, fmt.Errorf("%s is encrypted to %d keys, and does not say which; list them in %s, or give each with --recipient", e.Path, file.readers, RecipientsFile)
-	case file.by.public != nil:
-		return []age.Recipient{file.by.public}, false, nil
-	}
-	if err := e.Keys.load(); err != nil || len(e.Keys.keys) == 0 || e.Keys.keys[0].public == nil {
-		return nil, false, cmp.Or(err, fmt.Errorf("there is no key to encrypt to; give one with --recipient, or list them in %s", RecipientsFile))
-	}
-	return []age.Recipient{e.Keys.keys[0].public}, file.text != nil, nil
-}
-
-// readRecipients reads a public key, or a file that has one on each line.
-func readRecipients(given string) (all []age.Recipient, err error) {
-	text := []byte(given)
-	place := func(int) string { return "--recipient" }
-	if _, statErr := os.Stat(given); statErr == nil || (!strings.HasPrefix(given, "age1") && !strings.HasPrefix(given, "ssh-")) {
-		text, err = lang.ReadLocal(given)
-		if err != nil {
-			return nil, fmt.Errorf("a recipient is a public key, or a file of them: %w", err)
-		}
-		text, _ = lang.Normalize(given, text) // what is no text has no keys
-		place = func(line int) string { return fmt.Sprintf("%s:%d", given, line) }
-	}
-	for i, line := range strings.Split(string(text), "\n") {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		if one, err := agessh.ParseRecipient(line); err == nil {
-			all = append(all, one)
-		} else if more, err := age.ParseRecipients(strings.NewReader(line)); err == nil {
-			all = append(all, more...)
-		} else {
-			return nil, fmt.Errorf("%s: this is no public key; one starts with age1, ssh-ed25519 or ssh-rsa", place(i+1))
-		}
-	}
-	if all == nil {
-		return nil, fmt.Errorf("%s holds no public key", given)
-	}
-	return all, nil
-}
-
-// runEditor keeps the plain text in memory where there is such a file system, in a directory of its
-// own so that the editor's swap files go with it.
+// runEditor returns text as the user has edited it. The copy is on a file system in memory, if there is
+// one, and in a directory of its own so that the editor's swap files go with it.
 func runEditor(name string, text []byte) ([]byte, error) {
 	// The editor gets these too. We outlive it, to clear up.
 	signals := make(chan os.Signal, 1)
@@ -211,33 +163,42 @@ func runEditor(name string, text []byte) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// write replaces a file whole.
+// write encrypts text, and replaces the file at path with it.
 func write(path string, text []byte, recipients []age.Recipient, armored bool) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".trueup-")
+	data, err := encrypt(text, recipients, armored)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		_ = file.Close()
-		_ = os.Remove(file.Name())
-	}()
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
-		mode = old.Mode().Perm()
+	put := host.Put{Content: host.Bytes(data)}
+	// Only root can give the new file to the old one's owner, who in a shared checkout may be someone
+	// else. As for chown, -1 leaves the file to whoever made it.
+	if os.Geteuid() != 0 {
+		put.Attrs = host.Attrs{UID: new(-1), GID: new(-1)}
 	}
-	var out io.WriteCloser = nopCloser{file}
+	return host.WriteWhole(path, put)
+}
+
+// encrypt returns text as a file of age's: binary, or if armored is set as text.
+func encrypt(text []byte, recipients []age.Recipient, armored bool) ([]byte, error) {
+	var data bytes.Buffer
+	var out io.WriteCloser = nopCloser{&data}
 	if armored {
-		out = armor.NewWriter(file)
+		out = armor.NewWriter(&data)
 	}
 	sealed, err := age.Encrypt(out, recipients...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = sealed.Write(text)
-	if err := errors.Join(err, sealed.Close(), out.Close(), file.Chmod(mode), file.Sync()); err != nil {
-		return err
+	if _, err := sealed.Write(text); err != nil {
+		return nil, err
 	}
-	return os.Rename(file.Name(), path)
+	if err := sealed.Close(); err != nil {
+		return nil, err
+	}
+	if err := out.Close(); err != nil {
+		return nil, err
+	}
+	return data.Bytes(), nil
 }
 
 type nopCloser struct{ io.Writer }

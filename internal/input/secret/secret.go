@@ -1,5 +1,5 @@
 // Package secret reads and edits files that are encrypted with age. What it decrypts stays in
-// memory, but for the copy that an editor needs.
+// memory, except for the copy that an editor needs.
 package secret
 
 import (
@@ -24,7 +24,7 @@ import (
 const (
 	// Suffix follows the extension that tells the format, as in workers.hcl.age.
 	Suffix = ".age"
-	// KeyVariable names key files in the environment, parted as in PATH.
+	// KeyVariable names key files in the environment, separated as in PATH.
 	KeyVariable = "TRUEUP_AGE_KEY_FILE"
 
 	binaryHeader = "age-encryption.org/"
@@ -39,12 +39,15 @@ func IsEncrypted(data []byte) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(text), []byte(armor.Header))
 }
 
-// Keyring is the private keys at hand. They are read when the first file needs them.
+// Keyring is the private keys that can decrypt files. They are read when the first file needs them.
 type Keyring struct {
-	// Files must all be keys. Without any, those of KeyVariable count, or else the usual ones and Spare.
-	Files, Spare []string
+	// Files must all be keys. Without any, those of KeyVariable count, or else the usual ones.
+	Files []string
+	// Spare are looked for along with the usual ones.
+	Spare []string
 
-	keys  []key
+	keys []key
+	// tried lists the files that the keys came from. It is nil until they are loaded.
 	tried []string
 }
 
@@ -54,22 +57,31 @@ type key struct {
 	public age.Recipient
 }
 
+// usualKeyFiles are the keys that are tried if none is named. Any of them may be missing.
+func usualKeyFiles() []string {
+	home, _ := os.UserHomeDir() // without one, those keys are not found
+	return []string{
+		filepath.Join(home, ".config/trueup/age.key"),
+		"/etc/trueup/age.key",
+		filepath.Join(home, ".ssh/id_ed25519"),
+		filepath.Join(home, ".ssh/id_rsa"),
+		"/etc/ssh/ssh_host_ed25519_key",
+		"/etc/ssh/ssh_host_rsa_key",
+	}
+}
+
+// load reads the keys, once.
 func (k *Keyring) load() error {
 	if k.tried != nil {
 		return nil
 	}
 	files := k.Files
-	named := true
 	if files == nil {
 		files = filepath.SplitList(os.Getenv(KeyVariable))
 	}
-	if len(files) == 0 {
-		home, _ := os.UserHomeDir() // without one, those keys are not found
-		files = append([]string{
-			filepath.Join(home, ".config/trueup/age.key"), "/etc/trueup/age.key", filepath.Join(home, ".ssh/id_ed25519"), filepath.Join(home, ".ssh/id_rsa"),
-			"/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_rsa_key",
-		}, k.Spare...)
-		named = false
+	named := len(files) > 0
+	if !named {
+		files = append(usualKeyFiles(), k.Spare...)
 	}
 	tried := []string{}
 	for _, path := range files {
@@ -104,7 +116,8 @@ func readKeys(path string) ([]key, error) {
 	}
 	keys := make([]key, len(identities))
 	for i, identity := range identities {
-		switch keys[i].Identity = identity; identity := identity.(type) {
+		keys[i].Identity = identity
+		switch identity := identity.(type) {
 		case *age.X25519Identity:
 			keys[i].public = identity.Recipient()
 		case *age.HybridIdentity:
@@ -118,17 +131,18 @@ func readSSHKey(path string, text []byte) ([]key, error) {
 	identity, err := agessh.ParseIdentity(text)
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok && locked.PublicKey != nil {
 		// The passphrase is asked for only if a file is encrypted to this key.
-		identity, err := agessh.NewEncryptedSSHIdentity(locked.PublicKey, text, func() ([]byte, error) { return Ask("Passphrase for " + path + ": ") })
+		ask := func() ([]byte, error) { return Ask("Passphrase for " + path + ": ") }
+		identity, err := agessh.NewEncryptedSSHIdentity(locked.PublicKey, text, ask)
 		if err != nil {
 			return nil, err
 		}
-		return []key{{identity, identity.Recipient()}}, nil
+		return []key{{Identity: identity, public: identity.Recipient()}}, nil
 	}
 	switch identity := identity.(type) {
 	case *agessh.Ed25519Identity:
-		return []key{{identity, identity.Recipient()}}, nil
+		return []key{{Identity: identity, public: identity.Recipient()}}, nil
 	case *agessh.RSAIdentity:
-		return []key{{identity, identity.Recipient()}}, nil
+		return []key{{Identity: identity, public: identity.Recipient()}}, nil
 	}
 	return nil, fmt.Errorf("age takes Ed25519 and RSA keys: %w", err)
 }
@@ -150,28 +164,32 @@ func Ask(prompt string) ([]byte, error) {
 type opened struct {
 	text    []byte
 	armored bool
-	// readers is how many keys it was encrypted to, and by the one that opened it.
+	// readers is how many keys it was encrypted to.
 	readers int
-	by      key
+	// openedBy is the key that fitted.
+	openedBy key
 }
 
-// witness notes what a key is shown, and whether it fits.
-type witness struct {
+// recordingKey is a key that, if it fits, records itself and the number of readers in the file. age
+// tells neither.
+type recordingKey struct {
 	key
 	file *opened
 }
 
-func (w witness) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
-	fileKey, err := w.Identity.Unwrap(stanzas)
-	if err == nil {
-		w.file.by = w.key
-		for _, stanza := range stanzas {
-			if !strings.HasSuffix(stanza.Type, "-grease") { // noise that some implementations add
-				w.file.readers++
-			}
+// Unwrap implements age.Identity.
+func (k recordingKey) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
+	fileKey, err := k.Identity.Unwrap(stanzas)
+	if err != nil {
+		return nil, err
+	}
+	k.file.openedBy = k.key
+	for _, stanza := range stanzas {
+		if !strings.HasSuffix(stanza.Type, "-grease") { // noise that some implementations add
+			k.file.readers++
 		}
 	}
-	return fileKey, err
+	return fileKey, nil
 }
 
 // Decrypt returns what an encrypted file holds.
@@ -195,14 +213,15 @@ func (k *Keyring) open(data []byte) (file opened, err error) {
 	}
 	identities := make([]age.Identity, len(k.keys))
 	for i, key := range k.keys {
-		identities[i] = witness{key, &file}
+		identities[i] = recordingKey{key: key, file: &file}
 	}
 	plain, err := age.Decrypt(in, identities...)
 	if _, ok := errors.AsType[*age.NoIdentityMatchError](err); ok {
 		return file, fmt.Errorf("it is not encrypted to any key in %s; name another with --age-key", strings.Join(k.tried, ", "))
 	}
-	if err == nil {
-		file.text, err = io.ReadAll(plain)
+	if err != nil {
+		return file, err
 	}
+	file.text, err = io.ReadAll(plain)
 	return file, err
 }
