@@ -29,17 +29,21 @@ func (a *activities) track(e event.Event) {
 	case event.ResourceStarted:
 		a.running = append(a.running, activity{address: e.Address, since: time.Now()})
 	case event.Transfer:
-		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i >= 0 {
+		if i := a.indexOf(e.Address); i >= 0 {
 			a.running[i].bar = progressBar(e.Bytes, e.TotalBytes)
 		}
 	case event.ResourceFinished:
-		if i := slices.IndexFunc(a.running, func(one activity) bool { return one.address == e.Address }); i == 0 {
-			a.running = a.running[1:]
+		if i := a.indexOf(e.Address); i == 0 {
+			a.running = a.running[1:] // the usual case, which need not move the rest
 		} else if i > 0 {
 			a.running = slices.Delete(a.running, i, i+1)
 		}
 		a.done = min(a.done+1, a.total)
 	}
+}
+
+func (a *activities) indexOf(address string) int {
+	return slices.IndexFunc(a.running, func(one activity) bool { return one.address == address })
 }
 
 func (a *activities) rows(spin byte, _ int) (rows []string) {

@@ -19,18 +19,18 @@ type Chain struct {
 
 // Write shows the chain as text, or as one JSON document.
 func (c Chain) Write(w io.Writer, asJSON bool) error {
-	out := &sticky{w: w}
-	style := StyleFor(w)
 	c.FormatVersion = event.FormatVersion
 	c.Healthy = len(c.Problems) == 0
 	if asJSON {
 		return JSON(w, c)
 	}
+	out := &stickyWriter{w: w}
+	style := StyleFor(w)
 	for _, p := range c.Parts {
 		out.print(style.part(p) + "\n")
 	}
 	for _, problem := range c.Problems {
-		out.print(style.paint(bold+";"+red, "Problem:") + " " + Printable(problem) + "\n")
+		out.print(style.label(red, "Problem:") + " " + Printable(problem) + "\n")
 	}
 	if c.Healthy {
 		out.print("Nothing is wrong.\n")

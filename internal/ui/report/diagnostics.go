@@ -16,9 +16,9 @@ func Diagnostics(w io.Writer, diags []diag.Diagnostic) {
 }
 
 func (s Style) diagnostic(d diag.Diagnostic) string {
-	label := s.paint(bold+";"+red, "Error:")
+	label := s.label(red, "Error:")
 	if d.Severity == diag.Warning {
-		label = s.paint(bold+";"+yellow, "Warning:")
+		label = s.label(yellow, "Warning:")
 	}
 	text := label + " " + s.paint(bold, Printable(d.Summary)) + "\n"
 	for _, place := range append([]diag.Place{d.Place}, d.Related...) {
@@ -47,6 +47,7 @@ func (s Style) place(p diag.Place) string {
 		}
 		return ' '
 	}, string(source[:start]))
-	marker := strings.Repeat("^", max(min(p.EndColumn-1, len(source))-start, 1))
+	end := min(p.EndColumn-1, len(source))
+	marker := strings.Repeat("^", max(end-start, 1))
 	return fmt.Sprintf("%s\n  %5d | %s\n        | %s%s\n", where, p.Line, Printable(p.Source), margin, s.paint(red, marker))
 }

@@ -23,10 +23,11 @@ type Progress struct {
 	hosts       []*hostLine
 }
 
+// hostLine is the live line of one host.
 type hostLine struct {
 	name, doing string
 	since       time.Time
-	// heard means that ssh is past asking anything at the terminal.
+	// heard means that the host has answered, so ssh will ask nothing more at the terminal.
 	heard                        bool
 	done, total, changed, failed int
 }
@@ -47,12 +48,13 @@ func (p *Progress) Close() { p.live.stop() }
 func (p *Progress) Event(e event.Event) {
 	var line string
 	p.live.locked(func() { line = p.track(e) })
-	if e.Host != "" && line != "" {
+	if line == "" {
+		return
+	}
+	if e.Host != "" {
 		line = e.Host + ": " + line
 	}
-	if line != "" {
-		p.live.around(func() { _, _ = io.WriteString(p.w, Printable(line)+"\n") }) // the report tells of a failure to write
-	}
+	p.live.around(func() { _, _ = io.WriteString(p.w, Printable(line)+"\n") }) // the report tells of a failure to write
 }
 
 // track returns the line that is to stay, if there is one.
@@ -69,8 +71,20 @@ func (p *Progress) track(e event.Event) string {
 	if i < 0 {
 		return e.Message
 	}
-	h := p.hosts[i]
-	line := ""
+	if e.Type == event.HostFinished {
+		p.done++
+		p.hosts = slices.Delete(p.hosts, i, i+1)
+		return fmt.Sprintf("%s (%s)", HostStatus(e.Message).words(p.plan), roughly(e.Report.DurationMS))
+	}
+	line := p.hosts[i].track(e, p.plan)
+	if p.live != nil {
+		return ""
+	}
+	return line
+}
+
+// track takes an event of the host's run, and returns the line that tells of it where there is no live view.
+func (h *hostLine) track(e event.Event, plan bool) (line string) {
 	h.heard = true
 	switch e.Type {
 	case event.RunStarted:
@@ -82,30 +96,24 @@ func (p *Progress) track(e event.Event) string {
 	case event.Transfer:
 		h.doing = progressBar(e.Bytes, e.TotalBytes) + cmp.Or(e.Address, e.Message)
 	case event.Progress:
-		line = strings.TrimSuffix(noteLine(e), "\n")
+		line = noteLine(e)
 		h.doing, _, _ = strings.Cut(line, "\n")
 	case event.ResourceFinished:
 		h.done = min(h.done+1, h.total)
 		switch {
 		case e.Result.Status == event.Failed:
-			h.failed = h.failed + 1
+			h.failed++
 			line = "failed " + e.Address
-		case e.Result.Status == event.Changed && !p.plan:
-			h.changed = h.changed + 1
+		case e.Result.Status == event.Changed && !plan:
+			h.changed++
 			line = "changed " + e.Address
 		}
-	case event.HostFinished:
-		p.done = p.done + 1
-		p.hosts = slices.Delete(p.hosts, i, i+1)
-		return fmt.Sprintf("%s (%s)", (&Fleet{Plan: p.plan}).words(HostStatus(e.Message)), roughly(e.Report.DurationMS))
-	}
-	if p.live != nil {
-		return ""
 	}
 	return line
 }
 
 func (p *Progress) rows(spin byte, height int) (rows []string) {
+	// Drawing would wipe out a question that ssh may be asking about the only host.
 	if len(p.hosts) == 0 || (p.total == 1 && !p.hosts[0].heard) {
 		return nil
 	}
@@ -115,17 +123,23 @@ func (p *Progress) rows(spin byte, height int) (rows []string) {
 		width = max(width, len(h.name))
 	}
 	for _, h := range shown {
-		counts := ""
-		if h.total > 0 {
-			counts = fmt.Sprintf("%d/%d", h.done, h.total)
-		}
-		if h.changed > 0 {
-			counts += fmt.Sprintf(", %d changed", h.changed)
-		}
-		if h.failed > 0 {
-			counts += fmt.Sprintf(", %d failed", h.failed)
-		}
-		rows = append(rows, fmt.Sprintf("%c %-*s %-5s %s", spin, width, h.name, time.Since(h.since).Truncate(time.Second), strings.TrimSpace(counts+"  "+h.doing)))
+		elapsed := time.Since(h.since).Truncate(time.Second)
+		rows = append(rows, fmt.Sprintf("%c %-*s %-5s %s", spin, width, h.name, elapsed, h.status()))
 	}
 	return append(rows, fmt.Sprintf("  %d of %d hosts done, %d running", p.done, p.total, len(p.hosts)))
+}
+
+// status says how far the host is, and what it is doing.
+func (h *hostLine) status() string {
+	counts := ""
+	if h.total > 0 {
+		counts = fmt.Sprintf("%d/%d", h.done, h.total)
+	}
+	if h.changed > 0 {
+		counts += fmt.Sprintf(", %d changed", h.changed)
+	}
+	if h.failed > 0 {
+		counts += fmt.Sprintf(", %d failed", h.failed)
+	}
+	return strings.TrimSpace(counts + "  " + h.doing)
 }

@@ -12,30 +12,39 @@ import (
 	"trueup/internal/event"
 )
 
-// said is something that one or more hosts have to report, word for word.
-type said struct {
+// sharedText is something that one or more hosts have to report, word for word.
+type sharedText struct {
 	text  string
 	hosts []string
 }
 
-// gather says each text once, in an order that keeps every host's own.
-func (f *Fleet) gather(texts func(Host) []string) string {
-	var all []*said
-	byText := map[string]*said{}
+// merge lists each of the hosts' texts once, in an order that keeps every host's own.
+func (f *Fleet) merge(textsOf func(Host) []string) []*sharedText {
+	var all []*sharedText
+	byText := map[string]*sharedText{}
 	for _, name := range f.order {
+		// Going backwards, a new text goes just before the earliest of those that follow it on this host.
 		at := len(all)
-		for _, text := range slices.Backward(texts(f.Hosts[name])) {
-			if s := byText[text]; s == nil {
-				byText[text] = &said{text: text}
-				all = slices.Insert(all, at, byText[text])
-			} else if i := slices.Index(all, s); i < at {
-				at = i
+		for _, text := range slices.Backward(textsOf(f.Hosts[name])) {
+			s := byText[text]
+			if s == nil {
+				s = &sharedText{text: text}
+				byText[text] = s
+				all = slices.Insert(all, at, s)
+			} else {
+				at = min(at, slices.Index(all, s))
 			}
-			if s := byText[text]; !slices.Contains(s.hosts, name) {
+			if !slices.Contains(s.hosts, name) {
 				s.hosts = append(s.hosts, name)
 			}
 		}
 	}
+	return all
+}
+
+// byHosts returns the hosts' texts, each once, under headings that name the hosts which have them.
+func (f *Fleet) byHosts(textsOf func(Host) []string) string {
+	all := f.merge(textsOf)
 	var out strings.Builder
 	for i, s := range all {
 		if i == 0 || !slices.Equal(s.hosts, all[i-1].hosts) {
@@ -55,7 +64,8 @@ func (f *Fleet) gather(texts func(Host) []string) string {
 }
 
 func (f *Fleet) heading(hosts []string) string {
-	if len(hosts) > 8 && len(hosts) == len(f.order) {
+	const maxNamed = 8
+	if len(hosts) > maxNamed && len(hosts) == len(f.order) {
 		return fmt.Sprintf("All %d hosts:\n", len(hosts))
 	}
 	return Printable(strings.Join(hosts, ", ")) + ":\n"
@@ -63,35 +73,39 @@ func (f *Fleet) heading(hosts []string) string {
 
 // WriteText writes what the hosts changed and what failed, each once for all that share it, and then a table.
 func (f *Fleet) WriteText(w, errs io.Writer, verbose bool) error {
-	out := &sticky{w: w}
+	out := &stickyWriter{w: w}
 	style := StyleFor(w)
-	out.print(f.gather(func(h Host) (texts []string) {
-		blocked := 0
-		for _, r := range h.Resources {
-			if r.Blocked {
-				blocked++
-			}
-			if verbose || r.Output != nil || (r.Status != event.OK && (r.Status != event.Skipped || (r.Blocked && blocked <= maxBlocked))) {
-				texts = append(texts, style.result(&r, f.Plan))
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(h.Outputs)) {
-			texts = append(texts, Printable(name+" = "+string(h.Outputs[name]))+"\n")
-		}
-		return texts
-	}))
-	out.print(f.gather(style.troubles))
+	out.print(f.byHosts(func(h Host) []string { return style.results(h, f.Plan, verbose) }))
+	out.print(f.byHosts(style.troubles))
 	Diagnostics(errs, f.Diagnostics)
 	if len(f.order) > 0 {
-		out.print(f.table(style))
+		out.print(f.table(style) + "\n" + f.summary(style))
 	}
 	return out.Close()
 }
 
+// results returns a text for each of a host's results that is to be listed, and for each of its outputs.
+func (s Style) results(h Host, plan, verbose bool) (texts []string) {
+	blocked := 0
+	for _, r := range h.Resources {
+		if r.Blocked {
+			blocked++
+		}
+		if verbose || worthListing(&r, blocked) {
+			texts = append(texts, s.result(&r, plan))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(h.Outputs)) {
+		texts = append(texts, Printable(name+" = "+string(h.Outputs[name]))+"\n")
+	}
+	return texts
+}
+
+// troubles returns a text for each thing that went wrong on a host.
 func (s Style) troubles(h Host) (texts []string) {
 	for _, r := range h.Resources {
 		if r.Status == event.Failed {
-			texts = append(texts, strings.TrimSuffix(s.failures(&event.Report{Resources: []event.Result{r}}), "\n"))
+			texts = append(texts, s.failure(&r))
 		}
 	}
 	for _, d := range h.Diagnostics {
@@ -100,23 +114,34 @@ func (s Style) troubles(h Host) (texts []string) {
 	for _, owed := range h.Owed {
 		texts = append(texts, s.owed(owed))
 	}
-	if words := h.Status.words(); h.Error != "" {
-		texts = append(texts, s.paint(bold+";"+h.Status.colour(), strings.ToUpper(words[:1])+words[1:]+":")+"\n"+indent("  ", h.Error))
+	if h.Error != "" {
+		words := h.Status.words(false)
+		heading := strings.ToUpper(words[:1]) + words[1:] + ":"
+		texts = append(texts, s.label(h.Status.colour(), heading)+"\n"+indent("  ", h.Error))
 	}
 	return texts
 }
 
-func (s HostStatus) words() string { return strings.ReplaceAll(string(s), "_", " ") }
-
-func (s HostStatus) colour() string {
-	return map[HostStatus]string{HostOK: faint, HostChanged: green, HostFailed: red, HostUnreachable: red, HostCutOff: red, HostNotRun: yellow}[s]
-}
-
-func (f *Fleet) words(s HostStatus) string {
-	if f.Plan && s == HostChanged {
+// words returns the status as people read it.
+func (s HostStatus) words(plan bool) string {
+	if plan && s == HostChanged {
 		return "to change"
 	}
-	return s.words()
+	return strings.ReplaceAll(string(s), "_", " ")
+}
+
+func (s HostStatus) colour() string {
+	switch s {
+	case HostOK:
+		return faint
+	case HostChanged:
+		return green
+	case HostFailed, HostUnreachable, HostCutOff:
+		return red
+	case HostNotRun:
+		return yellow
+	}
+	return ""
 }
 
 func (f *Fleet) table(style Style) string {
@@ -133,7 +158,7 @@ func (f *Fleet) table(style Style) string {
 		if h.Status != HostNotRun {
 			took = roughly(h.DurationMS).String()
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", Printable(name), f.words(h.Status), counts, took)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", Printable(name), h.Status.words(f.Plan), counts, took)
 	}
 	_ = table.Flush()
 
@@ -146,10 +171,15 @@ func (f *Fleet) table(style Style) string {
 		}
 		out.WriteString(style.paint(colour, row) + "\n")
 	}
+	return out.String()
+}
+
+// summary returns the last line, which counts the hosts of each status.
+func (f *Fleet) summary(style Style) string {
 	var counts []string
 	for _, status := range hostStatuses {
 		if f.Summary[status] > 0 {
-			counts = append(counts, fmt.Sprint(f.Summary[status], " ", f.words(status)))
+			counts = append(counts, fmt.Sprint(f.Summary[status], " ", status.words(f.Plan)))
 		}
 	}
 	title := "Pushed"
@@ -158,9 +188,10 @@ func (f *Fleet) table(style Style) string {
 	} else if !f.Success {
 		title = "Not pushed in full"
 	}
-	return fmt.Sprintf("%s\n%s %s (%s)\n", &out, style.paint(bold, title+":"), strings.Join(counts, ", "), roughly(f.DurationMS))
+	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), strings.Join(counts, ", "), roughly(f.DurationMS))
 }
 
+// roughly rounds a duration for people, and never to zero.
 func roughly(ms int64) time.Duration {
 	took := time.Duration(ms) * time.Millisecond
 	if took >= time.Second {

@@ -17,8 +17,8 @@ const (
 	spinner   = `|/-\`
 )
 
-// live keeps a few lines at the foot of a terminal that show what is running. Its methods do
-// nothing on a nil live.
+// live keeps a few lines at the foot of a terminal that show what is running. Without a terminal
+// it is nil, and locked, around and stop still work.
 type live struct {
 	tty   *os.File
 	style Style
@@ -44,15 +44,17 @@ func progressBar(done, total int64) string {
 func startLive(tty *os.File, style Style, content func(byte, int) []string) *live {
 	l := &live{tty: tty, style: style, content: content}
 	go func() {
-		for alive := true; alive; {
+		for {
 			time.Sleep(frameTime)
-			alive = l.draw()
+			if !l.draw() {
+				return
+			}
 		}
 	}()
 	return l
 }
 
-// locked changes what the rows are made from.
+// locked runs change, which alters what the rows are made from, between two frames.
 func (l *live) locked(change func()) {
 	if l != nil {
 		l.mu.Lock()
@@ -77,6 +79,7 @@ func (l *live) stop() {
 	}
 }
 
+// eraser returns the codes that erase the rows on the screen, and takes them to be gone.
 func (l *live) eraser() string {
 	rows := l.rows
 	l.rows = 0
@@ -92,6 +95,7 @@ func (l *live) write(text string) {
 	}
 }
 
+// draw writes the next frame. It returns false once the view has been stopped.
 func (l *live) draw() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -2,7 +2,6 @@
 package report
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,85 +16,89 @@ type Reporter interface {
 	Close() error
 }
 
-// sticky is a writer that remembers its first error.
-type sticky struct {
+// stickyWriter remembers its first error, and writes nothing after it.
+type stickyWriter struct {
 	w   io.Writer
 	err error
 }
 
-func (s *sticky) Write(p []byte) (n int, err error) {
+func (s *stickyWriter) Write(p []byte) (n int, err error) {
 	if s.err == nil {
 		n, s.err = s.w.Write(p)
 	}
 	return n, s.err
 }
 
-func (s *sticky) print(text string) { _, _ = io.WriteString(s, text) }
+func (s *stickyWriter) print(text string) { _, _ = io.WriteString(s, text) }
 
-func (s *sticky) Close() error {
+func (s *stickyWriter) Close() error {
 	if s.err != nil {
 		return fmt.Errorf("write the report: %w", s.err)
 	}
 	return nil
 }
 
-func (s *sticky) encoder() *json.Encoder {
-	encoder := json.NewEncoder(s)
+// fail records an error, unless there has been one already.
+func (s *stickyWriter) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// newEncoder returns an encoder that leaves <, > and & as they are.
+func newEncoder(w io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder
 }
 
 // JSON writes one indented document.
 func JSON[T any](w io.Writer, document T) error {
-	out := &sticky{w: w}
-	encoder := out.encoder()
+	encoder := newEncoder(w)
 	encoder.SetIndent("", "  ")
-	return cmp.Or(encoder.Encode(document), out.Close())
+	return encoder.Encode(document)
 }
 
-type events struct{ sticky }
+type events struct{ stickyWriter }
 
 // Events returns a Reporter that writes each event as a line of JSON.
-func Events(w io.Writer) Reporter { return &events{sticky{w: w}} }
+func Events(w io.Writer) Reporter { return &events{stickyWriter{w: w}} }
 
-func (r *events) Event(e event.Event) {
-	if err := r.encoder().Encode(e); r.err == nil {
-		r.err = err
-	}
-}
+func (r *events) Event(e event.Event) { r.fail(newEncoder(r).Encode(e)) }
 
 // PushFinished writes the last event of a push, which holds its document.
 func PushFinished(w io.Writer, fleet *Fleet) error {
-	out := &sticky{w: w}
-	return cmp.Or(out.encoder().Encode(struct {
+	type lastEvent struct {
 		event.Event
 		Report *Fleet `json:"report"`
-	}{event.New(event.PushFinished), fleet}), out.Close())
+	}
+	return newEncoder(w).Encode(lastEvent{Event: event.New(event.PushFinished), Report: fleet})
 }
 
 type document struct {
-	sticky
+	stickyWriter
 	notes io.Writer
 }
 
 // Document returns a Reporter that writes the run's report as one JSON document. Progress notes,
 // such as whose lock the run waits for, go to notes as text.
-func Document(w, notes io.Writer) Reporter { return &document{sticky{w: w}, notes} }
+func Document(w, notes io.Writer) Reporter {
+	return &document{stickyWriter: stickyWriter{w: w}, notes: notes}
+}
 
 func (r *document) Event(e event.Event) {
 	switch e.Type {
 	case event.Progress:
-		_, _ = io.WriteString(r.notes, noteLine(e))
+		_, _ = io.WriteString(r.notes, noteLine(e)+"\n")
 	case event.RunFinished:
-		if err := JSON(r, e.Report); r.err == nil {
-			r.err = err
-		}
+		r.fail(JSON(r, e.Report))
 	}
 }
 
+// noteLine returns a progress note as text, without a final newline.
 func noteLine(e event.Event) string {
 	if e.Address == "" {
-		return Printable(e.Message) + "\n"
+		return Printable(e.Message)
 	}
-	return Printable(e.Address+": "+e.Message) + "\n"
+	return Printable(e.Address + ": " + e.Message)
 }

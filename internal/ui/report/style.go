@@ -28,6 +28,7 @@ func StyleFor(w io.Writer) Style {
 	return Style{colour: terminal(w) != nil && os.Getenv("NO_COLOR") == ""}
 }
 
+// terminal returns w if it is a terminal that can move its cursor, and otherwise nil.
 func terminal(w io.Writer) *os.File {
 	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 		return f
@@ -41,6 +42,9 @@ func (s Style) paint(code, text string) string {
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
+
+// label paints a word such as "Error:" that leads a line.
+func (s Style) label(colour, text string) string { return s.paint(bold+";"+colour, text) }
 
 // Printable spells out control characters, so that a file or a command's output cannot drive the terminal.
 func Printable(text string) string {
@@ -74,24 +78,30 @@ func indent(prefix, text string) string {
 // Diff returns a unified diff, indented and coloured.
 func (s Style) Diff(prefix, diff string) string {
 	var out strings.Builder
-	header := false
+	hasHeader := strings.HasPrefix(diff, "--- ")
+	number := 0
 	for line := range strings.Lines(Printable(diff)) {
-		line = strings.TrimSuffix(line, "\n")
-		code := ""
-		switch {
-		case out.Len() == 0 && strings.HasPrefix(line, "--- "), header && strings.HasPrefix(line, "+++ "):
-			code = faint
-			header = out.Len() == 0
-		case strings.HasPrefix(line, "+"):
-			code = green
-		case strings.HasPrefix(line, "-"):
-			code = red
-		case strings.HasPrefix(line, "@@"):
-			code = cyan
-		case !strings.HasPrefix(line, " "):
-			code = faint
+		number++
+		colour := diffColour(line)
+		// Further down, --- and +++ are changed lines that begin with -- and ++.
+		if hasHeader && (number == 1 || (number == 2 && strings.HasPrefix(line, "+++ "))) {
+			colour = faint
 		}
-		out.WriteString(prefix + s.paint(code, line) + "\n")
+		out.WriteString(prefix + s.paint(colour, strings.TrimSuffix(line, "\n")) + "\n")
 	}
 	return out.String()
+}
+
+func diffColour(line string) string {
+	switch {
+	case strings.HasPrefix(line, "+"):
+		return green
+	case strings.HasPrefix(line, "-"):
+		return red
+	case strings.HasPrefix(line, "@@"):
+		return cyan
+	case strings.HasPrefix(line, " "):
+		return ""
+	}
+	return faint
 }
