@@ -13,9 +13,9 @@ const byteOrderMark = "\ufeff"
 type Text struct {
 	Lines []string
 
-	ends   []string // the last may be empty
-	prefix string
-	end    string // for new lines
+	ends   []string // of each line; that of the last may be empty
+	prefix string   // a byte order mark, or ""
+	end    string   // for new lines
 }
 
 // Split cuts text into lines.
@@ -76,6 +76,7 @@ func (t *Text) Only(match func(string) bool, line string) {
 	t.Lines[first] = line
 }
 
+// String joins the lines again. One that was last and had no end gets one if another now follows it.
 func (t *Text) String() string {
 	var out strings.Builder
 	out.WriteString(t.prefix)

@@ -14,10 +14,14 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 )
 
+const blockType = "PGP PUBLIC KEY BLOCK"
+
+// These are tags of OpenPGP packets.
 const (
-	blockType                = "PGP PUBLIC KEY BLOCK"
-	secretKeyTag, publicTag  = 5, 6
-	trustTag, firstUnusedTag = 12, 22
+	secretKeyTag   = 5
+	publicKeyTag   = 6
+	trustTag       = 12
+	firstUnusedTag = 22
 )
 
 // Key is a public key with its subkeys and signatures, as it was published.
@@ -30,36 +34,27 @@ var errNoKey = errors.New("it is not an OpenPGP public key, armoured or binary")
 
 // Parse reads one or more keys, binary or in any number of armoured blocks.
 func Parse(data []byte) ([]Key, error) {
-	const begin = "-----BEGIN PGP "
-	if blocks := strings.Split(string(data), begin); len(blocks) > 1 {
-		data = nil
-		for _, text := range blocks[1:] {
-			block, err := armor.Decode(strings.NewReader(begin + text))
-			if err != nil {
-				return nil, errNoKey
-			}
-			body, err := io.ReadAll(block.Body)
-			if err != nil {
-				return nil, errNoKey
-			}
-			data = append(data, body...)
-		}
+	data, err := dearmour(data)
+	if err != nil {
+		return nil, errNoKey
 	}
-
 	var keys []Key
-	for rest := bytes.NewReader(data); ; {
+	rest := bytes.NewReader(data)
+	for {
 		start := len(data) - rest.Len()
 		p, err := packet.NewOpaqueReader(rest).Next()
 		switch {
 		case errors.Is(err, io.EOF) && keys != nil:
 			return keys, nil
-		case err == nil && p.Tag == secretKeyTag:
+		case err != nil:
+			return nil, errNoKey
+		case p.Tag == secretKeyTag:
 			return nil, errors.New("it is a private key; give the public one")
-		case err != nil || (keys == nil && p.Tag != publicTag) || p.Tag >= firstUnusedTag:
+		case (keys == nil && p.Tag != publicKeyTag) || p.Tag >= firstUnusedTag:
 			return nil, errNoKey
 		case p.Tag == trustTag: // gpg's own notes, in a keyring that was copied and not exported
 			continue
-		case p.Tag == publicTag:
+		case p.Tag == publicKeyTag:
 			parsed, _ := p.Parse() // it gives something else if it fails
 			public, ok := parsed.(*packet.PublicKey)
 			if !ok {
@@ -67,9 +62,32 @@ func Parse(data []byte) ([]Key, error) {
 			}
 			keys = append(keys, Key{Fingerprint: strings.ToUpper(hex.EncodeToString(public.Fingerprint))})
 		}
+		// The packet is kept byte for byte, as part of the key that it follows or begins.
 		last := &keys[len(keys)-1]
 		last.packets = append(last.packets, data[start:len(data)-rest.Len()]...)
 	}
+}
+
+// dearmour returns the joined contents of the armoured blocks in data, or data itself if it has none.
+func dearmour(data []byte) ([]byte, error) {
+	const begin = "-----BEGIN PGP "
+	blocks := strings.Split(string(data), begin)
+	if len(blocks) == 1 {
+		return data, nil
+	}
+	var binary []byte
+	for _, text := range blocks[1:] {
+		block, err := armor.Decode(strings.NewReader(begin + text))
+		if err != nil {
+			return nil, err
+		}
+		body, err := io.ReadAll(block.Body)
+		if err != nil {
+			return nil, err
+		}
+		binary = append(binary, body...)
+	}
+	return binary, nil
 }
 
 // NormalFingerprint takes the spaces out of a fingerprint, and reports whether it is a whole one.

@@ -16,7 +16,7 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, text, value string) {
 		format := formats[int(kind)%len(formats)]
-		set := []Setting{{Key{"a", "b"}, value}}
+		set := []Setting{{Key: Key{"a", "b"}, Value: value}}
 		if format == "env" {
 			set[0].Key = Key{"b"}
 		}

@@ -55,15 +55,18 @@ func changeJSON(text string, s Setting) (string, error) {
 		}
 		if s.Value == nil {
 			removeMember(object, i)
-		} else {
-			err = setMember(object, i, name, nest(s.Key[depth+1:], s.Value), strings.Repeat(step, depth), step)
+			break
+		}
+		value := nest(s.Key[depth+1:], s.Value)
+		if err := setMember(object, i, name, value, strings.Repeat(step, depth), step); err != nil {
+			return "", err
 		}
 		break
 	}
-	return string(root.Pack()), err
+	return string(root.Pack()), nil
 }
 
-// removeMember hands what stood before the member, which may be a neighbour's comment, to what follows.
+// removeMember removes member i. A comment before it may be its neighbour's, so that is kept.
 func removeMember(object *hujson.Object, i int) {
 	before := object.Members[i].Name.BeforeExtra
 	next := &object.AfterExtra
@@ -79,27 +82,39 @@ func removeMember(object *hujson.Object, i int) {
 	object.Members = slices.Delete(object.Members, i, i+1)
 }
 
-// setMember replaces the value of member i, or for -1 adds a member laid out like the others.
-func setMember(object *hujson.Object, i int, name string, value any, outer, step string) error {
-	lead := "\n" + outer + step
-	if n := len(object.Members); n > 0 {
-		lead = string(object.Members[n-1].Name.BeforeExtra)
-		if newline := strings.LastIndexByte(lead, '\n'); newline >= 0 {
-			lead = lead[newline : len(lead)-len(strings.TrimLeft(lead[newline+1:], " \t"))]
-		} else {
-			lead = " "
-		}
+// memberLead returns the spacing to put before a member: a line end and the indent of the object's last
+// member, or a space if the object is on one line.
+func memberLead(object *hujson.Object, indentIfEmpty string) string {
+	if len(object.Members) == 0 {
+		return "\n" + indentIfEmpty
 	}
+	before := string(object.Members[len(object.Members)-1].Name.BeforeExtra)
+	newline := strings.LastIndexByte(before, '\n')
+	if newline < 0 {
+		return " "
+	}
+	return "\n" + indentOf(before[newline+1:])
+}
+
+// layOut spells a value for a member that has the given lead.
+func layOut(value any, lead, step string) (hujson.Value, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	if lead != " " {
-		encoder.SetIndent(lead[1:], step)
+	if indent, ownLine := strings.CutPrefix(lead, "\n"); ownLine {
+		encoder.SetIndent(indent, step)
 	}
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return hujson.Value{}, err
 	}
-	parsed, err := hujson.Parse(encoded.Bytes())
+	return hujson.Parse(encoded.Bytes())
+}
+
+// setMember replaces the value of member i, or for -1 adds a member laid out like the others.
+// outer is the object's own indent, and step what each level adds.
+func setMember(object *hujson.Object, i int, name string, value any, outer, step string) error {
+	lead := memberLead(object, outer+step)
+	parsed, err := layOut(value, lead, step)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@
 package settings
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
-
-	"trueup/states/internal/lines"
 )
 
 // Key is the names that lead to a value.
@@ -22,9 +19,14 @@ type Key []string
 
 func (k Key) String() string { return strings.Join(k, ".") }
 
+// within reports whether k is outer, or lies below it.
 func (k Key) within(outer Key) bool {
 	return len(outer) <= len(k) && slices.Equal(k[:len(outer)], outer)
 }
+
+// name returns the last of the names, and parent those before it.
+func (k Key) name() string { return k[len(k)-1] }
+func (k Key) parent() Key  { return k[:len(k)-1] }
 
 // Setting is a key and its value. A nil Value means that the key is removed.
 type Setting struct {
@@ -49,7 +51,7 @@ func leaves(at Key, t table) (all []Setting) {
 		if inner, ok := t[name].(table); ok && len(inner) > 0 {
 			all = append(all, leaves(key, inner)...)
 		} else if t[name] != nil {
-			all = append(all, Setting{key, t[name]})
+			all = append(all, Setting{Key: key, Value: t[name]})
 		}
 	}
 	return all
@@ -81,13 +83,6 @@ func fromCty(v cty.Value) any {
 		items = append(items, fromCty(item))
 	}
 	return items
-}
-
-// nested is a format whose values have types and can nest.
-type nested struct {
-	decode func(text string) (table, error)
-	// change sets or removes one key. If it is to be set, whatever lies on the way to it is a table.
-	change func(text string, s Setting) (string, error)
 }
 
 // Check refuses settings that the format cannot hold, or that contradict each other.
@@ -125,123 +120,15 @@ func apply(format, text string, all []Setting) (string, error) {
 		return applyINI(text, all)
 	case "env":
 		return applyEnv(text, all)
+	case "toml":
+		return nested{decode: decodeTOML, change: changeTOML}.applyToFile(text, all)
+	case "json":
+		return nested{decode: decodeJSON, change: changeJSON}.applyToFile(text, all)
+	case "yaml":
+		return nested{decode: decodeYAML, change: changeYAML}.applyToFile(text, all)
 	}
-	f := map[string]nested{"toml": {decodeTOML, changeTOML}, "json": {decodeJSON, changeJSON}, "yaml": {decodeYAML, changeYAML}}[format]
-	body := strings.TrimPrefix(text, "\ufeff")
-	crlf := lines.End(body) == "\r\n"
-	before := strings.ReplaceAll(body, "\r\n", "\n")
-	if !crlf {
-		before = body
-	}
-	after, err := f.apply(before, all)
-	if err != nil || after == before {
-		return text, err
-	}
-	if crlf {
-		after = strings.ReplaceAll(after, "\n", "\r\n")
-	}
-	return text[:len(text)-len(body)] + after, nil
+	return "", fmt.Errorf("there is no format %q", format)
 }
 
-func (f nested) apply(text string, all []Setting) (string, error) {
-	want, err := f.decode(text)
-	if err != nil {
-		return "", err
-	}
-	edited := text
-	for _, s := range all {
-		if changed, err := put(want, s); err != nil {
-			return "", err
-		} else if !changed {
-			continue
-		}
-		edited, err = f.change(edited, s)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", s.Key, err)
-		}
-	}
-	// The text was edited in place, so make sure that it says what was meant, and nothing else changed.
-	if got, err := f.decode(edited); err != nil || !same(withoutEmpty(got), withoutEmpty(want)) {
-		return "", errors.New("the file is laid out so that this edit would not give the right values, as with a YAML alias or a repeated key; declare all of it with a file block")
-	}
-	return edited, nil
-}
-
-// put makes a setting in a decoded document, and reports whether that changed it.
-func put(t table, s Setting) (bool, error) {
-	for i, name := range s.Key[:len(s.Key)-1] {
-		inner, isTable := t[name].(table)
-		switch _, isList := t[name].([]any); {
-		case isList:
-			return false, fmt.Errorf("%s is a list, which is only set or removed as a whole", s.Key[:i+1])
-		case !isTable && s.Value == nil:
-			return false, nil
-		case !isTable && t[name] != nil:
-			return false, fmt.Errorf("%s cannot be set, since %s holds a value and not keys", s.Key, s.Key[:i+1])
-		case !isTable:
-			inner = table{}
-			t[name] = inner
-		}
-		t = inner
-	}
-	name := s.Key[len(s.Key)-1]
-	old, present := t[name]
-	if s.Value == nil {
-		delete(t, name)
-		return present, nil
-	}
-	_, wasTable := old.(table)
-	if wasTable && !isEmptyTable(old) && !isEmptyTable(s.Value) {
-		return false, fmt.Errorf("%s holds keys, which a plain value would destroy; name one of them, or remove it first", s.Key)
-	}
-	if _, wasFloat := old.(float64); wasFloat { // HCL cannot tell 2 from 2.0, but a reader of TOML can
-		if whole, isWhole := s.Value.(int64); isWhole {
-			s.Value = float64(whole)
-		}
-	}
-	if _, isTable := s.Value.(table); (isTable && wasTable) || (present && same(old, s.Value)) { // {} asks only that there be a table
-		return false, nil
-	}
-	t[name] = s.Value
-	if isEmptyTable(s.Value) {
-		t[name] = table{} // later settings must not fill the declared value
-	}
-	return true, nil
-}
-
-func isEmptyTable(v any) bool {
-	t, ok := v.(table)
-	return ok && len(t) == 0
-}
-
-// withoutEmpty drops tables that hold nothing: in TOML, one may go with its last key.
-func withoutEmpty(t table) table {
-	kept := table{}
-	for name, v := range t {
-		if inner, ok := v.(table); ok {
-			v = withoutEmpty(inner)
-		}
-		if !isEmptyTable(v) {
-			kept[name] = v
-		}
-	}
-	return kept
-}
-
-// same compares values as JSON, in which 1 and 1.0 agree.
-func same(a, b any) bool {
-	left, leftErr := json.Marshal(a)
-	right, rightErr := json.Marshal(b)
-	if leftErr != nil || rightErr != nil { // an infinity, or a YAML key that is no string
-		return fmt.Sprint(a) == fmt.Sprint(b)
-	}
-	return string(left) == string(right)
-}
-
-// nest wraps a value in tables for the names that lead to it.
-func nest(key Key, value any) any {
-	for _, name := range slices.Backward(key) {
-		value = table{name: value}
-	}
-	return value
-}
+// indentOf returns the spaces and tabs that text starts with.
+func indentOf(text string) string { return text[:len(text)-len(strings.TrimLeft(text, " \t"))] }

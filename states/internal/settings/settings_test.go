@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func set(key string, value any) Setting { return Setting{strings.Split(key, "/"), value} }
+func set(key string, value any) Setting { return Setting{Key: strings.Split(key, "/"), Value: value} }
 
 func TestApply(t *testing.T) {
 	for _, c := range []struct {
@@ -80,6 +80,27 @@ func TestWhatCannotBeEditedIsRefused(t *testing.T) {
 	} {
 		if _, err := Apply(c.format, c.text, []Setting{set(c.key, 2)}); err == nil || !strings.Contains(err.Error(), c.problem) {
 			t.Errorf("%s %q: the error is %v", c.format, c.text, err)
+		}
+	}
+}
+
+func TestWhatAFormatCannotHoldIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		format   string
+		settings []Setting
+		problem  string
+	}{
+		{"toml", []Setting{set("a", nil), set("a/b", 1)}, "a.b is both set and removed"},
+		{"env", []Setting{set("a-b", 1)}, "a name has only letters"},
+		{"env", []Setting{set("A", "x\ny")}, "cannot hold a newline"},
+		{"ini", []Setting{set("a", []any{1})}, "join a list first"},
+		{"ini", []Setting{set("a/b/c", 1)}, "only sections and keys"},
+		{"ini", []Setting{set("#a", 1)}, "a key cannot hold"},
+		{"ini", []Setting{set("a]/b", 1)}, "a section's name cannot hold ]"},
+		{"ini", []Setting{set("a", "x ")}, "cannot start or end with a space"},
+	} {
+		if err := Check(c.format, c.settings); err == nil || !strings.Contains(err.Error(), c.problem) {
+			t.Errorf("%s %v: the error is %v", c.format, c.settings, err)
 		}
 	}
 }

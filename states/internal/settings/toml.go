@@ -41,7 +41,8 @@ func parseStatements(text string) ([]statement, error) {
 		all     []statement
 		section Key
 	)
-	for parser.Reset([]byte(text)); parser.NextExpression(); {
+	parser.Reset([]byte(text))
+	for parser.NextExpression() {
 		node := parser.Expression()
 		var (
 			key    Key
@@ -77,17 +78,12 @@ func changeTOML(text string, s Setting) (string, error) {
 		return "", err
 	}
 	for _, st := range all {
-		if st.isHeader || !s.Key.within(st.key) || (s.Value == nil && len(s.Key) == len(st.key)) {
-			continue
+		removesStatement := s.Value == nil && len(s.Key) == len(st.key)
+		if !st.isHeader && s.Key.within(st.key) && !removesStatement {
+			return changeValue(text, st, s)
 		}
-		// It is this statement's value, or lies within its inline table.
-		holder, err := decodeTOML("v = " + text[st.valueStart:st.valueEnd])
-		if err == nil {
-			_, err = put(holder, Setting{slices.Concat(Key{"v"}, s.Key[len(st.key):]), s.Value})
-		}
-		value, encodeErr := inlineTOML(holder["v"])
-		return text[:st.valueStart] + value + text[st.valueEnd:], errors.Join(err, encodeErr)
 	}
+	// Whatever is at the key or below it goes, to be replaced or not.
 	for _, st := range slices.Backward(all) {
 		if st.key.within(s.Key) {
 			text = text[:st.start] + text[st.end:]
@@ -99,28 +95,50 @@ func changeTOML(text string, s Setting) (string, error) {
 	return insertTOML(text, s)
 }
 
+// changeValue makes a setting that is a statement's value, or lies within its inline table. The value
+// is decoded alone, under a key of its own, and then written again.
+func changeValue(text string, st statement, s Setting) (string, error) {
+	holder, err := decodeTOML("v = " + text[st.valueStart:st.valueEnd])
+	if err != nil {
+		return "", err
+	}
+	inner := Setting{Key: slices.Concat(Key{"v"}, s.Key[len(st.key):]), Value: s.Value}
+	if _, err := put(holder, inner); err != nil {
+		return "", err
+	}
+	value, err := inlineTOML(holder["v"])
+	if err != nil {
+		return "", err
+	}
+	return text[:st.valueStart] + value + text[st.valueEnd:], nil
+}
+
+// insertTOML adds a key that the text does not have.
 func insertTOML(text string, s Setting) (string, error) {
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	all, err := parseStatements(text)
-	value, encodeErr := inlineTOML(s.Value)
-	if err != nil || encodeErr != nil {
-		return "", errors.Join(err, encodeErr)
+	if err != nil {
+		return "", err
 	}
-	parent := s.Key[:len(s.Key)-1]
+	value, err := inlineTOML(s.Value)
+	if err != nil {
+		return "", err
+	}
+	parent := s.Key.parent()
 	// It goes after the last statement of its table, which may be spelt with dotted keys in an outer one.
 	for _, st := range slices.Backward(all) {
 		if slices.Equal(st.section, parent) || (!st.isHeader && parent.within(st.section) && st.key.within(parent)) {
-			indent := text[st.start : len(text)-len(strings.TrimLeft(text[st.start:], " \t"))]
-			return text[:st.end] + indent + dottedKey(s.Key[len(st.section):]) + " = " + value + "\n" + text[st.end:], nil
+			line := indentOf(text[st.start:]) + dottedKey(s.Key[len(st.section):]) + " = " + value + "\n"
+			return text[:st.end] + line + text[st.end:], nil
 		}
 	}
 	line := dottedKey(s.Key[len(parent):]) + " = " + value + "\n"
 	switch {
 	case len(parent) == 0 && all == nil:
 		return text + line, nil
-	case len(parent) == 0:
+	case len(parent) == 0: // it must come before the first header
 		return line + "\n" + text, nil
 	case text != "":
 		text += "\n"

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,20 +23,45 @@ func decodeYAML(text string) (table, error) {
 	return document, nil
 }
 
-var firstYAMLIndent = lazy.Regexp(`(?m)^( +)[^ #\n-]`)
+var (
+	firstYAMLIndent = lazy.Regexp(`(?m)^( +)[^ #\n-]`)
+	unindentedList  = lazy.Regexp(`(?m)^[^ #\n-].*:\n- `)
+)
 
-func changeYAML(text string, s Setting) (string, error) {
+func parseDocuments(text string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		document := &yaml.Node{}
 		err := decoder.Decode(document)
 		if errors.Is(err, io.EOF) {
-			break
+			return documents, nil
 		}
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		documents = append(documents, document)
+	}
+}
+
+// encoderLike returns an encoder that indents as text does.
+func encoderLike(text string, w io.Writer) *yaml.Encoder {
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	if match := firstYAMLIndent().FindStringSubmatch(text); match != nil {
+		encoder.SetIndent(len(match[1]))
+	}
+	if unindentedList().MatchString(text) {
+		encoder.CompactSeqIndent()
+	}
+	return encoder
+}
+
+// changeYAML edits the first document's syntax tree, which keeps comments, and writes all of them again.
+func changeYAML(text string, s Setting) (string, error) {
+	documents, err := parseDocuments(text)
+	if err != nil {
+		return "", err
 	}
 	var out strings.Builder
 	if documents == nil { // nothing but comments, which the library would drop
@@ -53,21 +77,14 @@ func changeYAML(text string, s Setting) (string, error) {
 		return "", err
 	}
 
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if firstYAMLIndent().MatchString(text) {
-		encoder.SetIndent(len(firstYAMLIndent().FindStringSubmatch(text)[1]))
-	}
-	if regexp.MustCompile(`(?m)^[^ #\n-].*:\n- `).MatchString(text) {
-		encoder.CompactSeqIndent()
-	}
+	encoder := encoderLike(text, &out)
 	for _, document := range documents {
 		untagMerges(document)
 		if err := encoder.Encode(document); err != nil {
 			return "", err
 		}
 	}
-	err := encoder.Close()
+	err = encoder.Close()
 	return out.String(), err
 }
 
@@ -81,6 +98,7 @@ func untagMerges(node *yaml.Node) {
 	}
 }
 
+// changeNode sets the key below a node, or removes it if value is nil.
 func changeNode(node *yaml.Node, key Key, value any) error {
 	if len(key) == 0 || node.Kind != yaml.MappingNode {
 		var fresh yaml.Node
@@ -101,18 +119,7 @@ func changeNode(node *yaml.Node, key Key, value any) error {
 		if value != nil || len(key) > 1 {
 			return changeNode(node.Content[i+1], key[1:], value)
 		}
-		// What stands below a key is more likely a setting that is commented out than a note on that key.
-		below := strings.TrimSpace(node.Content[i].FootComment + "\n" + node.Content[i+1].FootComment)
-		node.Content = slices.Delete(node.Content, i, i+2)
-		switch {
-		case below == "":
-		case i > 0:
-			node.Content[i-2].FootComment = strings.TrimSpace(node.Content[i-2].FootComment + "\n" + below)
-		case len(node.Content) > 0:
-			node.Content[0].HeadComment = strings.TrimSpace(below + "\n" + node.Content[0].HeadComment)
-		default:
-			node.FootComment = below
-		}
+		removePair(node, i)
 		return nil
 	}
 	if value == nil {
@@ -124,5 +131,25 @@ func changeNode(node *yaml.Node, key Key, value any) error {
 	name := &yaml.Node{}
 	added := &yaml.Node{}
 	node.Content = append(node.Content, name, added)
-	return errors.Join(name.Encode(key[0]), added.Encode(nest(key[1:], value)))
+	if err := name.Encode(key[0]); err != nil {
+		return err
+	}
+	return added.Encode(nest(key[1:], value))
+}
+
+// removePair removes the key at index i of a mapping, and its value.
+func removePair(node *yaml.Node, i int) {
+	// What stands below a key is more likely a setting that is commented out than a note on that key,
+	// so it is kept.
+	below := strings.TrimSpace(node.Content[i].FootComment + "\n" + node.Content[i+1].FootComment)
+	node.Content = slices.Delete(node.Content, i, i+2)
+	switch {
+	case below == "":
+	case i > 0:
+		node.Content[i-2].FootComment = strings.TrimSpace(node.Content[i-2].FootComment + "\n" + below)
+	case len(node.Content) > 0:
+		node.Content[0].HeadComment = strings.TrimSpace(below + "\n" + node.Content[0].HeadComment)
+	default:
+		node.FootComment = below
+	}
 }
