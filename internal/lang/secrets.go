@@ -151,17 +151,11 @@ func (s *Secrets) guard(inner function.Function) function.Function {
 		Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			v, err := inner.Call(args)
-			if err == nil {
-				s.notice(v)
-				return v, nil
+			if err != nil {
+				return cty.NilVal, hideReason(err, args)
 			}
-			if _, inTemplate := errors.AsType[*TemplateError](err); inTemplate { // it hides its own secrets
-				return cty.NilVal, err
-			}
-			if slices.ContainsFunc(args, IsSensitive) {
-				return cty.NilVal, errors.New("the reason is hidden, because an argument is sensitive")
-			}
-			return cty.NilVal, err
+			s.notice(v)
+			return v, nil
 		},
 	}
 	for _, p := range inner.Params() {
@@ -171,6 +165,16 @@ func (s *Secrets) guard(inner function.Function) function.Function {
 		spec.VarParam = new(acceptAnything(*p))
 	}
 	return function.New(spec)
+}
+
+// hideReason replaces a function's error if an argument is sensitive. A fault within a template is
+// kept, since that hides its own secrets.
+func hideReason(err error, args []cty.Value) error {
+	_, inTemplate := errors.AsType[*TemplateError](err)
+	if inTemplate || !slices.ContainsFunc(args, IsSensitive) {
+		return err
+	}
+	return errors.New("the reason is hidden, because an argument is sensitive")
 }
 
 // acceptAnything keeps cty from dealing with marked, unknown and null arguments before the call.

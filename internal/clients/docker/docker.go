@@ -51,6 +51,7 @@ func Dial(ctx context.Context, h *host.Reader, socket string) (*Client, error) {
 	return connect(ctx, socket)
 }
 
+// connect returns a client of the daemon at a socket, with its Info.
 func connect(ctx context.Context, socket string) (c *Client, err error) {
 	c = &Client{http: &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,

@@ -156,7 +156,8 @@ func matches(glob, name string) bool {
 	return matched
 }
 
-// Here returns the host that a machine is, by the first of its names that the inventory lists, or else that a group matches.
+// Here returns the host that a machine is, by the first of its names that the inventory lists, or
+// else that a group matches.
 func (inv *Inventory) Here(names ...string) Host {
 	best := inv.Named(names[0])
 	for _, name := range names {
