@@ -2,37 +2,55 @@ package hclgen
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
+
+	"trueup/internal/lang/lazy"
 )
 
-// AptLine sets an apt_repository's arguments from a line of sources.list, but for its key. It
-// reports whether the line is one.
+// aptLine matches a line of sources.list. Its groups are "-src", the options, the URL, the suite and the components.
+var aptLine = lazy.Regexp(`^\s*deb(-src)?\s+(?:\[([^\]]*)\]\s*)?(\S+)[ \t]+(\S+)(.*)\s*$`)
+
+// AptLine sets an apt_repository's arguments, except its key, from a line of sources.list. It
+// reports whether the line is valid.
 func AptLine(b *Block, line string) bool {
 	line, _, _ = strings.Cut(line, "#")
-	match := regexp.MustCompile(`^\s*deb(-src)?\s+(?:\[([^\]]*)\]\s*)?(\S+)[ \t]+(\S+)(.*)\s*$`).FindStringSubmatch(line)
+	match := aptLine().FindStringSubmatch(line)
 	if match == nil {
 		return false
 	}
-	b.Set("url", Text(match[3])).Set("suites", Text(match[4])).Set("components", Texts(strings.Fields(match[5])...)).Set("sources", When(match[1] != "", "true"))
-	var options []Field
-	for _, option := range strings.Fields(match[2]) {
-		switch name, value, _ := strings.Cut(option, "="); name {
-		case "arch":
-			b.Set("architectures", Texts(strings.Split(value, ",")...))
-		case "signed-by": // the type keeps the key itself
-		case "trusted":
-			b.Set("unsigned", When(value == "yes", "true"))
-		default:
-			name = cmp.Or(map[string]string{"lang": "Languages", "target": "Targets"}[name], name)
-			options = append(options, Field{name, Quote(strings.ReplaceAll(value, ",", " "))})
-		}
-	}
-	b.Set("options", Object(options...))
+	b.Set("url", Text(match[3]))
+	b.Set("suites", Text(match[4]))
+	b.Set("components", Texts(strings.Fields(match[5])...))
+	b.Set("sources", When(match[1] != "", "true"))
+	setAptOptions(b, strings.Fields(match[2]))
 	return true
 }
 
-// KeyserverKey has a repository fetch its key by id. A whole fingerprint is also checked.
+// deb822Names has the options whose name in a .sources file differs from that in sources.list.
+var deb822Names = map[string]string{"lang": "Languages", "target": "Targets"}
+
+func setAptOptions(b *Block, options []string) {
+	var others []Field
+	for _, option := range options {
+		name, value, _ := strings.Cut(option, "=")
+		switch name {
+		case "arch":
+			b.Set("architectures", Texts(strings.Split(value, ",")...))
+		case "signed-by": // apt_repository decides where the key is kept
+		case "trusted":
+			b.Set("unsigned", When(value == "yes", "true"))
+		default:
+			others = append(others, Field{
+				Name:  cmp.Or(deb822Names[name], name),
+				Value: Quote(strings.ReplaceAll(value, ",", " ")),
+			})
+		}
+	}
+	b.Set("options", Object(others...))
+}
+
+// KeyserverKey makes a repository fetch its key from a keyserver. If the id is a full fingerprint,
+// the key is also checked against it.
 func KeyserverKey(b *Block, server, id string) {
 	id = strings.TrimPrefix(strings.ReplaceAll(id, " ", ""), "0x")
 	if plain, ok := strings.CutPrefix(server, "hkp://"); ok && !strings.Contains(plain, ":") {
@@ -41,5 +59,6 @@ func KeyserverKey(b *Block, server, id string) {
 		server = "https://" + server
 	}
 	server = strings.NewReplacer("hkp://", "http://", "hkps://", "https://").Replace(server)
-	b.Set("key_url", Text(strings.TrimSuffix(server, "/")+"/pks/lookup?op=get&options=mr&search=0x"+id)).Set("fingerprint", When(len(id) >= 40, Text(id)))
+	b.Set("key_url", Text(strings.TrimSuffix(server, "/")+"/pks/lookup?op=get&options=mr&search=0x"+id)).
+		Set("fingerprint", When(len(id) >= 40, Text(id)))
 }

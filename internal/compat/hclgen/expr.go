@@ -16,16 +16,23 @@ type Expr string
 // Quote returns a string literal.
 func Quote(text string) Expr { return Expr(hclwrite.TokensForValue(cty.StringVal(text)).Bytes()) }
 
-// Text is Quote, but no value for "".
+// Text returns a string literal, or no value for "".
 func Text(text string) Expr { return When(text != "", Quote(text)) }
 
-// Script is Text, as a heredoc if it has several whole lines.
+// Script is like Text, but returns a heredoc for a text of several lines if that keeps it exact.
 func Script(text string) Expr {
-	odd := strings.ContainsFunc(text, func(c rune) bool { return unicode.IsControl(c) && c != '\n' && c != '\t' })
-	if odd || strings.Count(text, "\n") < 2 || strings.Count(text, "\n") > 1000 || !strings.HasSuffix(text, "\n") || strings.Contains(text, "EOT") {
+	if !fitsHeredoc(text) {
 		return Text(text)
 	}
 	return Expr("<<EOT\n" + strings.NewReplacer("${", "$${", "%{", "%%{").Replace(text) + "EOT")
+}
+
+func fitsHeredoc(text string) bool {
+	lines := strings.Count(text, "\n")
+	if lines < 2 || lines > 1000 || !strings.HasSuffix(text, "\n") || strings.Contains(text, "EOT") {
+		return false
+	}
+	return !strings.ContainsFunc(text, func(c rune) bool { return unicode.IsControl(c) && c != '\n' && c != '\t' })
 }
 
 // Bool returns true or false.

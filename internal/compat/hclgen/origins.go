@@ -9,7 +9,7 @@ import (
 	"trueup/internal/event"
 )
 
-// BlockAt returns the block that was written at a line, and its file, or nils.
+// BlockAt returns the block that was written at a line, and its file. Both are nil if there is none.
 func (s *States) BlockAt(file string, line int) (*Block, *File) {
 	for _, f := range s.Files {
 		if f.Name == filepath.Base(file) {
@@ -33,7 +33,7 @@ func (s *States) origin(at diag.Place) diag.Place {
 	return at
 }
 
-// Trace puts the origins in the place of the HCL's own lines.
+// Trace replaces each place in the generated HCL with the place that it was translated from.
 func (s *States) Trace(diags []diag.Diagnostic) {
 	for i, d := range diags {
 		diags[i].Place = s.origin(d.Place)
@@ -49,7 +49,7 @@ func (s *States) traceResult(r *event.Result) {
 	r.Line = at.Line
 }
 
-// TraceEvent is Trace for all that an event has.
+// TraceEvent does what Trace does for the results and diagnostics of an event.
 func (s *States) TraceEvent(e event.Event) {
 	if e.Result != nil {
 		s.traceResult(e.Result)
@@ -61,8 +61,8 @@ func (s *States) TraceEvent(e event.Event) {
 	}
 }
 
-// Share lets the blocks that a load has found in conflict both stand, as the other formats do. It
-// reports whether there were any.
+// Share marks the blocks that a load has found in conflict as shared, since the other formats let
+// several states manage one thing. It reports whether it changed any block.
 func (s *States) Share(diags []diag.Diagnostic) (changed bool) {
 	for _, d := range diags {
 		if b, _ := s.BlockAt(d.File, d.Line); b != nil && d.Kind == diag.Conflict && b.Get("shared") == "" {

@@ -45,21 +45,21 @@ type Node struct {
 // Pair is an entry of a mapping.
 type Pair struct{ Key, Value *Node }
 
-// Like returns an empty node of some kind, with the same place.
+// Like returns a new node of some kind and text, with the place and the path of n.
 func (n *Node) Like(kind Kind, text string) *Node {
 	return &Node{Kind: kind, Text: text, Place: n.Place, Path: n.Path, findings: n.findings}
 }
 
-// Copy returns the same value, of which nothing has been read.
+// Copy returns a deep copy in which nothing counts as read.
 func (n *Node) Copy() *Node {
-	twin := n.Like(n.Kind, n.Text)
+	copied := n.Like(n.Kind, n.Text)
 	for _, item := range n.Items {
-		twin.Items = append(twin.Items, item.Copy())
+		copied.Items = append(copied.Items, item.Copy())
 	}
 	for _, pair := range n.Pairs {
-		twin.Pairs = append(twin.Pairs, Pair{pair.Key, pair.Value.Copy()})
+		copied.Pairs = append(copied.Pairs, Pair{Key: pair.Key, Value: pair.Value.Copy()})
 	}
-	return twin
+	return copied
 }
 
 // Errorf records an error about the node.
@@ -78,7 +78,8 @@ func (n *Node) Given() bool { return n != nil && n.Kind != Null }
 // Is reports whether there is a value of the given kind.
 func (n *Node) Is(kind Kind) bool { return n != nil && n.Kind == kind }
 
-// Get returns a mapping's value under the first of the names that it has, in which - and _ are the same.
+// Get returns a mapping's value for the first of the names that has one, and marks the values of all
+// of them as read. It treats - and _ in a key as the same.
 func (n *Node) Get(names ...string) (found *Node) {
 	if !n.isMap() {
 		return nil
@@ -86,15 +87,20 @@ func (n *Node) Get(names ...string) (found *Node) {
 	n.asked = append(n.asked, names...)
 	for _, name := range names {
 		for _, pair := range n.Pairs {
-			if key := pair.Key.Text; len(key) == len(name) && strings.ReplaceAll(key, "-", "_") == strings.ReplaceAll(name, "-", "_") {
-				pair.Value.read = true
-				if !found.Given() {
-					found = pair.Value
-				}
+			if !sameKey(pair.Key.Text, name) {
+				continue
+			}
+			pair.Value.read = true
+			if !found.Given() {
+				found = pair.Value
 			}
 		}
 	}
 	return found
+}
+
+func sameKey(a, b string) bool {
+	return len(a) == len(b) && strings.ReplaceAll(a, "-", "_") == strings.ReplaceAll(b, "-", "_")
 }
 
 // Set gives a mapping's key a value.
@@ -102,10 +108,11 @@ func (n *Node) Set(key string, value *Node) {
 	if i := slices.IndexFunc(n.Pairs, func(p Pair) bool { return p.Key.Text == key }); i >= 0 {
 		n.Pairs[i].Value = value
 	} else {
-		n.Pairs = append(n.Pairs, Pair{value.Like(String, key), value})
+		n.Pairs = append(n.Pairs, Pair{Key: value.Like(String, key), Value: value})
 	}
 }
 
+// isMap reports whether the node is a mapping, and records an error for a value of another kind.
 func (n *Node) isMap() bool {
 	if n.Given() && n.Kind != Map {
 		n.Errorf("It must be a mapping of keys to values.")
@@ -113,7 +120,7 @@ func (n *Node) isMap() bool {
 	return n.Is(Map)
 }
 
-// Entries returns all of a mapping.
+// Entries returns the pairs of a mapping, and marks their values as read.
 func (n *Node) Entries() []Pair {
 	if !n.isMap() {
 		return nil
@@ -166,9 +173,13 @@ func (n *Node) AsFlag() (value, isFlag bool) {
 	if !n.Given() {
 		return false, false
 	}
-	word := strings.ToLower(n.Text)
-	value = slices.Contains([]string{"true", "yes", "on", "1"}, word)
-	return value, value || slices.Contains([]string{"false", "no", "off", "0"}, word)
+	switch strings.ToLower(n.Text) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
 }
 
 // Flag returns a boolean, or the default.
@@ -199,7 +210,7 @@ func (n *Node) Number(otherwise int) int {
 	return value
 }
 
-// Take counts the node and all within it as read.
+// Take marks the node and everything within it as read, and returns the node.
 func (n *Node) Take() *Node {
 	if n != nil {
 		n.read = true
@@ -213,24 +224,24 @@ func (n *Node) Take() *Node {
 	return n
 }
 
-// Unread calls tell for the outermost values within the node that have not been asked for, each with
+// Unread calls report for the outermost values within the node that have not been asked for, each with
 // a sentence on what may have been meant, or "".
-func (n *Node) Unread(tell func(value *Node, suggestion string)) {
+func (n *Node) Unread(report func(value *Node, suggestion string)) {
 	if n == nil {
 		return
 	}
 	for _, item := range n.Items {
 		if item.read {
-			item.Unread(tell)
+			item.Unread(report)
 		} else {
-			tell(item, "")
+			report(item, "")
 		}
 	}
 	for _, pair := range n.Pairs {
 		if pair.Value.read {
-			pair.Value.Unread(tell)
+			pair.Value.Unread(report)
 		} else {
-			tell(pair.Value, diag.Suggest(pair.Key.Text, n.asked))
+			report(pair.Value, diag.Suggest(pair.Key.Text, n.asked))
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 const (
 	maxDepth = 200
-	// maxNodes counts what aliases repeat too.
+	// maxNodes also counts the values that aliases repeat.
 	maxNodes = 1_000_000
 )
 
@@ -33,7 +33,12 @@ func (f *Findings) Add(severity diag.Severity, at diag.Place, summary, detail st
 			return
 		}
 	}
-	f.Diagnostics = append(f.Diagnostics, diag.Diagnostic{Severity: severity, Summary: summary, Detail: detail, Place: at})
+	f.Diagnostics = append(f.Diagnostics, diag.Diagnostic{
+		Severity: severity,
+		Summary:  summary,
+		Detail:   detail,
+		Place:    at,
+	})
 }
 
 // Source is a document's text.
@@ -61,43 +66,67 @@ func (s Source) place(line int) diag.Place {
 	return diag.Place{File: s.Name, Line: line}
 }
 
-var syntaxError = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
+var errorPrefix = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
 
 // Parse reads one document. An empty one is null. After an error, which is among the findings, it returns nil.
 func (f *Findings) Parse(src Source) *Node {
 	p := &parser{Source: src, findings: f, errLine: 1}
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(src.Text))
-	root := &Node{Place: src.place(1), findings: f, read: true}
-	switch err := decoder.Decode(&document); {
-	case errors.Is(err, io.EOF):
-	case err != nil:
-		p.err = err
-	default:
-		root = p.node(document.Content[0], "", 0)
-		root.read = true
-		if p.err == nil {
-			if err := decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" {
-				p.fail(&second, "there is a second document")
-			} else if !errors.Is(err, io.EOF) {
-				p.err = err
-			}
-		}
+	root, err := p.document()
+	if err != nil {
+		p.report(err)
+		return nil
 	}
-	if p.err == nil {
-		return root
-	}
-	_, _ = fmt.Sscanf(p.err.Error(), "yaml: line %d:", &p.errLine) // some errors have none
-	problem := syntaxError().ReplaceAllString(p.err.Error(), "")
-	if strings.Contains(problem, "unknown anchor") { // its name may be a password that starts with *
-		problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
-	} else if lines := bytes.Split(src.Text, []byte("\n")); p.errLine <= len(lines) && strings.Contains(problem, "cannot start any token") && bytes.Contains(lines[p.errLine-1], []byte("\t")) {
-		problem = "YAML is indented with spaces, and this line has a tab"
-	}
-	f.Add(diag.Error, src.place(p.errLine), "Invalid YAML", strings.ToUpper(problem[:1])+problem[1:]+".")
-	return nil
+	root.read = true
+	return root
 }
 
+func (p *parser) document() (*Node, error) {
+	var first, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(p.Text))
+	err := decoder.Decode(&first)
+	if errors.Is(err, io.EOF) {
+		return &Node{Place: p.place(1), findings: p.findings}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	root := p.node(first.Content[0], "", 0)
+	if p.err != nil {
+		return nil, p.err
+	}
+	err = decoder.Decode(&second)
+	if errors.Is(err, io.EOF) {
+		return root, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if second.Content[0].Tag != "!!null" {
+		p.fail(&second, "there is a second document")
+	}
+	return root, p.err
+}
+
+// report adds an error to the findings, in plainer words than the library's for the common mistakes.
+func (p *parser) report(err error) {
+	line := p.errLine
+	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line) // some errors name no line
+	problem := errorPrefix().ReplaceAllString(err.Error(), "")
+	switch {
+	case strings.Contains(problem, "unknown anchor"): // its name may be a password that starts with *
+		problem = "a value starts with *, but no anchor has that name; if it is text, put it in quotes"
+	case strings.Contains(problem, "cannot start any token") && p.hasTab(line):
+		problem = "YAML is indented with spaces, and this line has a tab"
+	}
+	p.findings.Add(diag.Error, p.place(line), "Invalid YAML", strings.ToUpper(problem[:1])+problem[1:]+".")
+}
+
+func (p *parser) hasTab(line int) bool {
+	lines := bytes.Split(p.Text, []byte("\n"))
+	return line <= len(lines) && bytes.Contains(lines[line-1], []byte("\t"))
+}
+
+// fail records a problem, unless there is one already.
 func (p *parser) fail(at *yaml.Node, problem string) {
 	if p.err == nil {
 		p.err = errors.New(problem)
@@ -133,7 +162,7 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 		if err != nil {
 			p.fail(from, "a !!binary value is not base64")
 		}
-	case from.Style == 0 || (from.Style&yaml.TaggedStyle != 0 && from.Tag != "!!str" && !strings.HasPrefix(from.Tag, "!!python/")):
+	case isTypedByText(from):
 		n.Kind = Resolve(from.Value)
 		n.Text = from.Value
 	default:
@@ -143,6 +172,15 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	return n
 }
 
+// isTypedByText reports whether a scalar's spelling decides its kind. Quotes and some tags make it a string.
+func isTypedByText(scalar *yaml.Node) bool {
+	if scalar.Style&yaml.TaggedStyle != 0 {
+		return scalar.Tag != "!!str" && !strings.HasPrefix(scalar.Tag, "!!python/")
+	}
+	return scalar.Style == 0
+}
+
+// mapping fills n with the pairs of a mapping. A key that is written out wins over one that << merges in.
 func (p *parser) mapping(n *Node, from *yaml.Node, depth int) {
 	n.Kind = Map
 	index := map[string]int{}
@@ -180,6 +218,6 @@ func (p *parser) mapping(n *Node, from *yaml.Node, depth int) {
 		if value.Kind >= List || value.Kind == Null {
 			value.Place = key.Place
 		}
-		put(Pair{key, value}, false)
+		put(Pair{Key: key, Value: value}, false)
 	}
 }

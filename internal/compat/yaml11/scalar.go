@@ -2,18 +2,18 @@ package yaml11
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"trueup/internal/lang/lazy"
 )
 
-var numbers = sync.OnceValues(func() (whole, fractional *regexp.Regexp) {
-	return regexp.MustCompile(`^[-+]?(0b[01_]+|0[0-7_]*|[1-9][\d_]*(:[0-5]?\d)*|0x[\da-fA-F_]+)$`),
-		regexp.MustCompile(`^([-+]?\d[\d_]*\.[\d_]*([eE][-+]\d+)?|\.\d[\d_]*([eE][-+]\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
-})
+var (
+	intForm   = lazy.Regexp(`^[-+]?(0b[01_]+|0[0-7_]*|[1-9][\d_]*(:[0-5]?\d)*|0x[\da-fA-F_]+)$`)
+	floatForm = lazy.Regexp(`^([-+]?\d[\d_]*\.[\d_]*([eE][-+]\d+)?|\.\d[\d_]*([eE][-+]\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
+)
 
-// Resolve tells what a scalar is that is written without quotes.
+// Resolve returns the kind of a scalar that is written without quotes.
 func Resolve(text string) Kind {
 	switch text {
 	case "", "~", "null", "Null", "NULL":
@@ -24,39 +24,39 @@ func Resolve(text string) Kind {
 	if !strings.ContainsAny(text[:1], "0123456789+-.") {
 		return String
 	}
-	whole, fractional := numbers()
-	if fractional.MatchString(text) {
+	if floatForm().MatchString(text) {
 		return Float
 	}
-	if _, fits := parseInt(text); fits && whole.MatchString(text) {
+	if _, fits := parseInt(text); fits && intForm().MatchString(text) {
 		return Int
 	}
 	return String
 }
 
-// parseInt also takes base 60, as in 1:30.
+// parseInt reads an integer, also in base 60 as in 1:30, and reports whether it fits in 64 bits.
 func parseInt(text string) (int64, bool) {
 	parts := strings.Split(strings.ReplaceAll(text, "_", ""), ":")
 	n, err := strconv.ParseInt(parts[0], 0, 64)
 	for _, part := range parts[1:] {
-		digit, _ := strconv.ParseInt(part, 10, 64) // Resolve sees to the form
-		n = 60*n + digit
+		digit, _ := strconv.ParseInt(part, 10, 64) // Resolve checks the form
 		if text[0] == '-' {
-			n -= 2 * digit
+			digit = -digit
 		}
+		n = 60*n + digit
 	}
 	return n, err == nil && len(parts) < 10
 }
 
-// Int returns the value of a node of that kind.
+// Int returns the value of a node of the kind Int.
 func (n *Node) Int() int64 {
-	value, _ := parseInt(n.Text) // as its kind says
+	value, _ := parseInt(n.Text) // Resolve has checked that it fits
 	return value
 }
 
-// Float returns the value of a node of that kind.
+// Float returns the value of a node of the kind Float.
 func (n *Node) Float() float64 {
-	if value, err := strconv.ParseFloat(strings.NewReplacer("_", "", ".i", "i", ".I", "I").Replace(n.Text), 64); err == nil {
+	text := strings.NewReplacer("_", "", ".i", "i", ".I", "I").Replace(n.Text) // Go spells .inf without the dot
+	if value, err := strconv.ParseFloat(text, 64); err == nil {
 		return value
 	}
 	return math.NaN()
