@@ -15,10 +15,11 @@ import (
 // calculations are the functions on addresses and times.
 var calculations = map[string]jinja.Func{
 	"network.calc_net": func(a jinja.Args) jinja.Value {
-		return jinja.Str(subnet(strings.TrimSuffix(jinja.Text(a.Need(0, "ip_addr"))+"/"+a.Text(1, "netmask", ""), "/")).String())
+		text := jinja.Text(a.Need(0, "ip_addr")) + "/" + a.Text(1, "netmask", "")
+		return jinja.Str(subnet(strings.TrimSuffix(text, "/")).String())
 	},
 	"network.ip_in_subnet": func(a jinja.Args) jinja.Value {
-		address, _ := netip.ParseAddr(jinja.Text(a.Need(0, "ip_addr"))) // what is none is in none
+		address, _ := netip.ParseAddr(jinja.Text(a.Need(0, "ip_addr"))) // an invalid address is in no subnet
 		return jinja.Bool(subnet(jinja.Text(a.Need(1, "cidr"))).Contains(address))
 	},
 	"status.time": func(a jinja.Args) jinja.Value {
@@ -26,7 +27,8 @@ var calculations = map[string]jinja.Func{
 	},
 }
 
-// addressFilter keeps the addresses and networks of a family. For one that is not, it gives None.
+// addressFilter makes a filter that keeps the addresses and networks of a list that fit. A single value
+// is returned if it fits, and is otherwise None.
 func addressFilter(fits func(netip.Addr) bool) jinja.Func {
 	return func(a jinja.Args) jinja.Value {
 		if len(a.List) > 1 || a.Named.Len() > 0 {
@@ -34,10 +36,10 @@ func addressFilter(fits func(netip.Addr) bool) jinja.Func {
 		}
 		kept := slices.DeleteFunc(jinja.Texts(listOf(a.List[0])), func(text string) bool {
 			host, _, _ := strings.Cut(text, "/")
-			address, _ := netip.ParseAddr(host) // then it fits nothing
+			address, _ := netip.ParseAddr(host) // an invalid address fits nothing
 			return !fits(address)
 		})
-		if _, isList := a.List[0].(*jinja.List); isList {
+		if isList(a.List[0]) {
 			return jinja.Strs(kept...)
 		}
 		if len(kept) == 0 {
@@ -47,14 +49,15 @@ func addressFilter(fits func(netip.Addr) bool) jinja.Func {
 	}
 }
 
-// dateFilter formats None as now, seconds since 1970, or a date.
+// dateFilter formats a time, which is given as None for now, as seconds since 1970, or as a date.
 func dateFilter(a jinja.Args) jinja.Value {
 	when := time.Now()
 	text := a.Text(0, "date", "now")
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
 		when = time.Unix(int64(seconds), 0)
 	} else if text != "now" {
-		when = must(time.ParseInLocation(time.DateTime[:min(len(text), len(time.DateTime))], strings.ReplaceAll(text, "/", "-"), time.Local))
+		layout := time.DateTime[:min(len(text), len(time.DateTime))] // the text may stop after any field
+		when = must(time.ParseInLocation(layout, strings.ReplaceAll(text, "/", "-"), time.Local))
 	}
 	return jinja.Str(strftime(when, a.Text(1, "format", "%Y-%m-%d")))
 }
@@ -75,11 +78,29 @@ func subnet(text string) netip.Prefix {
 	return must(address.Prefix(ones))
 }
 
+// layouts has Go's layout for each directive of strftime.
+var layouts = map[byte]string{
+	'Y': "2006",
+	'y': "06",
+	'm': "01",
+	'd': "02",
+	'H': "15",
+	'I': "03",
+	'M': "04",
+	'S': "05",
+	'p': "PM",
+	'A': "Monday",
+	'a': "Mon",
+	'B': "January",
+	'b': "Jan",
+	'F': time.DateOnly,
+	'T': time.TimeOnly,
+	'z': "-0700",
+	'Z': "MST",
+	'%': "%",
+}
+
 func strftime(t time.Time, format string) string {
-	layouts := map[byte]string{
-		'Y': "2006", 'y': "06", 'm': "01", 'd': "02", 'H': "15", 'I': "03", 'M': "04", 'S': "05", 'p': "PM", 'A': "Monday", 'a': "Mon",
-		'B': "January", 'b': "Jan", 'F': time.DateOnly, 'T': time.TimeOnly, 'z': "-0700", 'Z': "MST", '%': "%",
-	}
 	return regexp.MustCompile(`%.`).ReplaceAllStringFunc(format, func(directive string) string {
 		if directive == "%s" {
 			return strconv.FormatInt(t.Unix(), 10)

@@ -14,7 +14,7 @@ type Config struct {
 	All                *jinja.Dict
 	Roots, PillarRoots Roots
 	ID                 string
-	// Grains are those of the file of that name, and then of the key.
+	// Grains are those of the file "grains", overridden by those under the key "grains".
 	Grains *jinja.Dict
 }
 
@@ -26,7 +26,7 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 			return nil
 		}
 		n := findings.Parse(yaml11.Source{Name: path, Text: []byte(text)})
-		n.Entries()
+		n.Entries() // records an error unless it is a mapping
 		d, _ := jinja.FromYAML(n, true).(*jinja.Dict)
 		return d
 	}
@@ -40,13 +40,18 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 	}
 	own, _ := c.All.Get(jinja.Str("grains")).(*jinja.Dict)
 	c.Grains.Update(read(filepath.Join(dir, "grains"))).Update(own)
-	id, _ := os.ReadFile(filepath.Join(dir, "minion_id")) // mostly there is none
+	id, _ := os.ReadFile(filepath.Join(dir, "minion_id")) // the file is optional
 	c.ID = jinja.Text(Traverse(c.All, "id", ":", jinja.Str(strings.TrimSpace(string(id)))))
-	for key, roots := range map[string]*Roots{"file_roots:base": &c.Roots, "pillar_roots:base": &c.PillarRoots} {
-		for _, pattern := range jinja.Texts(listOf(Traverse(c.All, key, ":", jinja.NewList()))) {
-			dirs, _ := filepath.Glob(pattern) // likewise
-			*roots = append(*roots, dirs...)
-		}
-	}
+	c.Roots = c.roots("file_roots:base")
+	c.PillarRoots = c.roots("pillar_roots:base")
 	return c
+}
+
+// roots returns the directories that match the globs under a key.
+func (c Config) roots(key string) (roots Roots) {
+	for _, pattern := range jinja.Texts(listOf(Traverse(c.All, key, ":", jinja.NewList()))) {
+		dirs, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
+		roots = append(roots, dirs...)
+	}
+	return roots
 }

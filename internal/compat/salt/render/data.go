@@ -7,30 +7,12 @@ import (
 	"strings"
 
 	"trueup/internal/compat/jinja"
-	"trueup/internal/compat/yaml11"
 )
 
-// Traverse looks up a path such as a:b:0. A list may be one of mappings.
+// Traverse looks up a path such as a:b:0, and returns otherwise if it leads nowhere.
 func Traverse(data jinja.Value, path, delimiter string, otherwise jinja.Value) jinja.Value {
 	for key := range strings.SplitSeq(path, delimiter) {
-		var next jinja.Value
-		number, err := strconv.Atoi(key)
-		switch data := data.(type) {
-		case *jinja.Dict:
-			next = data.Get(jinja.Str(key))
-			if next == nil && err == nil {
-				next = data.Get(jinja.Int(number))
-			}
-		case *jinja.List:
-			for i, item := range data.Items {
-				if d, ok := item.(*jinja.Dict); ok && next == nil && err != nil {
-					next = d.Get(jinja.Str(key))
-				} else if err == nil && (i == number || i == len(data.Items)+number) {
-					next = item
-				}
-			}
-		}
-		data = next
+		data = child(data, key)
 		if data == nil {
 			return otherwise
 		}
@@ -38,26 +20,75 @@ func Traverse(data jinja.Value, path, delimiter string, otherwise jinja.Value) j
 	return data
 }
 
-// merge puts later into a dict, at every depth. Lists are replaced, or else added to.
-func merge(into, later *jinja.Dict, lists bool) *jinja.Dict {
-	later, _ = jinja.Clone((&jinja.Dict{}).Update(later)).(*jinja.Dict)
+// child takes one step of a path, or returns nil. In a list, a number is an index, which counts from the
+// end if it is negative. Any other key is looked up in the dicts of the list.
+func child(data jinja.Value, key string) jinja.Value {
+	number, err := strconv.Atoi(key)
+	isNumber := err == nil
+	switch data := data.(type) {
+	case *jinja.Dict:
+		value := data.Get(jinja.Str(key))
+		if value == nil && isNumber {
+			return data.Get(jinja.Int(number))
+		}
+		return value
+	case *jinja.List:
+		if isNumber {
+			return itemAt(data, number)
+		}
+		for _, item := range data.Items {
+			if d, ok := item.(*jinja.Dict); ok && d.Get(jinja.Str(key)) != nil {
+				return d.Get(jinja.Str(key))
+			}
+		}
+	}
+	return nil
+}
+
+func itemAt(list *jinja.List, i int) jinja.Value {
+	if i < 0 {
+		i += len(list.Items)
+	}
+	if i < 0 || i >= len(list.Items) {
+		return nil
+	}
+	return list.Items[i]
+}
+
+// merge copies the values of later into a dict, at every depth, and returns that dict. A list replaces
+// an earlier one, unless appendLists asks for its new items to be added.
+func merge(into, later *jinja.Dict, appendLists bool) *jinja.Dict {
+	later = jinja.AsDict(jinja.Clone(later))
 	for key, value := range later.All() {
 		old := into.Get(key)
-		oldDict, wasDict := old.(*jinja.Dict)
-		oldList, wasList := old.(*jinja.List)
-		if d, ok := value.(*jinja.Dict); ok && wasDict {
-			value = merge(oldDict, d, lists)
-		} else if l, ok := value.(*jinja.List); ok && wasList && lists {
-			value = jinja.NewList(append(jinja.Items(oldList), slices.DeleteFunc(l.Items, func(v jinja.Value) bool { return jinja.Contains(oldList, v) })...)...)
+		switch {
+		case isDict(old) && isDict(value):
+			value = merge(jinja.AsDict(old), jinja.AsDict(value), appendLists)
+		case isList(old) && isList(value) && appendLists:
+			added := slices.DeleteFunc(jinja.Items(value), func(v jinja.Value) bool { return jinja.Contains(old, v) })
+			value = jinja.NewList(append(jinja.Items(old), added...)...)
 		}
 		into.Set(key, value)
 	}
 	return into
 }
 
-// merged is merge on a copy. None counts as empty.
-func merged(base, later jinja.Value, lists bool) *jinja.Dict {
-	return merge(merge(&jinja.Dict{}, dictOf(base), false), dictOf(later), lists)
+// merged is like merge, but leaves base as it is. None counts as an empty dict.
+func merged(base, later jinja.Value, appendLists bool) *jinja.Dict {
+	return merge(copyDict(base), dictOf(later), appendLists)
+}
+
+// copyDict returns a deep copy of a dict, or an empty one for None.
+func copyDict(v jinja.Value) *jinja.Dict { return merge(&jinja.Dict{}, dictOf(v), false) }
+
+func isDict(v jinja.Value) bool {
+	_, ok := v.(*jinja.Dict)
+	return ok
+}
+
+func isList(v jinja.Value) bool {
+	_, ok := v.(*jinja.List)
+	return ok
 }
 
 func dictOf(v jinja.Value) *jinja.Dict {
@@ -67,6 +98,7 @@ func dictOf(v jinja.Value) *jinja.Dict {
 	return jinja.AsDict(v)
 }
 
+// listOf returns a list as it is, and any other value in a list of one.
 func listOf(v jinja.Value) *jinja.List {
 	if list, ok := v.(*jinja.List); ok {
 		return list
@@ -74,7 +106,7 @@ func listOf(v jinja.Value) *jinja.List {
 	return jinja.NewList(v)
 }
 
-// Regexp compiles one of Python's, or fails as a template does.
+// Regexp compiles a regular expression in Python's syntax, or fails as a template does.
 func Regexp(pattern, flags string) *regexp.Regexp {
 	if flags != "" {
 		pattern = "(?" + flags + ")" + pattern
@@ -86,82 +118,22 @@ func Regexp(pattern, flags string) *regexp.Regexp {
 	return compiled
 }
 
-// Replacement turns one of re.sub's into one of Go's.
+// controlEscapes has the characters that a backslash and a letter stand for in a replacement.
+var controlEscapes = map[string]string{`\n`: "\n", `\t`: "\t", `\r`: "\r", `\\`: `\`}
+
+// Replacement converts a replacement text from the syntax of Python's re.sub to Go's.
 func Replacement(python string) string {
 	return regexp.MustCompile(`\$|\\(g<\w+>|\d\d?|.)`).ReplaceAllStringFunc(python, func(found string) string {
-		if found == "$" {
+		switch {
+		case found == "$":
 			return "$$"
-		}
-		if (found[1] >= '0' && found[1] <= '9') || strings.HasPrefix(found, `\g<`) {
-			return "${" + strings.TrimSuffix(strings.TrimPrefix(found[1:], "g<"), ">") + "}"
-		}
-		if i := strings.IndexByte(`ntr\`, found[1]); i >= 0 {
-			return "\n\t\r\\"[i : i+1]
+		case strings.HasPrefix(found, `\g<`):
+			return "${" + strings.Trim(found[len(`\g`):], "<>") + "}"
+		case found[1] >= '0' && found[1] <= '9':
+			return "${" + found[1:] + "}"
+		case controlEscapes[found] != "":
+			return controlEscapes[found]
 		}
 		return strings.ReplaceAll(found, "$", "$$")
 	})
-}
-
-// Load reads YAML or JSON, or fails as a template does.
-func Load(text string) jinja.Value {
-	var findings yaml11.Findings
-	n := findings.Parse(yaml11.Source{Text: []byte(text)})
-	if n == nil {
-		jinja.Fail("line %d of the YAML that is loaded here: %s", findings.Diagnostics[0].Line, findings.Diagnostics[0].Detail)
-	}
-	return jinja.FromYAML(n, true)
-}
-
-// Dump writes YAML as PyYAML lays it out, in one line or in blocks, without the last newline.
-func Dump(v jinja.Value, flow, sorted bool) string {
-	return dumper{flow, sorted}.dump(v, 0)
-}
-
-type dumper struct{ flow, sorted bool }
-
-func (d dumper) dump(v jinja.Value, depth int) string {
-	var parts []string
-	indent := func(text string) string { return strings.ReplaceAll(text, "\n", "\n  ") }
-	switch v := jinja.Defined(v).(type) {
-	case *jinja.List:
-		for _, item := range v.Items {
-			parts = append(parts, indent(d.dump(item, jinja.Deeper(depth))))
-		}
-		if d.flow || parts == nil {
-			return "[" + jinja.Join(parts, ", ") + "]"
-		}
-		return "- " + jinja.Join(parts, "\n- ")
-	case *jinja.Dict:
-		for _, key := range jinja.SortedKeys(v, d.sorted) {
-			text := " " + d.dump(v.Get(key), jinja.Deeper(depth))
-			if list, ok := v.Get(key).(*jinja.List); ok && !d.flow && len(list.Items) > 0 {
-				text = "\n" + text[1:]
-			} else if inner, ok := v.Get(key).(*jinja.Dict); ok && !d.flow && inner.Len() > 0 {
-				text = indent("\n" + text[1:])
-			}
-			parts = append(parts, d.dump(key, depth)+":"+text)
-		}
-		if d.flow || parts == nil {
-			return "{" + jinja.Join(parts, ", ") + "}"
-		}
-		return jinja.Join(parts, "\n")
-	case jinja.Str:
-		return d.text(string(v))
-	}
-	return jinja.JSON(v, jinja.JSONStyle{})
-}
-
-func (d dumper) text(s string) string {
-	if !strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) && c != '\n' }) && !d.flow && strings.Contains(s, "\n") && !strings.Contains(s, " \n") && !strings.Contains(s, "\n ") {
-		return "'" + regexp.MustCompile(`\n+`).ReplaceAllString(strings.ReplaceAll(s, "'", "''"), "$0\n  ") + "'"
-	}
-	if strings.ContainsFunc(s, func(c rune) bool { return !strconv.IsPrint(c) }) {
-		return strconv.Quote(s)
-	}
-	spaced := s + " "
-	if yaml11.Resolve(s) != yaml11.String || s != strings.TrimSpace(s) || strings.ContainsAny(s[:1], "#,[]{}&*!|>'\"%@`") || (strings.ContainsAny(s[:1], "-?:=") && spaced[1] == ' ') ||
-		strings.Contains(spaced, ": ") || strings.Contains(s, " #") || strings.HasPrefix(s, "---") || s == "<<" || (d.flow && strings.ContainsAny(s, ",[]{}?:")) {
-		return "'" + strings.ReplaceAll(s, "'", "''") + "'"
-	}
-	return s
 }

@@ -7,8 +7,8 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/netip"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,7 +18,7 @@ import (
 	"trueup/internal/host"
 )
 
-// onText makes a filter or a function of what takes its first argument as text.
+// onText makes a filter or a function that applies do to its first argument, as text.
 func onText(do func(string) string) Func {
 	return func(a Args) Value { return Str(do(Text(a.Need(0, "text")))) }
 }
@@ -44,35 +44,55 @@ var digests = map[string]func(string) string{
 	"sha512": func(s string) string { return fmt.Sprintf("%x", sha512.Sum512([]byte(s))) },
 }
 
-func flagged(a Args, at int, pattern string) *regexp.Regexp {
-	return Regexp(pattern, map[bool]string{true: "i"}[a.Flag(at, "ignorecase", false)]+map[bool]string{true: "m"}[a.Flag(at+1, "multiline", false)])
+// regexpWithFlags compiles a pattern with the arguments ignorecase and multiline, which start at a position.
+func regexpWithFlags(a Args, position int, pattern string) *regexp.Regexp {
+	flags := ""
+	if a.Flag(position, "ignorecase", false) {
+		flags += "i"
+	}
+	if a.Flag(position+1, "multiline", false) {
+		flags += "m"
+	}
+	return Regexp(pattern, flags)
 }
 
-// search returns the groups, or None.
+// search makes a filter that returns the groups of a match, the whole match if there are no groups, or None.
 func search(anchor string) Func {
 	return func(a Args) Value {
-		match := flagged(a, 2, anchor+"(?:"+Text(a.Need(1, "rgx"))+")").FindStringSubmatch(Text(a.List[0]))
+		pattern := anchor + "(?:" + Text(a.Need(1, "rgx")) + ")"
+		match := regexpWithFlags(a, 2, pattern).FindStringSubmatch(Text(a.List[0]))
 		if match == nil {
 			return None
 		}
-		return &List{Items: Strs(match[min(1, len(match)-1):]...).Items, Tuple: true}
+		if len(match) > 1 {
+			match = match[1:]
+		}
+		return &List{Items: Strs(match...).Items, Tuple: true}
 	}
 }
 
-func distinct(items []Value, keep func(Value) bool) *List {
+func distinct(items []Value) *List {
 	list := NewList()
 	for _, item := range items {
-		if keep(item) && !Contains(list, item) {
+		if !Contains(list, item) {
 			list.Items = append(list.Items, item)
 		}
 	}
 	return list
 }
 
+// compareWith makes a filter that keeps the items that are in another list, or those that are not.
+func compareWith(keepCommon bool) Func {
+	return func(a Args) Value {
+		drop := func(v Value) bool { return Contains(a.Need(1, "other"), v) != keepCommon }
+		return distinct(slices.DeleteFunc(Items(a.List[0]), drop))
+	}
+}
+
 // address reads an address, which may have a length.
 func address(v Value) netip.Addr {
 	text, _, _ := strings.Cut(Text(v), "/")
-	parsed, _ := netip.ParseAddr(text) // what is none is not valid
+	parsed, _ := netip.ParseAddr(text) // after an error, the result is not valid
 	return parsed
 }
 
@@ -88,7 +108,8 @@ func atKey(change func(old, given Value) Value) Func {
 			at = AsDict(at.Get(Str(key)))
 		}
 		last := keys[len(keys)-1]
-		at.Put(last, change(Traverse(at, last, "\x00", None), a.Need(2, "value")))
+		old := Traverse(at, last, "\x00", None) // no key has that delimiter, so last is one key
+		at.Put(last, change(old, a.Need(2, "value")))
 		return a.List[0]
 	}
 }
@@ -100,77 +121,112 @@ func extended(old Value, items ...Value) Value {
 	return NewList(append(Items(old), items...)...)
 }
 
+// filters returns Salt's filters, which add to Jinja's own.
 func (m *Minion) filters() map[string]Func {
-	all := map[string]Func{
-		"yaml": func(a Args) Value { return Str(Dump(a.List[0], a.Flag(1, "flow_style", true), false)) },
-		"json": toJSON, "tojson": func(a Args) Value {
-			return toJSON(Args{List: a.List[:1], Named: (&Dict{}).Put("indent", a.Get(1, "indent", None)).Update(a.Named)})
-		},
-		"python":    func(a Args) Value { return Str(Repr(a.List[0])) },
-		"load_yaml": func(a Args) Value { return Load(Text(a.List[0])) }, "load_json": func(a Args) Value { return Load(Text(a.List[0])) },
-		"load_text": onText(func(s string) string { return s }), "to_bytes": onText(func(s string) string { return s }),
-		"yaml_dquote": onText(strconv.Quote), "yaml_squote": onText(func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }),
-		"yaml_encode": func(a Args) Value { return Str(JSON(a.List[0], JSONStyle{})) },
-		"quote":       onText(host.ShellQuote), "regex_escape": onText(regexp.QuoteMeta), "base64_encode": onText(encodeBase64), "base64_decode": onText(decodeBase64),
-		"regex_search": search(""), "regex_match": search(`\A`),
-		"regex_replace": func(a Args) Value {
-			return Str(flagged(a, 3, Text(a.Need(1, "rgx"))).ReplaceAllString(Text(a.List[0]), Replacement(Text(a.Need(2, "val")))))
-		},
-		"traverse": func(a Args) Value {
-			return Traverse(Defined(a.List[0]), Text(a.Need(1, "key")), a.Text(3, "delimiter", ":"), a.Get(2, "default", None))
-		},
-		"to_bool": func(a Args) Value {
-			if text, ok := a.List[0].(Str); ok {
-				return Bool(slices.Contains([]string{"yes", "1", "true"}, strings.ToLower(string(text))))
-			}
-			return Bool(Truth(a.List[0]))
-		},
-		"to_num": func(a Args) Value { return Load(Text(a.List[0])) },
-		"sequence": func(a Args) Value {
-			if _, ok := Defined(a.List[0]).(*Dict); ok {
-				return a.List[0]
-			}
-			return listOf(a.List[0])
-		},
-		"is_list": func(a Args) Value { return Bool(listOf(a.List[0]) == a.List[0]) },
-		"unique":  func(a Args) Value { return distinct(Items(a.List[0]), func(Value) bool { return true }) },
-		"union": func(a Args) Value {
-			return distinct(append(Items(a.List[0]), Items(a.Need(1, "other"))...), func(Value) bool { return true })
-		},
-		"intersect": func(a Args) Value {
-			return distinct(Items(a.List[0]), func(v Value) bool { return Contains(a.Need(1, "other"), v) })
-		},
-		"difference": func(a Args) Value {
-			return distinct(Items(a.List[0]), func(v Value) bool { return !Contains(a.Need(1, "other"), v) })
-		},
-		"flatten": func(a Args) Value { return flatten(a.List[0], 0) },
-		"zip": func(a Args) Value {
-			rows := NewList()
-			for i := 0; !slices.ContainsFunc(a.List, func(v Value) bool { return len(Items(v)) <= i }); i++ {
-				row := &List{Tuple: true}
-				for _, column := range a.List {
-					row.Items = append(row.Items, Items(column)[i])
-				}
-				rows.Items = append(rows.Items, row)
-			}
-			return rows
-		},
-		"path_join": func(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) },
-		"is_ip":     func(a Args) Value { return Bool(address(a.List[0]).IsValid()) },
-		"is_ipv4":   func(a Args) Value { return Bool(address(a.List[0]).Is4()) },
-		"is_ipv6":   func(a Args) Value { return Bool(address(a.List[0]).Is6()) },
-		"ipaddr":    addressFilter(netip.Addr.IsValid), "ipv4": addressFilter(netip.Addr.Is4), "ipv6": addressFilter(netip.Addr.Is6),
-		"strftime": dateFilter, "date_format": dateFilter,
-		"which":                 m.which,
-		"set_dict_key_value":    atKey(func(_, given Value) Value { return given }),
-		"update_dict_key_value": atKey(func(old, given Value) Value { return dictOf(old).Update(AsDict(given)) }),
-		"append_dict_key_value": atKey(func(old, given Value) Value { return extended(old, given) }),
-		"extend_dict_key_value": atKey(func(old, given Value) Value { return extended(old, Items(given)...) }),
-	}
+	all := map[string]Func{"which": m.which}
+	maps.Copy(all, conversionFilters)
+	maps.Copy(all, textFilters)
+	maps.Copy(all, collectionFilters)
+	maps.Copy(all, addressFilters)
 	for name, digest := range digests {
 		all[name] = onText(digest)
 	}
 	return all
+}
+
+var conversionFilters = map[string]Func{
+	"date_format": dateFilter,
+	"json":        toJSON,
+	"load_json":   parse,
+	"load_text":   onText(unchanged),
+	"load_yaml":   parse,
+	"python":      func(a Args) Value { return Str(Repr(a.List[0])) },
+	"strftime":    dateFilter,
+	"to_bool":     toBool,
+	"to_bytes":    onText(unchanged),
+	"to_num":      parse,
+	"tojson": func(a Args) Value {
+		named := (&Dict{}).Put("indent", a.Get(1, "indent", None)).Update(a.Named)
+		return toJSON(Args{List: a.List[:1], Named: named})
+	},
+	"yaml":        func(a Args) Value { return Str(Dump(a.List[0], a.Flag(1, "flow_style", true), false)) },
+	"yaml_dquote": onText(strconv.Quote),
+	"yaml_encode": func(a Args) Value { return Str(JSON(a.List[0], JSONStyle{})) },
+	"yaml_squote": onText(singleQuoted),
+}
+
+var textFilters = map[string]Func{
+	"base64_decode": onText(decodeBase64),
+	"base64_encode": onText(encodeBase64),
+	"path_join":     joinPath,
+	"quote":         onText(host.ShellQuote),
+	"regex_escape":  onText(regexp.QuoteMeta),
+	"regex_match":   search(`\A`),
+	"regex_replace": func(a Args) Value {
+		pattern := regexpWithFlags(a, 3, Text(a.Need(1, "rgx")))
+		return Str(pattern.ReplaceAllString(Text(a.List[0]), Replacement(Text(a.Need(2, "val")))))
+	},
+	"regex_search": search(""),
+}
+
+var collectionFilters = map[string]Func{
+	"difference": compareWith(false),
+	"flatten":    func(a Args) Value { return flatten(a.List[0], 0) },
+	"intersect":  compareWith(true),
+	"is_list":    func(a Args) Value { return Bool(isList(a.List[0])) },
+	"sequence": func(a Args) Value {
+		if isDict(Defined(a.List[0])) {
+			return a.List[0]
+		}
+		return listOf(a.List[0])
+	},
+	"traverse": func(a Args) Value {
+		return Traverse(Defined(a.List[0]), Text(a.Need(1, "key")), a.Text(3, "delimiter", ":"), a.Get(2, "default", None))
+	},
+	"union":  func(a Args) Value { return distinct(append(Items(a.List[0]), Items(a.Need(1, "other"))...)) },
+	"unique": func(a Args) Value { return distinct(Items(a.List[0])) },
+	"zip":    zip,
+
+	"append_dict_key_value": atKey(func(old, given Value) Value { return extended(old, given) }),
+	"extend_dict_key_value": atKey(func(old, given Value) Value { return extended(old, Items(given)...) }),
+	"set_dict_key_value":    atKey(func(_, given Value) Value { return given }),
+	"update_dict_key_value": atKey(func(old, given Value) Value { return dictOf(old).Update(AsDict(given)) }),
+}
+
+var addressFilters = map[string]Func{
+	"ipaddr":  addressFilter(netip.Addr.IsValid),
+	"ipv4":    addressFilter(netip.Addr.Is4),
+	"ipv6":    addressFilter(netip.Addr.Is6),
+	"is_ip":   func(a Args) Value { return Bool(address(a.List[0]).IsValid()) },
+	"is_ipv4": func(a Args) Value { return Bool(address(a.List[0]).Is4()) },
+	"is_ipv6": func(a Args) Value { return Bool(address(a.List[0]).Is6()) },
+}
+
+func unchanged(s string) string { return s }
+
+func parse(a Args) Value { return Load(Text(a.List[0])) }
+
+func toBool(a Args) Value {
+	if text, ok := a.List[0].(Str); ok {
+		return Bool(slices.Contains([]string{"yes", "1", "true"}, strings.ToLower(string(text))))
+	}
+	return Bool(Truth(a.List[0]))
+}
+
+// zip returns a tuple for each position, up to the end of the shortest argument.
+func zip(a Args) Value {
+	rows := NewList()
+	for i := 0; ; i++ {
+		row := &List{Tuple: true}
+		for _, column := range a.List {
+			items := Items(column)
+			if i >= len(items) {
+				return rows
+			}
+			row.Items = append(row.Items, items[i])
+		}
+		rows.Items = append(rows.Items, row)
+	}
 }
 
 func flatten(v Value, depth int) *List {
@@ -187,7 +243,7 @@ func flatten(v Value, depth int) *List {
 
 func tests() map[string]Func {
 	return map[string]Func{
-		"list":  func(a Args) Value { return Bool(listOf(a.List[0]) == a.List[0]) },
+		"list":  func(a Args) Value { return Bool(isList(a.List[0])) },
 		"match": func(a Args) Value { return Bool(search(`\A`)(a) != None) },
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"trueup/internal/diag"
 )
 
-// functions returns `salt`, which has each under its whole name and under its module.
+// functions returns the variable `salt`. It has each function both as salt['pillar.get'] and as
+// salt.pillar.get. A function that it lacks is refused when it is called.
 func (m *Minion) functions() *Dict {
 	salt := &Dict{}
 	unknown := func(name string) Value {
@@ -23,17 +24,22 @@ func (m *Minion) functions() *Dict {
 	module := func(name string) *Dict {
 		return NewObject(func(function string) Value { return unknown(name + "." + function) })
 	}
-	for _, table := range []map[string]Func{m.dataFunctions(), m.treeFunctions(), m.hostFunctions(), calculations} {
+	for _, table := range []map[string]Func{
+		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.hostFunctions(),
+		mergeFunctions, textFunctions(), calculations,
+	} {
 		for name, f := range table {
 			group, function, _ := strings.Cut(name, ".")
-			if salt.Put(name, f).Get(Str(group)) == nil {
+			salt.Put(name, f)
+			if salt.Get(Str(group)) == nil {
 				salt.Put(group, module(group))
 			}
 			AsDict(salt.Get(Str(group))).Put(function, f)
 		}
 	}
 	salt.Put("sys.list_functions", Func(func(Args) Value {
-		return NewList(slices.DeleteFunc(SortedKeys(salt, true), func(name Value) bool { return !strings.Contains(Text(name), ".") })...)
+		isModule := func(name Value) bool { return !strings.Contains(Text(name), ".") }
+		return NewList(slices.DeleteFunc(SortedKeys(salt, true), isModule)...)
 	}))
 	salt.Missing = func(name string) Value {
 		if strings.Contains(name, ".") {
@@ -44,10 +50,14 @@ func (m *Minion) functions() *Dict {
 	return salt
 }
 
-// Call calls one of the functions. After an error it returns nil.
+// Call calls an execution function, such as grains.items. After an error it returns nil.
 func (m *Minion) Call(name string, args Args) (result Value) {
 	before := m.refusals
-	if err := Try(func() { result = AsDict(m.environment().Globals.Get(Str("salt"))).Get(Str(name)).(Func)(args) }); err != nil {
+	err := Try(func() {
+		function := m.global("salt").Get(Str(name)).(Func)
+		result = function(args)
+	})
+	if err != nil {
 		m.Add(diag.Error, diag.Place{}, name+" has failed", err.Error()+".")
 	}
 	if m.refusals > before {
@@ -56,44 +66,46 @@ func (m *Minion) Call(name string, args Args) (result Value) {
 	return result
 }
 
+func (m *Minion) global(name string) *Dict { return AsDict(m.environment().Globals.Get(Str(name))) }
+
 func (m *Minion) pillarGet(a Args) Value {
 	otherwise := a.Get(1, "default", Str(""))
 	value := Traverse(m.Pillar, Text(a.Need(0, "key")), a.Text(4, "delimiter", ":"), otherwise)
-	_, mapping := otherwise.(*Dict)
-	if _, both := value.(*Dict); mapping && both && a.Flag(2, "merge", false) {
+	switch {
+	case isDict(otherwise) && isDict(value) && a.Flag(2, "merge", false):
 		return merged(otherwise, value, a.Flag(3, "merge_nested_lists", false))
-	}
-	if listOf(otherwise) == otherwise && listOf(value) == value && a.Flag(2, "merge", false) {
-		return distinct(append(Items(otherwise), Items(value)...), func(Value) bool { return true })
+	case isList(otherwise) && isList(value) && a.Flag(2, "merge", false):
+		return distinct(append(Items(otherwise), Items(value)...))
 	}
 	return value
 }
 
-// configGet asks the configuration, the grains and the pillar, of which the first wins.
+// configGet looks a key up in the configuration, the grains and the pillar. The first that has it wins.
 func (m *Minion) configGet(a Args) Value {
+	key := Text(a.Need(0, "key"))
+	delimiter := a.Text(2, "delimiter", ":")
+	merges := func(weak, strong Value) bool { return isDict(weak) && isDict(strong) && a.Text(3, "merge", "") != "" }
 	var found Value
-	for _, source := range []*Dict{m.Pillar, m.Grains, AsDict(m.environment().Globals.Get(Str("opts")))} {
-		value := Traverse(source, Text(a.Need(0, "key")), a.Text(2, "delimiter", ":"), nil)
-		_, mapping := found.(*Dict)
-		if _, both := value.(*Dict); mapping && both && a.Text(3, "merge", "") != "" {
-			value = merged(found, value, false)
-		}
-		if value != nil {
+	for _, source := range []*Dict{m.Pillar, m.Grains, m.global("opts")} {
+		value := Traverse(source, key, delimiter, nil)
+		if merges(found, value) {
+			found = merged(found, value, false)
+		} else if value != nil {
 			found = value
 		}
 	}
 	otherwise := a.Get(1, "default", Str(""))
-	_, mapping := otherwise.(*Dict)
-	if _, both := found.(*Dict); mapping && both && a.Text(3, "merge", "") != "" {
-		return merged(otherwise, found, false)
-	}
-	if found == nil {
+	switch {
+	case found == nil:
 		return otherwise
+	case merges(otherwise, found):
+		return merged(otherwise, found, false)
 	}
 	return found
 }
 
-// filterBy picks from a table by a grain or a pillar, and merges that between base and merge.
+// filterBy picks the entry of a table that a grain or a pillar value matches. The result is the entry
+// named by base, overridden by the one that was picked, overridden by the argument merge.
 func filterBy(source *Dict, key string, a Args) Value {
 	table := dictOf(a.Need(0, "lookup_dict"))
 	var picked Value
@@ -132,92 +144,138 @@ func Serialize(format string, v Value, options Args) string {
 	case "json":
 		return JSON(v, JSONStyle{Sorted: options.Flag(0, "sort_keys", false), Indent: options.Int(0, "indent", 0)})
 	}
-	return Text(fail("the serializer " + format + " is not supported"))
+	Fail("the serializer %s is not supported", format)
+	return ""
 }
 
-func (m *Minion) dataFunctions() map[string]Func {
-	mergeBy := func(base, later Value, a Args, at int) Value {
-		strategy := a.Text(at, "strategy", "smart")
-		if strategy == "overwrite" {
-			return merged(base, None, false).Update(dictOf(later))
-		}
-		if strategy != "smart" && strategy != "recurse" {
-			Fail("the merging strategy %s is not supported", strategy)
-		}
-		return merged(base, later, a.Flag(at+2, "merge_lists", false))
-	}
-	all := map[string]Func{
-		"pillar.get": m.pillarGet, "config.get": m.configGet, "config.option": m.configGet,
+// lookupFunctions returns the functions that read the pillar, the grains and the configuration.
+func (m *Minion) lookupFunctions() map[string]Func {
+	return map[string]Func{
+		"config.get":       m.configGet,
+		"config.option":    m.configGet,
+		"grains.filter_by": func(a Args) Value { return filterBy(m.Grains, a.Text(1, "grain", "os_family"), a) },
 		"grains.get": func(a Args) Value {
 			return Traverse(m.Grains, Text(a.Need(0, "key")), a.Text(2, "delimiter", ":"), a.Get(1, "default", Str("")))
 		},
-		"pillar.items": func(Args) Value { return m.Pillar }, "pillar.raw": func(Args) Value { return m.Pillar }, "grains.items": func(Args) Value { return m.Grains },
-		"pillar.item": func(a Args) Value { return items(m.Pillar, a) }, "grains.item": func(a Args) Value { return items(m.Grains, a) },
-		"grains.ls":        func(Args) Value { return NewList(SortedKeys(m.Grains, true)...) },
-		"pillar.keys":      func(a Args) Value { return NewList(Items(Traverse(m.Pillar, Text(a.Need(0, "key")), ":", &Dict{}))...) },
 		"grains.has_value": func(a Args) Value { return Bool(Traverse(m.Grains, Text(a.Need(0, "key")), ":", nil) != nil) },
-		"grains.filter_by": func(a Args) Value { return filterBy(m.Grains, a.Text(1, "grain", "os_family"), a) },
+		"grains.item":      func(a Args) Value { return items(m.Grains, a) },
+		"grains.items":     func(Args) Value { return m.Grains },
+		"grains.ls":        func(Args) Value { return NewList(SortedKeys(m.Grains, true)...) },
 		"pillar.filter_by": func(a Args) Value { return filterBy(m.Pillar, Text(a.Need(1, "pillar")), a) },
-		"slsutil.merge":    func(a Args) Value { return mergeBy(a.Need(0, "obj_a"), a.Need(1, "obj_b"), a, 2) },
-		"slsutil.merge_all": func(a Args) Value {
-			var result Value = &Dict{}
-			for _, item := range Items(a.Need(0, "lst")) {
-				result = mergeBy(result, item, a, 1)
-			}
-			return result
+		"pillar.get":       m.pillarGet,
+		"pillar.item":      func(a Args) Value { return items(m.Pillar, a) },
+		"pillar.items":     func(Args) Value { return m.Pillar },
+		"pillar.keys": func(a Args) Value {
+			return NewList(Items(Traverse(m.Pillar, Text(a.Need(0, "key")), ":", &Dict{}))...)
 		},
-		"slsutil.update": func(a Args) Value {
-			return merge(AsDict(a.Need(0, "dest")), dictOf(a.Need(1, "upd")), a.Flag(3, "merge_lists", false))
-		},
-		"defaults.merge": func(a Args) Value {
-			into := dictOf(a.Need(0, "dest"))
-			if !a.Flag(3, "in_place", true) {
-				into = merged(into, None, false)
-			}
-			return merge(into, dictOf(a.Need(1, "src")), a.Flag(2, "merge_lists", false))
-		},
-		"defaults.deepcopy": func(a Args) Value { return Clone(a.Need(0, "source")) },
+		"pillar.raw": func(Args) Value { return m.Pillar },
+	}
+}
+
+// mergeFunctions are the functions that combine or copy data.
+var mergeFunctions = map[string]Func{
+	"defaults.deepcopy": func(a Args) Value { return Clone(a.Need(0, "source")) },
+	"defaults.merge": func(a Args) Value {
+		into := dictOf(a.Need(0, "dest"))
+		if !a.Flag(3, "in_place", true) {
+			into = copyDict(into)
+		}
+		return merge(into, dictOf(a.Need(1, "src")), a.Flag(2, "merge_lists", false))
+	},
+	"slsutil.merge": func(a Args) Value { return mergeByStrategy(a.Need(0, "obj_a"), a.Need(1, "obj_b"), a, 2) },
+	"slsutil.merge_all": func(a Args) Value {
+		var result Value = &Dict{}
+		for _, item := range Items(a.Need(0, "lst")) {
+			result = mergeByStrategy(result, item, a, 1)
+		}
+		return result
+	},
+	"slsutil.update": func(a Args) Value {
+		return merge(AsDict(a.Need(0, "dest")), dictOf(a.Need(1, "upd")), a.Flag(3, "merge_lists", false))
+	},
+}
+
+// mergeByStrategy merges as the arguments strategy, renderer and merge_lists say, which start at a position.
+func mergeByStrategy(base, later Value, a Args, position int) Value {
+	strategy := a.Text(position, "strategy", "smart")
+	if strategy == "overwrite" {
+		return copyDict(base).Update(dictOf(later))
+	}
+	if strategy != "smart" && strategy != "recurse" {
+		Fail("the merging strategy %s is not supported", strategy)
+	}
+	return merged(base, later, a.Flag(position+2, "merge_lists", false))
+}
+
+// textFunctions returns the functions on texts and paths.
+func textFunctions() map[string]Func {
+	all := map[string]Func{
+		"file.basename":                onText(func(s string) string { return s[strings.LastIndexByte(s, '/')+1:] }),
+		"file.dirname":                 onText(dirname),
+		"file.join":                    joinPath,
+		"file.normpath":                onText(path.Clean),
+		"hashutil.base64_b64decode":    onText(decodeBase64),
+		"hashutil.base64_b64encode":    onText(encodeBase64),
+		"hashutil.base64_decodestring": onText(decodeBase64),
+		"hashutil.base64_encodestring": onText(encodeBase64Lines),
+		"slsutil.deserialize":          func(a Args) Value { return Load(Text(a.Need(1, "stream_or_string"))) },
 		"slsutil.serialize": func(a Args) Value {
 			return Str(Serialize(Text(a.Need(0, "serializer")), a.Need(1, "obj"), Args{Named: a.Named}))
 		},
-		"slsutil.deserialize": func(a Args) Value { return Load(Text(a.Need(1, "stream_or_string"))) },
-		"file.dirname": onText(func(s string) string {
-			head := s[:strings.LastIndexByte(s, '/')+1]
-			return cmp.Or(strings.TrimRight(head, "/"), head)
-		}),
-		"file.basename": onText(func(s string) string { return s[strings.LastIndexByte(s, '/')+1:] }), "file.normpath": onText(path.Clean),
-		"file.join":                 func(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) },
-		"hashutil.base64_b64encode": onText(encodeBase64), "hashutil.base64_b64decode": onText(decodeBase64), "hashutil.base64_decodestring": onText(decodeBase64),
-		"hashutil.base64_encodestring": onText(func(s string) (lines string) {
-			for line := range slices.Chunk([]byte(encodeBase64(s)), 76) {
-				lines += string(line) + "\n"
-			}
-			return lines
-		}),
-		"random.seed": func(a Args) Value { return Int(m.Steady(a.Text(1, "hash", ""), a.Int(0, "range", 10))) },
-		"test.ping":   func(Args) Value { return Bool(true) }, "test.true": func(Args) Value { return Bool(true) }, "test.echo": onText(func(s string) string { return s }),
-		"test.exception": func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
-		"mine.get": func(Args) Value {
-			m.Add(diag.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
-			return &Dict{}
-		},
-	}
-	for name := range strings.FieldsSeq("sync_all sync_grains refresh_pillar refresh_grains") { // nothing is cached
-		all["saltutil."+name] = func(Args) Value { return Bool(true) }
+		"test.echo": onText(unchanged),
 	}
 	for name, digest := range digests {
 		all["hashutil."+name+"_digest"] = onText(digest)
 	}
-	for level := range strings.FieldsSeq("trace debug info warning error critical") {
-		all["log."+level] = func(a Args) Value {
-			if level == "warning" || level == "error" || level == "critical" {
-				m.Add(diag.Warning, m.env.Here(), Text(a.Need(0, "message")), "")
-			}
-			return Bool(true)
-		}
+	return all
+}
+
+// dirname is Python's os.path.dirname, which unlike path.Dir cleans nothing.
+func dirname(name string) string {
+	head := name[:strings.LastIndexByte(name, '/')+1]
+	return cmp.Or(strings.TrimRight(head, "/"), head)
+}
+
+func joinPath(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) }
+
+func encodeBase64Lines(s string) string {
+	var lines strings.Builder
+	for line := range slices.Chunk([]byte(encodeBase64(s)), 76) {
+		lines.WriteString(string(line) + "\n")
+	}
+	return lines.String()
+}
+
+// minionFunctions returns the functions that match, log, or would talk to a master.
+func (m *Minion) minionFunctions() map[string]Func {
+	succeed := func(Args) Value { return Bool(true) }
+	warn := func(a Args) Value {
+		m.Add(diag.Warning, m.env.Here(), Text(a.Need(0, "message")), "")
+		return Bool(true)
+	}
+	all := map[string]Func{
+		"log.trace":    succeed,
+		"log.debug":    succeed,
+		"log.info":     succeed,
+		"log.warning":  warn,
+		"log.error":    warn,
+		"log.critical": warn,
+		"mine.get": func(Args) Value {
+			m.Add(diag.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
+			return &Dict{}
+		},
+		"random.seed":    func(a Args) Value { return Int(m.Steady(a.Text(1, "hash", ""), a.Int(0, "range", 10))) },
+		"test.exception": func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
+		"test.ping":      succeed,
+		"test.true":      succeed,
+	}
+	for name := range strings.FieldsSeq("sync_all sync_grains refresh_pillar refresh_grains") {
+		all["saltutil."+name] = succeed // nothing is cached, so there is nothing to refresh
 	}
 	for kind := range strings.FieldsSeq("glob pcre list grain grain_pcre pillar pillar_pcre ipcidr compound") {
-		all["match."+kind] = func(a Args) Value { return Bool(m.Match(kind, Text(a.Need(0, "tgt")), a.Text(1, "minion_id", m.ID()))) }
+		all["match."+kind] = func(a Args) Value {
+			return Bool(m.Match(kind, Text(a.Need(0, "tgt")), a.Text(1, "minion_id", m.ID())))
+		}
 	}
 	return all
 }
@@ -229,6 +287,7 @@ func (m *Minion) Steady(topic string, limit int) int {
 	return int(sum.Sum32()>>1) % max(limit, 1)
 }
 
+// treeFunctions returns the functions that read the file roots.
 func (m *Minion) treeFunctions() map[string]Func {
 	list := func(dirs bool) Func {
 		return func(a Args) Value {
@@ -241,9 +300,9 @@ func (m *Minion) treeFunctions() map[string]Func {
 			return Strs(names...)
 		}
 	}
-	inTree := func(a Args) string { return strings.TrimPrefix(Text(a.Need(0, "path")), "salt://") }
 	return map[string]Func{
-		"cp.list_master": list(false), "cp.list_master_dirs": list(true),
+		"cp.list_master":      list(false),
+		"cp.list_master_dirs": list(true),
 		"cp.list_states": func(Args) Value {
 			var names []string
 			for _, sls := range m.Roots.Expand("*", SLS{}) {
@@ -251,32 +310,40 @@ func (m *Minion) treeFunctions() map[string]Func {
 			}
 			return Strs(names...)
 		},
-		"slsutil.file_exists": func(a Args) Value { return Bool(m.Roots.Find(inTree(a)) != "") },
-		"slsutil.dir_exists":  func(a Args) Value { return Bool(m.Roots.Find(inTree(a)) == "" && m.Roots.List(inTree(a)) != nil) },
-		"state.sls_exists":    func(a Args) Value { return Bool(m.Roots.Locate(Text(a.Need(0, "mods"))).File != "") },
+		"slsutil.file_exists": func(a Args) Value { return Bool(m.Roots.Find(pathArgument(a)) != "") },
+		"slsutil.dir_exists": func(a Args) Value {
+			return Bool(m.Roots.Find(pathArgument(a)) == "" && m.Roots.List(pathArgument(a)) != nil)
+		},
+		"state.sls_exists": func(a Args) Value { return Bool(m.Roots.Locate(Text(a.Need(0, "mods"))).File != "") },
 		"cp.get_file_str": func(a Args) Value {
-			if _, text, err := m.load(inTree(a), ""); err == nil {
+			if _, text, err := m.load(pathArgument(a), ""); err == nil {
 				return Str(text)
 			}
 			return Bool(false)
 		},
-		"slsutil.renderer": func(a Args) Value {
-			name := "slsutil.renderer"
-			text := a.Text(1, "string", "")
-			if a.Text(0, "path", "") != "" {
-				var err error
-				name, text, err = m.load(inTree(a), "")
-				if err != nil {
-					Fail("%s: %v", inTree(a), err)
-				}
-			}
-			out, err := m.env.Render(name, text, a.Named)
-			if err != nil {
-				Fail("%v", err)
-			} else if a.Text(2, "default_renderer", "") == "jinja" {
-				return Str(out.String())
-			}
-			return Load(out.String())
-		},
+		"slsutil.renderer": m.renderer,
 	}
+}
+
+func pathArgument(a Args) string { return strings.TrimPrefix(Text(a.Need(0, "path")), "salt://") }
+
+// renderer is slsutil.renderer, which renders a file or a string, and by default reads the result as YAML.
+func (m *Minion) renderer(a Args) Value {
+	name := "slsutil.renderer"
+	text := a.Text(1, "string", "")
+	if a.Text(0, "path", "") != "" {
+		var err error
+		name, text, err = m.load(pathArgument(a), "")
+		if err != nil {
+			Fail("%s: %v", pathArgument(a), err)
+		}
+	}
+	out, err := m.env.Render(name, text, a.Named)
+	if err != nil {
+		Fail("%v", err)
+	}
+	if a.Text(2, "default_renderer", "") == "jinja" {
+		return Str(out.String())
+	}
+	return Load(out.String())
 }

@@ -14,70 +14,139 @@ import (
 	"trueup/internal/host"
 )
 
-// distributions has Salt's os and osfullname for each id of os-release.
-var distributions = map[string][2]string{
-	"debian": {"Debian", "Debian"}, "ubuntu": {"Ubuntu", "Ubuntu"}, "raspbian": {"Raspbian", "Raspbian"}, "rhel": {"RedHat", "Red Hat Enterprise Linux"},
-	"centos": {"CentOS Stream", "CentOS Stream"}, "rocky": {"Rocky", "Rocky Linux"}, "almalinux": {"AlmaLinux", "AlmaLinux"}, "fedora": {"Fedora", "Fedora"},
-	"amzn": {"Amazon", "Amazon Linux"}, "ol": {"OEL", "Oracle Linux Server"}, "sles": {"SUSE", "SLES"}, "opensuse-leap": {"SUSE", "Leap"},
-	"opensuse-tumbleweed": {"SUSE", "openSUSE Tumbleweed"}, "arch": {"Arch", "Arch"}, "alpine": {"Alpine", "Alpine"},
+// distribution has the values of the grains os and osfullname.
+type distribution struct{ name, fullName string }
+
+// distributions has Salt's names for each id of os-release.
+var distributions = map[string]distribution{
+	"almalinux":           {name: "AlmaLinux", fullName: "AlmaLinux"},
+	"alpine":              {name: "Alpine", fullName: "Alpine"},
+	"amzn":                {name: "Amazon", fullName: "Amazon Linux"},
+	"arch":                {name: "Arch", fullName: "Arch"},
+	"centos":              {name: "CentOS Stream", fullName: "CentOS Stream"},
+	"debian":              {name: "Debian", fullName: "Debian"},
+	"fedora":              {name: "Fedora", fullName: "Fedora"},
+	"ol":                  {name: "OEL", fullName: "Oracle Linux Server"},
+	"opensuse-leap":       {name: "SUSE", fullName: "Leap"},
+	"opensuse-tumbleweed": {name: "SUSE", fullName: "openSUSE Tumbleweed"},
+	"raspbian":            {name: "Raspbian", fullName: "Raspbian"},
+	"rhel":                {name: "RedHat", fullName: "Red Hat Enterprise Linux"},
+	"rocky":               {name: "Rocky", fullName: "Rocky Linux"},
+	"sles":                {name: "SUSE", fullName: "SLES"},
+	"ubuntu":              {name: "Ubuntu", fullName: "Ubuntu"},
 }
 
-// Grains gathers this machine's. An image has none of those that differ between its clones.
+// families has the grain os_family for each family of the facts.
+var families = map[string]string{
+	"debian": "Debian",
+	"redhat": "RedHat",
+	"suse":   "Suse",
+	"arch":   "Arch",
+	"alpine": "Alpine",
+}
+
+// cpuNames has the kernel's names for the architectures that Debian calls otherwise.
+var cpuNames = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
+
+// grainGatherer turns the facts of a machine into grains.
+type grainGatherer struct {
+	host   *host.Reader
+	grains *jinja.Dict
+}
+
+// Grains gathers this machine's grains. An image has none of those that differ between its clones.
 func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	system, err := h.OS()
-	fact := func(name string) cty.Value {
-		all := host.Facts()
-		v, _ := all[slices.IndexFunc(all, func(f host.Fact) bool { return f.Name == name })].Gather(h) // it is then left out
-		return v
+	g := grainGatherer{host: h, grains: &jinja.Dict{}}
+	g.addSystem(system)
+	g.addSalt(system)
+	if !h.IsImage() {
+		g.addMachine()
+		g.addNetwork()
 	}
-	g := &jinja.Dict{}
-	put := func(name string, v cty.Value) {
-		if v != cty.NilVal && v.IsKnown() && !v.IsNull() && v.Type() == cty.String {
-			g.Put(name, jinja.Str(v.AsString()))
-		}
+	g.put("id", cmp.Or(id, config.ID, jinja.Text(Traverse(g.grains, "fqdn", ":", jinja.Str("image")))))
+	return g.grains.Update(config.Grains), err
+}
+
+func (g grainGatherer) put(grain, text string) { g.grains.Put(grain, jinja.Str(text)) }
+
+// fact returns a fact's value, and whether it could be gathered and has the wanted type.
+func (g grainGatherer) fact(name string, want cty.Type) (cty.Value, bool) {
+	all := host.Facts()
+	i := slices.IndexFunc(all, func(f host.Fact) bool { return f.Name == name })
+	v, _ := all[i].Gather(g.host) // the grain of a fact that fails is left out
+	return v, v != cty.NilVal && v.IsKnown() && !v.IsNull() && v.Type() == want
+}
+
+func (g grainGatherer) putFact(grain, fact string) {
+	if v, ok := g.fact(fact, cty.String); ok {
+		g.put(grain, v.AsString())
 	}
-	names := distributions[system.ID]
-	name := cmp.Or(names[1], system.ID)
-	major := strings.Split(system.Version, ".")[0]
+}
+
+func (g grainGatherer) number(fact string) jinja.Int {
+	v, ok := g.fact(fact, cty.Number)
+	if !ok {
+		return 0
+	}
+	n, _ := v.AsBigFloat().Int64()
+	return jinja.Int(n)
+}
+
+func (g grainGatherer) addSystem(system host.OS) {
+	known := distributions[system.ID]
+	fullName := cmp.Or(known.fullName, system.ID)
+	fingerVersion, _, _ := strings.Cut(system.Version, ".")
+	if system.ID == "ubuntu" {
+		fingerVersion = system.Version
+	}
+	arch, _ := g.fact("arch", cty.String) // it is always known
+	cpu := cmp.Or(cpuNames[arch.AsString()], arch.AsString())
+	packageArch := cpu
+	if system.Family == "debian" {
+		packageArch = arch.AsString()
+	}
+	g.put("os", cmp.Or(known.name, system.ID))
+	g.put("osfullname", fullName)
+	g.put("osrelease", system.Version)
+	g.put("oscodename", system.Codename)
+	g.put("os_family", cmp.Or(families[system.Family], fullName))
+	g.put("osfinger", strings.TrimSuffix(fullName+"-"+fingerVersion, "-"))
+	g.put("osarch", packageArch)
+	g.put("cpuarch", cpu)
+	g.put("kernel", "Linux")
+	g.put("init", "systemd")
+	g.put("lsb_distrib_id", fullName)
+	g.put("lsb_distrib_release", system.Version)
+	g.put("lsb_distrib_codename", system.Codename)
+}
+
+// addSalt adds the grains that describe the minion's process, and the versions that formulas compare
+// to choose between old and new ways.
+func (g grainGatherer) addSalt(system host.OS) {
+	g.put("saltversion", "3007.0")
+	g.put("shell", loginShell())
+	g.put("path", os.Getenv("PATH"))
 	release := jinja.NewList()
 	for part := range strings.SplitSeq(system.Version, ".") {
 		if n, err := strconv.Atoi(part); err == nil {
 			release.Items = append(release.Items, jinja.Int(n))
 		}
 	}
-	arch := fact("arch").AsString()
-	cpu := cmp.Or(map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch], arch)
-	for _, pair := range [][2]string{
-		{"os", cmp.Or(names[0], system.ID)}, {"osfullname", name}, {"osrelease", system.Version}, {"oscodename", system.Codename},
-		{"os_family", cmp.Or(map[string]string{"debian": "Debian", "redhat": "RedHat", "suse": "Suse", "arch": "Arch", "alpine": "Alpine"}[system.Family], name)},
-		{"osfinger", strings.TrimSuffix(name+"-"+map[bool]string{true: system.Version, false: major}[system.ID == "ubuntu"], "-")},
-		{"osarch", map[bool]string{true: arch, false: cpu}[system.Family == "debian"]}, {"cpuarch", cpu}, {"kernel", "Linux"}, {"init", "systemd"},
-		{"lsb_distrib_id", name}, {"lsb_distrib_release", system.Version}, {"lsb_distrib_codename", system.Codename},
-		{"saltversion", "3007.0"}, {"shell", loginShell()}, {"path", os.Getenv("PATH")},
-	} {
-		g.Put(pair[0], jinja.Str(pair[1]))
-	}
-	g.Put("osrelease_info", release)
+	g.grains.Put("osrelease_info", release)
 	if release.Items != nil {
-		g.Put("osmajorrelease", release.Items[0])
+		g.grains.Put("osmajorrelease", release.Items[0])
 	}
-	// Formulas ask for these to choose between old and new ways.
-	g.Put("saltversioninfo", jinja.NewList(jinja.Int(3007), jinja.Int(0))).Put("pythonversion", jinja.NewList(jinja.Int(3), jinja.Int(10), jinja.Int(0), jinja.Str("final"), jinja.Int(0)))
-	g.Put("systemd", (&jinja.Dict{}).Put("features", jinja.Str(""))).Put("uid", jinja.Int(os.Geteuid())).Put("gid", jinja.Int(os.Getegid()))
-	put("username", fact("user.name"))
-	put("kernelrelease", fact("kernel.release"))
-	id = cmp.Or(id, config.ID)
-	if !h.IsImage() {
-		for grain, name := range map[string]string{"host": "hostname", "nodename": "hostname", "localhost": "hostname", "fqdn": "fqdn", "virtual": "virtual"} {
-			put(grain, fact(name))
-		}
-		machineGrains(g, fact)
-	}
-	g.Put("id", jinja.Str(cmp.Or(id, jinja.Text(Traverse(g, "fqdn", ":", jinja.Str("image"))))))
-	return g.Update(config.Grains), err
+	g.grains.Put("saltversioninfo", jinja.NewList(jinja.Int(3007), jinja.Int(0)))
+	g.grains.Put("pythonversion", jinja.NewList(jinja.Int(3), jinja.Int(10), jinja.Int(0), jinja.Str("final"), jinja.Int(0)))
+	g.grains.Put("systemd", (&jinja.Dict{}).Put("features", jinja.Str("")))
+	g.grains.Put("uid", jinja.Int(os.Geteuid()))
+	g.grains.Put("gid", jinja.Int(os.Getegid()))
+	g.putFact("username", "user.name")
+	g.putFact("kernelrelease", "kernel.release")
 }
 
-// loginShell is the one that Salt would give commands to, if that is a POSIX shell.
+// loginShell returns the shell that Salt would give commands to if that is bash, and otherwise /bin/sh.
 func loginShell() string {
 	if shell := os.Getenv("SHELL"); strings.HasSuffix(shell, "/bash") {
 		if _, err := os.Stat(shell); err == nil {
@@ -87,59 +156,85 @@ func loginShell() string {
 	return "/bin/sh"
 }
 
+// readTrimmed returns a file's text without surrounding space, or "" if it cannot be read.
+func readTrimmed(path string) string {
+	text, _ := os.ReadFile(path) // a grain is empty if its file is missing
+	return strings.TrimSpace(string(text))
+}
+
 func resolvers() *jinja.Dict {
-	text, _ := os.ReadFile("/etc/resolv.conf") // then there are none
 	found := map[string][]string{}
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(readTrimmed("/etc/resolv.conf")) {
 		if words := strings.Fields(line); len(words) > 1 {
 			found[words[0]] = append(found[words[0]], words[1:]...)
 		}
 	}
-	servers := found["nameserver"]
-	return (&jinja.Dict{}).Put("nameservers", jinja.Strs(servers...)).Put("search", jinja.Strs(found["search"]...)).Put("domain", jinja.Str(strings.Join(found["domain"], ""))).
-		Put("ip4_nameservers", jinja.Strs(slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return strings.Contains(server, ":") })...))
+	return (&jinja.Dict{}).
+		Put("nameservers", jinja.Strs(found["nameserver"]...)).
+		Put("search", jinja.Strs(found["search"]...)).
+		Put("domain", jinja.Str(strings.Join(found["domain"], ""))).
+		Put("ip4_nameservers", jinja.Strs(slices.DeleteFunc(slices.Clone(found["nameserver"]), isIPv6)...))
 }
 
-func machineGrains(g *jinja.Dict, fact func(string) cty.Value) {
-	whole := func(name string) (n int64) {
-		if v := fact(name); v != cty.NilVal && v.Type() == cty.Number {
-			n, _ = v.AsBigFloat().Int64()
-		}
-		return n
+func isIPv6(address string) bool { return strings.Contains(address, ":") }
+
+func (g grainGatherer) addMachine() {
+	g.putFact("host", "hostname")
+	g.putFact("nodename", "hostname")
+	g.putFact("localhost", "hostname")
+	g.putFact("fqdn", "fqdn")
+	g.putFact("virtual", "virtual")
+	if g.grains.Get(jinja.Str("virtual")) == jinja.Str("none") {
+		g.put("virtual", "physical")
 	}
-	_, domain, _ := strings.Cut(jinja.Text(Traverse(g, "fqdn", ":", jinja.Str(""))), ".")
-	machineID, _ := os.ReadFile("/etc/machine-id") // then it is empty
-	g.Put("domain", jinja.Str(domain)).Put("num_cpus", jinja.Int(whole("cpu.count"))).Put("mem_total", jinja.Int(whole("memory.total_bytes")>>20)).
-		Put("machine_id", jinja.Str(strings.TrimSpace(string(machineID))))
-	build, _ := os.ReadFile("/proc/sys/kernel/version") // likewise
-	g.Put("kernelversion", jinja.Str(strings.TrimSpace(string(build)))).Put("dns", resolvers())
-	if g.Get(jinja.Str("virtual")) == jinja.Str("none") {
-		g.Put("virtual", jinja.Str("physical"))
-	}
-	byLink := [3]*jinja.Dict{{}, {}, {}}
-	macs := &jinja.Dict{}
-	all := [2][]string{}
-	links, _ := net.Interfaces() // then it has none
+	_, domain, _ := strings.Cut(jinja.Text(Traverse(g.grains, "fqdn", ":", jinja.Str(""))), ".")
+	g.put("domain", domain)
+	g.grains.Put("num_cpus", g.number("cpu.count"))
+	g.grains.Put("mem_total", g.number("memory.total_bytes")>>20)
+	g.put("machine_id", readTrimmed("/etc/machine-id"))
+	g.put("kernelversion", readTrimmed("/proc/sys/kernel/version"))
+	g.grains.Put("dns", resolvers())
+}
+
+func (g grainGatherer) addNetwork() {
+	var all4, all6 []string
+	var macs, byLink4, byLink6, byLink jinja.Dict
+	links, _ := net.Interfaces() // after an error, the grains list no links
 	for _, link := range links {
-		var own [2][]string
-		addresses, _ := link.Addrs() // likewise
-		for _, address := range addresses {
-			ip, _, _ := strings.Cut(address.String(), "/")
-			family := min(strings.Count(ip, ":"), 1)
-			own[family] = append(own[family], ip)
-			all[family] = append(all[family], ip)
-		}
-		for i, ips := range [][]string{own[0], own[1], slices.Concat(own[0], own[1])} {
-			byLink[i].Put(link.Name, jinja.Strs(ips...))
-		}
+		own4, own6 := addressesOf(link)
+		all4 = append(all4, own4...)
+		all6 = append(all6, own6...)
+		byLink4.Put(link.Name, jinja.Strs(own4...))
+		byLink6.Put(link.Name, jinja.Strs(own6...))
+		byLink.Put(link.Name, jinja.Strs(slices.Concat(own4, own6)...))
 		macs.Put(link.Name, jinja.Str(cmp.Or(link.HardwareAddr.String(), "00:00:00:00:00:00")))
 	}
-	g.Put("ipv4", jinja.Strs(all[0]...)).Put("ipv6", jinja.Strs(all[1]...)).Put("hwaddr_interfaces", macs).
-		Put("ip4_interfaces", byLink[0]).Put("ip6_interfaces", byLink[1]).Put("ip_interfaces", byLink[2])
-	for grain, name := range map[string]string{"fqdn_ip4": "network.ipv4", "fqdn_ip6": "network.ipv6"} {
-		g.Put(grain, jinja.NewList())
-		if fact(name) != cty.NilVal && !fact(name).IsNull() {
-			g.Put(grain, jinja.Strs(fact(name).AsString()))
+	g.grains.Put("ipv4", jinja.Strs(all4...))
+	g.grains.Put("ipv6", jinja.Strs(all6...))
+	g.grains.Put("hwaddr_interfaces", &macs)
+	g.grains.Put("ip4_interfaces", &byLink4)
+	g.grains.Put("ip6_interfaces", &byLink6)
+	g.grains.Put("ip_interfaces", &byLink)
+	g.grains.Put("fqdn_ip4", g.factAsList("network.ipv4"))
+	g.grains.Put("fqdn_ip6", g.factAsList("network.ipv6"))
+}
+
+func (g grainGatherer) factAsList(fact string) *jinja.List {
+	if v, ok := g.fact(fact, cty.String); ok {
+		return jinja.Strs(v.AsString())
+	}
+	return jinja.NewList()
+}
+
+func addressesOf(link net.Interface) (ipv4, ipv6 []string) {
+	addresses, _ := link.Addrs() // after an error, the link has none
+	for _, address := range addresses {
+		ip, _, _ := strings.Cut(address.String(), "/")
+		if isIPv6(ip) {
+			ipv6 = append(ipv6, ip)
+		} else {
+			ipv4 = append(ipv4, ip)
 		}
 	}
+	return ipv4, ipv6
 }

@@ -1,5 +1,6 @@
-// Package render is what Salt's templates see: a minion with its file roots, grains and pillar, and
-// Salt's filters and functions. It renders SLS files and top files to YAML, and knows nothing of states.
+// Package render renders Salt's SLS files, top files and pillar to YAML. It supplies what their templates
+// use: a minion with its file roots, grains and pillar, and Salt's filters and functions. It knows
+// nothing of states.
 package render
 
 import (
@@ -7,9 +8,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,49 +19,7 @@ import (
 	"trueup/internal/lang"
 )
 
-// Roots are directories that are seen as one, in which the first that has a file wins.
-type Roots []string
-
-// Find returns the real path of a file, or "".
-func (r Roots) Find(name string) string {
-	for _, root := range r {
-		whole := filepath.Join(root, path.Join("/", name))
-		if info, err := os.Stat(whole); err == nil && !info.IsDir() {
-			return whole
-		}
-	}
-	return ""
-}
-
-// Entry is something in the roots.
-type Entry struct {
-	// Name is relative to the directory that was listed.
-	Name, Path string
-	Type       fs.FileMode
-}
-
-// List returns all that is below a directory, by name. It is nil if no root has that.
-func (r Roots) List(dir string) (found []Entry) {
-	seen := map[string]bool{}
-	for _, root := range r {
-		top, _ := filepath.EvalSymlinks(filepath.Join(root, path.Join("/", dir))) // then it has nothing
-		_ = filepath.WalkDir(top, func(whole string, d fs.DirEntry, err error) error {
-			name, _ := filepath.Rel(top, whole)
-			if err == nil && d.Name() == ".git" && d.IsDir() {
-				return fs.SkipDir
-			}
-			if err == nil && !seen[name] {
-				seen[name] = true
-				found = append(found, Entry{name, whole, d.Type()})
-			}
-			return nil
-		})
-	}
-	slices.SortFunc(found, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return found
-}
-
-// Minion is a machine as Salt's templates know it. What goes wrong is among its findings.
+// Minion is a machine as Salt's templates know it. Its methods record problems in its findings.
 type Minion struct {
 	yaml11.Findings
 	Roots                  Roots
@@ -72,19 +29,26 @@ type Minion struct {
 
 	ctx context.Context
 	env *jinja.Env
-	// refusals counts the calls of what is not carried out.
+	// refusals counts the calls of Refuse, so that a rendering can tell whether it has caused one.
 	refusals int
 }
 
-// NewMinion returns one that has no pillar yet.
+// NewMinion returns a minion that has no pillar yet.
 func NewMinion(ctx context.Context, roots Roots, grains, config *jinja.Dict, h *host.Reader) *Minion {
-	return &Minion{Roots: roots, Grains: grains, Pillar: &jinja.Dict{}, Config: cmp.Or(config, &jinja.Dict{}), Host: h, ctx: ctx}
+	return &Minion{
+		Roots:  roots,
+		Grains: grains,
+		Pillar: &jinja.Dict{},
+		Config: cmp.Or(config, &jinja.Dict{}),
+		Host:   h,
+		ctx:    ctx,
+	}
 }
 
 // ID is the minion's name.
 func (m *Minion) ID() string { return jinja.Text(cmp.Or(m.Grains.Get(jinja.Str("id")), jinja.None)) }
 
-// Grain returns one as text, or "".
+// Grain returns a grain as text, or "" if there is none of that name.
 func (m *Minion) Grain(name string) string {
 	return jinja.Text(Traverse(m.Grains, name, ":", jinja.Str("")))
 }
@@ -95,37 +59,71 @@ func (m *Minion) Refuse(at diag.Place, what, detail string) {
 	m.Add(diag.Error, at, what+" is not supported", detail)
 }
 
-func readText(whole string) (string, error) {
-	data, err := lang.ReadLocal(whole)
-	// A template's last newline, or the lack of one, is part of what it gives.
-	if text, diags := lang.Normalize(whole, data); err == nil && diags == nil {
-		ended := strings.HasSuffix(strings.TrimRight(string(data), "\x00"), "\n")
-		return strings.TrimSuffix(string(text), map[bool]string{false: "\n"}[ended]), nil
+// readText reads a file and undoes a byte order mark, UTF-16 and CRLF. Binary content stays as it is.
+func readText(path string) (string, error) {
+	data, err := lang.ReadLocal(path)
+	if err != nil {
+		return "", err
 	}
-	return string(data), err
+	text, diags := lang.Normalize(path, data)
+	if diags != nil {
+		return string(data), nil
+	}
+	// Normalize adds a last newline, but the lack of one is part of a template's output.
+	if !strings.HasSuffix(strings.TrimRight(string(data), "\x00"), "\n") {
+		return strings.TrimSuffix(string(text), "\n"), nil
+	}
+	return string(text), nil
 }
 
+// environment returns the minion's Jinja environment, which is made on first use.
 func (m *Minion) environment() *jinja.Env {
 	if m.env == nil {
-		opts := (&jinja.Dict{}).Put("__cli", jinja.Str("salt-call")).Put("file_client", jinja.Str("local")).Put("test", jinja.Bool(false)).
-			Put("cachedir", jinja.Str("/var/cache/salt/minion")).Update(m.Config).Put("id", jinja.Str(m.ID()))
-		m.env = &jinja.Env{Filters: m.filters(), Tests: tests(), Locals: templateVariables, Load: m.load, Globals: (&jinja.Dict{}).
-			Put("salt", m.functions()).Put("grains", m.Grains).Put("opts", opts).Put("saltenv", jinja.Str("base")).
-			Put("odict", jinja.Func(func(a jinja.Args) jinja.Value {
-				return merged(a.Get(0, "", jinja.None), jinja.None, false).Update(a.Named)
-			})).
-			Put("raise", jinja.Func(func(a jinja.Args) jinja.Value { return fail(jinja.Text(a.Need(0, "message"))) }))}
-		m.env.TrimBlocks = jinja.Truth(Traverse(m.Config, "jinja_sls_env:trim_blocks", ":", Traverse(m.Config, "jinja_trim_blocks", ":", jinja.None)))
+		trimBlocks := Traverse(m.Config, "jinja_sls_env:trim_blocks", ":", m.option("jinja_trim_blocks"))
+		m.env = &jinja.Env{
+			Filters:    m.filters(),
+			Tests:      tests(),
+			Locals:     templateVariables,
+			Load:       m.load,
+			Globals:    m.globals(),
+			TrimBlocks: jinja.Truth(trimBlocks),
+		}
 	}
 	m.env.Globals.Put("pillar", m.Pillar)
 	return m.env
 }
 
+// option returns a setting of the minion's configuration, or None.
+func (m *Minion) option(name string) jinja.Value { return Traverse(m.Config, name, ":", jinja.None) }
+
+func (m *Minion) globals() *jinja.Dict {
+	opts := &jinja.Dict{}
+	opts.Put("__cli", jinja.Str("salt-call"))
+	opts.Put("file_client", jinja.Str("local"))
+	opts.Put("test", jinja.Bool(false))
+	opts.Put("cachedir", jinja.Str("/var/cache/salt/minion"))
+	opts.Update(m.Config)
+	opts.Put("id", jinja.Str(m.ID()))
+
+	globals := &jinja.Dict{}
+	globals.Put("salt", m.functions())
+	globals.Put("grains", m.Grains)
+	globals.Put("opts", opts)
+	globals.Put("saltenv", jinja.Str("base"))
+	globals.Put("odict", jinja.Func(func(a jinja.Args) jinja.Value {
+		return copyDict(a.Get(0, "", jinja.None)).Update(a.Named)
+	}))
+	globals.Put("raise", jinja.Func(func(a jinja.Args) jinja.Value { return fail(jinja.Text(a.Need(0, "message"))) }))
+	return globals
+}
+
+// fail is jinja.Fail for a place where a value is expected. It does not return.
 func fail(problem string) jinja.Value {
 	jinja.Fail("%s", problem)
 	return nil
 }
 
+// load returns the name within the roots and the text of a template that the template `from` names.
 func (m *Minion) load(name, from string) (string, string, error) {
 	name = strings.TrimPrefix(name, "salt://")
 	if strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") {
@@ -142,53 +140,26 @@ func (m *Minion) load(name, from string) (string, string, error) {
 func templateVariables(name string) *jinja.Dict {
 	dir := path.Dir(name)
 	root, _, _ := strings.Cut(dir, "/")
-	return (&jinja.Dict{}).Put("tplfile", jinja.Str(name)).Put("tpldir", jinja.Str(dir)).Put("tplroot", jinja.Str(root)).
+	return (&jinja.Dict{}).
+		Put("tplfile", jinja.Str(name)).
+		Put("tpldir", jinja.Str(dir)).
+		Put("tplroot", jinja.Str(root)).
 		Put("tpldot", jinja.Str(strings.ReplaceAll(strings.TrimPrefix(dir, "."), "/", ".")))
 }
 
-// SLS is a file of states or of pillar, by its dotted name and by its path in the roots.
-type SLS struct{ Name, File string }
-
-// Locate finds an SLS. Its File is "" if there is none.
-func (r Roots) Locate(name string) SLS {
-	stem := strings.ReplaceAll(name, ".", "/")
-	for _, file := range []string{stem + ".sls", stem + "/init.sls"} {
-		if r.Find(file) != "" {
-			return SLS{strings.ReplaceAll(name, "/", "."), file}
-		}
-	}
-	return SLS{Name: name}
-}
-
-// Expand returns the SLS files that a name, perhaps a glob or one with leading dots, means within another.
-func (r Roots) Expand(name string, within SLS) (found []SLS) {
-	if rest := strings.TrimLeft(name, "."); rest != name {
-		up := strings.Repeat("../", len(name)-len(rest)-1)
-		name = strings.Trim(strings.ReplaceAll(path.Join("/", path.Dir(within.File), up, strings.ReplaceAll(rest, ".", "/")), "/", "."), ".")
-	}
-	if !strings.ContainsAny(name, "*?[") {
-		if sls := r.Locate(name); sls.File != "" {
-			found = append(found, sls)
-		}
-		return found
-	}
-	for _, entry := range r.List("") {
-		stem, isSLS := strings.CutSuffix(entry.Name, ".sls")
-		if dotted := strings.ReplaceAll(strings.TrimSuffix(stem, "/init"), "/", "."); isSLS && !lang.Ignored(path.Base(stem)) && Glob(name, dotted) {
-			found = append(found, r.Locate(dotted))
-		}
-	}
-	return found
-}
-
-// Variables are those that the templates of an SLS have.
+// Variables returns the variables that tell a template which SLS it belongs to.
 func (s SLS) Variables() *jinja.Dict {
 	dir := strings.TrimPrefix(path.Dir(s.File), ".")
 	joined := func(with string) jinja.Value { return jinja.Str(strings.ReplaceAll(dir, "/", with)) }
-	return templateVariables(s.File).Put("sls", jinja.Str(s.Name)).Put("slspath", joined("/")).Put("sls_path", joined("_")).Put("slsdotpath", joined(".")).Put("slscolonpath", joined(":"))
+	return templateVariables(s.File).
+		Put("sls", jinja.Str(s.Name)).
+		Put("slspath", joined("/")).
+		Put("sls_path", joined("_")).
+		Put("slsdotpath", joined(".")).
+		Put("slscolonpath", joined(":"))
 }
 
-// Template renders a file, by its name in the roots or by its whole path. After an error it returns nil.
+// Template renders a file, by its name in the roots or by its absolute path. After an error it returns nil.
 func (m *Minion) Template(name string, vars *jinja.Dict) *jinja.Output {
 	text, err := readText(cmp.Or(m.Roots.Find(name), name))
 	if err != nil {
@@ -198,7 +169,7 @@ func (m *Minion) Template(name string, vars *jinja.Dict) *jinja.Output {
 	return m.Text(name, text, vars)
 }
 
-// Text is Template for a text that is at hand.
+// Text is like Template for a text that has been read already.
 func (m *Minion) Text(name, text string, vars *jinja.Dict) *jinja.Output {
 	before := m.refusals
 	out, err := m.environment().Render(name, text, vars)
@@ -225,7 +196,7 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		pipeline = strings.Fields(strings.ReplaceAll(first[2:], "|", " "))
 		text = "\n" + rest
 		for _, renderer := range pipeline {
-			if !slices.Contains([]string{"jinja", "yaml", "json"}, renderer) && (renderer != "gpg" || strings.Contains(text, "BEGIN PGP MESSAGE")) {
+			if !canRender(renderer, text) {
 				m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml and json.")
 				return nil
 			}
@@ -240,7 +211,23 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		src.Locate = out.Locate
 	}
 	src.OnRepeat = func(first, second *yaml11.Node) {
-		m.Diagnostics = append(m.Diagnostics, diag.Diagnostic{Severity: diag.Error, Summary: second.Text + " is given twice", Place: second.Place, Related: []diag.Place{first.Place}})
+		m.Diagnostics = append(m.Diagnostics, diag.Diagnostic{
+			Severity: diag.Error,
+			Summary:  second.Text + " is given twice",
+			Place:    second.Place,
+			Related:  []diag.Place{first.Place},
+		})
 	}
 	return m.Parse(src)
+}
+
+// canRender reports whether a renderer of a #! line is supported. gpg is, where it has nothing to decrypt.
+func canRender(renderer, text string) bool {
+	switch renderer {
+	case "jinja", "yaml", "json":
+		return true
+	case "gpg":
+		return !strings.Contains(text, "BEGIN PGP MESSAGE")
+	}
+	return false
 }

@@ -11,19 +11,21 @@ import (
 
 // LoadPillar renders the pillar that some roots have for the minion, with extra on top of it.
 func (m *Minion) LoadPillar(roots Roots, extra *jinja.Dict) {
-	own := NewMinion(m.ctx, roots, m.Grains, m.Config, m.Host)
+	// The pillar has roots of its own, so another minion renders it.
+	master := NewMinion(m.ctx, roots, m.Grains, m.Config, m.Host)
 	// Only what the command line gives can be read while the rest is rendered, as in Salt.
-	own.Pillar.Update(extra)
+	master.Pillar.Update(extra)
 	loaded := map[string]bool{}
-	names, hasTop := own.Top()
+	names, hasTop := master.Top()
 	if !hasTop && slices.ContainsFunc(roots.List(""), func(e Entry) bool { return strings.HasSuffix(e.Name, ".sls") }) {
-		m.Add(diag.Warning, diag.Place{}, "The pillar has no top.sls", "So none of the files in "+strings.Join(roots, ", ")+" is read.")
+		m.Add(diag.Warning, diag.Place{}, "The pillar has no top.sls",
+			"So none of the files in "+strings.Join(roots, ", ")+" is read.")
 	}
 	for _, name := range names {
-		own.mergePillar(m.Pillar, own.includePillar(name, SLS{}, nil, loaded))
+		master.mergePillar(m.Pillar, master.includePillar(name, SLS{}, nil, loaded))
 	}
-	own.mergePillar(m.Pillar, extra)
-	for _, d := range own.Diagnostics {
+	master.mergePillar(m.Pillar, extra)
+	for _, d := range master.Diagnostics {
 		if d.File != "" {
 			d.File = "pillar:" + d.File
 		}
@@ -35,13 +37,15 @@ func (m *Minion) LoadPillar(roots Roots, extra *jinja.Dict) {
 }
 
 func (m *Minion) mergePillar(into, later *jinja.Dict) {
-	if strategy := jinja.Text(Traverse(m.Config, "pillar_source_merging_strategy", ":", jinja.None)); strategy == "overwrite" || strategy == "none" {
+	strategy := jinja.Text(m.option("pillar_source_merging_strategy"))
+	if strategy == "overwrite" || strategy == "none" {
 		into.Update(later)
 	} else {
-		merge(into, later, jinja.Truth(Traverse(m.Config, "pillar_merge_lists", ":", jinja.None)))
+		merge(into, later, jinja.Truth(m.option("pillar_merge_lists")))
 	}
 }
 
+// includePillar renders the pillar files that a name stands for. loaded has those that must not be read again.
 func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Dict, loaded map[string]bool) *jinja.Dict {
 	all := &jinja.Dict{}
 	files := m.Roots.Expand(name.Str(), within)
@@ -55,25 +59,31 @@ func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Di
 		loaded[file.Name] = true
 		data := m.Render(file, defaults)
 		for _, item := range data.Get("include").List() {
-			var options *yaml11.Node
-			if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
-				options = item.Pairs[0].Value
-				item = item.Pairs[0].Key
-			}
-			given, _ := jinja.FromYAML(options.Get("defaults"), true).(*jinja.Dict)
-			included := m.includePillar(item, file, given, loaded)
-			for _, key := range slices.Backward(strings.FieldsFunc(options.Get("key").Str(), func(c rune) bool { return c == ':' })) {
-				included = (&jinja.Dict{}).Put(key, included)
-			}
-			m.mergePillar(all, included)
+			m.mergePillar(all, m.includeItem(item, file, loaded))
 		}
 		// A file's own values win over those that it includes.
 		if own, ok := jinja.FromYAML(data, true).(*jinja.Dict); ok {
 			own.Delete(jinja.Str("include"))
 			m.mergePillar(all, own)
 		}
-		// What is only included may be so again elsewhere, under another key.
+		// A file that the top file does not name may be included again, under another key.
 		loaded[file.Name] = within.Name == ""
 	}
 	return all
+}
+
+// includeItem renders an item of `include`: a name, or a mapping of a name to its key and its defaults.
+func (m *Minion) includeItem(item *yaml11.Node, within SLS, loaded map[string]bool) *jinja.Dict {
+	var options *yaml11.Node
+	if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
+		options = item.Pairs[0].Value
+		item = item.Pairs[0].Key
+	}
+	defaults, _ := jinja.FromYAML(options.Get("defaults"), true).(*jinja.Dict)
+	included := m.includePillar(item, within, defaults, loaded)
+	keys := strings.FieldsFunc(options.Get("key").Str(), func(c rune) bool { return c == ':' })
+	for _, key := range slices.Backward(keys) {
+		included = (&jinja.Dict{}).Put(key, included)
+	}
+	return included
 }

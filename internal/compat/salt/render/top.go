@@ -12,48 +12,75 @@ import (
 	"trueup/internal/diag"
 )
 
-// Glob is fnmatch, in which * matches a slash too.
+var globToRegexp = strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[`, "[", `\]`, "]")
+
+// Glob matches as Python's fnmatch does, in which * also matches a slash. A malformed pattern matches only itself.
 func Glob(pattern, text string) bool {
 	if !strings.ContainsAny(pattern, "*?[") {
 		return pattern == text
 	}
-	source := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[`, "[", `\]`, "]").Replace(regexp.QuoteMeta(pattern))
-	matches, err := regexp.MatchString("(?s)^"+source+"$", text)
-	return matches || (err != nil && pattern == text)
+	matches, err := regexp.MatchString("(?s)^"+globToRegexp.Replace(regexp.QuoteMeta(pattern))+"$", text)
+	if err != nil {
+		return pattern == text
+	}
+	return matches
 }
 
-// Top returns the entries of top.sls that are for this minion, and whether there is that file.
+// Top returns the entries of top.sls that are for this minion, and whether that file exists.
 func (m *Minion) Top() (names []*yaml11.Node, found bool) {
 	if m.Roots.Find("top.sls") == "" {
 		return nil, false
 	}
-	for _, environment := range m.Render(SLS{"top", "top.sls"}, nil).Entries() {
+	top := m.Render(SLS{Name: "top", File: "top.sls"}, nil)
+	for _, environment := range top.Entries() {
 		for _, target := range environment.Value.Entries() {
-			var own []*yaml11.Node
-			kind := "compound"
-			optional := false
-			matches := false
-			for _, item := range target.Value.List() {
-				if !item.Is(yaml11.Map) {
-					own = append(own, item)
-					continue
-				}
-				kind = cmp.Or(item.Get("match").Str(), kind)
-				optional = optional || item.Get("ignore_missing").Flag(false)
-			}
-			if err := jinja.Try(func() { matches = m.Match(kind, target.Key.Text, m.ID()) }); err != nil {
-				m.Add(diag.Error, target.Key.Place, "Invalid target", err.Error()+".")
-			} else if matches && environment.Key.Text != "base" {
-				m.Refuse(target.Key.Place, "The environment "+environment.Key.Text, "There is only base. Give its roots, with a top file that calls it that.")
-			} else if matches {
-				names = append(names, slices.DeleteFunc(own, func(n *yaml11.Node) bool { return optional && m.Roots.Expand(n.Str(), SLS{}) == nil })...)
-			}
+			names = append(names, m.targeted(environment.Key.Text, target)...)
 		}
 	}
 	return names, true
 }
 
-var compoundLetters = map[string]string{"G": "grain", "P": "grain_pcre", "I": "pillar", "J": "pillar_pcre", "L": "list", "E": "pcre", "S": "ipcidr", "N": "nodegroup"}
+// targeted returns the names that stand below a target of the top file, if that matches the minion.
+func (m *Minion) targeted(environment string, target yaml11.Pair) (names []*yaml11.Node) {
+	kind := "compound"
+	ignoreMissing := false
+	for _, item := range target.Value.List() {
+		if !item.Is(yaml11.Map) {
+			names = append(names, item)
+			continue
+		}
+		kind = cmp.Or(item.Get("match").Str(), kind)
+		ignoreMissing = ignoreMissing || item.Get("ignore_missing").Flag(false)
+	}
+	var matches bool
+	err := jinja.Try(func() { matches = m.Match(kind, target.Key.Text, m.ID()) })
+	switch {
+	case err != nil:
+		m.Add(diag.Error, target.Key.Place, "Invalid target", err.Error()+".")
+		return nil
+	case !matches:
+		return nil
+	case environment != "base":
+		m.Refuse(target.Key.Place, "The environment "+environment,
+			"There is only base. Give its roots, with a top file that calls it that.")
+		return nil
+	case ignoreMissing:
+		return slices.DeleteFunc(names, func(n *yaml11.Node) bool { return m.Roots.Expand(n.Str(), SLS{}) == nil })
+	}
+	return names
+}
+
+// compoundLetters has the matcher for each prefix, such as G@, of a compound target.
+var compoundLetters = map[string]string{
+	"G": "grain",
+	"P": "grain_pcre",
+	"I": "pillar",
+	"J": "pillar_pcre",
+	"L": "list",
+	"E": "pcre",
+	"S": "ipcidr",
+	"N": "nodegroup",
+}
 
 // Match reports whether a target is for the minion of some id. It fails as a template does.
 func (m *Minion) Match(kind, target, id string) bool {
@@ -65,51 +92,80 @@ func (m *Minion) Match(kind, target, id string) bool {
 		return byRegexp(target, id)
 	case "list":
 		return slices.Contains(strings.Split(strings.ReplaceAll(target, " ", ""), ","), id)
-	case "grain", "pillar", "pillar_exact":
-		return matchData(map[bool]*jinja.Dict{true: m.Grains, false: m.Pillar}[kind == "grain"], target, Glob)
-	case "grain_pcre", "pillar_pcre":
-		return matchData(map[bool]*jinja.Dict{true: m.Grains, false: m.Pillar}[kind == "grain_pcre"], target, byRegexp)
+	case "grain":
+		return matchData(m.Grains, target, Glob)
+	case "grain_pcre":
+		return matchData(m.Grains, target, byRegexp)
+	case "pillar", "pillar_exact":
+		return matchData(m.Pillar, target, Glob)
+	case "pillar_pcre":
+		return matchData(m.Pillar, target, byRegexp)
 	case "ipcidr":
-		network, _ := netip.ParsePrefix(target) // it may be an address
-		return slices.ContainsFunc(slices.Concat(m.addresses("ipv4"), m.addresses("ipv6")), func(text string) bool {
-			address, _ := netip.ParseAddr(text)
-			return text == target || network.Contains(address)
-		})
+		return m.matchAddress(target)
 	case "nodegroup":
-		group := Traverse(m.Config, "nodegroups:"+target, ":", nil)
-		if group == nil {
-			jinja.Fail("the minion's configuration has no nodegroup %s", target)
-		}
-		words := jinja.Texts(listOf(group))
-		if len(words) > 1 && !strings.ContainsAny(strings.Join(words, ""), "@*") {
-			return slices.Contains(words, id)
-		}
-		return m.Match("compound", strings.Join(words, " "), id)
+		return m.matchNodegroup(target, id)
 	case "compound":
-		c := &compound{m, id, strings.Fields(target)}
-		matches := c.or()
-		if len(c.words) > 0 {
-			jinja.Fail("%s is not expected in the target", c.words[0])
-		}
-		return matches
+		return m.matchCompound(target, id)
 	}
-	return jinja.Truth(fail("there is no matcher " + kind))
+	jinja.Fail("there is no matcher %s", kind)
+	return false
+}
+
+// matchAddress reports whether the minion has an address, or one within a network.
+func (m *Minion) matchAddress(target string) bool {
+	network, _ := netip.ParsePrefix(target) // if it is a plain address, the network contains nothing
+	for _, text := range slices.Concat(m.addresses("ipv4"), m.addresses("ipv6")) {
+		address, _ := netip.ParseAddr(text) // an invalid one is in no network
+		if text == target || network.Contains(address) {
+			return true
+		}
+	}
+	return false
+}
+
+// matchNodegroup matches a group of the configuration, which is a list of ids or a compound target.
+func (m *Minion) matchNodegroup(name, id string) bool {
+	group := Traverse(m.Config, "nodegroups:"+name, ":", nil)
+	if group == nil {
+		jinja.Fail("the minion's configuration has no nodegroup %s", name)
+	}
+	words := jinja.Texts(listOf(group))
+	if len(words) > 1 && !strings.ContainsAny(strings.Join(words, ""), "@*") {
+		return slices.Contains(words, id)
+	}
+	return m.matchCompound(strings.Join(words, " "), id)
+}
+
+func (m *Minion) matchCompound(target, id string) bool {
+	c := &compound{Minion: m, id: id, words: strings.Fields(target)}
+	matches := c.or()
+	if len(c.words) > 0 {
+		jinja.Fail("%s is not expected in the target", c.words[0])
+	}
+	return matches
 }
 
 func (m *Minion) addresses(grain string) []string {
 	return jinja.Texts(listOf(Traverse(m.Grains, grain, ":", jinja.NewList())))
 }
 
-// matchData tries each colon as the one between the key and the pattern. Case does not count.
-func matchData(data *jinja.Dict, target string, fits func(pattern, text string) bool) bool {
+// matchData matches a target such as os:Debian against the grains or the pillar, ignoring case. Both the
+// key and the pattern may have colons, so it tries each colon as the one between them.
+func matchData(data *jinja.Dict, target string, match func(pattern, text string) bool) bool {
 	for i, c := range target {
-		if value := Traverse(data, target[:i], ":", nil); c == ':' && value != nil {
-			if d, ok := value.(*jinja.Dict); ok {
-				value = jinja.NewList(jinja.Items(d)...)
-			}
-			if slices.ContainsFunc(jinja.Texts(listOf(value)), func(text string) bool {
-				return fits(target[i+1:], text) || fits(strings.ToLower(target[i+1:]), strings.ToLower(text))
-			}) {
+		if c != ':' {
+			continue
+		}
+		value := Traverse(data, target[:i], ":", nil)
+		if value == nil {
+			continue
+		}
+		if d, ok := value.(*jinja.Dict); ok {
+			value = jinja.NewList(jinja.Items(d)...)
+		}
+		pattern := target[i+1:]
+		for _, text := range jinja.Texts(listOf(value)) {
+			if match(pattern, text) || match(strings.ToLower(pattern), strings.ToLower(text)) {
 				return true
 			}
 		}
@@ -117,6 +173,7 @@ func matchData(data *jinja.Dict, target string, fits func(pattern, text string) 
 	return false
 }
 
+// compound evaluates a compound target while it parses it. words are those that it has not read yet.
 type compound struct {
 	*Minion
 	id    string
@@ -139,6 +196,7 @@ func (c *compound) or() bool {
 	return matches
 }
 
+// and also takes "a not b" for "a and not b", as Salt does.
 func (c *compound) and() bool {
 	matches := c.term()
 	for c.take("and") || (len(c.words) > 0 && c.words[0] == "not") {
