@@ -2,7 +2,6 @@ package salt
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"strings"
 
@@ -11,20 +10,25 @@ import (
 	"trueup/internal/compat/yaml11"
 )
 
-var commandFunctions = map[string]func(*state){
-	"cmd.run": (*state).command, "cmd.wait": (*state).command, "cmd.watch": (*state).command, "cmd.script": (*state).command, "cmd.wait_script": (*state).command,
-	"module.run": (*state).call, "module.wait": (*state).call,
+var commandFunctions = stateFunctions{
+	"cmd.run":         (*state).command,
+	"cmd.wait":        (*state).command,
+	"cmd.watch":       (*state).command,
+	"cmd.script":      (*state).command,
+	"cmd.wait_script": (*state).command,
+	"module.run":      (*state).call,
+	"module.wait":     (*state).call,
 }
 
-// saysChanged fits what a stateful command prints for a change: as JSON, or as words on its last line.
+// saysChanged matches what a stateful command prints for a change: as JSON, or as words on its last line.
 const saysChanged = `(?i)\bchanged"?\s*[=:]\s*["']?(yes|true|1)\b`
 
 func (s *state) command() {
 	s.ignore("output_loglevel use_vt python_shell quiet")
-	s.only("bg", false)
-	s.only("ignore_timeout", false)
+	s.requireDefault("bg", false)
+	s.requireDefault("ignore_timeout", false)
 	text := s.name
-	if name := s.arg("name"); name != nil && !s.named {
+	if name := s.arg("name"); name != nil && !s.fromNames {
 		text = commandText(name)
 	}
 	run := hcl.Script(s.preamble() + text)
@@ -35,36 +39,62 @@ func (s *state) command() {
 			return
 		}
 	}
-	s.listener = func(s *state) *hcl.Block {
-		user := s.text("runas", "user")
-		codes := []hcl.Expr{"0"}
-		for _, code := range s.arg("success_retcodes").List() {
-			codes = append(codes, hcl.Int(code.Number(0)))
-		}
-		stateful := s.arg("stateful").Take()
-		hidden := s.flag("hide_output", false) || s.text("output_loglevel") == "quiet"
-		return s.add("command", "").Set("run", run).Set("stdin", stdin).Set("shell", hcl.Text(s.shell())).Set("user", hcl.Text(user)).
-			Set("cwd", cmp.Or(s.quoted("cwd"), hcl.When(user == "", hcl.Quote(s.home(""))))).Set("env", s.environment()).
-			Set("success_codes", hcl.When(len(codes) > 1, hcl.List(distinct(codes)...))).
-			Set("changed_on", hcl.When(stateful.Is(yaml11.List) || stateful.Flag(false), hcl.Quote(saysChanged))).
-			Set("sensitive", hcl.When(hidden, "true")).Set("show_output", hcl.When(!hidden, "true")).
-			Set("timeout", hcl.When(s.arg("timeout").Number(0) > 0, seconds(s.arg("timeout").Number(0))))
-	}
+	s.listener = func(s *state) *hcl.Block { return s.addCommand(run, stdin) }
 	s.listener(s)
 	s.waitIfAsked()
 }
 
-// shell returns the one for a state's commands, or "" for /bin/sh.
+func (s *state) addCommand(run, stdin hcl.Expr) *hcl.Block {
+	user := s.text("runas", "user")
+	codes := []hcl.Expr{"0"}
+	for _, code := range s.arg("success_retcodes").List() {
+		codes = append(codes, hcl.Int(code.Number(0)))
+	}
+	stateful := s.arg("stateful").Take()
+	hidden := s.flag("hide_output", false) || s.text("output_loglevel") == "quiet"
+
+	b := s.add("command", "").
+		Set("run", run).
+		Set("stdin", stdin).
+		Set("shell", hcl.Text(s.shell())).
+		Set("user", hcl.Text(user))
+	cwd := s.text("cwd")
+	if cwd == "" && user == "" {
+		cwd = s.home("")
+	}
+	b.Set("cwd", hcl.Text(cwd))
+	b.Set("env", s.environment())
+	if len(codes) > 1 {
+		b.Set("success_codes", hcl.List(distinct(codes)...))
+	}
+	if stateful.Is(yaml11.List) || stateful.Flag(false) {
+		b.Set("changed_on", hcl.Quote(saysChanged))
+	}
+	if hidden {
+		b.Set("sensitive", "true")
+	} else {
+		b.Set("show_output", "true")
+	}
+	if timeout := s.arg("timeout").Number(0); timeout > 0 {
+		b.Set("timeout", seconds(timeout))
+	}
+	return b
+}
+
+// shell returns the shell for a state's commands, or "" for /bin/sh.
 func (s *state) shell() string {
 	return strings.TrimPrefix(cmp.Or(s.text("shell"), s.Grain("shell")), "/bin/sh")
 }
 
+// waitIfAsked makes the functions such as cmd.wait run only when something that they watch has changed.
 func (s *state) waitIfAsked() {
-	if strings.HasPrefix(s.function, "wa") {
-		s.onWatch = "onchanges"
+	switch s.function {
+	case "wait", "watch", "wait_script":
+		s.watchAs = "onchanges"
 	}
 }
 
+// preamble returns the lines of shell that set a command's umask and PATH.
 func (s *state) preamble() (text string) {
 	if mask := s.text("umask"); mask != "" {
 		text += shell("umask", mask) + "\n"
@@ -85,7 +115,13 @@ func (s *state) environment() hcl.Expr {
 	return hcl.Object(fields...)
 }
 
-// script returns a command that runs a file, and what it needs on its standard input.
+// unpackScript copies a script from the standard input, since another user cannot read the states' files.
+const unpackScript = `script=$(mktemp) || exit
+trap 'rm -f "$script"' EXIT
+base64 -d > "$script" && chmod 700 "$script" && `
+
+// script returns a command that runs the state's script, and what that needs on its standard input.
+// Both are empty if the script is missing.
 func (s *state) script() (run, stdin hcl.Expr) {
 	url, args, _ := strings.Cut(s.name, " ")
 	list := s.arg("source")
@@ -97,50 +133,61 @@ func (s *state) script() (run, stdin hcl.Expr) {
 	if src == nil {
 		return "", ""
 	}
-	kept := s.Asset(cmp.Or(src.inRoots, path.Base(src.local)), s.content(src, s.name), 0o644)
-	// Another user cannot see our files, so it gets a copy of its own.
-	return hcl.Script(s.preamble() + "script=$(mktemp) || exit\ntrap 'rm -f \"$script\"' EXIT\nbase64 -d > \"$script\" && chmod 700 \"$script\" && " +
-		strings.TrimSpace(`"$script" `+args) + "\n"), "filebase64(" + hcl.Quote(kept) + ")"
+	asset := s.Asset(cmp.Or(src.inRoots, path.Base(src.local)), s.content(src, s.name), 0o644)
+	command := s.preamble() + unpackScript + strings.TrimSpace(`"$script" `+args) + "\n"
+	return hcl.Script(command), "filebase64(" + hcl.Quote(asset) + ")"
 }
 
-// call translates those calls of module.run that only tell systemd something.
+// call translates module.run for the functions that only run systemctl, and refuses most others.
 func (s *state) call() {
-	function := s.name
-	unit := s.text("m_name")
-	for _, verb := range []string{"systemctl_reload", "restart", "reload", "start", "stop"} {
-		if args := s.args.Get("service." + verb).Take(); args != nil {
-			function = "service." + verb
-			for _, arg := range args.List() {
-				if arg.Is(yaml11.Map) {
-					arg = arg.Get("name", "m_name")
-				}
-				unit = cmp.Or(arg.Str(), unit)
-			}
-		}
-	}
+	function, unit := s.calledFunction()
 	if function == "pkg.refresh_db" || s.args.Get("pkg.refresh_db") != nil {
 		s.comment = "The indexes are refreshed when a package needs that."
 		return
 	}
-	words := map[string][]string{
-		"service.systemctl_reload": {"daemon-reload"}, "service.restart": {"restart", "--", unit}, "service.reload": {"reload", "--", unit},
-		"service.start": {"start", "--", unit}, "service.stop": {"stop", "--", unit},
-	}[function]
-	if words == nil {
-		for _, arg := range s.args.Take().Pairs {
-			if strings.Contains(arg.Key.Text, ".") {
-				function = arg.Key.Text
-			}
+	var run hcl.Expr
+	switch function {
+	case "service.systemctl_reload":
+		run = hcl.Texts("systemctl", "daemon-reload")
+	case "service.restart", "service.reload", "service.start", "service.stop":
+		if unit == "" {
+			jinja.Fail("%s needs the service's name", function)
 		}
-		s.Refuse(s.at, fmt.Sprintf("module.%s of %s", s.function, function), "")
+		run = hcl.Texts("systemctl", strings.TrimPrefix(function, "service."), "--", unit)
+	default:
+		s.refuseCall(function)
 		return
 	}
-	if len(words) > 1 && unit == "" {
-		jinja.Fail("%s needs the service's name", function)
-	}
-	s.listener = func(s *state) *hcl.Block {
-		return s.add("command", "").Set("run", hcl.Texts(append([]string{"systemctl"}, words...)...)).Set("live", "true")
-	}
+	s.listener = func(s *state) *hcl.Block { return s.add("command", "").Set("run", run).Set("live", "true") }
 	s.listener(s)
 	s.waitIfAsked()
+}
+
+// calledFunction reads both forms of module.run: the function is the state's name, or the key of an argument.
+func (s *state) calledFunction() (function, unit string) {
+	function = s.name
+	unit = s.text("m_name")
+	for _, verb := range []string{"systemctl_reload", "restart", "reload", "start", "stop"} {
+		args := s.args.Get("service." + verb).Take()
+		if args == nil {
+			continue
+		}
+		function = "service." + verb
+		for _, arg := range args.List() {
+			if arg.Is(yaml11.Map) {
+				arg = arg.Get("name", "m_name")
+			}
+			unit = cmp.Or(arg.Str(), unit)
+		}
+	}
+	return function, unit
+}
+
+func (s *state) refuseCall(function string) {
+	for _, arg := range s.args.Take().Pairs {
+		if strings.Contains(arg.Key.Text, ".") {
+			function = arg.Key.Text
+		}
+	}
+	s.Refuse(s.at, s.fullName()+" of "+function, "")
 }

@@ -8,40 +8,50 @@ import (
 	"trueup/internal/compat/yaml11"
 )
 
-// expand returns a state for each name of each declaration, in the order in which Salt takes them up.
+// firstAutomaticOrder is the order that Salt gives the first state that has no `order` argument.
+const firstAutomaticOrder = 10000
+
+// expand returns a state for each name of each declaration, sorted by their order.
 func (t *translator) expand() (all []*state) {
 	for i, d := range t.declared {
-		add := func(name, own *yaml11.Node) {
-			s := &state{translator: t, declaration: *d, order: float64(10000 + i), edges: map[string][]*state{}}
-			s.args = d.args.Copy()
-			s.function = cmp.Or(t.arguments(s.args, own), s.function)
-			s.args = s.args.Copy()
-			s.args.Get("names").Take()
-			s.name = cmp.Or(s.args.Get("name").Str(), d.id)
-			if name != nil {
-				s.name = name.Str()
-				s.named = true
-			}
-			s.readOrder()
-			all = append(all, s)
-		}
+		order := float64(firstAutomaticOrder + i)
 		names := d.args.Get("names")
 		if !names.Given() {
-			add(nil, nil)
+			all = append(all, t.newState(d, order, nil, nil))
 		}
 		seen := map[string]bool{}
 		for _, name := range names.List() {
-			for _, pair := range name.Pairs {
-				add(pair.Key, pair.Value)
-			}
-			if !name.Is(yaml11.Map) && !seen[name.Text] {
+			if name.Is(yaml11.Map) {
+				for _, pair := range name.Pairs {
+					all = append(all, t.newState(d, order, pair.Key, pair.Value))
+				}
+			} else if !seen[name.Text] {
 				seen[name.Text] = true
-				add(name, nil)
+				all = append(all, t.newState(d, order, name, nil))
 			}
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *state) int { return cmp.Compare(a.order, b.order) })
 	return all
+}
+
+// newState makes a state of a declaration. For an item of `names`, name is that item, and ownArgs are
+// the arguments that only it has.
+func (t *translator) newState(d *declaration, order float64, name, ownArgs *yaml11.Node) *state {
+	s := &state{translator: t, declaration: *d, order: order, edges: map[string][]*state{}}
+	args := d.args.Copy()
+	if function := t.readArguments(args, ownArgs); function != "" {
+		s.function = function
+	}
+	s.args = args.Copy() // in a copy, no argument counts as read yet
+	s.args.Get("names").Take()
+	s.name = cmp.Or(s.args.Get("name").Str(), d.id)
+	if name != nil {
+		s.name = name.Str()
+		s.fromNames = true
+	}
+	s.readOrder()
+	return s
 }
 
 func (s *state) readOrder() {
@@ -62,12 +72,14 @@ func (s *state) readOrder() {
 	}
 }
 
-// borrow gives a state the arguments of another that it has not itself, as `use` does.
-func (s *state) borrow(from *state) {
+// inheritArguments gives a state those arguments of another that it lacks, as `use` does.
+func (s *state) inheritArguments(from *state) {
 	for _, arg := range from.args.Pairs {
 		name := arg.Key.Text
-		if name != "name" && name != "names" && name != "order" && !isRequisite(name) &&
-			!slices.ContainsFunc(s.args.Pairs, func(own yaml11.Pair) bool { return own.Key.Text == name }) {
+		if name == "name" || name == "names" || name == "order" || isRequisite(name) {
+			continue
+		}
+		if !slices.ContainsFunc(s.args.Pairs, func(own yaml11.Pair) bool { return own.Key.Text == name }) {
 			s.args.Set(name, arg.Value.Copy())
 		}
 	}

@@ -10,67 +10,88 @@ import (
 	"trueup/internal/diag"
 )
 
-// declaration is one function under one id, as an SLS has it.
+// declaration is a state as an SLS declares it: one function under one id, before `names` is expanded.
 type declaration struct {
 	id, module, function string
 	sls                  render.SLS
 	at                   diag.Place
-	// args is a mapping.
+	// args maps each argument's name to its value.
 	args *yaml11.Node
 }
 
-// high is all that some SLS files declare, with what they include.
-type high struct {
+// highState is what some SLS files declare, with all that they include. The name is Salt's.
+type highState struct {
 	*render.Minion
 	declared []*declaration
 	ids      map[string][]*declaration
 	// includes has the names that each SLS includes.
-	includes             map[string][]string
-	extensions           []*declaration
-	excludedID, excluded []string
+	includes   map[string][]string
+	extensions []*declaration
+	// excludedIDs and excludedSLS are left out of the run. The latter are globs.
+	excludedIDs, excludedSLS []string
 }
 
-// gather renders the tree's states. What is wrong is among the minion's findings.
-func (t Tree) gather(m *render.Minion) *high {
-	h := &high{Minion: m, ids: map[string][]*declaration{}, includes: map[string][]string{}, excluded: t.Exclude}
+// gather renders the tree's states. It records problems in the minion's findings.
+func (t Tree) gather(m *render.Minion) *highState {
+	h := &highState{
+		Minion:      m,
+		ids:         map[string][]*declaration{},
+		includes:    map[string][]string{},
+		excludedSLS: t.Exclude,
+	}
 	if m.Roots == nil {
-		m.Add(diag.Error, diag.Place{}, "No file root", "There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
+		m.Add(diag.Error, diag.Place{}, "No file root",
+			"There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
 	}
 	if m.Roots.List("_grains") != nil {
-		m.Add(diag.Warning, diag.Place{}, "The grains of _grains are missing", "They are Python. Put their values in the file grains of the minion's configuration.")
+		m.Add(diag.Warning, diag.Place{}, "The grains of _grains are missing",
+			"They are Python. Put their values in the file grains of the minion's configuration.")
+	}
+	if t.SLS == nil {
+		h.includeTop()
 	}
 	for _, name := range t.SLS {
 		h.include(name, diag.Place{}, render.SLS{})
 	}
-	if t.SLS == nil {
-		names, found := m.Top()
-		if !found {
-			m.Add(diag.Error, diag.Place{}, "No top file", "There is no top.sls in "+strings.Join(m.Roots, ", ")+". Add one, or name the SLS files.")
-		} else if names == nil && !diag.HasErrors(m.Diagnostics) {
-			m.Add(diag.Error, diag.Place{File: "top.sls", Line: 1}, "No states for "+m.ID(), "No target of the top file matches this minion.")
-		}
-		for _, name := range names {
-			h.include(name.Str(), name.Place, render.SLS{})
-		}
-	}
 	for _, extension := range h.extensions {
 		h.extend(extension)
 	}
-	h.declared = slices.DeleteFunc(h.declared, func(d *declaration) bool {
-		return slices.Contains(h.excludedID, d.id) || slices.ContainsFunc(h.excluded, func(glob string) bool { return render.Glob(glob, d.sls.Name) })
-	})
+	h.declared = slices.DeleteFunc(h.declared, h.isExcluded)
 	return h
 }
 
-func (h *high) include(name string, at diag.Place, within render.SLS) {
+func (h *highState) includeTop() {
+	names, found := h.Top()
+	if !found {
+		h.Add(diag.Error, diag.Place{}, "No top file",
+			"There is no top.sls in "+strings.Join(h.Roots, ", ")+". Add one, or name the SLS files.")
+		return
+	}
+	if names == nil && !diag.HasErrors(h.Diagnostics) {
+		h.Add(diag.Error, diag.Place{File: "top.sls", Line: 1}, "No states for "+h.ID(),
+			"No target of the top file matches this minion.")
+	}
+	for _, name := range names {
+		h.include(name.Str(), name.Place, render.SLS{})
+	}
+}
+
+func (h *highState) isExcluded(d *declaration) bool {
+	return slices.Contains(h.excludedIDs, d.id) ||
+		slices.ContainsFunc(h.excludedSLS, func(glob string) bool { return render.Glob(glob, d.sls.Name) })
+}
+
+// include reads the SLS files that a name stands for, unless they have been read already.
+func (h *highState) include(name string, at diag.Place, within render.SLS) {
 	files := h.Roots.Expand(name, within)
 	if files == nil {
 		var known []string
 		for _, sls := range h.Roots.Expand("*", render.SLS{}) {
 			known = append(known, sls.Name)
 		}
-		h.Add(diag.Error, at, "There is no SLS "+name, "It was looked for in "+strings.Join(h.Roots, ", ")+"."+diag.Suggest(name, known))
+		h.Add(diag.Error, at, "There is no SLS "+name,
+			"It was looked for in "+strings.Join(h.Roots, ", ")+"."+diag.Suggest(name, known))
 	}
 	for _, sls := range files {
 		h.includes[within.Name] = append(h.includes[within.Name], sls.Name)
@@ -81,28 +102,22 @@ func (h *high) include(name string, at diag.Place, within render.SLS) {
 	}
 }
 
-// read takes an SLS in. What it includes comes before its own states, wherever that is written.
-func (h *high) read(sls render.SLS) {
+// read adds the declarations of an SLS. What it includes comes before its own states, wherever that is written.
+func (h *highState) read(sls render.SLS) {
 	data := h.Render(sls, nil)
 	if data.Given() && !data.Is(yaml11.Map) {
 		h.Add(diag.Error, data.Place, "Invalid SLS "+sls.Name, "It must be a mapping of ids to states.")
 		return
 	}
 	for _, item := range data.Get("include").List() {
-		if item.Is(yaml11.Map) && len(item.Pairs) == 1 && item.Pairs[0].Key.Text == "base" {
-			item = item.Pairs[0].Value
-		} else if item.Is(yaml11.Map) {
-			h.Refuse(item.Place, "An include from another environment", "There is only base.")
-			continue
-		}
-		h.include(item.Str(), item.Place, sls)
+		h.readInclude(item, sls)
 	}
 	for _, item := range data.Get("exclude").List() {
 		if item.Is(yaml11.Map) {
-			h.excludedID = append(h.excludedID, item.Get("id").Strs()...)
+			h.excludedIDs = append(h.excludedIDs, item.Get("id").Strs()...)
 			item = item.Get("sls")
 		}
-		h.excluded = append(h.excluded, item.Strs()...)
+		h.excludedSLS = append(h.excludedSLS, item.Strs()...)
 	}
 	for _, pair := range data.Get("extend").Entries() {
 		h.extensions = append(h.extensions, h.declarations(pair, sls)...)
@@ -114,7 +129,10 @@ func (h *high) read(sls render.SLS) {
 		}
 		if first := h.ids[id]; first != nil {
 			h.Diagnostics = append(h.Diagnostics, diag.Diagnostic{
-				Severity: diag.Error, Summary: "The id " + id + " is declared twice", Place: pair.Key.Place, Related: []diag.Place{first[0].at},
+				Severity: diag.Error,
+				Summary:  "The id " + id + " is declared twice",
+				Place:    pair.Key.Place,
+				Related:  []diag.Place{first[0].at},
 			})
 			continue
 		}
@@ -124,9 +142,23 @@ func (h *high) read(sls render.SLS) {
 	}
 }
 
-func (h *high) declare(d *declaration) {
+// readInclude follows an item of `include`, which is a name or a mapping of an environment to a name.
+func (h *highState) readInclude(item *yaml11.Node, within render.SLS) {
+	if item.Is(yaml11.Map) {
+		if len(item.Pairs) != 1 || item.Pairs[0].Key.Text != "base" {
+			h.Refuse(item.Place, "An include from another environment", "There is only base.")
+			return
+		}
+		item = item.Pairs[0].Value
+	}
+	h.include(item.Str(), item.Place, within)
+}
+
+// declare adds a declaration, which must have a function by now.
+func (h *highState) declare(d *declaration) {
 	if d.function == "" {
-		h.Add(diag.Error, d.at, "The state "+d.id+" has no function", "Write it as "+d.module+".FUNCTION, with its arguments in a list below.")
+		h.Add(diag.Error, d.at, "The state "+d.id+" has no function",
+			"Write it as "+d.module+".FUNCTION, with its arguments in a list below.")
 		return
 	}
 	h.declared = append(h.declared, d)
@@ -134,11 +166,14 @@ func (h *high) declare(d *declaration) {
 }
 
 // declarations reads what stands below an id.
-func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration) {
-	body := []yaml11.Pair{{Key: id.Value}}
-	if id.Value.Is(yaml11.Map) {
+func (h *highState) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration) {
+	var body []yaml11.Pair
+	switch {
+	case id.Value.Is(yaml11.Map):
 		body = id.Value.Pairs
-	} else if !id.Value.Is(yaml11.String) {
+	case id.Value.Is(yaml11.String): // a function without arguments
+		body = []yaml11.Pair{{Key: id.Value}}
+	default:
 		h.Add(diag.Error, id.Key.Place, "Invalid state "+id.Key.Text, "Below an id must stand a function, such as pkg.installed.")
 		return nil
 	}
@@ -151,15 +186,18 @@ func (h *high) declarations(id yaml11.Pair, sls render.SLS) (all []*declaration)
 		case pair.Value.Given() && !pair.Value.Is(yaml11.List):
 			h.Add(diag.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
 		default:
+			if function := h.readArguments(d.args, pair.Value); function != "" {
+				d.function = function
+			}
 			all = append(all, d)
-			d.function = cmp.Or(h.arguments(d.args, pair.Value), d.function)
 		}
 	}
 	return all
 }
 
-// arguments puts a list of them in a mapping, and returns the word among them that names a function.
-func (h *high) arguments(into, list *yaml11.Node) (function string) {
+// readArguments copies a list of arguments into a mapping. A bare word in the list names the state's
+// function, and is returned.
+func (h *highState) readArguments(into, list *yaml11.Node) (function string) {
 	for _, item := range list.List() {
 		if (item.Is(yaml11.String) && strings.ContainsAny(item.Text, ": ")) || item.Is(yaml11.List) {
 			h.Add(diag.Error, item.Place, "Invalid argument", `Each is written as "- name: value", with a space after the colon.`)
@@ -184,37 +222,53 @@ func setArgument(args *yaml11.Node, name string, value *yaml11.Node) {
 	args.Set(name, value)
 }
 
-func (h *high) extend(extension *declaration) {
-	among := h.ids[extension.id]
-	if among == nil { // it may be meant by its name
-		among = slices.DeleteFunc(slices.Clone(h.declared), func(d *declaration) bool {
-			return d.module != extension.module || !d.args.Get("name").Is(yaml11.String) || d.args.Get("name").Text != extension.id
-		})
+// extend applies an entry of `extend` to the declaration that has its id, or else its name.
+func (h *highState) extend(extension *declaration) {
+	candidates := h.ids[extension.id]
+	if candidates == nil {
+		candidates = h.withName(extension.module, extension.id)
 	}
-	i := slices.IndexFunc(among, func(d *declaration) bool { return d.module == extension.module })
-	switch {
-	case len(among) == 0 && diag.HasErrors(h.Diagnostics): // its SLS may be one that has failed
-	case len(among) == 0:
-		h.Add(diag.Error, extension.at, "Cannot extend "+extension.id, "No SLS of this run declares that id. Include the one that does.")
-	case i < 0:
+	if candidates == nil {
+		if !diag.HasErrors(h.Diagnostics) { // otherwise the id may be in an SLS that has failed
+			h.Add(diag.Error, extension.at, "Cannot extend "+extension.id,
+				"No SLS of this run declares that id. Include the one that does.")
+		}
+		return
+	}
+	i := slices.IndexFunc(candidates, func(d *declaration) bool { return d.module == extension.module })
+	if i < 0 {
 		h.declare(extension)
-	default:
-		among[i].function = cmp.Or(extension.function, among[i].function)
-		for _, arg := range extension.args.Pairs {
-			setArgument(among[i].args, arg.Key.Text, arg.Value)
-			if arg.Key.Text == "name" {
-				among[i].args.Set("names", arg.Value.Like(yaml11.Null, ""))
-			}
+		return
+	}
+	target := candidates[i]
+	target.function = cmp.Or(extension.function, target.function)
+	for _, arg := range extension.args.Pairs {
+		setArgument(target.args, arg.Key.Text, arg.Value)
+		if arg.Key.Text == "name" {
+			target.args.Set("names", arg.Value.Like(yaml11.Null, ""))
 		}
 	}
 }
 
-// within adds to found an SLS's name, and those of all that it includes.
-func (h *high) within(name string, found map[string]bool) {
+// withName returns the declarations of a module whose name argument is the given one.
+func (h *highState) withName(module, name string) (found []*declaration) {
+	for _, d := range h.declared {
+		if d.module != module {
+			continue
+		}
+		if given := d.args.Get("name"); given.Is(yaml11.String) && given.Text == name {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// collectIncludes adds to found an SLS's name, and those of all that it includes.
+func (h *highState) collectIncludes(name string, found map[string]bool) {
 	if !found[name] {
 		found[name] = true
 		for _, included := range h.includes[name] {
-			h.within(included, found)
+			h.collectIncludes(included, found)
 		}
 	}
 }

@@ -3,34 +3,44 @@ package salt
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
 )
 
-var gitFunctions = map[string]func(*state){
-	"git.latest": (*state).checkout, "git.detached": (*state).checkout, "git.cloned": (*state).checkout,
-	"git.config_set": (*state).gitConfig, "git.config_unset": (*state).gitConfig,
-	"git.present": func(s *state) {
-		run := []string{"git", "init", "--quiet", "--bare", s.wholeName()}
-		marker := path.Join(s.wholeName(), "HEAD")
-		if !s.flag("bare", true) {
-			run = slices.Delete(run, 3, 4)
-			marker = path.Join(s.wholeName(), ".git")
-		}
-		s.skipIf(s.add("command", "").Set("run", hcl.Texts(run...)).Set("user", s.quoted("user")), shell("test", "-e", marker))
-	},
+var gitFunctions = stateFunctions{
+	"git.latest":       (*state).checkout,
+	"git.detached":     (*state).checkout,
+	"git.cloned":       (*state).checkout,
+	"git.config_set":   (*state).gitConfig,
+	"git.config_unset": (*state).gitConfig,
+	"git.present":      (*state).gitInit,
+}
+
+func (s *state) gitInit() {
+	dir := s.absolutePath()
+	run := hcl.Texts("git", "init", "--quiet", dir)
+	marker := path.Join(dir, ".git")
+	if s.flag("bare", true) {
+		run = hcl.Texts("git", "init", "--quiet", "--bare", dir)
+		marker = path.Join(dir, "HEAD")
+	}
+	b := s.add("command", "").Set("run", run).Set("user", s.quoted("user"))
+	s.skipIf(b, shell("test", "-e", marker))
 }
 
 func (s *state) checkout() {
 	s.ignore("force_fetch fetch_tags sync_tags update_head branch")
-	s.only("bare", false)
-	s.only("mirror", false)
-	s.only("force_clone", false)
+	s.requireDefault("bare", false)
+	s.requireDefault("mirror", false)
+	s.requireDefault("force_clone", false)
 	ref := cmp.Or(s.text("rev"), s.text("branch"))
-	b := s.addFor("git", "path", s.text("target")).Set("url", hcl.Quote(s.name)).Set("ref", hcl.When(ref != "HEAD", hcl.Text(ref))).Set("user", s.quoted("user")).
-		Set("depth", s.number("depth")).Set("submodules", s.ifTrue("submodules"))
+	b := s.addFor("git", "path", s.text("target")).
+		Set("url", hcl.Quote(s.name)).
+		Set("ref", hcl.When(ref != "HEAD", hcl.Text(ref))).
+		Set("user", s.quoted("user")).
+		Set("depth", s.number("depth")).
+		Set("submodules", s.ifTrue("submodules"))
 	if s.text("force_reset") != "remote-changes" {
 		b.Set("force", s.ifTrue("force_reset", "force_checkout", "hard_reset"))
 	}
@@ -41,7 +51,9 @@ func (s *state) checkout() {
 			s.Refuse(s.at, "An identity in the roots", "Put it on the machine with file.managed.")
 		}
 	}
-	b.Set("env", hcl.Object(hcl.Field{Name: "GIT_SSH_COMMAND", Value: hcl.When(len(ssh) > 1, hcl.Quote(shell(ssh...)))}))
+	if len(ssh) > 1 {
+		b.Set("env", hcl.Object(hcl.Field{Name: "GIT_SSH_COMMAND", Value: hcl.Quote(shell(ssh...))}))
+	}
 	if s.function == "cloned" {
 		s.skipIf(b, shell("test", "-e", path.Join(s.text("target"), ".git")))
 	}
@@ -54,14 +66,19 @@ func (s *state) gitConfig() {
 		git = shell("git", "-C", s.text("repo"), "config", "--local") + " "
 	}
 	values := s.arg("multivar", "value").Strs()
+	get := git + shell("--get-all", "--", s.name)
 	run := git + shell("--unset-all", "--", s.name)
-	done := "! " + git + shell("--get-all", "--", s.name)
+	done := "! " + get
 	if s.function == "config_set" {
-		done = `test "$(` + git + shell("--get-all", "--", s.name) + `)" = ` + shell(strings.Join(values, "\n"))
-		for i, value := range values {
-			values[i] = git + shell(map[bool]string{true: "--replace-all", false: "--add"}[i == 0], "--", s.name, value)
+		var commands []string
+		action := "--replace-all"
+		for _, value := range values {
+			commands = append(commands, git+shell(action, "--", s.name, value))
+			action = "--add"
 		}
-		run = strings.Join(values, " && ")
+		run = strings.Join(commands, " && ")
+		done = `test "$(` + get + `)" = ` + shell(strings.Join(values, "\n"))
 	}
-	s.skipIf(s.add("command", "").Set("run", hcl.Quote(run)).Set("user", s.quoted("user")), done)
+	b := s.add("command", "").Set("run", hcl.Quote(run)).Set("user", s.quoted("user"))
+	s.skipIf(b, done)
 }

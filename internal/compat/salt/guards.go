@@ -2,16 +2,17 @@ package salt
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/lang/lazy"
 )
 
-// shell returns a command line in which each word stays one.
+// shell returns a command line that a shell splits into exactly these words.
 func shell(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
@@ -24,22 +25,19 @@ func shell(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// joined puts an operator between commands, each in a shell of its own. Empty ones are left out.
+// joined puts an operator between commands, each in a subshell. It leaves out empty commands.
 func joined(operator string, commands ...string) string {
-	var all []string
-	only := ""
-	for _, command := range commands {
-		if command != "" {
-			all = append(all, grouped(command))
-			only = command
-		}
+	commands = slices.DeleteFunc(slices.Clone(commands), func(command string) bool { return command == "" })
+	if len(commands) == 1 {
+		return commands[0]
 	}
-	if len(all) < 2 {
-		return only
+	for i, command := range commands {
+		commands[i] = grouped(command)
 	}
-	return strings.Join(all, " "+operator+" ")
+	return strings.Join(commands, " "+operator+" ")
 }
 
+// grouped puts a command in a subshell. A newline keeps a comment or a heredoc from swallowing the bracket.
 func grouped(command string) string {
 	command = strings.TrimSpace(command)
 	if strings.ContainsAny(command, "#\n") {
@@ -48,7 +46,10 @@ func grouped(command string) string {
 	return "( " + command + " )"
 }
 
-// condition returns a command that succeeds if all of a guard's do, or "".
+// fileTests has the flag of test(1) for each Salt function that a guard may call.
+var fileTests = map[string]string{"file.file_exists": "-f", "file.directory_exists": "-d", "file.is_link": "-L"}
+
+// condition returns a command that succeeds if all commands of a guard do. It is "" without that guard.
 func (s *state) condition(name string) string {
 	var commands []string
 	for _, item := range s.arg(name).List() {
@@ -57,7 +58,7 @@ func (s *state) condition(name string) string {
 			continue
 		}
 		function := item.Get("fun").Str()
-		test := map[string]string{"file.file_exists": "-f", "file.directory_exists": "-d", "file.is_link": "-L"}[function]
+		test := fileTests[function]
 		if paths := item.Get("args", "path").Strs(); test != "" && len(paths) == 1 {
 			commands = append(commands, shell("test", test, paths[0]))
 		} else {
@@ -67,7 +68,7 @@ func (s *state) condition(name string) string {
 	return joined("&&", commands...)
 }
 
-// commandText undoes YAML's taking the programs true and false for booleans.
+// commandText returns a command's text. YAML reads the programs true and false as booleans.
 func commandText(n *yaml11.Node) string {
 	if n.Is(yaml11.Bool) {
 		return fmt.Sprint(n.Flag(false))
@@ -75,7 +76,7 @@ func commandText(n *yaml11.Node) string {
 	return n.Str()
 }
 
-// skipIf gives a block a guard of its own, beside its state's.
+// skipIf skips one block if a command succeeds, in addition to the guards of its state.
 func (s *state) skipIf(b *hcl.Block, command string) {
 	if s.skips == nil {
 		s.skips = map[*hcl.Block]string{}
@@ -83,51 +84,76 @@ func (s *state) skipIf(b *hcl.Block, command string) {
 	s.skips[b] = joined("||", s.skips[b], command)
 }
 
-// guard writes the arguments that all states take, but for the edges.
+// guards are the arguments that decide whether a state runs. onlyif and unless are shell commands.
+type guards struct {
+	onlyif, unless string
+	creates        []string
+}
+
+func (g guards) hasCommand() bool { return g.onlyif != "" || g.unless != "" }
+
+// asCommand returns one command that succeeds if the guards let the state run.
+func (g guards) asCommand() string {
+	var created []string
+	for _, path := range g.creates {
+		created = append(created, shell("test", "-e", path))
+	}
+	skip := joined("||", g.unless, strings.Join(created, " && "))
+	if skip == "" {
+		return g.onlyif
+	}
+	return joined("&&", g.onlyif, "! "+grouped(skip))
+}
+
+// guard translates the arguments that every state takes, except the requisites.
 func (s *state) guard() {
-	onlyif := s.condition("onlyif")
-	unless := s.condition("unless")
-	creates := s.arg("creates").Strs()
-	// A command lends its guards its shell.
-	theirs := func(script string) hcl.Expr {
-		if s.module != "cmd" && onlyif+unless != "" && script != "" && s.shell() != "" && !isPOSIX(script) {
-			return hcl.Texts(s.shell(), "-c", script)
-		}
-		return hcl.Script(script)
+	g := guards{onlyif: s.condition("onlyif"), unless: s.condition("unless"), creates: s.arg("creates").Strs()}
+	// For file.managed, check_cmd validates the new content instead.
+	if check := s.condition("check_cmd"); check != "" && s.fullName() != "file.managed" {
+		s.addPart("probe", "check").Set("run", hcl.Script(check))
 	}
-	if check := s.condition("check_cmd"); check != "" && s.module+"."+s.function != "file.managed" {
-		s.part("probe", "check").Set("run", hcl.Script(check))
-	}
-	// The first of several blocks could satisfy the guards for the others, so they are asked once.
-	if len(s.blocks) > 1 && (onlyif+unless != "" || creates != nil) {
-		var made []string
-		for _, path := range creates {
-			made = append(made, shell("test", "-e", path))
-		}
-		if skip := joined("||", unless, strings.Join(made, " && ")); skip != "" {
-			onlyif = joined("&&", onlyif, "! "+grouped(skip))
-		}
-		s.probe = s.helper("probe", "guards").Set("run", theirs(onlyif)).Set("allow_failure", "true")
-		for _, setting := range []string{"shell", "user", "cwd", "env"} {
-			s.probe.Set(setting, hcl.When(s.module == "cmd", s.blocks[0].Get(setting)))
-		}
-		onlyif = ""
-		unless = ""
-		creates = nil
+	// The first of several blocks could satisfy the guards for the others, so a probe runs them once.
+	if len(s.blocks) > 1 && (g.hasCommand() || g.creates != nil) {
+		s.addGuardProbe(g.asCommand())
+		g = guards{}
 	}
 	retry := s.retry()
 	for _, b := range s.blocks {
 		if s.probe != nil {
 			b.Set("onlyif", s.probe.Ref()+".exit_code == 0")
 		}
-		b.Set("onlyif", theirs(onlyif)).Set("unless", theirs(joined("||", unless, s.skips[b]))).Set("creates", oneOrMore(creates)).Set("retry", retry)
+		unless := joined("||", g.unless, s.skips[b])
+		if g.hasCommand() {
+			b.Set("onlyif", s.userScript(g.onlyif))
+			b.Set("unless", s.userScript(unless))
+		} else {
+			b.Set("unless", hcl.Script(unless))
+		}
+		b.Set("creates", oneOrMore(g.creates))
+		b.Set("retry", retry)
 	}
 }
 
-// isPOSIX reports whether a script has none of the words of bash that guards are found to use.
-func isPOSIX(script string) bool {
-	return !regexp.MustCompile(`\[\[|\(\(|<\(|<<<|&>|\|&|==|\$'|\{[^}]*(,|\.\.|/|:\d)|\b(source|pipefail|declare|let|pushd|echo -\w)\b`).MatchString(script)
+func (s *state) addGuardProbe(command string) {
+	s.probe = s.addHelper("probe", "guards").Set("run", s.userScript(command)).Set("allow_failure", "true")
+	if s.module == "cmd" {
+		for _, setting := range []string{"shell", "user", "cwd", "env"} {
+			s.probe.Set(setting, s.blocks[0].Get(setting))
+		}
+	}
 }
+
+// userScript returns a guard that the user wrote, to be run by the minion's shell if it needs more than
+// /bin/sh. A command block needs no such help, since its guards use its own shell.
+func (s *state) userScript(script string) hcl.Expr {
+	if s.module != "cmd" && script != "" && s.shell() != "" && bashSyntax().MatchString(script) {
+		return hcl.Texts(s.shell(), "-c", script)
+	}
+	return hcl.Script(script)
+}
+
+// bashSyntax matches the features of bash that guards commonly use and /bin/sh may lack.
+var bashSyntax = lazy.Regexp(`\[\[|\(\(|<\(|<<<|&>|\|&|==|\$'|\{[^}]*(,|\.\.|/|:\d)|\b(source|pipefail|declare|let|pushd|echo -\w)\b`)
 
 func oneOrMore(texts []string) hcl.Expr {
 	if len(texts) == 1 {
@@ -141,11 +167,14 @@ func (s *state) retry() hcl.Expr {
 	if !retry.Is(yaml11.Map) {
 		return hcl.When(retry.Flag(false), `{ attempts = 2, interval = "30s" }`)
 	}
-	retry.Get("splay")
+	retry.Get("splay") // accepted and ignored
 	if !retry.Get("until").Flag(true) {
 		s.Refuse(retry.Place, "A retry until failure", "")
 	}
-	return hcl.Object(hcl.Field{Name: "attempts", Value: hcl.Int(retry.Get("attempts").Number(2))}, hcl.Field{Name: "interval", Value: seconds(retry.Get("interval").Number(30))})
+	return hcl.Object(
+		hcl.Field{Name: "attempts", Value: hcl.Int(retry.Get("attempts").Number(2))},
+		hcl.Field{Name: "interval", Value: seconds(retry.Get("interval").Number(30))},
+	)
 }
 
 func seconds(n int) hcl.Expr { return hcl.Quote(fmt.Sprintf("%ds", n)) }

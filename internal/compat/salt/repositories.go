@@ -12,9 +12,10 @@ import (
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/lang/lazy"
 )
 
-var repositoryFunctions = map[string]func(*state){"pkgrepo.managed": (*state).repository, "pkgrepo.absent": (*state).repository}
+var repositoryFunctions = stateFunctions{"pkgrepo.managed": (*state).repository, "pkgrepo.absent": (*state).repository}
 
 func (s *state) repository() {
 	s.ignore("refresh refresh_db clean_file consolidate aptkey comments")
@@ -26,62 +27,102 @@ func (s *state) repository() {
 }
 
 func (s *state) setKey(b *hcl.Block, url string) {
-	if _, ours := inRoots(url); !ours {
+	if _, isSalt := inRoots(url); !isSalt {
 		b.Set("key_url", hcl.Text(url))
 	} else if src := s.source(s.args.Like(yaml11.String, url)); src != nil {
 		b.Set("key_source", s.path(src))
 	}
 }
 
-// stem makes a name fit for a file's.
-func stem(name string) string {
+// fileNameOf replaces everything in a name that is unsafe in a file's name.
+func fileNameOf(name string) string {
 	return strings.Trim(regexp.MustCompile(`[^A-Za-z0-9_]+`).ReplaceAllString(name, "-"), "-")
+}
+
+var (
+	// aptLineStart has groups for the type, the URL and the suite of a line of sources.list.
+	aptLineStart   = lazy.Regexp(`^\s*(deb(?:-src)?)\s+(?:\[[^\]]*\]\s*)?(\S+?)/?\s+(\S+)`)
+	signedByOption = lazy.Regexp(`signed-by=(/[^\s\]]+)`)
+)
+
+// aptSource is what tells one apt repository from another. kind is "deb" or "deb-src".
+type aptSource struct{ kind, url, suite string }
+
+// pattern returns an expression that matches the repository's lines in a list.
+func (a aptSource) pattern() string {
+	return `^\s*` + a.kind + `\s+(\[[^\]]*\]\s*)?` + regexp.QuoteMeta(a.url) + `/?\s+` + regexp.QuoteMeta(a.suite) + `(\s|$)`
+}
+
+// name returns a file name for the repository, without any credentials of its URL.
+func (a aptSource) name() string {
+	_, address, _ := strings.Cut(a.url, "//")
+	address = address[strings.LastIndexByte(address, '@')+1:]
+	return fileNameOf(address + "-" + a.suite + strings.TrimPrefix(a.kind, "deb"))
 }
 
 func (s *state) aptRepository() {
 	s.ignore("humanname gpgcheck enabled disabled keyid keyserver key_url key_text keyid_ppa")
-	line := s.name
-	gone := s.function == "absent" || s.flag("disabled", false) || !s.flag("enabled", true)
-	if ppa := cmp.Or(s.text("ppa"), strings.TrimPrefix(s.name, "ppa:")); s.text("ppa") != "" || ppa != s.name {
-		line = "deb https://ppa.launchpadcontent.net/" + ppa + "/ubuntu " + s.Grain("oscodename") + " main"
-		if !gone && s.arg("keyid", "key_url", "key_text") == nil {
-			s.Refuse(s.at, "A PPA without its key", "Give keyid, which Launchpad shows as its fingerprint.")
+	remove := s.removes() || s.flag("disabled", false) || !s.flag("enabled", true)
+	line := s.aptLine(remove)
+	match := aptLineStart().FindStringSubmatch(line)
+	if match == nil {
+		if !s.removes() {
+			jinja.Fail("its name must be a line of sources.list, such as deb https://example.com/debian stable main")
 		}
-	}
-	parts := regexp.MustCompile(`^\s*(deb(?:-src)?)\s+(?:\[[^\]]*\]\s*)?(\S+?)/?\s+(\S+)`).FindStringSubmatch(line)
-	if parts == nil && s.function == "absent" { // no line can match it
-		s.ignore("file dist comps architectures")
+		s.ignore("file dist comps architectures") // no line can match the name, so there is nothing to remove
 		return
 	}
-	if parts == nil {
-		jinja.Fail("its name must be a line of sources.list, such as deb https://example.com/debian stable main")
-	}
-	_, address, _ := strings.Cut(parts[2], "//")
-	suite := cmp.Or(s.text("dist"), parts[3])
-	file := s.text("file")
-	name := stem(address[strings.LastIndexByte(address, '@')+1:] + "-" + suite + strings.TrimPrefix(parts[1], "deb"))
-	if own := strings.TrimSuffix(path.Base(file), ".list"); path.Dir(file) == "/etc/apt/sources.list.d" && !s.repositories[own] {
-		name = own
-	}
-	for n, wanted := 2, name; s.repositories[name] && !gone; n++ {
-		name = fmt.Sprintf("%s-%d", wanted, n)
-	}
-	s.repositories[name] = true
-	s.retireLines(`^\s*`+parts[1]+`\s+(\[[^\]]*\]\s*)?`+regexp.QuoteMeta(parts[2])+`/?\s+`+regexp.QuoteMeta(suite)+`(\s|$)`, name)
+	repository := aptSource{kind: match[1], url: match[2], suite: cmp.Or(s.text("dist"), match[3])}
+	name := s.reserveRepositoryName(repository, remove)
+	s.removeSaltLines(repository.pattern(), name)
 
 	b := s.addFor("apt_repository", "name", name)
 	s.ignore("comps architectures signedby")
-	if gone {
+	if remove {
 		b.Set("ensure", `"absent"`)
 		return
 	}
 	hcl.AptLine(b, line)
-	list := func(arg string) hcl.Expr {
-		return hcl.Texts(strings.Fields(strings.ReplaceAll(strings.Join(s.arg(arg).Strs(), " "), ",", " "))...)
+	b.Set("suites", hcl.Quote(repository.suite))
+	b.Set("components", hcl.Texts(s.words("comps")...))
+	b.Set("architectures", hcl.Texts(s.words("architectures")...))
+	s.setAptKey(b, line)
+}
+
+// aptLine returns the state's line of sources.list, which is its name unless it names a PPA.
+func (s *state) aptLine(remove bool) string {
+	ppa, isPPA := strings.CutPrefix(s.name, "ppa:")
+	if given := s.text("ppa"); given != "" {
+		ppa = given
+	} else if !isPPA {
+		return s.name
 	}
-	b.Set("suites", hcl.Quote(suite)).Set("components", list("comps")).Set("architectures", list("architectures"))
-	signedBy := append(regexp.MustCompile(`signed-by=(/[^\s\]]+)`).FindStringSubmatch(line), "", "")[1]
-	switch ids := s.arg("keyid").Strs(); {
+	if !remove && s.arg("keyid", "key_url", "key_text") == nil {
+		s.Refuse(s.at, "A PPA without its key", "Give keyid, which Launchpad shows as its fingerprint.")
+	}
+	return "deb https://ppa.launchpadcontent.net/" + ppa + "/ubuntu " + s.Grain("oscodename") + " main"
+}
+
+// reserveRepositoryName returns the name of the state's file if that is free, or else one made from
+// the URL. Only a state that removes a repository may repeat a name.
+func (s *state) reserveRepositoryName(repository aptSource, remove bool) string {
+	wanted := repository.name()
+	file := s.text("file")
+	own := strings.TrimSuffix(path.Base(file), ".list")
+	if path.Dir(file) == "/etc/apt/sources.list.d" && !s.repositories[own] {
+		wanted = own
+	}
+	name := wanted
+	for n := 2; s.repositories[name] && !remove; n++ {
+		name = fmt.Sprintf("%s-%d", wanted, n)
+	}
+	s.repositories[name] = true
+	return name
+}
+
+func (s *state) setAptKey(b *hcl.Block, line string) {
+	ids := s.arg("keyid").Strs()
+	switch {
 	case s.text("key_url") != "":
 		s.setKey(b, s.text("key_url"))
 	case s.text("key_text") != "":
@@ -90,21 +131,42 @@ func (s *state) aptRepository() {
 		s.Refuse(s.at, "More than one keyid", "Give key_url or key_text.")
 	case ids != nil:
 		hcl.KeyserverKey(b, cmp.Or(s.text("keyserver"), "keyserver.ubuntu.com"), ids[0])
+	case s.text("signedby") != "":
+		b.Set("key_source", s.quoted("signedby"))
 	default:
-		b.Set("key_source", hcl.Text(cmp.Or(s.text("signedby"), signedBy)))
-	}
-}
-
-// retireLines removes the lines that Salt has written for a repository, beside which apt would refuse ours.
-func (s *state) retireLines(pattern, name string) {
-	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*.list") // the pattern is valid
-	for _, list := range append(lists, "/etc/apt/sources.list") {
-		if text, err := os.ReadFile(list); err == nil && s.here && path.Base(list) != name+".list" && regexp.MustCompile("(?m)"+pattern).Match(text) {
-			s.part("file_line", "old").Set("path", hcl.Quote(list)).Set("ensure", `"absent"`).Set("match", hcl.Quote(pattern))
+		if match := signedByOption().FindStringSubmatch(line); match != nil {
+			b.Set("key_source", hcl.Quote(match[1]))
 		}
 	}
 }
 
+// removeSaltLines removes the lines that Salt has written for a repository, since apt would refuse the
+// new entry beside them.
+func (s *state) removeSaltLines(pattern, name string) {
+	if !s.here {
+		return
+	}
+	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*.list") // the pattern is valid
+	for _, list := range append(lists, "/etc/apt/sources.list") {
+		if path.Base(list) == name+".list" {
+			continue
+		}
+		if text, err := os.ReadFile(list); err == nil && regexp.MustCompile("(?m)"+pattern).Match(text) {
+			s.addPart("file_line", "old").
+				Set("path", hcl.Quote(list)).
+				Set("ensure", `"absent"`).
+				Set("match", hcl.Quote(pattern))
+		}
+	}
+}
+
+// rpmOptions are the arguments that go into a .repo file as they are.
+var rpmOptions = []string{
+	"priority", "cost", "exclude", "includepkgs", "repo_gpgcheck", "sslverify", "sslcacert", "metadata_expire",
+	"module_hotfixes", "skip_if_unavailable", "failovermethod", "proxy", "autorefresh", "type",
+}
+
+// rpmRepository translates pkgrepo for yum and zypper.
 func (s *state) rpmRepository() {
 	b := s.add("rpm_repository", "name")
 	s.ignore("file")
@@ -112,7 +174,10 @@ func (s *state) rpmRepository() {
 		b.Set("ensure", `"absent"`)
 		return
 	}
-	b.Set("url", s.quoted("baseurl")).Set("mirrorlist", s.quoted("mirrorlist")).Set("metalink", s.quoted("metalink")).Set("description", s.quoted("humanname")).
+	b.Set("url", s.quoted("baseurl")).
+		Set("mirrorlist", s.quoted("mirrorlist")).
+		Set("metalink", s.quoted("metalink")).
+		Set("description", s.quoted("humanname")).
 		Set("enabled", hcl.When(s.flag("disabled", false) || !s.flag("enabled", true), "false"))
 	keys := strings.Fields(strings.Join(s.arg("gpgkey", "key_url").Strs(), " "))
 	switch {
@@ -124,7 +189,7 @@ func (s *state) rpmRepository() {
 		s.setKey(b, keys[0])
 	}
 	var options []hcl.Field
-	for name := range strings.FieldsSeq("priority cost exclude includepkgs repo_gpgcheck sslverify sslcacert metadata_expire module_hotfixes skip_if_unavailable failovermethod proxy autorefresh type") {
+	for _, name := range rpmOptions {
 		options = append(options, hcl.Field{Name: name, Value: s.quoted(name)})
 	}
 	b.Set("options", hcl.Object(options...))

@@ -1,11 +1,9 @@
 package salt
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
-	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
@@ -41,11 +39,12 @@ func (t *translator) link() {
 	}
 	for _, s := range t.states {
 		for _, other := range s.edges["use"] {
-			s.borrow(other)
+			s.inheritArguments(other)
 		}
 	}
 }
 
+// depend adds edges of some kind. It leaves out those that exist, and one to the state itself.
 func (s *state) depend(kind string, others ...*state) {
 	if kind == "onfail_any" {
 		kind = "onfail"
@@ -57,6 +56,7 @@ func (s *state) depend(kind string, others ...*state) {
 	}
 }
 
+// targets returns the states that the items of a requisite name. An item without a module is an id.
 func (s *state) targets(list *yaml11.Node) (found []*state) {
 	for _, item := range list.Take().List() {
 		pairs := item.Pairs
@@ -73,68 +73,95 @@ func (s *state) targets(list *yaml11.Node) (found []*state) {
 	return found
 }
 
-func (s *state) matching(module, pattern string, at diag.Place) (found []*state) {
-	files := map[string]bool{}
-	among := s.byName[pattern]
+// matching returns the states that one item of a requisite names, and records an error if there are none.
+func (s *state) matching(module, pattern string, at diag.Place) []*state {
 	if module == "sls" {
-		if expanded := s.Roots.Expand(pattern, s.sls); strings.HasPrefix(pattern, ".") && len(expanded) == 1 {
-			pattern = expanded[0].Name
-		}
-		for name := range s.includes {
-			if name != "" && render.Glob(pattern, name) {
-				s.within(name, files)
-			}
-		}
-		if len(files) > 0 {
-			// A file that includes this one's own would otherwise make it wait for its neighbours.
-			return slices.DeleteFunc(slices.Clone(s.states), func(other *state) bool {
-				return !files[other.sls.Name] || (other.sls == s.sls && !render.Glob(pattern, s.sls.Name))
-			})
-		}
-		among = nil
-	} else if strings.ContainsAny(pattern, "*?[") {
-		among = s.states
+		return s.statesOfSLS(pattern, at)
 	}
-	for _, other := range among {
-		if (module == "id" || module == other.module) && (pattern == other.id || pattern == other.name || render.Glob(pattern, other.id) || render.Glob(pattern, other.name)) {
+	candidates := s.byName[pattern]
+	if strings.ContainsAny(pattern, "*?[") {
+		candidates = s.states
+	}
+	var found []*state
+	for _, other := range candidates {
+		if (module == "id" || module == other.module) && other.isNamedBy(pattern) {
 			found = append(found, other)
 		}
 	}
-	if found == nil && s.whole {
-		var ids []string
-		for _, other := range s.states {
-			ids = append(ids, other.id)
-		}
-		detail := "No state of this run has that id or name." + diag.Suggest(pattern, ids)
-		if other := s.byName[pattern]; module == "sls" {
-			detail = "That SLS is not part of this run. Include it."
-		} else if other != nil {
-			detail = "That is a state of " + other[0].module + "."
-		}
-		s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", detail)
+	if found == nil && s.complete {
+		s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", s.notFoundHint(pattern))
 	}
 	return found
 }
 
-// schedule puts the states in the order in which they run, and has each follow the last before it with failhard.
-func (t *translator) schedule(failhard bool) {
+func (s *state) isNamedBy(pattern string) bool {
+	return pattern == s.id || pattern == s.name || render.Glob(pattern, s.id) || render.Glob(pattern, s.name)
+}
+
+func (t *translator) notFoundHint(name string) string {
+	if others := t.byName[name]; others != nil {
+		return "That is a state of " + others[0].module + "."
+	}
+	var ids []string
+	for _, s := range t.states {
+		ids = append(ids, s.id)
+	}
+	return "No state of this run has that id or name." + diag.Suggest(name, ids)
+}
+
+// statesOfSLS returns the states of the SLS files that match a pattern, and of all that those include.
+func (s *state) statesOfSLS(pattern string, at diag.Place) []*state {
+	if strings.HasPrefix(pattern, ".") {
+		if expanded := s.Roots.Expand(pattern, s.sls); len(expanded) == 1 {
+			pattern = expanded[0].Name
+		}
+	}
+	files := map[string]bool{}
+	for name := range s.includes {
+		if name != "" && render.Glob(pattern, name) {
+			s.collectIncludes(name, files)
+		}
+	}
+	if len(files) == 0 && s.complete {
+		s.Add(diag.Error, at, "The requisite sls: "+pattern+" is not found", "That SLS is not part of this run. Include it.")
+	}
+	// If the required SLS includes this state's own, the state must not wait for its neighbours.
+	namesOwnSLS := render.Glob(pattern, s.sls.Name)
+	var found []*state
+	for _, other := range s.states {
+		if files[other.sls.Name] && (other.sls != s.sls || namesOwnSLS) {
+			found = append(found, other)
+		}
+	}
+	return found
+}
+
+// predecessors returns the states that must run before each state.
+func (t *translator) predecessors() map[*state][]*state {
 	before := map[*state][]*state{}
 	for _, s := range t.states {
 		for _, kind := range requisites {
 			for _, other := range s.edges[kind] {
-				if kind == "prereq" {
+				switch kind {
+				case "listen", "use": // these say nothing about order
+				case "prereq":
 					before[other] = append(before[other], s)
-				} else if kind != "listen" && kind != "use" {
+				default:
 					before[s] = append(before[s], other)
 				}
 			}
 		}
 	}
-	var (
-		visit func(s *state)
-		hard  *state
-	)
+	return before
+}
+
+// schedule gives each state its position in the run. To carry out failhard, it makes each state
+// require the last one before it that has that flag.
+func (t *translator) schedule(failhard bool) {
+	before := t.predecessors()
 	seen := map[*state]bool{}
+	var lastFailhard *state
+	var visit func(s *state)
 	visit = func(s *state) {
 		if seen[s] {
 			return
@@ -143,110 +170,17 @@ func (t *translator) schedule(failhard bool) {
 		for _, other := range before[s] {
 			visit(other)
 		}
-		// One that is there for that failure still runs.
-		s.turn = t.turns
-		t.turns = t.turns + 1
-		if hard != nil && !slices.Contains(s.edges["onfail"], hard) {
-			s.depend("require", hard)
+		s.position = t.nextPosition
+		t.nextPosition++
+		// A state that handles that very failure must still run.
+		if lastFailhard != nil && !slices.Contains(s.edges["onfail"], lastFailhard) {
+			s.depend("require", lastFailhard)
 		}
 		if s.flag("failhard", failhard) {
-			hard = s
+			lastFailhard = s
 		}
 	}
 	for _, s := range t.states {
 		visit(s)
-	}
-}
-
-func references(lists ...[]*state) (refs []hcl.Expr) {
-	for _, s := range slices.Concat(lists...) {
-		for _, b := range s.blocks {
-			refs = append(refs, b.Ref())
-		}
-	}
-	return refs
-}
-
-// connect writes a state's edges, once all states have their blocks.
-func (s *state) connect() {
-	for _, kind := range []string{"watch_any", "onchanges_any"} {
-		if len(s.edges[kind]) > 1 {
-			s.warn(kind+" is stricter than in Salt", "The state is skipped if any of those fails.")
-		}
-		s.depend(strings.TrimSuffix(kind, "_any"), s.edges[kind]...)
-	}
-	edges := map[string][]hcl.Expr{}
-	for kind, others := range s.edges {
-		edges[kind] = references(others)
-	}
-	s.listen(edges)
-	if s.onWatch != "watch" {
-		as := cmp.Or(s.onWatch, "require")
-		edges[as], edges["watch"] = append(edges[as], edges["watch"]...), nil
-	}
-	if all := s.edges["onfail_all"]; all != nil {
-		edges["onchanges"] = append(edges["onchanges"], s.ifAllFail(all).Ref())
-	}
-	if all := s.edges["require_any"]; all != nil {
-		failed := s.ifAllFail(all)
-		edges["require"] = append(edges["require"], s.helper("assert", "require_any").Set("condition", "false").
-			Set("message", hcl.Quote("all states of require_any have failed")).Set("onchanges", hcl.List(failed.Ref())).Ref())
-	}
-	if s.probe != nil {
-		s.probe.Set("require", hcl.List(distinct(slices.Concat(edges["require"], edges["watch"], edges["onchanges"]))...))
-	}
-	for i, b := range s.blocks {
-		if s.onWatch == "onchanges" && edges["onchanges"] == nil {
-			b.Set("when", "false")
-		}
-		for _, kind := range []string{"require", "watch", "onchanges", "onfail", "prereq"} {
-			own := edges[kind]
-			if kind == "require" && i > 0 && (b.Type != "package" || s.blocks[i-1].Type != "package") {
-				own = append(slices.Clip(own), s.blocks[i-1].Ref())
-			}
-			b.Set(kind, hcl.When(b.Get(kind) == "", hcl.List(distinct(own)...)))
-		}
-	}
-}
-
-func distinct(refs []hcl.Expr) (once []hcl.Expr) {
-	seen := map[hcl.Expr]bool{}
-	for _, ref := range refs {
-		if !seen[ref] {
-			seen[ref] = true
-			once = append(once, ref)
-		}
-	}
-	return once
-}
-
-// ifAllFail returns a block that changes only if each of some states has failed.
-func (s *state) ifAllFail(all []*state) (last *hcl.Block) {
-	for _, other := range all {
-		b := s.helper("command", "without_"+other.id).Set("run", hcl.Texts("true")).Set("onfail", hcl.List(references([]*state{other})...))
-		if last != nil {
-			b.Set("onchanges", hcl.List(last.Ref()))
-		}
-		last = b
-	}
-	return last
-}
-
-// listen has a service watch what comes before it anyway. Anything else gets a second block, at the end.
-func (s *state) listen(edges map[string][]hcl.Expr) {
-	switch targets := s.edges["listen"]; {
-	case targets == nil || s.blocks == nil:
-	case s.onWatch == "watch" && !slices.ContainsFunc(targets, func(other *state) bool { return other.turn > s.turn }):
-		edges["watch"] = append(edges["watch"], edges["listen"]...)
-	case s.listener == nil:
-		s.warn("listen does nothing for "+s.module+"."+s.function, "Only a running service and a command can react to a change.")
-	default:
-		twin := &state{translator: s.translator, declaration: s.declaration, name: s.name, turn: s.turns}
-		twin.id = "listener_" + s.id
-		twin.function = "mod_watch"
-		twin.file = s.lastFile()
-		s.listeners = append(s.listeners, twin)
-		s.turns = s.turns + 1
-		s.listener(twin).Set(map[bool]string{true: "watch", false: "onchanges"}[s.onWatch == "watch"], hcl.List(edges["listen"]...))
 	}
 }

@@ -16,9 +16,9 @@ import (
 // Outcome is what is known of a run that has ended.
 type Outcome struct {
 	Report *event.Report
-	// Started has when each resource's turn began, by its address.
+	// Started has the start time of each resource, by its address.
 	Started map[string]time.Time
-	// Before and After have the versions of the machine's packages.
+	// Before and After have the versions of the machine's packages before and after the run.
 	Before, After map[string]string
 }
 
@@ -33,89 +33,143 @@ func (t *Translation) Results(o Outcome) *jinja.Dict {
 	for i, r := range o.Report.Resources {
 		positions[r.Address] = i
 	}
-	own := map[*state][]event.Result{}
-	all := slices.Concat(t.states, t.listeners)
-	for _, s := range all {
+	parts := map[*state][]event.Result{}
+	var ran []*state
+	for _, s := range slices.Concat(t.states, t.listeners) {
 		for _, b := range s.blocks {
-			if i, ran := positions[string(b.Ref())]; ran {
-				own[s] = append(own[s], o.Report.Resources[i])
+			if i, found := positions[string(b.Ref())]; found {
+				parts[s] = append(parts[s], o.Report.Resources[i])
 			}
 		}
-	}
-	all = slices.DeleteFunc(all, func(s *state) bool { return own[s] == nil })
-	slices.SortStableFunc(all, func(a, b *state) int {
-		return positions[own[a][len(own[a])-1].Address] - positions[own[b][len(own[b])-1].Address]
-	})
-	results := &jinja.Dict{}
-	for i, s := range all {
-		name := s.name
-		if s.module == "cmd" && s.blocks[0].Get("sensitive") != "" {
-			name = s.blocks[0].Label
+		if parts[s] != nil {
+			ran = append(ran, s)
 		}
-		results.Put(strings.Join([]string{s.module, s.id, name, s.function}, "_|-"), s.result(own[s], o).Put("name", jinja.Str(name)).Put("__run_num__", jinja.Int(i)))
+	}
+	lastPosition := func(s *state) int {
+		last := parts[s][len(parts[s])-1]
+		return positions[last.Address]
+	}
+	slices.SortStableFunc(ran, func(a, b *state) int { return cmp.Compare(lastPosition(a), lastPosition(b)) })
+
+	results := &jinja.Dict{}
+	for i, s := range ran {
+		key := strings.Join([]string{s.module, s.id, s.shownName(), s.function}, "_|-")
+		results.Put(key, s.result(parts[s], o).Put("__run_num__", jinja.Int(i)))
 	}
 	return results
 }
 
-func (s *state) result(parts []event.Result, o Outcome) *jinja.Dict {
-	var (
-		result              jinja.Value = jinja.Bool(true)
-		comments, summaries []string
-		diff                string
-		took                int64
-		output              *event.Output
-	)
+// shownName returns the state's name. That of a hidden command is its text, so its label is shown instead.
+func (s *state) shownName() string {
+	if s.module == "cmd" && s.blocks[0].Get("sensitive") != "" {
+		return s.blocks[0].Label
+	}
+	return s.name
+}
+
+// combinedResult sums up the results of a state's blocks.
+type combinedResult struct {
+	failed bool
+	// pending means that a plan has found something to do.
+	pending             bool
+	comments, summaries []string
+	diff                string
+	durationMS          int64
+	// output is that of the last block that has any.
+	output *event.Output
+}
+
+func combine(parts []event.Result, isPlan bool) (c combinedResult) {
 	for _, r := range parts {
 		if r.Status == event.Failed || r.Blocked {
-			result = jinja.Bool(false)
-		} else if o.Report.Command == "plan" && (r.Status == event.Changed || r.Status == event.Deferred) && result != jinja.Bool(false) {
-			result = jinja.None
+			c.failed = true
+		}
+		if isPlan && (r.Status == event.Changed || r.Status == event.Deferred) {
+			c.pending = true
 		}
 		for _, change := range r.Changes {
-			summaries = append(summaries, change.Summary)
-			diff = diff + change.Diff
+			c.summaries = append(c.summaries, change.Summary)
+			c.diff += change.Diff
 		}
-		output = cmp.Or(r.Output, output)
-		took += r.DurationMS
-		if r.Error+r.Reason != "" {
-			comments = append(comments, cmp.Or(r.Error, r.Reason))
+		if r.Output != nil {
+			c.output = r.Output
 		}
+		if comment := cmp.Or(r.Error, r.Reason); comment != "" {
+			c.comments = append(c.comments, comment)
+		}
+		c.durationMS += r.DurationMS
 	}
+	return c
+}
+
+// verdict returns Salt's `result`, which is None for a change that a test run would make.
+func (c combinedResult) verdict() jinja.Value {
+	if c.pending && !c.failed {
+		return jinja.None
+	}
+	return jinja.Bool(!c.failed)
+}
+
+func (s *state) result(parts []event.Result, o Outcome) *jinja.Dict {
+	c := combine(parts, o.Report.Command == "plan")
+	comment := cmp.Or(
+		strings.Join(slices.Compact(c.comments), "\n"),
+		s.comment,
+		strings.Join(c.summaries, "; "),
+		"It is as declared.",
+	)
+	return (&jinja.Dict{}).
+		Put("name", jinja.Str(s.shownName())).
+		Put("result", c.verdict()).
+		Put("changes", s.changes(c, o)).
+		Put("comment", jinja.Str(comment)).
+		Put("start_time", jinja.Str(o.Started[parts[0].Address].Local().Format("15:04:05.000000"))).
+		Put("duration", jinja.Float(c.durationMS)).
+		Put("__id__", jinja.Str(s.id)).
+		Put("__sls__", jinja.Str(s.sls.Name))
+}
+
+// changes returns Salt's `changes`, whose keys depend on the state's module.
+func (s *state) changes(c combinedResult, o Outcome) *jinja.Dict {
 	changes := &jinja.Dict{}
+	changed := c.summaries != nil
 	for _, name := range s.packages {
-		if summaries != nil && o.Before[name] != o.After[name] {
-			changes.Put(name, (&jinja.Dict{}).Put("old", jinja.Str(o.Before[name])).Put("new", jinja.Str(o.After[name])))
+		if changed && o.Before[name] != o.After[name] {
+			changes.Put(name, (&jinja.Dict{}).
+				Put("old", jinja.Str(o.Before[name])).
+				Put("new", jinja.Str(o.After[name])))
 		}
 	}
 	switch {
-	case output != nil && (summaries != nil || result == jinja.Bool(false)):
-		changes.Put("retcode", jinja.Int(output.ExitCode)).
-			Put("stdout", jinja.Str(strings.TrimRight(output.Stdout, " \t\r\n"))).Put("stderr", jinja.Str(strings.TrimRight(output.Stderr, " \t\r\n")))
-	case summaries == nil || changes.Len() > 0:
+	case c.output != nil && (changed || c.failed):
+		changes.Put("retcode", jinja.Int(c.output.ExitCode))
+		changes.Put("stdout", jinja.Str(strings.TrimRight(c.output.Stdout, " \t\r\n")))
+		changes.Put("stderr", jinja.Str(strings.TrimRight(c.output.Stderr, " \t\r\n")))
+	case !changed || changes.Len() > 0:
 	case s.module == "service":
 		changes.Put(s.name, jinja.Bool(true))
-	case s.module == "cmd" && result == jinja.Bool(true):
+	case s.module == "cmd" && !c.failed && !c.pending:
 		changes.Put("retcode", jinja.Int(0))
-	case s.module == "file" && diff != "":
-		changes.Put("diff", jinja.Str(diff))
+	case s.module == "file" && c.diff != "":
+		changes.Put("diff", jinja.Str(c.diff))
 	default:
-		changes.Put(s.name, jinja.Str(strings.Join(summaries, "; ")))
+		changes.Put(s.name, jinja.Str(strings.Join(c.summaries, "; ")))
 	}
-	comment := cmp.Or(strings.Join(slices.Compact(comments), "\n"), s.comment, strings.Join(summaries, "; "), "It is as declared.")
-	return (&jinja.Dict{}).Put("name", jinja.Str(s.name)).Put("result", result).Put("changes", changes).Put("comment", jinja.Str(comment)).
-		Put("start_time", jinja.Str(o.Started[parts[0].Address].Local().Format("15:04:05.000000"))).Put("duration", jinja.Float(took)).
-		Put("__id__", jinja.Str(s.id)).Put("__sls__", jinja.Str(s.sls.Name))
+	return changes
 }
 
 // Errors returns what Salt gives in the place of results when states cannot be compiled.
 func Errors(diags []diag.Diagnostic) *jinja.List {
 	var lines []string
 	for _, d := range diags {
-		if line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": "); d.Severity == diag.Error && d.File != "" {
-			lines = append(lines, fmt.Sprintf("%s:%d: %s", d.File, d.Line, line))
-		} else if d.Severity == diag.Error {
-			lines = append(lines, line)
+		if d.Severity != diag.Error {
+			continue
 		}
+		line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")
+		if d.File != "" {
+			line = fmt.Sprintf("%s:%d: %s", d.File, d.Line, line)
+		}
+		lines = append(lines, line)
 	}
 	return jinja.Strs(lines...)
 }
@@ -130,10 +184,12 @@ func (t Tree) Show(m *render.Minion) *jinja.Dict {
 		}
 		args.Items = append(args.Items, jinja.Str(d.function))
 		if !d.args.Get("order").Given() {
-			args.Items = append(args.Items, (&jinja.Dict{}).Put("order", jinja.Int(10000+i)))
+			args.Items = append(args.Items, (&jinja.Dict{}).Put("order", jinja.Int(firstAutomaticOrder+i)))
 		}
 		if all.Get(jinja.Str(d.id)) == nil {
-			all.Put(d.id, (&jinja.Dict{}).Put("__sls__", jinja.Str(d.sls.Name)).Put("__env__", jinja.Str("base")))
+			all.Put(d.id, (&jinja.Dict{}).
+				Put("__sls__", jinja.Str(d.sls.Name)).
+				Put("__env__", jinja.Str("base")))
 		}
 		jinja.AsDict(all.Get(jinja.Str(d.id))).Put(d.module, args)
 	}

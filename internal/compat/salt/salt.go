@@ -1,4 +1,8 @@
-// Package salt translates a tree of Salt states to HCL, and words a run's report as Salt would.
+// Package salt translates a tree of Salt states to HCL, and reports a run in the shape of Salt's results.
+//
+// A translation has these steps: gather renders the SLS files into declarations, expand makes a state
+// of each name, link resolves the requisites, schedule orders the states, each state's function adds
+// its blocks, and connect writes the edges between them.
 package salt
 
 import (
@@ -6,12 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
+	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/host"
 )
@@ -28,48 +32,54 @@ type Tree struct {
 	Exclude   []string `json:"exclude,omitempty"`
 	ID        string   `json:"id,omitempty"`
 	ConfigDir string   `json:"config_dir,omitempty"`
-	// Pillar is YAML that goes on top of what the roots have.
+	// Pillar is YAML that overrides the pillar from the roots.
 	Pillar   string `json:"pillar,omitempty"`
 	Failhard bool   `json:"failhard,omitempty"`
 }
 
-// Locate makes its paths whole, and fails for one that is no directory.
-func (t *Tree) Locate() (err error) {
-	whole := func(what string, dir *string) {
-		if info, statErr := os.Stat(*dir); statErr != nil || !info.IsDir() {
-			err = errors.Join(err, fmt.Errorf("the %s %q is not a directory", what, *dir))
-		} else if abs, absErr := filepath.Abs(*dir); absErr == nil {
-			*dir = abs
+// Locate makes the tree's paths absolute. Its error names each one that is not a directory.
+func (t *Tree) Locate() error {
+	var problems []error
+	locate := func(what, dir string) string {
+		if !isDir(dir) {
+			problems = append(problems, fmt.Errorf("the %s %q is not a directory", what, dir))
+			return dir
 		}
+		if absolute, err := filepath.Abs(dir); err == nil {
+			return absolute
+		}
+		return dir
 	}
 	t.Roots = slices.Clone(t.Roots)
-	t.PillarRoots = slices.Clone(t.PillarRoots)
-	for i := range t.Roots {
-		whole("file root", &t.Roots[i])
+	for i, root := range t.Roots {
+		t.Roots[i] = locate("file root", root)
 	}
-	for i := range t.PillarRoots {
-		whole("pillar root", &t.PillarRoots[i])
+	t.PillarRoots = slices.Clone(t.PillarRoots)
+	for i, root := range t.PillarRoots {
+		t.PillarRoots[i] = locate("pillar root", root)
 	}
 	if t.ConfigDir != "" && t.ConfigDir != DefaultConfigDir {
-		whole("configuration", &t.ConfigDir)
+		t.ConfigDir = locate("configuration", t.ConfigDir)
 	}
-	return err
+	return errors.Join(problems...)
 }
 
 // WithDefaults fills in the roots that are not given from the minion's configuration, or else with Salt's own.
 func (t Tree) WithDefaults() Tree {
-	config := render.ReadConfig(&render.NewMinion(context.Background(), nil, nil, nil, nil).Findings, t.ConfigDir)
-	choose := func(given, configured []string, usual string) []string {
-		if given != nil {
-			return given
-		}
-		if _, err := os.Stat(usual); configured == nil && err == nil {
-			return []string{usual}
-		}
-		return configured
-	}
-	t.Roots, t.PillarRoots = choose(t.Roots, config.Roots, "/srv/salt"), choose(t.PillarRoots, config.PillarRoots, "/srv/pillar")
+	config := render.ReadConfig(&yaml11.Findings{}, t.ConfigDir) // Minion reports what is wrong with it
+	t.Roots = chooseRoots(t.Roots, config.Roots, "/srv/salt")
+	t.PillarRoots = chooseRoots(t.PillarRoots, config.PillarRoots, "/srv/pillar")
 	return t
+}
+
+func chooseRoots(given, configured []string, usual string) []string {
+	switch {
+	case given != nil:
+		return given
+	case configured == nil && exists(usual):
+		return []string{usual}
+	}
+	return configured
 }
 
 // Minion returns the machine as the tree's templates see it, before it has a pillar.
@@ -85,22 +95,23 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 	return m
 }
 
-// LoadPillar gives the minion its pillar, and reports whether that has gone well.
+// LoadPillar gives the minion its pillar, and reports whether the minion is free of errors.
 func (t Tree) LoadPillar(m *render.Minion) bool {
-	if extra, err := mapping(t.Pillar); err != nil {
+	extra, err := parseMapping(t.Pillar)
+	if err != nil {
 		m.Diagnostics = append(m.Diagnostics, diag.Failure("Invalid pillar on the command line", err)...)
-	} else {
-		m.LoadPillar(t.PillarRoots, extra)
+		return false
 	}
+	m.LoadPillar(t.PillarRoots, extra)
 	return !diag.HasErrors(m.Diagnostics)
 }
 
-func mapping(text string) (d *jinja.Dict, err error) {
+func parseMapping(text string) (d *jinja.Dict, err error) {
 	err = jinja.Try(func() { d = jinja.AsDict(render.Load(cmp.Or(text, "{}"))) })
 	return d, err
 }
 
-// Grains returns this machine's, as YAML for PillarFor.
+// Grains returns this machine's grains, as YAML for PillarFor.
 func (t Tree) Grains(ctx context.Context) string {
 	h := host.NewReader()
 	defer h.Close()
@@ -109,7 +120,7 @@ func (t Tree) Grains(ctx context.Context) string {
 
 // PillarFor renders another machine's pillar here, as YAML. Its id is the tree's, whatever its grains say.
 func (t Tree) PillarFor(ctx context.Context, grains string) (string, []diag.Diagnostic) {
-	theirs, err := mapping(grains)
+	theirs, err := parseMapping(grains)
 	if err != nil {
 		return "", diag.Failure("Invalid grains", err)
 	}

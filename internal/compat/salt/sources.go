@@ -1,11 +1,11 @@
 package salt
 
 import (
+	"bytes"
 	"cmp"
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -15,21 +15,26 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/lang/lazy"
 )
 
 // source is where a file comes from: the roots, this machine or a server.
 type source struct {
-	// given is how the state names it. inRoots is its name there, and local its whole path.
-	given, inRoots, local string
-	url, hash             string
+	// given is the source as the state spells it.
+	given string
+	// inRoots is the file's name within the roots, if it is there. local is its absolute path on this machine.
+	inRoots, local string
+	// url and hash are set for a file on a server.
+	url, hash string
 }
 
+// inRoots returns the name within the roots that a URL stands for, and whether it is a salt:// URL.
 func inRoots(url string) (string, bool) {
 	name, ok := strings.CutPrefix(url, "salt://")
 	return strings.TrimPrefix(path.Clean("/"+strings.TrimSuffix(name, "?saltenv=base")), "/"), ok
 }
 
-// source returns the first of a list that there is. Without one, it is nil and the state has been dealt with.
+// source returns the first source of a list that exists. If none does, it fails the state and returns nil.
 func (s *state) source(list *yaml11.Node) *source {
 	var tried []string
 	items := list.Take().List()
@@ -40,9 +45,9 @@ func (s *state) source(list *yaml11.Node) *source {
 			item = item.Pairs[0].Key
 		}
 		src.given = item.Str()
-		name, ours := inRoots(src.given)
+		name, isSalt := inRoots(src.given)
 		switch local := strings.TrimPrefix(src.given, "file://"); {
-		case ours:
+		case isSalt:
 			src.inRoots = name
 			src.local = s.Roots.Find(name)
 		case strings.HasPrefix(src.given, "http://") || strings.HasPrefix(src.given, "https://"):
@@ -53,21 +58,26 @@ func (s *state) source(list *yaml11.Node) *source {
 			src.local = local
 		}
 		tried = append(tried, src.given)
-		if src.local+src.url != "" {
+		if src.local != "" || src.url != "" {
 			return src
 		}
 	}
-	s.missing(tried)
+	s.missingSource(tried)
 	return nil
 }
 
-// missing fails a state for want of its source: at once, unless it may never run.
-func (s *state) missing(tried []string) {
-	if problem := "there is no " + strings.Join(tried, ", and no "); s.conditional() {
-		s.fail(problem)
-	} else {
+// missingSource fails a state that has no source: at once, or when it runs if it may be skipped.
+func (s *state) missingSource(tried []string) {
+	problem := "there is no " + strings.Join(tried, ", and no ")
+	if !s.conditional() {
 		jinja.Fail("%s", problem)
 	}
+	s.failAtRun(problem)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func exists(path string) bool {
@@ -93,7 +103,7 @@ func (src *source) mode() fs.FileMode {
 	return 0o644
 }
 
-// path returns where a block finds the file as it is.
+// path returns the path from which a block reads a source unchanged. A translation that is kept gets a copy.
 func (s *state) path(src *source) hcl.Expr {
 	if src.inRoots == "" || s.here {
 		return hcl.Quote(src.local)
@@ -110,17 +120,21 @@ func (s *state) templated() bool {
 	return s.text("template") == "jinja"
 }
 
-// passesOn reports whether an argument that we have no other use for is a variable of the state's
-// template, as is any that Salt does not know.
-func (s *state) passesOn(arg string) bool {
-	return s.module == "file" && s.text("template") == "jinja" &&
-		!regexp.MustCompile(`^(attrs|selinux|encoding_errors|signature|source_hash_sig|signed_by_\w+|keyring|gnupghome|ignore_\w+|merge|runas|cwd|env|shell|timeout)$`).MatchString(arg)
+// unsupportedFileArgument matches arguments that Salt's file states act on, and that are not translated.
+var unsupportedFileArgument = lazy.Regexp(`^(attrs|selinux|encoding_errors|signature|source_hash_sig|signed_by_\w+|` +
+	`keyring|gnupghome|ignore_\w+|merge|runas|cwd|env|shell|timeout)$`)
+
+// isTemplateVariable reports whether an argument is passed to the state's template. Salt does that with
+// any argument that it does not know.
+func (s *state) isTemplateVariable(arg string) bool {
+	return s.module == "file" && s.text("template") == "jinja" && !unsupportedFileArgument().MatchString(arg)
 }
 
+// variables returns the variables of the template for the file of some name.
 func (s *state) variables(name, source string) *jinja.Dict {
 	vars := s.sls.Variables().Put("name", jinja.Str(name)).Put("source", jinja.Str(source))
 	for _, arg := range s.args.Pairs {
-		if s.passesOn(arg.Key.Text) && vars.Get(jinja.Str(arg.Key.Text)) == nil {
+		if s.isTemplateVariable(arg.Key.Text) && vars.Get(jinja.Str(arg.Key.Text)) == nil {
 			vars.Put(arg.Key.Text, jinja.FromYAML(arg.Value.Copy(), true))
 		}
 	}
@@ -137,7 +151,9 @@ func (s *state) variables(name, source string) *jinja.Dict {
 
 // content returns what a source gives for the file of some name, rendered if it is a template.
 func (s *state) content(src *source, name string) []byte {
-	if data := src.read(); !s.templated() || (!utf8.Valid(data) && !strings.HasPrefix(string(data), "\xff\xfe")) {
+	data := src.read()
+	isText := utf8.Valid(data) || bytes.HasPrefix(data, []byte("\xff\xfe")) // the latter is UTF-16
+	if !s.templated() || !isText {
 		return data
 	}
 	if out := s.Template(cmp.Or(src.inRoots, src.local), s.variables(name, src.given)); out != nil {
@@ -146,7 +162,7 @@ func (s *state) content(src *source, name string) []byte {
 	return nil
 }
 
-// rendered is content for a text that the state itself has.
+// rendered returns a text from the state's own arguments, rendered if the state has a template engine.
 func (s *state) rendered(text string) string {
 	if !s.templated() {
 		return text
@@ -166,11 +182,11 @@ func (s *state) setContent(b *hcl.Block, data []byte) {
 	}
 }
 
-// lookUp returns a value of the pillar or the grains, by a path with colons.
-func (s *state) lookUp(data *jinja.Dict, key string) jinja.Value {
+// lookUp returns the value at a path such as a:b. what names the data in the error if there is none.
+func (s *state) lookUp(what string, data *jinja.Dict, key string) jinja.Value {
 	value := render.Traverse(data, key, cmp.Or(s.text("contents_delimiter"), ":"), nil)
 	if value == nil {
-		jinja.Fail("%s is not in the %s", key, map[bool]string{true: "pillar", false: "grains"}[data == s.Pillar])
+		jinja.Fail("%s is not in the %s", key, what)
 	}
 	return value
 }
@@ -178,29 +194,45 @@ func (s *state) lookUp(data *jinja.Dict, key string) jinja.Value {
 // fetch gives a block the URL of a source, and its checksum.
 func (s *state) fetch(b *hcl.Block, src *source) {
 	b.Set("url", hcl.Quote(src.url))
-	s.only("verify_ssl", true)
+	s.requireDefault("verify_ssl", true)
 	s.ignore("keep_source keep use_etag source_hash_update")
-	hash := strings.TrimSpace(src.hash)
-	file := cmp.Or(s.text("source_hash_name"), path.Base(src.url))
-	if name, ours := inRoots(hash); ours {
-		hash = ""
-		for line := range strings.Lines(string((&source{local: cmp.Or(s.Roots.Find(name), src.hash)}).read())) {
-			if words := strings.Fields(line); len(words) == 1 || (len(words) > 1 && path.Base(strings.TrimPrefix(words[1], "*")) == file) {
-				hash = words[0]
-			}
-		}
-	}
+	hash := s.sourceHash(src)
 	digits := strings.ToLower(hash[strings.LastIndexAny(hash, "=:")+1:])
-	switch kind := map[int]string{32: "md5", 64: "sha256", 128: "sha512"}[len(digits)]; {
+	kind := hashByLength[len(digits)]
+	switch {
 	case s.flag("skip_verify", false):
 		b.Set("skip_checksum", "true")
 	case strings.Contains(hash, "://"):
 		b.Set("checksum", hcl.Quote(hash))
 	case hash == "":
 		s.invalid("%s needs a source_hash that has its sum, or skip_verify.", src.url)
-	case kind == "" || !regexp.MustCompile(`^[0-9a-f]+$`).MatchString(digits):
+	case kind == "" || strings.Trim(digits, "0123456789abcdef") != "":
 		s.Refuse(s.at, "The source_hash "+hash, "There are md5, sha256 and sha512.")
 	default:
 		b.Set("checksum", hcl.Quote(kind+":"+digits))
 	}
+}
+
+// hashByLength names the algorithm whose sum has some number of hexadecimal digits.
+var hashByLength = map[int]string{32: "md5", 64: "sha256", 128: "sha512"}
+
+// sourceHash returns a source's source_hash. If that is a list of sums in the roots, it returns the
+// file's sum from the list, or "".
+func (s *state) sourceHash(src *source) string {
+	given := strings.TrimSpace(src.hash)
+	file := cmp.Or(s.text("source_hash_name"), path.Base(src.url))
+	name, isSalt := inRoots(given)
+	if !isSalt {
+		return given
+	}
+	list := &source{local: cmp.Or(s.Roots.Find(name), src.hash)}
+	sum := ""
+	for line := range strings.Lines(string(list.read())) {
+		words := strings.Fields(line)
+		namesFile := len(words) > 1 && path.Base(strings.TrimPrefix(words[1], "*")) == file
+		if namesFile || len(words) == 1 {
+			sum = words[0]
+		}
+	}
+	return sum
 }

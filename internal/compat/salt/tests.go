@@ -9,11 +9,13 @@ import (
 	"trueup/internal/compat/salt/render"
 )
 
-var testFunctions = map[string]func(*state){
+var testFunctions = stateFunctions{
 	"test.nop":                     func(s *state) { s.args.Take() },
-	"test.succeed_without_changes": func(s *state) { s.pretend(true, false) }, "test.succeed_with_changes": func(s *state) { s.pretend(true, true) },
-	"test.fail_without_changes": func(s *state) { s.pretend(false, false) }, "test.fail_with_changes": func(s *state) { s.pretend(false, true) },
-	"test.configurable_test_state": func(s *state) { s.pretend(s.flag("result", true), s.flag("changes", true)) },
+	"test.succeed_without_changes": func(s *state) { s.testOutcome(true, false) },
+	"test.succeed_with_changes":    func(s *state) { s.testOutcome(true, true) },
+	"test.fail_without_changes":    func(s *state) { s.testOutcome(false, false) },
+	"test.fail_with_changes":       func(s *state) { s.testOutcome(false, true) },
+	"test.configurable_test_state": func(s *state) { s.testOutcome(s.flag("result", true), s.flag("changes", true)) },
 	"test.show_notification": func(s *state) {
 		s.comment = s.text("text")
 		if !s.conditional() {
@@ -23,11 +25,11 @@ var testFunctions = map[string]func(*state){
 	"test.check_pillar": (*state).checkPillar,
 }
 
-func (s *state) pretend(succeeds, changes bool) {
+func (s *state) testOutcome(succeeds, changes bool) {
 	s.ignore("warnings")
 	s.comment = s.text("comment")
 	if !succeeds {
-		s.fail(cmp.Or(s.comment, s.name))
+		s.failAtRun(cmp.Or(s.comment, s.name))
 	} else if changes {
 		s.add("command", "").Set("run", hcl.Texts("true"))
 	}
@@ -38,28 +40,32 @@ func (s *state) checkPillar() {
 	var faults []string
 	for _, kind := range []string{"present", "boolean", "integer", "string", "listing", "dictionary"} {
 		for _, key := range s.arg(kind).Strs() {
-			is := ""
 			value := render.Traverse(s.Pillar, key, ":", nil)
-			switch value.(type) {
-			case jinja.Bool:
-				is = "boolean"
-			case jinja.Int:
-				is = "integer"
-			case jinja.Str:
-				is = "string"
-			case *jinja.List:
-				is = "listing"
-			case *jinja.Dict:
-				is = "dictionary"
-			}
 			if value == nil {
 				faults = append(faults, key+" is missing from the pillar")
-			} else if kind != "present" && kind != is {
+			} else if kind != "present" && kind != pillarKind(value) {
 				faults = append(faults, key+" is no "+kind)
 			}
 		}
 	}
 	if faults != nil {
-		s.fail(strings.Join(faults, "; "))
+		s.failAtRun(strings.Join(faults, "; "))
 	}
+}
+
+// pillarKind returns the argument of test.check_pillar that asks for a value's type.
+func pillarKind(value jinja.Value) string {
+	switch value.(type) {
+	case jinja.Bool:
+		return "boolean"
+	case jinja.Int:
+		return "integer"
+	case jinja.Str:
+		return "string"
+	case *jinja.List:
+		return "listing"
+	case *jinja.Dict:
+		return "dictionary"
+	}
+	return ""
 }

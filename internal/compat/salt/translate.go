@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
-	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 )
 
@@ -20,19 +20,24 @@ type Translation struct {
 	states, listeners []*state
 }
 
+// translator holds what the states of one translation share.
 type translator struct {
-	*high
+	*highState
 	*Translation
-	// here means that it runs at once on this machine, so it may go by what is there, and leave files in the roots.
+	// here means that the result runs at once on this machine. It may then depend on what the machine
+	// has, and refer to files in the roots without copying them.
 	here bool
-	// whole means that every SLS has been read, so a requisite that is not found is a fault of its own.
-	whole  bool
+	// complete means that every SLS was read without an error. Otherwise a requisite that is not found
+	// may be in a file that failed, and is not reported.
+	complete bool
+	// byName has the states for each id and each name.
 	byName map[string][]*state
 	// runsServices means that some state is service.running.
 	runsServices bool
-	turns        int
-	last         *hcl.File
-	// repositories are the names that those of apt have been given.
+	// nextPosition is the position in the run that the next state gets.
+	nextPosition int
+	listenerFile *hcl.File
+	// repositories has the names that apt repositories have been given.
 	repositories map[string]bool
 }
 
@@ -41,88 +46,107 @@ type state struct {
 	*translator
 	declaration
 	name string
-	// named marks one of several that `names` has made.
-	named bool
-	order float64
-	turn  int
+	// fromNames marks one of the states that a `names` argument has made.
+	fromNames bool
+	// order sorts the states before requisites are considered, and position is the place in the run after that.
+	order    float64
+	position int
+	// edges has the states that this one depends on, for each kind of requisite.
 	edges map[string][]*state
 
 	file   *hcl.File
 	blocks []*hcl.Block
-	// probe asks the guards for several blocks, and skips are guards that one block has for itself.
+	// probe, if set, runs the guards once for all of the blocks.
 	probe *hcl.Block
+	// skips has the commands that make a single block needless, beside the guards of the state.
 	skips map[*hcl.Block]string
-	// onWatch is the argument that watch becomes, if not require. listener adds a block that reacts for it.
-	onWatch  string
-	listener func(twin *state) *hcl.Block
+	// watchAs is the argument that a watch requisite becomes. It is "require" if empty.
+	watchAs string
+	// listener, if set, adds the block that reacts to a listen requisite to the state that it is given.
+	listener func(listener *state) *hcl.Block
+	// comment and packages go into the results.
 	comment  string
 	packages []string
 }
 
-// functions has all of Salt's that can be translated.
-func functions() map[string]func(*state) {
-	all := map[string]func(*state){}
-	for _, table := range []map[string]func(*state){fileFunctions, editFunctions, packageFunctions, repositoryFunctions, serviceFunctions, commandFunctions, accountFunctions, sshFunctions, systemFunctions, cronFunctions, gitFunctions, testFunctions} {
+// stateFunctions maps names such as "file.managed" to what adds the blocks of such a state.
+// A function refuses its state by recording a finding, or by calling jinja.Fail.
+type stateFunctions map[string]func(*state)
+
+// allFunctions returns every state function that can be translated.
+func allFunctions() stateFunctions {
+	all := stateFunctions{}
+	for _, table := range []stateFunctions{
+		accountFunctions, commandFunctions, cronFunctions, editFunctions, fileFunctions, gitFunctions,
+		packageFunctions, repositoryFunctions, serviceFunctions, sshFunctions, systemFunctions, testFunctions,
+	} {
 		maps.Copy(all, table)
 	}
 	return all
 }
 
-// Functions lists those of Salt that can be translated.
-func Functions() []string { return slices.Sorted(maps.Keys(functions())) }
+// Functions lists the state functions that can be translated.
+func Functions() []string { return slices.Sorted(maps.Keys(allFunctions())) }
 
 // Translate renders the tree for a minion, and translates it. With here, the result is only for this
-// machine as it is now. Without, it holds all its files, and can be kept.
+// machine as it is now. Without, it holds copies of all its files, and can be kept.
 func (t Tree) Translate(m *render.Minion, here bool) *Translation {
-	tr := &translator{high: t.gather(m), Translation: &Translation{}, here: here, repositories: map[string]bool{}}
-	tr.whole = !diag.HasErrors(m.Diagnostics)
+	tr := &translator{highState: t.gather(m), Translation: &Translation{}, here: here, repositories: map[string]bool{}}
+	tr.complete = !diag.HasErrors(m.Diagnostics)
 	tr.states = tr.expand()
-	tr.runsServices = slices.ContainsFunc(tr.states, func(s *state) bool { return s.module == "service" && s.function == "running" })
+	tr.runsServices = slices.ContainsFunc(tr.states, func(s *state) bool { return s.fullName() == "service.running" })
 	tr.link()
 	tr.schedule(t.Failhard || jinja.Truth(render.Traverse(m.Config, "failhard", ":", jinja.None)))
-	table := functions()
-	for i, s := range tr.states {
-		if i == 0 || s.sls != tr.states[i-1].sls {
-			tr.NewFile(s.sls.Name).Comment = "From " + s.sls.File + "."
-		}
-		s.file = tr.Files[len(tr.Files)-1]
-		s.translate(table)
-	}
+	tr.translateStates()
 	for _, s := range tr.states {
 		s.connect()
 	}
-	if tr.Files == nil {
-		tr.NewFile("main")
-	}
-	for i, f := range tr.Files {
-		f.Name = fmt.Sprintf("%0*d-%s", max(len(fmt.Sprint(len(tr.Files))), 2), i+1, f.Name)
-	}
+	tr.numberFiles()
 	if !here {
-		tr.notePillar()
+		tr.warnOfPillarValues()
 	}
 	return tr.Translation
 }
 
-func (t *translator) lastFile() *hcl.File {
-	if t.last == nil {
-		t.last = t.NewFile("listeners")
+// translateStates adds the blocks of each state. It starts a new file whenever the SLS changes.
+func (t *translator) translateStates() {
+	functions := allFunctions()
+	var file *hcl.File
+	for i, s := range t.states {
+		if i == 0 || s.sls != t.states[i-1].sls {
+			file = t.NewFile(s.sls.Name)
+			file.Comment = "From " + s.sls.File + "."
+		}
+		s.file = file
+		s.translate(functions)
 	}
-	return t.last
 }
 
-func (s *state) translate(table map[string]func(*state)) {
-	called := s.module + "." + s.function
-	if table[called] == nil {
-		hint := map[string]string{"salt": "Orchestration needs a master.", "mine": "The mine needs a master."}[s.module]
-		kin := slices.DeleteFunc(Functions(), func(name string) bool { return !strings.HasPrefix(name, s.module+".") })
-		s.Refuse(s.at, "The state "+called, cmp.Or(hint, strings.TrimSpace(diag.Suggest(called, kin))))
+// numberFiles puts a number before each file's name, since files run in the order of their names.
+func (t *translator) numberFiles() {
+	if t.Files == nil {
+		t.NewFile("main")
+	}
+	digits := max(len(strconv.Itoa(len(t.Files))), 2)
+	for i, f := range t.Files {
+		f.Name = fmt.Sprintf("%0*d-%s", digits, i+1, f.Name)
+	}
+}
+
+// fullName returns the state's function with its module, such as "file.managed".
+func (s *state) fullName() string { return s.module + "." + s.function }
+
+func (s *state) translate(functions stateFunctions) {
+	addBlocks := functions[s.fullName()]
+	if addBlocks == nil {
+		s.Refuse(s.at, "The state "+s.fullName(), s.unknownFunctionHint())
 		return
 	}
-	if err := jinja.Try(func() { table[called](s) }); err != nil {
+	if err := jinja.Try(func() { addBlocks(s) }); err != nil {
 		s.args.Take()
 		s.invalid("%s", diag.Sentence(err))
 	}
-	if s.blocks == nil {
+	if s.blocks == nil { // requisites and results need a block to refer to
 		s.add("assert", "").Set("condition", "true")
 	}
 	s.guard()
@@ -130,68 +154,18 @@ func (s *state) translate(table map[string]func(*state)) {
 	if environment := s.arg("saltenv", "__env__"); environment.Given() && environment.Text != "base" {
 		s.Refuse(environment.Place, "The environment "+environment.Text, "There is only base.")
 	}
-	s.args.Unread(func(value *yaml11.Node, suggestion string) {
-		switch {
-		case isEmpty(value) || strings.HasPrefix(value.Path, "win_"):
-		case strings.Contains(suggestion, `"`+strings.ReplaceAll(value.Path, "_", "")+`"`):
-			s.Add(diag.Warning, value.Place, value.Path+" does nothing, as in Salt", strings.TrimSpace(suggestion))
-		case s.passesOn(value.Path):
-			if suggestion != "" {
-				s.Add(diag.Warning, value.Place, value.Path+" is only a variable of the template", strings.TrimSpace(suggestion))
-			}
-		default:
-			s.Refuse(value.Place, "The argument "+value.Path[strings.LastIndexByte(value.Path, '.')+1:]+" of "+called, strings.TrimSpace(suggestion))
-		}
-	})
+	s.args.Unread(s.reportUnread)
 }
 
-func isEmpty(n *yaml11.Node) bool {
-	return !n.Given() || ((n.Text == "" || n.Text == "None") && len(n.Items)+len(n.Pairs) == 0)
-}
-
-// arg returns the first of some arguments that is given. Jinja prints a missing value as None, which counts as none.
-func (s *state) arg(names ...string) *yaml11.Node {
-	if n := s.args.Get(names...); n.Given() && (n.Kind != yaml11.String || n.Text != "None") {
-		return n
+func (s *state) unknownFunctionHint() string {
+	switch s.module {
+	case "salt":
+		return "Orchestration needs a master."
+	case "mine":
+		return "The mine needs a master."
 	}
-	return nil
-}
-
-func (s *state) text(names ...string) string { return s.arg(names...).Str() }
-
-func (s *state) flag(name string, otherwise bool) bool { return s.arg(name).Flag(otherwise) }
-
-// quoted, number and boolean return an argument's value, or none if it is not given.
-func (s *state) quoted(names ...string) hcl.Expr { return hcl.Text(s.text(names...)) }
-
-func (s *state) number(name string) hcl.Expr {
-	return hcl.When(s.text(name) != "", hcl.Int(s.arg(name).Number(0)))
-}
-
-func (s *state) boolean(name string) hcl.Expr {
-	return hcl.When(s.arg(name).Given(), hcl.Bool(s.flag(name, false)))
-}
-
-// ifTrue returns true if any of some flags is set, and otherwise no value.
-func (s *state) ifTrue(names ...string) (value hcl.Expr) {
-	for _, name := range names {
-		value = cmp.Or(value, hcl.When(s.flag(name, false), "true"))
-	}
-	return value
-}
-
-// ignore takes arguments that make no difference to what the machine ends up with.
-func (s *state) ignore(names string) {
-	for name := range strings.FieldsSeq(names) {
-		s.args.Get(name).Take()
-	}
-}
-
-// only refuses a flag unless it has the value that is Salt's default.
-func (s *state) only(name string, value bool) {
-	if s.flag(name, value) != value {
-		s.Refuse(s.arg(name).Place, fmt.Sprintf("%s: %t for %s.%s", name, !value, s.module, s.function), "")
-	}
+	sameModule := slices.DeleteFunc(Functions(), func(name string) bool { return !strings.HasPrefix(name, s.module+".") })
+	return strings.TrimSpace(diag.Suggest(s.fullName(), sameModule))
 }
 
 func (s *state) invalid(format string, args ...any) {
@@ -201,7 +175,7 @@ func (s *state) invalid(format string, args ...any) {
 func (s *state) warn(summary, detail string) { s.Add(diag.Warning, s.at, summary, detail) }
 
 func (s *state) label() string {
-	if s.named {
+	if s.fromNames {
 		return s.id + ":" + s.name
 	}
 	return s.id
@@ -210,38 +184,47 @@ func (s *state) label() string {
 // add adds a block under the state's id. Its argument of the given name, if any, gets the state's name.
 func (s *state) add(kind, argument string) *hcl.Block { return s.addFor(kind, argument, s.name) }
 
+// addFor is like add, with another value for the argument. It leaves the argument out if the label says the same.
 func (s *state) addFor(kind, argument, value string) *hcl.Block {
 	b := s.file.Add(kind, s.label(), "", s.at)
 	s.blocks = append(s.blocks, b)
-	return b.Set(argument, hcl.When(argument != "" && value != b.Label, hcl.Quote(value)))
+	if argument != "" && value != b.Label {
+		b.Set(argument, hcl.Quote(value))
+	}
+	return b
 }
 
-// part adds a further block, which is told from the others by a word.
-func (s *state) part(kind, word string) *hcl.Block {
-	b := s.helper(kind, word)
+// addPart adds a further block of the state. Its label is the state's, with a suffix.
+func (s *state) addPart(kind, word string) *hcl.Block {
+	b := s.addHelper(kind, word)
 	s.blocks = append(s.blocks, b)
 	return b
 }
 
-// helper adds a block that serves the state, and is none of its own.
-func (s *state) helper(kind, word string) *hcl.Block {
+// addHelper adds a block that serves the state's guards or requisites. Other states do not depend on it.
+func (s *state) addHelper(kind, word string) *hcl.Block {
 	return s.file.Add(kind, s.label()+"_"+word, "", s.at)
 }
 
-// fail makes the state one that fails when its turn comes.
-func (s *state) fail(message string) {
+// failAtRun makes the state fail with a message when it runs, and not when it is translated.
+func (s *state) failAtRun(message string) {
 	s.args.Take()
 	s.add("assert", "").Set("condition", "false").Set("message", hcl.Text(message))
 }
 
-// conditional reports whether it may not run at all.
+// conditional reports whether a guard or a requisite may keep the state from running.
 func (s *state) conditional() bool {
-	return s.arg("onlyif", "unless", "creates") != nil || s.edges["onchanges"] != nil || s.edges["onfail"] != nil || s.edges["prereq"] != nil
+	if s.arg("onlyif", "unless", "creates") != nil {
+		return true
+	}
+	return s.edges["onchanges"] != nil || s.edges["onfail"] != nil || s.edges["prereq"] != nil
 }
 
-func (s *state) absent() hcl.Expr {
-	return hcl.When(strings.HasSuffix(s.function, "absent"), `"absent"`)
-}
+// removes reports whether the state's function is one such as user.absent.
+func (s *state) removes() bool { return strings.HasSuffix(s.function, "absent") }
+
+// ensure returns "absent" for a state that removes something, and otherwise no value.
+func (s *state) ensure() hcl.Expr { return hcl.When(s.removes(), `"absent"`) }
 
 // expression returns data as HCL.
 func expression(v jinja.Value) hcl.Expr {
