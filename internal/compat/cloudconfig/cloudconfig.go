@@ -27,21 +27,21 @@ type Instance struct {
 	UserData    []byte          `json:"user_data"`
 	VendorData  []byte          `json:"vendor_data"`
 	VendorData2 []byte          `json:"vendor_data2"`
-	// Defaults is cloud-config that gives way to all of those.
+	// Defaults is cloud-config from the platform, which user-data and vendor-data override.
 	Defaults []byte `json:"defaults"`
 }
 
 // Input is what to translate, and for what machine.
 type Input struct {
 	Instance
-	// Name is the user-data's in messages.
+	// Name is what messages call the user-data.
 	Name string
 	OS   host.OS
 	// Root holds the machine's files, or is nil for one that cannot be seen.
 	Root fs.FS
 	// Fetch gets what an #include names.
 	Fetch func(url string, once bool) ([]byte, error)
-	// Booting adds what a boot does unasked, and has scripts write to OutputLog.
+	// Booting adds what a boot does by default, and makes scripts write to OutputLog.
 	Booting bool
 }
 
@@ -52,7 +52,7 @@ func Here(name string, userData []byte) (Input, error) {
 	in := Input{Name: name, Root: os.DirFS("/"), Instance: Instance{UserData: userData}}
 	in.Cloud, _ = host.ReadCloud() // only templates read it, and they warn of what is missing
 	if in.Hostname == "" {
-		in.Hostname, _ = os.Hostname() // likewise
+		in.Hostname, _ = os.Hostname() // a template warns if this is missing too
 	}
 	var err error
 	in.OS, err = h.OS()
@@ -88,19 +88,20 @@ type Step struct {
 	Name      string
 	Stage     Stage
 	Frequency Frequency
-	// Revision, if it changes, makes the step due again. Unless names a step that makes this one needless.
+	// Revision makes the step run again whenever it changes. Unless names a step that makes this one needless.
 	Revision, Unless string
-	// Script means that it cannot be taken up again in the middle.
+	// Script means that the step is not safe to repeat after an interruption.
 	Script bool
-	// Announce is for the console, and no log.
+	// Announce is text for the console. It may hold a password, so it must not be logged.
 	Announce string
 	*hclgen.File
 }
 
-// These steps are only places in the order, for what a boot does itself.
+// These steps have no states. They mark where in the order a boot does something itself.
 const (
 	// BakedStep applies the states in the image, with the Values.
-	BakedStep    = "baked"
+	BakedStep = "baked"
+	// HostKeysStep makes the machine's SSH host keys.
 	HostKeysStep = "host_keys"
 )
 
@@ -111,7 +112,7 @@ type Plan struct {
 	Steps []*Step
 	// Broken means that the user-data cannot be read, so the steps only let someone in.
 	Broken bool
-	// Values are those of #trueup parts.
+	// Values are the attributes of #trueup parts, for the states in the image.
 	Values []lang.Entry
 	Settings
 }
@@ -120,37 +121,18 @@ type translator struct {
 	Input
 	*Plan
 	config *yaml11.Node
-	// stock is the place of what nobody has asked for.
-	stock diag.Place
+	// start is the first line of the user-data, which stands as the place of whatever is done by default.
+	start diag.Place
 	users []*account
 }
 
-// Translate never fails as a whole: what is wrong is among the plan's findings, and the rest is translated.
+// Translate never fails as a whole: it records problems in the plan's findings, and translates the rest.
 func Translate(in Input) *Plan {
-	t := &translator{Input: in, Plan: &Plan{}, stock: diag.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
-	user := t.read(t.stock.File, in.UserData)
-	t.Broken = diag.HasErrors(t.Diagnostics)
-	if t.Broken {
-		user = &parts{}
-	}
-	t.config = cmp.Or(user.config, t.Parse(yaml11.Source{Name: t.stock.File, Text: []byte("{}")}))
-	var vendors []*parts
-	if t.config.Get("vendor_data").Get("enabled").Flag(true) && !t.Broken {
-		vendors = []*parts{t.read("vendor-data2", in.VendorData2), t.read("vendor-data", in.VendorData)}
-	}
-	for _, vendor := range vendors {
-		fillIn(t.config, vendor.config, true)
-	}
-	fillIn(t.config, t.read("the platform's defaults", in.Defaults).config.Take(), false)
-	fillIn(t.config, ImageConfig(in.Root, &t.Findings), false)
-
+	t := &translator{Input: in, Plan: &Plan{}, start: diag.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
+	user, vendors := t.readSources()
 	t.readUsers()
 	if t.Broken {
-		t.hostname()
-		rescue := t.step("rescue", Network)
-		rescue.Unless = "users"
-		t.accounts(rescue)
-		t.step(HostKeysStep, Network)
+		t.rescueSteps()
 	} else {
 		t.steps(user, vendors)
 	}
@@ -161,6 +143,39 @@ func Translate(in Input) *Plan {
 	return t.Plan
 }
 
+// readSources takes user-data and vendor-data apart, and merges all cloud-config into t.config.
+// The sources are read from the strongest to the weakest.
+func (t *translator) readSources() (user *parts, vendors []*parts) {
+	user = t.read(t.start.File, t.UserData)
+	t.Broken = diag.HasErrors(t.Diagnostics)
+	if t.Broken {
+		user = &parts{}
+	}
+	t.config = user.config
+	if t.config == nil {
+		t.config = t.Parse(yaml11.Source{Name: t.start.File, Text: []byte("{}")})
+	}
+	if !t.Broken && t.config.Get("vendor_data").Get("enabled").Flag(true) {
+		vendors = []*parts{t.read("vendor-data2", t.VendorData2), t.read("vendor-data", t.VendorData)}
+	}
+	for _, vendor := range vendors {
+		fillIn(t.config, vendor.config, true)
+	}
+	fillIn(t.config, t.read("the platform's defaults", t.Defaults).config.Take(), false)
+	fillIn(t.config, ImageConfig(t.Root, &t.Findings), false)
+	return user, vendors
+}
+
+// rescueSteps adds only what lets someone log in to a machine whose user-data cannot be read.
+func (t *translator) rescueSteps() {
+	t.hostname()
+	rescue := t.step("rescue", Network)
+	rescue.Unless = "users"
+	t.accounts(rescue)
+	t.step(HostKeysStep, Network)
+}
+
+// hints explain the best known of the keys that are not carried out.
 var hints = map[string]string{
 	"network":     "User-data comes too late for that; give it as network-config.",
 	"coreos":      "This is CoreOS's dialect, which cloud-init does not know either.",
@@ -169,10 +184,11 @@ var hints = map[string]string{
 	"output":      "Scripts write to " + OutputLog + ", and all else goes to the journal.",
 }
 
+// steps adds all steps, in cloud-init's order.
 func (t *translator) steps(user *parts, vendors []*parts) {
 	t.hostname()
 	for _, source := range append(vendors, user) {
-		t.scripts("boothook", source.boothooks, Network, func(Script) bool { return true })
+		t.scripts("boothook", source.boothooks, Network, everyScript)
 	}
 	t.commands("bootcmd", Network, PerBoot)
 	files := t.readFiles()
@@ -195,13 +211,14 @@ func (t *translator) steps(user *parts, vendors []*parts) {
 	t.files("write_files_deferred", Final, files, deferred)
 	t.step(BakedStep, Final)
 	for _, source := range append(vendors, user) {
-		for _, part := range source.own {
-			t.own(part)
+		for _, part := range source.trueup {
+			t.trueupPart(part)
 		}
 	}
 	t.allScripts(user, vendors)
 }
 
+// step adds a step with an empty file, whose name is safe whatever the step is called.
 func (t *translator) step(name string, stage Stage) *Step {
 	label := strings.Map(func(c rune) rune {
 		if c == '/' || c <= ' ' {
@@ -214,7 +231,7 @@ func (t *translator) step(name string, stage Stage) *Step {
 	return s
 }
 
-func (t *translator) has(path string) bool {
+func (t *translator) exists(path string) bool {
 	if t.Root == nil {
 		return false
 	}
@@ -226,21 +243,23 @@ func (t *translator) readFile(path string) string {
 	if t.Root == nil {
 		return ""
 	}
-	data, _ := fs.ReadFile(t.Root, resource.FSName(path)) // what cannot be read says nothing
+	data, _ := fs.ReadFile(t.Root, resource.FSName(path)) // a file that cannot be read counts as empty
 	return string(data)
 }
 
-// at is a node's place, or the stock one.
+// at returns a node's place, or the start of the user-data if the node is missing.
 func (t *translator) at(n *yaml11.Node) diag.Place {
 	if n == nil {
-		return t.stock
+		return t.start
 	}
 	return n.Place
 }
 
-// DefaultUser names the image's.
+// DefaultUser returns the name of the image's default user.
 func DefaultUser(system host.OS, root fs.FS) string {
-	return cmp.Or(ImageConfig(root, &yaml11.Findings{}).Get("system_info").Get("default_user").Get("name").Str(), stockName(system))
+	config := ImageConfig(root, &yaml11.Findings{})
+	name := config.Get("system_info").Get("default_user").Get("name").Str()
+	return cmp.Or(name, stockName(system))
 }
 
 // ImageConfig reads the settings in /etc/cloud. Most are cloud-init's own, so none is warned of.
@@ -248,13 +267,16 @@ func ImageConfig(root fs.FS, findings *yaml11.Findings) (config *yaml11.Node) {
 	if root == nil {
 		return nil
 	}
-	names, _ := fs.Glob(root, "etc/cloud/cloud.cfg.d/*.cfg") // the pattern is ours
+	names, _ := fs.Glob(root, "etc/cloud/cloud.cfg.d/*.cfg") // the pattern is valid
 	for _, name := range append([]string{"etc/cloud/cloud.cfg"}, names...) {
-		if text, err := fs.ReadFile(root, name); err == nil {
-			if later := findings.Parse(yaml11.Source{Name: "/" + name, Text: text}); later.Is(yaml11.Map) {
-				fillIn(later, config, false)
-				config = later
-			}
+		text, err := fs.ReadFile(root, name)
+		if err != nil {
+			continue
+		}
+		later := findings.Parse(yaml11.Source{Name: "/" + name, Text: text})
+		if later.Is(yaml11.Map) {
+			fillIn(later, config, false)
+			config = later
 		}
 	}
 	return config.Take()

@@ -21,13 +21,21 @@ import (
 	"trueup/test/mutants"
 )
 
+// served has what an #include can fetch.
+var served = map[string]string{
+	"http://a":    "#cloud-config\ntimezone: UTC",
+	"http://loop": "#include\nhttp://loop",
+}
+
+func fetchServed(url string, _ bool) ([]byte, error) {
+	if text, ok := served[url]; ok {
+		return []byte(text), nil
+	}
+	return nil, errors.New("no answer")
+}
+
 func input(system string, data []byte) cloudconfig.Input {
-	in := cloudconfig.Input{Name: "u", OS: host.NamedOS(system, "code"), Root: fstest.MapFS{}, Fetch: func(url string, _ bool) ([]byte, error) {
-		if text, ok := map[string]string{"http://a": "#cloud-config\ntimezone: UTC", "http://loop": "#include\nhttp://loop"}[url]; ok {
-			return []byte(text), nil
-		}
-		return nil, errors.New("no answer")
-	}}
+	in := cloudconfig.Input{Name: "u", OS: host.NamedOS(system, "code"), Root: fstest.MapFS{}, Fetch: fetchServed}
 	in.UserData = data
 	return in
 }

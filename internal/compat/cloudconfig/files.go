@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	tr "trueup/internal/compat/hclgen"
+	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/resource"
@@ -26,6 +26,7 @@ const (
 	deferred
 )
 
+// file is an entry of write_files. fetched means that it has a source to download.
 type file struct {
 	from             *yaml11.Node
 	path, mode       string
@@ -38,27 +39,13 @@ type file struct {
 func (t *translator) readFiles() (files []*file) {
 	for _, entry := range t.config.Get("write_files").List() {
 		errorsBefore := t.errorCount()
-		f := &file{from: entry, path: path.Join("/", entry.Get("path").Str()), appends: entry.Get("append").Flag(false)}
-		f.owner, f.group, _ = strings.Cut(entry.Get("owner").Str(), ":")
-		f.mode = readMode(entry.Get("permissions"))
-		f.content = decode(entry.Get("content"), entry.Get("encoding"))
-		f.fetched = entry.Get("source").Given()
-		if entry.Get("defer").Flag(false) {
-			f.when = deferred
-		} else if slices.ContainsFunc(t.users, f.awaits) || t.makesGroup(f.group) {
-			f.when = afterUsers
-		}
-		if f.path == "/" && entry.Is(yaml11.Map) {
-			entry.Errorf("It needs a path.")
-		} else if f.appends && (f.fetched || !utf8.Valid(f.content)) {
-			entry.Errorf("Only text in content can be appended.")
-		}
+		f := t.readFileEntry(entry)
 		if t.errorCount() > errorsBefore {
 			entry.Take()
 			continue
 		}
 		// Of two entries for one file, the second replaces the first or adds to it.
-		if i := slices.IndexFunc(files, func(other *file) bool { return other.path == f.path && other.when == f.when && !other.fetched }); i >= 0 {
+		if i := slices.IndexFunc(files, f.supersedes); i >= 0 {
 			if f.appends {
 				f.content = append(files[i].content, f.content...)
 				f.appends = files[i].appends
@@ -70,6 +57,29 @@ func (t *translator) readFiles() (files []*file) {
 	return files
 }
 
+func (f *file) supersedes(earlier *file) bool {
+	return earlier.path == f.path && earlier.when == f.when && !earlier.fetched
+}
+
+func (t *translator) readFileEntry(entry *yaml11.Node) *file {
+	f := &file{from: entry, path: path.Join("/", entry.Get("path").Str()), appends: entry.Get("append").Flag(false)}
+	f.owner, f.group, _ = strings.Cut(entry.Get("owner").Str(), ":")
+	f.mode = readMode(entry.Get("permissions"))
+	f.content = decode(entry.Get("content"), entry.Get("encoding"))
+	f.fetched = entry.Get("source").Given()
+	if entry.Get("defer").Flag(false) {
+		f.when = deferred
+	} else if slices.ContainsFunc(t.users, f.needsUser) || t.makesGroup(f.group) {
+		f.when = afterUsers
+	}
+	if f.path == "/" && entry.Is(yaml11.Map) {
+		entry.Errorf("It needs a path.")
+	} else if f.appends && (f.fetched || !utf8.Valid(f.content)) {
+		entry.Errorf("Only text in content can be appended.")
+	}
+	return f
+}
+
 func (t *translator) errorCount() (count int) {
 	for _, d := range t.Diagnostics {
 		if d.Severity == diag.Error {
@@ -79,44 +89,61 @@ func (t *translator) errorCount() (count int) {
 	return count
 }
 
-func (f *file) awaits(a *account) bool {
-	return a.name != "root" && a.declared && (f.owner == a.name || f.group == a.name || strings.HasPrefix(f.path, a.home()+"/"))
+// needsUser reports whether the file can be written only once the config has made a user.
+func (f *file) needsUser(a *account) bool {
+	if a.name == "root" || !a.declared {
+		return false
+	}
+	return f.owner == a.name || f.group == a.name || strings.HasPrefix(f.path, a.home()+"/")
 }
 
-// readMode takes a string as octal, and a number as it is. Whoever writes 644 has meant 0644, though.
+// readMode reads a string as octal, and a number by its value. A number such as 644 is decimal to YAML
+// but was meant as octal, so it is read that way, with a warning.
 func readMode(n *yaml11.Node) string {
 	if !n.Given() {
 		return ""
 	}
 	mode, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(n.Str()), "0o"), 8, 32)
-	if n.Is(yaml11.Int) && n.Text[0] != '0' && ((n.Int() <= 0o777 && n.Text != "400" && n.Text != "440" && n.Text != "444" && n.Text != "500") || err != nil) {
-		mode = n.Int()
-		err = nil
-	} else if n.Is(yaml11.Int) && n.Text[0] != '0' {
-		n.Note(diag.Warning, n.Path+" is a decimal number", fmt.Sprintf("cloud-init would make %04o of it. It is taken for %04o; write '%04[2]o'.", n.Int(), mode))
+	valid := err == nil
+	if isDecimal := n.Is(yaml11.Int) && n.Text[0] != '0'; isDecimal {
+		if valid && meantAsOctal(n) {
+			n.Note(diag.Warning, n.Path+" is a decimal number",
+				fmt.Sprintf("cloud-init would make %04o of it. It is taken for %04o; write '%04[2]o'.", n.Int(), mode))
+		} else {
+			mode = n.Int()
+			valid = true
+		}
 	}
-	if err != nil || mode < 0 || mode > 0o7777 {
+	if !valid || mode < 0 || mode > 0o7777 {
 		n.Errorf("It must be a mode, such as '0644'.")
 	}
 	return fmt.Sprintf("%04o", mode)
 }
 
+// meantAsOctal reports whether a decimal number is too large for plain permissions, or is spelt like a common mode.
+func meantAsOctal(n *yaml11.Node) bool {
+	return n.Int() > 0o777 || slices.Contains([]string{"400", "440", "444", "500"}, n.Text)
+}
+
+// decode returns a file's content. An encoding is base64, gzip or both, as in "gz+b64".
 func decode(content, encoding *yaml11.Node) []byte {
 	data := []byte(content.Str())
-	err := error(nil)
-	packing, inBase64 := strings.CutSuffix(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(encoding.Str())), "base64", "b64"), "b64")
+	name := strings.ToLower(strings.TrimSpace(encoding.Str()))
 	if !content.Given() {
 		return nil
 	}
+	compression, inBase64 := strings.CutSuffix(strings.ReplaceAll(name, "base64", "b64"), "b64")
+	var err error
 	if inBase64 {
-		data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(string(data)), ""), "="))
+		digits := strings.Join(strings.Fields(string(data)), "")
+		data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
 	}
-	packing = strings.TrimSuffix(packing, "+")
+	compression = strings.TrimSuffix(compression, "+")
 	switch {
 	case err != nil:
-	case packing == "gz" || packing == "gzip":
+	case compression == "gz" || compression == "gzip":
 		data, err = gunzip(data)
-	case packing != "" && packing != "text/plain":
+	case compression != "" && compression != "text/plain":
 		encoding.Note(diag.Warning, encoding.Path+" is unknown", "The content is written as it stands.")
 	}
 	if err != nil {
@@ -133,9 +160,12 @@ func (t *translator) files(name string, stage Stage, all []*file, when moment) {
 			continue
 		}
 		for _, dir := range slices.Backward(slices.Collect(resource.Ancestors(f.path))) {
-			isHome := slices.ContainsFunc(t.users, func(a *account) bool { return strings.HasPrefix(a.home()+"/", dir+"/") })
-			if cmp.Or(f.owner, "root") != "root" && strings.Count(dir, "/") > 1 && !made[dir] && !isHome && !t.has(dir) {
-				step.Add("directory", dir, "path", f.from.Place).Set("owner", tr.Text(f.owner)).Set("group", tr.Text(f.group)).Set("makedirs", "true").Set("creates", tr.Text(dir))
+			if !made[dir] && t.ownsParent(f, dir) {
+				step.Add("directory", dir, "path", f.from.Place).
+					Set("owner", hcl.Text(f.owner)).
+					Set("group", hcl.Text(f.group)).
+					Set("makedirs", "true").
+					Set("creates", hcl.Text(dir))
 			}
 			made[dir] = true
 		}
@@ -143,44 +173,75 @@ func (t *translator) files(name string, stage Stage, all []*file, when moment) {
 	}
 }
 
-func (t *translator) file(step *Step, f *file) {
-	var b *tr.Block
-	if source := f.from.Get("source"); source.Given() {
-		var headers []tr.Field
-		for _, header := range source.Get("headers").Entries() {
-			headers = append(headers, tr.Field{Name: header.Key.Text, Value: "sensitive(" + tr.Quote(header.Value.Str()) + ")"})
-		}
-		b = step.Add("download", f.path, "path", f.from.Place).Set("url", tr.Quote(source.Get("uri").Str())).Set("skip_checksum", "true").Set("headers", tr.Object(headers...))
-		if f.content != nil {
-			defer func() {
-				t.attributes(step.Add("file", f.path, "path", f.from.Place), f).Set("source", tr.Quote(t.Asset(f.path, f.content, 0o600))).Set("onfail", tr.List(b.Ref()))
-			}()
-		}
-	} else {
-		b = step.Add("file", f.path, "path", f.from.Place)
-		if !f.appends {
-			b.Set("source", tr.Quote(t.Asset(f.path, f.content, 0o600))).Set("sensitive", tr.When(t.isPrivate(f), "true"))
-		} else {
-			step.Add("file_block", f.path, "", f.from.Place).Set("path", tr.Quote(f.path)).Set("markers", "false").
-				Set("content", cmp.Or(tr.Script(string(f.content)), `""`)).Set("sensitive", tr.When(t.isPrivate(f), "true"))
-		}
+// ownsParent reports whether a missing directory above a file gets the file's owner. Those at the top
+// level do not, and neither do homes and the directories above them.
+func (t *translator) ownsParent(f *file, dir string) bool {
+	leadsToHome := slices.ContainsFunc(t.users, func(a *account) bool { return strings.HasPrefix(a.home()+"/", dir+"/") })
+	if f.owner == "" || f.owner == "root" || strings.Count(dir, "/") < 2 || leadsToHome {
+		return false
 	}
-	t.attributes(b, f)
+	return !t.exists(dir)
 }
 
-// isPrivate keeps a file's diff out of the report. A boot's goes to the journal and the console.
+func (t *translator) file(step *Step, f *file) {
+	if f.fetched {
+		t.download(step, f)
+		return
+	}
+	sensitive := hcl.When(t.isPrivate(f), "true")
+	b := step.Add("file", f.path, "path", f.from.Place)
+	if f.appends {
+		step.Add("file_block", f.path, "", f.from.Place).
+			Set("path", hcl.Quote(f.path)).
+			Set("markers", "false").
+			Set("content", cmp.Or(hcl.Script(string(f.content)), `""`)).
+			Set("sensitive", sensitive)
+	} else {
+		b.Set("source", hcl.Quote(t.Asset(f.path, f.content, 0o600)))
+		b.Set("sensitive", sensitive)
+	}
+	f.setAttributes(b)
+}
+
+// download fetches a file from its source. If it also has content, that is written when the download fails.
+func (t *translator) download(step *Step, f *file) {
+	source := f.from.Get("source")
+	var headers []hcl.Field
+	for _, header := range source.Get("headers").Entries() {
+		headers = append(headers, hcl.Field{
+			Name:  header.Key.Text,
+			Value: "sensitive(" + hcl.Quote(header.Value.Str()) + ")",
+		})
+	}
+	download := step.Add("download", f.path, "path", f.from.Place).
+		Set("url", hcl.Quote(source.Get("uri").Str())).
+		Set("skip_checksum", "true").
+		Set("headers", hcl.Object(headers...))
+	f.setAttributes(download)
+	if f.content != nil {
+		fallback := step.Add("file", f.path, "path", f.from.Place)
+		f.setAttributes(fallback)
+		fallback.Set("source", hcl.Quote(t.Asset(f.path, f.content, 0o600)))
+		fallback.Set("onfail", hcl.List(download.Ref()))
+	}
+}
+
+// isPrivate reports whether a file's diff must stay out of the report: if others cannot read the file,
+// and always at boot, whose report goes to the journal and the console.
 func (t *translator) isPrivate(f *file) bool {
 	return t.Booting || (f.mode != "" && !strings.ContainsAny(f.mode[3:], "4567"))
 }
 
-// attributes leaves a file that is only added to as it is, unless it is told otherwise.
-func (*translator) attributes(b *tr.Block, f *file) *tr.Block {
+// setAttributes sets the owner and the mode. A file that is only appended to keeps those that the entry leaves out.
+func (f *file) setAttributes(b *hcl.Block) {
 	owner := f.owner
-	group := f.group
 	mode := f.mode
 	if !f.appends {
 		owner = cmp.Or(owner, "root")
 		mode = cmp.Or(mode, "0644")
 	}
-	return b.Set("owner", tr.Text(owner)).Set("group", tr.Text(group)).Set("mode", tr.Text(mode)).Set("makedirs", "true")
+	b.Set("owner", hcl.Text(owner))
+	b.Set("group", hcl.Text(f.group))
+	b.Set("mode", hcl.Text(mode))
+	b.Set("makedirs", "true")
 }

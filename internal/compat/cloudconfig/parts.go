@@ -4,17 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"mime"
-	"mime/multipart"
-	"mime/quotedprintable"
-	"net/mail"
-	"net/textproto"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"trueup/internal/clients/fetch"
@@ -34,19 +29,21 @@ type Script struct {
 	Body      []byte
 	From      diag.Place
 	frequency Frequency
-	// plain marks one of the ordinary kind, which runs last.
+	// plain marks an ordinary #! script, which runs after those that name their frequency.
 	plain bool
 }
 
-// parts is one source's data, taken apart.
+// parts holds what one source, such as user-data or vendor-data, consists of.
 type parts struct {
-	config                  *yaml11.Node
-	boothooks, scripts, own []Script
-	name                    string
-	count, bytes            int
+	config                     *yaml11.Node
+	boothooks, scripts, trueup []Script
+	// name is what messages call the source.
+	name string
+	// count and bytes add up the parts so far, to hold the limits.
+	count, bytes int
 }
 
-// part is a piece on its way to being taken apart.
+// part is a piece of a source, which may hold further parts. kind is its MIME type without "text/".
 type part struct {
 	name, kind, filename, mergeHow string
 	body                           []byte
@@ -56,19 +53,28 @@ type part struct {
 
 func (p part) place() diag.Place { return diag.Place{File: p.name, Line: 1} }
 
-// headers tell a part's kind. People put --- above #cloud-config, or a space within it.
-var headers = [][2]string{
-	{"jinja2", `##\s*template:\s*jinja`}, {"cloud-config-archive", `#cloud-config-archive`}, {"cloud-config-jsonp", `#cloud-config-jsonp`},
-	{"cloud-config", `(---\s*)?#[ \t]*cloud-config`}, {"cloud-boothook", `#cloud-boothook`}, {"x-include-once-url", `#include-once`},
-	{"x-include-url", `#include`}, {"part-handler", `#part-handler`}, {"x-trueup", `#trueup\b`}, {"x-shellscript", `#!`},
-	{"mime", `([\w-]+:.*\n([ \t].*\n)*)*mime-version:|content-type:\s*multipart/`},
+// headers tell a part's kind by its first line, in lower case. The first that matches counts.
+var headers = []struct{ kind, pattern string }{
+	{kind: "jinja2", pattern: `##\s*template:\s*jinja`},
+	{kind: "cloud-config-archive", pattern: `#cloud-config-archive`},
+	{kind: "cloud-config-jsonp", pattern: `#cloud-config-jsonp`},
+	// People put --- above #cloud-config, or a space within it.
+	{kind: "cloud-config", pattern: `(---\s*)?#[ \t]*cloud-config`},
+	{kind: "cloud-boothook", pattern: `#cloud-boothook`},
+	{kind: "x-include-once-url", pattern: `#include-once`},
+	{kind: "x-include-url", pattern: `#include`},
+	{kind: "part-handler", pattern: `#part-handler`},
+	{kind: "x-trueup", pattern: `#trueup\b`},
+	{kind: "x-shellscript", pattern: `#!`},
+	{kind: "mime", pattern: `([\w-]+:.*\n([ \t].*\n)*)*mime-version:|content-type:\s*multipart/`},
 }
 
+// sniff returns the kind that a part's first line declares, or "".
 func sniff(body []byte) string {
 	head := bytes.ToLower(bytes.TrimSpace(body[:min(len(body), 4096)]))
 	for _, header := range headers {
-		if regexp.MustCompile(`^(` + header[1] + `)`).Match(head) {
-			return header[0]
+		if regexp.MustCompile(`^(` + header.pattern + `)`).Match(head) {
+			return header.kind
 		}
 	}
 	return ""
@@ -78,22 +84,28 @@ func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b})
 
 func gunzip(data []byte) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(r, lang.MaxFileSize+1))
+	if err != nil {
+		return nil, err
 	}
+	data, err = io.ReadAll(io.LimitReader(r, lang.MaxFileSize+1))
 	if len(data) > lang.MaxFileSize {
 		return nil, fmt.Errorf("it unpacks to more than %d MiB", lang.MaxFileSize>>20)
 	}
 	return data, err
 }
 
-// tidy undoes what editors do to text. Bytes that are no text, as behind a script that unpacks itself, stay.
+// tidy undoes a byte order mark, UTF-16 and CRLF. A script stays as it is unless its #! line ends in CR,
+// since it may have an archive at its end.
 func tidy(data []byte) []byte {
 	first, _, _ := bytes.Cut(data, []byte("\n"))
-	if text, diags := lang.Normalize("", data); diags == nil && (!bytes.HasPrefix(data, []byte("#!")) || bytes.HasSuffix(first, []byte("\r"))) {
-		return text
+	if bytes.HasPrefix(first, []byte("#!")) && !bytes.HasSuffix(first, []byte("\r")) {
+		return data
 	}
-	return data
+	text, diags := lang.Normalize("", data)
+	if diags != nil {
+		return data
+	}
+	return text
 }
 
 // Recognizes reports whether a file is meant as user-data.
@@ -108,6 +120,7 @@ func (t *translator) read(name string, data []byte) *parts {
 	return all
 }
 
+// take adds a part to a source, and records an error if it cannot be read.
 func (t *translator) take(all *parts, p part) {
 	if err := t.takeApart(all, p); err != nil {
 		t.Add(diag.Error, p.place(), "Cannot read "+p.name, diag.Sentence(err))
@@ -130,47 +143,47 @@ func (t *translator) takeApart(all *parts, p part) (err error) {
 		return fmt.Errorf("user-data may have %d parts, %d deep, and %d MiB", maxParts, maxNesting, 4*lang.MaxFileSize>>20)
 	}
 	text := tidy(p.body)
-	if sniffed := sniff(text); sniffed == "jinja2" || (sniffed != "" && (p.kind == "" || p.kind == "plain" || p.kind == "x-not-multipart" || p.kind == "x-shellscript")) {
-		p.kind = sniffed
-	}
+	p.kind = realKind(p.kind, sniff(text))
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil
 	}
-	script := Script{Name: path.Base(cmp.Or(p.filename, fmt.Sprintf("part-%03d", max(all.count, 1)))), Body: text, From: p.place()}
+	return t.takeByKind(all, p, text)
+}
+
+// realKind chooses between a part's declared type and what its first line says. The line wins if it
+// marks a template, or if the type is one that tools put on anything.
+func realKind(declared, sniffed string) string {
+	vague := slices.Contains([]string{"", "plain", "x-not-multipart", "x-shellscript"}, declared)
+	if sniffed == "jinja2" || (sniffed != "" && vague) {
+		return sniffed
+	}
+	return declared
+}
+
+func (t *translator) takeByKind(all *parts, p part, text []byte) error {
+	name := cmp.Or(p.filename, fmt.Sprintf("part-%03d", max(all.count, 1)))
+	script := Script{Name: path.Base(name), Body: text, From: p.place()}
 	switch p.kind {
 	case "mime":
-		message, err := mail.ReadMessage(bytes.NewReader(bytes.TrimLeft(bytes.TrimPrefix(p.body, []byte("\ufeff")), " \r\n")))
-		if err != nil {
-			return err
-		}
-		return t.takeMIME(all, p, textproto.MIMEHeader(message.Header), message.Body)
+		return t.takeMessage(all, p)
 	case "jinja2":
 		return t.takeTemplate(all, p, text)
 	case "cloud-config":
 		t.takeConfig(all, p, text)
 	case "cloud-config-archive":
-		for _, item := range t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate}).List() {
-			inner := all.next(p)
-			if item.Is(yaml11.Map) {
-				inner.kind = path.Base("/" + item.Get("type").Str())
-				inner.filename = item.Get("filename").Str()
-				item = item.Get("content")
-			}
-			inner.body = []byte(item.Str())
-			inner.kind = cmp.Or(strings.Trim(inner.kind, "/"), sniff(inner.body), "cloud-config")
-			t.take(all, inner)
-		}
+		t.takeArchive(all, p, text)
 	case "x-include-url", "x-include-once-url":
 		return t.takeIncludes(all, p, string(text))
 	case "cloud-boothook":
-		script.Body = tidy(bytes.TrimLeft(bytes.TrimPrefix(bytes.TrimSpace(text), []byte("#cloud-boothook")), " \n"))
+		body := bytes.TrimPrefix(bytes.TrimSpace(text), []byte("#cloud-boothook"))
+		script.Body = tidy(bytes.TrimLeft(body, " \n"))
 		script.frequency = PerBoot
 		all.boothooks = append(all.boothooks, script)
 	case "x-trueup":
-		all.own = append(all.own, script)
+		all.trueup = append(all.trueup, script)
 	case "x-shellscript", "x-shellscript-per-boot", "x-shellscript-per-instance", "x-shellscript-per-once":
 		script.plain = p.kind == "x-shellscript"
-		script.frequency = map[string]Frequency{"x-shellscript-per-boot": PerBoot, "x-shellscript-per-once": Once}[p.kind]
+		script.frequency = scriptFrequency(p.kind)
 		all.scripts = append(all.scripts, script)
 	case "", "plain", "x-not-multipart":
 		if all.count == 0 {
@@ -187,49 +200,6 @@ func (t *translator) takeApart(all *parts, p part) (err error) {
 func (all *parts) next(outer part) part {
 	all.count++
 	return part{name: fmt.Sprintf("%s part-%03d", all.name, all.count), depth: outer.depth}
-}
-
-func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeader, body io.Reader) error {
-	kind, params, err := mime.ParseMediaType(cmp.Or(header.Get("Content-Type"), "text/plain"))
-	if kind == "" {
-		return fmt.Errorf("its Content-Type: %w", err)
-	}
-	outer.depth++
-	if strings.HasPrefix(kind, "multipart/") && outer.depth <= maxNesting {
-		for r := multipart.NewReader(body, params["boundary"]); all.count <= maxParts+1; {
-			inner, err := r.NextRawPart()
-			if err == io.EOF { // a wrapped one means that the last boundary is missing
-				break
-			}
-			if err != nil && all.count > 0 && errors.Is(err, io.EOF) {
-				break // which Python forgives
-			}
-			if err != nil {
-				return err
-			}
-			if err := t.takeMIME(all, outer, inner.Header, inner); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	switch strings.ToLower(strings.TrimSpace(header.Get("Content-Transfer-Encoding"))) {
-	case "base64":
-		body = base64.NewDecoder(base64.StdEncoding, body)
-	case "quoted-printable":
-		body = quotedprintable.NewReader(body)
-	}
-	p := all.next(outer)
-	_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition")) // most have none
-	p.kind = path.Base(kind)
-	p.filename = disposition["filename"]
-	p.mergeHow = cmp.Or(header.Get("Merge-Type"), header.Get("X-Merge-Type"))
-	p.body, err = io.ReadAll(body)
-	if err != nil && (!errors.Is(err, io.ErrUnexpectedEOF) || header.Get("Content-Transfer-Encoding") == "base64") {
-		return fmt.Errorf("%s: %w", p.name, err)
-	}
-	t.take(all, p)
-	return nil
 }
 
 func (t *translator) takeIncludes(all *parts, p part, text string) error {
@@ -256,14 +226,46 @@ func (t *translator) takeIncludes(all *parts, p part, text string) error {
 }
 
 func (t *translator) takeConfig(all *parts, p part, text []byte) {
-	config := t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate, OnRepeat: func(first, second *yaml11.Node) {
+	warnRepeated := func(first, second *yaml11.Node) {
 		second.Note(diag.Warning, second.Text+" is given twice", fmt.Sprintf("That on line %d is dropped.", first.Line))
-	}})
-	if config.Given() && !config.Is(yaml11.Map) {
+	}
+	config := t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate, OnRepeat: warnRepeated})
+	if !config.Given() {
+		return
+	}
+	if !config.Is(yaml11.Map) {
 		config.Errorf("A cloud-config maps keys to values.")
-	} else if how := readMerging(config.Get("merge_how", "merge_type").Take(), p.mergeHow); all.config == nil && config.Given() {
+		return
+	}
+	how := readMerging(config.Get("merge_how", "merge_type").Take(), p.mergeHow)
+	if all.config == nil {
 		all.config = config
-	} else if config.Given() {
+	} else {
 		all.config = how.merge(all.config, config)
+	}
+}
+
+func scriptFrequency(kind string) Frequency {
+	switch kind {
+	case "x-shellscript-per-boot":
+		return PerBoot
+	case "x-shellscript-per-once":
+		return Once
+	}
+	return PerInstance
+}
+
+// takeArchive reads a #cloud-config-archive, which lists parts as texts or as mappings with a type.
+func (t *translator) takeArchive(all *parts, p part, text []byte) {
+	for _, item := range t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate}).List() {
+		inner := all.next(p)
+		if item.Is(yaml11.Map) {
+			inner.kind = strings.Trim(path.Base("/"+item.Get("type").Str()), "/")
+			inner.filename = item.Get("filename").Str()
+			item = item.Get("content")
+		}
+		inner.body = []byte(item.Str())
+		inner.kind = cmp.Or(inner.kind, sniff(inner.body), "cloud-config")
+		t.take(all, inner)
 	}
 }

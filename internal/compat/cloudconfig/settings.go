@@ -1,8 +1,8 @@
 package cloudconfig
 
 import (
-	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"trueup/internal/compat/yaml11"
@@ -15,7 +15,7 @@ var hostKeyTypes = []string{"rsa", "ecdsa", "ed25519"}
 // Settings are what only a boot carries out.
 type Settings struct {
 	HostKeys struct {
-		// Given means that a step installs them, so none is made.
+		// Delete means that the image's keys are removed. Given means that a step installs keys, so none is made.
 		Delete, Given bool
 		Types         []string
 	}
@@ -35,69 +35,88 @@ type Power struct {
 	// Mode is "reboot", "poweroff", "halt", or "" for nothing.
 	Mode, Message string
 	Minutes       int
-	// Condition is shell that must succeed.
+	// Condition is a shell command that must succeed for anything to be done.
 	Condition string
 }
 
-// PhoneHomeFields are all that can be posted.
+// PhoneHomeFields are the fields that phone_home can post.
 var PhoneHomeFields = []string{"pub_key_rsa", "pub_key_ecdsa", "pub_key_ed25519", "instance_id", "hostname", "fqdn"}
 
 func (t *translator) settings() {
-	get := func(key string) *yaml11.Node {
-		n := t.config.Get(key)
-		if n.Given() && !t.Booting && strings.HasPrefix(n.File, t.stock.File) {
-			n.Note(diag.Warning, key+" is carried out only by a boot", "")
-		}
-		return n
-	}
-	t.HostKeys.Delete = get("ssh_deletekeys").Flag(true)
-	t.HostKeys.Types = hostKeyTypes
-	if types := get("ssh_genkeytypes"); types.Given() {
-		t.HostKeys.Types = slices.DeleteFunc(types.Strs(), func(kind string) bool {
-			if !slices.Contains(hostKeyTypes, kind) {
-				types.Note(diag.Warning, "No "+kind+" host key is made", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
-			}
-			return !slices.Contains(hostKeyTypes, kind)
-		})
-	}
+	t.HostKeys.Delete = t.bootOnly("ssh_deletekeys").Flag(true)
+	t.HostKeys.Types = readHostKeyTypes(t.bootOnly("ssh_genkeytypes"))
 	t.Hostname, t.FQDN, _ = t.hostnames()
-	t.FinalMessage = get("final_message").Str()
-
-	phone := get("phone_home")
-	t.PhoneHome.URL = strings.ReplaceAll(phone.Get("url").Str(), "$INSTANCE_ID", t.InstanceID)
-	t.PhoneHome.Tries = phone.Get("tries").Number(10)
-	t.PhoneHome.Fields = phone.Get("post").Strs()
-	if !phone.Get("post").Is(yaml11.List) {
-		t.PhoneHome.Fields = PhoneHomeFields
-	}
-	if phone.Given() && t.PhoneHome.URL == "" {
-		phone.Errorf("It needs a url.")
-	}
-	if power := get("power_state"); power.Given() {
+	t.FinalMessage = t.bootOnly("final_message").Str()
+	t.readPhoneHome(t.bootOnly("phone_home"))
+	if power := t.bootOnly("power_state"); power.Given() {
 		t.Power = readPower(power)
 	}
 }
 
+// bootOnly returns the value of a key that only a boot carries out, and warns if user-data has it at another time.
+func (t *translator) bootOnly(key string) *yaml11.Node {
+	n := t.config.Get(key)
+	if n.Given() && !t.Booting && strings.HasPrefix(n.File, t.start.File) {
+		n.Note(diag.Warning, key+" is carried out only by a boot", "")
+	}
+	return n
+}
+
+func readHostKeyTypes(n *yaml11.Node) []string {
+	if !n.Given() {
+		return hostKeyTypes
+	}
+	var types []string
+	for _, kind := range n.Strs() {
+		if slices.Contains(hostKeyTypes, kind) {
+			types = append(types, kind)
+		} else {
+			n.Note(diag.Warning, "No "+kind+" host key is made", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
+		}
+	}
+	return types
+}
+
+func (t *translator) readPhoneHome(n *yaml11.Node) {
+	t.PhoneHome.URL = strings.ReplaceAll(n.Get("url").Str(), "$INSTANCE_ID", t.InstanceID)
+	t.PhoneHome.Tries = n.Get("tries").Number(10)
+	t.PhoneHome.Fields = n.Get("post").Strs()
+	if !n.Get("post").Is(yaml11.List) {
+		t.PhoneHome.Fields = PhoneHomeFields
+	}
+	if n.Given() && t.PhoneHome.URL == "" {
+		n.Errorf("It needs a url.")
+	}
+}
+
 func readPower(n *yaml11.Node) Power {
-	p := Power{Mode: n.Get("mode").Str(), Message: n.Get("message").Str(), Condition: "true"}
-	n.Get("timeout") // is how long cloud-init waits for itself to end
-	if delay := n.Get("delay"); cmp.Or(delay.Str(), "now") != "now" {
+	p := Power{Mode: n.Get("mode").Str(), Message: n.Get("message").Str()}
+	n.Get("timeout") // ignored: it is how long cloud-init waits for its own process to end
+	if delay := n.Get("delay"); delay.Str() != "" && delay.Str() != "now" {
 		p.Minutes = max(delay.Number(0), 0)
 	}
-	condition := n.Get("condition")
-	if holds, isFlag := condition.AsFlag(); condition.Is(yaml11.List) {
-		p.Condition = ""
-		for _, word := range condition.Strs() {
-			p.Condition += host.ShellQuote(word) + " "
-		}
-	} else if condition.Given() && !isFlag {
-		p.Condition = condition.Str()
-	} else if isFlag && !holds {
-		p.Condition = "false"
-	}
+	p.Condition = readCondition(n.Get("condition"))
 	if !slices.Contains([]string{"reboot", "poweroff", "halt"}, p.Mode) {
 		n.Errorf("Its mode must be reboot, poweroff or halt.")
 		return Power{}
 	}
 	return p
+}
+
+// readCondition returns the shell command for a condition, which is a boolean, a command or a list of words.
+func readCondition(n *yaml11.Node) string {
+	holds, isFlag := n.AsFlag()
+	switch {
+	case !n.Given():
+		return "true"
+	case isFlag:
+		return strconv.FormatBool(holds)
+	case !n.Is(yaml11.List):
+		return n.Str()
+	}
+	command := ""
+	for _, word := range n.Strs() {
+		command += host.ShellQuote(word) + " "
+	}
+	return command
 }

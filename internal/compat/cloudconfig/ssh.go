@@ -8,31 +8,34 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	tr "trueup/internal/compat/hclgen"
+	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 )
 
-// refusal is what a key is given where it must not log in. People and scripts know its words and its exit code.
-const refusal = `no-port-forwarding,no-agent-forwarding,no-X11-forwarding,` +
+// refusalOptions go before a key that must not log in. They are cloud-init's, since people and scripts
+// know the message and the exit code.
+const refusalOptions = `no-port-forwarding,no-agent-forwarding,no-X11-forwarding,` +
 	`command="echo 'Please login as the user \"$USER\" rather than the user \"$DISABLE_USER\".';echo;sleep 10;exit 142"`
 
-// publicKey is a line of authorized_keys. bare has no options, and id no comment either.
+// publicKey is a line of authorized_keys. bare is the line without its options, and id also lacks the comment.
 type publicKey struct{ line, bare, id string }
 
-// parseKeys leaves out what is no key, which must not keep the others from being installed.
+// parseKeys warns of a malformed key and leaves it out, so that the others are still installed.
 func (t *translator) parseKeys(text string, from diag.Place) (keys []publicKey) {
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil {
-			t.Add(diag.Warning, from, "An SSH key is left out", `It is not a whole public key; one looks like "ssh-ed25519 AAAA… comment".`)
-		} else {
-			id := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
-			keys = append(keys, publicKey{line, strings.TrimSpace(id + " " + comment), id})
+		key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+		if err != nil {
+			t.Add(diag.Warning, from, "An SSH key is left out",
+				`It is not a whole public key; one looks like "ssh-ed25519 AAAA… comment".`)
+			continue
 		}
+		id := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
+		keys = append(keys, publicKey{line: line, bare: strings.TrimSpace(id + " " + comment), id: id})
 	}
 	return keys
 }
@@ -44,6 +47,7 @@ func (t *translator) keysIn(n *yaml11.Node) (keys []publicKey) {
 	return keys
 }
 
+// refused returns the keys with options that tell whoever logs in as user to use another account instead.
 func refused(keys []publicKey, options, user, instead string) (changed []publicKey) {
 	for _, key := range keys {
 		key.line = strings.NewReplacer("$USER", instead, "$DISABLE_USER", user).Replace(options) + " " + key.bare
@@ -63,35 +67,50 @@ func (t *translator) authorizedKeys(step *Step) {
 	if a := t.defaultUser(); a != nil {
 		instead = a.name
 	}
-	forRoot := shared
-	options := cmp.Or(t.config.Get("disable_root_opts").Str(), refusal)
-	if t.config.Get("disable_root").Flag(true) && instead != "root" {
-		forRoot = refused(shared, options, "root", instead)
-		if t.defaultUser() == nil && shared != nil {
-			t.Add(diag.Warning, t.at(cmp.Or(top, t.config.Get("users"))), "The machine's SSH keys let nobody in", "They are the default user's, and users does not list default.")
-		}
-	}
+	forRoot := t.rootKeys(shared, instead)
 	t.account("root", top)
 	for _, a := range t.users {
 		keys := t.keysIn(a.fields.Get("ssh_authorized_keys"))
 		if redirect := a.fields.Get("ssh_redirect_user"); redirect.Str() == "default" || redirect.Flag(false) {
-			keys = append(keys, refused(platform, refusal, a.name, instead)...)
+			keys = append(keys, refused(platform, refusalOptions, a.name, instead)...)
 		}
 		if a.name == "root" {
 			keys = append(keys, forRoot...)
 		} else if a.isDefault {
 			keys = append(keys, shared...)
 		}
-		var lines []string
-		for i, key := range keys {
-			if !slices.ContainsFunc(keys[:i], func(earlier publicKey) bool { return earlier.id == key.id }) {
-				lines = append(lines, key.line)
-			}
-		}
-		if lines != nil {
-			step.Add("authorized_key", a.name, "", a.from).Set("user", tr.Quote(a.name)).Set("key", tr.Texts(lines...))
+		if keys != nil {
+			step.Add("authorized_key", a.name, "", a.from).
+				Set("user", hcl.Quote(a.name)).
+				Set("key", hcl.Texts(distinctLines(keys)...))
 		}
 	}
+}
+
+// rootKeys returns the machine's keys as root gets them. Unless disable_root is false, they only name the default user.
+func (t *translator) rootKeys(keys []publicKey, defaultUser string) []publicKey {
+	options := cmp.Or(t.config.Get("disable_root_opts").Str(), refusalOptions)
+	if !t.config.Get("disable_root").Flag(true) || defaultUser == "root" {
+		return keys
+	}
+	if t.defaultUser() == nil && keys != nil {
+		from := cmp.Or(t.config.Get("ssh_authorized_keys"), t.config.Get("users"))
+		t.Add(diag.Warning, t.at(from), "The machine's SSH keys let nobody in",
+			"They are the default user's, and users does not list default.")
+	}
+	return refused(keys, options, "root", defaultUser)
+}
+
+// distinctLines returns the first line for each key.
+func distinctLines(keys []publicKey) (lines []string) {
+	seen := map[string]bool{}
+	for _, key := range keys {
+		if !seen[key.id] {
+			seen[key.id] = true
+			lines = append(lines, key.line)
+		}
+	}
+	return lines
 }
 
 // reloadSSH never waits, since sshd is ordered after the stage that this runs in.
@@ -100,50 +119,93 @@ const reloadSSH = `for unit in ssh sshd; do
 done
 `
 
+// sshdOptions are lines for sshd's configuration. from is the last value that has added one.
+type sshdOptions struct {
+	text string
+	from *yaml11.Node
+}
+
+func (o *sshdOptions) add(line string, from *yaml11.Node) {
+	o.text += line + "\n"
+	o.from = from
+}
+
 func (t *translator) ssh() {
 	step := t.step("ssh", Network)
-	options := ""
-	var from *yaml11.Node
+	var options sshdOptions
 	for _, pair := range t.config.Get("ssh_keys").Entries() {
-		kind, part, _ := strings.Cut(pair.Key.Text, "_")
-		suffix, known := map[string]string{"private": "", "public": ".pub", "certificate": "-cert.pub"}[part]
-		if !known || !slices.Contains(hostKeyTypes, kind) {
-			pair.Value.Take().Note(diag.Warning, pair.Value.Path+" is not carried out", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
-			continue
-		}
-		path := "/etc/ssh/ssh_host_" + kind + "_key" + suffix
-		text := strings.TrimSpace(pair.Value.Str()) + "\n"
-		step.Add("file", path, "path", pair.Value.Place).Set("source", tr.Quote(t.Asset(path, []byte(text), 0o600))).
-			Set("mode", tr.Quote(map[bool]string{true: "0600", false: "0644"}[part == "private"])).Set("sensitive", tr.When(part == "private", "true")).Set("makedirs", "true")
-		t.HostKeys.Given = true
-		if part == "certificate" {
-			options = options + "HostCertificate " + path + "\n"
-			from = pair.Value
-		}
+		t.hostKey(step, pair, &options)
 	}
 	if n := t.config.Get("ssh_pwauth"); n.Given() && n.Str() != "unchanged" {
-		if allowed, isFlag := n.AsFlag(); isFlag {
-			options = options + "PasswordAuthentication " + map[bool]string{true: "yes", false: "no"}[allowed] + "\n"
-			from = n
-		} else {
+		allowed, isFlag := n.AsFlag()
+		switch {
+		case !isFlag:
 			n.Errorf("It must be true, false or unchanged.")
+		case allowed:
+			options.add("PasswordAuthentication yes", n)
+		default:
+			options.add("PasswordAuthentication no", n)
 		}
 	}
-	// sshd takes the first value that it meets, so the top of the file wins, and is in no Match block.
-	if main := t.readFile("/etc/ssh/sshd_config"); options != "" && main != "" && !regexp.MustCompile(`(?mi)^\s*Include\s+(/etc/ssh/)?sshd_config\.d/`).MatchString(main) {
-		step.Add("file_block", "cloud-config", "", from.Place).Set("path", `"/etc/ssh/sshd_config"`).Set("content", tr.Script(options)).Set("before", `"^"`)
-	} else if options != "" {
-		step.Add("file", "/etc/ssh/sshd_config.d/50-cloud-init.conf", "path", from.Place).Set("content", tr.Script(options)).Set("mode", `"0600"`).Set("makedirs", "true")
+	if options.text != "" {
+		t.configureSSHD(step, options)
 	}
 	if changes := refs(step.Blocks); changes != "" {
-		step.Add("command", "reload_sshd", "", step.Blocks[0].From).Set("run", tr.Script(reloadSSH)).Set("onchanges", changes)
+		step.Add("command", "reload_sshd", "", step.Blocks[0].From).
+			Set("run", hcl.Script(reloadSSH)).
+			Set("onchanges", changes)
 	}
 }
 
-func refs(blocks []*tr.Block) tr.Expr {
-	var all []tr.Expr
+// hostKeySuffixes has the end of the file's name for each part of a host key.
+var hostKeySuffixes = map[string]string{"private": "", "public": ".pub", "certificate": "-cert.pub"}
+
+// hostKey installs an entry of ssh_keys, such as rsa_private.
+func (t *translator) hostKey(step *Step, entry yaml11.Pair, options *sshdOptions) {
+	value := entry.Value
+	kind, part, _ := strings.Cut(entry.Key.Text, "_")
+	suffix, known := hostKeySuffixes[part]
+	if !known || !slices.Contains(hostKeyTypes, kind) {
+		value.Take().Note(diag.Warning, value.Path+" is not carried out", "The types are "+strings.Join(hostKeyTypes, ", ")+".")
+		return
+	}
+	path := "/etc/ssh/ssh_host_" + kind + "_key" + suffix
+	text := strings.TrimSpace(value.Str()) + "\n"
+	b := step.Add("file", path, "path", value.Place).Set("source", hcl.Quote(t.Asset(path, []byte(text), 0o600)))
+	if part == "private" {
+		b.Set("mode", `"0600"`).Set("sensitive", "true")
+	} else {
+		b.Set("mode", `"0644"`)
+	}
+	b.Set("makedirs", "true")
+	t.HostKeys.Given = true
+	if part == "certificate" {
+		options.add("HostCertificate "+path, value)
+	}
+}
+
+// configureSSHD puts the options in a drop-in, or at the top of sshd_config if that includes none. sshd
+// takes the first value that it meets, and the top of the file is outside any Match block.
+func (t *translator) configureSSHD(step *Step, options sshdOptions) {
+	main := t.readFile("/etc/ssh/sshd_config")
+	includesDropIns := regexp.MustCompile(`(?mi)^\s*Include\s+(/etc/ssh/)?sshd_config\.d/`).MatchString(main)
+	if main == "" || includesDropIns {
+		step.Add("file", "/etc/ssh/sshd_config.d/50-cloud-init.conf", "path", options.from.Place).
+			Set("content", hcl.Script(options.text)).
+			Set("mode", `"0600"`).
+			Set("makedirs", "true")
+		return
+	}
+	step.Add("file_block", "cloud-config", "", options.from.Place).
+		Set("path", `"/etc/ssh/sshd_config"`).
+		Set("content", hcl.Script(options.text)).
+		Set("before", `"^"`)
+}
+
+func refs(blocks []*hcl.Block) hcl.Expr {
+	var all []hcl.Expr
 	for _, b := range blocks {
 		all = append(all, b.Ref())
 	}
-	return tr.List(all...)
+	return hcl.List(all...)
 }

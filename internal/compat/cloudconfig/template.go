@@ -3,6 +3,7 @@ package cloudconfig
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 
@@ -11,35 +12,57 @@ import (
 	"trueup/internal/diag"
 )
 
-// InstanceData is what cloud-init has in instance-data.json, and gives to templates.
+// machineNames has what uname calls each of Go's architectures.
+var machineNames = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
+
+// InstanceData returns what cloud-init has in instance-data.json, and gives to templates.
 func (in Input) InstanceData() *jinja.Dict {
-	optional := func(text string) jinja.Value {
-		if text == "" {
-			return jinja.None
-		}
-		return jinja.Str(text)
-	}
+	ds := (&jinja.Dict{}).Put("meta_data", in.metaData())
+	return (&jinja.Dict{}).Put("v1", in.standardData()).Put("ds", ds)
+}
+
+// standardData returns the keys that are the same on every platform. One that is not known is None.
+func (in Input) standardData() *jinja.Dict {
 	v1 := &jinja.Dict{}
-	short, _ := splitHostname(in.Hostname)
-	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
-	for _, field := range [][2]string{
-		{"instance_id", in.InstanceID}, {"local_hostname", short}, {"cloud_name", in.Provider}, {"cloud_id", in.Provider},
-		{"platform", strings.Replace(in.Provider, "aws", "ec2", 1)}, {"region", in.Region}, {"availability_zone", in.Zone},
-		{"distro", in.OS.ID}, {"variant", in.OS.ID}, {"distro_release", in.OS.Codename}, {"distro_version", in.OS.Version}, {"machine", machine},
-	} {
-		v1.Put(field[0], optional(field[1]))
+	put := func(key, text string) {
+		if text == "" {
+			v1.Put(key, jinja.None)
+		} else {
+			v1.Put(key, jinja.Str(text))
+		}
 	}
-	v1.Put("public_ssh_keys", jinja.Strs(in.Keys...))
-	meta, ok := jinja.FromYAML(new(yaml11.Findings).Parse(yaml11.Source{Text: in.MetaData}), false).(*jinja.Dict)
+	short, _ := splitHostname(in.Hostname)
+	put("instance_id", in.InstanceID)
+	put("local_hostname", short)
+	put("cloud_name", in.Provider)
+	put("cloud_id", in.Provider)
+	put("platform", strings.Replace(in.Provider, "aws", "ec2", 1))
+	put("region", in.Region)
+	put("availability_zone", in.Zone)
+	put("distro", in.OS.ID)
+	put("variant", in.OS.ID)
+	put("distro_release", in.OS.Codename)
+	put("distro_version", in.OS.Version)
+	put("machine", machineNames[runtime.GOARCH])
+	return v1.Put("public_ssh_keys", jinja.Strs(in.Keys...))
+}
+
+// metaData returns the platform's own data, with the id and the host name added if it lacks them.
+func (in Input) metaData() *jinja.Dict {
+	var ignored yaml11.Findings
+	meta, ok := jinja.FromYAML(ignored.Parse(yaml11.Source{Text: in.MetaData}), false).(*jinja.Dict)
 	if !ok {
 		meta = &jinja.Dict{}
 	}
-	for _, field := range [][2]string{{"instance-id", in.InstanceID}, {"local-hostname", in.Hostname}, {"hostname", in.Hostname}} {
-		if meta.Get(jinja.Str(field[0])) == nil && field[1] != "" {
-			meta.Put(field[0], jinja.Str(field[1]))
+	putDefault := func(key, text string) {
+		if meta.Get(jinja.Str(key)) == nil && text != "" {
+			meta.Put(key, jinja.Str(text))
 		}
 	}
-	return (&jinja.Dict{}).Put("v1", v1).Put("ds", (&jinja.Dict{}).Put("meta_data", meta))
+	putDefault("instance-id", in.InstanceID)
+	putDefault("local-hostname", in.Hostname)
+	putDefault("hostname", in.Hostname)
+	return meta
 }
 
 // Variables is InstanceData with the short names that templates and queries may use.
@@ -55,7 +78,8 @@ func addAliases(d *jinja.Dict) {
 		if inner, ok := value.(*jinja.Dict); ok {
 			addAliases(inner)
 		}
-		if alias := jinja.Str(strings.NewReplacer("-", "_", ".", "_").Replace(jinja.Text(key))); d.Get(alias) == nil {
+		alias := jinja.Str(strings.NewReplacer("-", "_", ".", "_").Replace(jinja.Text(key)))
+		if d.Get(alias) == nil {
 			d.Set(alias, value)
 		}
 	}
@@ -66,10 +90,11 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 		// A comment takes the header's place, so the lines keep their numbers.
 		start := bytes.Index(text, []byte("##"))
 		_, rest, _ := bytes.Cut(text[start:], []byte("\n"))
-		text = bytes.Join([][]byte{[]byte("{#"), text[:start], []byte("#}\n"), rest}, nil)
+		text = fmt.Appendf(nil, "{#%s#}\n%s", text[:start], rest)
 	}
 	if !t.Booting {
-		t.Add(diag.Warning, p.place(), "The template is filled in with this machine's data", "That is its host name, and what its last boot has learnt. A boot has the platform's.")
+		t.Add(diag.Warning, p.place(), "The template is filled in with this machine's data",
+			"That is its host name, and what its last boot has learnt. A boot has the platform's.")
 	}
 	env := &jinja.Env{Globals: Variables(t.InstanceData()), TrimBlocks: true}
 	env.Lenient = func(name string) string {

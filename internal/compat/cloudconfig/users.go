@@ -1,52 +1,90 @@
 package cloudconfig
 
 import (
-	"cmp"
-	"crypto/rand"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
-	tr "trueup/internal/compat/hclgen"
+	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/host"
 )
 
-// account is a user that the config speaks of. One that is not declared must be there already.
+// account is a user that the config mentions. One that is not declared must exist already.
 type account struct {
 	name                string
 	declared, isDefault bool
-	// fields are its entry in users, if it has one.
+	// fields is the user's entry under the key users, or nil.
 	fields *yaml11.Node
 	from   diag.Place
 	groups []string
 	// password is the argument that chpasswd sets, with its value.
-	password tr.Field
+	password hcl.Field
 	expire   bool
-	random   string
+	// random is the password if it was made up, and has to be announced.
+	random string
 }
 
 func (a *account) home() string {
-	return cmp.Or(a.fields.Get("homedir").Str(), map[string]string{"root": "/root"}[a.name], "/home/"+a.name)
-}
-
-func stockName(system host.OS) string {
-	return cmp.Or(map[string]string{"amzn": "ec2-user", "rhel": "cloud-user", "centos": "cloud-user", "opensuse-leap": "opensuse", "opensuse-tumbleweed": "opensuse"}[system.ID], system.ID)
-}
-
-// stockUser is the distribution's default user, for an image that has no /etc/cloud to say so.
-func (t *translator) stockUser() string {
-	name := stockName(t.OS)
-	gecos := cmp.Or(map[string]string{"debian": "Debian", "ubuntu": "Ubuntu", "amzn": "EC2 Default User", "rhel": "Cloud User", "centos": "Cloud User"}[t.OS.ID], name+" Cloud User")
-	groups := cmp.Or(map[string]string{
-		"debian": "adm, audio, cdrom, dialout, dip, floppy, netdev, plugdev, sudo, video", "redhat": "adm, systemd-journal", "suse": "cdrom, users", "arch": "wheel, users",
-	}[t.OS.Family], "wheel, adm, systemd-journal")
-	if t.OS.ID == "ubuntu" {
-		groups = "adm, cdrom, dip, lxd, sudo"
+	if dir := a.fields.Get("homedir").Str(); dir != "" {
+		return dir
 	}
-	return fmt.Sprintf(`{name: %q, gecos: %q, groups: [%s], sudo: "ALL=(ALL) NOPASSWD:ALL", shell: /bin/bash}`, name, gecos, groups)
+	if a.name == "root" {
+		return "/root"
+	}
+	return "/home/" + a.name
+}
+
+// stockName returns the name that a distribution's cloud images give their default user.
+func stockName(system host.OS) string {
+	switch system.ID {
+	case "amzn":
+		return "ec2-user"
+	case "rhel", "centos":
+		return "cloud-user"
+	case "opensuse-leap", "opensuse-tumbleweed":
+		return "opensuse"
+	}
+	return system.ID
+}
+
+func stockGecos(system host.OS) string {
+	switch system.ID {
+	case "debian":
+		return "Debian"
+	case "ubuntu":
+		return "Ubuntu"
+	case "amzn":
+		return "EC2 Default User"
+	case "rhel", "centos":
+		return "Cloud User"
+	}
+	return stockName(system) + " Cloud User"
+}
+
+func stockGroups(system host.OS) string {
+	if system.ID == "ubuntu" {
+		return "adm, cdrom, dip, lxd, sudo"
+	}
+	switch system.Family {
+	case "debian":
+		return "adm, audio, cdrom, dialout, dip, floppy, netdev, plugdev, sudo, video"
+	case "redhat":
+		return "adm, systemd-journal"
+	case "suse":
+		return "cdrom, users"
+	case "arch":
+		return "wheel, users"
+	}
+	return "wheel, adm, systemd-journal"
+}
+
+// stockUser returns the distribution's default user, for what the image's /etc/cloud does not say.
+func (t *translator) stockUser() *yaml11.Node {
+	text := fmt.Sprintf(`{name: %q, gecos: %q, groups: [%s], sudo: "ALL=(ALL) NOPASSWD:ALL", shell: /bin/bash}`,
+		stockName(t.OS), stockGecos(t.OS), stockGroups(t.OS))
+	return t.Parse(yaml11.Source{Name: t.start.File, Text: []byte(text)}).Take()
 }
 
 // names reads a list, or a string with commas.
@@ -62,6 +100,7 @@ func names(n *yaml11.Node) (all []string) {
 	return all
 }
 
+// account returns the user of some name, and adds one if this is the first mention.
 func (t *translator) account(name string, from *yaml11.Node) *account {
 	i := slices.IndexFunc(t.users, func(a *account) bool { return a.name == name })
 	if i < 0 {
@@ -93,37 +132,38 @@ func (t *translator) declareDefault(from *yaml11.Node) {
 	fillIn(fields, t.config.Get("system_info").Get("default_user"), false)
 	// Some platforms make root the default user, which must not take on another's groups and name.
 	if fields.Get("name").Str() != "root" {
-		fillIn(fields, t.Parse(yaml11.Source{Name: t.stock.File, Text: []byte(t.stockUser())}).Take(), false)
+		fillIn(fields, t.stockUser(), false)
 	}
-	t.declare(fields.Get("name").Str(), from, fields).isDefault = true
+	a := t.declare(fields.Get("name").Str(), from, fields)
+	a.isDefault = true
 }
 
 func (t *translator) readUsers() {
 	users := t.config.Get("users")
 	wantsDefault := users == nil || t.config.Get("user").Given()
+	add := func(name string, from, fields *yaml11.Node) {
+		if name == "default" {
+			wantsDefault = true
+		} else {
+			t.declare(name, from, fields)
+		}
+	}
 	for _, entry := range users.List() {
 		switch {
 		case !entry.Is(yaml11.Map):
 			for _, name := range names(entry) {
-				wantsDefault = wantsDefault || name == "default"
-				if name != "default" {
-					t.declare(name, entry, nil)
-				}
+				add(name, entry, nil)
 			}
-		case entry.Get("name").Given() && entry.Get("name").Str() != "default":
-			t.declare(entry.Get("name").Str(), entry, entry)
 		case entry.Get("name").Given():
-			wantsDefault = true
+			add(entry.Get("name").Str(), entry, entry)
 		case entry != users:
 			entry.Errorf("It needs a name.")
-		default:
+		default: // users is a mapping of each name to its fields, or to whether it is wanted
 			for _, pair := range entry.Entries() {
 				if pair.Value.Is(yaml11.Map) {
 					t.declare(pair.Key.Text, pair.Key, pair.Value)
-				} else if wanted := pair.Value.Flag(true); wanted && pair.Key.Text != "default" {
-					t.declare(pair.Key.Text, pair.Key, nil)
-				} else {
-					wantsDefault = wantsDefault || wanted
+				} else if pair.Value.Flag(true) {
+					add(pair.Key.Text, pair.Key, nil)
 				}
 			}
 		}
@@ -143,54 +183,7 @@ func (t *translator) defaultUser() *account {
 	return nil
 }
 
-func (t *translator) readPasswords() {
-	chpasswd := t.config.Get("chpasswd")
-	password := t.config.Get("password")
-	expire := chpasswd.Get("expire").Flag(true)
-	given := false
-	set := func(from *yaml11.Node, name, kind, value string) {
-		a := t.account(name, from)
-		if kind == "RANDOM" {
-			a.random = rand.Text()[:20]
-			value = a.random
-		}
-		a.password = tr.Field{Name: map[bool]string{true: "password_hash", false: "password"}[kind == "hash"], Value: tr.Quote(value)}
-		a.expire = expire
-		given = true
-	}
-	guess := func(from *yaml11.Node, name, value string) {
-		if value == "R" || value == "RANDOM" {
-			set(from, name, "RANDOM", "")
-		} else {
-			set(from, name, map[bool]string{true: "hash"}[regexp.MustCompile(`^\$(1|2[aby]|5|6|y)(\$[^:]+){2}$`).MatchString(value)], value)
-		}
-	}
-	for _, entry := range chpasswd.Get("users").List() {
-		kind := cmp.Or(entry.Get("type").Str(), "hash")
-		value := entry.Get("password")
-		if !slices.Contains([]string{"hash", "text", "RANDOM"}, kind) || (kind != "RANDOM" && !value.Given()) || !entry.Get("name").Given() {
-			entry.Errorf("It needs a name, and a password of the type hash or text, or the type RANDOM.")
-		} else {
-			set(entry, entry.Get("name").Str(), kind, value.Str())
-		}
-	}
-	for _, entry := range chpasswd.Get("list").List() {
-		for line := range strings.Lines(entry.Str()) {
-			if name, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), ":"); ok {
-				guess(entry, strings.TrimSpace(name), value)
-			} else if strings.TrimSpace(line) != "" {
-				entry.Errorf("Each line is NAME:PASSWORD.")
-			}
-		}
-	}
-	if password.Str() != "" && (given || t.defaultUser() == nil) {
-		password.Note(diag.Warning, "password is not carried out", "It is the default user's, and counts only if there is one and chpasswd lists nobody.")
-	} else if password.Str() != "" {
-		guess(password, t.defaultUser().name, password.Str())
-	}
-}
-
-// readGroups yields the top-level groups, each with its members.
+// readGroups calls each for every top-level group, with its members.
 func (t *translator) readGroups(each func(name string, from, members *yaml11.Node)) {
 	for _, entry := range t.config.Get("groups").List() {
 		if entry.Is(yaml11.Map) {
@@ -205,17 +198,27 @@ func (t *translator) readGroups(each func(name string, from, members *yaml11.Nod
 	}
 }
 
-func (t *translator) makesGroup(group string) (made bool) {
-	t.readGroups(func(name string, _, _ *yaml11.Node) { made = made || name == group })
-	return made || slices.ContainsFunc(t.users, func(a *account) bool {
-		return group != "" && group != "root" && slices.Contains(append(names(a.fields.Get("groups")), a.fields.Get("primary_group").Str()), group)
-	})
+// makesGroup reports whether the config creates a group, by listing it or by putting a user in it.
+func (t *translator) makesGroup(group string) bool {
+	listed := false
+	t.readGroups(func(name string, _, _ *yaml11.Node) { listed = listed || name == group })
+	if listed || group == "" || group == "root" {
+		return listed
+	}
+	for _, a := range t.users {
+		groups := append(names(a.fields.Get("groups")), a.fields.Get("primary_group").Str())
+		if slices.Contains(groups, group) {
+			return true
+		}
+	}
+	return false
 }
 
+// accounts adds the groups, the users, their sudo rules and their SSH keys.
 func (t *translator) accounts(step *Step) {
-	made := map[string]bool{"": true}
+	made := map[string]bool{}
 	group := func(name string, from diag.Place) {
-		if !made[name] {
+		if name != "" && !made[name] {
 			made[name] = true
 			step.Add("group", name, "name", from)
 		}
@@ -228,8 +231,13 @@ func (t *translator) accounts(step *Step) {
 		}
 	})
 	for _, a := range t.users {
-		a.groups = slices.Compact(slices.Sorted(slices.Values(append(a.groups, names(a.fields.Get("groups"))...))))
-		primary := cmp.Or(a.fields.Get("primary_group").Str(), map[bool]string{true: "users"}[a.fields.Get("no_user_group").Flag(false)])
+		a.groups = append(a.groups, names(a.fields.Get("groups"))...)
+		slices.Sort(a.groups)
+		a.groups = slices.Compact(a.groups)
+		primary := a.fields.Get("primary_group").Str()
+		if a.fields.Get("no_user_group").Flag(false) && primary == "" {
+			primary = "users"
+		}
 		if a.fields.Get("create_groups").Flag(true) {
 			for _, name := range append(slices.Clone(a.groups), primary) {
 				group(name, a.from)
@@ -243,43 +251,35 @@ func (t *translator) accounts(step *Step) {
 	t.sudoRules(step)
 	t.authorizedKeys(step)
 	if step.Announce != "" && !t.Booting {
-		t.Add(diag.Warning, t.stock, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
+		t.Add(diag.Warning, t.start, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
 	}
 }
 
 func (t *translator) user(step *Step, a *account, primary string) {
-	var exists *tr.Block
+	// A user who is only mentioned must not be created, so a probe fails first if there is none.
+	var exists *hcl.Block
 	if !a.declared && a.name != "root" {
-		exists = step.Add("probe", "user_"+a.name, "", a.from).Set("run", tr.Texts("id", "--", a.name))
+		exists = step.Add("probe", "user_"+a.name, "", a.from).Set("run", hcl.Texts("id", "--", a.name))
 	}
 	f := a.fields
 	b := step.Add("user", a.name, "name", a.from)
-	number := func(n *yaml11.Node) tr.Expr { return tr.When(n.Given(), tr.Int(n.Number(0))) }
+	number := func(n *yaml11.Node) hcl.Expr { return hcl.When(n.Given(), hcl.Int(n.Number(0))) }
 	system := f.Get("system").Flag(false)
-	b.Set("uid", number(f.Get("uid"))).Set("group", tr.Text(primary)).Set("comment", tr.Text(f.Get("gecos").Str())).
-		Set("home", tr.Text(f.Get("homedir").Str())).Set("shell", tr.Text(f.Get("shell").Str())).Set("system", tr.When(system, "true")).
-		Set("create_home", tr.When(f.Get("no_create_home").Flag(false) || system, "false")).
-		Set("groups", tr.Texts(a.groups...)).Set("exclusive_groups", tr.When(a.groups != nil, "false")).
-		Set("expires", tr.Text(f.Get("expiredate").Str())).Set("inactive_days", number(f.Get("inactive")))
-	f.Get("no_log_init") // which only saves space in lastlog
-	hash := f.Get("hashed_passwd", "passwd").Str()
-	text := f.Get("plain_text_passwd").Str()
-	lock := f.Get("lock_passwd")
-	switch locked := lock.Flag(true); {
-	case a.password.Name != "":
-		b.Set(a.password.Name, a.password.Value).Set("locked", "false").Set("expire_password", tr.When(a.expire, "true"))
-	case hash != "" && !strings.ContainsAny(hash[:1], "$*!"):
-		f.Get("hashed_passwd", "passwd").Errorf("It must be a hash, as from openssl passwd -6. For the password itself there is plain_text_passwd.")
-	case hash != "" || text != "":
-		b.Set("password_hash", tr.Text(hash)).Set("password", tr.When(hash == "", tr.Text(text))).Set("locked", tr.Bool(locked))
-		if !lock.Given() {
-			t.Add(diag.Warning, a.from, "The password of "+a.name+" is locked", "That is the default. To log in with it, add lock_passwd: false.")
-		}
-	case lock.Given() && locked && (a.name != "root" || !a.isDefault):
-		b.Set("locked", "true")
-	}
+	b.Set("uid", number(f.Get("uid"))).
+		Set("group", hcl.Text(primary)).
+		Set("comment", hcl.Text(f.Get("gecos").Str())).
+		Set("home", hcl.Text(f.Get("homedir").Str())).
+		Set("shell", hcl.Text(f.Get("shell").Str())).
+		Set("system", hcl.When(system, "true")).
+		Set("create_home", hcl.When(f.Get("no_create_home").Flag(false) || system, "false")).
+		Set("groups", hcl.Texts(a.groups...)).
+		Set("exclusive_groups", hcl.When(a.groups != nil, "false")).
+		Set("expires", hcl.Text(f.Get("expiredate").Str())).
+		Set("inactive_days", number(f.Get("inactive")))
+	f.Get("no_log_init") // ignored: it only saves space in lastlog
+	t.setPassword(b, a)
 	if exists != nil {
-		b.Set("require", tr.List(exists.Ref()))
+		b.Set("require", hcl.List(exists.Ref()))
 	}
 }
 
@@ -305,8 +305,11 @@ func (t *translator) sudoRules(step *Step) {
 		for _, rule := range sudo.Strs() {
 			text += a.name + " " + strings.TrimSpace(rule) + "\n"
 		}
-		// sudo may be among the packages, which come later.
-		step.Add("file_block", "sudo_"+a.name, "", sudo.Place).Set("path", tr.Quote(path)).Set("markers", "false").Set("content", tr.Script(text)).
-			Set("validate", tr.Quote("! command -v visudo > /dev/null || visudo -cf %s"))
+		// visudo may be missing, since packages are installed in a later step.
+		step.Add("file_block", "sudo_"+a.name, "", sudo.Place).
+			Set("path", hcl.Quote(path)).
+			Set("markers", "false").
+			Set("content", hcl.Script(text)).
+			Set("validate", hcl.Quote("! command -v visudo > /dev/null || visudo -cf %s"))
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"trueup/internal/lang"
 )
 
-// own takes a #trueup part apart. Its blocks are states, and its attributes are values for those that
+// trueupPart splits a #trueup part in two. Its blocks are states, and its attributes are values for those that
 // were baked into the image. Each half keeps its lines where they were.
-func (t *translator) own(part Script) {
+func (t *translator) trueupPart(part Script) {
 	files := lang.NewFiles(os.DirFS("/"), lang.NewSecrets())
 	parsed, diags := lang.ParseData(part.From.File, part.Body, false)
 	body, isHCL := parsed.(*hclsyntax.Body)
@@ -24,13 +24,7 @@ func (t *translator) own(part Script) {
 	}
 	states := bytes.Clone(part.Body)
 	values := bytes.Clone(part.Body)
-	blank := func(text []byte, stretch hcl.Range) {
-		for i := stretch.Start.Byte; i < stretch.End.Byte; i++ {
-			if text[i] != '\n' {
-				text[i] = ' '
-			}
-		}
-	}
+
 	for _, attribute := range body.Attributes {
 		blank(states, attribute.Range())
 	}
@@ -43,11 +37,21 @@ func (t *translator) own(part Script) {
 		t.Values = append(t.Values, entries...)
 	}
 	if entries != nil && !t.Booting {
-		t.Add(diag.Warning, part.From, "The values of #trueup are used only by a boot", "They are for states that were baked in with --first-boot.")
+		t.Add(diag.Warning, part.From, "The values of #trueup are used only by a boot",
+			"They are for states that were baked in with --first-boot.")
 	}
 	if body.Blocks != nil {
 		step := t.step("trueup_"+part.Name, Final)
 		step.Raw = states
 		step.RawFrom = part.From.File
+	}
+}
+
+// blank overwrites a range with spaces, and keeps its newlines.
+func blank(text []byte, r hcl.Range) {
+	for i := r.Start.Byte; i < r.End.Byte; i++ {
+		if text[i] != '\n' {
+			text[i] = ' '
+		}
 	}
 }

@@ -1,0 +1,122 @@
+package cloudconfig
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+
+	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
+	"trueup/internal/lang/lazy"
+)
+
+// newPassword is a password that chpasswd or password gives a user. kind is "hash", "text" or "RANDOM".
+type newPassword struct {
+	from              *yaml11.Node
+	user, kind, value string
+}
+
+var passwordHash = lazy.Regexp(`^\$(1|2[aby]|5|6|y)(\$[^:]+){2}$`)
+
+// guessKind returns the kind of a password that is given without one.
+func guessKind(password string) string {
+	switch {
+	case password == "R" || password == "RANDOM":
+		return "RANDOM"
+	case passwordHash().MatchString(password):
+		return "hash"
+	}
+	return "text"
+}
+
+func (t *translator) readPasswords() {
+	chpasswd := t.config.Get("chpasswd")
+	password := t.config.Get("password")
+	expire := chpasswd.Get("expire").Flag(true)
+	all := readPasswordUsers(chpasswd.Get("users"))
+	all = append(all, readPasswordList(chpasswd.Get("list"))...)
+	if text := password.Str(); text != "" {
+		if a := t.defaultUser(); a != nil && all == nil {
+			all = append(all, newPassword{from: password, user: a.name, kind: guessKind(text), value: text})
+		} else {
+			password.Note(diag.Warning, "password is not carried out",
+				"It is the default user's, and counts only if there is one and chpasswd lists nobody.")
+		}
+	}
+	for _, p := range all {
+		a := t.account(p.user, p.from)
+		a.expire = expire
+		switch p.kind {
+		case "RANDOM":
+			a.random = rand.Text()[:20]
+			a.password = hcl.Field{Name: "password", Value: hcl.Quote(a.random)}
+		case "hash":
+			a.password = hcl.Field{Name: "password_hash", Value: hcl.Quote(p.value)}
+		default:
+			a.password = hcl.Field{Name: "password", Value: hcl.Quote(p.value)}
+		}
+	}
+}
+
+func readPasswordUsers(users *yaml11.Node) (all []newPassword) {
+	for _, entry := range users.List() {
+		kind := cmp.Or(entry.Get("type").Str(), "hash")
+		value := entry.Get("password")
+		hasPassword := kind == "RANDOM" || (value.Given() && (kind == "hash" || kind == "text"))
+		if !hasPassword || !entry.Get("name").Given() {
+			entry.Errorf("It needs a name, and a password of the type hash or text, or the type RANDOM.")
+			continue
+		}
+		all = append(all, newPassword{from: entry, user: entry.Get("name").Str(), kind: kind, value: value.Str()})
+	}
+	return all
+}
+
+// readPasswordList reads the older form of chpasswd, which has lines of NAME:PASSWORD.
+func readPasswordList(list *yaml11.Node) (all []newPassword) {
+	for _, entry := range list.List() {
+		for line := range strings.Lines(entry.Str()) {
+			name, value, found := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+			if found {
+				all = append(all, newPassword{
+					from:  entry,
+					user:  strings.TrimSpace(name),
+					kind:  guessKind(value),
+					value: value,
+				})
+			} else if strings.TrimSpace(line) != "" {
+				entry.Errorf("Each line is NAME:PASSWORD.")
+			}
+		}
+	}
+	return all
+}
+
+// setPassword sets a user's password and its lock. chpasswd wins over the user's own fields.
+func (t *translator) setPassword(b *hcl.Block, a *account) {
+	f := a.fields
+	hash := f.Get("hashed_passwd", "passwd").Str()
+	text := f.Get("plain_text_passwd").Str()
+	lock := f.Get("lock_passwd")
+	locked := lock.Flag(true)
+	switch {
+	case a.password.Name != "":
+		b.Set(a.password.Name, a.password.Value).
+			Set("locked", "false").
+			Set("expire_password", hcl.When(a.expire, "true"))
+	case hash != "" && !strings.ContainsAny(hash[:1], "$*!"):
+		f.Get("hashed_passwd", "passwd").
+			Errorf("It must be a hash, as from openssl passwd -6. For the password itself there is plain_text_passwd.")
+	case hash != "" || text != "":
+		b.Set("password_hash", hcl.Text(hash)).
+			Set("password", hcl.When(hash == "", hcl.Text(text))).
+			Set("locked", hcl.Bool(locked))
+		if !lock.Given() {
+			t.Add(diag.Warning, a.from, "The password of "+a.name+" is locked",
+				"That is the default. To log in with it, add lock_passwd: false.")
+		}
+	case lock.Given() && locked && (a.name != "root" || !a.isDefault):
+		b.Set("locked", "true")
+	}
+}
