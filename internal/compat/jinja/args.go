@@ -1,14 +1,18 @@
 package jinja
 
-// Args are those of a call. A filter's or a test's first is the value that it is applied to.
+// Args are the arguments of a call. For a filter or a test, the first is the value that it is applied to.
 type Args struct {
 	List  []Value
 	Named *Dict
 }
 
-func (a Args) after(first Value) Args { return Args{append([]Value{first}, a.List...), a.Named} }
+// after returns the arguments with another one before them.
+func (a Args) after(first Value) Args {
+	return Args{List: append([]Value{first}, a.List...), Named: a.Named}
+}
 
-func (a Args) from(i int) Args { return Args{a.List[min(i, len(a.List)):], a.Named} }
+// from returns the arguments without the positional ones before i.
+func (a Args) from(i int) Args { return Args{List: a.List[min(i, len(a.List)):], Named: a.Named} }
 
 // Get returns the argument at a position or of a name, or the default.
 func (a Args) Get(i int, name string, otherwise Value) Value {
@@ -21,7 +25,7 @@ func (a Args) Get(i int, name string, otherwise Value) Value {
 	return otherwise
 }
 
-// Need is Get for one that has no default, and must be defined.
+// Need returns an argument that has no default. It fails if that is missing or undefined.
 func (a Args) Need(i int, name string) Value {
 	value := a.Get(i, name, nil)
 	if value == nil {

@@ -18,7 +18,9 @@ func FromYAML(n *yaml11.Node, decimal bool) Value {
 	case yaml11.Bool:
 		return Bool(n.Flag(false))
 	case yaml11.Int:
-		if digits := strings.TrimLeft(n.Text, "0"); decimal && digits != "" && digits != n.Text && !strings.ContainsAny(digits, "xb") {
+		digits := strings.TrimLeft(n.Text, "0")
+		looksOctal := digits != "" && digits != n.Text && !strings.ContainsAny(digits, "xb")
+		if decimal && looksOctal {
 			return parseNumber(digits)
 		}
 		return Int(n.Int())
@@ -97,11 +99,14 @@ func (s JSONStyle) encode(v Value, depth int) string {
 	return brackets[:1] + inner + Join(parts, ","+inner) + outer + brackets[1:]
 }
 
+var jsonEscapes = map[uint16]string{'"': `\"`, '\\': `\\`, '\n': `\n`, '\r': `\r`, '\t': `\t`, '\b': `\b`, '\f': `\f`}
+
+// quoteJSON returns a JSON string that has only ASCII, as Python's does by default.
 func quoteJSON(text string) string {
 	var out strings.Builder
 	for _, unit := range utf16.Encode([]rune(text)) {
-		if i := strings.IndexRune("\"\\\n\r\t\b\f", rune(unit)); i >= 0 {
-			out.WriteString(`\` + `"\nrtbf`[i:i+1])
+		if escape, ok := jsonEscapes[unit]; ok {
+			out.WriteString(escape)
 		} else if unit < ' ' || unit > 0x7f {
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		} else {

@@ -12,72 +12,6 @@ type expression func(*scope) Value
 // transform is a filter, a test, a call or a lookup, which follows a value.
 type transform func(*scope, Value) Value
 
-type parser struct {
-	*Env
-	tokens       []token
-	nesting      int
-	inLoop       bool
-	namesUsed    map[string]bool
-	parentWanted bool
-}
-
-func (p *parser) peek() token { return p.tokens[0] }
-
-func (p *parser) next() token {
-	t := p.tokens[0]
-	p.at.Line = t.line
-	if t.kind != endOfText {
-		p.tokens = p.tokens[1:]
-	}
-	return t
-}
-
-// sees reports whether the next tokens are these words or symbols.
-func (p *parser) sees(texts ...string) bool {
-	for i, text := range texts {
-		if t := p.tokens[min(i, len(p.tokens)-1)]; t.text != text || t.kind < closing || t.kind == literal {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *parser) take(texts ...string) bool {
-	seen := p.sees(texts...)
-	for i := 0; seen && i < len(texts); i++ {
-		p.next()
-	}
-	return seen
-}
-
-func (p *parser) expect(text string) {
-	if !p.take(text) {
-		Fail("%s is expected, not %s", text, p.next().text)
-	}
-}
-
-func (p *parser) name() string {
-	t := p.next()
-	if t.kind != word {
-		Fail("a name is expected, not %s", t.text)
-	}
-	return t.text
-}
-
-// nest counts a level of nesting, or a link in a chain of operators, which is one when it is evaluated.
-func (p *parser) nest(cost int) {
-	p.nesting += cost
-	if p.nesting > 50*maxDepth {
-		Fail("this is nested more than %d deep, or chains too many operators", maxDepth)
-	}
-}
-
-func (p *parser) enter() (leave func()) {
-	before := p.nesting
-	p.nest(50)
-	return func() { p.nesting = before }
-}
-
 func constant(v Value) expression { return func(*scope) Value { return v } }
 
 // tupleOf parses what may be a tuple without brackets.
@@ -108,7 +42,7 @@ func (p *parser) expression() expression {
 	for p.take("if") {
 		then := value
 		condition := p.or()
-		otherwise := constant(Undefined{mild: true})
+		otherwise := constant(Undefined{tolerant: true})
 		p.nest(1)
 		if p.take("else") {
 			otherwise = p.expression()
@@ -127,6 +61,7 @@ func (p *parser) or() expression {
 	return p.logic("or", true, func() expression { return p.logic("and", false, p.not) })
 }
 
+// logic parses a chain of "and" or "or". Its value is the first operand whose truth is stopsAt, or the last.
 func (p *parser) logic(operator string, stopsAt bool, operand func() expression) expression {
 	value := operand()
 	for p.take(operator) {
@@ -154,15 +89,8 @@ func (p *parser) not() expression {
 
 func (p *parser) comparison() expression {
 	operands := []expression{p.arithmetic(0)}
-	operators := []string{}
-	for {
-		operator := "not in"
-		if !p.take("not", "in") {
-			if !slices.ContainsFunc([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, func(op string) bool { return p.sees(op) }) {
-				break
-			}
-			operator = p.next().text
-		}
+	var operators []string
+	for operator := p.comparisonOperator(); operator != ""; operator = p.comparisonOperator() {
 		operators = append(operators, operator)
 		operands = append(operands, p.arithmetic(0))
 	}
@@ -180,6 +108,19 @@ func (p *parser) comparison() expression {
 		}
 		return Bool(true)
 	}
+}
+
+// comparisonOperator takes the next token if it is such an operator. Otherwise it returns "".
+func (p *parser) comparisonOperator() string {
+	if p.take("not", "in") {
+		return "not in"
+	}
+	for _, operator := range []string{"==", "!=", "<", "<=", ">", ">=", "in"} {
+		if p.take(operator) {
+			return operator
+		}
+	}
+	return ""
 }
 
 // precedence lists the operators, the loosest first.
@@ -214,10 +155,7 @@ func (p *parser) primary() expression {
 	t := p.next()
 	switch {
 	case t.kind == literal:
-		for text, ok := t.value.(Str); ok && p.peek().text == "a string" && p.peek().kind == literal; t.value = text {
-			text += p.next().value.(Str)
-		}
-		return constant(t.value)
+		return constant(p.joinStrings(t.value))
 	case t.kind == word:
 		return p.variable(t.text)
 	case t.text == "(" && p.take(")"):
@@ -231,27 +169,50 @@ func (p *parser) primary() expression {
 		p.commas("]", func() { items = append(items, p.expression()) })
 		return sequence(items, false)
 	case t.text == "{":
-		var keys, values []expression
-		p.commas("}", func() {
-			keys = append(keys, p.expression())
-			p.expect(":")
-			values = append(values, p.expression())
-		})
-		return func(s *scope) Value {
-			d := &Dict{}
-			for i, key := range keys {
-				d.Set(key(s), values[i](s))
-			}
-			return d
-		}
+		return p.dict()
 	}
 	panic(failure("a value is expected, not " + t.text))
 }
 
+// joinStrings adds the string literals that directly follow a string to it.
+func (p *parser) joinStrings(first Value) Value {
+	text, isText := first.(Str)
+	if !isText {
+		return first
+	}
+	for {
+		more, isText := p.peek().value.(Str)
+		if !isText {
+			return text
+		}
+		p.next()
+		text += more
+	}
+}
+
+// dict parses a dict after its opening brace.
+func (p *parser) dict() expression {
+	var keys, values []expression
+	p.commas("}", func() {
+		keys = append(keys, p.expression())
+		p.expect(":")
+		values = append(values, p.expression())
+	})
+	return func(s *scope) Value {
+		d := &Dict{}
+		for i, key := range keys {
+			d.Set(key(s), values[i](s))
+		}
+		return d
+	}
+}
+
 func (p *parser) variable(name string) expression {
 	switch name {
-	case "true", "True", "false", "False":
-		return constant(Bool(len(name) == len("true")))
+	case "true", "True":
+		return constant(Bool(true))
+	case "false", "False":
+		return constant(Bool(false))
 	case "none", "None":
 		return constant(None)
 	}
@@ -261,15 +222,6 @@ func (p *parser) variable(name string) expression {
 			return value
 		}
 		return p.undefined(name, "'"+name+"' is undefined")
-	}
-}
-
-func (p *parser) commas(end string, item func()) {
-	for !p.take(end) {
-		item()
-		if !p.sees(end) {
-			p.expect(",")
-		}
 	}
 }
 
@@ -289,13 +241,7 @@ func (p *parser) chain(value expression, filters bool) expression {
 			test := p.applied("test", p.test)
 			then = func(s *scope, v Value) Value { return Bool(Truth(test(s, v)) != negated) }
 		case !filters && p.take("."):
-			if t := p.next(); t.kind == word {
-				then = func(_ *scope, v Value) Value { return p.attribute(v, t.text) }
-			} else if t.kind == literal {
-				then = func(_ *scope, v Value) Value { return p.item(v, t.value) }
-			} else {
-				Fail("a name is expected, not %s", t.text)
-			}
+			then = p.member()
 		case !filters && p.take("["):
 			then = p.subscript()
 		default:
@@ -307,6 +253,19 @@ func (p *parser) chain(value expression, filters bool) expression {
 	}
 }
 
+// member parses what follows a dot: a name, or an index.
+func (p *parser) member() transform {
+	t := p.next()
+	switch t.kind {
+	case word:
+		return func(_ *scope, v Value) Value { return p.attribute(v, t.text) }
+	case literal:
+		return func(_ *scope, v Value) Value { return p.item(v, t.value) }
+	}
+	panic(failure("a name is expected, not " + t.text))
+}
+
+// subscript parses an index or a slice after its opening bracket.
 func (p *parser) subscript() transform {
 	var parts []expression
 	for {
@@ -327,15 +286,25 @@ func (p *parser) subscript() transform {
 	return func(s *scope, v Value) Value { return slice(v, parts[0](s), parts[1](s), parts[2](s)) }
 }
 
-// applied parses a filter or a test. Its name is looked up only when it is used, so it may stand in a branch that is not taken.
+// seesBareArgument reports whether a test's name is followed by an argument without brackets, as in "is divisibleby 3".
+func (p *parser) seesBareArgument() bool {
+	t := p.peek()
+	if t.kind == word {
+		return !slices.Contains([]string{"else", "or", "and", "if", "is"}, t.text)
+	}
+	return t.kind == literal || p.sees("[") || p.sees("{")
+}
+
+// applied parses a filter or a test. Its name is looked up only when it is used, so an unknown one may
+// stand in a branch that is not taken.
 func (p *parser) applied(kind string, find func(string) Func) transform {
 	name := p.name()
 	at := p.at
 	args := func(*scope) Args { return Args{} }
-	switch t := p.peek(); {
+	switch {
 	case p.take("("):
 		args = p.arguments()
-	case kind == "test" && (t.kind == literal || p.sees("[") || p.sees("{") || (t.kind == word && !slices.Contains([]string{"else", "or", "and", "if", "is"}, t.text))):
+	case kind == "test" && p.seesBareArgument():
 		operand := p.chain(p.primary(), false)
 		args = func(s *scope) Args { return Args{List: []Value{operand(s)}} }
 	}
@@ -346,10 +315,11 @@ func (p *parser) applied(kind string, find func(string) Func) transform {
 	}
 }
 
+// arguments parses the arguments of a call after its opening bracket.
 func (p *parser) arguments() func(*scope) Args {
 	var adders []func(*scope, *Args)
 	p.commas(")", func() {
-		how := ""
+		how := "" // "" for a positional argument, "*" or "**" for one that is unpacked, or else its name
 		if p.sees("*") || p.sees("**") {
 			how = p.next().text
 		} else if p.peek().kind == word && p.sees(p.peek().text, "=") {

@@ -3,23 +3,23 @@ package jinja
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf8"
+
+	"trueup/internal/lang/lazy"
 )
 
-type formatPatterns struct{ percent, braces, spec, path *regexp.Regexp }
-
-var formats = sync.OnceValue(func() formatPatterns {
-	return formatPatterns{
-		regexp.MustCompile(`%(?:\(([^)]*)\))?([-+ #0]*\d{0,4}(?:\.\d{1,4})?)(.?)`),
-		regexp.MustCompile(`\{\{|\}\}|\{([^{}!:.\[]*)([^{}!:]*)(?:!(.))?(?::([^{}]*))?\}`),
-		regexp.MustCompile(`^(?:(.)?([<>^]))?([-+ ]?#?)(0?)(\d{0,4})(\.\d{1,4})?([a-zA-Z]?)$`),
-		regexp.MustCompile(`[^.\[\]]+`),
-	}
-})
+var (
+	// percentField matches a field of the operator %. Its groups are the key, the flags and the verb.
+	percentField = lazy.Regexp(`%(?:\(([^)]*)\))?([-+ #0]*\d{0,4}(?:\.\d{1,4})?)(.?)`)
+	// braceField matches a field of str.format. Its groups are the argument, a path within that, the
+	// conversion and the specification.
+	braceField = lazy.Regexp(`\{\{|\}\}|\{([^{}!:.\[]*)([^{}!:]*)(?:!(.))?(?::([^{}]*))?\}`)
+	// formatSpec has groups for the fill, the alignment, the sign, a zero, the width, the precision and the verb.
+	formatSpec = lazy.Regexp(`^(?:(.)?([<>^]))?([-+ ]?#?)(0?)(\d{0,4})(\.\d{1,4})?([a-zA-Z]?)$`)
+	pathStep   = lazy.Regexp(`[^.\[\]]+`)
+)
 
 func formatOne(v Value, flags, verb string) string {
 	n, isNumber := number(Defined(v))
@@ -49,16 +49,21 @@ func interpolate(text string, values Value) string {
 		queue = list.Items
 	}
 	size := 0
-	text = formats().percent.ReplaceAllStringFunc(text, func(field string) (result string) {
-		switch m := formats().percent.FindStringSubmatch(field); {
-		case m[3] == "%":
+	text = percentField().ReplaceAllStringFunc(text, func(field string) (result string) {
+		match := percentField().FindStringSubmatch(field)
+		key := match[1]
+		flags := match[2]
+		verb := match[3]
+		switch {
+		case verb == "%":
 			return "%"
-		case m[1] != "":
-			result = formatOne(Args{Named: AsDict(values)}.Need(0, m[1]), m[2], m[3])
+		case key != "":
+			named := Args{Named: AsDict(values)}
+			result = formatOne(named.Need(0, key), flags, verb)
 		case len(queue) == 0:
 			Fail("there are too few values for the format")
 		default:
-			result = formatOne(queue[0], m[2], m[3])
+			result = formatOne(queue[0], flags, verb)
 			queue = queue[1:]
 		}
 		size += len(result)
@@ -75,20 +80,20 @@ func interpolate(text string, values Value) string {
 func format(text string, a Args) string {
 	next := 0
 	size := 0
-	return formats().braces.ReplaceAllStringFunc(text, func(field string) string {
+	return braceField().ReplaceAllStringFunc(text, func(field string) string {
 		if field == "{{" || field == "}}" {
 			return field[:1]
 		}
-		m := formats().braces.FindStringSubmatch(field)
+		m := braceField().FindStringSubmatch(field)
 		i, err := strconv.Atoi(m[1])
 		if m[1] == "" {
 			i = next
-			next = next + 1
+			next++
 		} else if err != nil || i < 0 {
-			i = len(a.List)
+			i = len(a.List) // past the positional arguments, so it is looked up by name
 		}
 		value := a.Need(i, cmp.Or(m[1], strconv.Itoa(i)))
-		for _, key := range formats().path.FindAllString(m[2], -1) {
+		for _, key := range pathStep().FindAllString(m[2], -1) {
 			value = (&Env{}).item(value, keyOf(key))
 		}
 		if m[3] != "" {
@@ -110,7 +115,7 @@ func keyOf(step string) Value {
 }
 
 func formatBySpec(v Value, spec string) string {
-	m := formats().spec.FindStringSubmatch(spec)
+	m := formatSpec().FindStringSubmatch(spec)
 	if m == nil {
 		Fail("the format %q is not supported", spec)
 	}
@@ -118,7 +123,7 @@ func formatBySpec(v Value, spec string) string {
 	align := cmp.Or(m[2], "<")
 	flags := m[3] + m[6]
 	verb := cmp.Or(m[7], "s")
-	width, _ := strconv.Atoi(m[5]) // none is 0
+	width, _ := strconv.Atoi(m[5]) // a missing width is 0
 	if _, isNumber := number(v); isNumber && spec != "" {
 		if _, whole := integer(v); whole {
 			verb = cmp.Or(m[7], "d")
@@ -131,8 +136,20 @@ func formatBySpec(v Value, spec string) string {
 	return pad(formatOne(v, flags, verb), width, fill, align)
 }
 
+// pad fills a text up to a width. align is "<", ">" or "^" as in a format, or "center" for that method.
 func pad(text string, width int, fill, align string) string {
 	gap := max(width-utf8.RuneCountInString(text), 0)
-	left := map[string]int{">": gap, "^": gap / 2, "center": gap/2 + gap&width&1}[align]
+	left := 0
+	switch align {
+	case ">":
+		left = gap
+	case "^":
+		left = gap / 2
+	case "center":
+		left = gap / 2
+		if gap%2 == 1 && width%2 == 1 { // Python then puts the odd character on the left
+			left++
+		}
+	}
 	return repeat(fill, left) + text + repeat(fill, gap-left)
 }

@@ -1,7 +1,10 @@
 // Package jinja renders Jinja templates over Python's values.
 //
-// Salt's formulas are programs that change shared dicts and lists in place. gonja copies those, so
-// it cannot run them, and this is written for them instead. testdata/cases.txt has what real Jinja answers.
+// Salt's formulas are programs that change shared dicts and lists in place. The library gonja copies
+// those, so it cannot run them. testdata/cases.txt has what real Jinja makes of each test template.
+//
+// The lexer cuts a template into tokens, and the parser compiles those to Go closures, which Env runs.
+// An error anywhere calls Fail, which unwinds to the nearest Try.
 package jinja
 
 import (
@@ -23,16 +26,16 @@ const (
 
 // Env is what templates are rendered in.
 type Env struct {
-	// Load returns the whole name and the text of a template that another names. A missing one is fs.ErrNotExist.
+	// Load returns the full name and the text of a template that another names. A missing one is fs.ErrNotExist.
 	Load func(name, from string) (string, string, error)
-	// Globals are seen by every template. Locals, if set, gives more for the one of some name.
+	// Globals are seen by every template. Locals, if set, returns further variables for one template.
 	Globals *Dict
 	Locals  func(name string) *Dict
 	// Filters and Tests add to the built-in ones, or take their place.
 	Filters, Tests map[string]Func
 	// TrimBlocks drops the first newline after a statement.
 	TrimBlocks bool
-	// Lenient, if set, gives the text that an undefined value prints as, and makes one false and empty.
+	// Lenient, if set, returns the text that an undefined value prints as. Such a value is then false and empty.
 	Lenient func(name string) string
 
 	parsed map[string][]statement
@@ -85,15 +88,19 @@ func checkCount(items int) {
 // Output is a rendered template.
 type Output struct {
 	text strings.Builder
-	// lines has the origin of each line's first character that is not a space.
-	lines  []diag.Place
+	// lines has the origin of each line's first character that is not a space. It is nil if nobody will ask.
+	lines []diag.Place
+	// placed means that the current line has such a character already.
 	placed bool
 }
 
 func (o *Output) String() string { return o.text.String() }
 
 // Locate tells which line of which template has given a line of the output.
-func (o *Output) Locate(line int) diag.Place { return o.lines[max(min(line, len(o.lines)), 1)-1] }
+func (o *Output) Locate(line int) diag.Place {
+	line = max(min(line, len(o.lines)), 1)
+	return o.lines[line-1]
+}
 
 // write adds text. A template's own text is literal: its lines are those of the source.
 func (o *Output) write(text string, at diag.Place, literal bool) {
@@ -134,14 +141,15 @@ func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
 	if depth == 0 {
 		e.steps = 0
 	}
-	if err := Try(func() {
+	err := Try(func() {
 		top := e.top(name).within(vars)
 		e.run(e.parse(name, text), top.within(nil), out)
 		if strings.HasSuffix(text, "\n") {
 			out.write("\n", e.at, false)
 		}
-	}); err != nil {
-		return nil, &Error{e.at, err.Error()}
+	})
+	if err != nil {
+		return nil, &Error{Place: e.at, Problem: err.Error()}
 	}
 	return out, nil
 }
@@ -152,7 +160,8 @@ type scope struct {
 	outer *scope
 }
 
-func (s *scope) within(vars *Dict) *scope { return &scope{(&Dict{}).Update(vars), s} }
+// within returns a new scope inside s, which starts with a copy of some variables.
+func (s *scope) within(vars *Dict) *scope { return &scope{vars: (&Dict{}).Update(vars), outer: s} }
 
 func (s *scope) find(name string) Value {
 	for ; s != nil; s = s.outer {
@@ -166,6 +175,7 @@ func (s *scope) find(name string) Value {
 	return nil
 }
 
+// top returns the outermost scope of a template.
 func (e *Env) top(name string) *scope {
 	top := &scope{vars: e.Globals}
 	if e.Locals != nil {
@@ -174,7 +184,7 @@ func (e *Env) top(name string) *scope {
 	return top
 }
 
-// load returns the first of the named templates that there is.
+// load returns the full name and the statements of the first of the named templates that exists.
 func (e *Env) load(names Value, optional bool) (string, []statement) {
 	if _, one := names.(Str); one {
 		names = NewList(names)

@@ -1,11 +1,11 @@
 package jinja
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
+
+	"trueup/internal/lang/lazy"
 )
 
 type tokenKind uint8
@@ -28,18 +28,18 @@ type token struct {
 	line  int
 }
 
-type patterns struct{ opening, raw, endRaw, token, escape *regexp.Regexp }
-
-var syntax = sync.OnceValue(func() patterns {
-	return patterns{
-		regexp.MustCompile(`\{[{%#][-+]?`),
-		regexp.MustCompile(`^\s*raw\s*(-%\}\s*|%\})`),
-		regexp.MustCompile(`(\s*\{%-|\{%\+?)\s*endraw\s*(-%\}\s*|\+?%\})`),
-		regexp.MustCompile(`^(?s)(?:(0[xX][\da-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|\d[\d_]*(?:\.\d[\d_]*)?(?:[eE][-+]?\d+)?)|([\pL_][\pL\d_]*)|` +
-			`("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(\*\*|//|[=!<>]=|[-+*/%~\[\](){}<>=.:|,]))`),
-		regexp.MustCompile(`(?s)\\(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|[0-7]{1,3}|.)`),
-	}
-})
+var (
+	tagOpening   = lazy.Regexp(`\{[{%#][-+]?`)
+	rawStart     = lazy.Regexp(`^\s*raw\s*(-%\}\s*|%\})`)
+	rawEnd       = lazy.Regexp(`(\s*\{%-|\{%\+?)\s*endraw\s*(-%\}\s*|\+?%\})`)
+	stringEscape = lazy.Regexp(`(?s)\\(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|[0-7]{1,3}|.)`)
+	// nextToken has one group each for a number, a name, a string and a symbol.
+	nextToken = lazy.Regexp(`^(?s)(?:` +
+		`(0[xX][\da-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|\d[\d_]*(?:\.\d[\d_]*)?(?:[eE][-+]?\d+)?)|` +
+		`([\pL_][\pL\d_]*)|` +
+		`("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|` +
+		`(\*\*|//|[=!<>]=|[-+*/%~\[\](){}<>=.:|,]))`)
+)
 
 type lexer struct {
 	env    *Env
@@ -56,14 +56,14 @@ func (l *lexer) skipSpace() { l.skip(len(l.rest) - len(strings.TrimLeftFunc(l.re
 
 func (l *lexer) emit(kind tokenKind, text string, value Value) {
 	if kind != data || text != "" {
-		l.tokens = append(l.tokens, token{kind, text, value, l.env.at.Line})
+		l.tokens = append(l.tokens, token{kind: kind, text: text, value: value, line: l.env.at.Line})
 	}
 }
 
 func (e *Env) lex(text string) []token {
 	l := &lexer{env: e, rest: strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\n")}
 	for {
-		at := syntax().opening.FindStringIndex(l.rest)
+		at := tagOpening().FindStringIndex(l.rest)
 		if at == nil {
 			l.emit(data, l.rest, nil)
 			l.emit(endOfText, "the end of the template", nil)
@@ -76,7 +76,7 @@ func (e *Env) lex(text string) []token {
 		}
 		l.emit(data, before, nil)
 		l.skip(at[1])
-		switch raw := syntax().raw.FindString(l.rest); {
+		switch raw := rawStart().FindString(l.rest); {
 		case opening[1] == '#':
 			end := strings.Index(l.rest, "#}")
 			if end < 0 {
@@ -85,7 +85,7 @@ func (e *Env) lex(text string) []token {
 			l.close(l.rest[max(end-1, 0):end+2], end+2)
 		case opening[1] == '%' && raw != "":
 			l.skip(len(raw))
-			end := syntax().endRaw.FindStringIndex(l.rest)
+			end := rawEnd().FindStringIndex(l.rest)
 			if end == nil {
 				Fail("this raw has no endraw")
 			}
@@ -101,7 +101,7 @@ func (e *Env) lex(text string) []token {
 	}
 }
 
-// close passes the end of a tag, and the space that this takes with it.
+// close skips the end of a tag, which is spelt in some way, and the space after it that Jinja drops.
 func (l *lexer) close(spelt string, length int) {
 	l.skip(length)
 	if spelt[0] == '-' {
@@ -111,38 +111,55 @@ func (l *lexer) close(spelt string, length int) {
 	}
 }
 
+// tag emits the tokens of a tag, up to its end. Within brackets, }} is two symbols and no end.
 func (l *lexer) tag(end string) {
-	for open, start := 0, l.env.at.Line; ; {
+	start := l.env.at.Line
+	brackets := 0
+	for {
 		l.skipSpace()
 		for _, spelt := range []string{end, "-" + end, "+" + end} {
-			if open <= 0 && strings.HasPrefix(l.rest, spelt) {
+			if brackets <= 0 && strings.HasPrefix(l.rest, spelt) {
 				l.emit(closing, end, nil)
 				l.close(spelt, len(spelt))
 				return
 			}
 		}
-		match := syntax().token.FindStringSubmatch(l.rest)
-		switch {
-		case l.rest == "":
+		if l.rest == "" {
 			l.env.at.Line = start
 			Fail("this tag has no %s", end)
-		case match == nil:
-			Fail("%q is not expected here", []rune(l.rest)[0])
-		case match[1] != "":
-			if l.tokens[len(l.tokens)-1].text == "." { // as in row.0.1
-				match[0], _, _ = strings.Cut(match[0], ".")
-			}
-			l.emit(literal, match[0], parseNumber(match[0]))
-		case match[2] != "":
-			l.emit(word, match[0], nil)
-		case match[3] != "":
-			l.emit(literal, "a string", Str(syntax().escape.ReplaceAllStringFunc(match[0][1:len(match[0])-1], unescape)))
-		default:
-			open += strings.Count("([{", match[0]) - strings.Count(")]}", match[0])
-			l.emit(symbol, match[0], nil)
 		}
-		l.skip(len(match[0]))
+		switch l.token() {
+		case "(", "[", "{":
+			brackets++
+		case ")", "]", "}":
+			brackets--
+		}
 	}
+}
+
+// token emits the next token of a tag, and returns its source.
+func (l *lexer) token() string {
+	match := nextToken().FindStringSubmatch(l.rest)
+	if match == nil {
+		Fail("%q is not expected here", []rune(l.rest)[0])
+	}
+	text := match[0]
+	switch {
+	case match[1] != "":
+		if l.tokens[len(l.tokens)-1].text == "." { // row.0.1 has two indexes, and no fraction
+			text, _, _ = strings.Cut(text, ".")
+		}
+		l.emit(literal, text, parseNumber(text))
+	case match[2] != "":
+		l.emit(word, text, nil)
+	case match[3] != "":
+		unquoted := text[1 : len(text)-1]
+		l.emit(literal, "a string", Str(stringEscape().ReplaceAllStringFunc(unquoted, unescape)))
+	default:
+		l.emit(symbol, text, nil)
+	}
+	l.skip(len(text))
+	return text
 }
 
 func parseNumber(text string) Value {
@@ -156,7 +173,7 @@ func parseNumber(text string) Value {
 	return Float(n)
 }
 
-// unescape leaves a backslash that means nothing, as Python does.
+// unescape returns what an escape stands for. An unknown one stays as it is, as in Python.
 func unescape(escape string) string {
 	if escape == "\\\n" {
 		return ""

@@ -7,7 +7,7 @@ import (
 )
 
 func (e *Env) undefined(name, problem string) Undefined {
-	return Undefined{Name: name, problem: problem, mild: e.Lenient != nil}
+	return Undefined{Name: name, problem: problem, tolerant: e.Lenient != nil}
 }
 
 // attribute is v.name: a method, or else an item.
@@ -39,13 +39,19 @@ func (e *Env) item(v, key Value) (found Value) {
 	return found
 }
 
+// at returns the item at an index, which counts from the end if it is negative, or nil.
 func at(items []Value, key Value) Value {
-	if i, ok := integer(Defined(key)); ok && -int(i) <= len(items) && int(i) < len(items) {
-		return items[(int(i)+len(items))%len(items)]
+	i, isInt := integer(Defined(key))
+	if i < 0 {
+		i += Int(len(items))
 	}
-	return nil
+	if !isInt || i < 0 || i >= Int(len(items)) {
+		return nil
+	}
+	return items[i]
 }
 
+// slice is v[from:to:by]. Each of the three may be None.
 func slice(v, from, to, by Value) Value {
 	items := Items(v)
 	step := 1
@@ -72,7 +78,10 @@ func slice(v, from, to, by Value) Value {
 		return max(min(i, max(first, last)), min(first, last))
 	}
 	taken := NewList()
-	for i, end := bound(from, first), bound(to, last); (step > 0 && 0 <= i && i < end) || (step < 0 && i > end); i += step {
+	start := bound(from, first)
+	end := bound(to, last)
+	// A huge step overflows i, which then is negative.
+	for i := start; (step > 0 && 0 <= i && i < end) || (step < 0 && i > end); i += step {
 		taken.Items = append(taken.Items, items[i])
 	}
 	if list, ok := v.(*List); ok {
@@ -93,20 +102,30 @@ func Contains(container, item Value) bool {
 	return slices.ContainsFunc(Items(container), func(v Value) bool { return Equal(v, item) })
 }
 
+// holds reports whether a comparison is true.
 func holds(a Value, operator string, b Value) bool {
 	switch operator {
-	case "==", "!=":
-		return Equal(a, b) == (operator == "==")
-	case "in", "not in":
-		return Contains(b, a) == (operator == "in")
+	case "==":
+		return Equal(a, b)
+	case "!=":
+		return !Equal(a, b)
+	case "in":
+		return Contains(b, a)
+	case "not in":
+		return !Contains(b, a)
+	case "<":
+		return Compare(a, b) < 0
+	case "<=":
+		return Compare(a, b) <= 0
+	case ">":
+		return Compare(a, b) > 0
 	}
-	order := Compare(a, b)
-	return (order == 0 && len(operator) == 2) || (order < 0 && operator[0] == '<') || (order > 0 && operator[0] == '>')
+	return Compare(a, b) >= 0
 }
 
 func operate(a Value, operator string, b Value) Value {
-	x, aIsNumber := number(Defined(a))
-	y, bIsNumber := number(Defined(b))
+	_, aIsNumber := number(Defined(a))
+	_, bIsNumber := number(Defined(b))
 	_, aIsText := a.(Str)
 	_, bIsText := b.(Str)
 	list, aIsList := a.(*List)
@@ -115,19 +134,19 @@ func operate(a Value, operator string, b Value) Value {
 	case operator == "~" || (operator == "+" && aIsText && bIsText):
 		return Str(Join([]string{Text(a), Text(b)}, ""))
 	case aIsNumber && bIsNumber:
-		return calculate(a, x, operator, b, y)
+		return calculate(a, operator, b)
 	case operator == "%" && aIsText:
 		return Str(interpolate(Text(a), b))
 	case operator == "+" && aIsList && bIsList:
 		checkCount(len(list.Items) + len(other.Items))
-		return &List{slices.Concat(list.Items, other.Items), list.Tuple}
+		return &List{Items: slices.Concat(list.Items, other.Items), Tuple: list.Tuple}
 	case operator == "*" && aIsNumber && (bIsText || bIsList):
 		return operate(b, operator, a)
 	case operator == "*" && aIsText && bIsNumber:
 		return Str(repeat(Text(a), AsInt(b)))
 	case operator == "*" && aIsList && bIsNumber:
 		checkCount(len(list.Items) * min(AsInt(b), maxItems+1))
-		return &List{slices.Repeat(list.Items, max(AsInt(b), 0)), list.Tuple}
+		return &List{Items: slices.Repeat(list.Items, max(AsInt(b), 0)), Tuple: list.Tuple}
 	}
 	panic(failure(operator + " does not work on values of the types " + a.typeName() + " and " + b.typeName()))
 }
@@ -137,28 +156,61 @@ func repeat(text string, times int) string {
 	return strings.Repeat(text, max(times, 0))
 }
 
-func calculate(a Value, x float64, operator string, b Value, y float64) Value {
+// calculate applies an operator to two numbers. The result is whole where it is in Python.
+func calculate(a Value, operator string, b Value) Value {
+	x, _ := number(a)
+	y, _ := number(b)
 	if y == 0 && strings.ContainsAny(operator, "/%") {
 		Fail("division by zero")
 	}
-	exact := map[string]float64{"+": x + y, "-": x - y, "*": x * y, "/": x / y, "//": math.Floor(x / y), "%": x - y*math.Floor(x/y), "**": math.Pow(x, y)}[operator]
-	i, aIsWhole := integer(a)
-	j, bIsWhole := integer(b)
-	switch {
-	case !aIsWhole || !bIsWhole || operator == "/" || (operator == "**" && j < 0):
-		return Float(exact)
-	case math.Abs(exact) >= math.MaxInt64:
-		Fail("a whole number has grown past 64 bits")
-	case operator == "**":
-		power := Int(1)
-		for n := Int(0); n < min(j, 64+j%2); n++ {
-			power *= i
-		}
-		return power
-	case operator == "%":
-		return (i%j + j) % j
-	case operator == "//":
-		return (i - (i%j+j)%j) / j
+	result := calculateFloats(x, operator, y)
+	i, aIsInt := integer(a)
+	j, bIsInt := integer(b)
+	if !aIsInt || !bIsInt || operator == "/" || (operator == "**" && j < 0) {
+		return Float(result)
 	}
-	return map[string]Int{"+": i + j, "-": i - j, "*": i * j}[operator]
+	if math.Abs(result) >= math.MaxInt64 {
+		Fail("a whole number has grown past 64 bits")
+	}
+	return calculateInts(i, operator, j)
+}
+
+func calculateFloats(x float64, operator string, y float64) float64 {
+	switch operator {
+	case "+":
+		return x + y
+	case "-":
+		return x - y
+	case "*":
+		return x * y
+	case "/":
+		return x / y
+	case "//":
+		return math.Floor(x / y)
+	case "%":
+		return x - y*math.Floor(x/y)
+	}
+	return math.Pow(x, y)
+}
+
+// calculateInts needs a result that fits in 64 bits. As in Python, a remainder has the sign of the divisor.
+func calculateInts(i Int, operator string, j Int) Int {
+	switch operator {
+	case "+":
+		return i + j
+	case "-":
+		return i - j
+	case "*":
+		return i * j
+	case "%":
+		return (i%j + j) % j
+	case "//":
+		return (i - calculateInts(i, "%", j)) / j
+	}
+	// Only -1, 0 and 1 have larger powers that fit, and for those only the parity of j counts.
+	power := Int(1)
+	for range min(j, 64+j%2) {
+		power *= i
+	}
+	return power
 }

@@ -11,13 +11,14 @@ import (
 type flow uint8
 
 const (
-	onward flow = iota
-	broken
-	continued
-	// finished ends a template that has been rendered through the one that it extends.
-	finished
+	flowNext flow = iota
+	flowBreak
+	flowContinue
+	// flowReturn ends a template that has been rendered through the one that it extends.
+	flowReturn
 )
 
+// action is a compiled statement: it runs in a scope, and writes to an output.
 type action func(*scope, *Output) flow
 
 type statement struct {
@@ -41,38 +42,46 @@ func (e *Env) step() {
 	}
 }
 
-func (e *Env) run(body []statement, s *scope, out *Output) (how flow) {
+// run runs statements until one of them ends otherwise than with flowNext.
+func (e *Env) run(body []statement, s *scope, out *Output) flow {
 	e.depth++
 	if e.depth > 2*maxDepth {
 		Fail("macros, blocks and templates are nested more than %d deep", 2*maxDepth)
 	}
-	for i := 0; i < len(body) && how == onward; i++ {
-		e.at = body[i].at
+	how := flowNext
+	for _, statement := range body {
+		e.at = statement.at
 		e.step()
-		how = body[i].do(s, out)
+		how = statement.do(s, out)
+		if how != flowNext {
+			break
+		}
 	}
 	e.depth--
 	return how
 }
 
+// capture runs statements and returns their output.
 func (e *Env) capture(body []statement, s *scope) Str {
 	var out Output
 	e.run(body, s, &out)
 	return Str(out.String())
 }
 
-// plain makes an action of what cannot break a loop.
+// plain makes an action of a function that never changes the flow.
 func plain(do func(*scope, *Output)) action {
 	return func(s *scope, out *Output) flow {
 		do(s, out)
-		return onward
+		return flowNext
 	}
 }
 
 // body parses up to one of the given words, which it returns, or else to the end.
 func (p *parser) body(ends ...string) (body []statement, end string) {
 	defer p.enter()()
-	for start, parent := p.at, -1; ; {
+	start := p.at
+	extendsAt := -1
+	for {
 		t := p.next()
 		next := statement{at: p.at}
 		switch t.kind {
@@ -80,15 +89,17 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 			if ends != nil {
 				p.at = start
 				Fail("this has no %s", ends[len(ends)-1])
-			} else if parent >= 0 { // its blocks must be known first
-				body = append(slices.Concat(body[:parent], body[parent+1:]), body[parent])
+			}
+			if extendsAt >= 0 { // extends runs last, once this template's blocks are known
+				extends := body[extendsAt]
+				body = append(slices.Delete(body, extendsAt, extendsAt+1), extends)
 			}
 			return body, ""
 		case data:
-			next.do = plain(func(_ *scope, out *Output) { out.write(t.text, next.at, true) })
-			if p.parentWanted && ends == nil {
+			if p.extends && ends == nil { // a template that extends another prints only its blocks
 				continue
 			}
+			next.do = plain(func(_ *scope, out *Output) { out.write(t.text, next.at, true) })
 		case openPrint:
 			value := p.tupleOf(p.expression)
 			p.expect("}}")
@@ -99,7 +110,7 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 				return body, name
 			}
 			if name == "extends" {
-				parent = len(body)
+				extendsAt = len(body)
 			}
 			next.do = p.statement(name)
 			p.expect("%}")
@@ -108,7 +119,7 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 	}
 }
 
-// block ends the tag in hand, and parses a body up to its end word.
+// block ends the current tag, and parses a body up to its end word.
 func (p *parser) block(ends ...string) ([]statement, string) {
 	p.take(":")
 	p.expect("%}")
@@ -122,7 +133,7 @@ func (e *Env) print(v Value) string {
 	return Text(v)
 }
 
-// statement parses all of one but its last %}.
+// statement parses the statement that starts with a name, up to but without its last %}.
 func (p *parser) statement(name string) action {
 	switch name {
 	case "if":
@@ -133,19 +144,16 @@ func (p *parser) statement(name string) action {
 		if !p.inLoop {
 			Fail("%s is outside a loop", name)
 		}
-		return func(*scope, *Output) flow { return map[string]flow{"break": broken, "continue": continued}[name] }
+		how := flowBreak
+		if name == "continue" {
+			how = flowContinue
+		}
+		return func(*scope, *Output) flow { return how }
 	case "do":
 		value := p.tupleOf(p.expression)
 		return plain(func(s *scope, _ *Output) { value(s) })
 	case "set":
-		assign := p.target()
-		var value expression
-		if p.take("=") {
-			value = p.tupleOf(p.expression)
-		} else {
-			value = p.filtered(nil, "endset")
-		}
-		return plain(func(s *scope, _ *Output) { assign(s, value(s)) })
+		return p.set()
 	case "with":
 		return p.with()
 	case "filter":
@@ -154,7 +162,7 @@ func (p *parser) statement(name string) action {
 		return plain(func(s *scope, out *Output) { out.write(Text(value(s)), at, false) })
 	case "macro":
 		name := p.name()
-		macro := p.macro(name, "endmacro")
+		macro := p.macro(name, p.parameters(), "endmacro")
 		return plain(func(s *scope, _ *Output) { s.vars.Put(name, macro(s)) })
 	case "call":
 		return p.callBlock()
@@ -169,7 +177,19 @@ func (p *parser) statement(name string) action {
 	panic(failure("the tag " + name + " is unknown, or not expected here"))
 }
 
-// loader is the filter behind Salt's load_yaml, import_yaml and their kin.
+// set parses both forms of that statement: with a value, and with a body up to endset.
+func (p *parser) set() action {
+	assign := p.target()
+	var value expression
+	if p.take("=") {
+		value = p.tupleOf(p.expression)
+	} else {
+		value = p.filtered(nil, "endset")
+	}
+	return plain(func(s *scope, _ *Output) { assign(s, value(s)) })
+}
+
+// loader returns the filter behind one of Salt's tags, such as load_yaml or import_json.
 func (p *parser) loader(tag string) transform {
 	_, format, _ := strings.Cut(tag, "_")
 	at := p.at
@@ -215,7 +235,7 @@ func (p *parser) condition() action {
 				return p.run(b.body, s, out)
 			}
 		}
-		return onward
+		return flowNext
 	}
 }
 
@@ -223,25 +243,9 @@ func (p *parser) condition() action {
 func (p *parser) target() func(*scope, Value) {
 	defer p.enter()()
 	var targets []func(*scope, Value)
-	for {
-		if p.take("(") {
-			targets = append(targets, p.target())
-			p.expect(")")
-		} else if name := p.name(); p.take(".") {
-			attribute := p.name()
-			targets = append(targets, func(s *scope, v Value) {
-				namespace, ok := s.find(name).(*Dict)
-				if !ok || !namespace.object {
-					Fail("%s is not a namespace, so set cannot change it; use do %[1]s.update(…)", name)
-				}
-				namespace.Put(attribute, v)
-			})
-		} else {
-			targets = append(targets, func(s *scope, v Value) { s.vars.Put(name, v) })
-		}
-		if !p.take(",") {
-			break
-		}
+	targets = append(targets, p.singleTarget())
+	for p.take(",") {
+		targets = append(targets, p.singleTarget())
 	}
 	if len(targets) == 1 {
 		return targets[0]
@@ -257,6 +261,27 @@ func (p *parser) target() func(*scope, Value) {
 	}
 }
 
+func (p *parser) singleTarget() func(*scope, Value) {
+	if p.take("(") {
+		assign := p.target()
+		p.expect(")")
+		return assign
+	}
+	name := p.name()
+	if !p.take(".") {
+		return func(s *scope, v Value) { s.vars.Put(name, v) }
+	}
+	attribute := p.name()
+	return func(s *scope, v Value) {
+		namespace, ok := s.find(name).(*Dict)
+		if !ok || !namespace.object {
+			Fail("%s is not a namespace, so set cannot change it; use do %[1]s.update(…)", name)
+		}
+		namespace.Put(attribute, v)
+	}
+}
+
+// with parses that statement, whose variables are seen only in its body.
 func (p *parser) with() action {
 	var setters []func(outer, inner *scope)
 	for p.peek().kind != closing {
@@ -274,67 +299,4 @@ func (p *parser) with() action {
 		}
 		return p.run(body, inner, out)
 	}
-}
-
-func (p *parser) loop() action {
-	assign := p.target()
-	p.expect("in")
-	source := p.tupleOf(p.or)
-	keep := constant(Bool(true))
-	if p.take("if") {
-		keep = p.expression()
-	}
-	p.take("recursive")
-	wasInLoop := p.inLoop
-	p.inLoop = true
-	body, end := p.block("else", "endfor")
-	var otherwise []statement
-	p.inLoop = wasInLoop
-	if end == "else" {
-		otherwise, _ = p.block("endfor")
-	}
-	var run func(s *scope, out *Output, over Value, depth int)
-	run = func(s *scope, out *Output, over Value, depth int) {
-		items := slices.DeleteFunc(Items(over), func(item Value) bool {
-			inner := s.within(nil)
-			p.step()
-			assign(inner, item)
-			return !Truth(keep(inner))
-		})
-		if len(items) == 0 {
-			p.run(otherwise, s.within(nil), out)
-		}
-		for i, item := range items {
-			inner := s.within(nil)
-			assign(inner, item)
-			inner.vars.Put("loop", loopState(items, i, depth, func(a Args) Value {
-				var within Output
-				run(s, &within, a.Need(0, "iterable"), depth+1)
-				return Str(within.String())
-			}))
-			if p.run(body, inner, out) == broken {
-				break
-			}
-		}
-	}
-	return plain(func(s *scope, out *Output) { run(s, out, source(s), 0) })
-}
-
-// calledAs is the name under which an object has the function that calling it runs.
-const calledAs = "__call__"
-
-func loopState(items []Value, i, depth int, again Func) *Dict {
-	return &Dict{object: true, Missing: func(name string) Value {
-		switch {
-		case name == "previtem" && i > 0:
-			return items[i-1]
-		case name == "nextitem" && i+1 < len(items):
-			return items[i+1]
-		}
-		return map[string]Value{
-			"index": Int(i + 1), "index0": Int(i), "revindex": Int(len(items) - i), "revindex0": Int(len(items) - i - 1), "length": Int(len(items)),
-			"first": Bool(i == 0), "last": Bool(i == len(items)-1), "depth": Int(depth + 1), "depth0": Int(depth), calledAs: again,
-			"cycle": Func(func(a Args) Value { return a.Need(i%max(len(a.List), 1), "value") }),
-		}[name]
-	}}
 }

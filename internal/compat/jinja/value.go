@@ -3,7 +3,6 @@ package jinja
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -23,31 +22,21 @@ type (
 	none  struct{}
 )
 
-// None is Python's.
+// None is Python's None.
 var None Value = none{}
 
 // Undefined is what a missing name or key gives. Nearly any use of it is an error.
 type Undefined struct {
 	Name, problem string
-	// mild marks the value of an inline if with no else, which is empty and false.
-	mild bool
+	// tolerant marks one that is empty and false, and no error: the value of an inline if that has no
+	// else, and any undefined value in a lenient Env.
+	tolerant bool
 }
 
 // List is a list, or a tuple.
 type List struct {
 	Items []Value
 	Tuple bool
-}
-
-// Dict keeps its keys in the order in which they came.
-type Dict struct {
-	keys   []Value
-	values map[Value]Value
-	// Missing, if set, supplies the value for a name that is not there, or nil.
-	Missing func(name string) Value
-	// object marks a namespace or a module, which has no methods. A module prints as its text.
-	object bool
-	text   *string
 }
 
 // Func is anything that can be called. It reports an error with Fail.
@@ -63,9 +52,6 @@ func (*List) typeName() string     { return "list" }
 func (*Dict) typeName() string     { return "dict" }
 func (Func) typeName() string      { return "function" }
 
-// NewObject returns a Dict that has no methods to hide its names.
-func NewObject(missing func(name string) Value) *Dict { return &Dict{object: true, Missing: missing} }
-
 // NewList returns a list of the items.
 func NewList(items ...Value) *List { return &List{Items: items} }
 
@@ -80,85 +66,9 @@ func Strs(texts ...string) *List {
 	return list
 }
 
-func hashable(key Value) Value {
-	switch k := Defined(key).(type) {
-	case *List:
-		if k.Tuple {
-			return Str("\x00" + Repr(k))
-		}
-	case *Dict, Func:
-	default:
-		return key
-	}
-	panic(failure("a " + key.typeName() + " cannot be a key"))
-}
-
-// Get returns a key's value, or nil. A nil Dict is empty.
-func (d *Dict) Get(key Value) Value {
-	if d == nil {
-		return nil
-	}
-	value := d.values[hashable(key)]
-	if name, ok := key.(Str); ok && value == nil && d.Missing != nil {
-		return d.Missing(string(name))
-	}
-	return value
-}
-
-// Set gives a key a value, and returns the Dict.
-func (d *Dict) Set(key, value Value) *Dict {
-	if d.values == nil {
-		d.values = map[Value]Value{}
-	}
-	if _, has := d.values[hashable(key)]; !has {
-		d.keys = append(d.keys, key)
-	}
-	d.values[hashable(key)] = value
-	return d
-}
-
-// Put is Set for a name.
-func (d *Dict) Put(name string, value Value) *Dict { return d.Set(Str(name), value) }
-
-// Delete removes a key.
-func (d *Dict) Delete(key Value) {
-	delete(d.values, hashable(key))
-	d.keys = slices.DeleteFunc(slices.Clone(d.keys), func(k Value) bool { return hashable(k) == hashable(key) })
-}
-
-// Len counts the keys.
-func (d *Dict) Len() int {
-	if d == nil {
-		return 0
-	}
-	return len(d.keys)
-}
-
-// All yields the keys and values.
-func (d *Dict) All() iter.Seq2[Value, Value] {
-	return func(yield func(Value, Value) bool) {
-		if d == nil {
-			return
-		}
-		for _, key := range d.keys {
-			if value := d.values[hashable(key)]; value != nil && !yield(key, value) {
-				return
-			}
-		}
-	}
-}
-
-// Update sets all that other has, and returns the Dict.
-func (d *Dict) Update(other *Dict) *Dict {
-	for key, value := range other.All() {
-		d.Set(key, value)
-	}
-	return d
-}
-
 // Defined returns v, and fails if it is undefined.
 func Defined(v Value) Value {
-	if u, ok := v.(Undefined); ok && !u.mild {
+	if u, ok := v.(Undefined); ok && !u.tolerant {
 		Fail("%s", u.problem)
 	}
 	return v
@@ -178,17 +88,17 @@ func Clone(v Value) Value { return clone(v, 0) }
 func clone(v Value, depth int) Value {
 	switch v := v.(type) {
 	case *List:
-		twin := &List{Tuple: v.Tuple}
+		copied := &List{Tuple: v.Tuple}
 		for _, item := range v.Items {
-			twin.Items = append(twin.Items, clone(item, Deeper(depth)))
+			copied.Items = append(copied.Items, clone(item, Deeper(depth)))
 		}
-		return twin
+		return copied
 	case *Dict:
-		twin := &Dict{}
+		copied := &Dict{}
 		for key, value := range v.All() {
-			twin.Set(key, clone(value, Deeper(depth)))
+			copied.Set(key, clone(value, Deeper(depth)))
 		}
-		return twin
+		return copied
 	}
 	return v
 }
@@ -219,7 +129,10 @@ func number(v Value) (float64, bool) {
 
 func integer(v Value) (Int, bool) {
 	if b, ok := v.(Bool); ok {
-		return map[Bool]Int{true: 1}[b], true
+		if b {
+			return 1, true
+		}
+		return 0, true
 	}
 	n, ok := v.(Int)
 	return n, ok
@@ -266,16 +179,12 @@ func repr(v Value, depth int) string {
 	case Int:
 		return strconv.FormatInt(int64(v), 10)
 	case Float:
-		size := math.Abs(float64(v))
-		if size >= 1e16 || (size < 1e-4 && size != 0) || math.IsNaN(size) {
-			return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(float64(v), 'e', -1, 64)), "+")
-		}
-		if size == math.Trunc(size) {
-			return fmt.Sprintf("%.1f", v)
-		}
-		return strconv.FormatFloat(float64(v), 'f', -1, 64)
+		return reprFloat(float64(v))
 	case Bool:
-		return map[Bool]string{true: "True", false: "False"}[v]
+		if v {
+			return "True"
+		}
+		return "False"
 	case *List:
 		for _, item := range v.Items {
 			parts = append(parts, repr(item, Deeper(depth)))
@@ -306,6 +215,19 @@ func Join(parts []string, separator string) string {
 	return strings.Join(parts, separator)
 }
 
+// reprFloat uses an exponent where Python does, and keeps ".0" on a whole number.
+func reprFloat(n float64) string {
+	size := math.Abs(n)
+	switch {
+	case size >= 1e16 || (size < 1e-4 && size != 0) || math.IsNaN(size):
+		return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(n, 'e', -1, 64)), "+")
+	case size == math.Trunc(size):
+		return fmt.Sprintf("%.1f", n)
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}
+
+// reprText quotes a text as Python does.
 func reprText(text string) string {
 	quote := '\''
 	if strings.Contains(text, "'") && !strings.Contains(text, `"`) {
@@ -334,12 +256,13 @@ func equal(a, b Value, depth int) bool {
 	switch a := Defined(a).(type) {
 	case *List:
 		b, ok := Defined(b).(*List)
-		return ok && a.Tuple == b.Tuple && slices.EqualFunc(a.Items, b.Items, func(x, y Value) bool { return equal(x, y, Deeper(depth)) })
+		if !ok || a.Tuple != b.Tuple {
+			return false
+		}
+		return slices.EqualFunc(a.Items, b.Items, func(x, y Value) bool { return equal(x, y, Deeper(depth)) })
 	case *Dict:
 		b, ok := Defined(b).(*Dict)
-		return ok && a.Len() == b.Len() && !slices.ContainsFunc(a.keys, func(key Value) bool {
-			return b.Get(key) == nil || !equal(a.Get(key), b.Get(key), Deeper(depth))
-		})
+		return ok && equalDicts(a, b, depth)
 	case Func:
 		return false
 	case Float, Bool, Int:
@@ -350,6 +273,19 @@ func equal(a, b Value, depth int) bool {
 		}
 	}
 	return a == Defined(b)
+}
+
+func equalDicts(a, b *Dict, depth int) bool {
+	if a.Len() != b.Len() {
+		return false
+	}
+	for _, key := range a.keys {
+		other := b.Get(key)
+		if other == nil || !equal(a.Get(key), other, Deeper(depth)) {
+			return false
+		}
+	}
+	return true
 }
 
 // Compare orders two values, or fails.
