@@ -50,7 +50,7 @@ func flatName(name string) string {
 	return name
 }
 
-// AssetDir is Asset for a directory, which AssetIn then fills.
+// AssetDir adds a directory of assets, which AssetIn then fills, and returns its relative path.
 func (s *States) AssetDir(name string) string {
 	dir := s.Asset(name, nil, fs.ModeDir)
 	delete(s.assets, dir)

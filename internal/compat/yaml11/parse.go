@@ -47,7 +47,7 @@ type Source struct {
 	Text []byte
 	// Locate, if set, tells where a line of Text has come from.
 	Locate func(line int) diag.Place
-	// OnRepeat, if set, is told of a key that a mapping has twice.
+	// OnRepeat, if set, is called for a key that a mapping has twice.
 	OnRepeat func(first, second *Node)
 }
 

@@ -18,7 +18,8 @@ func Resolve(text string) Kind {
 	switch text {
 	case "", "~", "null", "Null", "NULL":
 		return Null
-	case "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
+	case "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON",
+		"no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
 		return Bool
 	}
 	if !strings.ContainsAny(text[:1], "0123456789+-.") {
