@@ -20,25 +20,53 @@ type Interface struct {
 
 // Interfaces lists the cards below a sysfs, in the order of their names.
 func Interfaces(sysfs string) (found []Interface) {
-	dirs, _ := filepath.Glob(sysfs + "/class/net/*") // the pattern is ours
+	dirs, _ := filepath.Glob(sysfs + "/class/net/*") // the pattern is valid
+	var all []Interface
 	for _, dir := range dirs {
-		read := func(name string) string {
-			text, _ := os.ReadFile(filepath.Join(dir, name)) // a link that is down has no carrier to read
-			return strings.TrimSpace(string(text))
-		}
-		driver, _ := os.Readlink(dir + "/device/driver") // likewise
-		// Bonds, bridges and VLANs borrow a card's address.
-		if kind := read("uevent"); read("type") == "1" && (!strings.Contains(kind, "DEVTYPE=") || (driver != "" && !strings.Contains(kind, "DEVTYPE=wlan"))) {
-			found = append(found, Interface{filepath.Base(dir), cmp.Or(read("bonding_slave/perm_hwaddr"), read("address")), filepath.Base(driver), read("carrier") == "1"})
+		if card, isCard := readInterface(dir); isCard {
+			all = append(all, card)
 		}
 	}
-	// On Hyper-V a passed-through card shares the address of the one that is to be configured.
-	all := slices.Clone(found)
-	found = slices.DeleteFunc(found, func(i Interface) bool {
-		return i.Driver != "hv_netvsc" && slices.ContainsFunc(all, func(other Interface) bool { return other.Driver == "hv_netvsc" && other.MAC == i.MAC })
+	for _, card := range all {
+		if !card.isHyperVCompanion(all) {
+			found = append(found, card)
+		}
+	}
+	// Shorter names come first, so that eth2 is before eth10.
+	slices.SortFunc(found, func(a, b Interface) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
-	slices.SortFunc(found, func(a, b Interface) int { return cmp.Or(len(a.Name)-len(b.Name), strings.Compare(a.Name, b.Name)) })
 	return found
+}
+
+// readInterface reads a link's directory in sysfs, and reports whether the link is a wired card.
+func readInterface(dir string) (Interface, bool) {
+	read := func(name string) string {
+		text, _ := os.ReadFile(filepath.Join(dir, name)) // a link that is down has no carrier to read
+		return strings.TrimSpace(string(text))
+	}
+	const typeEthernet = "1"
+	driver, _ := os.Readlink(dir + "/device/driver") // a virtual link has no driver
+	uevent := read("uevent")
+	// Bonds, bridges and VLANs borrow a card's address. They have a DEVTYPE and no driver.
+	isVirtual := driver == "" && strings.Contains(uevent, "DEVTYPE=")
+	if read("type") != typeEthernet || isVirtual || strings.Contains(uevent, "DEVTYPE=wlan") {
+		return Interface{}, false
+	}
+	return Interface{
+		Name:    filepath.Base(dir),
+		MAC:     cmp.Or(read("bonding_slave/perm_hwaddr"), read("address")),
+		Driver:  filepath.Base(driver),
+		Carrier: read("carrier") == "1",
+	}, true
+}
+
+// isHyperVCompanion reports whether a card is passed through by Hyper-V. It then shares its address with
+// a synthetic card, which is the one to configure.
+func (i Interface) isHyperVCompanion(all []Interface) bool {
+	const synthetic = "hv_netvsc"
+	return i.Driver != synthetic &&
+		slices.ContainsFunc(all, func(other Interface) bool { return other.Driver == synthetic && other.MAC == i.MAC })
 }
 
 // Fallback is DHCP on the first card that has a carrier, or else on the first. With linkLocal it is
@@ -47,15 +75,29 @@ func Fallback(cards []Interface, linkLocal bool) *Config {
 	if cards == nil {
 		return nil
 	}
-	card := cards[max(slices.IndexFunc(cards, func(i Interface) bool { return i.Carrier }), 0)]
-	return &Config{links: []*link{{kind: ethernet, id: card.Name, name: card.Name, dhcp4: !linkLocal, dhcp6: !linkLocal, linkLocal: linkLocal}}}
+	card := cards[0]
+	if i := slices.IndexFunc(cards, func(i Interface) bool { return i.Carrier }); i >= 0 {
+		card = cards[i]
+	}
+	l := &link{
+		kind:      ethernet,
+		id:        card.Name,
+		name:      card.Name,
+		dhcp4:     !linkLocal,
+		dhcp6:     !linkLocal,
+		linkLocal: linkLocal,
+	}
+	return &Config{links: []*link{l}}
 }
 
 // Fits reports whether every card that is named by its address is there.
 func (c *Config) Fits(cards []Interface) bool {
-	return !slices.ContainsFunc(c.links, func(l *link) bool {
-		return l.kind == ethernet && l.mac != "" && !slices.ContainsFunc(cards, l.matches)
-	})
+	for _, l := range c.links {
+		if l.kind == ethernet && l.mac != "" && !slices.ContainsFunc(cards, l.matches) {
+			return false
+		}
+	}
+	return true
 }
 
 func (l *link) matches(card Interface) bool {
@@ -69,40 +111,51 @@ func (l *link) matches(card Interface) bool {
 func (c *Config) Resolve(cards []Interface, rename func(old, name string) error) {
 	cards = slices.Clone(cards)
 	for _, l := range slices.Clone(c.links) {
-		if l.kind != ethernet || (l.mac+l.pattern+l.driver == "" && l.name != "") {
-			continue
-		}
-		wanted := l.name
-		found := 0
-		for i, card := range cards {
-			if !l.matches(card) {
-				continue
-			}
-			found++
-			if found > 1 && wanted == "" {
-				twin := *l
-				twin.id = fmt.Sprint(l.id, "-", found)
-				twin.name = card.Name
-				c.links = append(c.links, &twin)
-				if c.master(l) != nil {
-					c.master(l).members = append(c.master(l).members, twin.id)
-				}
-			} else if found == 1 {
-				if wanted != "" && wanted != card.Name && rename(card.Name, wanted) == nil {
-					cards[i].Name = wanted
-				}
-				l.name = cards[i].Name
-			}
-		}
-		if found == 0 {
-			l.from.Note(diag.Warning, "No network card matches "+l.id, "It is configured by its name, if it has one.")
-			l.name = cmp.Or(l.name, fmt.Sprint("missing", slices.Index(c.links, l)))
+		hasMatch := l.mac != "" || l.pattern != "" || l.driver != ""
+		if l.kind == ethernet && (hasMatch || l.name == "") {
+			c.resolveLink(l, cards, rename)
 		}
 	}
 	for _, l := range c.links {
-		if l.name == "" {
-			parent := c.find(l.parent).name
-			l.name = fmt.Sprintf("%.10s.%d", parent, l.tag)
+		if l.name == "" { // only one of OpenStack's VLANs can still lack a name
+			l.name = fmt.Sprintf("%.10s.%d", c.find(l.parent).name, l.tag)
 		}
+	}
+}
+
+// resolveLink names a link after the first card that matches it, and records a renaming in cards. A link
+// that has no name of its own is repeated for every further card.
+func (c *Config) resolveLink(l *link, cards []Interface, rename func(old, name string) error) {
+	wanted := l.name
+	found := 0
+	for i, card := range cards {
+		if !l.matches(card) {
+			continue
+		}
+		found++
+		switch {
+		case found == 1:
+			if wanted != "" && wanted != card.Name && rename(card.Name, wanted) == nil {
+				cards[i].Name = wanted
+			}
+			l.name = cards[i].Name
+		case wanted == "":
+			c.repeatLink(l, fmt.Sprint(l.id, "-", found), card.Name)
+		}
+	}
+	if found == 0 {
+		l.from.Note(diag.Warning, "No network card matches "+l.id, "It is configured by its name, if it has one.")
+		l.name = cmp.Or(l.name, fmt.Sprint("missing", slices.Index(c.links, l)))
+	}
+}
+
+// repeatLink adds a copy of a link for another card, in the same bond or bridge.
+func (c *Config) repeatLink(l *link, id, name string) {
+	copied := *l
+	copied.id = id
+	copied.name = name
+	c.links = append(c.links, &copied)
+	if master := c.master(l); master != nil {
+		master.members = append(master.members, id)
 	}
 }

@@ -55,14 +55,30 @@ func (c *Config) forNetplan() map[string]string {
 
 func (c *Config) netplanLink(l *link) netplanLink {
 	n := netplanLink{
-		MAC: when(l.kind != ethernet, l.mac), MTU: l.mtu, DHCP4: l.dhcp4, DHCP6: l.dhcp6, AcceptRA: l.acceptRA, Optional: l.optional,
-		LinkLocal: strings.Fields(when(l.linkLocal, "ipv4 ipv6")), Addresses: texts(l.addresses, nil), Parameters: map[string]yaml.Node{},
+		MAC:        when(l.kind != ethernet, l.mac),
+		MTU:        l.mtu,
+		DHCP4:      l.dhcp4,
+		DHCP6:      l.dhcp6,
+		AcceptRA:   l.acceptRA,
+		Optional:   l.optional,
+		Addresses:  texts(l.addresses, nil),
+		Parameters: map[string]yaml.Node{},
+	}
+	if l.linkLocal {
+		n.LinkLocal = []string{"ipv4", "ipv6"}
 	}
 	if l.dns != nil || l.search != nil {
 		n.Nameservers = map[string][]string{"addresses": texts(l.dns, nil), "search": l.search}
 	}
 	for _, r := range l.routes {
-		n.Routes = append(n.Routes, netplanRoute{r.to.String(), when(r.via.IsValid(), r.via.String()), when(!r.via.IsValid(), "link"), r.onLink, r.metric, r.table})
+		n.Routes = append(n.Routes, netplanRoute{
+			To:     r.to.String(),
+			Via:    r.gateway(),
+			Scope:  r.scope(),
+			OnLink: r.onLink,
+			Metric: r.metric,
+			Table:  r.table,
+		})
 	}
 	for _, id := range l.members {
 		n.Interfaces = append(n.Interfaces, c.find(id).name)
@@ -76,7 +92,7 @@ func (c *Config) netplanLink(l *link) netplanLink {
 		if primary := c.find(s.value); s.kernel == "primary" && primary != nil {
 			value.Value = primary.name
 		} else if s.netplan == "arp-ip-targets" {
-			_ = value.Encode(strings.Split(s.value, ",")) // strings always can be
+			_ = value.Encode(strings.Split(s.value, ",")) // a list of strings always encodes
 		}
 		n.Parameters[s.netplan] = value
 	}

@@ -27,7 +27,7 @@ type Config struct {
 	// Disabled means that the network is someone else's to configure.
 	Disabled bool
 	links    []*link
-	// netplan is the text of a version 2, which netplan knows more of than we do.
+	// netplan is the text of a version 2 configuration. netplan gets it unchanged, since it knows more keys.
 	netplan []byte
 	root    *yaml11.Node
 }
@@ -46,8 +46,9 @@ type link struct {
 	routes               []route
 	dns                  []netip.Addr
 	search               []string
-	// members are a bond's or a bridge's, and parent and tag a VLAN's.
+	// members are the ids of the links in a bond or a bridge.
 	members []string
+	// parent is the id of the link that a VLAN is on, and tag is the VLAN's number.
 	parent  string
 	tag     int
 	options []setting
@@ -60,14 +61,20 @@ type route struct {
 	onLink        bool
 }
 
-// Parse reads any of the three formats. It returns nil for an empty text, and after an error.
+// gateway returns the route's next hop, or "" if it has none.
+func (r route) gateway() string { return when(r.via.IsValid(), r.via.String()) }
+
+// scope returns "link" for a route without a gateway, and otherwise "".
+func (r route) scope() string { return when(!r.via.IsValid(), "link") }
+
+// Parse reads version 1, version 2 or OpenStack's format. It returns nil for an empty text, and after an error.
 func Parse(findings *yaml11.Findings, name string, data []byte) *Config {
 	before := len(findings.Diagnostics)
 	if text, diags := lang.Normalize(name, data); diags == nil {
 		data = text
 	}
 	root := findings.Parse(yaml11.Source{Name: name, Text: data})
-	text := "network:\n  " + strings.ReplaceAll(regexp.MustCompile(`(?m)^(---|\.\.\.|%YAML.*)\s*$`).ReplaceAllString(string(data), ""), "\n", "\n  ")
+	text := belowNetworkKey(string(data))
 	if inner := root.Get("network"); inner.Given() {
 		root = inner
 		text = string(data)
@@ -82,17 +89,25 @@ func Parse(findings *yaml11.Findings, name string, data []byte) *Config {
 	return c
 }
 
-// FromNode is Parse for what has been read already.
+// belowNetworkKey indents a document below the key "network", as netplan needs it.
+func belowNetworkKey(document string) string {
+	document = regexp.MustCompile(`(?m)^(---|\.\.\.|%YAML.*)\s*$`).ReplaceAllString(document, "")
+	return "network:\n  " + strings.ReplaceAll(document, "\n", "\n  ")
+}
+
+// FromNode is like Parse for YAML that has been read already.
 func FromNode(root *yaml11.Node) *Config {
 	c := &Config{root: root}
-	switch version, config := root.Get("version").Str(), root.Get("config"); {
+	version := root.Get("version").Str()
+	config := root.Get("config")
+	switch {
 	case !root.Is(yaml11.Map) || len(root.Pairs) == 0:
 		return nil
 	case config.Is(yaml11.String) && config.Text == "disabled":
 		c.Disabled = true
 	case root.Get("links") != nil:
 		c.readOpenStack(root)
-		root.Take() // it is a program's, with much that is of no concern here
+		root.Take() // a program wrote it, so its other keys deserve no warning
 	case version == "1":
 		c.readV1(config)
 	case version == "2":
@@ -101,16 +116,21 @@ func FromNode(root *yaml11.Node) *Config {
 		root.Errorf("It needs version: 1 or version: 2.")
 	}
 	for _, l := range c.links {
-		for _, id := range append(slices.Clone(l.members), l.parent) {
-			if id != "" && c.find(id) == nil {
-				c.links = append(c.links, &link{from: l.from, kind: ethernet, id: id, name: checkName(l.from, id)})
-			}
-		}
+		c.addImpliedLinks(l)
 		if l.kind == vlan && (l.parent == "" || l.tag < 0 || l.tag > 4094) {
 			l.from.Errorf("A VLAN needs its link, and an id up to 4094.")
 		}
 	}
 	return c
+}
+
+// addImpliedLinks adds an ethernet for each member or parent of a link that is not declared itself.
+func (c *Config) addImpliedLinks(l *link) {
+	for _, id := range append(slices.Clone(l.members), l.parent) {
+		if id != "" && c.find(id) == nil {
+			c.links = append(c.links, &link{from: l.from, kind: ethernet, id: id, name: checkName(l.from, id)})
+		}
+	}
 }
 
 func (c *Config) find(id string) *link {
@@ -144,7 +164,7 @@ func checkName(n *yaml11.Node, name string) string {
 	return name
 }
 
-// readMAC goes by the text, which YAML may have taken for a number in base 60.
+// readMAC reads a MAC address from the node's text, since YAML may have taken it for a number in base 60.
 func readMAC(n *yaml11.Node) string {
 	if n.Str() == "" {
 		return ""
@@ -156,24 +176,30 @@ func readMAC(n *yaml11.Node) string {
 	return mac.String()
 }
 
-func readAddress(n *yaml11.Node) (address netip.Addr) {
-	var err error
-	if n.Str() != "" {
-		address, err = netip.ParseAddr(n.Str())
-		if err != nil {
-			n.Errorf("It must be an IP address.")
-		}
+// readAddress reads an IP address. The result is not valid if there is none.
+func readAddress(n *yaml11.Node) netip.Addr {
+	if n.Str() == "" {
+		return netip.Addr{}
+	}
+	address, err := netip.ParseAddr(n.Str())
+	if err != nil {
+		n.Errorf("It must be an IP address.")
 	}
 	return address.WithZone("")
 }
 
 // readPrefix reads an address whose length is behind a slash or in mask, as a number or as a netmask.
+// Without either, the length is the default for the address's family.
 func readPrefix(n, mask *yaml11.Node, otherwise4, otherwise6 string) netip.Prefix {
 	text, length, has := strings.Cut(n.Str(), "/")
-	if !has && mask.Given() {
+	switch {
+	case has:
+	case mask.Given():
 		length = mask.Str()
-	} else if !has {
-		length = map[bool]string{false: otherwise4, true: otherwise6}[strings.Contains(text, ":")]
+	case strings.Contains(text, ":"):
+		length = otherwise6
+	default:
+		length = otherwise4
 	}
 	address, _ := netip.ParseAddr(text) // then the prefix is not valid either
 	prefix, _ := netip.ParsePrefix(text + "/" + length)
@@ -188,26 +214,40 @@ func readPrefix(n, mask *yaml11.Node, otherwise4, otherwise6 string) netip.Prefi
 	return prefix
 }
 
-func everywhere(via netip.Addr) netip.Prefix { return netip.PrefixFrom(via, 0).Masked() }
+// defaultRoute returns 0.0.0.0/0 or ::/0, whichever has the family of an address.
+func defaultRoute(via netip.Addr) netip.Prefix { return netip.PrefixFrom(via, 0).Masked() }
 
 func (l *link) addGateway(n *yaml11.Node) {
 	if via := readAddress(n); via.IsValid() {
-		l.addRoute(route{to: everywhere(via), via: via})
+		l.addRoute(route{to: defaultRoute(via), via: via})
 	}
 }
 
-// addRoute follows the addresses, to tell whether a gateway lies outside them.
+// addRoute adds a route, and marks it as on-link if its gateway is outside the link's networks. The
+// link's addresses must have been read before.
 func (l *link) addRoute(r route) {
 	if r.via.IsUnspecified() {
 		r.via = netip.Addr{}
 	}
-	near := slices.ContainsFunc(l.addresses, func(p netip.Prefix) bool { return p.Contains(r.via) })
-	r.onLink = r.onLink || (r.via.IsValid() && !near && !l.dhcp4 && (r.via.Is4() || !r.via.IsLinkLocalUnicast()))
+	if r.via.IsValid() && !l.reaches(r.via) {
+		r.onLink = true
+	}
 	if !slices.Contains(l.routes, r) {
 		l.routes = append(l.routes, r)
 	}
 }
 
+// reaches reports whether a gateway needs no route of its own. With DHCP, any gateway may be in the link's network.
+func (l *link) reaches(gateway netip.Addr) bool {
+	return l.dhcp4 || l.contains(gateway) || (gateway.Is6() && gateway.IsLinkLocalUnicast())
+}
+
+// contains reports whether an address is in one of the link's static networks.
+func (l *link) contains(address netip.Addr) bool {
+	return slices.ContainsFunc(l.addresses, func(p netip.Prefix) bool { return p.Contains(address) })
+}
+
+// addResolvers adds name servers and search domains, each of which may be a list or a text with spaces.
 func (l *link) addResolvers(addresses, search *yaml11.Node) {
 	for _, item := range addresses.List() {
 		for text := range strings.FieldsSeq(item.Str()) {

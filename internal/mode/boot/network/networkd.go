@@ -11,30 +11,66 @@ func (c *Config) forNetworkd() map[string]string {
 	files := map[string]string{}
 	for _, l := range c.links {
 		files[networkdPrefix+l.name+".network"] = c.networkFile(l)
-		if l.kind == ethernet {
-			continue
+		if l.kind != ethernet {
+			files[networkdPrefix+l.name+".netdev"] = l.netdevFile()
 		}
-		var f ini
-		f.section("NetDev").set("Name", l.name).set("Kind", strings.TrimSuffix(l.kind, "s")).set("MACAddress", l.mac).set("MTUBytes", number(l.mtu))
-		f.section(map[string]string{bond: "Bond", bridge: "Bridge", vlan: "VLAN"}[l.kind]).set("Id", when(l.kind == vlan, fmt.Sprint(l.tag)))
-		for _, s := range l.options {
-			if s.networkd != "" {
-				f.set(s.networkd, strings.ReplaceAll(s.value, ",", " ")+s.unit)
-			}
-		}
-		files[networkdPrefix+l.name+".netdev"] = f.String()
 	}
 	return files
 }
 
+// networkdSections has networkd's name for each kind of virtual link.
+var networkdSections = map[string]string{bond: "Bond", bridge: "Bridge", vlan: "VLAN"}
+
+func (l *link) netdevFile() string {
+	var f ini
+	f.section("NetDev")
+	f.set("Name", l.name)
+	f.set("Kind", strings.TrimSuffix(l.kind, "s"))
+	f.set("MACAddress", l.mac)
+	f.set("MTUBytes", number(l.mtu))
+	f.section(networkdSections[l.kind])
+	if l.kind == vlan {
+		f.set("Id", fmt.Sprint(l.tag))
+	}
+	for _, s := range l.options {
+		if s.networkd != "" {
+			f.set(s.networkd, strings.ReplaceAll(s.value, ",", " ")+s.unit)
+		}
+	}
+	return f.String()
+}
+
+func (l *link) networkdDHCP() string {
+	switch {
+	case l.dhcp4 && l.dhcp6:
+		return "yes"
+	case l.dhcp4:
+		return "ipv4"
+	case l.dhcp6:
+		return "ipv6"
+	}
+	return ""
+}
+
+// masterKeys has the key by which a link joins each kind of master.
+var masterKeys = map[string]string{bond: "Bond", bridge: "Bridge"}
+
+// networkFile returns a link's .network file.
 func (c *Config) networkFile(l *link) string {
 	var f ini
 	master := c.master(l)
 	f.section("Match").set("Name", l.name)
 	// The boot waits only for links that are to have an address.
-	f.section("Link").set("MTUBytes", number(l.mtu)).set("RequiredForOnline", when(l.optional || (!l.configured() && !l.linkLocal), "no"))
-	f.section("Network").set("DHCP", map[[2]bool]string{{true, true}: "yes", {true, false}: "ipv4", {false, true}: "ipv6"}[[2]bool{l.dhcp4, l.dhcp6}])
-	f.set("LinkLocalAddressing", when(l.linkLocal, "yes")+when(master != nil, "no")).set("ConfigureWithoutCarrier", when(l.kind == bridge, "yes"))
+	f.section("Link").
+		set("MTUBytes", number(l.mtu)).
+		set("RequiredForOnline", when(l.optional || (!l.configured() && !l.linkLocal), "no"))
+	f.section("Network").set("DHCP", l.networkdDHCP())
+	if master != nil {
+		f.set("LinkLocalAddressing", "no")
+	} else if l.linkLocal {
+		f.set("LinkLocalAddressing", "yes")
+	}
+	f.set("ConfigureWithoutCarrier", when(l.kind == bridge, "yes"))
 	if l.acceptRA != nil {
 		f.set("IPv6AcceptRA", fmt.Sprint(*l.acceptRA))
 	}
@@ -43,17 +79,26 @@ func (c *Config) networkFile(l *link) string {
 	}
 	f.set("DNS", strings.Join(texts(l.dns, nil), " ")).set("Domains", strings.Join(l.search, " "))
 	if master != nil {
-		f.set(map[string]string{bond: "Bond", bridge: "Bridge"}[master.kind], master.name).set("PrimarySlave", when(master.option("primary") == l.id, "true"))
+		f.set(masterKeys[master.kind], master.name)
+		f.set("PrimarySlave", when(master.option("primary") == l.id, "true"))
 	}
 	for _, other := range c.links {
 		f.set("VLAN", when(other.parent == l.id, other.name))
 	}
 	if l.dhcp4 {
-		f.section("DHCPv4").set("UseMTU", when(l.mtu == 0, "true")).set("UseDomains", "true").set("ClientIdentifier", "mac")
+		f.section("DHCPv4").
+			set("UseMTU", when(l.mtu == 0, "true")).
+			set("UseDomains", "true").
+			set("ClientIdentifier", "mac")
 	}
 	for _, r := range l.routes {
-		f.section("Route").set("Destination", r.to.String()).set("Gateway", when(r.via.IsValid(), r.via.String())).set("Scope", when(!r.via.IsValid(), "link"))
-		f.set("GatewayOnLink", when(r.onLink, "yes")).set("Metric", number(r.metric)).set("Table", number(r.table))
+		f.section("Route")
+		f.set("Destination", r.to.String())
+		f.set("Gateway", r.gateway())
+		f.set("Scope", r.scope())
+		f.set("GatewayOnLink", when(r.onLink, "yes"))
+		f.set("Metric", number(r.metric))
+		f.set("Table", number(r.table))
 	}
 	return f.String()
 }

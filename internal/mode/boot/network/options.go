@@ -2,40 +2,42 @@ package network
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"trueup/internal/compat/yaml11"
 )
 
 // option is a setting of a bond or a bridge, under each program's name for it. Version 1 and OpenStack
-// have the kernel's, behind "bond-" or "bridge_". unit is that of a bare number.
+// use the kernel's name, after "bond-" or "bridge_". unit is the unit of a value that is a bare number.
 type option struct{ kind, netplan, kernel, networkd, networkManager, unit string }
 
 var options = []option{
-	{bond, "mode", "mode", "Mode", "mode", ""},
-	{bond, "mii-monitor-interval", "miimon", "MIIMonitorSec", "miimon", "ms"},
-	{bond, "up-delay", "updelay", "UpDelaySec", "updelay", "ms"},
-	{bond, "down-delay", "downdelay", "DownDelaySec", "downdelay", "ms"},
-	{bond, "lacp-rate", "lacp_rate", "LACPTransmitRate", "lacp_rate", ""},
-	{bond, "transmit-hash-policy", "xmit_hash_policy", "TransmitHashPolicy", "xmit_hash_policy", ""},
-	{bond, "min-links", "min_links", "MinLinks", "min_links", ""},
-	{bond, "ad-select", "ad_select", "AdSelect", "ad_select", ""},
-	{bond, "arp-interval", "arp_interval", "ARPIntervalSec", "arp_interval", "ms"},
-	{bond, "arp-ip-targets", "arp_ip_target", "ARPIPTargets", "arp_ip_target", ""},
-	{bond, "fail-over-mac-policy", "fail_over_mac", "FailOverMACPolicy", "fail_over_mac", ""},
-	{bond, "primary-reselect-policy", "primary_reselect", "PrimaryReselectPolicy", "primary_reselect", ""},
-	{bond, "primary", "primary", "", "primary", ""},
-	{bridge, "stp", "stp", "STP", "stp", ""},
-	{bridge, "forward-delay", "fd", "ForwardDelaySec", "forward-delay", "s"},
-	{bridge, "hello-time", "hello", "HelloTimeSec", "hello-time", "s"},
-	{bridge, "max-age", "maxage", "MaxAgeSec", "max-age", "s"},
-	{bridge, "ageing-time", "ageing", "AgeingTimeSec", "ageing-time", "s"},
-	{bridge, "priority", "bridgeprio", "Priority", "priority", ""},
+	{kind: bond, netplan: "mode", kernel: "mode", networkd: "Mode", networkManager: "mode"},
+	{kind: bond, netplan: "mii-monitor-interval", kernel: "miimon", networkd: "MIIMonitorSec", networkManager: "miimon", unit: "ms"},
+	{kind: bond, netplan: "up-delay", kernel: "updelay", networkd: "UpDelaySec", networkManager: "updelay", unit: "ms"},
+	{kind: bond, netplan: "down-delay", kernel: "downdelay", networkd: "DownDelaySec", networkManager: "downdelay", unit: "ms"},
+	{kind: bond, netplan: "lacp-rate", kernel: "lacp_rate", networkd: "LACPTransmitRate", networkManager: "lacp_rate"},
+	{kind: bond, netplan: "transmit-hash-policy", kernel: "xmit_hash_policy", networkd: "TransmitHashPolicy", networkManager: "xmit_hash_policy"},
+	{kind: bond, netplan: "min-links", kernel: "min_links", networkd: "MinLinks", networkManager: "min_links"},
+	{kind: bond, netplan: "ad-select", kernel: "ad_select", networkd: "AdSelect", networkManager: "ad_select"},
+	{kind: bond, netplan: "arp-interval", kernel: "arp_interval", networkd: "ARPIntervalSec", networkManager: "arp_interval", unit: "ms"},
+	{kind: bond, netplan: "arp-ip-targets", kernel: "arp_ip_target", networkd: "ARPIPTargets", networkManager: "arp_ip_target"},
+	{kind: bond, netplan: "fail-over-mac-policy", kernel: "fail_over_mac", networkd: "FailOverMACPolicy", networkManager: "fail_over_mac"},
+	{kind: bond, netplan: "primary-reselect-policy", kernel: "primary_reselect", networkd: "PrimaryReselectPolicy", networkManager: "primary_reselect"},
+	{kind: bond, netplan: "primary", kernel: "primary", networkManager: "primary"},
+	{kind: bridge, netplan: "stp", kernel: "stp", networkd: "STP", networkManager: "stp"},
+	{kind: bridge, netplan: "forward-delay", kernel: "fd", networkd: "ForwardDelaySec", networkManager: "forward-delay", unit: "s"},
+	{kind: bridge, netplan: "hello-time", kernel: "hello", networkd: "HelloTimeSec", networkManager: "hello-time", unit: "s"},
+	{kind: bridge, netplan: "max-age", kernel: "maxage", networkd: "MaxAgeSec", networkManager: "max-age", unit: "s"},
+	{kind: bridge, netplan: "ageing-time", kernel: "ageing", networkd: "AgeingTimeSec", networkManager: "ageing-time", unit: "s"},
+	{kind: bridge, netplan: "priority", kernel: "bridgeprio", networkd: "Priority", networkManager: "priority"},
 }
 
-// numbered has the words for which the kernel also takes a number.
+// numbered has the values of the options for which the kernel also takes the value's index.
 var numbered = map[string][]string{
-	"mode": {"balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"}, "lacp_rate": {"slow", "fast"},
+	"mode":      {"balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"},
+	"lacp_rate": {"slow", "fast"},
 }
 
 type setting struct {
@@ -53,10 +55,10 @@ func (l *link) readOptions(from *yaml11.Node) {
 		if words := numbered[o.kernel]; len(value) == 1 && value[0] >= '0' && int(value[0]-'0') < len(words) {
 			value = words[value[0]-'0']
 		} else if o.kernel == "stp" && n.Given() {
-			value = map[bool]string{true: "true", false: "false"}[n.Flag(false)]
+			value = strconv.FormatBool(n.Flag(false))
 		}
 		if value != "" {
-			l.options = append(l.options, setting{o, value})
+			l.options = append(l.options, setting{option: o, value: value})
 		}
 	}
 }

@@ -3,16 +3,21 @@ package network
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"trueup/internal/compat/yaml11"
 )
 
+// v1Kinds has the kind of link for each type of version 1.
+var v1Kinds = map[string]string{"physical": ethernet, "bond": bond, "bridge": bridge, "vlan": vlan}
+
+// readV1 reads cloud-init's version 1.
 func (c *Config) readV1(entries *yaml11.Node) {
 	var global []*yaml11.Node
 	for _, entry := range entries.List() {
-		kind := map[string]string{"physical": ethernet, "bond": bond, "bridge": bridge, "vlan": vlan}[entry.Get("type").Str()]
+		kind := v1Kinds[entry.Get("type").Str()]
 		if slices.Contains([]string{"nameserver", "route", "loopback"}, entry.Get("type").Str()) {
 			global = append(global, entry)
 			continue
@@ -23,8 +28,16 @@ func (c *Config) readV1(entries *yaml11.Node) {
 		}
 		name := checkName(entry, entry.Get("name").Str())
 		l := &link{
-			from: entry, kind: kind, id: name, name: name, mac: readMAC(entry.Get("mac_address")), mtu: entry.Get("mtu").Number(0), acceptRA: readChoice(entry.Get("accept-ra")),
-			members: entry.Get("bond_interfaces", "bridge_interfaces").Strs(), parent: entry.Get("vlan_link").Str(), tag: entry.Get("vlan_id").Number(-1),
+			from:     entry,
+			kind:     kind,
+			id:       name,
+			name:     name,
+			mac:      readMAC(entry.Get("mac_address")),
+			mtu:      entry.Get("mtu").Number(0),
+			acceptRA: readChoice(entry.Get("accept-ra")),
+			members:  entry.Get("bond_interfaces", "bridge_interfaces").Strs(),
+			parent:   entry.Get("vlan_link").Str(),
+			tag:      entry.Get("vlan_id").Number(-1),
 		}
 		l.readOptions(entry.Get("params"))
 		for _, subnet := range entry.Get("subnets").List() {
@@ -37,24 +50,15 @@ func (c *Config) readV1(entries *yaml11.Node) {
 	}
 }
 
-// readGlobal gives what version 1 says of the whole machine to the links that it bears on.
+// readGlobal applies a route or a name server that version 1 lists outside any link to the links that it concerns.
 func (c *Config) readGlobal(entry *yaml11.Node) {
-	switch only := entry.Get("interface").Str(); entry.Get("type").Str() {
+	only := entry.Get("interface").Str()
+	switch entry.Get("type").Str() {
 	case "loopback":
 		entry.Take()
 	case "route":
-		via := readAddress(entry.Get("gateway"))
-		i := slices.IndexFunc(c.links, func(l *link) bool {
-			for _, prefix := range l.addresses {
-				if prefix.Contains(via) {
-					return true
-				}
-			}
-			return false
-		})
-		i = cmp.Or(i+1, slices.IndexFunc(c.links, (*link).configured)+1) - 1
-		if i >= 0 {
-			c.links[i].readRoute(entry)
+		if l := c.linkTowards(readAddress(entry.Get("gateway"))); l != nil {
+			l.readRoute(entry)
 		}
 	default:
 		for _, l := range c.links {
@@ -65,8 +69,23 @@ func (c *Config) readGlobal(entry *yaml11.Node) {
 	}
 }
 
+// linkTowards returns the link whose network has a gateway, or else the first that has an address, or nil.
+func (c *Config) linkTowards(gateway netip.Addr) *link {
+	for _, l := range c.links {
+		if l.contains(gateway) {
+			return l
+		}
+	}
+	if i := slices.IndexFunc(c.links, (*link).configured); i >= 0 {
+		return c.links[i]
+	}
+	return nil
+}
+
+// configured reports whether the link is to have an address.
 func (l *link) configured() bool { return l.addresses != nil || l.dhcp4 || l.dhcp6 }
 
+// readChoice reads a boolean, or returns nil if it is not given.
 func readChoice(n *yaml11.Node) *bool {
 	if !n.Given() {
 		return nil
@@ -74,9 +93,9 @@ func readChoice(n *yaml11.Node) *bool {
 	return new(n.Flag(false))
 }
 
-// readSubnet reads one of version 1, or one of OpenStack's networks.
+// readSubnet reads a subnet of version 1, or one of OpenStack's networks.
 func (l *link) readSubnet(n *yaml11.Node) {
-	n.Get("ipv4", "ipv6")
+	n.Get("ipv4", "ipv6") // accepted and ignored: the type tells the family
 	switch n.Get("type").Str() {
 	case "dhcp", "dhcp4", "ipv4_dhcp":
 		l.dhcp4 = true
@@ -104,13 +123,18 @@ func (l *link) readSubnet(n *yaml11.Node) {
 	}
 }
 
-// readRoute reads one in any of the formats.
+// readRoute reads a route in any of the formats.
 func (l *link) readRoute(n *yaml11.Node) {
-	r := route{via: readAddress(n.Get("gateway", "via")), metric: n.Get("metric").Number(0), table: n.Get("table").Number(0), onLink: n.Get("on-link").Flag(false)}
+	r := route{
+		via:    readAddress(n.Get("gateway", "via")),
+		metric: n.Get("metric").Number(0),
+		table:  n.Get("table").Number(0),
+		onLink: n.Get("on-link").Flag(false),
+	}
 	if to := n.Get("to", "network", "destination"); to.Given() && to.Str() != "default" {
 		r.to = readPrefix(to, n.Get("netmask", "prefix"), "32", "128").Masked()
 	} else {
-		r.to = everywhere(r.via)
+		r.to = defaultRoute(r.via)
 		if !r.via.IsValid() {
 			n.Errorf("A default route needs its gateway.")
 		}
@@ -122,53 +146,73 @@ func (l *link) readRoute(n *yaml11.Node) {
 }
 
 func (c *Config) readV2(root *yaml11.Node) {
-	root.Get("renderer") // the image has the one that it has
+	root.Get("renderer") // ignored: the image decides which program is used
 	for _, kind := range []string{ethernet, bond, bridge, vlan} {
 		for _, pair := range root.Get(kind).Entries() {
-			n := pair.Value
-			match := pair.Value.Get("match")
-			l := &link{
-				from: n, kind: kind, id: pair.Key.Text, name: n.Get("set-name").Str(), mtu: n.Get("mtu").Number(0), optional: n.Get("optional").Flag(false),
-				mac: readMAC(match.Get("macaddress")), pattern: match.Get("name").Str(), driver: match.Get("driver").Str(),
-				dhcp4: n.Get("dhcp4").Flag(false), dhcp6: n.Get("dhcp6").Flag(false), acceptRA: readChoice(n.Get("accept-ra")),
-				members: n.Get("interfaces").Strs(), parent: n.Get("link").Str(), tag: n.Get("id").Number(-1),
-			}
-			if kind != ethernet {
-				l.mac = readMAC(n.Get("macaddress"))
-			}
-			if !match.Given() || l.name != "" {
-				l.name = checkName(n, cmp.Or(l.name, l.id))
-			}
-			for _, address := range n.Get("addresses").List() {
-				if address.Is(yaml11.Map) && len(address.Pairs) == 1 { // one with a label or a lifetime
-					address = address.Entries()[0].Key
-				}
-				l.addresses = append(l.addresses, readPrefix(address, nil, "", ""))
-			}
-			l.addGateway(n.Get("gateway4"))
-			l.addGateway(n.Get("gateway6"))
-			for _, entry := range n.Get("routes").List() {
-				l.readRoute(entry)
-			}
-			l.addResolvers(n.Get("nameservers").Get("addresses"), n.Get("nameservers").Get("search"))
-			l.readOptions(n.Get("parameters"))
-			c.links = append(c.links, l)
+			c.links = append(c.links, readV2Link(kind, pair.Key.Text, pair.Value))
 		}
 	}
+}
+
+func readV2Link(kind, id string, n *yaml11.Node) *link {
+	match := n.Get("match")
+	l := &link{
+		from:     n,
+		kind:     kind,
+		id:       id,
+		name:     n.Get("set-name").Str(),
+		mtu:      n.Get("mtu").Number(0),
+		optional: n.Get("optional").Flag(false),
+		mac:      readMAC(match.Get("macaddress")),
+		pattern:  match.Get("name").Str(),
+		driver:   match.Get("driver").Str(),
+		dhcp4:    n.Get("dhcp4").Flag(false),
+		dhcp6:    n.Get("dhcp6").Flag(false),
+		acceptRA: readChoice(n.Get("accept-ra")),
+		members:  n.Get("interfaces").Strs(),
+		parent:   n.Get("link").Str(),
+		tag:      n.Get("id").Number(-1),
+	}
+	if kind != ethernet {
+		l.mac = readMAC(n.Get("macaddress"))
+	}
+	if !match.Given() || l.name != "" {
+		l.name = checkName(n, cmp.Or(l.name, l.id))
+	}
+	for _, address := range n.Get("addresses").List() {
+		if address.Is(yaml11.Map) && len(address.Pairs) == 1 { // an address with a label or a lifetime
+			address = address.Entries()[0].Key
+		}
+		l.addresses = append(l.addresses, readPrefix(address, nil, "", ""))
+	}
+	l.addGateway(n.Get("gateway4"))
+	l.addGateway(n.Get("gateway6"))
+	for _, entry := range n.Get("routes").List() {
+		l.readRoute(entry)
+	}
+	l.addResolvers(n.Get("nameservers").Get("addresses"), n.Get("nameservers").Get("search"))
+	l.readOptions(n.Get("parameters"))
+	return l
 }
 
 func (c *Config) readOpenStack(root *yaml11.Node) {
 	bonds := 0
 	for _, n := range root.Get("links").List() {
 		l := &link{
-			from: n, kind: ethernet, id: n.Get("id").Str(), mac: readMAC(n.Get("ethernet_mac_address", "vlan_mac_address")), mtu: n.Get("mtu").Number(0),
-			members: n.Get("bond_links").Strs(), parent: n.Get("vlan_link").Str(), tag: n.Get("vlan_id").Number(-1),
+			from:    n,
+			kind:    ethernet,
+			id:      n.Get("id").Str(),
+			mac:     readMAC(n.Get("ethernet_mac_address", "vlan_mac_address")),
+			mtu:     n.Get("mtu").Number(0),
+			members: n.Get("bond_links").Strs(),
+			parent:  n.Get("vlan_link").Str(),
+			tag:     n.Get("vlan_id").Number(-1),
 		}
 		switch n.Get("type").Str() {
 		case "bond":
 			l.kind = bond
 			l.name = fmt.Sprint("bond", bonds)
-			bonds = bonds + 1
+			bonds++
 			l.readOptions(n)
 		case "vlan":
 			l.kind = vlan
@@ -178,20 +222,23 @@ func (c *Config) readOpenStack(root *yaml11.Node) {
 		}
 		c.links = append(c.links, l)
 	}
-	resolvers := func(l *link, services *yaml11.Node) {
-		for _, service := range services.List() {
-			if strings.EqualFold(service.Get("type").Str(), "dns") {
-				l.addResolvers(service.Get("address"), nil)
-			}
-		}
-	}
 	for _, n := range root.Get("networks").List() {
-		if l := c.find(n.Get("link").Str()); l == nil {
+		l := c.find(n.Get("link").Str())
+		if l == nil {
 			n.Errorf("Its link is not among the links.")
-		} else {
-			l.readSubnet(n)
-			resolvers(l, n.Get("services"))
-			resolvers(l, root.Get("services"))
+			continue
+		}
+		l.readSubnet(n)
+		l.readServices(n.Get("services"))
+		l.readServices(root.Get("services"))
+	}
+}
+
+// readServices adds the name servers among OpenStack's services.
+func (l *link) readServices(services *yaml11.Node) {
+	for _, service := range services.List() {
+		if strings.EqualFold(service.Get("type").Str(), "dns") {
+			l.addResolvers(service.Get("address"), nil)
 		}
 	}
 }

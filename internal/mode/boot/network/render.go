@@ -9,25 +9,46 @@ import (
 	"trueup/internal/diag"
 )
 
-// Renderer writes for one program. Its files have cloud-init's names, so they take the place of any that this has left.
+// Renderer writes the configuration for one program. Its files have cloud-init's names, so they replace
+// any that cloud-init has left.
 type Renderer struct {
 	Name string
 	// Glob matches all of its files.
 	Glob string
 	Mode fs.FileMode
-	// Prepare is run after a change before the network is up, and Activate after one later on.
+	// Prepare is the command to run after a change if the network is not up yet, and Activate if it is.
 	Prepare, Activate []string
 	render            func(*Config) map[string]string
 }
 
 // The renderers.
 var (
-	Netplan = &Renderer{"netplan", netplanPath, 0o600, []string{"netplan", "generate"}, []string{"netplan", "apply"}, (*Config).forNetplan}
-	Systemd = &Renderer{"systemd-networkd", networkdPrefix + "*", 0o644, nil, []string{"networkctl", "reload"}, (*Config).forNetworkd}
-	Manager = &Renderer{"NetworkManager", managerPrefix + "*", 0o600, nil, []string{
-		"sh", "-c", `nmcli connection reload && for file in ` + managerPrefix + `*; do nmcli --wait 0 connection up filename "$file"; done`,
-	}, (*Config).forNetworkManager}
+	Netplan = &Renderer{
+		Name:     "netplan",
+		Glob:     netplanPath,
+		Mode:     0o600,
+		Prepare:  []string{"netplan", "generate"},
+		Activate: []string{"netplan", "apply"},
+		render:   (*Config).forNetplan,
+	}
+	Systemd = &Renderer{
+		Name:     "systemd-networkd",
+		Glob:     networkdPrefix + "*",
+		Mode:     0o644,
+		Activate: []string{"networkctl", "reload"},
+		render:   (*Config).forNetworkd,
+	}
+	Manager = &Renderer{
+		Name:     "NetworkManager",
+		Glob:     managerPrefix + "*",
+		Mode:     0o600,
+		Activate: []string{"sh", "-c", activateConnections},
+		render:   (*Config).forNetworkManager,
+	}
 )
+
+const activateConnections = `nmcli connection reload && for file in ` + managerPrefix +
+	`*; do nmcli --wait 0 connection up filename "$file"; done`
 
 // Render returns the files for a Config that has been resolved, by path, and warns of what they leave out.
 func (r *Renderer) Render(c *Config) map[string]string {
@@ -46,7 +67,7 @@ func (r *Renderer) Render(c *Config) map[string]string {
 
 const header = "# Written by trueup boot, and again when the platform's configuration changes.\n"
 
-// ini builds a file of sections. A value that is empty, 0 or false is left out.
+// ini builds a file of sections. A key whose value is empty is left out.
 type ini struct{ strings.Builder }
 
 func (f *ini) section(name string) *ini {
@@ -61,6 +82,7 @@ func (f *ini) set(key, value string) *ini {
 	return f
 }
 
+// number returns a number as text, or "" for 0.
 func number(n int) string { return when(n != 0, fmt.Sprint(n)) }
 
 func when(condition bool, text string) string {
@@ -70,6 +92,7 @@ func when(condition bool, text string) string {
 	return ""
 }
 
+// texts returns the text of each value that keep accepts, or of all if keep is nil.
 func texts[T fmt.Stringer](values []T, keep func(T) bool) (all []string) {
 	for _, value := range values {
 		if keep == nil || keep(value) {
