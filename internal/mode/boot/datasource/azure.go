@@ -21,7 +21,10 @@ import (
 	"trueup/internal/host"
 )
 
-// provisioning is what ovf-env.xml says, on a disc that is there for the first boot only.
+// azureAssetTag is the chassis asset tag of every Azure machine.
+const azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
+
+// provisioning is the content of ovf-env.xml, which is on a disc that is there for the first boot only.
 type provisioning struct {
 	HostName, UserName, UserPassword, CustomData, DisableSshPasswordAuthentication string
 
@@ -38,6 +41,7 @@ func (m *Machine) azure() *Source {
 	return &Source{Remote: true, Fetch: m.fetchAzure, Ready: m.reportReady}
 }
 
+// readProvisioning reads the disc. It returns nil if there is none.
 func (m *Machine) readProvisioning() (*provisioning, error) {
 	var text []byte
 	err := m.Mount(m.path("/dev/sr0"), func(dir string) (err error) {
@@ -61,39 +65,60 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &service{Machine: m, bases: []string{linkLocal}, headers: map[string]string{"Metadata": "true"}, timeout: 30, pause: 1, patience: 300, again: []int{404, 410}}
+	s := &service{
+		Machine:  m,
+		bases:    []string{linkLocal},
+		headers:  map[string]string{"Metadata": "true"},
+		timeout:  30,
+		pause:    1,
+		patience: 300,
+		retryOn:  []int{404, 410},
+	}
 	f := &files{read: s.reader(ctx, "/metadata/instance?api-version=")}
-	text := f.required("2021-08-01&extended=true")
-	if f.err != nil && strings.Contains(f.err.Error(), ": 400 ") {
-		f.err = nil
-		text = f.required("2019-06-01")
-	}
-	if f.err != nil && disc != nil && disc.CustomData != "" { // the disc has all that is needed
-		text = []byte("{}")
-		f.err = nil
-	}
+	text := readAzureMetadata(f, disc)
 	compute := decodeJSON[struct{ Compute azureCompute }](f, "the instance's metadata", text).Compute
 	id := f.identity(strings.ToLower(m.dmi("product_uuid")))
-	same := last != nil && (last.InstanceID == id || last.InstanceID == swapUUID(id))
+
 	given := cmp.Or(disc, &provisioning{})
 	data := newData(host.Cloud{
-		Provider: "azure", InstanceID: id, InstanceType: compute.VMSize, Hostname: cmp.Or(given.HostName, compute.OSProfile.ComputerName), Region: compute.Location, Zone: compute.Zone,
+		Provider:     "azure",
+		InstanceID:   id,
+		InstanceType: compute.VMSize,
+		Hostname:     cmp.Or(given.HostName, compute.OSProfile.ComputerName),
+		Region:       compute.Location,
+		Zone:         compute.Zone,
 	})
 	data.Keys = given.Keys
 	data.Defaults = azureDefaults(given, compute)
 	for _, key := range compute.PublicKeys {
 		data.Keys = append(data.Keys, key.KeyData)
 	}
-	data.UserData, err = base64.StdEncoding.DecodeString(strings.Join(strings.Fields(cmp.Or(given.CustomData, compute.UserData)), ""))
+	encoded := strings.Join(strings.Fields(cmp.Or(given.CustomData, compute.UserData)), "")
+	data.UserData, err = base64.StdEncoding.DecodeString(encoded)
 	data.MetaData, _ = json.Marshal(map[string]json.RawMessage{"imds": text})
-	if same { // after an error there is no data
+	// A new kernel may show the same UUID in the other byte order, which must not make a new instance.
+	if last != nil && (last.InstanceID == id || last.InstanceID == swapUUID(id)) {
 		data.InstanceID = last.InstanceID
-		if disc == nil {
+		if disc == nil { // only the first boot had it
 			data.UserData = last.UserData
 			data.Defaults = last.Defaults
 		}
 	}
 	return data, errors.Join(f.err, err)
+}
+
+// readAzureMetadata asks for the instance's document, in an older version if the service rejects the newer one.
+func readAzureMetadata(f *files, disc *provisioning) []byte {
+	text := f.required("2021-08-01&extended=true")
+	if f.err != nil && strings.Contains(f.err.Error(), ": 400 ") {
+		f.err = nil
+		text = f.required("2019-06-01")
+	}
+	if f.err != nil && disc != nil && disc.CustomData != "" { // the disc has all that is needed
+		f.err = nil
+		return []byte("{}")
+	}
+	return text
 }
 
 // azureDefaults makes the administrator the default user.
@@ -107,19 +132,22 @@ func azureDefaults(disc *provisioning, compute azureCompute) []byte {
 		user.Put("plain_text_passwd", jinja.Str(disc.UserPassword)).Put("lock_passwd", jinja.Bool(false))
 		config.Put("ssh_pwauth", jinja.Bool(true))
 	}
-	if disabled := cmp.Or(disc.DisableSshPasswordAuthentication, compute.OSProfile.DisablePasswordAuthentication); disabled != "" {
+	disabled := cmp.Or(disc.DisableSshPasswordAuthentication, compute.OSProfile.DisablePasswordAuthentication)
+	if disabled != "" {
 		config.Put("ssh_pwauth", jinja.Bool(!strings.EqualFold(disabled, "true")))
 	}
-	return []byte("#cloud-config\n" + jinja.JSON(config.Put("system_info", (&jinja.Dict{}).Put("default_user", user)), jinja.JSONStyle{}))
+	config.Put("system_info", (&jinja.Dict{}).Put("default_user", user))
+	return []byte("#cloud-config\n" + jinja.JSON(config, jinja.JSONStyle{}))
 }
 
-// wireServer is the one that DHCP's option 245 names, as far as systemd-networkd has kept that.
+// wireServer returns the URL of Azure's host agent: the address in DHCP's option 245 if systemd-networkd
+// has a lease with that, or else the usual one.
 func (m *Machine) wireServer() string {
-	leases, _ := filepath.Glob(m.path("/run/systemd/netif/leases/*")) // the pattern is ours
+	leases, _ := filepath.Glob(m.path("/run/systemd/netif/leases/*")) // the pattern is valid
 	for _, path := range leases {
-		text, _ := os.ReadFile(path) // then it names none
+		text, _ := os.ReadFile(path) // a lease that cannot be read is skipped
 		if match := regexp.MustCompile(`(?m)^OPTION_245=([0-9a-fA-F]{8})$`).FindSubmatch(text); match != nil {
-			octets, _ := hex.DecodeString(string(match[1])) // as the pattern says
+			octets, _ := hex.DecodeString(string(match[1])) // the pattern admits only hexadecimal digits
 			return "http://" + netip.AddrFrom4([4]byte(octets)).String()
 		}
 	}
@@ -133,8 +161,17 @@ const healthReport = `<?xml version="1.0" encoding="utf-8"?>
 // reportReady keeps Azure from failing the deployment.
 func (m *Machine) reportReady(ctx context.Context) error {
 	s := &service{
-		Machine: m, bases: []string{m.wireServer()}, timeout: 30, pause: 1, patience: 20 * 60, again: []int{404, 410},
-		headers: map[string]string{"x-ms-version": "2012-11-30", "x-ms-agent-name": "WALinuxAgent", "Content-Type": "text/xml; charset=utf-8"},
+		Machine:  m,
+		bases:    []string{m.wireServer()},
+		timeout:  30,
+		pause:    1,
+		patience: 20 * 60,
+		retryOn:  []int{404, 410},
+		headers: map[string]string{
+			"x-ms-version":    "2012-11-30",
+			"x-ms-agent-name": "WALinuxAgent",
+			"Content-Type":    "text/xml; charset=utf-8",
+		},
 	}
 	var goal struct {
 		Incarnation string
@@ -148,7 +185,8 @@ func (m *Machine) reportReady(ctx context.Context) error {
 	if err := xml.Unmarshal(text, &goal); err != nil || goal.Instance == "" {
 		return errors.Join(err, errors.New("the goal state names no instance"))
 	}
-	report := fmt.Sprintf(healthReport, html.EscapeString(goal.Incarnation), html.EscapeString(goal.Container), html.EscapeString(goal.Instance))
+	report := fmt.Sprintf(healthReport,
+		html.EscapeString(goal.Incarnation), html.EscapeString(goal.Container), html.EscapeString(goal.Instance))
 	_, err = s.ask(ctx, http.MethodPost, "/machine?comp=health", report)
 	return err
 }

@@ -1,5 +1,5 @@
 // Package datasource finds out which platform a machine is on, and asks that for the instance's data.
-// Nothing is contacted that DMI, a volume's label or the kernel's command line has not named.
+// It contacts a service only if DMI, a volume's label or the kernel's command line points to it.
 package datasource
 
 import (
@@ -17,21 +17,23 @@ import (
 	"trueup/internal/host"
 )
 
-// Data is what a source has said. Its JSON is a stored format.
+// Data is what a source gives for an instance. Its JSON is a stored format.
 type Data struct {
 	cloudconfig.Instance
 	// Network is in any of the formats, or empty for DHCP.
 	Network []byte `json:"network"`
-	// Warnings name what the source has given and we do not carry out.
+	// Warnings name what the source has given and trueup does not carry out.
 	Warnings []string `json:"warnings"`
 }
 
 // Source is a platform that has been found.
 type Source struct {
 	Name string
-	// Remote means that it is asked over the network. With LinkLocal, that has no DHCP until then.
+	// Remote means that it is asked over the network. LinkLocal means that the platform has no DHCP,
+	// so it must be asked from a link-local address.
 	Remote, LinkLocal bool
-	// Fetch is given what the last boot has learnt, or nil. It never makes up for an answer that it lacks.
+	// Fetch gets the data. last is that of the previous boot, or nil. A source that does not answer is an
+	// error, and last is not returned in its place.
 	Fetch func(ctx context.Context, last *Data) (*Data, error)
 	// Ready, if set, tells the platform that the machine can be used.
 	Ready func(ctx context.Context) error
@@ -47,13 +49,19 @@ type Machine struct {
 	Mount func(device string, read func(dir string) error) error
 	// Second is the unit of every pause and deadline.
 	Second time.Duration
-	// DefaultUser is the image's, whose keys GCE names.
+	// DefaultUser is the name of the image's default user. GCE lists keys by user.
 	DefaultUser string
 }
 
 // This returns the real machine.
 func This(defaultUser string) *Machine {
-	return &Machine{Root: "/", Address: func(url string) string { return url }, Mount: mount, Second: time.Second, DefaultUser: defaultUser}
+	return &Machine{
+		Root:        "/",
+		Address:     func(url string) string { return url },
+		Mount:       mount,
+		Second:      time.Second,
+		DefaultUser: defaultUser,
+	}
 }
 
 func (m *Machine) path(name string) string { return filepath.Join(m.Root, name) }
@@ -63,18 +71,19 @@ func (m *Machine) exists(name string) bool {
 	return err == nil
 }
 
-// hardware reads what tells of the machine. In a container that would be its host's, so it is not read.
+// hardware reads a file that describes the machine, or returns "". A container would see its host's
+// file, so there it always returns "".
 func (m *Machine) hardware(name string) string {
 	if slices.ContainsFunc([]string{"/run/systemd/container", "/.dockerenv", "/run/.containerenv"}, m.exists) {
 		return ""
 	}
-	text, _ := os.ReadFile(m.path(name)) // what is missing names nothing
+	text, _ := os.ReadFile(m.path(name)) // a missing file points to no platform
 	return strings.TrimSpace(string(text))
 }
 
 func (m *Machine) dmi(field string) string { return m.hardware("/sys/class/dmi/id/" + field) }
 
-// Argument returns the value of one on the kernel's command line.
+// Argument returns the last value that a parameter has on the kernel's command line, or "".
 func (m *Machine) Argument(name string) (value string) {
 	for word := range strings.FieldsSeq(m.hardware("/proc/cmdline")) {
 		if given, ok := strings.CutPrefix(strings.Trim(word, `"'`), name+"="); ok {
@@ -94,30 +103,24 @@ func (m *Machine) volume(label string) string {
 	return ""
 }
 
-// Detect returns the machine's source, or nil.
+// Detect returns the source that the kernel's command line names, or else the first that the machine
+// shows signs of, or nil.
 func (m *Machine) Detect() *Source {
 	named, _, _ := strings.Cut(strings.ToLower(cmp.Or(m.Argument("ds"), m.Argument("ci.ds"))), ";")
-	product := m.dmi("product_name")
-	tag := m.dmi("chassis_asset_tag")
-	serial := m.dmi("product_serial")
-	uuid := strings.ToLower(m.dmi("product_uuid"))
-	openStack := []string{"OpenStack Nova", "OpenStack Compute"}
+	vendor := m.dmi("sys_vendor")
 	candidates := []struct {
 		name   string
 		found  bool
 		source func() *Source
 	}{
-		{"nocloud", m.hasNoCloud(), m.noCloud},
-		{"configdrive", m.volume("config-2") != "", m.configDrive},
-		{"azure", tag == "7783-7084-3265-9085-8269-3286-77", m.azure},
-		{"gce", product == "Google Compute Engine" || product == "Google" || strings.HasPrefix(serial, "GoogleCloud-"), m.gce},
-		{"hetzner", m.dmi("sys_vendor") == "Hetzner", m.hetzner},
-		{"digitalocean", m.dmi("sys_vendor") == "DigitalOcean", m.digitalOcean},
-		{"openstack", slices.Contains(openStack, product) ||
-			slices.Contains(append(openStack, "OpenTelekomCloud", "SAP CCloud VM", "HUAWEICLOUD", "Samsung Cloud Platform"), tag), m.openStack},
-		// One UUID in 4,096 starts so by chance. Amazon's also has it as the serial, or says who it is.
-		{"ec2", strings.HasPrefix(m.hardware("/sys/hypervisor/uuid"), "ec2") || m.dmi("sys_vendor") == "Amazon EC2" ||
-			((strings.HasPrefix(uuid, "ec2") || strings.HasPrefix(swapUUID(uuid), "ec2")) && strings.HasPrefix(strings.ToLower(serial), "ec2")), m.ec2},
+		{name: "nocloud", found: m.hasNoCloud(), source: m.noCloud},
+		{name: "configdrive", found: m.volume("config-2") != "", source: m.configDrive},
+		{name: "azure", found: m.dmi("chassis_asset_tag") == azureAssetTag, source: m.azure},
+		{name: "gce", found: m.isGCE(), source: m.gce},
+		{name: "hetzner", found: vendor == "Hetzner", source: m.hetzner},
+		{name: "digitalocean", found: vendor == "DigitalOcean", source: m.digitalOcean},
+		{name: "openstack", found: m.isOpenStack(), source: m.openStack},
+		{name: "ec2", found: m.isEC2(), source: m.ec2},
 	}
 	for _, c := range candidates {
 		if strings.TrimSuffix(named, "-net") == c.name || (named == "" && c.found) {
@@ -129,25 +132,25 @@ func (m *Machine) Detect() *Source {
 	return nil
 }
 
-// swapUUID turns the bytes of the first three groups round, as older kernels show them.
+// swapUUID reverses the bytes in each of the first three groups, which is how older kernels show them.
 func swapUUID(uuid string) string {
 	groups := strings.Split(uuid, "-")
 	for i := range min(len(groups), 3) {
-		turned := ""
+		reversed := ""
 		for pair := range slices.Chunk([]byte(groups[i]), 2) {
-			turned = string(pair) + turned
+			reversed = string(pair) + reversed
 		}
-		groups[i] = turned
+		groups[i] = reversed
 	}
 	return strings.Join(groups, "-")
 }
 
 const linkLocal = "http://169.254.169.254"
 
-// linkLocals has the address of both families, that of IPv6 for each link.
+// linkLocals returns the metadata service's IPv4 address, and its IPv6 address on each link that is up.
 func linkLocals() []string {
 	all := []string{linkLocal}
-	links, _ := net.Interfaces() // then there is only IPv4's
+	links, _ := net.Interfaces() // after an error, only IPv4 is tried
 	for _, link := range links {
 		if link.Flags&net.FlagUp != 0 && link.Flags&net.FlagLoopback == 0 {
 			all = append(all, "http://[fe80::a9fe:a9fe%25"+link.Name+"]")

@@ -149,7 +149,7 @@ func TestSources(t *testing.T) {
 		"EC2":                   {files: amazon, need: token, answers: ec2Answers(base64.StdEncoding.EncodeToString([]byte("#!U"))), want: `{aws i-1  ip-1.internal r } keys=\["K"\] user="#!U"`},
 		"EC2 with no user-data": {files: amazon, need: token, answers: ec2Answers("404"), want: `user=""`},
 		"EC2's outage":          {files: amazon, need: token, answers: ec2Answers("503"), want: "fails: .* gave no answer"},
-		"EC2 turned off":        {files: amazon, answers: answers{"PUT /latest/api/token": {"403", "token"}}, want: "fails: get a token: .*403"},
+		"EC2 reversed off":      {files: amazon, answers: answers{"PUT /latest/api/token": {"403", "token"}}, want: "fails: get a token: .*403"},
 		"GCE": {
 			files: files{"product_name": "Google Compute Engine"}, need: files{"Metadata-Flavor": "Google"},
 			answers: answers{

@@ -32,23 +32,30 @@ type droplet struct {
 }
 
 func (m *Machine) digitalOcean() *Source {
-	return &Source{Remote: true, LinkLocal: true, Fetch: func(ctx context.Context, _ *Data) (*Data, error) {
-		// There is only the one document, so a 404 is a fault.
-		s := &service{Machine: m, bases: []string{linkLocal}, timeout: 2, pause: 2, patience: 120, again: []int{404}}
-		f := &files{read: s.reader(ctx, "/metadata/")}
-		text := f.required("v1.json")
-		d := decodeJSON[droplet](f, "v1.json", text)
-		data := newData(host.Cloud{Provider: "digitalocean", InstanceID: f.identity(d.ID.String()), Hostname: d.Hostname, Region: d.Region})
-		data.Keys = d.Keys
-		data.MetaData = text
-		data.UserData = []byte(d.UserData)
-		data.VendorData = []byte(d.VendorData)
-		data.Network = d.network()
-		return data, f.err
-	}}
+	return &Source{Remote: true, LinkLocal: true, Fetch: m.fetchDigitalOcean}
 }
 
-// network returns the interfaces in version 1. Only the public one has default routes.
+func (m *Machine) fetchDigitalOcean(ctx context.Context, _ *Data) (*Data, error) {
+	// There is only the one document, so a 404 is a passing fault of the service.
+	s := &service{Machine: m, bases: []string{linkLocal}, timeout: 2, pause: 2, patience: 120, retryOn: []int{404}}
+	f := &files{read: s.reader(ctx, "/metadata/")}
+	text := f.required("v1.json")
+	d := decodeJSON[droplet](f, "v1.json", text)
+	data := newData(host.Cloud{
+		Provider:   "digitalocean",
+		InstanceID: f.identity(d.ID.String()),
+		Hostname:   d.Hostname,
+		Region:     d.Region,
+	})
+	data.Keys = d.Keys
+	data.MetaData = text
+	data.UserData = []byte(d.UserData)
+	data.VendorData = []byte(d.VendorData)
+	data.Network = d.network()
+	return data, f.err
+}
+
+// network returns the interfaces in version 1. Only the public ones get a gateway and name servers.
 func (d droplet) network() []byte {
 	type subnet struct {
 		Type    string   `json:"type"`
@@ -78,6 +85,6 @@ func (d droplet) network() []byte {
 		}
 		links = append(links, link)
 	}
-	config, _ := json.Marshal(links) // they are strings
+	config, _ := json.Marshal(links) // strings always encode
 	return fmt.Appendf(nil, `{"version": 1, "config": %s}`, config)
 }

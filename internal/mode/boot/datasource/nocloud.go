@@ -14,17 +14,23 @@ import (
 	"trueup/internal/lang"
 )
 
-// seedOptions are those of "ds=nocloud;s=URL;h=NAME;i=ID", from the command line or SMBIOS. They are nil without that.
+// shortOptions has the letter for each seed option that also has a long name.
+var shortOptions = map[string]string{"seedfrom": "s", "local-hostname": "h", "instance-id": "i"}
+
+// seedOptions returns the options of "ds=nocloud;s=URL;h=NAME;i=ID" by their letters, from the kernel's
+// command line or from SMBIOS. It returns nil if neither has that.
 func (m *Machine) seedOptions() map[string]string {
 	for _, text := range []string{"ds=" + m.Argument("ds"), m.dmi("product_serial")} {
-		if match := regexp.MustCompile(`(?i)\bds=nocloud(?:-net)?(;\S*)?$`).FindStringSubmatch(text); match != nil {
-			options := map[string]string{}
-			for option := range strings.SplitSeq(match[1], ";") {
-				name, value, _ := strings.Cut(option, "=")
-				options[cmp.Or(map[string]string{"seedfrom": "s", "local-hostname": "h", "instance-id": "i"}[name], name)] = value
-			}
-			return options
+		match := regexp.MustCompile(`(?i)\bds=nocloud(?:-net)?(;\S*)?$`).FindStringSubmatch(text)
+		if match == nil {
+			continue
 		}
+		options := map[string]string{}
+		for option := range strings.SplitSeq(match[1], ";") {
+			name, value, _ := strings.Cut(option, "=")
+			options[cmp.Or(shortOptions[name], name)] = value
+		}
+		return options
 	}
 	return nil
 }
@@ -44,46 +50,80 @@ func (m *Machine) hasNoCloud() bool {
 
 // Seed is the source for a NoCloud directory.
 func Seed(dir string) *Source {
-	return &Source{Name: "nocloud", Fetch: func(context.Context, *Data) (*Data, error) { return readSeed(directory(dir)) }}
+	return &Source{
+		Name:  "nocloud",
+		Fetch: func(context.Context, *Data) (*Data, error) { return readSeed(directory(dir)) },
+	}
 }
 
 func (m *Machine) noCloud() *Source {
 	options := m.seedOptions()
-	url := regexp.MustCompile(`__dmi\.[\w-]+__`).ReplaceAllStringFunc(options["s"], func(field string) string {
-		field = strings.NewReplacer("system-serial-number", "product_serial", "system-uuid", "product_uuid", "system-product-name", "product_name",
-			"system-manufacturer", "sys_vendor", "serial-number", "serial", "baseboard", "board").Replace(strings.TrimSuffix(field[len("__dmi."):], "__"))
-		return m.dmi(strings.ReplaceAll(field, "-", "_"))
-	})
-	remote := strings.HasPrefix(url, "http://") || strings.HasPrefix(url, "https://")
-	return &Source{Remote: remote, Fetch: func(ctx context.Context, _ *Data) (data *Data, err error) {
-		switch dir := strings.TrimPrefix(url, "file://"); {
-		case remote:
-			data, err = readSeed(m.seedServer(ctx, url))
-		case strings.HasPrefix(dir, "/"):
-			data, err = readSeed(directory(m.path(dir)))
-		case url != "":
-			err = errors.New("a seed's URL starts with http://, https:// or file://")
-		case m.volume("cidata") != "":
-			err = m.Mount(m.volume("cidata"), func(dir string) (err error) {
-				data, err = readSeed(directory(dir))
-				return err
-			})
-		case m.seedDir() != "":
-			data, err = readSeed(directory(m.seedDir()))
-		default:
-			err = errors.New("there is no volume labelled cidata, no seed directory and no URL")
-		}
+	url := m.expandDMI(options["s"])
+	fetch := func(ctx context.Context, _ *Data) (*Data, error) {
+		data, err := m.fetchSeed(ctx, url)
 		if err != nil {
 			return nil, err
 		}
-		if data.InstanceID == "nocloud" {
+		if data.InstanceID == "nocloud" { // the seed names none
 			data.InstanceID = cmp.Or(options["i"], data.InstanceID)
 		}
 		data.Hostname = cmp.Or(data.Hostname, options["h"])
 		return data, nil
-	}}
+	}
+	return &Source{Remote: isHTTP(url), Fetch: fetch}
 }
 
+func isHTTP(url string) bool {
+	return strings.HasPrefix(url, "http://") || strings.HasPrefix(url, "https://")
+}
+
+// expandDMI fills in the variables of a seed's URL, such as __dmi.system-uuid__.
+func (m *Machine) expandDMI(url string) string {
+	// The variables have dmidecode's names, and the files have the kernel's.
+	toFileName := strings.NewReplacer(
+		"system-serial-number", "product_serial",
+		"system-uuid", "product_uuid",
+		"system-product-name", "product_name",
+		"system-manufacturer", "sys_vendor",
+		"serial-number", "serial",
+		"baseboard", "board",
+		"-", "_",
+	)
+	return regexp.MustCompile(`__dmi\.[\w-]+__`).ReplaceAllStringFunc(url, func(variable string) string {
+		name := strings.TrimSuffix(strings.TrimPrefix(variable, "__dmi."), "__")
+		return m.dmi(toFileName.Replace(name))
+	})
+}
+
+// fetchSeed reads the seed at a URL or a path. Without one, it reads the volume or else the seed directory.
+func (m *Machine) fetchSeed(ctx context.Context, url string) (*Data, error) {
+	dir := strings.TrimPrefix(url, "file://")
+	switch {
+	case isHTTP(url):
+		return readSeed(m.seedServer(ctx, url))
+	case strings.HasPrefix(dir, "/"):
+		return readSeed(directory(m.path(dir)))
+	case url != "":
+		return nil, errors.New("a seed's URL starts with http://, https:// or file://")
+	case m.volume("cidata") != "":
+		return m.readVolume("cidata", readSeed)
+	case m.seedDir() != "":
+		return readSeed(directory(m.seedDir()))
+	}
+	return nil, errors.New("there is no volume labelled cidata, no seed directory and no URL")
+}
+
+// readVolume mounts the volume that has a label, and gives its files to parse.
+func (m *Machine) readVolume(label string, parse func(reader) (*Data, error)) (*Data, error) {
+	var data *Data
+	err := m.Mount(m.volume(label), func(dir string) (err error) {
+		data, err = parse(directory(dir))
+		return err
+	})
+	return data, err
+}
+
+// seedServer returns a reader that puts a file's name in place of the URL's %s, or else at its end.
 func (m *Machine) seedServer(ctx context.Context, url string) reader {
 	if !strings.Contains(url, "%s") && !strings.Contains(url, "?") {
 		url = strings.TrimSuffix(url, "/") + "/"
@@ -103,8 +143,11 @@ func readSeed(read reader) (*Data, error) {
 	var data *Data
 	withYAML(f, "meta-data", meta, func(n *yaml11.Node) {
 		data = newData(host.Cloud{
-			Provider: cmp.Or(n.Get("cloud-name").Str(), "nocloud"), InstanceID: f.identity(cmp.Or(n.Get("instance-id").Str(), "nocloud")),
-			Hostname: n.Get("local-hostname", "hostname").Str(), Region: n.Get("region").Str(), Zone: n.Get("availability-zone").Str(),
+			Provider:   cmp.Or(n.Get("cloud-name").Str(), "nocloud"),
+			InstanceID: f.identity(cmp.Or(n.Get("instance-id").Str(), "nocloud")),
+			Hostname:   n.Get("local-hostname", "hostname").Str(),
+			Region:     n.Get("region").Str(),
+			Zone:       n.Get("availability-zone").Str(),
 		})
 		data.Keys = keysIn(n.Get("public-keys"))
 		data.MetaData = []byte(jinja.JSON(jinja.FromYAML(n, false), jinja.JSONStyle{}))
@@ -122,7 +165,7 @@ func readSeed(read reader) (*Data, error) {
 	return data, f.err
 }
 
-// withYAML has use read a document, and keeps the first thing that is wrong with it.
+// withYAML parses a document and calls use with it, unless f has failed. The first finding becomes f's error.
 func withYAML(f *files, name string, text []byte, use func(*yaml11.Node)) {
 	var findings yaml11.Findings
 	if tidy, diags := lang.Normalize(name, text); diags == nil {
@@ -137,7 +180,7 @@ func withYAML(f *files, name string, text []byte, use func(*yaml11.Node)) {
 	}
 }
 
-// keysIn takes a key, or any nest of lists and mappings of them.
+// keysIn returns the strings within a node, however its lists and mappings are nested.
 func keysIn(n *yaml11.Node) (keys []string) {
 	if n.Is(yaml11.String) {
 		return []string{n.Text}

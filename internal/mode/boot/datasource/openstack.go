@@ -10,24 +10,37 @@ import (
 	"trueup/internal/host"
 )
 
+func (m *Machine) isOpenStack() bool {
+	products := []string{"OpenStack Nova", "OpenStack Compute"}
+	clouds := []string{"OpenTelekomCloud", "SAP CCloud VM", "HUAWEICLOUD", "Samsung Cloud Platform"}
+	tag := m.dmi("chassis_asset_tag")
+	return slices.Contains(products, m.dmi("product_name")) || slices.Contains(products, tag) || slices.Contains(clouds, tag)
+}
+
 func (m *Machine) configDrive() *Source {
-	return &Source{Fetch: func(context.Context, *Data) (data *Data, err error) {
-		err = m.Mount(m.volume("config-2"), func(dir string) (err error) {
-			data, err = readOpenStack(directory(dir))
-			return err
-		})
-		return data, err
-	}}
+	return &Source{Fetch: func(context.Context, *Data) (*Data, error) { return m.readVolume("config-2", readOpenStack) }}
+}
+
+// openStackMetadata is the content of meta_data.json.
+type openStackMetadata struct {
+	UUID, Hostname string
+	Zone           string            `json:"availability_zone"`
+	Keys           map[string]string `json:"public_keys"`
+	Files          []struct{ Path string }
 }
 
 func (m *Machine) openStack() *Source {
-	return &Source{Remote: true, Fetch: func(ctx context.Context, _ *Data) (*Data, error) {
-		return readOpenStack((&service{Machine: m, bases: linkLocals(), timeout: 10, pause: 1, patience: 120}).reader(ctx, "/"))
-	}}
+	return &Source{
+		Remote: true,
+		Fetch: func(ctx context.Context, _ *Data) (*Data, error) {
+			s := &service{Machine: m, bases: linkLocals(), timeout: 10, pause: 1, patience: 120}
+			return readOpenStack(s.reader(ctx, "/"))
+		},
+	}
 }
 
 func readOpenStack(read reader) (*Data, error) {
-	// The newest version that is known here, and then whatever there is.
+	// It prefers the newest version whose format is known here.
 	f := &files{read: read}
 	dir := "openstack/2018-08-27/"
 	text := f.optional(dir + "meta_data.json")
@@ -35,13 +48,13 @@ func readOpenStack(read reader) (*Data, error) {
 		dir = "openstack/latest/"
 		text = f.required(dir + "meta_data.json")
 	}
-	meta := decodeJSON[struct {
-		UUID, Hostname string
-		Zone           string            `json:"availability_zone"`
-		Keys           map[string]string `json:"public_keys"`
-		Files          []struct{ Path string }
-	}](f, "meta_data.json", text)
-	data := newData(host.Cloud{Provider: "openstack", InstanceID: f.identity(meta.UUID), Hostname: meta.Hostname, Zone: meta.Zone})
+	meta := decodeJSON[openStackMetadata](f, "meta_data.json", text)
+	data := newData(host.Cloud{
+		Provider:   "openstack",
+		InstanceID: f.identity(meta.UUID),
+		Hostname:   meta.Hostname,
+		Zone:       meta.Zone,
+	})
 	data.MetaData = text
 	data.UserData = f.optional(dir + "user_data")
 	data.Network = f.optional(dir + "network_data.json")
@@ -56,7 +69,8 @@ func readOpenStack(read reader) (*Data, error) {
 	return data, f.err
 }
 
-// vendorData finds the payload, which is a string, a list of parts, or either under "cloud-init". All else is some other agent's.
+// vendorData returns the payload of vendor_data.json, which is a string, a list of parts, or either of
+// those under "cloud-init". Anything else is for another agent.
 func vendorData(text []byte) []byte {
 	var (
 		payload string

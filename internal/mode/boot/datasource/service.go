@@ -22,19 +22,20 @@ import (
 // service is a metadata service, with its own rules. All times are in seconds.
 type service struct {
 	*Machine
-	// bases are its addresses, which take turns while none answers.
-	bases                    []string
-	headers                  map[string]string
+	// bases are its addresses. The next one is tried whenever one does not answer.
+	bases   []string
+	headers map[string]string
+	// timeout limits one request, pause is the wait between two, and patience limits all of them together.
 	timeout, pause, patience int
-	// again are the statuses that pass, beside 408, 429 and those from 500 on.
-	again []int
+	// retryOn are the statuses that are tried again, beside 408, 429 and those from 500 on.
+	retryOn []int
 	// denied, if set, is called after a 401, which is then tried again.
 	denied func(ctx context.Context) error
 
 	deadline time.Time
 }
 
-// errAbsent is a 404 that means what it says.
+// errAbsent means that a source does not have a file, as opposed to failing to deliver it.
 var errAbsent = errors.New("it is not there")
 
 // reader gets one of a source's files, or errAbsent.
@@ -53,6 +54,7 @@ func (f *files) required(path string) (data []byte) {
 	return data
 }
 
+// optional returns a file's content, or nil if the source does not have it.
 func (f *files) optional(path string) []byte {
 	if f.err != nil {
 		return nil
@@ -66,7 +68,7 @@ func (f *files) optional(path string) []byte {
 
 func (f *files) text(path string) string { return strings.TrimSpace(string(f.optional(path))) }
 
-// identity reads an instance's id, which must not be empty or some proxy's page.
+// identity checks an instance id, which must not be empty or a proxy's error page, and returns it trimmed.
 func (f *files) identity(id string) string {
 	id = strings.TrimSpace(id)
 	if f.err == nil && (id == "" || len(id) > 200 || strings.ContainsAny(id, "<\n\x00")) {
@@ -105,7 +107,7 @@ func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, e
 	}
 	for {
 		address := s.Address(s.bases[0]) + path
-		data, response, err := s.try(ctx, method, address, body) //nolint:bodyclose // try has
+		data, response, err := s.try(ctx, method, address, body) //nolint:bodyclose // try has closed it
 		pause := s.pause
 		switch {
 		case err != nil:
@@ -117,8 +119,8 @@ func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, e
 				return nil, err
 			}
 			err = errors.New(response.Status)
-		case response.StatusCode >= 500 || slices.Contains(append([]int{408, 429}, s.again...), response.StatusCode):
-			after, _ := strconv.Atoi(response.Header.Get("Retry-After")) // mostly there is none
+		case s.isTemporary(response.StatusCode):
+			after, _ := strconv.Atoi(response.Header.Get("Retry-After")) // without the header it is 0
 			pause = max(pause, min(after, s.patience))
 			err = errors.New(response.Status)
 		case response.StatusCode == http.StatusNotFound:
@@ -126,12 +128,19 @@ func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, e
 		default:
 			return nil, fmt.Errorf("%s: %s", fetch.Show(address), response.Status)
 		}
-		if wait := time.Duration(pause) * s.Second; time.Now().Add(wait).After(s.deadline) || host.Sleep(ctx, wait) != nil {
+		wait := time.Duration(pause) * s.Second
+		if time.Now().Add(wait).After(s.deadline) || host.Sleep(ctx, wait) != nil {
 			return nil, fmt.Errorf("%s gave no answer within %d s: %w", fetch.Show(address), s.patience, err)
 		}
 	}
 }
 
+func (s *service) isTemporary(status int) bool {
+	return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		slices.Contains(s.retryOn, status)
+}
+
+// try makes one request, and returns the body of the response, which it has closed.
 func (s *service) try(ctx context.Context, method, address, body string) ([]byte, *http.Response, error) {
 	// A test's second is short, and a busy machine must not look like a silent service.
 	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(s.timeout)*s.Second, time.Second))
@@ -143,7 +152,7 @@ func (s *service) try(ctx context.Context, method, address, body string) ([]byte
 	for name, value := range s.headers {
 		request.Header.Set(name, value)
 	}
-	// This transport knows no proxy. A token is not sent on to another server.
+	// This transport uses no proxy. Redirects are not followed with headers, which may hold a token.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	if s.headers != nil {
 		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
