@@ -137,11 +137,12 @@ func (p *parser) fail(at *yaml.Node, problem string) {
 func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	n := &Node{Place: p.place(from.Line), Path: path, findings: p.findings}
 	p.nodes++
-	if depth > maxDepth {
+	switch {
+	case depth > maxDepth:
 		p.fail(from, fmt.Sprintf("it is nested more than %d deep, or an alias holds itself", maxDepth))
-	} else if p.nodes > maxNodes {
+	case p.nodes > maxNodes:
 		p.fail(from, fmt.Sprintf("it has more than %d values, with those that its aliases repeat", maxNodes))
-	} else if from.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(from.Tag, "!!") {
+	case from.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(from.Tag, "!!"):
 		p.fail(from, "a value starts with !, which YAML takes for a tag; if it is text, put it in quotes")
 	}
 	switch {

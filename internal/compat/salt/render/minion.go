@@ -67,7 +67,7 @@ func readText(path string) (string, error) {
 	}
 	text, diags := lang.Normalize(path, data)
 	if diags != nil {
-		return string(data), nil
+		return string(data), nil //nolint:nilerr // what is not text is not an error here
 	}
 	// Normalize adds a last newline, but the lack of one is part of a template's output.
 	if !strings.HasSuffix(strings.TrimRight(string(data), "\x00"), "\n") {
