@@ -93,7 +93,7 @@ lint:
 	cd $(PLUGIN) && $(GO_ENV) $(CURDIR)/test/golangci-lint run
 
 docs:
-	$(GO) run ./cmd/trueup doc --markdown > docs/resources.md
+	$(GO) run ./internal/ui/reference/generate
 
 bench: install-tools
 	$(GO) test -v -run '^$$' -bench Peers -benchtime 1x -timeout 60m ./test/nodes

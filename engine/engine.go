@@ -36,6 +36,9 @@ type Source struct {
 	// Elsewhere, if set, has the states checked for a machine that cannot be seen: its facts are
 	// unknown, and so are the paths for which this is true. Such states cannot be run.
 	Elsewhere func(path string) bool
+	// Stranded are the resources that the bake of this machine's image could not make, although they
+	// hold a secret. A run that cannot make one either fails it.
+	Stranded []string
 }
 
 // Inputs are the values for the root module's variables.
@@ -43,7 +46,8 @@ type Inputs = config.Inputs
 
 // States are loaded and checked states.
 type States struct {
-	path   string
+	// name is what the history calls them.
+	name   string
 	config *config.Config
 	graph  *graph.Graph
 }
@@ -66,16 +70,24 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	}, err
 }
 
-// Glance returns what States.Sensitive would, and the root module's state_dir, as far as states that may have faults tell.
-func Glance(src Source) (sensitive []string, stateDir string) {
+// Summary is what can be told of states even if they have faults.
+type Summary struct {
+	// Sensitive is as for States.Sensitive.
+	Sensitive []string
+	// StateDir is the root module's state_dir, if it has one.
+	StateDir string
+}
+
+// Inspect loads states as far as it can, and passes over their faults.
+func Inspect(src Source) Summary {
 	h := host.NewReader()
 	defer h.Close()
 	opts, err := src.options(h)
 	if err != nil {
-		return nil, ""
+		return Summary{}
 	}
 	c, _ := config.Load(opts)
-	return c.Sensitive(), c.StateDir
+	return Summary{Sensitive: c.Sensitive(), StateDir: c.StateDir}
 }
 
 func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
@@ -83,14 +95,21 @@ func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 	if err != nil {
 		return nil, diag.Failure("No states to load", err)
 	}
+	return build(opts, cmp.Or(src.Name, opts.Path))
+}
+
+func build(opts config.Options, name string) (*States, []diag.Diagnostic) {
 	c, diags := config.Load(opts)
 	g, graphDiags := graph.Build(c.Resources)
 	diags = append(diags, graphDiags...)
 	if diags.HasErrors() {
 		return nil, c.Files.Export(diags)
 	}
-	return &States{path: cmp.Or(src.Name, opts.Path), config: c, graph: g}, c.Files.Export(diags)
+	return &States{name: name, config: c, graph: g}, c.Files.Export(diags)
 }
+
+// StateDir returns the root module's state_dir, or "".
+func (s *States) StateDir() string { return s.config.StateDir }
 
 // Variables lists the names of the root module's variables.
 func (s *States) Variables() []string { return s.config.Variables() }

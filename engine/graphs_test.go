@@ -54,7 +54,7 @@ func (s *step) world() *world {
 	return w.(*world)
 }
 
-func (s *step) Relations() resource.Relations {
+func (s *step) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Lane: resource.Lane(s.Lane), Claims: []resource.Claim{{Thing: resource.Unit.Named(fmt.Sprint(s.ID))}}}
 }
 
@@ -211,7 +211,7 @@ func TestRandomGraphs(t *testing.T) {
 				w.first = map[int]int{}
 				w.last = map[int]int{}
 				report := Run(t.Context(), Source{Path: dir, Types: []*resource.Type{resource.Define[step]("step")}},
-					Options{Plan: plan, StateDir: filepath.Join(dir, "state")})
+					Settings{Plan: plan, StateDir: filepath.Join(dir, "state")}, Hooks{Events: func(event.Event) {}}).Report
 				if len(report.Diagnostics) > 0 || len(report.Resources) != len(specs) {
 					t.Fatalf("%d of %d resources ran: %+v", len(report.Resources), len(specs), report.Diagnostics)
 				}

@@ -10,6 +10,7 @@ import (
 	"trueup/engine/internal/journal"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
 // Past is an earlier run.
@@ -28,10 +29,10 @@ type Past struct {
 }
 
 // History returns the runs that a state directory has kept, the latest first.
-func History(stateDir string) ([]Past, error) {
+func History(dir statedir.Dir) ([]Past, error) {
 	h := host.NewReader()
 	defer h.Close()
-	j, err := journal.Peek(stateDir, h)
+	j, err := journal.Peek(dir, h)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,10 @@ func summarize(runs []journal.Run) []Past {
 	all := []Past{}
 	undoneBy := map[string]string{}
 	for _, run := range runs {
-		past := Past{ID: run.ID, Started: run.Started, States: run.Path, Undid: run.Undid, UndoneBy: undoneBy[run.ID], Report: run.Report, Paths: []string{}}
+		past := Past{
+			ID: run.ID, Started: run.Started, States: run.Path,
+			Undid: run.Undid, UndoneBy: undoneBy[run.ID], Paths: []string{}, Report: run.Report,
+		}
 		if run.Undid != "" && run.Report.Success && past.UndoneBy == "" {
 			undoneBy[run.Undid] = run.ID
 		}
@@ -75,4 +79,39 @@ func Pick(runs []Past, id string) (int, error) {
 	default:
 		return i, nil
 	}
+}
+
+// alteration is all that a run did to one path.
+type alteration struct {
+	address string
+	before  journal.Snapshot
+	// after is nil if the run was cut off before it could tell.
+	after    *journal.Snapshot
+	watchers []journal.Watcher
+}
+
+// alterations folds the steps of a run by path, in the order that each path was first altered.
+func alterations(past journal.Run) (all []*alteration) {
+	byPath := map[string]*alteration{}
+	for _, step := range past.Steps {
+		for _, before := range step.Before {
+			a := byPath[before.Path]
+			if a == nil {
+				a = &alteration{address: step.Address, before: before}
+				byPath[before.Path] = a
+				all = append(all, a)
+			} else if a.before.AttrsOnly && before.Digest != "" {
+				a.before.AttrsOnly = false
+				a.before.Digest = before.Digest
+			}
+			a.after = nil
+			a.watchers = append(a.watchers, step.Watchers...)
+		}
+		for _, after := range step.After {
+			if a := byPath[after.Path]; a != nil {
+				a.after = &after
+			}
+		}
+	}
+	return all
 }

@@ -1,160 +1,192 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/zclconf/go-cty/cty"
-	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
-// Options say how to run.
-type Options struct {
-	// Plan reports what would change, and writes nothing.
-	Plan bool
-	// StateDir overrides where the journal is kept.
-	StateDir string
-	// Targets and Tags limit the run to some resources, and those that they depend on.
-	Targets, Tags []string
-	Allow         []resource.Consent
-	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
-	Forget []string
-	// Rebooted lists the resources that the machine has just been rebooted for, which do not get another.
-	Rebooted []string
-	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
-	// arranges for the run to go on afterwards. The reboot itself is left to the caller of Run.
-	BeforeReboot func(w *host.Writer, stateDir, address string) error
-	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run stops with none made.
-	BeforeChanges func() error
-	// Image, if set, is filled in with what a bake has put in the image.
-	Image *resource.Image
-	// IgnorePause lets it run on a machine that is paused.
-	IgnorePause bool
-	// Stop, when closed, lets the changes in hand finish and starts no more. To end those too,
-	// cancel the context.
-	Stop <-chan struct{}
-	// Events is called for one event at a time, and last of all with the report.
-	Events func(event.Event)
+type (
+	// Settings say how to run.
+	Settings = run.Settings
+	// Hooks are how a caller follows a run.
+	Hooks = run.Hooks
+	// Image is what a bake has put in an image.
+	Image = run.Image
+)
+
+// Outcome is how a run has ended.
+type Outcome struct {
+	// Report has whatever went wrong. The caller may add to it, and is the one to send it.
+	Report *event.Report
+	// StateDir is the one that the run has used. It is empty if the states did not load.
+	StateDir statedir.Dir
+	// Image is set by a bake.
+	Image Image
 }
 
-// Run loads the states and applies or plans them. Whatever goes wrong is in the report.
-func Run(ctx context.Context, src Source, opts Options) *event.Report {
-	started := time.Now()
-	report := event.NewReport("apply")
-	if opts.Plan {
-		report.Command = "plan"
-	}
-	if opts.Events == nil {
-		opts.Events = func(event.Event) {}
-	}
-	brake := newBrake(opts.Stop)
-	defer close(brake.done)
-	ctx = untilClosed(ctx, brake.stop)
-	h := host.Machine{Image: src.Bake}.NewReader()
-	defer h.Close()
+// pauseInterval is how often a run looks whether the machine has been paused.
+const pauseInterval = 250 * time.Millisecond
 
-	var states *States
-	states, report.Diagnostics = load(src, h)
+// Run loads the states and applies or plans them. A stop request in ctx lets the changes in progress
+// finish and starts no more; cancelling it ends those too.
+func Run(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcome {
+	s := newSession(settings, hooks, src.Bake)
+	defer s.Host.Close()
+	s.Stranded = src.Stranded
+
+	states, diags := load(src, s.Host)
+	s.Report.Prepend(diags)
 	if states != nil {
-		if err := states.run(ctx, h, brake, opts, report, started); err != nil {
-			problem := errors.New(states.config.Secrets.Scrub(err.Error()))
-			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot "+report.Command, problem)...)
+		if err := s.runStates(ctx, states); err != nil {
+			s.Report.Fail("Cannot "+s.Report.Command, errors.New(states.config.Secrets.Scrub(err.Error())))
 		}
 	}
-	report.Conclude()
-	report.DurationMS = time.Since(started).Milliseconds()
-	finished := event.New(event.RunFinished)
-	finished.Report = report
-	opts.Events(finished)
-	return report
+	s.conclude()
+	return s.Outcome
 }
 
-func (s *States) run(ctx context.Context, h *host.Reader, brake *brake, opts Options, report *event.Report, started time.Time) (err error) {
-	nodes, err := s.graph.Select(opts.Targets, opts.Tags)
+// session is one run or undo, from its settings to its outcome.
+type session struct {
+	run.Setup
+	Outcome
+	started time.Time
+}
+
+func newSession(settings Settings, hooks Hooks, bake bool) *session {
+	s := &session{started: time.Now()}
+	s.Settings = settings
+	s.Hooks = hooks
+	s.Baking = bake
+	s.Report = settings.NewReport()
+	if settings.Plan {
+		s.Forecast = &host.Forecast{}
+	}
+	s.Host = host.Machine{Image: bake, Forecast: s.Forecast}.NewReader()
+	return s
+}
+
+// openJournal opens the journal in dir, and for anything but a plan takes its lock.
+func (s *session) openJournal(ctx context.Context, dir statedir.Dir, purpose string) (err error) {
+	if s.Plan {
+		s.Journal, err = journal.Peek(dir, s.Host)
+		return err
+	}
+	ctx = event.WithListener(ctx, event.Listener{Note: func(message string) { s.Events(event.NewProgress(message)) }})
+	s.Journal, err = journal.Open(ctx, dir, s.Host, purpose)
+	return err
+}
+
+func (s *session) conclude() {
+	s.Report.Conclude()
+	s.Report.DurationMS = time.Since(s.started).Milliseconds()
+}
+
+func (s *session) runStates(ctx context.Context, states *States) (err error) {
+	s.Config = states.config
+	s.Graph = states.graph
+	s.Nodes, err = s.Graph.Select(s.Targets, s.Tags)
 	if err != nil {
 		return err
 	}
-	j, err := openJournal(ctx, h, opts, cmp.Or(opts.StateDir, s.config.StateDir), "apply "+s.path)
+	dir, err := statedir.Choice{Flag: s.Settings.StateDir, Declared: states.StateDir()}.Resolve()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, j.Close()) }()
-	h.Use(j)
+	s.Outcome.StateDir = dir
+	if err := s.openJournal(ctx, dir, "apply "+states.name); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Journal.Close()) }()
+
 	// This follows the lock, so that a run which has waited for it is held too.
-	pause, err := Paused(j.Dir())
-	switch {
-	case err != nil && !opts.IgnorePause:
-		return err
-	case pause != nil && (opts.Plan || opts.IgnorePause):
-		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(diag.Warning))
-	case pause != nil:
-		report.Paused = pause
-		report.Diagnostics = append(report.Diagnostics, pause.Diagnostic(diag.Error))
-		return nil
-	case !opts.Plan && !opts.IgnorePause:
-		go brake.watch(j.Dir())
-	}
-	if err := forget(j, opts.Forget); err != nil {
+	if held, err := s.checkPause(dir); held || err != nil {
 		return err
 	}
-
-	run.Run(ctx, run.Options{
-		Config: s.config, Graph: s.graph, Nodes: nodes, Host: h, Journal: j,
-		Plan: opts.Plan, Allow: opts.Allow, Rebooted: opts.Rebooted, Emit: opts.Events,
-		BeforeChanges: announcer(opts, brake), Image: opts.Image,
-	}, report)
-	report.Paused = brake.pause.Load()
-	if report.Paused != nil {
-		report.Diagnostics = append(report.Diagnostics, report.Paused.Diagnostic(diag.Error))
+	if err := forget(s.Journal, s.Forget); err != nil {
+		return err
 	}
-	if report.Reboot != "" && opts.BeforeReboot != nil {
-		if err := opts.BeforeReboot(host.NewWriter(h, j), j.Dir(), report.Reboot); err != nil {
-			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot reboot", err)...)
-			report.Reboot = ""
-		}
+	s.runUntilPaused(ctx, dir)
+	s.prepareReboot(dir)
+	if err := states.addOutputs(s.Report); err != nil {
+		s.Report.Fail("Invalid output", err)
 	}
-	if err := s.addOutputs(report); err != nil {
-		report.Diagnostics = append(report.Diagnostics, diag.Failure("Invalid output", err)...)
-	}
-	report.Conclude()
-	report.DurationMS = time.Since(started).Milliseconds()
-	return j.Finish(s.path, *report)
+	s.conclude()
+	return s.Journal.Finish(states.name, *s.Report)
 }
 
-func announcer(opts Options, brake *brake) func() {
-	if opts.BeforeChanges == nil {
-		return nil
+// checkPause reports whether a pause keeps the run from beginning.
+func (s *session) checkPause(dir statedir.Dir) (held bool, err error) {
+	pause, err := dir.Paused()
+	if err != nil && !s.IgnorePause {
+		return false, err
 	}
-	return func() {
-		if opts.BeforeChanges() != nil {
-			brake.pull()
+	if pause == nil {
+		return false, nil
+	}
+	if s.Plan || s.IgnorePause {
+		s.Report.Diagnostics = append(s.Report.Diagnostics, pause.Diagnostic(diag.Warning))
+		return false, nil
+	}
+	s.hold(pause)
+	return true, nil
+}
+
+func (s *session) hold(pause *event.Pause) {
+	s.Report.Paused = pause
+	s.Report.Diagnostics = append(s.Report.Diagnostics, pause.Diagnostic(diag.Error))
+}
+
+// runUntilPaused runs the nodes, and makes a stop request if the machine is paused meanwhile.
+func (s *session) runUntilPaused(ctx context.Context, dir statedir.Dir) {
+	if s.Plan || s.IgnorePause {
+		s.Image = run.Run(ctx, s.Setup, s.Report)
+		return
+	}
+	ctx, askToStop := host.WithStop(ctx)
+	watching, stopWatching := context.WithCancel(ctx)
+	met := make(chan *event.Pause)
+	go func() {
+		pause := awaitPause(watching, dir)
+		if pause != nil {
+			askToStop()
 		}
+		met <- pause
+	}()
+	s.Image = run.Run(ctx, s.Setup, s.Report)
+	stopWatching()
+	if pause := <-met; pause != nil {
+		s.hold(pause)
 	}
 }
 
-func openJournal(ctx context.Context, h *host.Reader, opts Options, stateDir, purpose string) (j *journal.Journal, err error) {
-	dir, err := StateDir(stateDir)
-	if err != nil {
-		return nil, err
+// awaitPause returns nil if ctx ends first.
+func awaitPause(ctx context.Context, dir statedir.Dir) *event.Pause {
+	for host.Sleep(ctx, pauseInterval) == nil {
+		if pause, _ := dir.Paused(); pause != nil { // the next run reports a damaged one
+			return pause
+		}
 	}
-	if opts.Plan {
-		return journal.Peek(dir, h)
+	return nil
+}
+
+func (s *session) prepareReboot(dir statedir.Dir) {
+	if s.Report.Reboot == "" || s.BeforeReboot == nil {
+		return
 	}
-	ctx = event.WithListener(ctx, event.Listener{Note: func(message string) { opts.Events(event.NewProgress(message)) }})
-	return journal.Open(ctx, dir, h, purpose)
+	if err := s.BeforeReboot(host.NewWriter(s.Host, s.Journal), dir, s.Report.Reboot); err != nil {
+		s.Report.Fail("Cannot reboot", err)
+		s.Report.Reboot = ""
+	}
 }
 
 func forget(j *journal.Journal, names []string) error {
@@ -176,43 +208,4 @@ func forget(j *journal.Journal, names []string) error {
 		}
 	}
 	return nil
-}
-
-// addOutputs reports the root module's outputs. One that is not known, as in a plan, is left out.
-func (s *States) addOutputs(report *event.Report) error {
-	outputs, err := s.config.Outputs()
-	for name, v := range outputs {
-		v = s.config.Secrets.Redact(v)
-		if !v.IsWhollyKnown() {
-			continue
-		}
-		encoded, encodeErr := toJSON(v)
-		if encodeErr != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", name, encodeErr))
-			continue
-		}
-		report.Outputs[name] = encoded
-	}
-	return err
-}
-
-func toJSON(v cty.Value) (json.RawMessage, error) {
-	encoded, err := ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
-	// These are escaped for the sake of HTML, and only get in a reader's way.
-	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(encoded))), err
-}
-
-// untilClosed returns a context that is asked to stop when stop is closed.
-func untilClosed(ctx context.Context, stop <-chan struct{}) context.Context {
-	ctx, ask := host.WithStop(ctx)
-	select {
-	case <-stop:
-		ask()
-	default:
-	}
-	go func() {
-		<-stop
-		ask()
-	}()
-	return ctx
 }

@@ -6,262 +6,253 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
-	"testing/fstest"
-	"time"
 
+	"trueup/engine/internal/config"
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
-	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
-// UndoOptions say what to undo. Of the Options, it heeds Plan, StateDir, Allow, Stop and Events.
-type UndoOptions struct {
-	Options
-	Types []*resource.Type
+// Undoing says what to undo.
+type Undoing struct {
+	Dir statedir.Dir
 	// Run is an id, as Pick takes it.
 	Run string
 	// Force also restores what has changed since.
 	Force bool
-	// Afterwards returns HCL to run before the watchers, given the paths that are restored.
-	Afterwards func(paths []string) string
+	Types []*resource.Type
+	// Afterwards returns the resources to run last, given the paths that are restored and their watchers.
+	Afterwards func(restored []string, watchers []resource.Declaration) []resource.Declaration
 }
 
 // Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
-// can be undone. Whatever goes wrong is in the report.
-func Undo(ctx context.Context, opts UndoOptions) *event.Report {
-	u := &undoing{UndoOptions: opts, report: event.NewReport("undo"), host: host.NewReader(), started: time.Now(), blocks: map[string]string{}}
-	defer u.host.Close()
-	if opts.Plan {
-		u.report.Command = "plan"
+// can be undone. Of the settings it respects Plan and Allow. Whatever goes wrong is in the report.
+func Undo(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *event.Report {
+	u := &undoer{session: newSession(settings, hooks, false), what: what, standalone: map[string]resource.Declaration{}}
+	defer u.Host.Close()
+	if !u.Plan {
+		u.Report.Command = "undo"
 	}
-	if err := u.run(untilClosed(ctx, opts.Stop)); err != nil {
-		u.report.Diagnostics = append(u.report.Diagnostics, diag.Failure("Cannot undo", err)...)
+	if err := u.undo(ctx); err != nil {
+		u.Report.Fail("Cannot undo", err)
 	}
-	u.report.Conclude()
-	finished := event.New(event.RunFinished)
-	finished.Report = u.report
-	opts.Events(finished)
-	return u.report
+	u.conclude()
+	return u.Report
 }
 
-type undoing struct {
-	UndoOptions
-	report  *event.Report
-	host    *host.Reader
-	journal *journal.Journal
-	started time.Time
-	// blocks refresh the watchers, by the key of each.
-	blocks   map[string]string
-	restored []string
+type undoer struct {
+	*session
+	what Undoing
+	// restored are the paths that have been put back, and standalone has their watchers by the key of each.
+	restored   []string
+	standalone map[string]resource.Declaration
 }
 
-// alteration is all that a run did to one path.
-type alteration struct {
-	address string
-	before  journal.Snapshot
-	// after is nil if the run was cut off before it could tell.
-	after    *journal.Snapshot
-	watchers []journal.Watcher
-}
-
-func (u *undoing) run(ctx context.Context) (err error) {
-	if runs, err := History(u.StateDir); err != nil {
-		return err
-	} else if _, err := Pick(runs, u.Run); err != nil {
-		return fmt.Errorf("%w; that is of the runs in %s, and each user has their own", err, u.StateDir)
-	}
-	u.journal, err = openJournal(ctx, u.host, u.Options, u.StateDir, "undo")
+func (u *undoer) undo(ctx context.Context) (err error) {
+	// This comes before the lock, which would make a state directory where there is none.
+	kept, err := History(u.what.Dir)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, u.journal.Close()) }()
-	u.host.Use(u.journal)
-	runs, err := u.journal.Runs()
+	if _, err := Pick(kept, u.what.Run); err != nil {
+		return fmt.Errorf("%w; that is of the runs in %s, and each user has their own", err, u.what.Dir)
+	}
+	if err := u.openJournal(ctx, u.what.Dir, "undo"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, u.Journal.Close()) }()
+	past, err := u.pick()
 	if err != nil {
 		return err
 	}
-	i, err := Pick(summarize(runs), u.Run)
-	if err != nil {
-		return err
-	}
-	past := runs[i]
+
 	started := event.New(event.RunStarted)
-	started.Command = u.report.Command
+	started.Command = u.Report.Command
 	u.Events(started)
-	u.journal.Undoing(past.ID)
-	note := event.New(event.Progress)
-	note.Message = "the run to undo is " + past.ID + ", of " + cmp.Or(past.Path, "unknown states")
-	u.Events(note)
+	u.Events(event.NewProgress("the run to undo is " + past.ID + ", of " + cmp.Or(past.Path, "unknown states")))
+	u.Journal.Undoing(past.ID)
 
 	// The latest first, so that a new directory is empty by the time that it goes.
 	for _, a := range slices.Backward(alterations(past)) {
-		result := event.Result{Address: a.address, Status: event.OK, Changes: []event.ChangeReport{}}
-		if err := u.restore(ctx, a, &result); err != nil {
-			result.Status = event.Failed
-			result.Error = err.Error()
-		}
-		u.tell(result, past)
+		u.tell(past, a.address, u.restore(ctx, a))
 	}
 	for _, step := range past.Steps {
 		if step.Beyond != nil {
-			u.tell(event.Result{
-				Address: step.Address, Status: event.Skipped, Changes: []event.ChangeReport{},
-				Reason: "only files can be restored, and this stays: " + strings.Join(step.Beyond, "; "),
-			}, past)
+			u.tell(past, step.Address, skippedResult("only files can be restored, and this stays: "+strings.Join(step.Beyond, "; ")))
 		}
 	}
 	err = u.refresh(ctx)
-	u.report.DurationMS = time.Since(u.started).Milliseconds()
-	u.report.Conclude()
-	return errors.Join(err, u.journal.Finish(past.ID, *u.report))
+	u.conclude()
+	return errors.Join(err, u.Journal.Finish(past.ID, *u.Report))
 }
 
-func (u *undoing) tell(result event.Result, past journal.Run) {
+func (u *undoer) pick() (journal.Run, error) {
+	runs, err := u.Journal.Runs()
+	if err != nil {
+		return journal.Run{}, err
+	}
+	i, err := Pick(summarize(runs), u.what.Run)
+	if err != nil {
+		return journal.Run{}, err
+	}
+	return runs[i], nil
+}
+
+func skippedResult(reason string) event.Result {
+	return event.Result{Status: event.Skipped, Reason: reason}
+}
+
+func failedResult(err error) event.Result {
+	return event.Result{Status: event.Failed, Error: err.Error()}
+}
+
+// tell completes a result, and adds it to the report.
+func (u *undoer) tell(past journal.Run, address string, result event.Result) {
+	result.Address = address
 	result.File = "run " + past.ID
-	u.report.Resources = append(u.report.Resources, result)
-	e := event.New(event.ResourceFinished)
-	e.Address = result.Address
-	e.Result = &result
-	u.Events(e)
-}
-
-func alterations(past journal.Run) (all []*alteration) {
-	byPath := map[string]*alteration{}
-	for _, step := range past.Steps {
-		for _, before := range step.Before {
-			a := byPath[before.Path]
-			if a == nil {
-				a = &alteration{address: step.Address, before: before}
-				byPath[before.Path] = a
-				all = append(all, a)
-			} else if a.before.AttrsOnly && before.Digest != "" {
-				a.before.AttrsOnly = false
-				a.before.Digest = before.Digest
-			}
-			a.after = nil
-			a.watchers = append(a.watchers, step.Watchers...)
-		}
-		for _, after := range step.After {
-			if a := byPath[after.Path]; a != nil {
-				a.after = &after
-			}
-		}
+	if result.Changes == nil {
+		result.Changes = []event.ChangeReport{}
 	}
-	return all
+	u.Report.Resources = append(u.Report.Resources, result)
+	u.Events(event.NewResult(&result))
 }
 
-func (u *undoing) restore(ctx context.Context, a *alteration, result *event.Result) error {
+// restore puts one path back, unless it is as it was already, or has changed since.
+func (u *undoer) restore(ctx context.Context, a *alteration) event.Result {
 	path := a.before.Path
-	targets := []journal.Target{{Path: path, AttrsOnly: a.before.AttrsOnly}}
-	now, err := u.journal.Describe(targets[0])
+	target := journal.Target{Path: path, AttrsOnly: a.before.AttrsOnly}
+	now, err := u.Journal.Describe(target)
 	switch {
-	case err != nil || now.Same(a.before):
-		return err
+	case err != nil:
+		return failedResult(err)
+	case now.Same(a.before):
+		return event.Result{Status: event.OK}
 	case host.Stopping(ctx):
-		return host.ErrStopped
+		return failedResult(host.ErrStopped)
 	case a.before.Kind == host.Special && now.Kind != host.Special:
-		result.Status = event.Skipped
-		result.Reason = path + " was a pipe, a socket or a device, which cannot be restored"
-		return nil
-	case u.Force:
-	case a.after == nil:
-		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; --force restores it all the same", path)
-	case !now.Same(*a.after):
-		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up, and a run's id leads past this one", path)
+		return skippedResult(path + " was a pipe, a socket or a device, which cannot be restored")
 	}
-	summary := "restore " + path
-	if a.before.Kind == host.Absent {
-		summary = "remove " + path
-	} else if now.Kind == a.before.Kind && now.Mode != a.before.Mode {
-		summary += fmt.Sprintf(" (mode %04o -> %04o)", now.Mode, a.before.Mode)
+	if err := a.checkUntouched(now); err != nil && !u.what.Force {
+		return failedResult(err)
 	}
-	if now.Kind == host.Directory && a.before.Kind != host.Directory && !u.emptied(path) {
-		result.Status = event.Skipped
-		result.Reason = path + " stays, since it is not empty"
-		return nil
+	if now.Kind == host.Directory && a.before.Kind != host.Directory {
+		if names, err := u.Host.List(path); err != nil || len(names) > 0 {
+			return skippedResult(path + " stays, since it is not empty")
+		}
 	}
-	if err := u.change(ctx, a, targets); err != nil {
-		return err
+	if err := u.change(ctx, a, target); err != nil {
+		return failedResult(err)
 	}
 	u.restored = append(u.restored, path)
-	result.Status = event.Changed
-	result.Changes = []event.ChangeReport{{Summary: summary}}
+	return event.Result{Status: event.Changed, Changes: []event.ChangeReport{{Summary: a.summary(now)}}}
+}
+
+// checkUntouched fails unless the path is as the run left it.
+func (a *alteration) checkUntouched(now journal.Snapshot) error {
+	const force = "--force restores it all the same"
+	if a.after == nil {
+		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; %s", now.Path, force)
+	}
+	if !now.Same(*a.after) {
+		return fmt.Errorf("%s has changed since; %s, after backing it up, and a run's id leads past this one", now.Path, force)
+	}
 	return nil
 }
 
-// emptied reports whether a directory holds nothing but what this run has removed, or in a plan would have.
-func (u *undoing) emptied(dir string) bool {
-	names, err := u.host.List(dir)
-	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(u.report.Resources, func(r event.Result) bool {
-			return len(r.Changes) > 0 && r.Changes[0].Summary == "remove "+dir+"/"+name
-		})
-	})
+func (a *alteration) summary(now journal.Snapshot) string {
+	switch {
+	case a.before.Kind == host.Absent:
+		return "remove " + now.Path
+	case now.Kind == a.before.Kind && now.Mode != a.before.Mode:
+		return fmt.Sprintf("restore %s (mode %04o -> %04o)", now.Path, now.Mode, a.before.Mode)
+	}
+	return "restore " + now.Path
 }
 
 // change journals what a restored path owes before it restores it, as any change does.
-func (u *undoing) change(ctx context.Context, a *alteration, targets []journal.Target) error {
-	intent := journal.Intent{Paths: []string{a.before.Path}, Secret: a.before.Secret}
+func (u *undoer) change(ctx context.Context, a *alteration, target journal.Target) error {
+	intent := journal.Intent{Paths: []string{target.Path}, Secret: a.before.Secret}
 	for _, w := range a.watchers {
 		w.Cause = "the undoing of " + a.address
 		w.Paths = intent.Paths
 		intent.Debts = append(intent.Debts, w.Debt)
-		if w.Block != "" {
-			u.blocks[w.Key] = w.Block
+		if w.Standalone != nil {
+			u.standalone[w.Key] = *w.Standalone
 		}
 	}
 	if u.Plan {
-		_, err := u.journal.Begin(intent)
+		if a.before.Kind == host.Absent {
+			u.Forecast.Expect(target.Path, host.Planned{By: a.address, Kind: host.Absent})
+		}
+		_, err := u.Journal.Begin(intent)
 		return err
 	}
-	if _, err := u.journal.Keep(a.address, targets); err != nil {
+	targets := []journal.Target{target}
+	if _, err := u.Journal.Keep(a.address, targets); err != nil {
 		return err
 	}
-	change, err := u.journal.Begin(intent)
+	change, err := u.Journal.Begin(intent)
 	if err != nil {
 		return err
 	}
-	err = u.journal.Restore(ctx, host.NewWriter(u.host, u.journal), a.before)
-	return errors.Join(err, u.journal.End(change), u.journal.Record(a.address, targets, journal.Made{Watchers: a.watchers}))
+	err = u.Journal.Restore(ctx, host.NewWriter(u.Host, u.Journal), a.before)
+	return errors.Join(err, u.Journal.End(change), u.Journal.Record(a.address, targets, journal.Made{Watchers: a.watchers}))
 }
 
-// refresh runs the blocks of the watchers, which find their debts in the journal.
-func (u *undoing) refresh(ctx context.Context) error {
-	text := u.Afterwards(u.restored) + strings.Join(slices.Sorted(maps.Values(u.blocks)), "\n")
-	states, diags := load(Source{Path: "/watchers.hcl", Types: u.Types, Files: fstest.MapFS{"watchers.hcl": {Data: []byte(text)}}}, u.host)
-	u.report.Diagnostics = append(u.report.Diagnostics, diags...)
+// refresh runs the watchers, which find their debts in the journal.
+func (u *undoer) refresh(ctx context.Context) error {
+	var watchers []resource.Declaration
+	for _, key := range slices.Sorted(maps.Keys(u.standalone)) {
+		watchers = append(watchers, u.standalone[key])
+	}
+	declared := append([]resource.Declaration{}, u.what.Afterwards(u.restored, watchers)...)
+	opts := config.Options{Path: "/watchers.hcl", Declarations: declared, Files: os.DirFS("/"), Types: u.what.Types, Host: u.Host}
+	states, diags := build(opts, "")
+	u.Report.Diagnostics = append(u.Report.Diagnostics, diags...)
 	if states == nil {
 		return nil
 	}
-	before := len(u.report.Resources)
-	run.Run(ctx, run.Options{
-		Config: states.config, Graph: states.graph, Nodes: states.graph.Nodes, Host: u.host, Journal: u.journal, Plan: u.Plan, Allow: u.Allow,
-		Emit: func(e event.Event) {
-			if r := e.Result; r != nil && r.Status == event.Skipped && !r.Blocked {
-				r.Reason = "it is stopped, or its unit file is gone"
-			}
-			if e.Type != event.RunStarted {
-				u.Events(e)
-			}
-		},
-	}, u.report)
+	setup := u.Setup
+	setup.Config = states.config
+	setup.Graph = states.graph
+	setup.Nodes = states.graph.Nodes
+	setup.Events = u.relay
+	before := len(u.Report.Resources)
+	run.Run(ctx, setup, u.Report)
+
 	var err error
-	for i, n := range states.graph.Nodes {
-		// Its guard has found that there is nothing to refresh.
-		if result := u.report.Resources[before+i]; result.Status == event.Skipped && !result.Blocked {
-			err = errors.Join(err, u.journal.Pay(u.journal.Debts(n.Key)))
-			u.report.Owed = slices.DeleteFunc(u.report.Owed, func(o event.Owed) bool { return o.Thing == n.Key })
+	for i, result := range u.Report.Resources[before:] {
+		if hasNothingToRefresh(result) {
+			key := setup.Nodes[i].Key
+			err = errors.Join(err, u.Journal.Pay(u.Journal.Debts(key)))
+			u.Report.Owed = slices.DeleteFunc(u.Report.Owed, func(o event.Owed) bool { return o.Thing == key })
 		}
 	}
-	for i, owed := range u.report.Owed {
-		if u.blocks[owed.Thing] == "" {
-			u.report.Owed[i].Reason = "only its states can refresh it, at their next apply"
+	for i, owed := range u.Report.Owed {
+		if _, ok := u.standalone[owed.Thing]; !ok {
+			u.Report.Owed[i].Reason = "only its states can refresh it, at their next apply"
 		}
 	}
 	return err
+}
+
+// hasNothingToRefresh reports whether a watcher was skipped by its guard.
+func hasNothingToRefresh(result event.Result) bool {
+	return result.Status == event.Skipped && !result.Blocked
+}
+
+// relay passes on the events of the watchers' run, as part of the undo's.
+func (u *undoer) relay(e event.Event) {
+	if e.Result != nil && hasNothingToRefresh(*e.Result) {
+		e.Result.Reason = "it is stopped, or its unit file is gone"
+	}
+	if e.Type != event.RunStarted {
+		u.Events(e)
+	}
 }

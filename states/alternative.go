@@ -32,14 +32,19 @@ type alternative struct {
 	Priority *int `arg:"priority"`
 }
 
-func (a *alternative) Validate() error {
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*alternative)(nil)
+
+func (a *alternative) Validate(known resource.Known) error {
 	return errors.Join(fileStem(a.Name, ".+"), plainText("path", a.Path, ""), plainText("link", a.Link, ""))
 }
 
-func (a *alternative) Relations() resource.Relations {
-	thing := resource.Kind("alternative").Named(a.Name)
+func (a *alternative) Relations(known resource.Known) resource.Relations {
+	thing := resource.Alternative.Named(a.Name)
 	if a.Ensure == absent {
-		thing.Name += " " + a.Path
+		thing.Path = a.Path
 	}
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: thing}}, Removal: a.Ensure == absent,
@@ -75,10 +80,10 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	if wantLink != link || wantPriority != priority {
 		change := toolChange("list "+a.Path+" with priority "+wantPriority, "update-alternatives", "--install", wantLink, a.Name, a.Path, wantPriority)
 		if found, _ := h.Exists(a.Path); !found { // the tool would say why it cannot look
-			change.Lacks = append(change.Lacks, resource.Lack{Thing: resource.Path.Named(a.Path), Problem: a.Path + " does not exist"})
+			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(a.Path), Problem: a.Path + " does not exist"})
 		}
 		if wantLink == "" {
-			change.Lacks = append(change.Lacks, resource.Lack{Thing: resource.Kind("the group").Named(a.Name), Problem: "there is no group " + a.Name + " yet, so link is required"})
+			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Kind("the group").Named(a.Name), Problem: "there is no group " + a.Name + " yet, so link is required"})
 		}
 		s.then(change)
 	}

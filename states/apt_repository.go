@@ -44,6 +44,11 @@ type aptRepository struct {
 	signing
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*aptRepository)(nil)
+
 func (a *aptRepository) paths() (sources, keyring, legacy string) {
 	return "/etc/apt/sources.list.d/" + a.Name + ".sources", "/etc/apt/keyrings/" + a.Name + ".gpg", "/etc/apt/sources.list.d/" + a.Name + ".list"
 }
@@ -52,7 +57,7 @@ func (a *aptRepository) isFlat() bool {
 	return slices.ContainsFunc(a.Suites, func(suite string) bool { return strings.HasSuffix(suite, "/") })
 }
 
-func (a *aptRepository) Validate() error {
+func (a *aptRepository) Validate(known resource.Known) error {
 	if a.URL != "" && (oneWord("url", a.URL) != nil || !strings.Contains(a.URL, ":/")) {
 		return resource.BadArg("url", "it must be one URL, with no spaces or #; the rest of a deb line goes in suites and components")
 	}
@@ -64,7 +69,7 @@ func (a *aptRepository) Validate() error {
 		checkOptions(a.Options, "types", "uris", "suites", "components", "architectures", "signed-by", "trusted"))
 }
 
-func (a *aptRepository) Relations() resource.Relations {
+func (a *aptRepository) Relations(known resource.Known) resource.Relations {
 	sources, keyring, legacy := a.paths()
 	return a.relations(a.Ensure, sources, keyring, legacy)
 }

@@ -50,6 +50,13 @@ type archive struct {
 	fetched *fetched
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Preparer
+	resource.Supplier
+} = (*archive)(nil)
+
 // archiveMemo lists an archive, so that it need not be fetched to be compared. It is a stored format.
 type archiveMemo struct {
 	Identity string         `json:"identity"`
@@ -64,7 +71,7 @@ type archiveMemo struct {
 
 func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
 
-func (a *archive) Validate() error {
+func (a *archive) Validate(known resource.Known) error {
 	if i := slices.IndexFunc(a.Include, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); i >= 0 {
 		return resource.BadArg("include", "%q is not a valid glob", a.Include[i])
 	}
@@ -75,9 +82,9 @@ func (a *archive) Validate() error {
 		needed(a.Ensure, given{"url", len(a.URL) > 0 || a.Source != nil}))
 }
 
-func (a *archive) Relations() resource.Relations {
+func (a *archive) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Kind("archive").Named(fmt.Sprintf("named %q in %s", a.Name, a.Path))}},
+		Claims: []resource.Claim{{Thing: resource.Archive.Named(a.Name).In(a.Path)}},
 		Offers: []resource.Thing{resource.Path.Named(a.Path)}, Removal: a.Ensure == absent,
 		Needs: slices.Concat(a.ownership.needs(), a.remote.needs(), sourceNeed(a.Source),
 			[]resource.Need{{Thing: resource.Path.Named(a.Path), Why: "destination"}, mountNeed(a.Path)}),
@@ -87,7 +94,7 @@ func (a *archive) Relations() resource.Relations {
 // listing returns the memo, brought up to date with the declared archive. open gives the archive,
 // or nil if that would take a download; the memo then stays as it is, and known is false.
 func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*host.Content, error)) (memo archiveMemo, known bool, err error) {
-	memo, err = host.Recall[archiveMemo](h, a.memoKey())
+	memo, err = resource.Recall[archiveMemo](ctx, a.memoKey())
 	if err != nil {
 		return memo, false, err
 	}
@@ -174,12 +181,12 @@ func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := host.Remember(w, a.memoKey(), &memo); err != nil {
+	if err := resource.Remember(ctx, a.memoKey(), &memo); err != nil {
 		return err
 	}
 	x, err := a.compare(ctx, w.Reader, memo)
 	if err == nil && len(x.files) == 0 {
-		return a.finish(w, x)
+		return a.finish(ctx, w, x)
 	}
 	return err
 }
@@ -187,7 +194,7 @@ func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
 // forgetIfRefetched has the archive listed anew if it is known only by its URL and must be fetched
 // again, since the server may have another by now.
 func (a *archive) forgetIfRefetched(ctx context.Context, w *host.Writer) error {
-	memo, err := host.Recall[archiveMemo](w.Reader, a.memoKey())
+	memo, err := resource.Recall[archiveMemo](ctx, a.memoKey())
 	if err != nil || a.Ensure == absent || !strings.HasPrefix(memo.Identity, knownByURL) {
 		return err
 	}
@@ -195,15 +202,15 @@ func (a *archive) forgetIfRefetched(ctx context.Context, w *host.Writer) error {
 		return nil //nolint:nilerr // the listing may be of an earlier archive; Plan reports what still holds
 	}
 	memo.Identity = ""
-	return host.Remember(w, a.memoKey(), &memo)
+	return resource.Remember(ctx, a.memoKey(), &memo)
 }
 
 // finish notes that the directory is as the memo lists it.
-func (a *archive) finish(w *host.Writer, x *extraction) error {
+func (a *archive) finish(ctx context.Context, w *host.Writer, x *extraction) error {
 	a.fetched.discard()
 	a.fetched = nil
 	if a.Ensure == absent {
-		return host.Remember[archiveMemo](w, a.memoKey(), nil)
+		return resource.Remember[archiveMemo](ctx, a.memoKey(), nil)
 	}
 	x.memo.Leftovers = nil
 	x.memo.Checked = map[string]int64{}
@@ -212,7 +219,7 @@ func (a *archive) finish(w *host.Writer, x *extraction) error {
 			x.memo.Checked[e.Path] = have.Changed
 		}
 	}
-	return host.Remember(w, a.memoKey(), &x.memo)
+	return resource.Remember(ctx, a.memoKey(), &x.memo)
 }
 
 func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -227,7 +234,7 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	case !known: // only in a plan, which does not download
 		owner, err := a.lookUp(ctx, h, nil)
 		return []resource.Change{{
-			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations().Offers, Lacks: owner.lacks,
+			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
 		}}, err
 	}
 	x, err := a.compare(ctx, h, memo)
@@ -235,12 +242,12 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 		return nil, err
 	}
 	return []resource.Change{{
-		Summary: x.summary(), Text: x.text(), Files: x.files, Lacks: x.owner.lacks,
+		Summary: x.summary(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
 		Apply: func(ctx context.Context, w *host.Writer) error {
 			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
 				return err
 			}
-			return a.finish(w, x)
+			return a.finish(ctx, w, x)
 		},
 	}}, nil
 }

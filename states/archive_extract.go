@@ -94,7 +94,7 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 		}
 		gone[e.Path] = true
 		x.remove = append(x.remove, x.path(e))
-		x.note("-", e, resource.FileChange{Removed: true})
+		x.note("-", e, resource.FileChange{Kind: host.Absent})
 	}
 	return gone, nil
 }
@@ -127,10 +127,10 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 	switch {
 	case !same:
 		x.write = append(x.write, e)
-		x.note(map[bool]string{false: "+", true: "~"}[have.Exists()], e, resource.FileChange{})
+		x.note(map[bool]string{false: "+", true: "~"}[have.Exists()], e, resource.FileChange{Kind: e.Kind, Target: e.Target, Attrs: x.attrs(e, false).Attrs})
 	case x.attrs(e, true).drift(h, have) != nil:
 		x.adjust = append(x.adjust, e)
-		x.note("~", e, resource.FileChange{AttrsOnly: true})
+		x.note("~", e, resource.FileChange{Kind: e.Kind, Attrs: x.attrs(e, true).Attrs, AttrsOnly: true})
 	}
 	return nil
 }

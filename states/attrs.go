@@ -33,8 +33,8 @@ func (o ownership) needs() []resource.Need {
 type attrs struct {
 	host.Attrs
 	names ownership
-	// lacks holds the owner or group that does not exist. Its id is nil meanwhile.
-	lacks []resource.Lack
+	// missing holds the owner or group that does not exist. Its id is nil meanwhile.
+	missing []resource.Requirement
 }
 
 func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mode) (attrs, error) {
@@ -46,13 +46,13 @@ func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mo
 			return a, err
 		}
 		if a.UID == nil {
-			a.lacks = append(a.lacks, noAccount(resource.User, o.Owner))
+			a.missing = append(a.missing, noAccount(resource.User, o.Owner))
 		}
 	}
 	if o.Group != "" {
 		a.GID, err = groupID(ctx, h, o.Group)
 		if a.GID == nil {
-			a.lacks = append(a.lacks, noAccount(resource.Group, o.Group))
+			a.missing = append(a.missing, noAccount(resource.Group, o.Group))
 		}
 	}
 	return a, err
@@ -63,8 +63,8 @@ func (a attrs) withMode(mode *resource.Mode) attrs {
 	return a
 }
 
-func noAccount(kind resource.Kind, name string) resource.Lack {
-	return resource.Lack{Thing: kind.Named(name), Problem: fmt.Sprintf("%s %s does not exist; declare it with a %s block", kind, name, kind)}
+func noAccount(kind resource.Kind, name string) resource.Requirement {
+	return resource.Requirement{Thing: kind.Named(name), Problem: fmt.Sprintf("%s %s does not exist; declare it with a %s block", kind, name, kind)}
 }
 
 // userID takes a number as it is, since files may belong to ids that have no account.

@@ -33,7 +33,12 @@ type authorizedKey struct {
 	keys []sshKey
 }
 
-func (a *authorizedKey) Validate() (err error) {
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*authorizedKey)(nil)
+
+func (a *authorizedKey) Validate(known resource.Known) (err error) {
 	a.keys, err = parseKeys(a.Key)
 	if err != nil {
 		return resource.BadArg("key", "%v", err)
@@ -44,13 +49,13 @@ func (a *authorizedKey) Validate() (err error) {
 	return checkAccountName("user", a.User)
 }
 
-func (a *authorizedKey) Relations() resource.Relations {
+func (a *authorizedKey) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent, Edits: []resource.Thing{resource.Path.Named(a.Path)}}
 	if a.Path == "" {
 		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(filepath.Join(usualHome(a.User), ".ssh", "authorized_keys"))}
 	}
 	for _, key := range a.keys {
-		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(key.blob + " of " + a.User + a.Path)})
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Thing{Kind: resource.AuthorizedKey, Name: key.blob, User: a.User, Path: a.Path}})
 	}
 	return r
 }
@@ -66,7 +71,7 @@ func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		})
 		return t.String()
 	}
-	path, lacks, err := sshFile(ctx, h, a.User, "authorized_keys")
+	path, missing, err := sshFile(ctx, h, a.User, "authorized_keys")
 	var (
 		changes []resource.Change
 		planErr error
@@ -77,7 +82,7 @@ func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		changes, planErr = edit{path: a.Path, summary: "update " + a.Path, create: true, rewrite: func(text string) (string, error) { return rewrite(text), nil }}.plan(h)
 	}
 	if changes != nil {
-		changes[0].Lacks = append(changes[0].Lacks, lacks...)
+		changes[0].Missing = append(changes[0].Missing, missing...)
 	}
 	return changes, errors.Join(err, planErr)
 }

@@ -35,6 +35,11 @@ type caCertificate struct {
 	Source *resource.Source `arg:"source,early"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*caCertificate)(nil)
+
 // trustStore is how a family of distributions keeps its authorities.
 type trustStore struct {
 	dir, bundle string
@@ -81,7 +86,7 @@ func (c *caCertificate) certificates() ([]string, error) {
 	return certificatesIn(data)
 }
 
-func (c *caCertificate) Validate() error {
+func (c *caCertificate) Validate(known resource.Known) error {
 	err := errors.Join(fileStem(c.Name, "."), atMostOne(given{"content", c.Content != nil}, given{"source", c.Source != nil}),
 		needed(c.Ensure, given{"content", c.Content != nil || c.Source != nil}))
 	if err == nil && c.Ensure == present {
@@ -93,7 +98,7 @@ func (c *caCertificate) Validate() error {
 	return err
 }
 
-func (c *caCertificate) Relations() resource.Relations {
+func (c *caCertificate) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("certificate").Named(c.Name)}}, Offers: []resource.Thing{anyCertificate},
 		Needs: append(sourceNeed(c.Source), packageNeed("ca-certificates")...), Removal: c.Ensure == absent,
@@ -124,7 +129,7 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 			update = append(slices.Clip(update), "--fresh") // or its links would stay
 		}
 		change := toolChange("rebuild the system's bundle", update...)
-		change.Lacks = lacksProgram(h, update[0], "ca-certificates")
+		change.Missing = missingProgram(h, update[0], "ca-certificates")
 		s.then(change)
 	}
 	return s.result()

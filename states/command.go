@@ -43,12 +43,25 @@ type command struct {
 	warnOn, changedOn *regexp.Regexp
 }
 
-func (c *command) Validate() (err error) {
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Refresher
+	resource.Fingerprinter
+	resource.GuardRunner
+} = (*command)(nil)
+
+func (c *command) Traits() resource.Traits {
+	return resource.Traits{RunsOnRefresh: true, NeedsRunningMachine: c.NeedsMachine, Sensitive: c.Sensitive}
+}
+
+func (c *command) Validate(known resource.Known) (err error) {
 	c.warnOn, err = compilePattern("warn_on", c.WarnOn)
 	if err == nil {
 		c.changedOn, err = compilePattern("changed_on", c.ChangedOn)
 	}
-	return errors.Join(err, c.process.Validate())
+	return errors.Join(err, c.process.Validate(known))
 }
 
 func (c *command) run(ctx context.Context, w *host.Writer) error {
@@ -97,11 +110,7 @@ type process struct {
 	NeedsMachine bool `arg:"live,early" default:"false"`
 }
 
-func (p *process) Live() bool { return p.NeedsMachine }
-
-func (p *process) Conceals() bool { return p.Sensitive }
-
-func (p *process) Validate() error {
+func (p *process) Validate(known resource.Known) error {
 	for name, value := range p.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return resource.BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
@@ -110,7 +119,7 @@ func (p *process) Validate() error {
 	return nil
 }
 
-func (p *process) Relations() resource.Relations {
+func (p *process) Relations(known resource.Known) resource.Relations {
 	var r resource.Relations
 	if p.User != "" {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(p.User), Why: "user"})
@@ -162,7 +171,7 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 			return nil, err
 		}
 		if found == nil {
-			change.Lacks = append(change.Lacks, noAccount(resource.User, c.User))
+			change.Missing = append(change.Missing, noAccount(resource.User, c.User))
 		}
 	}
 	if c.Cwd != "" {
@@ -171,7 +180,7 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 			return nil, err
 		}
 		if !found {
-			change.Lacks = append(change.Lacks, resource.Lack{Thing: resource.Path.Named(c.Cwd), Problem: "the working directory " + c.Cwd + " does not exist"})
+			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(c.Cwd), Problem: "the working directory " + c.Cwd + " does not exist"})
 		}
 	}
 	return []resource.Change{change}, nil

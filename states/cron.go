@@ -37,6 +37,11 @@ type cron struct {
 	Env map[string]string `arg:"env"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*cron)(nil)
+
 // maxCronCommand is the most that cron reads of a command.
 const maxCronCommand = 990
 
@@ -77,7 +82,7 @@ func checkSchedule(schedule string) error {
 	return nil
 }
 
-func (c *cron) Validate() error {
+func (c *cron) Validate(known resource.Known) error {
 	errs := []error{
 		fileStem(c.Name, ""), checkAccountName("user", c.User), plainText("command", c.Command, ""),
 		needed(c.Ensure, given{"schedule", c.Schedule != ""}, given{"command", c.Command != ""}),
@@ -97,7 +102,7 @@ func (c *cron) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (c *cron) Relations() resource.Relations {
+func (c *cron) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(c.path(), c.Ensure, ownership{Owner: c.User})
 	r.Needs = append(r.Needs, packageNeed("cron", "cronie")...)
 	return r
@@ -115,7 +120,7 @@ func (c *cron) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 	account, err := h.LookupUser(ctx, c.User)
 	if account == nil {
-		changes[0].Lacks = []resource.Lack{noAccount(resource.User, c.User)}
+		changes[0].Missing = []resource.Requirement{noAccount(resource.User, c.User)}
 	}
 	return changes, err
 }

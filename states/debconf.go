@@ -37,7 +37,13 @@ type debconf struct {
 	Value resource.Strings `arg:"value"`
 }
 
-func (d *debconf) Conceals() bool { return d.Type == "password" }
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*debconf)(nil)
+
+func (d *debconf) Traits() resource.Traits { return resource.Traits{Sensitive: d.Type == "password"} }
 
 func (d *debconf) owner() string {
 	prefix, _, _ := strings.Cut(d.Name, "/")
@@ -46,7 +52,7 @@ func (d *debconf) owner() string {
 
 func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
 
-func (d *debconf) Validate() error {
+func (d *debconf) Validate(known resource.Known) error {
 	answer := d.answer()
 	if answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
 		return resource.BadArg("value", `debconf would lose a space at its start or end, or a \ at its end`)
@@ -58,7 +64,7 @@ func (d *debconf) Validate() error {
 		needed(d.Ensure, given{"value", d.Value != nil}))
 }
 
-func (d *debconf) Relations() resource.Relations {
+func (d *debconf) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("debconf question").Named(d.Name)}},
 		Offers: []resource.Thing{answersFor.Named(d.owner())}, Removal: d.Ensure == absent,
@@ -94,7 +100,7 @@ func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, er
 	change := resource.Change{Summary: "answer", Text: d.answer()}
 	cmd := host.Tool("debconf-set-selections")
 	cmd.Stdin = d.owner() + " " + d.Name + " " + d.Type + " " + d.answer() + "\n"
-	cmd.Quiet = d.Conceals()
+	cmd.Quiet = d.Traits().Sensitive
 	if d.Ensure == absent {
 		change = resource.Change{Summary: "forget the answer"}
 		cmd.Argv = []string{"debconf-communicate", d.owner()}
@@ -102,7 +108,7 @@ func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, er
 	} else if answered {
 		change.Text = old + " -> " + change.Text
 	}
-	change.Lacks = lacksProgram(h, cmd.Argv[0], "debconf")
+	change.Missing = missingProgram(h, cmd.Argv[0], "debconf")
 	change.Apply = func(ctx context.Context, w *host.Writer) error {
 		_, err := w.Output(ctx, cmd)
 		return err

@@ -58,11 +58,19 @@ type directory struct {
 	declared resource.Declared
 }
 
-func (d *directory) Conceals() bool { return d.Sensitive }
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Considerate
+	resource.Supplier
+} = (*directory)(nil)
 
-func (d *directory) See(declared resource.Declared) { d.declared = declared }
+func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive: d.Sensitive} }
 
-func (d *directory) Validate() error {
+func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }
+
+func (d *directory) Validate(known resource.Known) error {
 	for _, glob := range d.Exclude {
 		if !doublestar.ValidatePattern(glob) {
 			return resource.BadArg("exclude", "%q is not a valid glob", glob)
@@ -96,7 +104,7 @@ func isSystemDir(path string) bool {
 	return false
 }
 
-func (d *directory) Relations() resource.Relations {
+func (d *directory) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
 	return r

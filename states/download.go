@@ -38,6 +38,13 @@ type download struct {
 	Check *resource.Program `arg:"validate"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Preparer
+	resource.Supplier
+} = (*download)(nil)
+
 // downloadMemo says what the last download left. It is a stored format.
 type downloadMemo struct {
 	Identity string       `json:"identity"`
@@ -48,11 +55,11 @@ type downloadMemo struct {
 
 func (d *download) memoKey() string { return "the download " + d.Path }
 
-func (d *download) Validate() error {
+func (d *download) Validate(known resource.Known) error {
 	return errors.Join(needed(d.Ensure, given{"url", len(d.URL) > 0}), d.validate())
 }
 
-func (d *download) Relations() resource.Relations {
+func (d *download) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, d.remote.needs()...)
 	if d.Check != nil {
@@ -70,7 +77,7 @@ func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) 
 	if err != nil {
 		return false, err
 	}
-	memo, err := host.Recall[downloadMemo](h, d.memoKey())
+	memo, err := resource.Recall[downloadMemo](ctx, d.memoKey())
 	want := memo.Digest
 	if err == nil && memo.Identity != identity {
 		want, err = d.wanted(ctx, h)
@@ -91,7 +98,7 @@ func (d *download) Prepare(ctx context.Context, w *host.Writer) error {
 	if err != nil || d.Ensure == absent || have.Kind != host.File {
 		return err
 	}
-	memo, err := host.Recall[downloadMemo](w.Reader, d.memoKey())
+	memo, err := resource.Recall[downloadMemo](ctx, d.memoKey())
 	if err != nil || memo.Changed == have.Changed {
 		return err
 	}
@@ -115,7 +122,7 @@ func (d *download) remember(ctx context.Context, w *host.Writer) error {
 	if err != nil {
 		return err
 	}
-	return host.Remember(w, d.memoKey(), &memo)
+	return resource.Remember(ctx, d.memoKey(), &memo)
 }
 
 func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -143,7 +150,7 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 		details = append([]string{"in place of the " + string(have.Kind) + " that is there"}, details...)
 	}
 	summary := e.summary("download "+fetch.Show(d.URL[0]), details)
-	return one(e.change(h, have, summary, resource.FileChange{}, func(ctx context.Context, w *host.Writer) error {
+	return one(e.change(h, have, summary, resource.FileChange{Kind: host.File}, func(ctx context.Context, w *host.Writer) error {
 		got, err := d.fetch(ctx, w, d.memoKey(), strings.HasPrefix(filepath.Ext(d.Path), ".htm"))
 		if err != nil {
 			return err

@@ -29,7 +29,7 @@ type creating struct {
 	Create bool `arg:"create" default:"false"`
 }
 
-func (e *editing) Conceals() bool { return e.Sensitive }
+func (e *editing) Traits() resource.Traits { return resource.Traits{Sensitive: e.Sensitive} }
 
 func (e *editing) edit(summary string, create bool, rewrite func(string) (string, error)) edit {
 	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite}
@@ -97,17 +97,17 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	if have.Exists() && have.Kind != host.File {
 		return nil, fmt.Errorf("%s is a %s, not a file", path, have.Kind)
 	}
-	old := h.Expected(path, have)
+	old := h.Content(path, have)
 	edited, changed, err := e.apply(old)
 	switch {
 	case err != nil:
 		return nil, err
 	case old == nil && !e.create && (changed || e.mustExist):
-		lack := resource.Lack{Thing: resource.Path.Named(path), Problem: path + " does not exist; declare what supplies it"}
+		requirement := resource.Requirement{Thing: resource.Path.Named(path), Problem: path + " does not exist; declare what supplies it"}
 		if !e.mustExist {
-			lack.Problem += ", or set create = true"
+			requirement.Problem += ", or set create = true"
 		}
-		return []resource.Change{{Summary: e.summary, Lacks: []resource.Lack{lack}}}, nil
+		return []resource.Change{{Summary: e.summary, Missing: []resource.Requirement{requirement}}}, nil
 	case !changed:
 		return nil, nil
 	}
@@ -115,7 +115,7 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	if e.prepare != nil {
 		target.parents = parentsComeFirst
 	}
-	file := resource.FileChange{Old: old, New: host.Bytes([]byte(edited)), Partial: true}
+	file := resource.FileChange{Kind: host.File, Old: old, New: host.Bytes([]byte(edited)), Partial: true}
 	return one(target.change(h, have, e.summary, file, func(ctx context.Context, w *host.Writer) error { return e.write(ctx, w, path) }))
 }
 

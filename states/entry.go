@@ -70,8 +70,8 @@ func sourceNeed(source *resource.Source) []resource.Need {
 // missingSource is the change of a resource whose source is not there, which an earlier one may bring.
 func missingSource(source *resource.Source) []resource.Change {
 	return []resource.Change{{
-		Summary: "copy from " + source.Path, Unsure: "its source does not exist yet",
-		Lacks: []resource.Lack{{Thing: resource.Path.Named(source.Path), Problem: "the source " + source.Path + " does not exist"}},
+		Summary: "copy from " + source.Path, DeferReason: "its source does not exist yet",
+		Missing: []resource.Requirement{{Thing: resource.Path.Named(source.Path), Problem: "the source " + source.Path + " does not exist"}},
 	}}
 }
 
@@ -86,7 +86,8 @@ func (e entry) summary(verb string, details []string) string {
 // change builds a change that runs put, after making the entry's directory if that is called for.
 func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put func(context.Context, *host.Writer) error) (*resource.Change, error) {
 	file.Path = e.path
-	change := &resource.Change{Summary: summary, Files: []resource.FileChange{file}, Lacks: e.attrs.lacks, Apply: put}
+	file.Attrs = e.attrs.Attrs
+	change := &resource.Change{Summary: summary, Files: []resource.FileChange{file}, Missing: e.attrs.missing, Apply: put}
 	if have.Exists() || e.parents == parentsComeFirst {
 		return change, nil
 	}
@@ -115,10 +116,10 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		}
 	default:
 		change.Makes = nil
-		change.Lacks = append([]resource.Lack{{
+		change.Missing = append([]resource.Requirement{{
 			Thing:   resource.Path.Named(parent),
 			Problem: "the directory " + parent + " does not exist; declare it, or set makedirs = true",
-		}}, change.Lacks...)
+		}}, change.Missing...)
 	}
 	return change, nil
 }
@@ -133,7 +134,7 @@ func (e entry) adjust(h *host.Reader, have host.Info) (*resource.Change, error) 
 	if e.label != "" {
 		summary += " on " + e.label
 	}
-	return e.change(h, have, summary, resource.FileChange{AttrsOnly: true}, func(_ context.Context, w *host.Writer) error {
+	return e.change(h, have, summary, resource.FileChange{Kind: have.Kind, AttrsOnly: true}, func(_ context.Context, w *host.Writer) error {
 		return w.SetAttrs(e.path, e.attrs.Attrs)
 	})
 }
@@ -163,7 +164,7 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 		shown = have
 	}
 	summary := e.summary(verb, e.attrs.drift(h, shown))
-	return e.change(h, have, summary, resource.FileChange{Old: old, New: content}, func(ctx context.Context, w *host.Writer) error {
+	return e.change(h, have, summary, resource.FileChange{Kind: host.File, Old: old, New: content}, func(ctx context.Context, w *host.Writer) error {
 		put := host.Put{Content: content, Attrs: e.attrs.Attrs}
 		if check != nil {
 			put.Check = func(staged string) error { return check(ctx, w.Reader, staged) }
@@ -206,7 +207,7 @@ func (e entry) directory(h *host.Reader, have host.Info) (*resource.Change, erro
 	if have.Exists() {
 		return nil, fmt.Errorf("%s is a %s, not a directory; remove it first", e.path, have.Kind)
 	}
-	return e.change(h, have, e.summary("create", e.attrs.drift(h, have)), resource.FileChange{}, func(_ context.Context, w *host.Writer) error {
+	return e.change(h, have, e.summary("create", e.attrs.drift(h, have)), resource.FileChange{Kind: host.Directory}, func(_ context.Context, w *host.Writer) error {
 		return w.Mkdir(e.path, e.attrs.Attrs)
 	})
 }
@@ -233,7 +234,7 @@ func (e entry) symlink(h *host.Reader, have host.Info, target string) (*resource
 		}
 	}
 	summary := strings.TrimSpace("link "+e.label) + " " + strings.Join(details, ", ")
-	return e.change(h, have, summary, resource.FileChange{}, func(_ context.Context, w *host.Writer) error {
+	return e.change(h, have, summary, resource.FileChange{Kind: host.Symlink, Target: target}, func(_ context.Context, w *host.Writer) error {
 		return w.Symlink(e.path, target, e.attrs.Attrs)
 	})
 }
@@ -289,5 +290,5 @@ func doomed(h *host.Reader, path string, have host.Info, files []resource.FileCh
 			}
 		}
 	}
-	return append(files, resource.FileChange{Path: path, Removed: true}), nil
+	return append(files, resource.FileChange{Path: path, Kind: host.Absent}), nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"trueup/internal/host"
@@ -55,17 +54,21 @@ type file struct {
 	Force bool `arg:"force" default:"false"`
 	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
-
-	hasContent bool // declared, even if it is not known yet
 }
 
-func (f *file) Written(args []string) {
-	f.hasContent = slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "content") || arg == "source" })
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*file)(nil)
+
+func (f *file) hasContent() bool {
+	return f.Content != nil || f.ContentBase64 != nil || f.Source != nil
 }
 
-func (f *file) Conceals() bool { return f.Sensitive }
+func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
 
-func (f *file) Validate() error {
+func (f *file) Validate(known resource.Known) error {
 	if err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil}); err != nil {
 		return err
 	}
@@ -79,10 +82,10 @@ func (f *file) Validate() error {
 	return err
 }
 
-func (f *file) Relations() resource.Relations {
+func (f *file) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(f.Path, f.Ensure, f.ownership)
 	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
-	r.Claims[0].Whole = f.Ensure == absent || (f.Replace && f.hasContent)
+	r.Claims[0].Whole = f.Ensure == absent || (f.Replace && (f.hasContent() || known.IsLate("content", "content_base64")))
 	if f.Check != nil {
 		r.Lane = resource.Alone // the command may read any file
 	}
@@ -137,7 +140,7 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		return nil, err
 	}
 
-	keepsContent := !f.Replace || !f.hasContent
+	keepsContent := !f.Replace || !f.hasContent()
 	switch {
 	case keepsContent && have.Kind == host.File:
 		return one(e.adjust(h, have))

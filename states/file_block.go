@@ -50,6 +50,12 @@ type fileBlock struct {
 	place placement
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*fileBlock)(nil)
+
 func (f *fileBlock) markers() (begin, end string) {
 	return cmp.Or(f.Begin, f.Comment+" BEGIN trueup "+f.Name), cmp.Or(f.End, f.Comment+" END trueup "+f.Name)
 }
@@ -63,7 +69,7 @@ func findMarker(all []string, marker string) (found []int) {
 	return found
 }
 
-func (f *fileBlock) Validate() error {
+func (f *fileBlock) Validate(known resource.Known) error {
 	begin, end := f.markers()
 	if f.Content != nil {
 		if body := lines.Split(*f.Content).Lines; findMarker(body, begin) != nil || findMarker(body, end) != nil {
@@ -80,9 +86,9 @@ func (f *fileBlock) Validate() error {
 		plainText("end", f.End, ""), needed(f.Ensure, given{"content", f.Content != nil}), f.place.compile(f.After, f.Before))
 }
 
-func (f *fileBlock) Relations() resource.Relations {
+func (f *fileBlock) Relations(known resource.Known) resource.Relations {
 	begin, _ := f.markers()
-	return editRelations(f.Path, f.Ensure, resource.Kind("block").Named(fmt.Sprintf("%q in %s", begin, f.Path)))
+	return editRelations(f.Path, f.Ensure, resource.Block.Named(begin).In(f.Path))
 }
 
 func (f *fileBlock) unmarked(t *lines.Text) error {

@@ -39,6 +39,12 @@ type fileLine struct {
 	place placement
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*fileLine)(nil)
+
 // placement says where new lines go.
 type placement struct{ after, before *regexp.Regexp }
 
@@ -73,7 +79,7 @@ func (p placement) insert(t *lines.Text, added ...string) {
 	t.Replace(at, at, added...)
 }
 
-func (f *fileLine) Validate() (err error) {
+func (f *fileLine) Validate(known resource.Known) (err error) {
 	if f.Line == nil && f.Match == "" {
 		return resource.BadArg("line", "it is required, unless ensure is \"absent\" and there is a match")
 	}
@@ -84,8 +90,8 @@ func (f *fileLine) Validate() (err error) {
 	return errors.Join(err, needed(f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.After, f.Before))
 }
 
-func (f *fileLine) Relations() resource.Relations {
-	r := editRelations(f.Path, f.Ensure, resource.Kind("line matching").Named(f.Match+" in "+f.Path))
+func (f *fileLine) Relations(known resource.Known) resource.Relations {
+	r := editRelations(f.Path, f.Ensure, resource.Kind("line matching").Named(f.Match).In(f.Path))
 	if f.Match == "" { // the line may be late or secret, so it names nothing
 		r.Claims = nil
 	}

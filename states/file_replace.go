@@ -44,9 +44,15 @@ type fileReplace struct {
 	pattern *regexp.Regexp
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*fileReplace)(nil)
+
 var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
 
-func (f *fileReplace) Validate() (err error) {
+func (f *fileReplace) Validate(known resource.Known) (err error) {
 	if f.Pattern == "" {
 		return resource.BadArg("pattern", "it cannot be empty")
 	}
@@ -69,7 +75,7 @@ func (f *fileReplace) Validate() (err error) {
 	return nil
 }
 
-func (f *fileReplace) Relations() resource.Relations {
+func (f *fileReplace) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}}
 }
 

@@ -40,6 +40,12 @@ type fileSetting struct {
 	Remove *settingKeys `arg:"remove"`
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*fileSetting)(nil)
+
 // settingValues is the leaves of a nested object.
 type settingValues []settings.Setting
 
@@ -103,7 +109,7 @@ func (f *fileSetting) wanted() []settings.Setting {
 	return all
 }
 
-func (f *fileSetting) Validate() error {
+func (f *fileSetting) Validate(known resource.Known) error {
 	if f.format() == "" {
 		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
 	}
@@ -116,14 +122,14 @@ func (f *fileSetting) Validate() error {
 	return nil
 }
 
-func (f *fileSetting) Relations() resource.Relations {
+func (f *fileSetting) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
 	for _, setting := range f.wanted() {
 		terms := "removed"
 		if setting.Value != nil {
 			terms = fmt.Sprint("set to ", setting.Value)
 		}
-		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String() + " in " + f.Path), Terms: terms})
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path), Terms: terms})
 	}
 	return r
 }

@@ -43,6 +43,12 @@ type filesystem struct {
 	UUID string `out:"uuid"`
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*filesystem)(nil)
+
 // signature is something that wipefs recognises on a device.
 type signature struct{ Type, Label, UUID string }
 
@@ -105,7 +111,7 @@ func planFormat(device, what string, found []signature, force bool, format host.
 	}}, nil
 }
 
-func (f *filesystem) Validate() error {
+func (f *filesystem) Validate(known resource.Known) error {
 	limit := map[string]int{"ext2": 16, "ext3": 16, "ext4": 16, "xfs": 12, "vfat": 11}[f.Type]
 	switch {
 	case f.Type == "swap":
@@ -118,7 +124,7 @@ func (f *filesystem) Validate() error {
 	return plainText("label", f.Label, "")
 }
 
-func (f *filesystem) Relations() resource.Relations {
+func (f *filesystem) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: filesystemKind.Named(f.Device)}}, Offers: []resource.Thing{filesystemKind.Named("LABEL=" + f.Label)},
 		Needs: append(packageNeed(f.tools()), resource.Need{Thing: resource.Path.Named(f.Device), Why: "device"}),
@@ -136,13 +142,13 @@ func (f *filesystem) tools() string {
 	return f.Type + "-tools"
 }
 
-func (*filesystem) Live() bool { return true }
+func (*filesystem) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	found, err := probeDevice(ctx, h, f.Device)
-	lacks := lacksProgram(h, "mkfs."+f.Type, f.tools())
+	missing := missingProgram(h, "mkfs."+f.Type, f.tools())
 	if errors.Is(err, fs.ErrNotExist) {
-		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(f.Device), Problem: "there is no device " + f.Device})
+		missing = append(missing, resource.Requirement{Thing: resource.Path.Named(f.Device), Problem: "there is no device " + f.Device})
 	} else if err != nil {
 		return nil, err
 	}
@@ -157,10 +163,7 @@ func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 		argv = append(argv, "-L", f.Label)
 	}
 	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, host.Tool(append(argv, f.Device)...))
-	change.Lacks = lacks
-	change.Makes = f.Relations().Offers
+	change.Missing = missing
+	change.Makes = f.Relations(resource.Known{}).Offers
 	return one(&change, err)
 }
-
-// Produce has nothing to add to what Plan found.
-func (f *filesystem) Produce(context.Context, *host.Reader) error { return nil }

@@ -52,6 +52,12 @@ type git struct {
 	target *revision
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Supplier
+} = (*git)(nil)
+
 // revision is what ref stands for on the server.
 type revision struct{ commit, ref, branch string }
 
@@ -63,7 +69,7 @@ var (
 	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
-func (g *git) Validate() error {
+func (g *git) Validate(known resource.Known) error {
 	if u, err := url.Parse(g.URL); err == nil && u.User != nil {
 		if _, has := u.User.Password(); has {
 			return resource.BadArg("url", "a password here would show in the process list; use a credential helper through env, or an SSH key")
@@ -78,7 +84,7 @@ func (g *git) Validate() error {
 	return errors.Join(needed(g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
 }
 
-func (g *git) Relations() resource.Relations {
+func (g *git) Relations(known resource.Known) resource.Relations {
 	path := resource.Path.Named(g.Path)
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("checkout").Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,
@@ -138,16 +144,16 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 	if g.Ensure == absent {
 		return g.planRemoval(ctx, h, have)
 	}
-	change := resource.Change{Summary: "clone " + g.URL, Opaque: true, Makes: g.Relations().Offers, Apply: g.checkOut}
-	change.Lacks, err = g.lacks(ctx, h)
-	if err != nil || change.Lacks != nil {
+	change := resource.Change{Summary: "clone " + g.URL, Opaque: true, Makes: g.Relations(resource.Known{}).Offers, Apply: g.checkOut}
+	change.Missing, err = g.missing(ctx, h)
+	if err != nil || change.Missing != nil {
 		return one(&change, err)
 	}
 	if g.target == nil {
 		g.target, err = g.resolve(ctx, h)
 		if err != nil {
 			// The server, or the key to it, may come earlier in this run.
-			change.Lacks = []resource.Lack{{Thing: resource.Kind("the repository").Named(g.URL), Problem: err.Error()}}
+			change.Missing = []resource.Requirement{{Thing: resource.Kind("the repository").Named(g.URL), Problem: err.Error()}}
 			return one(&change, context.Cause(ctx))
 		}
 	}
@@ -193,10 +199,7 @@ func literalGlob(name string) string {
 
 func (r revision) String() string { return strings.TrimSpace(r.branch + " " + r.commit[:10]) }
 
-func (g *git) lacks(ctx context.Context, h *host.Reader) ([]resource.Lack, error) {
+func (g *git) missing(ctx context.Context, h *host.Reader) ([]resource.Requirement, error) {
 	owner, err := ownership{Owner: g.User}.lookUp(ctx, h, nil)
-	return append(owner.lacks, lacksProgram(h, "git", "git")...), err
+	return append(owner.missing, missingProgram(h, "git", "git")...), err
 }
-
-// Produce has nothing to add to what Plan found.
-func (g *git) Produce(context.Context, *host.Reader) error { return nil }

@@ -41,6 +41,12 @@ type group struct {
 	FoundGID *int `out:"gid,same"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Producer
+} = (*group)(nil)
+
 var validAccountName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
 
 func checkAccountName(arg, name string) error {
@@ -50,7 +56,7 @@ func checkAccountName(arg, name string) error {
 	return nil
 }
 
-func (g *group) Validate() error {
+func (g *group) Validate(known resource.Known) error {
 	errs := []error{checkAccountName("name", g.Name)}
 	for _, name := range slices.Concat(g.Members, g.AddMembers) {
 		errs = append(errs, checkAccountName("members", name))
@@ -58,7 +64,7 @@ func (g *group) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (g *group) Relations() resource.Relations {
+func (g *group) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.Group.Named(g.Name)}}, Removal: g.Ensure == absent}
 	if g.GID != nil {
 		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}
@@ -106,7 +112,7 @@ func (g *group) planMembers(ctx context.Context, h *host.Reader, have *host.Grou
 			return nil, err
 		}
 		if found == nil {
-			change.Lacks = append(change.Lacks, noAccount(resource.User, name))
+			change.Missing = append(change.Missing, noAccount(resource.User, name))
 		}
 	}
 	return []resource.Change{change}, nil
@@ -136,10 +142,10 @@ func (g *group) planAccount(h *host.Reader, have *host.Group) []resource.Change 
 		}
 	}
 	change := toolChange(summary, append(argv, "--", g.Name)...)
-	change.Makes = g.Relations().Offers
+	change.Makes = g.Relations(resource.Known{}).Offers
 	if g.GID != nil {
 		if other, _ := h.LocalGroup(strconv.Itoa(*g.GID)); other != nil { // the table was read above
-			change.Unsure = fmt.Sprintf("this fails while the group %s has gid %d", other.Name, other.GID)
+			change.DeferReason = fmt.Sprintf("this fails while the group %s has gid %d", other.Name, other.GID)
 		}
 	}
 	return []resource.Change{change}

@@ -28,17 +28,22 @@ type grow struct {
 	Filesystem bool `arg:"filesystem" default:"true"`
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Related
+} = (*grow)(nil)
+
 // slack is what alignment, GPT's second copy and a file system's last group may leave unused.
 const slack = 16 << 20
 
-func (g *grow) Relations() resource.Relations {
+func (g *grow) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("size of").Named(g.Path)}},
 		Needs:  append(packageNeed("fdisk"), resource.Need{Thing: resource.Mount.Named(g.Path), Why: "what it grows"}),
 	}
 }
 
-func (*grow) Live() bool { return true }
+func (*grow) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	mounted, err := liveMount(h, g.Path)
@@ -54,7 +59,7 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 	}
 	block, err := host.BlockDevice(device)
 	if err != nil && mounted == nil {
-		return []resource.Change{{Summary: "grow", Lacks: []resource.Lack{{Thing: resource.Path.Named(g.Path), Problem: g.Path + " is neither a mount point nor a block device"}}}}, nil
+		return []resource.Change{{Summary: "grow", Missing: []resource.Requirement{{Thing: resource.Path.Named(g.Path), Problem: g.Path + " is neither a mount point nor a block device"}}}}, nil
 	}
 	if err != nil {
 		return nil, nil //nolint:nilerr // it is on none
@@ -79,7 +84,7 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 	change := toolChange(fmt.Sprintf("grow the file system by %d MiB", (size-has)>>20), argv[1:]...)
 	// The kernel writes the new size to the disk when it likes.
 	change.Action = true
-	change.Lacks = lacksProgram(h, argv[1], argv[0])
+	change.Missing = missingProgram(h, argv[1], argv[0])
 	return append(s.changes, change), nil
 }
 
@@ -100,7 +105,7 @@ func growPartition(h *host.Reader, part host.Block, room int64) resource.Change 
 	disk := part.Disk().Node()
 	number := strconv.Itoa(part.Number())
 	return resource.Change{
-		Summary: fmt.Sprintf("grow %s by %d MiB", part.Node(), room>>20), Lacks: lacksProgram(h, "sfdisk", "fdisk"),
+		Summary: fmt.Sprintf("grow %s by %d MiB", part.Node(), room>>20), Missing: missingProgram(h, "sfdisk", "fdisk"),
 		// An MBR ends at 2 TiB, so there may be room left over.
 		Action: true,
 		Apply: func(ctx context.Context, w *host.Writer) error {

@@ -34,9 +34,14 @@ type hostEntry struct {
 	addresses []netip.Addr
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*hostEntry)(nil)
+
 const hostsPath = "/etc/hosts"
 
-func (e *hostEntry) Validate() error {
+func (e *hostEntry) Validate(known resource.Known) error {
 	for _, text := range e.IP {
 		address, err := netip.ParseAddr(text)
 		if err != nil || oneWord("ip", text) != nil {
@@ -47,7 +52,7 @@ func (e *hostEntry) Validate() error {
 	return errors.Join(oneWord("name", e.Name), oneWord("aliases", e.Aliases...), needed(e.Ensure, given{"ip", len(e.IP) > 0}))
 }
 
-func (e *hostEntry) Relations() resource.Relations {
+func (e *hostEntry) Relations(known resource.Known) resource.Relations {
 	r := editRelations(hostsPath, e.Ensure, resource.Kind("host").Named(strings.ToLower(e.Name)))
 	for _, alias := range e.Aliases {
 		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("host").Named(strings.ToLower(alias)), Terms: "as an alias of " + e.Name})

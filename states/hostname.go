@@ -24,18 +24,23 @@ type hostname struct {
 	Name string `arg:"name,label"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*hostname)(nil)
+
 const hostnamePath = "/etc/hostname"
 
 var validHostname = lazy.Regexp(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
 
-func (n *hostname) Validate() error {
+func (n *hostname) Validate(known resource.Known) error {
 	if !validHostname().MatchString(n.Name) || len(n.Name) > 64 {
 		return resource.BadArg("name", "a host name has up to 64 letters, digits, hyphens and dots")
 	}
 	return nil
 }
 
-func (n *hostname) Relations() resource.Relations {
+func (n *hostname) Relations(known resource.Known) resource.Relations {
 	r := ownedRelations(present, hostnamePath)
 	r.Claims[0].Terms = "to say " + n.Name
 	return r
@@ -48,7 +53,7 @@ func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 		live = "itself"
 	}
 	if live != n.Name {
-		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, Live: true, Apply: func(_ context.Context, w *host.Writer) error {
+		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, NeedsRunningMachine: true, Apply: func(_ context.Context, w *host.Writer) error {
 			return w.SetHostname(n.Name)
 		}})
 	}

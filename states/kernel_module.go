@@ -32,13 +32,18 @@ type kernelModule struct {
 	Blacklist bool `arg:"blacklist" default:"false"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*kernelModule)(nil)
+
 func (k *kernelModule) name() string { return strings.ReplaceAll(k.Name, "-", "_") }
 
 func (k *kernelModule) files() (load, options string) {
 	return "/etc/modules-load.d/trueup-" + k.name() + ".conf", "/etc/modprobe.d/trueup-" + k.name() + ".conf"
 }
 
-func (k *kernelModule) Validate() error {
+func (k *kernelModule) Validate(known resource.Known) error {
 	errs := []error{fileStem(k.Name, "")}
 	for name, value := range k.Options {
 		if fileStem(name, ".") != nil {
@@ -52,7 +57,7 @@ func (k *kernelModule) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (k *kernelModule) Relations() resource.Relations {
+func (k *kernelModule) Relations(known resource.Known) resource.Relations {
 	load, options := k.files()
 	r := ownedRelations(k.Ensure, load, options)
 	r.Offers = []resource.Thing{moduleKind.Named(k.name())}
@@ -107,8 +112,8 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 		s.then(liveChange("unload", "modprobe", "--remove", k.name()))
 	case k.Ensure == present && !loaded:
 		change := liveChange("load", "modprobe", k.name())
-		change.Makes = k.Relations().Offers
-		change.Lacks = lacksProgram(h, "modprobe", "kmod")
+		change.Makes = k.Relations(resource.Known{}).Offers
+		change.Missing = missingProgram(h, "modprobe", "kmod")
 		change.Opaque = true
 		s.then(change)
 	}

@@ -38,6 +38,11 @@ type knownHost struct {
 	keys []string // each a type and its base64
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*knownHost)(nil)
+
 const systemKnownHosts = "/etc/ssh/ssh_known_hosts"
 
 // anyKnownHost is what every known_host offers, and a checkout comes after.
@@ -50,7 +55,7 @@ func (k *knownHost) pattern() string {
 	return fmt.Sprintf("[%s]:%d", strings.ToLower(k.Name), k.Port)
 }
 
-func (k *knownHost) Validate() error {
+func (k *knownHost) Validate(known resource.Known) error {
 	keys, err := parseKeys(k.Key)
 	if err != nil {
 		return resource.BadArg("key", "%v", err)
@@ -62,12 +67,12 @@ func (k *knownHost) Validate() error {
 	return errors.Join(oneWord("name", k.Name), plainText("name", k.Name, ",*?!|@[]"), needed(k.Ensure, given{"key", keys != nil}))
 }
 
-func (k *knownHost) Relations() resource.Relations {
+func (k *knownHost) Relations(known resource.Known) resource.Relations {
 	path := systemKnownHosts
 	if k.User != "" {
 		path = filepath.Join(usualHome(k.User), ".ssh", "known_hosts")
 	}
-	r := editRelations(path, k.Ensure, resource.Kind("host key of").Named(k.pattern()+" in "+path))
+	r := editRelations(path, k.Ensure, resource.Kind("host key of").Named(k.pattern()).In(path))
 	r.Needs = ownership{Owner: k.User}.needs()
 	r.Offers = []resource.Thing{anyKnownHost}
 	return r
@@ -119,10 +124,10 @@ func (k *knownHost) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 		rewrite := func(text string) (string, error) { return k.rewrite(text), nil }
 		return edit{path: systemKnownHosts, summary: "update " + systemKnownHosts, create: true, rewrite: rewrite}.plan(h)
 	}
-	path, lacks, err := sshFile(ctx, h, k.User, "known_hosts")
+	path, missing, err := sshFile(ctx, h, k.User, "known_hosts")
 	changes, planErr := planKeyFile(h, k.User, path, k.rewrite)
 	if changes != nil {
-		changes[0].Lacks = append(changes[0].Lacks, lacks...)
+		changes[0].Missing = append(changes[0].Missing, missing...)
 	}
 	return changes, errors.Join(err, planErr)
 }

@@ -77,9 +77,9 @@ var (
 	objectName = lazy.Regexp(`^[a-z0-9][a-z0-9.-]*$`)
 )
 
-func (p *pairing) See(declared resource.Declared) { p.declared = declared }
+func (p *pairing) SetDeclared(declared resource.Declared) { p.declared = declared }
 
-func (p *pairing) Validate() error {
+func (p *pairing) Validate(known resource.Known) error {
 	errs := []error{plainText("sandbox_image", p.SandboxImage, " \t"), plainText("cni_bin_dir", p.CNIBinDir, ""), plainText("cni_conf_dir", p.CNIConfDir, "")}
 	refuse := func(bad bool, arg, format, value string) {
 		if bad {
@@ -117,7 +117,7 @@ func (p *pairing) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (*pairing) Live() bool { return true }
+func (*pairing) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (p *pairing) unit() string { return systemd.FullName(p.Unit) }
 

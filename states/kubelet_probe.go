@@ -29,7 +29,6 @@ import (
 //	  content = join(" ", kubelet_probe.node.flags)
 //	}
 type kubeletProbe struct {
-	resource.Observer
 	pairing
 	// The runtime's release, if that is known before it is installed.
 	RuntimeVersion string `arg:"runtime_version,quoted"`
@@ -60,7 +59,21 @@ type kubeletProbe struct {
 	InUse []string `out:"in_use"`
 }
 
-func (p *kubeletProbe) Relations() resource.Relations { return resource.Relations{Needs: p.needs()} }
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Considerate
+	resource.Preparer
+} = (*kubeletProbe)(nil)
+
+func (*kubeletProbe) Traits() resource.Traits {
+	return resource.Traits{Observes: true, NeedsRunningMachine: true}
+}
+
+func (p *kubeletProbe) Relations(known resource.Known) resource.Relations {
+	return resource.Relations{Needs: p.needs()}
+}
 
 func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	k, err := kubelet.Read(ctx, h, p.unit(), p.FlagsFile)
@@ -98,9 +111,6 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	}
 	return nil, errors.Join(p.checkStops(h, k), p.checkStrangers(ctx, h, k))
 }
-
-// Produce has nothing to add to what Plan found.
-func (p *kubeletProbe) Produce(context.Context, *host.Reader) error { return nil }
 
 func inUse(k *kubelet.Kubelet) []string {
 	names := []string{}
@@ -153,7 +163,7 @@ func (p *kubeletProbe) chooseDriver(ctx context.Context, h *host.Reader, k *kube
 	if fixed != "" && fixed != driver {
 		return "", fmt.Errorf("kubelet's cgroup driver would be %s and %s is %s, and they must be the same; set cgroup_driver = %q, or %s", driver, whose, fixed, fixed, remedy)
 	}
-	cutOff, err := host.Recall[switchMemo](h, switchKey(p.unit()))
+	cutOff, err := resource.Recall[switchMemo](ctx, switchKey(p.unit()))
 	if err == nil && cutOff.Step == "" && driver != has && !target.OnDocker() && k.Unit.Active() && k.Chain.Runtime.Socket == target.Socket {
 		if live := k.Ask(ctx, target).CgroupDriver; live != "" && live != driver {
 			err = fmt.Errorf("kubelet and %s run with the cgroup driver %s, and to change both at once would leave no way back; set cgroup_driver = %q, or drain the node and stop kubelet first", p.Runtime, live, live)

@@ -38,14 +38,22 @@ type kubeletRuntime struct {
 	Patience time.Duration `arg:"patience" default:"5m"`
 }
 
-func (r *kubeletRuntime) Validate() error {
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Considerate
+	resource.Preparer
+} = (*kubeletRuntime)(nil)
+
+func (r *kubeletRuntime) Validate(known resource.Known) error {
 	if r.Patience == 0 {
 		return resource.BadArg("patience", "it must be more than zero")
 	}
-	return r.pairing.Validate()
+	return r.pairing.Validate(known)
 }
 
-func (r *kubeletRuntime) Relations() resource.Relations {
+func (r *kubeletRuntime) Relations(known resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("runtime of").Named(r.unit())}},
 		Needs:  append(r.needs(), packageNeed("kubectl")...),
@@ -102,19 +110,19 @@ func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kub
 		return nil, nil
 	}
 
-	lacks := lacksProgram(h, "kubectl", "kubectl")
+	missing := missingProgram(h, "kubectl", "kubectl")
 	if there, err := h.Exists(r.Kubeconfig); err != nil {
 		return nil, err
 	} else if !there {
-		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(r.Kubeconfig), Problem: "the kubeconfig " + r.Kubeconfig + " does not exist"})
+		missing = append(missing, resource.Requirement{Thing: resource.Path.Named(r.Kubeconfig), Problem: "the kubeconfig " + r.Kubeconfig + " does not exist"})
 	}
 	tasks := []kubelet.Task(nil)
 	err := errors.New("it cannot be asked yet")
-	if lacks == nil {
+	if missing == nil {
 		tasks, err = cluster.Pending(ctx)
 	}
 	// The API server may be one of this node's pods, and down until the switch is over.
-	if err != nil && lacks == nil && !resumed && (!moving || k.Unit.Active()) {
+	if err != nil && missing == nil && !resumed && (!moving || k.Unit.Active()) {
 		return nil, err
 	}
 	if err == nil && tasks == nil {
@@ -127,7 +135,7 @@ func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kub
 	if tasks != nil {
 		summaries = slices.Delete(summaries, 0, 1)
 	}
-	return []resource.Change{{Summary: strings.Join(summaries, ", "), Lacks: lacks, Apply: func(ctx context.Context, _ *host.Writer) error {
+	return []resource.Change{{Summary: strings.Join(summaries, ", "), Missing: missing, Apply: func(ctx context.Context, _ *host.Writer) error {
 		var tasks []kubelet.Task
 		err := poll(ctx, r.Patience, func(ctx context.Context) (err error) {
 			tasks, err = cluster.Pending(ctx)

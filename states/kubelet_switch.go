@@ -61,7 +61,7 @@ type runtimeSwitch struct {
 
 func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubelet.Kubelet, files []resource.Change) (s *runtimeSwitch, err error) {
 	s = &runtimeSwitch{kubeletRuntime: r, host: h, kubelet: k, files: files, patience: r.Patience}
-	s.memo, err = host.Recall[switchMemo](h, switchKey(r.unit()))
+	s.memo, err = resource.Recall[switchMemo](ctx, switchKey(r.unit()))
 	if err != nil {
 		return nil, err
 	}
@@ -131,9 +131,9 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 				return err
 			}
 			if s.memo.Drained && s.Uncordon != nil {
-				return s.record(w, stepUncordon)
+				return s.record(ctx, stepUncordon)
 			}
-			return s.forget(w)
+			return s.forget(ctx)
 		}))
 	}
 	if s.memo.Step == stepUncordon || (s.Uncordon != nil && (s.memo.Drained || left != nil)) {
@@ -141,7 +141,7 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 			if err := s.hook(ctx, "uncordon", s.Uncordon); err != nil {
 				return fmt.Errorf("the node works on %s, and the next apply tries this again: %w", to, err)
 			}
-			return s.forget(w)
+			return s.forget(ctx)
 		}})
 	}
 	return all.result()
@@ -232,7 +232,7 @@ func (s *runtimeSwitch) step(name, summary string, do func(context.Context, *hos
 			s.memo.Stopped = true
 		}
 		if name != "" {
-			err = s.record(w, name)
+			err = s.record(ctx, name)
 		}
 		if err == nil {
 			err = do(ctx, w)
@@ -244,13 +244,13 @@ func (s *runtimeSwitch) step(name, summary string, do func(context.Context, *hos
 	}}
 }
 
-func (s *runtimeSwitch) record(w *host.Writer, step string) error {
+func (s *runtimeSwitch) record(ctx context.Context, step string) error {
 	s.memo.Step = step
-	return host.Remember(w, switchKey(s.unit()), &s.memo)
+	return resource.Remember(ctx, switchKey(s.unit()), &s.memo)
 }
 
-func (s *runtimeSwitch) forget(w *host.Writer) error {
-	return host.Remember[switchMemo](w, switchKey(s.unit()), nil)
+func (s *runtimeSwitch) forget(ctx context.Context) error {
+	return resource.Remember[switchMemo](ctx, switchKey(s.unit()), nil)
 }
 
 // goBack puts the old chain back after a failure. A timeout does not stop it; a second Ctrl-C does,
@@ -273,7 +273,7 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 			outcome = fmt.Errorf("%w, when kubelet did not run either", resource.ErrPutBack)
 			_ = s.start(ctx, from) // it goes on trying, as it did
 		} else if err := errors.Join(s.start(ctx, from), s.verify(ctx, from, s.memo.Before)); err != nil {
-			return errors.Join(fmt.Errorf("%w\n%w, but does not work on %s either, so it has not been uncordoned: %w", failure, resource.ErrPutBack, from, err), s.forget(w))
+			return errors.Join(fmt.Errorf("%w\n%w, but does not work on %s either, so it has not been uncordoned: %w", failure, resource.ErrPutBack, from, err), s.forget(ctx))
 		}
 	}
 	if s.memo.Drained {
@@ -281,13 +281,13 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 			outcome = fmt.Errorf("%w, but is still cordoned: %w", outcome, err)
 		}
 	}
-	return errors.Join(failure, outcome, s.forget(w))
+	return errors.Join(failure, outcome, s.forget(ctx))
 }
 
 // restore leaves kubelet stopped, with its old files and no pods but those of its old chain.
 func (s *runtimeSwitch) restore(ctx context.Context, w *host.Writer) error {
 	// With no room for the journal, the node is still better off back where it was.
-	_ = s.record(w, stepBack)
+	_ = s.record(ctx, stepBack)
 	if err := s.job(ctx, systemd.Stop, s.unit()); err != nil {
 		return err
 	}

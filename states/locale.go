@@ -27,12 +27,17 @@ type locale struct {
 	Default bool `arg:"default,early" default:"true"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*locale)(nil)
+
 const localeGenPath = "/etc/locale.gen"
 
 // localeName has a language, a character set and a modifier.
 var localeName = lazy.Regexp(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
 
-func (l *locale) Validate() error {
+func (l *locale) Validate(known resource.Known) error {
 	if !localeName().MatchString(l.Name) {
 		return resource.BadArg("name", `it must be a locale with its character set, such as "en_US.UTF-8"`)
 	}
@@ -47,7 +52,7 @@ func normalLocale(name string) string {
 	return name
 }
 
-func (l *locale) Relations() resource.Relations {
+func (l *locale) Relations(known resource.Known) resource.Relations {
 	r := editRelations(localeGenPath, l.Ensure, resource.Kind("locale").Named(normalLocale(l.Name)))
 	r.Needs = packageNeed("locales", "glibc-locale-source")
 	if l.Default && l.Ensure == present {
@@ -97,7 +102,7 @@ func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.C
 	case !compiled && l.Ensure == present:
 		change := toolChange("compile", "localedef", "--inputfile", source, "--charmap", charset, l.Name)
 		if found, _ := h.Exists("/usr/share/i18n/locales/" + source); !found { // localedef would say why it cannot look
-			change.Lacks = []resource.Lack{{
+			change.Missing = []resource.Requirement{{
 				Thing: resource.Package.Named("locales"), Problem: "there is no definition of " + source + "; check the name, or declare the package locales",
 			}}
 		}

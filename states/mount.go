@@ -45,6 +45,11 @@ type mount struct {
 	Persist bool `arg:"persist" default:"true"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*mount)(nil)
+
 func (m *mount) entry() fstabEntry {
 	options := strings.Join(m.Options, ",")
 	if options == "" {
@@ -53,7 +58,7 @@ func (m *mount) entry() fstabEntry {
 	return fstabEntry{m.Device, m.Path, m.Type, options, m.Dump, m.Pass}
 }
 
-func (m *mount) Validate() error {
+func (m *mount) Validate(known resource.Known) error {
 	if m.Type == "swap" {
 		return resource.BadArg("type", "use a swap block for that")
 	}
@@ -64,7 +69,7 @@ func (m *mount) Validate() error {
 		plainText("device", m.Device, ""), plainText("path", m.Path, ""), plainText("options", m.entry().options, ""))
 }
 
-func (m *mount) Relations() resource.Relations {
+func (m *mount) Relations(known resource.Known) resource.Relations {
 	r := editRelations(fstabPath, presentIf(m.Ensure == present), resource.Mount.Named(m.Path))
 	r.Offers = []resource.Thing{resource.Path.Named(m.Path)}
 	r.Needs = []resource.Need{
@@ -115,7 +120,7 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 
 func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
 	options := m.entry().options
-	change := resource.Change{Summary: "mount " + m.Device, Live: true, Makes: m.Relations().Offers, Apply: func(ctx context.Context, w *host.Writer) error {
+	change := resource.Change{Summary: "mount " + m.Device, NeedsRunningMachine: true, Makes: m.Relations(resource.Known{}).Offers, Apply: func(ctx context.Context, w *host.Writer) error {
 		have, err := w.Stat(m.Path)
 		if err != nil {
 			return err
@@ -130,9 +135,9 @@ func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
 		return runTool(ctx, w, "mount", "--types", m.Type, "--options", strings.Join(append(now, "defaults"), ","), "--source", m.Device, "--target", m.Path)
 	}}
 	if deviceTag().MatchString(m.Device) && resolveDevice(ctx, h, m.Device) == m.Device {
-		change.Lacks = []resource.Lack{{Thing: filesystemKind.Named(m.Device), Problem: "no device has " + m.Device}}
+		change.Missing = []resource.Requirement{{Thing: filesystemKind.Named(m.Device), Problem: "no device has " + m.Device}}
 	} else if _, err := os.Stat(m.Device); err != nil && filepath.IsAbs(m.Device) && !strings.HasPrefix(m.Device, "//") {
-		change.Lacks = []resource.Lack{{Thing: resource.Path.Named(filepath.Clean(m.Device)), Problem: m.Device + " does not exist"}}
+		change.Missing = []resource.Requirement{{Thing: resource.Path.Named(filepath.Clean(m.Device)), Problem: m.Device + " does not exist"}}
 	}
 	return change
 }

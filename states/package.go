@@ -17,7 +17,7 @@ import (
 //
 // Consecutive packages share one transaction; if that fails, each is tried alone. The indexes are
 // refreshed at most once for each change of repositories, and only if something is to be installed
-// and they lack it, are older than a day or than the list of repositories, or `ensure` is
+// and they requirement it, are older than a day or than the list of repositories, or `ensure` is
 // `"latest"`. A plan goes by the indexes as they are. If another process holds a lock, trueup waits
 // up to 15 minutes, or the `timeout`, and says for whom. It finishes an interrupted dpkg, never
 // prompts, and keeps configuration files that exist. A unit that any `service` declares, and that is
@@ -60,7 +60,15 @@ type pkg struct {
 	declared resource.Declared
 }
 
-func (p *pkg) See(declared resource.Declared) { p.declared = declared }
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Considerate
+	resource.Preparer
+	resource.Producer
+} = (*pkg)(nil)
+
+func (p *pkg) SetDeclared(declared resource.Declared) { p.declared = declared }
 
 func (p *pkg) names() []string {
 	if p.Names == nil {
@@ -77,7 +85,7 @@ func (p *pkg) names() []string {
 
 func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
 
-func (p *pkg) Validate() (err error) {
+func (p *pkg) Validate(known resource.Known) (err error) {
 	if p.Source == nil || p.removes() {
 		for _, name := range p.names() {
 			if err := pkgmgr.CheckName(name); err != nil && p.Names != nil {
@@ -103,7 +111,7 @@ func (p *pkg) Validate() (err error) {
 	)
 }
 
-func (p *pkg) Relations() resource.Relations {
+func (p *pkg) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Needs: sourceNeed(p.Source), Removal: p.removes(), Lane: resource.Packages}
 	terms := []string{p.Ensure}
 	if p.Pin != "" && !p.removes() {
@@ -191,7 +199,7 @@ func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		errs = append(errs, err)
 		for _, step := range steps {
 			changes = append(changes, resource.Change{
-				Summary: step.String(), Unsure: step.Unsure, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
+				Summary: step.String(), DeferReason: step.Unsure, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
 				Makes: []resource.Thing{resource.Package.Named(want.Name)},
 				Batch: packageStep{m, step, p.neighbours(h), p.StartUnits},
 			})

@@ -37,9 +37,15 @@ type partitionTable struct {
 	Force bool `arg:"force" default:"false"`
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+} = (*partitionTable)(nil)
+
 func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }
 
-func (p *partitionTable) Validate() error {
+func (p *partitionTable) Validate(known resource.Known) error {
 	total := 0
 	for _, size := range p.Sizes {
 		total += size
@@ -56,7 +62,7 @@ func (p *partitionTable) Validate() error {
 	return nil
 }
 
-func (p *partitionTable) Relations() resource.Relations {
+func (p *partitionTable) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: filesystemKind.Named(p.Device)}}, Needs: packageNeed("fdisk")}
 	for i := range p.count() {
 		r.Offers = append(r.Offers, resource.Path.Named(host.Partition(p.Device, i+1)))
@@ -64,13 +70,13 @@ func (p *partitionTable) Relations() resource.Relations {
 	return r
 }
 
-func (*partitionTable) Live() bool { return true }
+func (*partitionTable) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	found, err := probeDevice(ctx, h, p.Device)
-	lacks := lacksProgram(h, "sfdisk", "fdisk")
+	missing := missingProgram(h, "sfdisk", "fdisk")
 	if errors.Is(err, fs.ErrNotExist) {
-		lacks = append(lacks, resource.Lack{Thing: resource.Path.Named(p.Device), Problem: "there is no device " + p.Device})
+		missing = append(missing, resource.Requirement{Thing: resource.Path.Named(p.Device), Problem: "there is no device " + p.Device})
 	} else if err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	write := host.Tool("sfdisk", "--quiet", "--wipe-partitions", "always", filepath.Clean(p.Device))
 	write.Stdin = script
 	change, err := planFormat(p.Device, fmt.Sprintf("%s with %d partitions", p.Table, p.count()), found, p.Force, write)
-	change.Lacks = lacks
-	change.Makes = p.Relations().Offers
+	change.Missing = missing
+	change.Makes = p.Relations(resource.Known{}).Offers
 	return one(&change, err)
 }

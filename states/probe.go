@@ -26,7 +26,6 @@ const maxProbeOutput = 4 << 20
 //	  content = "${probe.init.stdout}\n"
 //	}
 type probe struct {
-	resource.Observer
 	process
 	// Take any exit code as an answer, rather than as a failure.
 	AllowFailure bool `arg:"allow_failure" default:"false"`
@@ -37,6 +36,17 @@ type probe struct {
 	Stderr string `out:"stderr"`
 	// Its exit code.
 	ExitCode int `out:"exit_code"`
+}
+
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.GuardRunner
+} = (*probe)(nil)
+
+func (p *probe) Traits() resource.Traits {
+	return resource.Traits{Observes: true, NeedsRunningMachine: p.NeedsMachine, Sensitive: p.Sensitive}
 }
 
 func (p *probe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -59,6 +69,3 @@ func (p *probe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 	p.Stderr = strings.ToValidUTF8(strings.TrimRight(out.Stderr, "\n"), "\ufffd")
 	return nil, nil
 }
-
-// Produce has nothing to add to what Plan found.
-func (p *probe) Produce(context.Context, *host.Reader) error { return nil }

@@ -30,12 +30,18 @@ type reboot struct {
 	IfRequired bool `arg:"if_required" default:"false"`
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Related
+	resource.Refresher
+} = (*reboot)(nil)
+
 // Relations gives every reboot the same claim, so that several cost one where their edges allow it.
-func (r *reboot) Relations() resource.Relations {
-	return resource.Relations{Claims: []resource.Claim{{Thing: resource.Kind("reboot").Named(""), Terms: "done"}}}
+func (r *reboot) Relations(known resource.Known) resource.Relations {
+	return resource.Relations{Claims: []resource.Claim{{Thing: resource.Reboot.Named(""), Terms: "done"}}}
 }
 
-func (*reboot) Live() bool { return true }
+func (*reboot) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (r *reboot) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	return r.PlanRefresh(ctx, h, nil)

@@ -163,7 +163,7 @@ func (r *remote) cachePath(ctx context.Context, w *host.Writer, key string) (str
 	if err != nil {
 		return "", err
 	}
-	return w.CachePath(fmt.Sprintf("%x", sha256.Sum256([]byte(key+"\n"+identity))))
+	return resource.CachePath(ctx, fmt.Sprintf("%x", sha256.Sum256([]byte(key+"\n"+identity))))
 }
 
 func (r *remote) fetch(ctx context.Context, w *host.Writer, key string, mayBeHTML bool) (*fetched, error) {

@@ -125,8 +125,8 @@ func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure 
 	if err := s.load(ctx, h, path); err != nil {
 		// Whatever is to serve the key, or to vouch for its server, may come earlier in this run.
 		if _, unreachable := errors.AsType[fetch.Unreachable](err); unreachable {
-			lack := resource.Lack{Thing: resource.Kind("the key at").Named(fetch.Show(s.KeyURL)), Problem: err.Error()}
-			return []resource.Change{{Summary: "install the key", Lacks: []resource.Lack{lack}}}, nil
+			requirement := resource.Requirement{Thing: resource.Kind("the key at").Named(fetch.Show(s.KeyURL)), Problem: err.Error()}
+			return []resource.Change{{Summary: "install the key", Missing: []resource.Requirement{requirement}}}, nil
 		}
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package states
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +62,18 @@ type service struct {
 	kicked kick
 }
 
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Preparer
+	resource.Prefetcher
+	resource.Verifier
+	resource.Refresher
+	resource.Standalone
+	resource.Aliased
+} = (*service)(nil)
+
 type kick struct {
 	at         time.Time
 	uptime     time.Duration
@@ -71,29 +82,15 @@ type kick struct {
 
 func (s *service) unit() string { return systemd.FullName(s.Name) }
 
-func (s *service) RollsBack() bool { return s.Rollback && s.Ensure == running }
+func (s *service) Traits() resource.Traits {
+	return resource.Traits{RollsBack: s.Rollback && s.Ensure == running}
+}
 
-func (s *service) Anticipate(ctx context.Context, h *host.Reader) {
+func (s *service) Prefetch(ctx context.Context, h *host.Reader) {
 	_, _ = systemd.For(h).Unit(ctx, s.unit()) // its turn asks again
 }
 
-func (s *service) Block() string {
-	if s.Ensure != running {
-		return ""
-	}
-	return fmt.Sprintf("service %[1]q {\nauto_enable = false\nreload = %[2]t\nrestart = %[3]q\nonlyif = %[4]q\n}\n",
-		s.unit(), s.Reload, cmp.Or(s.Restart, "manual"), "set -- '"+s.unit()+`'; systemctl cat -- "$1" && [ "$(systemctl is-active -- "$1")" != inactive ]`)
-}
-
-// AfterUndo returns HCL for what must follow the restoring of some paths, or "".
-func AfterUndo(paths []string) string {
-	if !slices.ContainsFunc(paths, isUnitPath) {
-		return ""
-	}
-	return "command \"daemon-reload\" {\nrun = \"! test -d /run/systemd/system || systemctl daemon-reload\"\n}\n"
-}
-
-func (s *service) Validate() error {
+func (s *service) Validate(known resource.Known) error {
 	if err := systemd.CheckName(s.unit()); err != nil {
 		return resource.BadArg("name", "%v", err)
 	}
@@ -106,7 +103,7 @@ func (s *service) Validate() error {
 	return s.Health.validate()
 }
 
-func (s *service) Relations() resource.Relations {
+func (s *service) Relations(known resource.Known) resource.Relations {
 	unit := s.unit()
 	r := resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Unit.Named(unit)}}, Removal: s.Ensure != running && s.Ensure != unmasked, Lane: resource.Services,
@@ -191,18 +188,18 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 			}
 		}
 		change.Batch = unitJob{s, job}
-		change.Live = change.Action || verb == systemd.Stop
+		change.NeedsRunningMachine = change.Action || verb == systemd.Stop
 		if interrupts && s.Restart == "manual" {
 			change.Consent = resource.AllowRestart
 		}
 		changes = append(changes, change)
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
-		lack := resource.Lack{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
-		if changes == nil || (h.IsImage() && changes[0].Live) {
-			return nil, errors.New(lack.Problem)
+		requirement := resource.Requirement{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
+		if changes == nil || (h.IsImage() && changes[0].NeedsRunningMachine) {
+			return nil, errors.New(requirement.Problem)
 		}
-		changes[0].Lacks = []resource.Lack{lack}
+		changes[0].Missing = []resource.Requirement{requirement}
 	}
 	return changes, nil
 }

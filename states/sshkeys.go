@@ -103,10 +103,10 @@ func planKeyFile(h *host.Reader, name, path string, rewrite func(string) string)
 }
 
 // sshFile finds a file in a user's .ssh. If there is no such user yet, it says where that would be.
-func sshFile(ctx context.Context, h *host.Reader, name, file string) (path string, lacks []resource.Lack, err error) {
+func sshFile(ctx context.Context, h *host.Reader, name, file string) (path string, missing []resource.Requirement, err error) {
 	account, err := h.LookupUser(ctx, name)
 	if account == nil {
-		return filepath.Join(usualHome(name), ".ssh", file), []resource.Lack{noAccount(resource.User, name)}, err
+		return filepath.Join(usualHome(name), ".ssh", file), []resource.Requirement{noAccount(resource.User, name)}, err
 	}
 	return filepath.Join(account.Home, ".ssh", file), nil, nil
 }

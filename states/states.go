@@ -4,9 +4,6 @@
 package states
 
 import (
-	"embed"
-	"io/fs"
-
 	"trueup/internal/resource"
 )
 
@@ -57,12 +54,6 @@ func Types() []*resource.Type {
 		resource.Define[wait]("wait"),
 	}
 }
-
-//go:embed *.go
-var sources embed.FS
-
-// Sources returns this package's own files, from whose comments the reference is made.
-func Sources() fs.FS { return sources }
 
 // The values of `ensure` that most types share.
 const (

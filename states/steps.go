@@ -41,7 +41,7 @@ func toolChange(summary string, argv ...string) resource.Change {
 // liveChange is a toolChange that leaves no trace in the machine's files.
 func liveChange(summary string, argv ...string) resource.Change {
 	change := toolChange(summary, argv...)
-	change.Live = true
+	change.NeedsRunningMachine = true
 	return change
 }
 
@@ -50,12 +50,12 @@ func runTool(ctx context.Context, w *host.Writer, argv ...string) error {
 	return err
 }
 
-// lacksProgram names a program that is not installed, and the package that usually has it.
-func lacksProgram(h *host.Reader, program, packageName string) []resource.Lack {
+// missingProgram names a program that is not installed, and the package that usually has it.
+func missingProgram(h *host.Reader, program, packageName string) []resource.Requirement {
 	if h.Has(program) {
 		return nil
 	}
-	return []resource.Lack{{Thing: resource.Package.Named(packageName), Problem: program + " is not installed; declare the package " + packageName}}
+	return []resource.Requirement{{Thing: resource.Package.Named(packageName), Problem: program + " is not installed; declare the package " + packageName}}
 }
 
 func packageNeed(names ...string) []resource.Need {

@@ -41,12 +41,17 @@ type sudoers struct {
 	NoPasswd bool `arg:"nopasswd" default:"false"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*sudoers)(nil)
+
 // sudoAlias matches what sudo would take for one of its own words, rather than a name.
 var sudoAlias = lazy.Regexp(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
 
 func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
 
-func (s *sudoers) Validate() error {
+func (s *sudoers) Validate(known resource.Known) error {
 	hasRule := len(s.Users)+len(s.Groups) > 0
 	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{"commands", hasRule || s.Commands != nil})}
 	if s.Content == nil {
@@ -70,7 +75,7 @@ func (s *sudoers) Validate() error {
 	return errors.Join(errs...)
 }
 
-func (s *sudoers) Relations() resource.Relations {
+func (s *sudoers) Relations(known resource.Known) resource.Relations {
 	r := ownedRelations(s.Ensure, s.path())
 	r.Needs = packageNeed("sudo")
 	for kind, names := range map[resource.Kind][]string{resource.User: s.Users, resource.Group: s.Groups} {
@@ -105,7 +110,7 @@ func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, er
 	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
 	changes, err := planOwned(h, s.path(), s.Ensure, s.render(), 0o440, validateWith(visudo, false))
 	if changes != nil && s.Ensure == present {
-		changes[0].Lacks = lacksProgram(h, "visudo", "sudo")
+		changes[0].Missing = missingProgram(h, "visudo", "sudo")
 	}
 	return changes, err
 }

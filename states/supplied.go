@@ -21,8 +21,8 @@ func (d *download) Supplied(_ context.Context, h *host.Reader) (resource.Origins
 	return resource.Origins{URL: fetch.Show(d.URL[0]), Digest: digest.String(), Path: d.Path}, err
 }
 
-func (a *archive) Supplied(_ context.Context, h *host.Reader) (resource.Origins, error) {
-	memo, err := host.Recall[archiveMemo](h, a.memoKey())
+func (a *archive) Supplied(ctx context.Context, _ *host.Reader) (resource.Origins, error) {
+	memo, err := resource.Recall[archiveMemo](ctx, a.memoKey())
 	origins := resource.Origins{Digest: memo.Digest, Path: a.Path}
 	if len(a.URL) > 0 {
 		origins.URL = fetch.Show(a.URL[0])

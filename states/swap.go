@@ -48,9 +48,15 @@ type swap struct {
 	declared resource.Declared
 }
 
-func (s *swap) See(declared resource.Declared) { s.declared = declared }
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Considerate
+} = (*swap)(nil)
 
-func (s *swap) Validate() error {
+func (s *swap) SetDeclared(declared resource.Declared) { s.declared = declared }
+
+func (s *swap) Validate(known resource.Known) error {
 	switch {
 	case s.Device == allSwap && s.Ensure != absent:
 		return resource.BadArg("ensure", `for "all" it must be "absent"`)
@@ -62,7 +68,7 @@ func (s *swap) Validate() error {
 	return plainText("device", s.Device, "")
 }
 
-func (s *swap) Relations() resource.Relations {
+func (s *swap) Relations(known resource.Known) resource.Relations {
 	r := editRelations(fstabPath, s.Ensure, swapKind.Named(s.Device))
 	if filepath.IsAbs(s.Device) {
 		r.Offers = []resource.Thing{resource.Path.Named(s.Device)}

@@ -30,14 +30,19 @@ type symlink struct {
 	Force bool `arg:"force" default:"false"`
 }
 
-func (s *symlink) Validate() error {
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*symlink)(nil)
+
+func (s *symlink) Validate(known resource.Known) error {
 	if s.Ensure == present && s.Target == "" {
 		return resource.BadArg("target", "a symlink needs a target")
 	}
 	return nil
 }
 
-func (s *symlink) Relations() resource.Relations {
+func (s *symlink) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(s.Path, s.Ensure, s.ownership)
 	r.Claims[0].Whole = s.Ensure == absent // an edit follows the link
 	if s.Target != "" && s.Ensure == present {

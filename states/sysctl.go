@@ -35,6 +35,11 @@ type sysctl struct {
 	Persist bool `arg:"persist" default:"true"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*sysctl)(nil)
+
 var sysctlName = lazy.Regexp(`^[a-z]+([./][\w@:-]+)+$`)
 
 // swapSeparators turns one spelling of a name into the other.
@@ -61,7 +66,7 @@ func (s *sysctl) module() string {
 	return ""
 }
 
-func (s *sysctl) Validate() error {
+func (s *sysctl) Validate(known resource.Known) error {
 	switch {
 	case !sysctlName().MatchString(s.Name):
 		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
@@ -75,7 +80,7 @@ func (s *sysctl) Validate() error {
 	return plainText("value", *s.Value, "")
 }
 
-func (s *sysctl) Relations() resource.Relations {
+func (s *sysctl) Relations(known resource.Known) resource.Relations {
 	r := ownedRelations(s.Ensure, s.file())
 	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
 	return r
@@ -94,7 +99,7 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		return planOwned(h, s.file(), absent, "", 0, nil)
 	}
 	live := "/proc/sys/" + swapSeparators(s.dotted())
-	change := resource.Change{Summary: "set", Live: true, Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
+	change := resource.Change{Summary: "set", NeedsRunningMachine: true, Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
 		f, err := os.OpenFile(live, os.O_WRONLY, 0)
 		if err == nil {
 			defer f.Close()
@@ -111,9 +116,9 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		change.Summary = "set it"
 		all.then(change)
 	case errors.Is(err, fs.ErrNotExist):
-		change.Lacks = []resource.Lack{{Thing: resource.Path.Named(live), Problem: "this kernel has no setting " + s.dotted()}}
+		change.Missing = []resource.Requirement{{Thing: resource.Path.Named(live), Problem: "this kernel has no setting " + s.dotted()}}
 		if module := s.module(); module != "" {
-			change.Lacks[0] = resource.Lack{Thing: moduleKind.Named(module), Problem: change.Lacks[0].Problem + "; declare the kernel_module " + module}
+			change.Missing[0] = resource.Requirement{Thing: moduleKind.Named(module), Problem: change.Missing[0].Problem + "; declare the kernel_module " + module}
 		}
 		all.then(change)
 	case err != nil:

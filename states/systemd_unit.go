@@ -55,6 +55,12 @@ type systemdUnit struct {
 	Mode resource.Mode `arg:"mode" default:"0644"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Preparer
+} = (*systemdUnit)(nil)
+
 // unitSections is the text that an object of sections gives.
 type unitSections string
 
@@ -103,7 +109,7 @@ func (u *systemdUnit) path() string {
 	return path
 }
 
-func (u *systemdUnit) Validate() error {
+func (u *systemdUnit) Validate(known resource.Known) error {
 	if err := systemd.CheckName(systemd.FullName(u.Name)); err != nil {
 		return resource.BadArg("name", "%v", err)
 	}
@@ -114,7 +120,7 @@ func (u *systemdUnit) Validate() error {
 		needed(u.Ensure, given{"content", u.Content != nil || u.Sections != nil}))
 }
 
-func (u *systemdUnit) Relations() resource.Relations {
+func (u *systemdUnit) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(u.path(), u.Ensure, ownership{})
 	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
 	r.Lane = resource.UnitFiles

@@ -19,18 +19,23 @@ type timezone struct {
 	Name string `arg:"name,label"`
 }
 
+var _ interface {
+	resource.Validator
+	resource.Related
+} = (*timezone)(nil)
+
 const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
 
 var validZone = lazy.Regexp(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 
-func (z *timezone) Validate() error {
+func (z *timezone) Validate(known resource.Known) error {
 	if !validZone().MatchString(z.Name) {
 		return resource.BadArg("name", `it must be a zone's name, such as "Europe/Paris"`)
 	}
 	return nil
 }
 
-func (z *timezone) Relations() resource.Relations {
+func (z *timezone) Relations(known resource.Known) resource.Relations {
 	r := ownedRelations(present, localtimePath)
 	r.Claims[0].Terms = "to be " + z.Name
 	r.Needs = packageNeed("tzdata")
@@ -48,7 +53,7 @@ func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
 	}
 	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either
-		s.changes[0].Lacks = []resource.Lack{{
+		s.changes[0].Missing = []resource.Requirement{{
 			Thing: resource.Path.Named(zone), Problem: "there is no time zone " + z.Name + " in /usr/share/zoneinfo; check the name, or declare the package tzdata",
 		}}
 	}

@@ -89,7 +89,13 @@ type user struct {
 	keys []sshKey
 }
 
-func (u *user) Validate() error {
+var _ interface {
+	resource.Validator
+	resource.Related
+	resource.Producer
+} = (*user)(nil)
+
+func (u *user) Validate(known resource.Known) error {
 	errs := []error{checkAccountName("name", u.Name), atMostOne(given{"group", u.Group != ""}, given{"gid", u.GID != nil})}
 	for _, name := range u.Groups {
 		errs = append(errs, checkAccountName("groups", name))
@@ -135,7 +141,7 @@ func usualHome(name string) string {
 	return "/home/" + name
 }
 
-func (u *user) Relations() resource.Relations {
+func (u *user) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.User.Named(u.Name)}}, Removal: u.Ensure == absent}
 	if u.Unique {
 		r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
@@ -182,7 +188,7 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	var (
 		old              host.User
 		details, options []string
-		lacks            []resource.Lack
+		missing          []resource.Requirement
 	)
 	if have != nil {
 		old = *have
@@ -199,7 +205,7 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	find := func(name string) (*host.Group, error) {
 		found, err := h.LookupGroup(ctx, name)
 		if found == nil {
-			lacks = append(lacks, noAccount(resource.Group, name))
+			missing = append(missing, noAccount(resource.Group, name))
 		}
 		return found, err
 	}
@@ -250,10 +256,10 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	default:
 		change = toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"usermod"}, options, []string{"--", u.Name})...)
 	}
-	change.Lacks = lacks
+	change.Missing = missing
 	if u.UID != nil && u.Unique {
 		if other, _ := h.LocalUser(strconv.Itoa(*u.UID)); other != nil && other.Name != u.Name { // the table was read above
-			change.Unsure = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)
+			change.DeferReason = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)
 		}
 	}
 	return []resource.Change{change}, nil
@@ -280,7 +286,7 @@ func (u *user) memberships(h *host.Reader) (from, to []string, err error) {
 
 func (u *user) creation(details, options []string) resource.Change {
 	return resource.Change{
-		Summary: entry{}.summary("create", details), Makes: u.Relations().Offers,
+		Summary: entry{}.summary("create", details), Makes: u.Relations(resource.Known{}).Offers,
 		Apply: func(ctx context.Context, w *host.Writer) error {
 			argv := append([]string{"useradd", "--no-create-home"}, options...)
 			if i := slices.Index(argv, "--home"); i >= 0 {

@@ -24,7 +24,6 @@ const waitPatience = time.Minute
 //	  timeout = "30s"
 //	}
 type wait struct {
-	resource.Observer
 	// A `host:port`, or a port on 127.0.0.1, that must accept a connection.
 	Port string `arg:"port"`
 	// A URL that must answer a GET with a status below 400. Redirects and proxies are not followed.
@@ -39,7 +38,14 @@ type wait struct {
 	Path string `arg:"path,path"`
 }
 
-func (w *wait) Validate() error {
+var _ interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Verifier
+} = (*wait)(nil)
+
+func (w *wait) Validate(known resource.Known) error {
 	if w.Port+w.URL+w.Socket+w.Path == "" {
 		return errors.New("it needs one of port, url, socket and path")
 	}
@@ -52,14 +58,16 @@ func (w *wait) Validate() error {
 	return nil
 }
 
-func (w *wait) Relations() resource.Relations {
+func (w *wait) Relations(known resource.Known) resource.Relations {
 	if w.Path == "" {
 		return resource.Relations{}
 	}
 	return resource.Relations{Needs: []resource.Need{{Thing: resource.Path.Named(w.Path), Why: "what it waits for"}}}
 }
 
-func (*wait) Live() bool { return true }
+func (*wait) Traits() resource.Traits {
+	return resource.Traits{Observes: true, NeedsRunningMachine: true}
+}
 
 func (w *wait) Plan(context.Context, *host.Reader) ([]resource.Change, error) { return nil, nil }
 

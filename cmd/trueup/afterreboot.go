@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/internal/mode/resume"
+	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
 )
 
@@ -16,7 +17,7 @@ func afterRebootCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			spec, settings, err := resume.Take(args[0])
+			spec, settings, err := resume.Take(statedir.Dir(args[0]))
 			if err != nil {
 				return err
 			}

@@ -1,13 +1,12 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"os"
-	"sync"
 
 	"github.com/spf13/cobra"
 
+	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/bake"
@@ -56,7 +55,6 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		case root != "":
 			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
-		settings.StateDir = cmp.Or(settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))
 		result, err := run(spec(args), settings, flags.reporter())
 		if err == nil && flags.detailed && result.HasChanges() {
 			return exitChanges
@@ -67,38 +65,12 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 }
 
 // run runs the states here, and reboots the machine if the run stopped for that.
-func run(spec job.Spec, settings job.Settings, reporter report.Reporter) (*event.Report, error) {
-	events := untilOver(reporter.Event)
-	ctx, interrupts := job.Listen(func() { events(stopping()) })
-	result := job.Run(ctx, spec, settings, job.Controls{Stop: interrupts.Stop, Events: events, BeforeReboot: resume.Arrange(spec, settings)})
-	err := reporter.Close()
+func run(spec job.Spec, settings engine.Settings, reporter report.Reporter) (*event.Report, error) {
+	result, err := follow(reporter, func(ctx context.Context, send func(event.Event)) *event.Report {
+		return job.Run(ctx, spec, settings, engine.Hooks{Events: send, BeforeReboot: resume.Arrange(spec, settings)})
+	})
 	if result.Reboot != "" {
 		err = errors.Join(err, resume.Reboot())
 	}
-	if err == nil && !result.Success {
-		err = exitFailure
-	}
-	return result, err
-}
-
-func stopping() event.Event {
-	note := event.New(event.Progress)
-	note.Message = "stopping after the changes in hand; interrupt again to end those too"
-	return note
-}
-
-// untilOver lets events come from anywhere, and drops any that come after a run's last.
-func untilOver(take func(event.Event)) func(event.Event) {
-	var (
-		mu   sync.Mutex
-		over bool
-	)
-	return func(e event.Event) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !over {
-			take(e)
-			over = e.Type == event.RunFinished
-		}
-	}
+	return result, exitFor(result, err)
 }

@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,11 +14,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/internal/diag"
+	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/job"
 	"trueup/internal/mode/bake"
+	"trueup/internal/mode/firstboot"
 	"trueup/internal/mode/push"
+	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
 )
 
@@ -78,71 +80,62 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	if opts.Settings.MetricsFile != "" {
 		return errors.New("an image has no metrics; --manifest tells what went into it")
 	}
-	if opts.Root == "" {
-		opts.Settings.StateDir = cmp.Or(opts.Settings.StateDir, os.Getenv("TRUEUP_STATE_DIR"))
-	}
-	// A bake changes its working directory.
-	for _, path := range []*string{&manifest, &opts.Settings.StateDir} {
-		if *path != "" {
-			*path, err = filepath.Abs(*path)
-			if err != nil {
-				return err
-			}
-		}
+	// A bake changes its working directory, so relative paths are settled first.
+	opts.Settings.StateDir, err = bakeStateDir(opts)
+	if err != nil {
+		return err
 	}
 	opts.Manifest = manifest != ""
 	if opts.Manifest {
-		if _, err := os.Stat(filepath.Dir(manifest)); err != nil {
-			return fmt.Errorf("--manifest: %w", err)
-		}
-		if info, err := os.Stat(manifest); err == nil && info.IsDir() {
-			return fmt.Errorf("--manifest %s: it is a directory", manifest)
+		manifest, err = manifestPath(manifest)
+		if err != nil {
+			return err
 		}
 	}
-	reporter := flags.reporter()
-	events := untilOver(reporter.Event)
-	ctx, interrupts := job.Listen(func() { events(stopping()) })
-	var (
-		outcome bake.Outcome
-		early   []diag.Diagnostic
-		states  io.Reader = os.Stdin
-	)
-	controls := job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
-		if e.Type == event.RunFinished {
-			e.Report.Diagnostics = slices.Insert(e.Report.Diagnostics, 0, early...)
-		}
-		events(e)
-	}}
-	if spec != nil {
-		var write func(io.Writer) error
-		write, early = push.Pack(ctx, *spec, nil)
-		if write == nil {
-			failures := early
-			early = nil
-			outcome = opts.Fail(job.Controls{Events: events}, failures)
+	var outcome bake.Outcome
+	result, err := follow(flags.reporter(), func(ctx context.Context, send func(event.Event)) *event.Report {
+		if spec == nil {
+			outcome = bake.RunPacked(ctx, os.Stdin, opts, send)
 		} else {
-			r, w := io.Pipe()
-			go func() { w.CloseWithError(write(w)) }()
-			states = r
+			outcome = bake.Run(ctx, *spec, opts, send)
 		}
-	}
-	if outcome.Report == nil {
-		outcome = bake.Run(ctx, states, opts, controls)
-	}
-	err = reporter.Close()
+		return outcome.Report
+	})
 	if err == nil && outcome.Manifest != nil {
 		var text bytes.Buffer
 		err = errors.Join(report.JSON(&text, outcome.Manifest), os.WriteFile(manifest, text.Bytes(), 0o644))
 	}
-	switch {
-	case err != nil:
-		return err
-	case !outcome.Report.Success:
-		return exitFailure
-	case flags.detailed && outcome.Report.Summary.Changed+outcome.Report.Summary.Deferred > 0:
+	err = exitFor(result, err)
+	if err == nil && flags.detailed && result.Summary.Changed+result.Summary.Deferred > 0 {
 		return exitChanges
 	}
-	return nil
+	return err
+}
+
+// bakeStateDir returns the state directory that the user has named for the image, or "". With a root,
+// the environment's is the builder's own.
+func bakeStateDir(opts bake.Options) (string, error) {
+	choice := statedir.Choice{Flag: opts.Settings.StateDir}
+	if choice.Flag == "" && (opts.Root != "" || !choice.IsMade()) {
+		return "", nil
+	}
+	dir, err := choice.Resolve()
+	return string(dir), err
+}
+
+// manifestPath makes a path absolute, and refuses one that could not be written once the bake is over.
+func manifestPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return "", fmt.Errorf("--manifest: %w", err)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return "", fmt.Errorf("--manifest %s: it is a directory", path)
+	}
+	return path, nil
 }
 
 // packCommand and binaryForCommand are what the Packer plugin runs on the workstation.
@@ -157,12 +150,12 @@ func packCommand() *cobra.Command {
 			spec.Vars = append(spec.Vars, name+"="+os.Getenv("TRUEUP_VAR_"+name))
 			spec.Environ = slices.DeleteFunc(spec.Environ, func(entry string) bool { return strings.HasPrefix(entry, "TRUEUP_VAR_"+name+"=") })
 		}
-		write, diags := push.Pack(cmd.Context(), spec, *secret)
+		packed, diags := bake.Pack(cmd.Context(), spec, *secret)
 		if err := diagnose(diags); err != nil {
 			return err
 		}
 		out := bufio.NewWriter(os.Stdout)
-		return errors.Join(write(out), out.Flush())
+		return errors.Join(packed.Write(out), out.Flush())
 	}
 	return cmd
 }
@@ -185,14 +178,16 @@ func insideCommand() *cobra.Command {
 
 // firstBootCommand is what trueup-first-boot.service runs.
 func firstBootCommand() *cobra.Command {
-	return &cobra.Command{Use: bake.FirstBootCommand + " STATE-DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
-		reporter := report.Text(os.Stdout, os.Stderr, false)
-		ctx, interrupts := job.Listen(func() {})
-		result, err := bake.FirstBoot(ctx, args[0], nil, job.Controls{Stop: interrupts.Stop, Events: reporter.Event})
-		err = errors.Join(err, reporter.Close())
-		if err == nil && !result.Success {
-			return exitFailure
-		}
-		return err
-	}}
+	cmd := &cobra.Command{Use: firstboot.Command + " STATE-DIR", Hidden: true, Args: cobra.ExactArgs(1)}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), func(ctx context.Context, send func(event.Event)) *event.Report {
+			result, err := firstboot.Run(ctx, statedir.Dir(args[0]), nil, engine.Hooks{Events: send})
+			result = cmp.Or(result, event.NewReport("apply"))
+			if err != nil {
+				result.Fail("Cannot finish the image", err)
+			}
+			return result
+		}))
+	}
+	return cmd
 }

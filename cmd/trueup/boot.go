@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/internal/compat/cloudconfig"
-	"trueup/internal/job"
+	"trueup/internal/event"
 	"trueup/internal/mode/boot"
 	"trueup/internal/mode/resume"
 	"trueup/internal/ui/report"
@@ -45,15 +46,10 @@ would do, use trueup plan FILE. The network's files are written, and the running
 		if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {
 			return fmt.Errorf("--seed %q is not a directory", opts.Seed)
 		}
-		reporter := report.Text(os.Stdout, os.Stderr, false)
-		ctx, interrupts := job.Listen(func() {})
-		opts.Interrupts = interrupts
-		opts.Events = untilOver(reporter.Event)
-		result := boot.Run(ctx, opts)
-		if err := reporter.Close(); err != nil || result.Success {
-			return err
-		}
-		return exitFailure
+		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), func(ctx context.Context, send func(event.Event)) *event.Report {
+			opts.Events = send
+			return boot.Run(ctx, opts)
+		}))
 	}
 	return cmd
 }

@@ -31,7 +31,7 @@ func docCommand() *cobra.Command {
 	cmd.ValidArgs = append(cmd.ValidArgs, sources...)
 	markdown := cmd.Flags().Bool("markdown", false, "print the whole reference as Markdown")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		pages, err := reference.Pages(states.Types(), states.Sources())
+		pages, err := reference.Pages()
 		switch {
 		case err != nil:
 			return err

@@ -20,7 +20,7 @@ With a NAME such as os or os.id, print only that. A lone string is printed bare,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON for a lone string too")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		facts, diags := engine.Facts(append(args, "")[0])
+		facts, diags := engine.Facts(argOr(args, 0, ""))
 		if err := diagnose(diags); err != nil {
 			return err
 		}

@@ -7,10 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trueup/engine"
 	"trueup/internal/compat/salt"
 	"trueup/internal/input/secret"
 	"trueup/internal/job"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
 )
 
@@ -71,7 +73,7 @@ func localSpecFlags(cmd *cobra.Command) func(args []string) job.Spec {
 
 // runFlags are those that apply, plan and push share.
 type runFlags struct {
-	job.Settings
+	engine.Settings
 	allowRestart, allowReboot, json, events, verbose, detailed bool
 }
 
@@ -103,7 +105,7 @@ func (f *runFlags) reporter() report.Reporter {
 	return report.Text(os.Stdout, os.Stderr, f.verbose)
 }
 
-func (f *runFlags) settings(plan bool) (job.Settings, error) {
+func (f *runFlags) settings(plan bool) (engine.Settings, error) {
 	s := f.Settings
 	s.Plan = plan
 	if f.allowRestart {
@@ -116,4 +118,19 @@ func (f *runFlags) settings(plan bool) (job.Settings, error) {
 		return s, errors.New("give --json or --events, not both; the last event holds the document")
 	}
 	return s, nil
+}
+
+// stateDirFlag adds --state-dir to a command that runs no states. The Choice is filled in when it is parsed.
+func stateDirFlag(cmd *cobra.Command) *statedir.Choice {
+	choice := &statedir.Choice{}
+	cmd.Flags().StringVar(&choice.Flag, "state-dir", "", "only for the runs that keep their state in `DIR`")
+	return choice
+}
+
+// argOr returns the argument at index i, or fallback if there are not that many.
+func argOr(args []string, i int, fallback string) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return fallback
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,19 +11,16 @@ import (
 	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/resource"
+	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
-	"trueup/states"
 )
 
-// historyDirFlag is stateDirFlag, which also heeds the state_dir of the states in the working directory.
-func historyDirFlag(cmd *cobra.Command) func() (string, error) {
-	usual := stateDirFlag(cmd)
-	return func() (string, error) {
-		if _, own := engine.Glance(job.NewSource(".")); own != "" && !cmd.Flags().Changed("state-dir") && os.Getenv("TRUEUP_STATE_DIR") == "" {
-			return engine.StateDir(own)
-		}
-		return usual()
+// historyDirFlag is stateDirFlag, which also respects the state_dir of the states in the working directory.
+func historyDirFlag(cmd *cobra.Command) func() (statedir.Dir, error) {
+	choice := stateDirFlag(cmd)
+	return func() (statedir.Dir, error) {
+		choice.Declared = engine.Inspect(job.NewSource(".")).StateDir
+		return choice.Resolve()
 	}
 }
 
@@ -63,7 +59,7 @@ func historyCommand() *cobra.Command {
 			}{event.FormatVersion, runs})
 		}
 		if len(runs) == 0 {
-			return say("No run in " + dir + " has changed anything.\n")
+			return say("No run in " + string(dir) + " has changed anything.\n")
 		}
 		var texts []string
 		for _, past := range slices.Backward(runs) {
@@ -113,50 +109,4 @@ func describePast(p engine.Past, whole bool) string {
 		lines = append(lines[:listed:listed], fmt.Sprintf("and %d more", len(lines)-listed))
 	}
 	return report.Printable(strings.Join(append([]string{p.ID + "  " + head}, lines...), "\n  ")) + "\n"
-}
-
-func undoCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "undo [RUN]",
-		Short: "Put back the files that a run altered, and refresh their watchers",
-		Long: `Put back the files that a run altered, and refresh their watchers.
-
-RUN is an id from trueup history, or its start. Without one, it is the latest run that altered files
-and has not been undone. The next apply makes the changes again, unless the states change or the
-machine is paused.`,
-		Args: cobra.MaximumNArgs(1),
-	}
-	opts := engine.UndoOptions{Types: states.Types(), Afterwards: states.AfterUndo}
-	shown := &runFlags{}
-	stateDir := historyDirFlag(cmd)
-	flags := cmd.Flags()
-	flags.BoolVar(&opts.Plan, "plan", false, "show what would change, and change nothing")
-	flags.BoolVar(&opts.Force, "force", false, "also restore a file that has changed since")
-	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
-	flags.BoolVar(&shown.json, "json", false, "print the report as one JSON document")
-	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		opts.StateDir, err = stateDir()
-		if err != nil {
-			return err
-		}
-		opts.Run = strings.Join(args, "")
-		if len(args) == 1 && opts.Run == "" {
-			return errors.New("RUN is empty; leave it out to mean the latest run")
-		}
-		if shown.allowRestart {
-			opts.Allow = []resource.Consent{resource.AllowRestart}
-		}
-		shown.verbose = true // what cannot be undone is among the skipped
-		reporter := shown.reporter()
-		opts.Events = untilOver(reporter.Event)
-		ctx, interrupts := job.Listen(func() { opts.Events(stopping()) })
-		opts.Stop = interrupts.Stop
-		result := engine.Undo(ctx, opts)
-		err = reporter.Close()
-		if err == nil && !result.Success {
-			return exitFailure
-		}
-		return err
-	}
-	return cmd
 }

@@ -19,7 +19,7 @@ func initCommand() *cobra.Command {
 		Short: "Start a project: states, a template and an inventory",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			dir := filepath.Clean(append(args, ".")[0])
+			dir := filepath.Clean(argOr(args, 0, "."))
 			files, _ := fs.Sub(starter, "starter") // it is embedded
 			ours, _ := fs.Glob(files, "*")         // the pattern is valid
 			theirs, err := os.ReadDir(dir)

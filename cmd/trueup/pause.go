@@ -9,15 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trueup/engine"
 	"trueup/internal/event"
 )
-
-// stateDirFlag adds --state-dir, and returns how to find the directory.
-func stateDirFlag(cmd *cobra.Command) func() (string, error) {
-	dir := cmd.Flags().String("state-dir", "", "only for the runs that keep their state in `DIR`")
-	return func() (string, error) { return engine.StateDir(cmp.Or(*dir, os.Getenv("TRUEUP_STATE_DIR"))) }
-}
 
 func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -41,11 +34,11 @@ pause holds only the runs of whoever made it.`,
 		case *lasts > 0:
 			pause.Until = pause.Since.Add(*lasts)
 		}
-		dir, err := stateDir()
+		dir, err := stateDir.Resolve()
 		if err != nil {
 			return err
 		}
-		old, err := engine.SetPause(dir, &pause)
+		old, err := dir.SetPause(&pause)
 		if err != nil {
 			return err
 		}
@@ -65,18 +58,18 @@ func resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "resume", Short: "Lift a pause", Args: cobra.NoArgs}
 	stateDir := stateDirFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		dir, err := stateDir()
+		dir, err := stateDir.Resolve()
 		if err != nil {
 			return err
 		}
-		old, err := engine.SetPause(dir, nil)
+		old, err := dir.SetPause(nil)
 		switch {
 		case err != nil:
 			return err
 		case old == nil && os.Geteuid() != 0:
 			return say("You have made no pause. To lift the machine's, run this as root.\n")
 		case old == nil:
-			return say("There is no pause in " + dir + ".\n")
+			return say("There is no pause in " + string(dir) + ".\n")
 		}
 		return say("Lifted: " + old.String() + "\n")
 	}

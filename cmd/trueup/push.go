@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"trueup/internal/event"
 	"trueup/internal/input/secret"
-	"trueup/internal/job"
 	"trueup/internal/mode/push"
 	"trueup/internal/ui/report"
 )
@@ -96,13 +96,12 @@ func sudoPassword(atTerminal bool) (password []byte, err error) {
 func pushAndReport(opts push.Options, flags *runFlags) (*report.Fleet, error) {
 	progress := report.NewProgress(os.Stderr)
 	stream := report.Events(os.Stdout)
-	opts.Events = untilOver(progress.Event)
+	events := event.NewStream(progress.Event)
 	if flags.events {
-		opts.Events = untilOver(stream.Event)
+		events = event.NewStream(stream.Event)
 	}
-	ctx, interrupts := job.Listen(func() { opts.Events(stopping()) })
-	opts.Stop = interrupts.Stop
-	fleet := push.Run(ctx, opts)
+	opts.Events = events.Send
+	fleet := push.Run(listen(events), opts)
 	progress.Close()
 	switch {
 	case flags.events:

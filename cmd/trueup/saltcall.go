@@ -49,7 +49,7 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		if !slices.Contains([]string{"", "json", "yaml", "txt", "newline_values_only", "quiet", "nested", "highstate"}, *out) {
 			return fmt.Errorf("--out %s: there are json, yaml, txt, newline_values_only and quiet", *out)
 		}
-		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:], StateDir: os.Getenv("TRUEUP_STATE_DIR")}
+		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:]}
 		if err := call.Tree.Locate(); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -9,7 +10,6 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/mode/push"
 	"trueup/internal/ui/report"
 )
 
@@ -27,7 +27,7 @@ It makes every check that apply makes before its first change, with this machine
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		load := job.Load
 		if *anywhere {
-			load = push.Check
+			load = job.LoadAnywhere
 		}
 		states, diags := load(cmd.Context(), spec(args))
 		if *asJSON {
@@ -47,14 +47,9 @@ It makes every check that apply makes before its first change, with this machine
 }
 
 func validateAsJSON(diags []diag.Diagnostic) error {
-	finished := event.New(event.RunFinished)
-	finished.Report = event.NewReport("validate")
-	finished.Report.Diagnostics = append(finished.Report.Diagnostics, diags...)
-	finished.Report.Conclude()
-	reporter := report.Document(os.Stdout, os.Stderr)
-	reporter.Event(finished)
-	if err := reporter.Close(); err != nil || finished.Report.Success {
-		return err
-	}
-	return exitFailure
+	return exitFor(follow(report.Document(os.Stdout, os.Stderr), func(context.Context, func(event.Event)) *event.Report {
+		result := event.NewReport("validate")
+		result.Prepend(diags)
+		return result
+	}))
 }

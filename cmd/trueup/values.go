@@ -36,7 +36,7 @@ The inventory is that of --inventory, or inventory.hcl in PATH, which defaults t
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec.Host = args[0]
-		spec.Path = cmp.Or(append(args, "")[1], ".")
+		spec.Path = cmp.Or(argOr(args, 1, ""), ".")
 		h, leaves, diags := job.Explain(cmd.Context(), *spec)
 		if err := diagnose(diags); err != nil {
 			return err

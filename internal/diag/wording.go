@@ -1,7 +1,10 @@
 package diag
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 
 	"github.com/agext/levenshtein"
@@ -41,4 +44,15 @@ func Sentence(err error) string {
 		return text
 	}
 	return text + "."
+}
+
+// NotAmong says that a name is none of the options. It suggests the nearest, or lists them if they are few.
+func NotAmong(what, name string, options iter.Seq[string]) string {
+	const maxListed = 12
+	names := slices.Compact(slices.Sorted(options))
+	listed := ""
+	if len(names) > 0 && len(names) <= maxListed {
+		listed = " There is: " + strings.Join(names, ", ") + "."
+	}
+	return fmt.Sprintf("%s %q.%s", what, name, cmp.Or(Suggest(name, names), listed))
 }

@@ -1,6 +1,9 @@
 package event
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // Type says what an Event reports.
 type Type string
@@ -58,4 +61,36 @@ func NewResult(result *Result) Event {
 	e.Address = result.Address
 	e.Result = result
 	return e
+}
+
+// Stream carries the events of one command to whoever shows them. It is safe for concurrent use.
+type Stream struct {
+	mu   sync.Mutex
+	take func(Event)
+	over bool
+}
+
+// NewStream returns a Stream that gives take one event at a time.
+func NewStream(take func(Event)) *Stream { return &Stream{take: take} }
+
+// Send passes an event on, unless the stream has finished.
+func (s *Stream) Send(e Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.over {
+		s.take(e)
+	}
+}
+
+// Finish concludes the report and sends it, as the last event. This is the one place where a run ends:
+// all that comes before only returns the report, or adds to it.
+func (s *Stream) Finish(report *Report) {
+	report.Conclude()
+	finished := New(RunFinished)
+	finished.Report = report
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.take(finished)
+	s.over = true
 }

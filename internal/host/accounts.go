@@ -102,13 +102,13 @@ func parseGroups(text string) groupTable {
 // LocalUser finds a user in /etc/passwd by name or number. It is nil if there is none.
 func (r *Reader) LocalUser(key string) (*User, error) {
 	table, err := r.users.get("/etc/passwd", parseUsers)
-	return table[key], err
+	return r.machine.Forecast.user(table[key]), err
 }
 
 // LocalGroup finds a group in /etc/group by name or number. It is nil if there is none.
 func (r *Reader) LocalGroup(key string) (*Group, error) {
 	table, err := r.groups.get("/etc/group", parseGroups)
-	return table[key], err
+	return r.machine.Forecast.group(table[key]), err
 }
 
 // LookupUser is LocalUser, falling back on the machine's other sources, such as LDAP.
@@ -117,7 +117,7 @@ func (r *Reader) LookupUser(ctx context.Context, key string) (*User, error) {
 		return user, err
 	}
 	text, err := r.getent(ctx, "passwd", key)
-	return parseUsers(text)[key], err
+	return r.machine.Forecast.user(parseUsers(text)[key]), err
 }
 
 // LookupGroup is LocalGroup, falling back on the machine's other sources.
@@ -126,7 +126,7 @@ func (r *Reader) LookupGroup(ctx context.Context, key string) (*Group, error) {
 		return group, err
 	}
 	text, err := r.getent(ctx, "group", key)
-	return parseGroups(text)[key], err
+	return r.machine.Forecast.group(parseGroups(text)[key]), err
 }
 
 // getent asks libc, whose plug-ins a static binary cannot load.

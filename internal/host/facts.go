@@ -46,7 +46,7 @@ func Facts() []Fact {
 			return pick(user), err
 		}
 	}
-	return append([]Fact{
+	return []Fact{
 		{"os.id", release(func(o OS) string { return o.ID })},
 		{"os.family", release(func(o OS) string { return o.Family })},
 		{"os.version", release(func(o OS) string { return o.Version })},
@@ -70,7 +70,7 @@ func Facts() []Fact {
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},
-	}, cloudFacts()...)
+	}
 }
 
 // OS is what os-release says of the distribution.

@@ -19,6 +19,8 @@ type Machine struct {
 	Image bool
 	// Programs, if set, takes the place of the machine's own programs, as a test needs.
 	Programs Programs
+	// Forecast, if set, has the Reader see the machine as the changes of a plan would leave it.
+	Forecast *Forecast
 }
 
 // Programs finds and runs a machine's programs.
@@ -38,9 +40,6 @@ type Reader struct {
 	mu      sync.Mutex
 	shared  sync.Map
 	closers []io.Closer
-
-	store    Store
-	supposed sync.Map // of *Content, by path
 
 	users  parsedFile[userTable]
 	groups parsedFile[groupTable]

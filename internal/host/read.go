@@ -1,10 +1,8 @@
 package host
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -89,6 +87,14 @@ func statOpen(f *os.File) (Info, error) {
 
 // Stat describes path. Nothing being there is an answer; being unable to look is an error.
 func (r *Reader) Stat(path string) (Info, error) {
+	seen := r.machine.Forecast.lookUp(path, false)
+	if info, ok := seen.described(); ok {
+		return info, nil
+	}
+	return statOnDisk(seen.diskPath)
+}
+
+func statOnDisk(path string) (Info, error) {
 	d, name, err := openParent(path)
 	if isMissing(err) {
 		return Info{Kind: Absent}, nil
@@ -102,7 +108,14 @@ func (r *Reader) Stat(path string) (Info, error) {
 
 // Exists reports whether path leads to anything, through any links.
 func (r *Reader) Exists(path string) (bool, error) {
-	_, err := os.Stat(path)
+	seen := r.machine.Forecast.lookUp(path, true)
+	if seen.planned != nil {
+		return seen.planned.info.Exists(), nil
+	}
+	if seen.hidden {
+		return false, nil
+	}
+	_, err := os.Stat(seen.diskPath)
 	if isMissing(err) {
 		return false, nil
 	}
@@ -115,7 +128,14 @@ func isMissing(err error) bool {
 
 // RealDir returns the directory that path leads to through trusted links.
 func (r *Reader) RealDir(path string) (string, error) {
-	d, err := openDir(path)
+	seen := r.machine.Forecast.lookUp(path, true)
+	if info, ok := seen.described(); ok {
+		if info.Kind != Directory {
+			return "", notThere(path, info)
+		}
+		return seen.path, nil
+	}
+	d, err := openDir(seen.diskPath)
 	if err != nil {
 		return "", err
 	}
@@ -125,6 +145,14 @@ func (r *Reader) RealDir(path string) (string, error) {
 
 // RealPath returns the path that path leads to through trusted links, whether or not anything is there.
 func (r *Reader) RealPath(path string) (string, error) {
+	seen := r.machine.Forecast.lookUp(path, true)
+	if _, ok := seen.described(); ok {
+		return seen.path, nil
+	}
+	return realPathOnDisk(seen.diskPath)
+}
+
+func realPathOnDisk(path string) (string, error) {
 	for range maxLinks {
 		d, name, err := openParent(path)
 		if isMissing(err) {
@@ -149,20 +177,13 @@ func (r *Reader) RealPath(path string) (string, error) {
 	return "", &fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}
 }
 
-// Suppose tells Expected what an earlier change of a plan would put in a file.
-func (r *Reader) Suppose(path string, content *Content) { r.supposed.Store(path, content) }
-
-// Expected is Content, for a resource that builds on what the file will hold when its turn comes.
-func (r *Reader) Expected(path string, info Info) *Content {
-	if content, ok := r.supposed.Load(path); ok {
-		return content.(*Content)
-	}
-	return r.Content(path, info)
-}
-
 // IsMountPoint reports whether something is mounted on path.
 func (r *Reader) IsMountPoint(path string) (bool, error) {
-	d, name, err := openParent(path)
+	seen := r.machine.Forecast.lookUp(path, false)
+	d, name, err := openParent(seen.diskPath)
+	if _, planned := seen.described(); planned && isMissing(err) {
+		return false, nil
+	}
 	if err != nil {
 		return false, err
 	}
@@ -172,6 +193,21 @@ func (r *Reader) IsMountPoint(path string) (bool, error) {
 
 // List returns the names in a directory, sorted.
 func (r *Reader) List(path string) ([]string, error) {
+	seen := r.machine.Forecast.lookUp(path, true)
+	if info, ok := seen.described(); ok && info.Kind != Directory {
+		return nil, notThere(path, info)
+	}
+	if seen.hidden {
+		return r.machine.Forecast.list(seen.path, nil), nil
+	}
+	names, err := listOnDisk(seen.diskPath)
+	if err != nil {
+		return nil, err
+	}
+	return r.machine.Forecast.list(seen.path, names), nil
+}
+
+func listOnDisk(path string) ([]string, error) {
 	d, err := openDir(path)
 	if err != nil {
 		return nil, err
@@ -187,7 +223,7 @@ func (r *Reader) List(path string) ([]string, error) {
 	return names, err
 }
 
-// Open opens a managed file for reading. It refuses anything but a regular file.
+// Open opens a managed file for reading, as it is on the disk. It refuses anything but a regular file.
 func (r *Reader) Open(path string) (*os.File, error) {
 	d, name, err := openParent(path)
 	if err != nil {
@@ -211,85 +247,4 @@ func (d dir) openRegular(name string, flags int) (*os.File, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-// Content is the bytes of a file, which can be read many times and need not fit in memory.
-type Content struct {
-	Size int64
-	Open func() (io.ReadCloser, error)
-}
-
-// Bytes returns data as Content.
-func Bytes(data []byte) *Content {
-	return &Content{Size: int64(len(data)), Open: func() (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(data)), nil
-	}}
-}
-
-// Content returns what the file at path holds, or nil if info says that it is no file.
-func (r *Reader) Content(path string, info Info) *Content {
-	if info.Kind != File {
-		return nil
-	}
-	return &Content{Size: info.Size, Open: func() (io.ReadCloser, error) { return r.Open(path) }}
-}
-
-// ReadAll returns all the bytes. Nil Content is empty.
-func (c *Content) ReadAll() ([]byte, error) {
-	if c == nil {
-		return nil, nil
-	}
-	f, err := c.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(f)
-}
-
-// Equal compares two contents in constant memory.
-func (c *Content) Equal(other *Content) (bool, error) {
-	if c.Size != other.Size {
-		return false, nil
-	}
-	a, err := c.Open()
-	if err != nil {
-		return false, err
-	}
-	defer a.Close()
-	b, err := other.Open()
-	if err != nil {
-		return false, err
-	}
-	defer b.Close()
-
-	chunk := min(c.Size+1, 256<<10)
-	bufA := make([]byte, chunk)
-	bufB := make([]byte, chunk)
-	for {
-		n, err := fill(a, bufA)
-		if err != nil {
-			return false, err
-		}
-		m, err := fill(b, bufB)
-		if err != nil {
-			return false, err
-		}
-		if same := bytes.Equal(bufA[:n], bufB[:m]); !same || n < len(bufA) {
-			return same, nil
-		}
-	}
-}
-
-func fill(r io.Reader, buf []byte) (int, error) {
-	n, err := io.ReadFull(r, buf)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = nil
-	}
-	return n, err
-}
-
-// ReadFile reads one of the system's own files, following links. Managed files go through Open.
-func (r *Reader) ReadFile(path string) ([]byte, error) {
-	return os.ReadFile(path)
 }

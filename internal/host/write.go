@@ -24,10 +24,15 @@ type Put struct {
 	Attrs   Attrs
 	// Check, if set, is given the finished copy under a temporary name, and can refuse it.
 	Check func(staged string) error
+	// StageIn, if set, is the directory for that copy, on the same file system. Otherwise it is beside the file.
+	StageIn string
 }
 
-// temporaryName is hidden, so that a daemon's "include *" does not pick it up.
-func temporaryName() string { return ".trueup-" + rand.Text()[:10] }
+// TemporaryPrefix starts the name of an unfinished file. It is hidden, so that a daemon's "include *"
+// does not pick it up.
+const TemporaryPrefix = ".trueup-"
+
+func temporaryName() string { return TemporaryPrefix + rand.Text()[:10] }
 
 // WriteFile replaces path whole or not at all. A symlink there is replaced, not followed. The old
 // file's owner, mode and extended attributes carry over where put does not name new ones.
@@ -43,10 +48,13 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 	}
 
 	// A mount cannot be renamed over, and the directory around it is often read-only.
-	stageIn := d
 	mounted := d.isMountPoint(name)
 	if mounted && unix.Faccessat(d.fd, ".", unix.W_OK, 0) != nil {
-		stageIn, err = openDir(os.TempDir())
+		put.StageIn = os.TempDir()
+	}
+	stageIn := d
+	if put.StageIn != "" {
+		stageIn, err = openDir(put.StageIn)
 		if err != nil {
 			return err
 		}
@@ -86,7 +94,7 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 		}
 	}
 	if !mounted {
-		err := unix.Renameat(d.fd, temp, d.fd, name)
+		err := unix.Renameat(stageIn.fd, temp, d.fd, name)
 		if err == nil {
 			return d.sync()
 		}

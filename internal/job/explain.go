@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 
 // Explain returns the values that spec.Host gets, each with its origin. It needs no states, but hides what they call sensitive.
 func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, []diag.Diagnostic) {
-	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
+	store := NewStore("", true)
 	defer store.Close()
 	t, diags := Open(ctx, spec, store, nil)
 	if t == nil {
@@ -46,7 +45,7 @@ func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, 
 	src.Inputs = t.InputsFor(h)
 	src.Locate = nil
 	src.Elsewhere = func(path string) bool { return !strings.HasPrefix(path, t.dir()) }
-	secret, _ := engine.Glance(src)
+	secret := engine.Inspect(src).Sensitive
 	for i, given := range layers {
 		if slices.Contains(secret, given.Name) {
 			layers[i].Value = lang.NewSecrets().MarkLeaves(given.Value)
@@ -55,12 +54,18 @@ func Explain(ctx context.Context, spec Spec) (inventory.Host, []inventory.Leaf, 
 	return h, t.Values.Explain(layers), slices.Concat(diags, unknown, t.Values.Diagnostics())
 }
 
-// guess reads a value whose variable's type is not at hand: what looks like a list or an object is one.
+// guess reads a value whose variable's type is not known: what looks like a list or an object is one.
 func guess(text string) cty.Value {
-	if expr, diags := lang.ParseExpression("", text); !diags.HasErrors() && strings.ContainsAny(strings.TrimSpace(text)[:1], "[{") {
-		if v, diags := expr.Value(nil); !diags.HasErrors() {
-			return v
-		}
+	if !strings.HasPrefix(strings.TrimSpace(text), "[") && !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return cty.StringVal(text)
 	}
-	return cty.StringVal(text)
+	expr, diags := lang.ParseExpression("", text)
+	if diags.HasErrors() {
+		return cty.StringVal(text)
+	}
+	v, diags := expr.Value(nil)
+	if diags.HasErrors() {
+		return cty.StringVal(text)
+	}
+	return v
 }

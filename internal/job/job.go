@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"trueup/engine"
-	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
@@ -21,6 +20,7 @@ import (
 	"trueup/internal/input/secret"
 	"trueup/internal/input/sources"
 	"trueup/internal/lang"
+	"trueup/internal/statedir"
 	"trueup/modules"
 	"trueup/states"
 )
@@ -47,15 +47,13 @@ func Environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "TRUEUP_VAR_") })
 }
 
-// Tree is states that are at hand, with their inventory and the values for any host.
+// Tree is states that have been found or fetched, with their inventory and the values for any host.
 type Tree struct {
-	engine.Source
+	States
 	// Top is the top of the checkout that the states are in, if they were fetched.
 	Top       string
 	Inventory *inventory.Inventory
 	Values    *inventory.Reader
-	// Translation is set if the states were in another format. They are then in a temporary directory.
-	Translation *hclgen.States
 	// Salt is set for a tree of Salt's, which Open does not translate.
 	Salt *salt.Tree
 }
@@ -68,31 +66,11 @@ func NewSource(path string) engine.Source {
 // Open fetches the states if need be, and reads the inventory and the files of values. spareKeys are
 // tried for decryption after the usual ones. The Tree is nil if any diagnostic is an error.
 func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []string) (*Tree, []diag.Diagnostic) {
-	t := &Tree{Source: NewSource(spec.Path), Inventory: &inventory.Inventory{}}
-	t.Locate = func(source, checksum string) (path string, err error) {
-		path = source
-		if lang.IsURL(source) {
-			path, _, err = store.Locate(ctx, source, checksum)
-		}
-		return path, err
-	}
-	var err error
-	if lang.IsURL(spec.Path) {
-		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
-	} else {
-		t.Path, err = filepath.Abs(spec.Path)
-		if spec.Checksum != "" {
-			err = errors.New("--checksum is for the URL of an archive, and this is a path")
-		}
-	}
+	t, err := locate(ctx, spec, store)
 	if err != nil {
 		return nil, diag.Failure("No states to load", err)
 	}
-
 	var diags []diag.Diagnostic
-	if !lang.IsURL(spec.Path) {
-		t.Name = t.Path // also once they are translated
-	}
 	if spec.Salt != nil {
 		diags = t.openSalt(spec)
 	} else {
@@ -101,11 +79,42 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
+	diags = append(diags, t.readValues(spec, spareKeys)...)
+	if diag.HasErrors(diags) {
+		return nil, diags
+	}
+	return t, diags
+}
+
+// locate finds the states, and has the store fetch those that a URL names, now or as they are loaded.
+func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err error) {
+	t = &Tree{States: States{Source: NewSource(spec.Path)}, Inventory: &inventory.Inventory{}}
+	t.Locate = func(source, checksum string) (string, error) {
+		if !lang.IsURL(source) {
+			return source, nil
+		}
+		path, _, err := store.Locate(ctx, source, checksum)
+		return path, err
+	}
+	if lang.IsURL(spec.Path) {
+		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+		return t, err
+	}
+	if spec.Checksum != "" {
+		return nil, errors.New("--checksum is for the URL of an archive, and this is a path")
+	}
+	t.Path, err = filepath.Abs(spec.Path)
+	t.Name = t.Path // also once they are translated
+	return t, err
+}
+
+// readValues reads the inventory and the files of values, none of which are then taken for states.
+func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
 	own := filepath.Join(t.dir(), inventory.DefaultName)
-	if _, err := os.Stat(own); spec.Inventory != "" {
+	if spec.Inventory != "" {
 		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
-	} else if err == nil {
+	} else if exists(own) {
 		t.Inventory = t.Values.Inventory(own)
 	}
 	t.NotStates = append(t.Inventory.Files(), own)
@@ -114,16 +123,24 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	}
 	t.Inputs = engine.Inputs{Environ: spec.Environ, Pairs: spec.Vars}
 	for _, file := range spec.VarFiles {
-		t.Inputs.Values, t.NotStates = append(t.Inputs.Values, t.Values.Values(t.find(file))...), append(t.NotStates, t.find(file))
+		path := t.find(file)
+		t.Inputs.Values = append(t.Inputs.Values, t.Values.Values(path)...)
+		t.NotStates = append(t.NotStates, path)
 	}
-	diags = append(diags, t.Values.Diagnostics()...)
-	if _, err := os.Stat(filepath.Join(t.dir(), "inventory.json")); err == nil && t.Inventory.Path == "" {
-		diags = append(diags, diag.Diagnostic{Severity: diag.Warning, Summary: "inventory.json is not used", Detail: "Only " + inventory.DefaultName + " counts without --inventory."})
+	diags := t.Values.Diagnostics()
+	if t.Inventory.Path == "" && exists(filepath.Join(t.dir(), "inventory.json")) {
+		diags = append(diags, diag.Diagnostic{
+			Severity: diag.Warning,
+			Summary:  "inventory.json is not used",
+			Detail:   "Only " + inventory.DefaultName + " counts without --inventory.",
+		})
 	}
-	if diag.HasErrors(diags) {
-		return nil, diags
-	}
-	return t, diags
+	return diags
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // dir is the directory of the root module.
@@ -136,7 +153,7 @@ func (t *Tree) dir() string {
 
 // find makes a file's path absolute. Fetched states are looked in first, since nobody knows where they will be.
 func (t *Tree) find(path string) string {
-	if _, err := os.Stat(filepath.Join(t.dir(), path)); t.Top != "" && !filepath.IsAbs(path) && err == nil {
+	if t.Top != "" && !filepath.IsAbs(path) && exists(filepath.Join(t.dir(), path)) {
 		return filepath.Join(t.dir(), path)
 	}
 	abs, _ := filepath.Abs(path) // without a working directory, the read fails
@@ -156,23 +173,31 @@ func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
 
 // Identify returns the inventory's host of the given name, or for "" the one that this machine is.
 func (t *Tree) Identify(name string) (inventory.Host, []diag.Diagnostic) {
-	names := []string{name[strings.LastIndexByte(name, '@')+1:]}
-	if name != "" && t.Inventory.Path == "" {
-		return inventory.Host{}, diag.Failure("No inventory", fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
+	hasInventory := t.Inventory.Path != ""
+	if name != "" && !hasInventory {
+		return inventory.Host{}, diag.Failure("No inventory",
+			fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
 	}
-	if name == "" && t.Inventory.Path != "" {
-		// The name that a push knew the machine by, which builtin/pull has kept.
-		names = nil
-		if t.Inventory.Named(os.Getenv("TRUEUP_INVENTORY_NAME")).Listed {
-			names = append(names, os.Getenv("TRUEUP_INVENTORY_NAME"))
-		}
-		for _, fact := range []string{"hostname", "fqdn"} {
-			value, _ := engine.Facts(fact) // a machine with no name gets the warning below
-			names = append(names, strings.Trim(string(value), `"`))
-		}
+	withoutUser := name[strings.LastIndexByte(name, '@')+1:]
+	names := []string{withoutUser}
+	if name == "" && hasInventory {
+		names = t.ownNames()
 	}
 	h := t.Inventory.Here(names...)
 	return h, t.Unknown(h)
+}
+
+// ownNames lists the names under which the inventory may have this machine, the best first.
+func (t *Tree) ownNames() (names []string) {
+	// This is the name that a push knew the machine by, which builtin/pull has kept.
+	if pushedAs := os.Getenv("TRUEUP_INVENTORY_NAME"); t.Inventory.Named(pushedAs).Listed {
+		names = append(names, pushedAs)
+	}
+	for _, fact := range []string{"hostname", "fqdn"} {
+		value, _ := engine.Facts(fact) // a machine with no name is warned of as unknown
+		names = append(names, strings.Trim(string(value), `"`))
+	}
+	return names
 }
 
 // Unknown warns of a host that gets only the top level's values from an inventory that has more.
@@ -213,32 +238,26 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []diag.D
 	return t, diags
 }
 
-// NewStore returns the store of fetched states in a state directory, or for "" in the default one.
-func NewStore(stateDir string, readOnly bool) *sources.Store {
-	dir, err := engine.StateDir(stateDir)
-	return &sources.Store{
-		Dir: filepath.Join(dir, "sources", "v1"), ReadOnly: readOnly, FallBack: true,
-		Prepare: func() error {
-			if err != nil {
-				return err
-			}
-			return engine.MakeStateDir(dir)
-		},
+// NewStore returns the store of fetched states for a --state-dir, which may be "". A state_dir among
+// the states has no say, since they cannot be read before they are fetched.
+func NewStore(flag string, readOnly bool) *sources.Store {
+	dir, err := statedir.Choice{Flag: flag}.Resolve()
+	prepare := dir.MakePrivate
+	if err != nil { // which matters only if there is anything to fetch
+		prepare = func() error { return err }
 	}
+	return &sources.Store{Dir: dir.Path(statedir.Sources, "v1"), ReadOnly: readOnly, FallBack: true, Prepare: prepare}
 }
 
 // Load checks the states for this machine, and runs nothing. They are nil if any diagnostic is an error.
 func Load(ctx context.Context, spec Spec) (*engine.States, []diag.Diagnostic) {
-	store := NewStore(os.Getenv("TRUEUP_STATE_DIR"), true)
+	store := NewStore("", true)
 	defer store.Close()
 	t, diags := Here(ctx, spec, store)
 	if t == nil {
 		return nil, diags
 	}
-	loaded, more := engine.Load(t.Source)
-	if t.Translation != nil {
-		t.Translation.Trace(more)
-	}
+	loaded, more := t.Load()
 	notes := event.Report{Diagnostics: append(diags, more...)}
 	store.Describe(&notes)
 	return loaded, notes.Diagnostics

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,10 +12,31 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/event"
+	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
 // writeMetrics replaces the file whole, since Prometheus' textfile collector may read it at any time.
-func writeMetrics(s Settings, report *event.Report) error {
+func writeMetrics(outcome engine.Outcome, settings engine.Settings) error {
+	path := settings.MetricsFile
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	text := metricsOf(outcome.Report, isPaused(outcome, settings))
+	return host.WriteWhole(path, host.Put{Content: host.Bytes([]byte(text)), Attrs: host.Attrs{Mode: new(host.DefaultFileMode)}})
+}
+
+// isPaused ignores errors, since a run that meets one has failed and says so.
+func isPaused(outcome engine.Outcome, settings engine.Settings) bool {
+	dir, _ := statedir.Choice{Flag: cmp.Or(string(outcome.StateDir), settings.StateDir)}.Resolve()
+	pause, _ := dir.Paused()
+	return pause != nil || outcome.Report.Paused != nil
+}
+
+func metricsOf(report *event.Report, paused bool) string {
 	var text strings.Builder
 	command := fmt.Sprintf("command=%q", report.Command)
 	head := func(name, help string) {
@@ -24,37 +46,29 @@ func writeMetrics(s Settings, report *event.Report) error {
 		head(name, help)
 		fmt.Fprintf(&text, "trueup_%s{%s} %s\n", name, command, value)
 	}
-	flag := map[bool]string{false: "0", true: "1"}
-	dir, _ := engine.StateDir(s.StateDir) // a run without one has failed, and says so
-	pause, _ := engine.Paused(dir)        // likewise
+	count := func(status event.Status, n int) {
+		fmt.Fprintf(&text, "trueup_resources{%s,status=%q} %d\n", command, status, n)
+	}
+	stale := slices.ContainsFunc(report.Sources, func(f event.Fetched) bool { return f.Stale != "" })
 
-	gauge("run_success", "Whether the last run succeeded.", flag[report.Success])
+	gauge("run_success", "Whether the last run succeeded.", zeroOrOne(report.Success))
 	gauge("run_timestamp_seconds", "When the last run ended.", fmt.Sprint(time.Now().Unix()))
 	gauge("run_duration_seconds", "How long the last run took.", fmt.Sprintf("%.3f", float64(report.DurationMS)/1000))
 	head("resources", "The resources of the last run, by status.")
-	sum := report.Summary
-	for i, status := range []event.Status{event.OK, event.Changed, event.Deferred, event.Failed, event.Skipped} {
-		fmt.Fprintf(&text, "trueup_resources{%s,status=%q} %d\n", command, status, []int{sum.OK, sum.Changed, sum.Deferred, sum.Failed, sum.Skipped}[i])
-	}
+	count(event.OK, report.Summary.OK)
+	count(event.Changed, report.Summary.Changed)
+	count(event.Deferred, report.Summary.Deferred)
+	count(event.Failed, report.Summary.Failed)
+	count(event.Skipped, report.Summary.Skipped)
 	gauge("owed", "How many restarts, reboots and other refreshes are still owed.", fmt.Sprint(len(report.Owed)))
-	gauge("paused", "Whether the machine is paused.", flag[pause != nil || report.Paused != nil])
-	gauge("source_stale", "Whether an older copy stood in for a source that is unreachable or was rolled back.",
-		flag[slices.ContainsFunc(report.Sources, func(f event.Fetched) bool { return f.Stale != "" })])
+	gauge("paused", "Whether the machine is paused.", zeroOrOne(paused))
+	gauge("source_stale", "Whether an older copy stood in for a source that is unreachable or was rolled back.", zeroOrOne(stale))
+	return text.String()
+}
 
-	if err := os.MkdirAll(filepath.Dir(s.MetricsFile), 0o755); err != nil {
-		return err
+func zeroOrOne(is bool) string {
+	if is {
+		return "1"
 	}
-	if info, err := os.Lstat(s.MetricsFile); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
-	}
-	file, err := os.CreateTemp(filepath.Dir(s.MetricsFile), ".trueup-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.WriteString(text.String())
-	if err := errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), s.MetricsFile)
+	return "0"
 }

@@ -10,113 +10,88 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/input/sources"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
-// Settings say how to run. Their JSON is a stored format.
-type Settings struct {
-	Plan     bool               `json:"plan,omitempty"`
-	StateDir string             `json:"state_dir,omitempty"`
-	Targets  []string           `json:"targets"`
-	Tags     []string           `json:"tags"`
-	Allow    []resource.Consent `json:"allow"`
-	Forget   []string           `json:"forget,omitempty"`
-	// Rebooted lists the resources that the machine has been rebooted for by this command.
-	Rebooted        []string `json:"rebooted"`
-	IgnorePause     bool     `json:"ignore_pause,omitempty"`
-	RetryRolledBack bool     `json:"retry_rolled_back,omitempty"`
-	MetricsFile     string   `json:"metrics_file,omitempty"`
-}
-
-// Controls are how a caller follows and steers a run. The engine's Options explain each.
-type Controls struct {
-	Stop          <-chan struct{}
-	Events        func(event.Event)
-	BeforeChanges func() error
-	Image         *resource.Image
-	BeforeReboot  func(w *host.Writer, stateDir, address string) error
-}
-
-// NewReport returns the empty report of a run with these settings.
-func (s Settings) NewReport() *event.Report {
-	if s.Plan {
-		return event.NewReport("plan")
-	}
-	return event.NewReport("apply")
-}
-
-// Run applies or plans the states on this machine. Whatever goes wrong is in the report.
-func Run(ctx context.Context, spec Spec, s Settings, c Controls) *event.Report {
-	store := NewStore(s.StateDir, s.Plan)
-	store.RetryRolledBack = s.RetryRolledBack
+// Run applies or plans the states on this machine. Whatever goes wrong is in the report, which is
+// left for the caller to send.
+func Run(ctx context.Context, spec Spec, settings engine.Settings, hooks engine.Hooks) *event.Report {
+	store := NewStore(settings.StateDir, settings.Plan)
+	store.RetryRolledBack = settings.RetryRolledBack
 	defer store.Close()
-	// No change is in hand while states are fetched, so the first request to stop ends that.
-	fetching, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-c.Stop:
-			cancel(host.ErrStopped)
-		case <-fetching.Done():
-		}
-	}()
+	// Nothing has changed yet while states are fetched, so a stop request ends that.
+	fetching, cancel := host.UntilStopped(ctx)
+	defer cancel()
 
 	t, diags := Here(fetching, spec, store)
-	amend := func(report *event.Report) {
-		report.Diagnostics = slices.Insert(report.Diagnostics, 0, diags...)
-		store.Describe(report)
-		// Local states are changed by hand and applied again, and then all must be tried anew.
-		rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r event.Result) bool { return r.RolledBack })
-		whole := report.Success && report.Reboot == "" && s.Targets == nil && s.Tags == nil
-		if !s.Plan && (whole || rolledBack) {
-			if err := store.Judge(whole); err != nil {
-				report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot record the revision", err)...)
-			}
-		}
+	outcome := engine.Outcome{Report: settings.NewReport()}
+	if t != nil {
+		outcome = t.Run(ctx, settings, hooks)
 	}
-	if t == nil {
-		return finish(s.NewReport(), s, c, amend)
-	}
-	return RunSource(ctx, t.Source, s, c.Tracing(t.Translation), amend)
-}
-
-// Tracing returns controls whose events have the places that a translation, if there is one, has come from.
-func (c Controls) Tracing(states *hclgen.States) Controls {
-	if tell := c.Events; states != nil {
-		c.Events = func(e event.Event) {
-			states.TraceEvent(e)
-			tell(e)
-		}
-	}
-	return c
-}
-
-// RunSource is Run for states and values that are at hand. amend may add to the report before anyone sees it.
-func RunSource(ctx context.Context, src engine.Source, s Settings, c Controls, amend func(*event.Report)) *event.Report {
-	return finish(engine.Run(ctx, src, engine.Options{
-		Plan: s.Plan, StateDir: s.StateDir, Targets: s.Targets, Tags: s.Tags, Allow: s.Allow, Forget: s.Forget,
-		Rebooted: s.Rebooted, IgnorePause: s.IgnorePause,
-		Stop: c.Stop, BeforeChanges: c.BeforeChanges, BeforeReboot: c.BeforeReboot, Image: c.Image,
-		Events: func(e event.Event) {
-			if e.Type != event.RunFinished {
-				c.Events(e)
-			}
-		},
-	}), s, c, amend)
-}
-
-func finish(report *event.Report, s Settings, c Controls, amend func(*event.Report)) *event.Report {
-	amend(report)
+	report := outcome.Report
+	report.Prepend(diags)
 	report.Conclude()
-	if s.MetricsFile != "" {
-		if err := writeMetrics(s, report); err != nil {
-			report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot write the metrics", fmt.Errorf("%s: %w", s.MetricsFile, err))...)
-			report.Conclude()
-		}
+	store.Describe(report)
+	if err := judgeRevisions(store, spec, settings, report); err != nil {
+		report.Fail("Cannot record the revision", err)
 	}
-	finished := event.New(event.RunFinished)
-	finished.Report = report
-	c.Events(finished)
+	return Conclude(outcome, settings)
+}
+
+// judgeRevisions tells the store whether what it has fetched applied well, if the run shows that.
+func judgeRevisions(store *sources.Store, spec Spec, settings engine.Settings, report *event.Report) error {
+	// Local states are changed by hand and applied again, and then all must be tried anew.
+	rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r event.Result) bool { return r.RolledBack })
+	appliedAll := report.Success && report.Reboot == "" && settings.Targets == nil && settings.Tags == nil
+	if settings.Plan || (!appliedAll && !rolledBack) {
+		return nil
+	}
+	return store.Judge(appliedAll)
+}
+
+// States are states that are on this machine, with their values.
+type States struct {
+	engine.Source
+	// Translation is set if they were in another format. They are then in a temporary directory.
+	Translation *hclgen.States
+}
+
+// Run has the engine run the states. Its events and its report name the places that the user wrote,
+// and not those of a translation.
+func (s States) Run(ctx context.Context, settings engine.Settings, hooks engine.Hooks) engine.Outcome {
+	if s.Translation == nil {
+		return engine.Run(ctx, s.Source, settings, hooks)
+	}
+	send := hooks.Events
+	hooks.Events = func(e event.Event) {
+		s.Translation.TraceEvent(e)
+		send(e)
+	}
+	outcome := engine.Run(ctx, s.Source, settings, hooks)
+	s.Translation.TraceEvent(event.Event{Report: outcome.Report})
+	return outcome
+}
+
+// Load checks the states, and runs nothing. They are nil if any diagnostic is an error.
+func (s States) Load() (*engine.States, []diag.Diagnostic) {
+	loaded, diags := engine.Load(s.Source)
+	if s.Translation != nil {
+		s.Translation.Trace(diags)
+	}
+	return loaded, diags
+}
+
+// Conclude writes the metrics of a report to which nothing more will be added, and returns it.
+func Conclude(outcome engine.Outcome, settings engine.Settings) *event.Report {
+	report := outcome.Report
+	report.Conclude()
+	if settings.MetricsFile == "" {
+		return report
+	}
+	if err := writeMetrics(outcome, settings); err != nil {
+		report.Fail("Cannot write the metrics", fmt.Errorf("%s: %w", settings.MetricsFile, err))
+		report.Conclude()
+	}
 	return report
 }

@@ -5,23 +5,23 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
+
+	"trueup/internal/host"
 )
 
-// Interrupts turns requests to stop into a channel and a context. At the first, the changes in hand
-// finish and no more begin. The second ends those too.
+// Interrupts are the two ways to end a command. Ask makes a stop request: the changes in progress
+// finish and no more begin. End cancels those too.
 type Interrupts struct {
-	Stop <-chan struct{}
-	// Ask makes the first request, and End the second.
 	Ask, End func()
 }
 
-// Listen takes Ctrl-C, SIGTERM and SIGHUP for such requests, and calls heard at the first signal.
+// Listen returns the context of a command. The first Ctrl-C, SIGTERM or SIGHUP asks it to stop and
+// calls heard, and the second ends it.
 func Listen(heard func()) (context.Context, Interrupts) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	stop := make(chan struct{})
-	i := Interrupts{Stop: stop, Ask: sync.OnceFunc(func() { close(stop) })}
+	ctx, ask := host.WithStop(ctx)
+	i := Interrupts{Ask: ask}
 	i.End = func() {
 		i.Ask()
 		cancel(errors.New("interrupted twice"))

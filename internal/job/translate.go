@@ -17,7 +17,7 @@ import (
 	"trueup/internal/lang"
 )
 
-// Include returns what fetches the URLs that user-data includes, with so many more tries.
+// Include returns a function that fetches the URLs which user-data includes, with the given number of retries.
 func Include(ctx context.Context, retries int) func(url string, once bool) ([]byte, error) {
 	return func(url string, _ bool) ([]byte, error) {
 		if err := fetch.CheckURL(url); err != nil {

@@ -14,13 +14,11 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
-
-	"trueup/internal/resource"
 )
 
 // fileFunctions are those whose relative paths start at a module's directory.
 func (f *Files) fileFunctions(dir string, depth int) functions {
-	abs := resource.Origin{Dir: dir}.Abs
+	abs := func(path string) string { return Abs(dir, path) }
 	table := functions{
 		"abspath":    ofString("path", func(path string) (string, error) { return abs(path), nil }),
 		"pathexpand": ofString("path", expandHome),
@@ -70,7 +68,7 @@ func (f *Files) readText(path string) (string, error) {
 
 // hashFile streams the file, so MaxFileSize does not apply.
 func (f *Files) hashFile(path string, d digest) (string, error) {
-	file, err := f.fsys.Open(resource.FSName(path))
+	file, err := f.fsys.Open(FSName(path))
 	if err != nil {
 		return "", readError(path, err)
 	}
@@ -111,7 +109,7 @@ func expandHome(path string) (string, error) {
 }
 
 func (f *Files) fileExists(path string) (cty.Value, error) {
-	info, err := fs.Stat(f.fsys, resource.FSName(path))
+	info, err := fs.Stat(f.fsys, FSName(path))
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return cty.False, nil
@@ -124,7 +122,7 @@ func (f *Files) fileExists(path string) (cty.Value, error) {
 }
 
 func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
-	within, err := fs.Sub(f.fsys, resource.FSName(dir))
+	within, err := fs.Sub(f.fsys, FSName(dir))
 	if err != nil {
 		return cty.NilVal, err
 	}

@@ -21,7 +21,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"trueup/internal/lang/lazy"
-	"trueup/internal/resource"
 )
 
 // MaxFileSize bounds every file that is read into a value or parsed.
@@ -60,7 +59,7 @@ func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 
 // Read returns the bytes of the file at an absolute path.
 func (f *Files) Read(path string) ([]byte, error) {
-	file, err := f.fsys.Open(resource.FSName(path))
+	file, err := f.fsys.Open(FSName(path))
 	if err != nil {
 		return nil, readError(path, err)
 	}

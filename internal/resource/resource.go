@@ -1,8 +1,11 @@
-// Package resource says what a resource is: the contract between a type and the engine, the schema
-// that a type's struct spells out, and the events that a run sends.
+// Package resource is the contract between a resource type and the engine, and a type's schema.
 //
-// A type implements Resource. Everything more is one of the small optional interfaces here. No type
-// knows of dry runs, retries, logging or redaction; the engine does those once.
+// A type implements Resource. What is simply true of it goes in its Traits, and whatever more it can
+// do is one of the small interfaces in abilities.go, which its file asserts at compile time. No type
+// knows of dry runs, retries, logging or redaction; the engine does each of those once.
+//
+// A method is given the machine as a host.Reader or a host.Writer, and the run as a context, which
+// carries the stop request, the progress notes and the memos.
 package resource
 
 import (
@@ -29,11 +32,11 @@ type Change struct {
 	Files []FileChange
 	// Makes names what this change brings about beyond Files, so that a plan can count on it.
 	Makes []Thing
-	// Lacks names what must exist before Apply and does not. It fails an apply. A plan passes
+	// Missing names what must exist before Apply and does not. It fails an apply. A plan passes
 	// if an earlier change would supply it.
-	Lacks []Lack
-	// Unsure says why only apply can tell whether this change will happen. A plan defers it.
-	Unsure string
+	Missing []Requirement
+	// DeferReason says why only apply can tell whether this change will happen. A plan defers it.
+	DeferReason string
 	// Consent names the permission that the user must give this run, as in --allow-restart.
 	// Without it the change is held back and stays owed.
 	Consent Consent
@@ -41,8 +44,8 @@ type Change struct {
 	Action bool
 	// Refresh marks an Action that only follows from a change to something else, as a restart does.
 	Refresh bool
-	// Live marks a change to the running machine rather than to its files. A bake leaves it out.
-	Live bool
+	// NeedsRunningMachine marks a change to the running machine, not to its files. A bake leaves it out.
+	NeedsRunningMachine bool
 	// Opaque marks a change that may do anything to the machine, as a package or a command can.
 	Opaque bool
 
@@ -65,6 +68,11 @@ const (
 // FileChange is one path that a Change alters.
 type FileChange struct {
 	Path string
+	// Kind is what will be at the path: host.Absent if it goes away. Target is where a symlink will
+	// point, and Attrs are the owner and mode that are set. Later resources of a plan see all three.
+	Kind   host.Kind
+	Target string
+	Attrs  host.Attrs
 	// Old and New are the contents to compare. Old is nil for a new file, and New is nil when
 	// there is no content to show.
 	Old, New *host.Content
@@ -72,14 +80,12 @@ type FileChange struct {
 	AttrsOnly bool
 	// Partial means that most of the old content stays, and with it any secret.
 	Partial bool
-	// Removed means that the path goes away.
-	Removed bool
 }
 
-// Lack is a missing precondition.
-type Lack struct {
+// Requirement is something that must exist before a change can be made.
+type Requirement struct {
 	Thing Thing
-	// Problem is the error to show, with what to do about it.
+	// Problem is the error to show if it does not, with what to do about it.
 	Problem string
 }
 
@@ -89,119 +95,8 @@ type Batch interface {
 	Run(ctx context.Context, h *host.Writer, all []Batch) []error
 }
 
-// Validator checks its arguments together, once all of them are known. It may also put them in a
-// canonical form. An *ArgError points the message at one argument; errors.Join reports several.
-type Validator interface {
-	Validate() error
-}
-
-// Expectant must know at load which arguments it has, although some of their values are late.
-type Expectant interface {
-	// Written is given the names of the arguments that are not null.
-	Written(args []string)
-}
-
-// Preparer has housekeeping to do before apply plans it, such as refreshing package indexes.
-// This is no change: it is not reported and it refreshes nothing.
-type Preparer interface {
-	Prepare(ctx context.Context, h *host.Writer) error
-}
-
-// Verifier checks, after every apply, that the thing works.
-type Verifier interface {
-	Verify(ctx context.Context, h *host.Reader) error
-}
-
-// Rollbacker can ask for its watched files back when it fails.
-type Rollbacker interface {
-	RollsBack() bool
-}
-
-// Anticipator asks another program something slow, and can do so ahead of its turn, while others have theirs.
-type Anticipator interface {
-	Anticipate(ctx context.Context, h *host.Reader)
-}
-
-// Standalone can be refreshed without the states that declare it, as an undo needs.
-type Standalone interface {
-	// Block returns HCL that does that and no more, and holds no secret; or "".
-	Block() string
-}
-
 // ErrPutBack is wrapped by the error of a change that failed and then undid itself.
 var ErrPutBack = errors.New("the node was put back as it was")
 
 // ErrUnchanged is what an Action returns that has turned out to change nothing. It is no failure.
 var ErrUnchanged = errors.New("nothing has changed")
-
-// Refresher reacts to a change in what it watches.
-type Refresher interface {
-	// PlanRefresh takes the place of Plan while a refresh is owed.
-	PlanRefresh(ctx context.Context, h *host.Reader, causes []Cause) ([]Change, error)
-}
-
-// Cause is a change that a watcher has yet to react to.
-type Cause struct {
-	// Via is the argument that drew the edge: "watch", or one of the type's own.
-	Via   string
-	Paths []string
-	// Done is when the change ended. It is nil for one that is only planned.
-	Done *host.Instant
-}
-
-// Aliased is a resource whose thing goes by other names on the machine, any of which may be owed.
-type Aliased interface {
-	Aliases(ctx context.Context, h *host.Reader) ([]Thing, error)
-}
-
-// Anonymous is a resource that claims nothing, but can be recognised after its label changes.
-type Anonymous interface {
-	Fingerprint() string
-}
-
-// Producer has outputs that other resources can read.
-type Producer interface {
-	// Produce fills in the struct's `out` fields.
-	Produce(ctx context.Context, h *host.Reader) error
-}
-
-// Concealer can declare what it handles secret, even when no argument is a sensitive value.
-type Concealer interface {
-	Conceals() bool
-}
-
-// GuardRunner lends its user, directory and environment to its guards.
-type GuardRunner interface {
-	GuardSettings() host.Command
-}
-
-// Liver can say that none of it can be done, or even planned, without the running machine.
-type Liver interface {
-	Live() bool
-}
-
-// Supplier brings more than it claims, or brings it from somewhere. A bake asks, for its manifest.
-type Supplier interface {
-	Supplied(ctx context.Context, h *host.Reader) (Origins, error)
-}
-
-// Origins is what a Supplier has brought. Its JSON is part of a manifest.
-type Origins struct {
-	Address string `json:"address"`
-	// URL is empty if nothing was fetched. Digest is "sha256:…" or the like, or "git:" and a commit.
-	URL    string   `json:"url"`
-	Digest string   `json:"digest"`
-	Path   string   `json:"path"`
-	Files  []string `json:"-"`
-}
-
-// Image is what a bake has put in an image.
-type Image struct {
-	// Files has the paths that resources have seen to, each with whether it holds a secret.
-	Files   map[string]bool
-	Fetched []Origins
-	// Unready are the units that must not start before what the bake has skipped is done.
-	Unready []string
-	// Stranded are the skipped resources that also hold a secret, which a clone will not have.
-	Stranded []string
-}

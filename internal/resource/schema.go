@@ -1,100 +1,113 @@
 package resource
 
 import (
+	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/diag"
 )
 
-// Type is a kind of block. Its struct is its only schema, read from these tags:
-//
-//	arg:"NAME,FLAG…"   an argument
-//	default:"VALUE"    its value when left out or null
-//	enum:"A,B"         the only strings that it takes
-//	out:"NAME[,same]"  an output; "same" means that it equals the argument NAME if that is set
-//
-// The flags are:
-//
-//	label     defaults to the block's label; implies early
-//	early     shapes the graph, so must be known at load and cannot be sensitive
-//	public    goes into a path or among a program's arguments, so cannot be sensitive; path implies it
-//	required  cannot be left out
-//	path      is made absolute, from the module's directory
-//	quoted    refuses a number, which would lose digits
-//	secret    is sensitive even when its value is not marked so
+// Type is a kind of block. Its schema is plain data; Define reads one from a Go struct.
 type Type struct {
 	Name string
-	// Args and Outputs read the tags on first use, since a run meets few of the types.
+	// Args and Outputs are functions because a run meets few of the types, and pays only for those.
 	Args, Outputs func() []Field
-	// Observes marks a type that only reads, and whose answer a pending change may alter.
-	Observes bool
+	// New returns a resource with no arguments set.
+	New func() Binding
+}
 
-	Struct reflect.Type
+// Binding is a resource of some Type, as the loader fills it in and reads it.
+type Binding interface {
+	// Set gives an argument its value.
+	Set(name string, arg Argument) error
+	// Resource returns the resource, with the arguments that have been set.
+	Resource() Resource
+	// Output returns an output, once the resource has had its turn.
+	Output(name string) cty.Value
+	// Same reports whether an argument has the same value in another Binding of the same Type.
+	Same(name string, other Binding) bool
 }
 
 // Field is an argument or an output.
 type Field struct {
-	Name    string
+	Name string
+	// Type is cty.DynamicPseudoType for a field that takes several types.
+	Type cty.Type
+	// Default is its value when it is left out or null. Enum, if set, lists the only strings that it takes.
 	Default string
 	Enum    []string
 
-	Label, Early, Required, Path, Quoted, Secret, Same, Public bool
-
-	Go reflect.StructField
+	// Label makes the block's label its default.
+	Label bool
+	// Early means that it shapes the graph, so it must be known at load and cannot be sensitive.
+	Early bool
+	// Public means that it goes into a path or among a program's arguments, so it cannot be sensitive.
+	Public   bool
+	Required bool
+	// Path has it made absolute, from the module's directory.
+	Path bool
+	// Quoted refuses a number, which would lose digits.
+	Quoted bool
+	// Secret makes it sensitive even when its value is not marked so.
+	Secret bool
+	// Watches means that it takes references, and draws watch edges under its own name.
+	Watches bool
+	// Same marks an output that equals the argument of the same name, if that is set.
+	Same bool
 }
 
-// Watches is the type of an argument that draws watch edges under its own name.
-type Watches struct{}
+// Argument is a value that has passed its Field's checks.
+type Argument struct {
+	// Value is unmarked and not null. It is known, although items within it may not be.
+	Value cty.Value
+	// Text is the value of a string field. Unlike Value, it is not normalised, and a path is absolute.
+	Text string
+	Origin
+}
 
-// IsWatches reports whether the argument takes references rather than a value.
-func (f Field) IsWatches() bool { return f.Go.Type == reflect.TypeFor[Watches]() }
+// ErrEmptyPath is the fault of a path that is "".
+var ErrEmptyPath = errors.New("a path cannot be empty")
 
-// Observer marks a struct that embeds it as a type that only reads.
-type Observer struct{}
-
-func (Observer) observes() {}
-
-// Define reads the schema of the struct T.
-func Define[T any, P interface {
-	*T
-	Resource
-}](name string) *Type {
-	t := reflect.TypeFor[T]()
-	tagged := func(tag string) func() []Field { return sync.OnceValue(func() []Field { return Fields(t, tag) }) }
-	return &Type{
-		Name: name, Struct: t, Args: tagged("arg"), Outputs: tagged("out"),
-		Observes: t.Implements(reflect.TypeFor[interface{ observes() }]()),
+// Read checks a value against the field.
+func (f Field) Read(v cty.Value, from Origin) (Argument, error) {
+	arg := Argument{Value: v, Origin: from}
+	if f.Quoted && v.Type() == cty.Number {
+		return arg, errors.New("put it in quotes; as a number, 1.10 would become 1.1")
 	}
-}
-
-// Fields lists the fields of a struct, and of those that it embeds, which carry the given tag.
-func Fields(t reflect.Type, tag string) []Field {
-	var fields []Field
-	for _, sf := range reflect.VisibleFields(t) {
-		spec, ok := sf.Tag.Lookup(tag)
-		if !ok {
-			continue
-		}
-		words := strings.Split(spec, ",")
-		has := func(flag string) bool { return slices.Contains(words[1:], flag) }
-		f := Field{
-			Name: words[0], Default: sf.Tag.Get("default"), Go: sf,
-			Label: has("label"), Early: has("label") || has("early"), Required: has("required"),
-			Path: has("path"), Quoted: has("quoted"), Secret: has("secret"), Same: has("same"), Public: has("public") || has("path"),
-		}
-		if enum := sf.Tag.Get("enum"); enum != "" {
-			f.Enum = strings.Split(enum, ",")
-		}
-		fields = append(fields, f)
+	if f.Type != cty.String {
+		return arg, nil
 	}
-	return fields
+	converted, err := convertTo(v, cty.String)
+	if err != nil {
+		return arg, err
+	}
+	arg.Text = converted.AsString()
+	if from.Label != "" {
+		arg.Text = from.Label
+	}
+	if f.Enum != nil && !slices.Contains(f.Enum, arg.Text) {
+		return arg, fmt.Errorf(`it must be one of "%s".%s`, strings.Join(f.Enum, `", "`), diag.Suggest(arg.Text, f.Enum))
+	}
+	if f.Path {
+		arg.Text, err = absolutePath(arg.Text, from)
+	}
+	return arg, err
 }
 
-// New returns a resource with no arguments set.
-func (t *Type) New() Resource {
-	return reflect.New(t.Struct).Interface().(Resource)
+func absolutePath(text string, from Origin) (string, error) {
+	switch {
+	case text == "":
+		return "", ErrEmptyPath
+	case strings.HasPrefix(text, "~"):
+		return "", errors.New(`~ is not expanded; write the whole path, or use pathexpand("~/…")`)
+	case strings.ContainsRune(text, 0):
+		return "", errors.New("a path cannot hold a NUL character")
+	}
+	return from.Abs(text), nil
 }
 
 // Find returns the field with the given name.

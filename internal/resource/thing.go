@@ -1,125 +1,66 @@
 package resource
 
 import (
-	"iter"
-	"path/filepath"
+	"fmt"
 	"strings"
 )
 
-// Kind is a class of things on a machine.
+// Kind is a class of things on a machine. Its values are stored, so they never change.
 type Kind string
 
-// The kinds that the engine itself or more than one type refers to.
+// The kinds that the engine refers to, that more than one type does, or that have a wording of their own.
 const (
-	Path     Kind = "path"
-	Package  Kind = "package"
-	Unit     Kind = "unit"
-	UnitFile Kind = "unit file"
-	User     Kind = "user"
-	Group    Kind = "group"
-	Mount    Kind = "mount point"
+	Path          Kind = "path"
+	Package       Kind = "package"
+	Unit          Kind = "unit"
+	UnitFile      Kind = "unit file"
+	User          Kind = "user"
+	Group         Kind = "group"
+	Mount         Kind = "mount point"
+	Reboot        Kind = "reboot"
+	Alternative   Kind = "alternative"
+	Archive       Kind = "archive"
+	Block         Kind = "block"
+	AuthorizedKey Kind = "authorized key"
 )
 
-// Thing is something on the machine, under its real name rather than a block's label.
+// RefreshedByBoot reports whether booting the machine does all that a refresh of such a thing would.
+func (k Kind) RefreshedByBoot() bool { return k == Unit || k == Reboot }
+
+// Thing is the identity of something on the machine, under its real name and not a block's label.
+// Two things are the same if they are ==. It is a stored format.
 type Thing struct {
-	Kind Kind
-	Name string
+	Kind Kind   `json:"kind"`
+	Name string `json:"name,omitempty"`
+	// Path is the file or directory that the thing is in, if its name alone does not tell it from others.
+	Path string `json:"path,omitempty"`
+	// User is whose it is, likewise.
+	User string `json:"user,omitempty"`
 }
 
 // Named returns the thing of this kind with the given name.
-func (k Kind) Named(name string) Thing { return Thing{k, name} }
+func (k Kind) Named(name string) Thing { return Thing{Kind: k, Name: name} }
 
-func (t Thing) String() string { return strings.TrimSuffix(string(t.Kind)+" "+t.Name, " ") }
-
-// Related is a resource that says how it stands to things on the machine. The engine infers edges
-// and finds conflicts from this, at load, when only the `early` arguments are sure to be set.
-type Related interface {
-	Relations() Relations
+// In returns the thing as one that is within a file or a directory.
+func (t Thing) In(path string) Thing {
+	t.Path = path
+	return t
 }
 
-// Relations is how one resource stands to things.
-type Relations struct {
-	// Claims are the things that it owns. What it is owed is kept under the first.
-	Claims []Claim
-	// Offers are things that it supplies without owning them, as a user supplies a home.
-	Offers []Thing
-	// Edits are things that it changes part of. It comes after whoever claims one, which must not be
-	// a claim on the whole.
-	Edits []Thing
-	// Needs are the things that it comes after. A claimed path needs its parent without saying so.
-	Needs []Need
-	// LinksTo is the absolute path that its own path is a symlink to, if it is one.
-	LinksTo string
-	// Removal means that it takes things away, which reverses its inferred edges.
-	Removal bool
-	Lane    Lane
-}
-
-// Claim is a resource's hold on a thing. Two claims on one thing must agree.
-type Claim struct {
-	Thing Thing
-	// Terms, if set, is what must agree. Otherwise all arguments must.
-	Terms string
-	// Whole means that it says all that the thing holds, so an edit by another would be undone.
-	Whole bool
-}
-
-// Need is a reason to come after whoever claims or offers a thing.
-type Need struct {
-	Thing Thing
-	Why   string
-	// Reads means that the thing's content is an input, so a plan must wait if it will change.
-	Reads bool
-	// Watch means that a change by the supplier refreshes this resource, as if it were watched.
-	Watch bool
-}
-
-// Lane names what a resource can overlap with: consecutive, independent resources of one lane.
-type Lane string
-
-// The lanes.
-const (
-	// Alone overlaps with nothing.
-	Alone Lane = ""
-	// Paths is for resources that touch only the paths that they claim. They run side by side.
-	Paths Lane = "paths"
-	// These merge their Batch work.
-	UnitFiles Lane = "unit files"
-	Packages  Lane = "packages"
-	Services  Lane = "services"
-)
-
-// Aware is a resource that must respect what others declare, as a purge spares declared files.
-type Aware interface {
-	See(d Declared)
-}
-
-// Declared is every claim of the loaded states, whether or not this run is limited to some.
-type Declared interface {
-	// Claimant returns the first resource that claims t.
-	Claimant(t Thing) (Claimant, bool)
-	// All yields the claimed things of one kind, in written order.
-	All(k Kind) iter.Seq2[Thing, Claimant]
-	// Editor returns the address of a resource that edits path, or "".
-	Editor(path string) string
-	// Offered reports whether a resource supplies path and all that is in it, without claiming it.
-	Offered(path string) bool
-	// Holds reports whether a path below dir is declared to be present, edited or offered.
-	Holds(dir string) bool
-}
-
-// Claimant is the resource behind a claim.
-type Claimant struct {
-	Address string
-	Removal bool
-}
-
-// Ancestors yields the directories above an absolute path, nearest first.
-func Ancestors(path string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for parent := filepath.Dir(path); parent != path && yield(parent); {
-			path = parent
-			parent = filepath.Dir(parent)
-		}
+// String words the thing for messages and for --forget. Debts are filed under it, so a wording
+// never changes. Nothing reads it back.
+func (t Thing) String() string {
+	switch {
+	case t.Kind == Archive:
+		return fmt.Sprintf("archive named %q in %s", t.Name, t.Path)
+	case t.Kind == Block:
+		return fmt.Sprintf("block %q in %s", t.Name, t.Path)
+	case t.Kind == AuthorizedKey:
+		return "key " + t.Name + " of " + t.User + t.Path
+	case t.Kind == Alternative && t.Path != "":
+		return "alternative " + t.Name + " " + t.Path
+	case t.Path != "":
+		return string(t.Kind) + " " + t.Name + " in " + t.Path
 	}
+	return strings.TrimSuffix(string(t.Kind)+" "+t.Name, " ")
 }

@@ -113,7 +113,7 @@ exits 0 trueup apply example --detailed-exitcode
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	pages, err := reference.Pages(states.Types(), states.Sources())
+	pages, err := reference.Pages()
 	if err != nil {
 		t.Fatal(err)
 	}

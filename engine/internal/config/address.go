@@ -48,3 +48,13 @@ func ParseAddress(address string) ([]string, error) {
 func (r *Resource) Within(steps []string) bool {
 	return len(steps) <= len(r.Steps) && slices.Equal(r.Steps[:len(steps)], steps)
 }
+
+// BlockAddress is the resource's address without the keys of for_each, its own or a module call's.
+func (r *Resource) BlockAddress() string {
+	var blocks []string
+	for i := r.instance; i != nil; i = i.scope.call {
+		blocks = append(blocks, blockAddress(i.block.Type, i.block.label()))
+	}
+	slices.Reverse(blocks)
+	return strings.Join(blocks, ".")
+}

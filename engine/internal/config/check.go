@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -66,22 +64,26 @@ func (l *loader) usesEach(expr hclsyntax.Expression) bool {
 }
 
 func (l *loader) checkExpr(m *module, expr hclsyntax.Expression, hasEach bool) {
-	before := l.failures
+	var faults hcl.Diagnostics
 	for _, ref := range l.references(expr) {
 		if problem := l.checkReference(m, ref, hasEach); problem != "" {
-			l.errorf(ref.rng(), "Unknown reference", "%s", problem)
+			faults = append(faults, lang.Errorf(ref.rng(), "Unknown reference", "%s", problem)...)
 		}
 	}
-	l.report(hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
-		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && !l.files.HasFunction(call.Name) {
-			return lang.Errorf(call.NameRange, "Unknown function", "There is no function %q.%s", call.Name,
-				diag.Suggest(call.Name, l.files.FunctionNames()))
-		}
-		return nil
-	}))
-	if l.failures != before {
+	faults = append(faults, hclsyntax.VisitAll(expr, l.checkCall)...)
+	if faults != nil {
+		l.report(faults)
 		l.faulty[expr] = true
 	}
+}
+
+func (l *loader) checkCall(node hclsyntax.Node) hcl.Diagnostics {
+	call, ok := node.(*hclsyntax.FunctionCallExpr)
+	if !ok || l.files.HasFunction(call.Name) {
+		return nil
+	}
+	hint := diag.Suggest(call.Name, l.files.FunctionNames())
+	return lang.Errorf(call.NameRange, "Unknown function", "There is no function %q.%s", call.Name, hint)
 }
 
 // checkReference returns what is wrong with ref, or "".
@@ -91,11 +93,11 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	switch root {
 	case "var":
 		if named && m.variables[name] == nil {
-			return missing("This module has no variable", name, maps.Keys(m.variables))
+			return diag.NotAmong("This module has no variable", name, maps.Keys(m.variables))
 		}
 	case "local":
 		if named && m.locals[name] == nil {
-			return missing("This module has no local", name, maps.Keys(m.locals))
+			return diag.NotAmong("This module has no local", name, maps.Keys(m.locals))
 		}
 	case "path":
 		if named && name != "module" && name != "root" {
@@ -167,25 +169,15 @@ func checkBlockReference(m *module, ref reference) string {
 	switch {
 	case !named:
 	case b.kind != nil && !slices.Contains(attributeNames(b.kind), name):
-		return missing(blockAddress(root, label)+" has no argument or output", name, slices.Values(attributeNames(b.kind)))
+		return diag.NotAmong(blockAddress(root, label)+" has no argument or output", name, slices.Values(attributeNames(b.kind)))
 	case b.callee != nil && b.callee.outputs[name] == nil:
-		return missing(blockAddress(root, label)+" has no output", name, maps.Keys(b.callee.outputs))
+		return diag.NotAmong(blockAddress(root, label)+" has no output", name, maps.Keys(b.callee.outputs))
 	}
 	return ""
 }
 
 // attributeNames lists what can be read from a resource.
 func attributeNames(t *resource.Type) []string {
-	args := slices.DeleteFunc(slices.Clone(t.Args()), resource.Field.IsWatches)
+	args := slices.DeleteFunc(slices.Clone(t.Args()), func(f resource.Field) bool { return f.Watches })
 	return append(resource.Names(t.Outputs()), resource.Names(args)...)
-}
-
-func missing(what, name string, options iter.Seq[string]) string {
-	const maxListed = 12
-	names := slices.Compact(slices.Sorted(options))
-	listed := ""
-	if len(names) > 0 && len(names) <= maxListed {
-		listed = " There is: " + strings.Join(names, ", ") + "."
-	}
-	return fmt.Sprintf("%s %q.%s", what, name, cmp.Or(diag.Suggest(name, names), listed))
 }

@@ -26,10 +26,12 @@ type Options struct {
 	// Builtin holds the built-in modules, a directory each.
 	Builtin fs.FS
 	// Path is the absolute path of the root module's directory, or of its one file.
-	Path   string
-	Types  []*resource.Type
-	Inputs Inputs
-	Host   *host.Reader
+	Path string
+	// Declarations, if not nil, are the root module, in place of any files.
+	Declarations []resource.Declaration
+	Types        []*resource.Type
+	Inputs       Inputs
+	Host         *host.Reader
 	// NotStates are files that hold something else, although they lie among the states.
 	NotStates []string
 	// Locate, if set, turns a module's source into its directory. It is given a URL, or an absolute path.
@@ -64,9 +66,10 @@ type Resource struct {
 	Unshaped bool
 
 	// Early is the resource with the arguments that are known at load. It is nil after an error.
-	Early resource.Resource
-	// Late means that some argument waits for another resource.
-	Late  bool
+	Early  resource.Resource
+	Traits resource.Traits
+	// Known says which arguments Early has.
+	Known resource.Known
 	Edges []Edge
 	Common
 	// Guards are those of the modules around it, outermost first, and then its own.
@@ -77,10 +80,16 @@ type Resource struct {
 	// Read means that an expression reads its outputs.
 	Read bool
 
-	instance  *instance
+	instance *instance
+	// binding holds Early, and once the late arguments have arrived the whole resource.
+	binding   resource.Binding
+	complete  bool
 	sensitive bool
 	outputs   map[string]cty.Value // nil until its turn is over
 }
+
+// IsLate reports whether some argument waits for another resource.
+func (r *Resource) IsLate() bool { return len(r.Known.Late) > 0 }
 
 // Common holds the settings that a resource takes from its module call unless it has its own.
 type Common struct {
@@ -137,7 +146,6 @@ type loader struct {
 
 	mu        sync.Mutex
 	diags     hcl.Diagnostics
-	failures  int      // counts errors, also those met again through a cell
 	stack     []string // what is being evaluated, for naming a cycle
 	epoch     int      // counts the times that outputs became known
 	instances int
@@ -167,7 +175,7 @@ func newLoader(opts Options) *loader {
 func Load(opts Options) (*Config, hcl.Diagnostics) {
 	l := newLoader(opts)
 	c := &Config{Files: l.files, Secrets: l.secrets, loader: l}
-	m, err := l.module(opts.Path)
+	m, err := l.rootModule()
 	if err != nil {
 		l.errorf(hcl.Range{}, "No states to load", "%s.", err)
 		return c, l.diags
@@ -186,12 +194,7 @@ func Load(opts Options) (*Config, hcl.Diagnostics) {
 	return c, diags
 }
 
-func (l *loader) report(diags hcl.Diagnostics) {
-	l.diags = append(l.diags, diags...)
-	if diags.HasErrors() {
-		l.failures++
-	}
-}
+func (l *loader) report(diags hcl.Diagnostics) { l.diags = append(l.diags, diags...) }
 
 func (l *loader) errorf(rng hcl.Range, summary, format string, args ...any) {
 	l.report(lang.Errorf(rng, summary, format, args...))
@@ -202,9 +205,8 @@ func (l *loader) later(evaluate func()) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.diags = nil
-	before := l.failures
 	evaluate()
-	if l.failures == before || (!l.diags.HasErrors() && l.runsInPart()) {
+	if !l.diags.HasErrors() {
 		return nil
 	}
 	var text string

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 )
 
@@ -35,6 +36,8 @@ type evaluation struct {
 	purpose purpose
 	reads   []*instance
 	gaps    []gap
+	// failed means that something which it names has failed.
+	failed bool
 }
 
 // gap is a key that does not exist. It is an error only if the expression gets as far as using it.
@@ -46,13 +49,11 @@ type gap struct {
 // eval evaluates expr in the module instance s.
 func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) result {
 	if s.faulty[expr] {
-		s.failures++
 		return failure()
 	}
 	e := evaluation{scope: s, self: self, purpose: p}
-	before := s.failures
 	ctx := e.context(expr)
-	if s.failures != before {
+	if e.failed {
 		return failure()
 	}
 	v, diags := lang.Evaluate(expr, ctx)
@@ -144,6 +145,7 @@ func pick[V any](e *evaluation, ref reference, i int, from map[string]V) []strin
 func (e *evaluation) take(t *tree, r result) {
 	t.set(r.value)
 	e.reads = append(e.reads, r.reads...)
+	e.failed = e.failed || r.failed
 }
 
 // supply adds what ref names to the tree.
@@ -168,7 +170,9 @@ func (e *evaluation) supply(names *tree, ref reference) {
 			e.take(t.at("value"), e.self.eachValue(e.purpose))
 		}
 	case "fact":
-		e.reads = append(e.reads, e.facts.supply(t, ref)...)
+		facts := e.facts.supply(t, ref)
+		e.reads = append(e.reads, facts.reads...)
+		e.failed = e.failed || facts.status == failed
 	default:
 		for _, label := range pick(e, ref, 1, e.module.named[root]) {
 			e.supplyBlock(t.at(label), e.module.named[root][label], ref)
@@ -179,10 +183,13 @@ func (e *evaluation) supply(names *tree, ref reference) {
 func (e *evaluation) supplyBlock(t *tree, b *block, ref reference) {
 	x := e.expand(b)
 	switch {
-	case x.failed:
-		t.set(cty.DynamicVal)
+	case x.status == failed:
+		e.take(t, failure())
+	case x.status == unknown:
+		e.take(t, e.unknowable(e.prefix+blockAddress(b.Type, b.label())))
 	case len(x.instances) == 1 && x.instances[0].unshaped && e.purpose == forValue:
-		e.take(t, result{value: cty.DynamicVal, reads: append(x.instances[:1:1], e.unknowable(x.instances[0].address).reads...)})
+		e.reads = append(e.reads, x.instances[0])
+		e.take(t, e.unknowable(x.instances[0].address))
 	case b.attr("for_each") == nil, x.byKey == nil && x.instances[0].unshaped && len(ref) == 2:
 		e.supplyInstance(t, x.instances[0], ref, 2)
 	case x.byKey == nil: // off as a whole, so any key will do
@@ -193,7 +200,7 @@ func (e *evaluation) supplyBlock(t *tree, b *block, ref reference) {
 		keys := pick(e, ref, 2, x.byKey)
 		if key, named := e.name(ref, 2); named && keys == nil {
 			e.gaps = append(e.gaps, gap{ref[2].rng, func() string {
-				return missing(blockAddress(b.Type, b.label())+" has for_each, but no key", key, maps.Keys(x.byKey))
+				return diag.NotAmong(blockAddress(b.Type, b.label())+" has for_each, but no key", key, maps.Keys(x.byKey))
 			}})
 		}
 		for _, key := range keys {
@@ -220,21 +227,13 @@ func (e *evaluation) supplyInstance(t *tree, inst *instance, ref reference, i in
 	}
 }
 
-// atLoad evaluates an argument that must be known before anything runs.
-func (s *scope) atLoad(attr *hclsyntax.Attribute, self *instance) result {
-	r := s.eval(attr.Expr, self, forValue)
-	if !r.failed && !r.value.IsWhollyKnown() {
-		s.tooLate(attr.Name, attr.Expr.Range(), r)
-		return failure()
+// tooLate judges an unknown value of an argument that shapes the graph. If no run will know it, it
+// stays unknown. If it waits for a resource, that is an error.
+func (s *scope) tooLate(name string, rng hcl.Range, r result) status {
+	if r.isUnknowable() {
+		return unknown
 	}
-	return r
-}
-
-func (s *scope) tooLate(name string, rng hcl.Range, r result) {
-	if s.guessed(r) {
-		s.failures++
-		return
-	}
-	s.errorf(rng, "Not known at load", "%s shapes the graph, so it cannot wait for %s to run. To decide at run time, use onlyif or unless.",
-		name, waitsFor(r.reads))
+	s.errorf(rng, "Not known at load",
+		"%s shapes the graph, so it cannot wait for %s to run. To decide at run time, use onlyif or unless.", name, waitsFor(r.reads))
+	return failed
 }

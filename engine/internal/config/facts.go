@@ -17,6 +17,7 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
+	"trueup/internal/statedir"
 )
 
 const localFactsDir = "/etc/trueup/facts.d"
@@ -30,17 +31,45 @@ type facts struct {
 
 func newFacts(l *loader) *facts {
 	f := &facts{loader: l, gathered: map[string]result{}}
-	f.all = append(host.Facts(), host.Fact{Name: "groups", Gather: func(*host.Reader) (cty.Value, error) {
-		return gocty.ToCtyValue(append([]string{}, l.Inputs.Groups...), cty.List(cty.String))
-	}},
-		host.Fact{Name: "inventory_name", Gather: func(*host.Reader) (cty.Value, error) {
-			if l.Inputs.Name == "" {
-				return cty.NullVal(cty.String), nil
-			}
-			return cty.StringVal(l.Inputs.Name), nil
-		}},
-		host.Fact{Name: "local", Gather: f.local})
+	f.all = slices.Concat(host.Facts(), cloudFacts(), []host.Fact{
+		{Name: "groups", Gather: f.groups},
+		{Name: "inventory_name", Gather: f.inventoryName},
+		{Name: "local", Gather: f.local},
+	})
 	return f
+}
+
+func (f *facts) groups(*host.Reader) (cty.Value, error) {
+	return gocty.ToCtyValue(append([]string{}, f.loader.Inputs.Groups...), cty.List(cty.String))
+}
+
+func (f *facts) inventoryName(*host.Reader) (cty.Value, error) {
+	return textOrNull(f.loader.Inputs.Name), nil
+}
+
+func textOrNull(text string) cty.Value {
+	if text == "" {
+		return cty.NullVal(cty.String)
+	}
+	return cty.StringVal(text)
+}
+
+// cloudFacts are those that the last boot has learnt from its platform.
+func cloudFacts() []host.Fact {
+	fact := func(name string, pick func(host.Cloud) string) host.Fact {
+		return host.Fact{Name: "cloud." + name, Gather: func(*host.Reader) (cty.Value, error) {
+			cloud, err := statedir.ReadCloud()
+			return textOrNull(pick(cloud)), err
+		}}
+	}
+	return []host.Fact{
+		fact("provider", func(c host.Cloud) string { return c.Provider }),
+		fact("instance_id", func(c host.Cloud) string { return c.InstanceID }),
+		fact("instance_type", func(c host.Cloud) string { return c.InstanceType }),
+		fact("hostname", func(c host.Cloud) string { return c.Hostname }),
+		fact("region", func(c host.Cloud) string { return c.Region }),
+		fact("zone", func(c host.Cloud) string { return c.Zone }),
+	}
 }
 
 // matching returns the facts that ref names, lies within, or has within it.
@@ -79,38 +108,43 @@ func (f *facts) check(ref reference) string {
 	return fmt.Sprintf("There is no fact.%s.%s", path, cmp.Or(diag.Suggest("fact."+path, names), hint))
 }
 
-// supply adds the facts that ref names to the tree, and returns what stands in for those that are unknowable.
-func (f *facts) supply(t *tree, ref reference) (reads []*instance) {
+// supply adds the facts that ref names to the tree. What it has read stands in for those that are unknowable.
+func (f *facts) supply(t *tree, ref reference) (all shape) {
 	found, _ := f.matching(ref)
 	for _, fact := range found {
-		r, ok := f.gathered[fact.Name]
-		switch {
-		case f.loader.Elsewhere != nil || f.loader.isMachineFact(fact.Name):
-			r = known(cty.DynamicVal)
-		case !ok:
-			before := f.loader.failures
-			v, err := fact.Gather(f.loader.Host)
-			if err != nil {
-				f.loader.errorf(ref.rng(), "Cannot gather a fact", "fact.%s: %s.", fact.Name, err)
-			}
-			r = known(v)
-			if f.loader.failures != before {
-				r = failure()
-			}
-			f.gathered[fact.Name] = r
-		case r.failed:
-			f.loader.failures++
-		}
+		r := f.gather(fact, ref.rng())
 		leaf := t
 		for name := range strings.SplitSeq(fact.Name, ".") {
 			leaf = leaf.at(name)
 		}
 		leaf.set(r.value)
-		if !r.failed && !r.value.IsKnown() {
-			reads = append(reads, f.loader.unknowable("fact."+fact.Name).reads...)
-		}
+		all.add(shape{status: r.status(), reads: r.reads})
 	}
-	return reads
+	return all
+}
+
+// gather asks the machine for a fact, once. rng is where to report a failure.
+func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
+	l := f.loader
+	if l.Elsewhere != nil || l.differsBetweenClones(fact.Name) {
+		return l.unknowable("fact." + fact.Name)
+	}
+	if r, ok := f.gathered[fact.Name]; ok {
+		return r
+	}
+	reported := len(l.diags)
+	v, err := fact.Gather(l.Host)
+	if err != nil {
+		l.errorf(rng, "Cannot gather a fact", "fact.%s: %s.", fact.Name, err)
+	}
+	r := valueOf(v)
+	if l.diags[reported:].HasErrors() {
+		r = failure()
+	} else if !v.IsKnown() {
+		r.reads = l.unknowable("fact." + fact.Name).reads
+	}
+	f.gathered[fact.Name] = r
+	return r
 }
 
 // local reads the machine's own facts: NAME.json gives fact.local.NAME.
@@ -154,7 +188,7 @@ func Facts(h *host.Reader, name string) (cty.Value, []diag.Diagnostic) {
 	l.facts.supply(&t, ref)
 	v := cty.ObjectVal(t.fields())
 	for _, s := range ref[1:] {
-		if l.failures > 0 {
+		if l.diags.HasErrors() {
 			break
 		}
 		if !v.Type().IsObjectType() || !v.Type().HasAttribute(s.name) {

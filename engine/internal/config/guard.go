@@ -44,7 +44,7 @@ func (g *Guard) evaluate() Guards {
 	)
 	i := g.instance
 	s := g.instance.scope
-	read := func(name string, decode func(v cty.Value, d decoder) error) {
+	read := func(name string, decode func(v cty.Value, from resource.Origin) error) {
 		attr := i.block.attr(name)
 		if attr == nil {
 			return
@@ -57,33 +57,33 @@ func (g *Guard) evaluate() Guards {
 		case !v.IsWhollyKnown():
 			late = union(late, r.reads)
 		default:
-			if err := decode(v, decoder{Origin: resource.Origin{Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: len(marks) > 0}}); err != nil {
+			if err := decode(v, s.origin(len(marks) > 0)); err != nil {
 				s.errorf(attr.Expr.Range(), "Invalid "+name, "%s", diag.Sentence(err))
 			}
 		}
 	}
-	test := func(target **Test) func(cty.Value, decoder) error {
-		return func(v cty.Value, d decoder) error {
+	test := func(target **Test) func(cty.Value, resource.Origin) error {
+		return func(v cty.Value, from resource.Origin) error {
 			if v.Type() == cty.Bool {
 				*target = &Test{Holds: v.True()}
 				return nil
 			}
 			*target = &Test{Program: &resource.Program{}}
-			return (*target).Program.Decode(v, d.Origin)
+			return (*target).Program.Decode(v, from)
 		}
 	}
 	read("onlyif", test(&guards.OnlyIf))
 	read("unless", test(&guards.Unless))
-	read("creates", func(v cty.Value, d decoder) error {
+	read("creates", func(v cty.Value, from resource.Origin) error {
 		if v.Type() == cty.String {
 			v = cty.TupleVal([]cty.Value{v})
 		}
-		err := decodeInto(&guards.Creates, v)
+		err := resource.DecodeInto(&guards.Creates, v)
 		for n, path := range guards.Creates {
 			if path == "" {
-				return errEmptyPath
+				return resource.ErrEmptyPath
 			}
-			guards.Creates[n] = d.Abs(path)
+			guards.Creates[n] = from.Abs(path)
 		}
 		return err
 	})

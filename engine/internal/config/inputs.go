@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
 )
 
@@ -34,10 +35,10 @@ type Inputs struct {
 }
 
 func (l *loader) readInputs(m *module) map[string]input {
-	undeclared := func(name string) string { return missing("There is no variable", name, maps.Keys(m.variables)) }
+	undeclared := func(name string) string { return diag.NotAmong("There is no variable", name, maps.Keys(m.variables)) }
 	of := func(entry lang.Entry) input {
 		l.secrets.Learn(entry.Value)
-		return input{result: known(entry.Value), rng: entry.Range, literal: entry.Literal}
+		return input{result: valueOf(entry.Value), rng: entry.Range, literal: entry.Literal}
 	}
 	// One inventory, or one environment, may serve several sets of states, so these do not stop the run.
 	base := map[string]input{}
@@ -111,7 +112,7 @@ func (l *loader) readDataFile(path string) []lang.Entry {
 
 // parseInput takes text as it stands, unless the variable wants a collection, or has one from the inventory: then it is HCL.
 func (l *loader) parseInput(m *module, v *variable, under input, origin, text string) input {
-	in := input{result: known(cty.StringVal(text)), origin: origin + ": "}
+	in := input{result: valueOf(cty.StringVal(text)), origin: origin + ": "}
 	has, _ := under.value.Unmark()
 	if v.typ.IsPrimitiveType() || (v.Body.Attributes["type"] == nil && (under.rng.Filename == "" || (!lang.IsMapping(has) && !lang.IsSequence(has)))) {
 		// Without a type, the default says what is meant: "false" must not be a string where false was.

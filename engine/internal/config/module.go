@@ -49,6 +49,16 @@ type module struct {
 	loading bool
 }
 
+func newModule(dir string) *module {
+	return &module{
+		dir:       dir,
+		variables: map[string]*variable{},
+		locals:    map[string]*hclsyntax.Attribute{},
+		outputs:   map[string]*hclsyntax.Block{},
+		named:     map[string]map[string]*block{},
+	}
+}
+
 // workDir is where the module's commands start.
 func (m *module) workDir() string {
 	if strings.HasPrefix(m.dir, lang.BuiltinDir) {
@@ -88,11 +98,8 @@ func (l *loader) module(path string) (*module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &module{
-		dir: dir, loading: true,
-		variables: map[string]*variable{}, locals: map[string]*hclsyntax.Attribute{},
-		outputs: map[string]*hclsyntax.Block{}, named: map[string]map[string]*block{},
-	}
+	m := newModule(dir)
+	m.loading = true
 	l.modules[path] = m
 	for _, file := range files {
 		body, diags := l.files.ParseBody(file)
@@ -116,14 +123,14 @@ func (l *loader) module(path string) (*module, error) {
 
 // stateFiles lists the files of the module at path, in name order, and returns its directory.
 func stateFiles(fsys fs.FS, path string, except []string) (dir string, files []string, err error) {
-	info, err := fs.Stat(fsys, resource.FSName(path))
+	info, err := fs.Stat(fsys, lang.FSName(path))
 	if err != nil {
 		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
 	}
 	if !info.IsDir() {
 		return filepath.Dir(path), []string{path}, nil
 	}
-	entries, err := fs.ReadDir(fsys, resource.FSName(path))
+	entries, err := fs.ReadDir(fsys, lang.FSName(path))
 	if err != nil {
 		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
 	}

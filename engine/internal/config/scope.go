@@ -96,12 +96,16 @@ func (s *scope) output(name string) result {
 	return s.named("output."+name, forValue, b.DefRange(), func() result {
 		attr := b.Body.Attributes["value"]
 		if attr == nil {
-			s.failures++ // reported when the module was read
-			return failure()
+			return failure() // reported when the module was read
 		}
 		r := s.eval(attr.Expr, nil, forValue)
 		var sensitive bool
-		s.setting(b.Body.Attributes["sensitive"], nil, &sensitive)
+		switch setting(s, b.Body.Attributes["sensitive"], nil, &sensitive).status {
+		case failed:
+			return failure()
+		case unknown:
+			return s.unknowable(s.prefix + "output." + name)
+		}
 		if sensitive {
 			r.value = s.secrets.Mark(r.value)
 		}
@@ -109,31 +113,49 @@ func (s *scope) output(name string) result {
 	})
 }
 
-// setting decodes an optional argument that must be known at load into *target. It returns what
-// was read.
-func (s *scope) setting(attr *hclsyntax.Attribute, self *instance, target any) []*instance {
+// setting decodes an argument that must be known at load into *target. attr may be nil.
+func setting[T any](s *scope, attr *hclsyntax.Attribute, self *instance, target *T) shape {
 	if attr == nil {
-		return nil
+		return shape{}
 	}
-	r := s.atLoad(attr, self)
-	if !r.failed {
-		v, _ := r.value.UnmarkDeep()
-		if err := decodeInto(target, v); err != nil {
-			s.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s", diag.Sentence(err))
-		}
+	r := s.eval(attr.Expr, self, forValue)
+	switch r.status() {
+	case failed:
+		return shape{status: failed}
+	case unknown:
+		return shape{status: s.tooLate(attr.Name, attr.Expr.Range(), r)}
 	}
-	return r.reads
+	v, _ := r.value.UnmarkDeep()
+	if err := resource.DecodeInto(target, v); err != nil {
+		s.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s", diag.Sentence(err))
+		return shape{status: failed}
+	}
+	return shape{reads: r.reads}
+}
+
+// origin says where the values of this scope come from.
+func (s *scope) origin(sensitive bool) resource.Origin {
+	return resource.Origin{Files: s.Files, Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: sensitive, Render: s.render}
+}
+
+func (s *scope) render(path string, vars cty.Value) (string, error) {
+	v, err := s.files.Render(s.module.dir, path, vars)
+	if err != nil {
+		return "", err
+	}
+	v, _ = v.Unmark()
+	return v.AsString(), nil
 }
 
 func (s *scope) stateDir() string {
 	var dir string
 	if s.module.settings != nil {
-		s.setting(s.module.settings.Body.Attributes["state_dir"], nil, &dir)
+		setting(s, s.module.settings.Body.Attributes["state_dir"], nil, &dir)
 	}
 	if dir == "" {
 		return ""
 	}
-	return resource.Origin{Dir: s.module.dir}.Abs(dir)
+	return lang.Abs(s.module.dir, dir)
 }
 
 // checkValues evaluates every variable, local and output, so that an unused one is checked too.

@@ -9,7 +9,6 @@ import (
 
 	"trueup/internal/diag"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
 // callee loads the module that a call names.
@@ -57,9 +56,9 @@ func (l *loader) locate(m *module, source, checksum string) (string, error) {
 		name, err := BuiltinPath(l.Builtin, source)
 		return lang.BuiltinDir + name, err
 	case l.Locate == nil || strings.HasPrefix(m.dir, lang.BuiltinDir):
-		return resource.Origin{Dir: m.dir}.Abs(source), nil
+		return lang.Abs(m.dir, source), nil
 	default:
-		source = resource.Origin{Dir: m.dir}.Abs(source)
+		source = lang.Abs(m.dir, source)
 	}
 	return l.Locate(source, checksum)
 }

@@ -13,13 +13,13 @@ import (
 
 // Some values are unknown although no resource will ever give them: the facts and files of a machine
 // that we cannot see, the facts of the machines that an image will become, and values that were left
-// out of an image. Each is read from an instance that stands for it. Where a value that waits for a
-// resource would be an error, one of these fails in silence, and a run skips what has failed so.
+// out of an image. Each is read from an instance that stands for it. In an argument that shapes the
+// graph, a value that waits for a resource is an error, but one of these is not: a run skips the block.
 
 // machineFacts are those that differ between the clones of one image.
 var machineFacts = []string{"hostname", "fqdn", "cpu", "memory", "network", "virtual", "reboot_required", "inventory_name", "cloud"}
 
-func (l *loader) isMachineFact(name string) bool {
+func (l *loader) differsBetweenClones(name string) bool {
 	group, _, _ := strings.Cut(name, ".")
 	return l.Host != nil && l.Host.IsImage() && slices.Contains(machineFacts, group)
 }
@@ -51,22 +51,23 @@ func unknowables(reads []*instance) string {
 	return strings.Join(names, ", ")
 }
 
-func (*loader) guessed(r result) bool { return unknowables(r.reads) != "" }
+func (r result) isUnknowable() bool { return unknowables(r.reads) != "" }
 
 // runsInPart reports whether the states are to be run although some values are unknowable.
 func (l *loader) runsInPart() bool {
 	return l.Elsewhere == nil && ((l.Host != nil && l.Host.IsImage()) || len(l.Inputs.Withheld) > 0)
 }
 
-// skipIf gives up on an instance whose shape could not be told. If that was for a real
-// error, nothing will run anyway.
-func (i *instance) skipIf(failed bool) {
-	if failed && i.scope.runsInPart() {
-		for _, r := range i.members() {
-			r.Off = true
-			r.Unshaped = true
-			r.Early = nil
-		}
+// markUnshaped has a run skip an instance whose place in the graph cannot be told. If that is because
+// of an error, nothing will run anyway.
+func (i *instance) markUnshaped() {
+	if !i.scope.runsInPart() {
+		return
+	}
+	for _, r := range i.members() {
+		r.Off = true
+		r.Unshaped = true
+		r.Early = nil
 	}
 }
 

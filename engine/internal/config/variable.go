@@ -12,7 +12,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang"
+	"trueup/internal/resource"
 )
 
 // variable is a variable block.
@@ -61,11 +63,11 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 		if diags.HasErrors() {
 			return failure()
 		}
-		return known(value)
+		return valueOf(value)
 	}
 	for flag, target := range map[string]*bool{"sensitive": &v.sensitive, "nullable": &v.nullable} {
 		if attr := attrs[flag]; attr != nil {
-			if r := constant(attr); !r.failed && decodeInto(target, r.value) != nil {
+			if r := constant(attr); !r.failed && resource.DecodeInto(target, r.value) != nil {
 				l.errorf(attr.Expr.Range(), "Invalid "+flag, "It must be true or false.")
 			}
 		}
@@ -88,7 +90,6 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 // conform converts an input to its variable's type, and marks it if the variable is sensitive.
 func (l *loader) conform(v *variable, in input) result {
 	if in.failed {
-		l.failures++
 		return failure()
 	}
 	value := in.value
@@ -144,7 +145,7 @@ func checkConversion(v cty.Value, want cty.Type, at, literal string) error {
 				for known := range want.AttributeTypes() {
 					names = append(names, known)
 				}
-				return errors.New(strings.TrimSuffix(at+missing("there is no attribute", name, slices.Values(names)), "."))
+				return errors.New(strings.TrimSuffix(at+diag.NotAmong("there is no attribute", name, slices.Values(names)), "."))
 			}
 			inner = want.AttributeType(name)
 			where = fmt.Sprintf("%s%s: ", at, name)
@@ -186,9 +187,6 @@ func (s *scope) variable(name string, p purpose) result {
 		case ok && (v.nullable || !in.value.IsNull()):
 			return s.conform(v, in)
 		case v.fallback != nil:
-			if v.fallback.failed {
-				s.failures++
-			}
 			return v.fallback.result
 		case s.call == nil:
 			s.errorf(v.DefRange(), "No value for a variable",
@@ -211,33 +209,49 @@ func (s *scope) variable(name string, p purpose) result {
 
 // validate checks a variable's rules. The result is unknown while a rule cannot yet be decided.
 func (s *scope) validate(v *variable) result {
-	verdict := known(cty.True)
+	worst := known
 	for _, rule := range v.Body.Blocks {
 		condition := rule.Body.Attributes["condition"]
 		message := rule.Body.Attributes["error_message"]
-		if condition == nil || message == nil {
-			continue
-		}
-		holds, _ := s.eval(condition.Expr, nil, forValue).value.UnmarkDeep()
-		holds, err := convert.Convert(holds, cty.Bool)
-		switch {
-		case err != nil || holds.IsNull():
-			s.errorf(condition.Expr.Range(), "Invalid condition", "A condition must be true or false.")
-		case !holds.IsKnown():
-			verdict.value = cty.UnknownVal(cty.Bool)
-		case holds.False():
-			text := "It breaks a validation rule, whose message is hidden because it is sensitive."
-			if m := s.eval(message.Expr, nil, forValue).value; !lang.IsSensitive(m) && m.IsKnown() {
-				_ = decodeInto(&text, m) // a message that is no string leaves the general one
-			}
-			in, _ := s.given(v.Labels[0], forValue)
-			diags := lang.Errorf(condition.Expr.Range(), "Invalid value for a variable", "%svar.%s: %s", in.origin, v.Labels[0], text)
-			if in.rng.Filename != "" {
-				diags = lang.AlsoAt(diags, condition.Expr.Range())
-				diags[0].Subject = &in.rng
-			}
-			s.report(s.blame(diags))
+		if condition != nil && message != nil { // or else that has been reported
+			worst = max(worst, s.checkRule(v, condition.Expr, message.Expr))
 		}
 	}
-	return verdict
+	switch worst {
+	case failed:
+		return failure()
+	case unknown:
+		return valueOf(cty.UnknownVal(cty.Bool))
+	}
+	return valueOf(cty.True)
+}
+
+func (s *scope) checkRule(v *variable, condition, message hclsyntax.Expression) status {
+	r := s.eval(condition, nil, forValue)
+	if r.failed {
+		return failed
+	}
+	holds, _ := r.value.UnmarkDeep()
+	holds, err := convert.Convert(holds, cty.Bool)
+	switch {
+	case err != nil || holds.IsNull():
+		s.errorf(condition.Range(), "Invalid condition", "A condition must be true or false.")
+		return failed
+	case !holds.IsKnown():
+		return unknown
+	case holds.True():
+		return known
+	}
+	text := "It breaks a validation rule, whose message is hidden because it is sensitive."
+	if m := s.eval(message, nil, forValue).value; !lang.IsSensitive(m) && m.IsKnown() {
+		_ = resource.DecodeInto(&text, m) // a message that is no string leaves the general one
+	}
+	in, _ := s.given(v.Labels[0], forValue)
+	diags := lang.Errorf(condition.Range(), "Invalid value for a variable", "%svar.%s: %s", in.origin, v.Labels[0], text)
+	if in.rng.Filename != "" {
+		diags = lang.AlsoAt(diags, condition.Range())
+		diags[0].Subject = &in.rng
+	}
+	s.report(s.blame(diags))
+	return failed
 }

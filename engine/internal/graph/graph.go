@@ -18,6 +18,7 @@ import (
 type Graph struct {
 	Nodes  []*Node
 	claims *claims
+	late   lateClaims
 }
 
 // Node is a resource with its edges.
@@ -26,8 +27,10 @@ type Node struct {
 	resource.Relations
 	// Position is its index in Graph.Nodes.
 	Position int
-	// Key names the real thing that its debts are kept under.
-	Key string
+	// Thing is what it first claims, if it claims anything. Its debts are filed under Key, which names
+	// that, or else is its address.
+	Thing *resource.Thing
+	Key   string
 	// After holds its dependencies: written ones, then inferred ones.
 	After []Edge
 	// Watchers holds the watch and onchanges edges that lead to it, from their other end.
@@ -74,7 +77,7 @@ func Build(resources []*config.Resource) (*Graph, hcl.Diagnostics) {
 		nodes[i] = &Node{Resource: r, written: i, Key: r.Address}
 		byResource[r] = nodes[i]
 		if related, ok := r.Early.(resource.Related); ok {
-			nodes[i].Relations = related.Relations()
+			nodes[i].Relations = related.Relations(r.Known)
 		}
 	}
 	for _, n := range nodes {
@@ -83,8 +86,8 @@ func Build(resources []*config.Resource) (*Graph, hcl.Diagnostics) {
 	claims, diags := collectClaims(nodes)
 	for _, n := range nodes {
 		slices.SortStableFunc(n.After, byWrittenOrder)
-		if aware, ok := n.Early.(resource.Aware); ok {
-			aware.See(claims)
+		if considerate, ok := n.Early.(resource.Considerate); ok {
+			considerate.SetDeclared(claims)
 		}
 	}
 	if cycles := findCycles(nodes); cycles != nil {

@@ -11,9 +11,11 @@ import (
 	"path/filepath"
 
 	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
-const backupsDir = "backups/v1"
+// layout is the directory, within the backups and the cache, that has their present format.
+const layout = "v1"
 
 // Target is a path to take a snapshot of.
 type Target struct {
@@ -39,7 +41,9 @@ type Snapshot struct {
 
 func (s Snapshot) attrs() host.Attrs { return host.Attrs{UID: &s.UID, GID: &s.GID, Mode: &s.Mode} }
 
-func (j *Journal) backupPath(digest string) string { return filepath.Join(j.dir, backupsDir, digest) }
+func (j *Journal) backupPath(digest string) string {
+	return j.dir.Path(statedir.Backups, layout, digest)
+}
 
 // Snapshot describes a path, and makes sure that its content is among the backups.
 func (j *Journal) Snapshot(t Target) (Snapshot, error) {
@@ -64,11 +68,11 @@ func (j *Journal) snapshot(t Target, digest func(path string) (string, error)) (
 
 // backUp copies a file to a name made of its hash, so that equal contents are stored once.
 func (j *Journal) backUp(path string) (digest string, err error) {
-	scratch, err := j.subdir(scratchName)
+	scratch, err := j.dir.MakeSubdir(statedir.Scratch)
 	if err != nil {
 		return "", err
 	}
-	dir, err := j.subdir(backupsDir)
+	dir, err := j.dir.MakeSubdir(statedir.Backups, layout)
 	if err != nil {
 		return "", err
 	}
@@ -96,7 +100,7 @@ func (j *Journal) backUp(path string) (digest string, err error) {
 	if err := copied.Sync(); err != nil {
 		return "", err
 	}
-	return digest, errors.Join(os.Rename(copied.Name(), j.backupPath(digest)), syncDir(dir))
+	return digest, errors.Join(os.Rename(copied.Name(), j.backupPath(digest)), statedir.Sync(dir))
 }
 
 // Restore puts a path back as a snapshot has it. A directory that has come since is removed only

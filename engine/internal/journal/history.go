@@ -12,6 +12,8 @@ import (
 
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
 // Made is what a resource's changes have left, and what they owed.
@@ -22,10 +24,12 @@ type Made struct {
 	Watchers []Watcher `json:"watchers,omitempty"`
 }
 
-// Watcher is one that was owed a refresh.
+// Watcher is a resource that a change owed a refresh.
 type Watcher struct {
 	Debt
-	// Block is HCL that refreshes it without the states that it has come from, if any can.
+	// Standalone is how to refresh it without the states that it has come from, if that can be done.
+	Standalone *resource.Declaration `json:"standalone,omitempty"`
+	// Block is set only while an older record is read; see migrate.
 	Block string `json:"block,omitempty"`
 }
 
@@ -36,7 +40,7 @@ type Step struct {
 	Made
 }
 
-// Run is the record of one.
+// Run is the record of one run.
 type Run struct {
 	ID      string
 	Started time.Time
@@ -104,7 +108,7 @@ func (j *Journal) Undoing(id string) { j.undid = id }
 
 // Runs returns the records that are kept, the latest first.
 func (j *Journal) Runs() (runs []Run, _ error) {
-	entries, err := os.ReadDir(filepath.Join(j.dir, runsDir))
+	entries, err := os.ReadDir(j.dir.Path(statedir.Runs))
 	for _, entry := range slices.Backward(entries) {
 		stem, isRecord := strings.CutSuffix(entry.Name(), ".jsonl")
 		run := Run{ID: strings.TrimSuffix(stem, ".quiet")}
@@ -113,7 +117,7 @@ func (j *Journal) Runs() (runs []Run, _ error) {
 		}
 		run.Started, _ = time.Parse(runIDLayout, run.ID) // a file of another name has no time
 		index := map[string]int{}
-		_, err := readLines(filepath.Join(j.dir, runsDir, entry.Name()), func(line recordLine) {
+		_, err := statedir.ReadLines(j.dir.Path(statedir.Runs, entry.Name()), func(line recordLine) {
 			if line.Report != nil {
 				run.Path = line.Path
 				run.Report = line.Report
@@ -128,6 +132,7 @@ func (j *Journal) Runs() (runs []Run, _ error) {
 			}
 			index[line.Address] = i
 			if line.Made != nil {
+				line.Made.migrate()
 				run.Steps[i].Made = *line.Made
 				delete(index, line.Address)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
 func must(t *testing.T, err error) {
@@ -21,7 +22,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, dir string) *Journal {
 	t.Helper()
-	j, err := Open(t.Context(), dir, host.NewReader(), "test")
+	j, err := Open(t.Context(), statedir.Dir(dir), host.NewReader(), "test")
 	must(t, err)
 	return j
 }
@@ -33,14 +34,16 @@ func TestOpensWhereverItWasCut(t *testing.T) {
 	j := open(t, dir)
 	_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit a", Cause: "file.a"}}})
 	must(t, err)
-	owedFrom := int(j.log.size)
+	owing, err := os.Stat(j.dir.Path(statedir.Journal))
+	must(t, err)
+	owedFrom := int(owing.Size())
 	must(t, j.End(1))
-	full, err := os.ReadFile(filepath.Join(dir, logName))
+	full, err := os.ReadFile(filepath.Join(dir, string(statedir.Journal)))
 	must(t, err)
 	must(t, j.Close())
 
 	for cut := range len(full) + 1 {
-		must(t, os.WriteFile(filepath.Join(dir, logName), full[:cut], 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, string(statedir.Journal)), full[:cut], 0o600))
 		j := open(t, dir)
 		if debts := j.Debts("unit a"); len(debts) == 1 != (cut >= owedFrom) || (len(debts) == 1 && debts[0].Done == nil) {
 			t.Fatalf("cut at %d of %d: the debts are %+v", cut, len(full), debts)
@@ -48,7 +51,7 @@ func TestOpensWhereverItWasCut(t *testing.T) {
 		_, err := j.Begin(Intent{Debts: []Debt{{Key: "unit b"}}})
 		must(t, err)
 		must(t, j.lock.Close()) // as a kill would
-		peeked, err := Peek(dir, host.NewReader())
+		peeked, err := Peek(statedir.Dir(dir), host.NewReader())
 		must(t, err)
 		if len(peeked.Debts("unit b")) != 1 {
 			t.Fatalf("cut at %d: a later entry was lost", cut)
@@ -94,12 +97,12 @@ func TestOldRunsGoWithTheirBackups(t *testing.T) {
 		must(t, j.Finish("/states", event.Report{Success: true}))
 		must(t, j.Close())
 	}
-	runs, _ := os.ReadDir(filepath.Join(dir, runsDir))
-	backups, _ := os.ReadDir(filepath.Join(dir, backupsDir))
+	runs, _ := os.ReadDir(filepath.Join(dir, "runs"))
+	backups, _ := os.ReadDir(filepath.Join(dir, "backups/v1"))
 	if len(runs) != 2*keptRuns || len(backups) != keptRuns+1 {
 		t.Errorf("%d records and %d backups are left", len(runs), len(backups))
 	}
-	if _, err := os.Stat(filepath.Join(dir, backupsDir, owed.Digest)); err != nil {
+	if _, err := os.Stat(filepath.Join(dir, "backups/v1", owed.Digest)); err != nil {
 		t.Errorf("the backup that a rollback needs is gone: %v", err)
 	}
 }
@@ -109,7 +112,7 @@ func TestLargeBackupsPushOutOldRuns(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	var backups []string
 	for i := range 3 {
-		j, err := Open(t.Context(), dir, host.NewReader(), "test")
+		j, err := Open(t.Context(), statedir.Dir(dir), host.NewReader(), "test")
 		if err != nil {
 			t.Fatal(err)
 		} else if err := os.WriteFile(path, []byte{byte(i)}, 0o600); err != nil {
@@ -125,8 +128,8 @@ func TestLargeBackupsPushOutOldRuns(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	left, _ := filepath.Glob(filepath.Join(dir, backupsDir, "*"))
-	records, _ := filepath.Glob(filepath.Join(dir, runsDir, "*"))
+	left, _ := filepath.Glob(filepath.Join(dir, "backups/v1", "*"))
+	records, _ := filepath.Glob(filepath.Join(dir, "runs", "*"))
 	if len(records) != 2 || len(left) != 2 || slices.Contains(left, backups[0]) {
 		t.Errorf("of %v, %v are left, with the records %v", backups, left, records)
 	}

@@ -2,28 +2,21 @@ package journal
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"trueup/internal/event"
 	"trueup/internal/host"
-)
-
-const (
-	logName = "journal.jsonl"
-	// scratchName is the directory of our own unfinished files. Each run empties it.
-	scratchName = "tmp"
+	"trueup/internal/statedir"
 )
 
 func (j *Journal) load() error {
 	j.state = newState()
-	torn, err := readLines(filepath.Join(j.dir, logName), j.state.apply)
+	torn, err := statedir.ReadLines(j.dir.Path(statedir.Journal), j.state.apply)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -42,7 +35,7 @@ func (j *Journal) write(e entry, durable bool) error {
 	log, err := j.append(e)
 	j.mu.Unlock()
 	if err == nil && durable && log != nil {
-		err = log.file.Sync() // outside the lock, so that neighbours share one flush
+		err = log.Sync() // outside the lock, so that neighbours share one flush
 	}
 	if err != nil {
 		return fmt.Errorf("write the journal: %w", err)
@@ -50,15 +43,15 @@ func (j *Journal) write(e entry, durable bool) error {
 	return nil
 }
 
-func (j *Journal) append(e entry) (log *lines, err error) {
+func (j *Journal) append(e entry) (log *statedir.Log[entry], err error) {
 	if j.lock != nil {
 		if j.log == nil {
-			j.log, err = openDurableLines(filepath.Join(j.dir, logName))
+			j.log, err = statedir.OpenDurableLog[entry](j.dir.Path(statedir.Journal))
 			if err != nil {
 				return nil, err
 			}
 		}
-		if err := add(j.log, e); err != nil {
+		if err := j.log.Add(e); err != nil {
 			return nil, err
 		}
 	}
@@ -69,43 +62,17 @@ func (j *Journal) append(e entry) (log *lines, err error) {
 // compact replaces the journal with the fewest entries that say the same.
 func (j *Journal) compact() error {
 	if j.log != nil {
-		_ = j.log.file.Close() // what it holds is written anew below
+		_ = j.log.Close() // what it holds is written anew below
 		j.log = nil
 	}
-	if err := replaceLines(j, filepath.Join(j.dir, logName), j.state.entries()); err != nil {
+	if err := statedir.ReplaceLines(j.dir, j.dir.Path(statedir.Journal), j.state.entries()); err != nil {
 		return fmt.Errorf("write the journal: %w", err)
 	}
 	return nil
 }
 
-// replaceLines writes one of our JSON files whole, or not at all.
-func replaceLines[T any](j *Journal, path string, all []T) error {
-	scratch, err := j.subdir(scratchName)
-	if err != nil {
-		return err
-	}
-	staged := filepath.Join(scratch, rand.Text())
-	fresh, err := openLines(staged)
-	if err == nil {
-		for _, line := range all {
-			err = errors.Join(err, add(fresh, line))
-		}
-		err = errors.Join(err, fresh.file.Sync(), fresh.file.Close())
-	}
-	if err == nil {
-		err = errors.Join(os.Rename(staged, path), syncDir(filepath.Dir(path)))
-	}
-	if err != nil {
-		_ = os.Remove(staged) // or else the next run does
-	}
-	return err
-}
-
 // recover finishes with what a killed run left: temporary files go, and half-written ones go back.
 func (j *Journal) recover(ctx context.Context) error {
-	if err := os.RemoveAll(filepath.Join(j.dir, scratchName)); err != nil {
-		return err
-	}
 	for _, change := range slices.Sorted(maps.Keys(j.state.running)) {
 		if err := j.End(change); err != nil {
 			return err

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"trueup/internal/event"
+	"trueup/internal/statedir"
 )
 
 const (
-	runsDir = "runs"
 	// keptRuns is how many records are kept of runs that changed or failed, and how many of the
 	// rest. They are counted apart, so that a timer's quiet runs never push out one that mattered.
 	keptRuns    = 100
@@ -56,7 +56,7 @@ func (j *Journal) Keep(address string, targets []Target) ([]Snapshot, error) {
 	record, err := j.note(recordLine{Address: address, Before: before}, ".jsonl")
 	// Only a backup is worth a flush: without this line, nothing would lead to it.
 	if err == nil && slices.ContainsFunc(before, func(s Snapshot) bool { return s.Digest != "" }) {
-		err = record.file.Sync()
+		err = record.Sync()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("record the run: %w", err)
@@ -64,24 +64,24 @@ func (j *Journal) Keep(address string, targets []Target) ([]Snapshot, error) {
 	return before, nil
 }
 
-func (j *Journal) note(line recordLine, suffix string) (*lines, error) {
+func (j *Journal) note(line recordLine, suffix string) (*statedir.Log[recordLine], error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.record == nil {
-		dir, err := j.subdir(runsDir)
+		dir, err := j.dir.MakeSubdir(statedir.Runs)
 		if err != nil {
 			return nil, err
 		}
-		open := openDurableLines
+		open := statedir.OpenDurableLog[recordLine]
 		if suffix == quietSuffix {
-			open = openLines
+			open = statedir.OpenLog[recordLine]
 		}
 		j.record, err = open(filepath.Join(dir, j.runID+suffix))
 		if err != nil {
 			return nil, err
 		}
 	}
-	return j.record, add(j.record, line)
+	return j.record, j.record.Add(line)
 }
 
 // Finish ends the run's record with its report, and drops the oldest records.
@@ -96,7 +96,7 @@ func (j *Journal) Finish(path string, report event.Report) error {
 	}
 	record, err := j.note(recordLine{Path: path, Undid: j.undid, Report: &report}, suffix)
 	if record != nil {
-		err = errors.Join(err, record.file.Close())
+		err = errors.Join(err, record.Close())
 	}
 	err = errors.Join(err, j.prune(), j.pruneCache())
 	if err != nil {
@@ -106,7 +106,7 @@ func (j *Journal) Finish(path string, report event.Report) error {
 }
 
 func (j *Journal) prune() error {
-	dir := filepath.Join(j.dir, runsDir)
+	dir := j.dir.Path(statedir.Runs)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func (j *Journal) prune() error {
 
 // backupSizes returns the size of each backup, and of all.
 func (j *Journal) backupSizes() (sizes map[string]int64, total int64, _ error) {
-	backups, err := os.ReadDir(filepath.Join(j.dir, backupsDir))
+	backups, err := os.ReadDir(j.dir.Path(statedir.Backups, layout))
 	sizes = map[string]int64{}
 	for _, backup := range backups {
 		if info, err := backup.Info(); err == nil {
@@ -168,7 +168,7 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 	for _, path := range records {
 		own := map[string]bool{}
 		more := int64(0)
-		_, err := readLines(path, func(line recordLine) {
+		_, err := statedir.ReadLines(path, func(line recordLine) {
 			for _, file := range line.Before {
 				if !needed[file.Digest] && !own[file.Digest] {
 					own[file.Digest] = true

@@ -6,13 +6,16 @@ import (
 	"slices"
 
 	"trueup/internal/host"
+	"trueup/internal/resource"
 )
 
 // Debt is a refresh that one change owes to one watcher.
 type Debt struct {
-	// Key is the watcher's real thing, such as "unit nginx.service", or its address if it has none.
-	Key     string `json:"key"`
-	Watcher string `json:"watcher"`
+	// Thing is the watcher's real thing, if it has one. The debt is filed under Key, which words that,
+	// as in "unit nginx.service", or else is the watcher's address.
+	Thing   *resource.Thing `json:"thing,omitempty"`
+	Key     string          `json:"key"`
+	Watcher string          `json:"watcher"`
 	// Fingerprint recognises a watcher without a real thing after it is renamed.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Cause is the address of the resource that changed.
@@ -30,8 +33,8 @@ type Debt struct {
 	Change int64         `json:"change"`
 	Done   *host.Instant `json:"done,omitempty"`
 
-	// Unsure marks a debt in a plan whose cause is deferred.
-	Unsure bool `json:"-"`
+	// Deferred marks a debt in a plan whose cause is deferred.
+	Deferred bool `json:"-"`
 }
 
 // entry is one line of the journal. Each field that is set is applied to the state.
@@ -97,6 +100,7 @@ func (s *state) apply(e entry) {
 		})
 	}
 	for _, debt := range e.Owe {
+		debt.migrate()
 		s.debts[debt.Key] = append(s.debts[debt.Key], &debt)
 		s.lastChange = max(s.lastChange, debt.Change)
 		if debt.Done == nil {
@@ -154,7 +158,7 @@ func (s *state) pay(p paid) {
 	}
 }
 
-// closeInterrupted dates the changes that a killed run had in hand: they ended no later than now.
+// closeInterrupted dates the changes that a killed run had begun: they ended no later than now.
 func (s *state) closeInterrupted() {
 	for change := range s.running {
 		s.end(ended{Change: change, At: new(host.Now())})

@@ -36,41 +36,44 @@ func newLedger(g *graph.Graph, j *journal.Journal) ledger {
 }
 
 func fingerprint(n *graph.Node) string {
-	if anonymous, ok := n.Early.(resource.Anonymous); ok && !n.Late {
-		return anonymous.Fingerprint()
+	if recognisable, ok := n.Early.(resource.Fingerprinter); ok && !n.IsLate() {
+		return recognisable.Fingerprint()
 	}
 	return ""
 }
 
-// owed returns what the resource is owed, also under a name or a label that it once had.
-func (t *turn) owed(ctx context.Context) ([]journal.Debt, error) {
-	debts := t.Journal.Debts(t.node.Key)
-	if len(t.ledger.strays) == 0 {
+// owed returns what a resource is owed, also under a name or a label that it once had, and under its
+// address from a run in which its thing was not known at load.
+func (r *runner) owed(ctx context.Context, n *graph.Node) ([]journal.Debt, error) {
+	debts := r.Journal.Debts(n.Key)
+	if len(r.ledger.strays) == 0 {
 		return debts, nil
 	}
-	var aliases []resource.Thing
-	if aliased, ok := t.node.Early.(resource.Aliased); ok {
-		var err error
-		aliases, err = aliased.Aliases(ctx, t.Host)
+	otherKeys := []string{n.Address}
+	if aliased, ok := n.Early.(resource.Aliased); ok {
+		aliases, err := aliased.Aliases(ctx, r.Host)
 		if err != nil {
 			return nil, err
 		}
+		for _, alias := range aliases {
+			otherKeys = append(otherKeys, alias.String())
+		}
 	}
-	own := fingerprint(t.node)
-	for key, print := range t.ledger.strays {
-		if (own != "" && print == own) || slices.ContainsFunc(aliases, func(a resource.Thing) bool { return a.String() == key }) {
-			debts = append(debts, t.Journal.Debts(key)...)
+	own := fingerprint(n)
+	for key, theirs := range r.ledger.strays {
+		if (own != "" && theirs == own) || slices.Contains(otherKeys, key) {
+			debts = append(debts, r.Journal.Debts(key)...)
 		}
 	}
 	slices.SortStableFunc(debts, func(a, b journal.Debt) int { return cmp.Compare(a.Change, b.Change) })
 	return debts, nil
 }
 
-// intent says what the turn's changes will owe.
-func (t *turn) intent(before []journal.Snapshot) journal.Intent {
+// intent says what a turn's changes will owe. Each debt starts as a copy of template.
+func (r *runner) intent(t *turn, changes []resource.Change, template journal.Debt) journal.Intent {
 	var paths []string
 	made := map[resource.Thing]bool{}
-	for _, change := range t.changes {
+	for _, change := range changes {
 		for _, file := range change.Files {
 			paths = append(paths, file.Path)
 		}
@@ -81,32 +84,42 @@ func (t *turn) intent(before []journal.Snapshot) journal.Intent {
 	sources := []*graph.Node{t.node}
 	for _, claim := range t.node.Claims {
 		if t.node.Lane != resource.Packages || made[claim.Thing] { // only packages change one claim at a time
-			sources = append(sources, t.Graph.Claimants(claim.Thing)...)
+			sources = append(sources, r.Graph.Claimants(claim.Thing)...)
 		}
 	}
-	template := journal.Debt{Cause: t.node.Address, Paths: paths, Before: before, Unsure: t.unsure != ""}
+	template.Cause = t.node.Address
+	template.Paths = paths
 	return journal.Intent{Debts: debtsTo(watchersOf(sources), template), Paths: paths, Secret: t.sensitive}
 }
 
-// watchersOf returns the edges to the watchers of nodes. An argument of the watcher's own, such as
-// reload_on, takes the place of a plain watch on the same node.
+// watchersOf returns the edges to the watchers of nodes.
 func watchersOf(nodes []*graph.Node) []graph.Edge {
 	var edges []graph.Edge
 	seen := map[*graph.Node]bool{}
 	for _, n := range nodes {
-		if seen[n] {
-			continue
+		if !seen[n] {
+			seen[n] = true
+			edges = append(edges, owingEdges(n)...)
 		}
-		seen[n] = true
-		special := map[*graph.Node]bool{}
-		for _, edge := range n.Watchers {
-			special[edge.Node] = special[edge.Node] || (edge.Kind == config.Watch && !isPlainWatch(edge))
+	}
+	return edges
+}
+
+// owingEdges returns the edges along which a change of n owes something. An argument of the watcher's
+// own, such as reload_on, takes the place of a plain watch on the same node.
+func owingEdges(n *graph.Node) []graph.Edge {
+	hasOwn := map[*graph.Node]bool{}
+	for _, edge := range n.Watchers {
+		if edge.Kind == config.Watch && !isPlainWatch(edge) {
+			hasOwn[edge.Node] = true
 		}
-		for _, edge := range n.Watchers {
-			_, refreshes := edge.Node.Early.(resource.Refresher)
-			if edge.Kind == config.OnChanges || (refreshes && (!special[edge.Node] || !isPlainWatch(edge))) {
-				edges = append(edges, edge)
-			}
+	}
+	var edges []graph.Edge
+	for _, edge := range n.Watchers {
+		_, refreshes := edge.Node.Early.(resource.Refresher)
+		replaced := isPlainWatch(edge) && hasOwn[edge.Node]
+		if !edge.Node.Off && (edge.Kind == config.OnChanges || (refreshes && !replaced)) {
+			edges = append(edges, edge)
 		}
 	}
 	return edges
@@ -116,23 +129,12 @@ func isPlainWatch(e graph.Edge) bool { return e.Why == "watch" || e.Why == "watc
 
 // debtsTo makes one debt like template for each edge, leaving out repeats.
 func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
+	type identity struct{ key, via, gate string }
 	var debts []journal.Debt
-	seen := map[[3]string]bool{}
+	seen := map[identity]bool{}
 	for _, edge := range edges {
-		debt := template
-		debt.Key = edge.Node.Key
-		debt.Watcher = edge.Node.Address
-		debt.Fingerprint = fingerprint(edge.Node)
-		debt.Via = edge.Why
-		debt.Gate = edge.Gate
-		debt.OnChanges = edge.Kind == config.OnChanges
-		if debt.OnChanges || isPlainWatch(edge) {
-			debt.Via = string(edge.Kind)
-		}
-		if debt.OnChanges || !rollsBack(edge.Node.Early) {
-			debt.Before = nil
-		}
-		if id := [3]string{debt.Key, debt.Via, debt.Gate}; !seen[id] {
+		debt := debtTo(edge, template)
+		if id := (identity{key: debt.Key, via: debt.Via, gate: debt.Gate}); !seen[id] {
 			seen[id] = true
 			debts = append(debts, debt)
 		}
@@ -140,36 +142,51 @@ func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
 	return debts
 }
 
+func debtTo(edge graph.Edge, debt journal.Debt) journal.Debt {
+	debt.Thing = edge.Node.Thing
+	debt.Key = edge.Node.Key
+	debt.Watcher = edge.Node.Address
+	debt.Fingerprint = fingerprint(edge.Node)
+	debt.Gate = edge.Gate
+	debt.OnChanges = edge.Kind == config.OnChanges
+	debt.Via = edge.Why
+	if debt.OnChanges || isPlainWatch(edge) {
+		debt.Via = string(edge.Kind)
+	}
+	if debt.OnChanges || !edge.Node.Traits.RollsBack {
+		debt.Before = nil
+	}
+	return debt
+}
+
 // watchers returns those that debts are owed to, as a run's record keeps them.
 func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
 	for _, debt := range debts {
 		w := journal.Watcher{Debt: debt}
-		if alone, ok := r.ledger.byKey[debt.Key].Early.(resource.Standalone); ok && !debt.OnChanges {
-			w.Block = alone.Block()
-		}
 		w.Paths = nil
 		w.Before = nil
+		if alone, ok := r.ledger.byKey[debt.Key].Early.(resource.Standalone); ok && !debt.OnChanges {
+			w.Standalone = alone.Standalone()
+		}
 		all = append(all, w)
 	}
 	return all
 }
 
-func rollsBack(r resource.Resource) bool {
-	rollbacker, ok := r.(resource.Rollbacker)
-	return ok && rollbacker.RollsBack()
-}
-
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.
-func (t *turn) settle() error {
-	if t.withheld != nil || t.debts == nil || t.rebootFor() == t.node.Address {
+func (r *runner) settle(t *turn, o outcome) error {
+	if o.withheld() != nil || t.debts == nil || r.rebootFor() == t.node.Address {
 		return nil
 	}
-	if rollsBack(t.res) && !t.Plan && !t.Host.IsImage() {
-		if err := t.Journal.Vouch(t.node.Key, t.debts); err != nil {
+	if o.live() != nil { // its gates must be open again when the rest can be done
+		return r.Journal.Pay(slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return !isPaidByBoot(d) }))
+	}
+	if t.node.Traits.RollsBack && !r.Plan && !r.Baking {
+		if err := r.Journal.Vouch(t.node.Key, t.debts); err != nil {
 			return err
 		}
 	}
-	return t.Journal.Pay(t.debts)
+	return r.Journal.Pay(t.debts)
 }
 
 // unpaid lists what is still owed at the end of the run, and why.
@@ -184,31 +201,29 @@ func (r *runner) unpaid() []event.Owed {
 		slices.Sort(owed.Causes)
 		owed.Causes = slices.Compact(owed.Causes)
 
-		switch n := r.ledger.byKey[key]; {
-		case n == nil:
-			owed.Reason = "these states do not declare it; if it is gone for good, use --forget"
-		case !r.selected[n]:
+		owed.Reason = "these states do not declare it; if it is gone for good, use --forget"
+		if n := cmp.Or(r.ledger.byKey[key], r.ledger.byAddress[key]); n != nil {
 			owed.Address = n.Address
-			owed.Reason = "it is not part of this run"
-		default:
-			owed.Address = n.Address
-			owed.Reason = r.outcome(n).whyUnpaid()
+			owed.Reason = r.whyUnpaid(n)
 		}
 		all = append(all, owed)
 	}
 	return all
 }
 
-func (t *turn) whyUnpaid() string {
+func (r *runner) whyUnpaid(n *graph.Node) string {
+	f := r.finishedTurn(n)
 	switch {
-	case t.err != nil:
+	case f == nil:
+		return "it is not part of this run"
+	case f.failed():
 		return "it failed"
-	case t.rebootFor() != "":
+	case r.rebootFor() != "":
 		return "the machine is about to reboot"
-	case t.withheld != nil:
-		return "it waits for " + string(t.withheld[0].Consent)
-	case t.result.Reason != "":
-		return "it was passed over: " + t.result.Reason
+	case f.waitsFor != "":
+		return "it waits for " + string(f.waitsFor)
+	case f.result.Reason != "":
+		return "it was passed over: " + f.result.Reason
 	}
 	return "the change came after its turn"
 }

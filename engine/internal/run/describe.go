@@ -19,20 +19,23 @@ const (
 )
 
 // describe renders a change for the user. It must run before the change, while the old side exists.
-func (t *turn) describe(change resource.Change) event.ChangeReport {
+func (r *runner) describe(change resource.Change, sensitive bool) event.ChangeReport {
 	report := event.ChangeReport{Summary: change.Summary}
-	if text := strings.TrimSpace(change.Text); text != "" && t.sensitive {
+	text := strings.TrimSpace(change.Text)
+	switch {
+	case text == "":
+	case sensitive:
 		report.Summary += ": " + lang.Redacted
-	} else if strings.Contains(text, "\n") {
+	case strings.Contains(text, "\n"):
 		report.Summary += ":\n" + text
-	} else if text != "" {
+	default:
 		report.Summary += ": " + text
 	}
 	for _, file := range change.Files {
 		switch {
 		case file.New == nil:
 		// The old side is a secret if we wrote one there, even when the new side is none.
-		case t.sensitive || t.Journal.HoldsSecret(file.Path):
+		case sensitive || r.Journal.HoldsSecret(file.Path):
 			report.Diff += "(sensitive: the diff is hidden)\n"
 		default:
 			report.Diff += diff(file)

@@ -13,115 +13,123 @@ import (
 
 // work is a turn whose changes are journalled, and about to be made.
 type work struct {
-	*turn
-	change  int64
+	turn    *turn
+	changes []resource.Change
+	// reports describe the changes. They are made beforehand, while the old side exists.
 	reports []event.ChangeReport
-	made    int
 	targets []journal.Target
+	// number is the one that the journal has given to the changes as a whole.
+	number int64
 	// history is what an undo will need to know.
 	history journal.Made
+
+	// begun counts the changes that may have altered the machine, and made has those that succeeded.
+	begun int
+	made  []event.ChangeReport
+	err   error
 }
 
-// execute makes the changes of the given turns. What can be batched is done last, as one.
-func (r *runner) execute(ctx context.Context, turns []*turn) {
-	type member struct {
-		*work
-		index int
-	}
-	var (
-		all     []*work
-		members []member
-		batch   []resource.Batch
-	)
-	for _, t := range turns {
-		w := t.record()
-		if w == nil {
+// batchMember is a change that is made together with others.
+type batchMember struct {
+	work  *work
+	index int
+}
+
+// executeTogether makes the changes of those turns whose outcomes have any, and returns the new
+// outcomes. What can be batched is done last, as one.
+func (r *runner) executeTogether(ctx context.Context, turns []*turn, outcomes []outcome) []outcome {
+	works := make([]*work, len(turns))
+	var members []batchMember
+	for i, t := range turns {
+		if !outcomes[i].hasWork() {
 			continue
 		}
-		all = append(all, w)
-		for i, change := range t.changes {
-			if change.Batch != nil {
-				members = append(members, member{w, i})
-				batch = append(batch, change.Batch)
-			} else if !w.make(t.noting(ctx), i) {
-				break
-			}
+		w, err := r.journalWork(ctx, t, outcomes[i].changes())
+		if err != nil {
+			outcomes[i] = outcomes[i].fail(err)
+			continue
+		}
+		works[i] = w
+		members = append(members, r.makeChanges(r.listening(ctx, t), w)...)
+	}
+	r.runBatch(ctx, members)
+	for i, w := range works {
+		if w != nil {
+			outcomes[i] = outcomes[i].then(outcome{made: w.made, err: r.closeWork(w)})
 		}
 	}
-	if batch != nil {
-		for i, err := range batch[0].Run(members[0].noting(ctx), r.writer, batch) {
-			members[i].done(members[i].index, err)
-		}
-	}
-	for _, w := range all {
-		w.close()
-	}
+	return outcomes
 }
 
-// record backs up what the changes will replace, and journals what they will owe. From then on they
-// are the change in hand: to stop between an unmount and its mount would do harm.
-func (t *turn) record() *work {
-	if len(t.changes) == 0 {
-		return nil
+// journalWork backs up what the changes will replace, and journals what they will owe. From then on
+// a stop request waits for them: to stop between an unmount and its mount would do harm.
+func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Change) (*work, error) {
+	if r.stopping(ctx, t) {
+		return nil, host.ErrStopped
 	}
-	if t.stopping() {
-		t.err = host.ErrStopped
-		return nil
-	}
-	t.Host.Touch()
-	w := &work{turn: t}
-	for _, change := range t.changes {
-		if len(change.Lacks) > 0 {
-			t.err = errors.New(change.Lacks[0].Problem)
-			return nil
+	r.Host.Touch()
+	w := &work{turn: t, changes: changes}
+	for _, change := range changes {
+		if len(change.Missing) > 0 {
+			return nil, errors.New(change.Missing[0].Problem)
 		}
-		w.reports = append(w.reports, t.describe(change))
+		w.reports = append(w.reports, r.describe(change, t.sensitive))
 		for _, file := range change.Files {
 			w.targets = append(w.targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
 		}
 	}
-	var before []journal.Snapshot
-	before, t.err = t.Journal.Keep(t.node.Address, w.targets)
-	if t.err != nil {
-		return nil
+	before, err := r.Journal.Keep(t.node.Address, w.targets)
+	if err != nil {
+		return nil, err
 	}
-	intent := t.intent(before)
-	w.change, t.err = t.Journal.Begin(intent)
-	if t.err != nil {
-		return nil
+	intent := r.intent(t, changes, journal.Debt{Before: before})
+	w.number, err = r.Journal.Begin(intent)
+	if err != nil {
+		return nil, err
 	}
 	if w.targets != nil {
-		w.history.Watchers = t.watchers(intent.Debts)
+		w.history.Watchers = r.watchers(intent.Debts)
 	}
-	return w
+	return w, nil
 }
 
-// make applies one change, and reports whether to go on to the next.
-func (w *work) make(ctx context.Context, i int) bool {
+// makeChanges makes a turn's changes in order until one fails, and returns those that are for a batch.
+func (r *runner) makeChanges(ctx context.Context, w *work) (members []batchMember) {
+	for i, change := range w.changes {
+		switch {
+		case change.Batch != nil:
+			members = append(members, batchMember{work: w, index: i})
+		case needsReboot(change):
+			r.reboot.Store(&w.turn.node.Address)
+			r.noteResult(w, i, nil)
+			return members
+		case r.makeChange(ctx, w, i) != nil:
+			return members
+		}
+	}
+	return members
+}
+
+func (r *runner) makeChange(ctx context.Context, w *work, i int) error {
 	change := w.changes[i]
 	// Debts can be withdrawn only if the very first change provably did nothing.
 	var before []host.Info
-	if w.made == 0 && !change.Opaque {
-		before = w.look(change.Files)
+	if w.begun == 0 && !change.Opaque {
+		before = r.statAll(change.Files)
 	}
-	if needsReboot(change) {
-		w.reboot.Store(&w.node.Address)
-		w.done(i, nil)
-		return false
+	err := change.Apply(ctx, r.writer)
+	r.noteResult(w, i, err)
+	if err != nil && before != nil && slices.Equal(before, r.statAll(change.Files)) {
+		w.begun = 0
 	}
-	err := change.Apply(ctx, w.writer)
-	w.done(i, err)
-	if err != nil && before != nil && slices.Equal(before, w.look(change.Files)) {
-		w.made = 0
-	}
-	return err == nil
+	return err
 }
 
-// look returns nil if there are no files, or one cannot be seen.
-func (w *work) look(files []resource.FileChange) []host.Info {
+// statAll returns nil if there are no files, or one cannot be seen.
+func (r *runner) statAll(files []resource.FileChange) []host.Info {
 	var infos []host.Info
 	for _, file := range files {
-		info, err := w.Host.Stat(file.Path)
+		info, err := r.Host.Stat(file.Path)
 		if err != nil {
 			return nil
 		}
@@ -130,42 +138,57 @@ func (w *work) look(files []resource.FileChange) []host.Info {
 	return infos
 }
 
-func (w *work) done(i int, err error) {
+func (r *runner) runBatch(ctx context.Context, members []batchMember) {
+	if members == nil {
+		return
+	}
+	batch := make([]resource.Batch, len(members))
+	for i, m := range members {
+		batch[i] = m.work.changes[m.index].Batch
+	}
+	for i, err := range batch[0].Run(r.listening(ctx, members[0].work.turn), r.writer, batch) {
+		r.noteResult(members[i].work, members[i].index, err)
+	}
+}
+
+// noteResult records how the work's change number i has ended.
+func (r *runner) noteResult(w *work, i int, err error) {
 	if errors.Is(err, resource.ErrUnchanged) {
 		return
 	}
 	if !errors.Is(err, host.ErrStopped) {
-		w.made++
+		w.begun++
 	}
 	switch {
-	case err != nil && w.err == nil:
-		w.err = err
-	case err != nil && w.err.Error() != err.Error():
-		w.err = errors.Join(w.err, err)
 	case err == nil:
-		w.result.Changes = append(w.result.Changes, w.reports[i])
+		w.made = append(w.made, w.reports[i])
 		if change := w.changes[i]; change.Files == nil && !change.Refresh {
-			w.history.Beyond = append(w.history.Beyond, w.scrub(w.reports[i].Summary))
+			w.history.Beyond = append(w.history.Beyond, r.scrub(w.reports[i].Summary))
 		}
+	case w.err == nil:
+		w.err = err
+	case w.err.Error() != err.Error(): // a batch gives all its members the same one
+		w.err = errors.Join(w.err, err)
 	}
 }
 
-func (w *work) close() {
+// closeWork tells the journal that the changes are over, and returns their error or the journal's.
+func (r *runner) closeWork(w *work) error {
+	err := w.err
 	if w.targets != nil || w.history.Beyond != nil {
-		if err := w.Journal.Record(w.node.Address, w.targets, w.history); w.err == nil {
-			w.err = err
+		recordErr := r.Journal.Record(w.turn.node.Address, w.targets, w.history)
+		if err == nil {
+			err = recordErr
 		}
 	}
-	if w.made == 0 {
-		w.err = errors.Join(w.err, w.Journal.Withdraw(w.change))
-		return
+	if w.begun == 0 {
+		return errors.Join(err, r.Journal.Withdraw(w.number))
 	}
-	if err := w.Journal.End(w.change); err != nil {
-		w.err = errors.Join(w.err, err)
+	err = errors.Join(err, r.Journal.End(w.number))
+	if err != nil || w.turn.sensitive {
+		return err
 	}
-	if w.err == nil && !w.sensitive {
-		w.err = w.Journal.Declassify(rewritten(w.changes))
-	}
+	return r.Journal.Declassify(rewritten(w.changes))
 }
 
 // rewritten lists the paths whose content the changes replace or remove.

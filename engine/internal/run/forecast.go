@@ -1,208 +1,173 @@
 package run
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"slices"
-	"time"
 
-	"trueup/engine/internal/journal"
-	"trueup/internal/event"
+	"trueup/engine/internal/graph"
+	"trueup/internal/host"
 	"trueup/internal/resource"
 )
 
-// forecast is what the changes that a plan has listed so far will bring. It lets later resources
-// count on a user or a directory that does not exist yet. Its queries work on a nil forecast, for
-// which nothing is pending.
+// forecast is a plan's picture of the machine: what the changes that it has listed so far will bring.
+// Paths and accounts are kept in the host's Forecast, through which every type and guard looks. The
+// engine's own questions go through lookUp. An apply has a nil forecast, in which nothing is pending.
 type forecast struct {
+	machine *host.Forecast
+	host    *host.Reader
+	// supplied has the things other than paths that will be there.
 	supplied map[resource.Thing]bool
-	claimed  map[resource.Thing]bool
+	// plannedBy has the first pending claimant of a thing.
+	plannedBy map[resource.Thing]*graph.Node
 	// disturbed names, for a thing, the step that is about to take it out of its declared state.
 	disturbed map[resource.Thing]string
-	// The latest pending resource: of any sort, that may do anything, and that installs things.
+	// These name the latest pending resource: of any sort, that may do anything, and that installs things.
 	change, opaque, install string
 }
 
-func newForecast() *forecast {
-	return &forecast{supplied: map[resource.Thing]bool{}, claimed: map[resource.Thing]bool{}, disturbed: map[resource.Thing]string{}}
+func newForecast(machine *host.Forecast, h *host.Reader) *forecast {
+	return &forecast{
+		machine:   machine,
+		host:      h,
+		supplied:  map[resource.Thing]bool{},
+		plannedBy: map[resource.Thing]*graph.Node{},
+		disturbed: map[resource.Thing]string{},
+	}
 }
 
-func (f *forecast) supplies(t resource.Thing) bool { return f != nil && f.supplied[t] }
+// lookUp says what the pending changes have in store for a thing.
+func (f *forecast) lookUp(thing resource.Thing) host.Prospect {
+	switch {
+	case f == nil:
+		return host.Prospect{}
+	case thing.Kind == resource.Path:
+		return f.machine.Prospect(thing.Name)
+	}
+	return host.Prospect{Supplied: f.supplied[thing]}
+}
 
-func (f *forecast) anyChange() string {
+func (f *forecast) latestChange() string {
 	if f == nil {
 		return ""
 	}
 	return f.change
 }
 
-// plan takes the turn without changing anything.
-func (t *turn) plan(ctx context.Context) {
-	if t.admit(ctx) {
-		limited, cancel := t.bounded(ctx)
-		defer cancel()
-		t.foresee(limited)
+// add takes in the changes of a pending node, and reports whether it may do anything to the machine.
+// A deferred node may have no changes, since they could not be worked out.
+func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) (opaque bool) {
+	unseen := changes == nil
+	// Something that is to be there will be, unless a gate or a guard stands in the way.
+	doubtful := deferred && (n.Removal || n.Guards != nil || n.Gates != nil)
+	hasFiles := false
+	for _, change := range changes {
+		for _, file := range change.Files {
+			hasFiles = true
+			f.addPath(file.Path, plannedOf(n, file), doubtful)
+		}
+		for _, thing := range change.Makes {
+			f.addThing(n, thing, true, doubtful)
+		}
+		opaque = opaque || change.Opaque
 	}
-	switch t.result.Status {
-	case event.Changed, event.Deferred:
-		t.err = t.expect()
-	case event.OK, event.Skipped:
-		if !t.reached {
-			t.err = t.passOver()
+	for _, claim := range n.Claims {
+		if f.plannedBy[claim.Thing] == nil {
+			f.plannedBy[claim.Thing] = n
+		}
+		if claim.Thing.Kind != resource.Path || !hasFiles {
+			f.addThing(n, claim.Thing, !n.Removal, doubtful)
 		}
 	}
-	t.result.DurationMS = time.Since(t.started).Milliseconds()
-}
-
-func (t *turn) foresee(ctx context.Context) {
-	f := t.forecast
-	if t.node.Type.Observes && t.pending != "" {
-		t.end(event.Deferred, "waits on "+t.pending)
-		return
+	for _, claim := range n.Disturbs {
+		f.disturbed[claim.Thing] = n.Address
 	}
-	t.assess(ctx)
-	if t.err != nil && t.reached && t.node.Type.Observes && f.change != "" && ctx.Err() == nil {
-		t.err = nil
-		t.end(event.Deferred, "it fails now, but may not after "+f.change)
-	}
-	if t.over() {
-		return
-	}
-	t.dropRepeats()
-	t.weigh(ctx)
-	if t.over() {
-		return
-	}
-	for _, change := range t.changes {
-		t.result.Changes = append(t.result.Changes, t.describe(change))
-	}
-
-	// What is absent now may be brought by a package, or by a command that this one follows.
-	bringer := ""
-	if t.node.Removal && t.node.Lane != resource.Packages && t.changes == nil {
-		bringer = cmp.Or(t.opaque, f.install)
-	}
-	switch {
-	case t.unsure != "" && (t.changes != nil || t.node.Type.Observes || t.readsPending()):
-		t.end(event.Deferred, t.unsure)
-	case t.changes != nil:
-		t.end(event.Changed, t.heldBack())
-	case t.withheld != nil:
-		t.end(event.Deferred, t.heldBack())
-	case len(t.node.Claims) > 0 && f.disturbed[t.node.Claims[0].Thing] != "":
-		t.end(event.Deferred, "it is as declared now, and will be made so again after "+f.disturbed[t.node.Claims[0].Thing])
-	case bringer != "":
-		t.end(event.Deferred, "nothing to do now, but "+bringer+" may bring it")
-	default:
-		t.err = errors.Join(t.settle(), t.publish(ctx))
-		if t.err == nil {
-			t.end(event.OK, "")
+	for _, thing := range n.Offers {
+		if thing.Kind == resource.UnitFile || unseen {
+			f.addThing(n, thing, !n.Removal, doubtful)
 		}
-	}
-}
-
-func (t *turn) readsPending() bool {
-	for _, edge := range t.node.After {
-		if edge.Reads && t.outcome(edge.Node).pending == edge.Node.Address {
-			return true
-		}
-	}
-	return false
-}
-
-// dropRepeats leaves out what an earlier resource with the same claim has already planned.
-func (t *turn) dropRepeats() {
-	claimed := func(thing resource.Thing) bool { return t.forecast.claimed[thing] }
-	all := len(t.node.Claims) > 0 && !slices.ContainsFunc(t.node.Claims, func(c resource.Claim) bool { return !claimed(c.Thing) })
-	t.changes = slices.DeleteFunc(t.changes, func(c resource.Change) bool {
-		if c.Action && t.debts != nil {
-			return false
-		}
-		return all || (t.node.Lane == resource.Packages && slices.ContainsFunc(c.Makes, claimed))
-	})
-	if len(t.changes) == 0 {
-		t.changes = nil
-	}
-}
-
-// weigh decides whether the changes are sure to happen, might, or cannot.
-func (t *turn) weigh(ctx context.Context) {
-	for _, change := range t.changes {
-		t.unsure = cmp.Or(t.unsure, change.Unsure)
-		for _, lack := range change.Lacks {
-			switch maker := cmp.Or(t.opaque, t.forecast.opaque); {
-			case t.forecast.supplied[lack.Thing]:
-			case maker != "":
-				t.unsure = cmp.Or(t.unsure, lack.Thing.String()+" does not exist yet, but "+maker+" may make it")
-			default:
-				t.err = errors.New(lack.Problem)
-				return
-			}
-		}
-	}
-	i := slices.IndexFunc(t.debts, func(d journal.Debt) bool { return d.Unsure && !d.OnChanges })
-	if i < 0 || t.unsure != "" || t.changes == nil {
-		return
-	}
-	sure, err := t.changesFor(ctx, slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return d.Unsure }))
-	t.err = err
-	if len(sure) == 0 {
-		t.unsure = "depends on whether " + t.debts[i].Cause + " changes"
-	}
-}
-
-// expect adds a changed or deferred turn to the forecast, and to what its watchers are owed.
-func (t *turn) expect() error {
-	if t.withheld != nil && t.changes == nil {
-		return nil
-	}
-	f := t.forecast
-	address := t.node.Address
-	f.change = address
-	t.pending = address
-	unseen := t.result.Status == event.Deferred && t.changes == nil
-	if unseen {
-		t.unsure = t.result.Reason
 	}
 	// Without its changes to go by, a resource may do anything that its type can.
-	if unseen && !t.node.Removal && !t.node.Type.Observes && (t.node.Lane == resource.Packages || t.runsOnRefresh()) {
-		f.opaque = address
-		t.opaque = address
+	if unseen && !n.Removal && !n.Traits.Observes && (n.Lane == resource.Packages || n.Traits.RunsOnRefresh) {
+		opaque = true
 	}
-	for _, change := range t.changes {
-		for _, thing := range change.Makes {
-			f.supplied[thing] = true
+
+	f.change = n.Address
+	if opaque {
+		f.opaque = n.Address
+	}
+	if opaque && n.Lane == resource.Packages {
+		f.install = n.Address
+	}
+	return opaque
+}
+
+func plannedOf(n *graph.Node, file resource.FileChange) host.Planned {
+	return host.Planned{By: n.Address, Kind: file.Kind, Target: file.Target, Attrs: file.Attrs, Content: file.New, AttrsOnly: file.AttrsOnly}
+}
+
+// addPath counts on a doubtful change that brings a path, and not on one that removes it. Either way,
+// a guard that asks is told of the doubt.
+func (f *forecast) addPath(path string, planned host.Planned, doubtful bool) {
+	if !doubtful {
+		f.machine.Expect(path, planned)
+		return
+	}
+	existed, _ := f.host.Exists(path) // what cannot be seen counts as not there
+	removes := planned.Kind == host.Absent
+	if !removes {
+		f.machine.Expect(path, planned)
+	}
+	if existed == removes {
+		f.machine.Doubt(path, planned.By)
+	}
+}
+
+func (f *forecast) addThing(n *graph.Node, thing resource.Thing, present, doubtful bool) {
+	switch {
+	case thing.Kind == resource.Path && present:
+		f.addPath(thing.Name, host.Planned{By: n.Address}, doubtful)
+		return
+	case thing.Kind == resource.Path:
+		f.addPath(thing.Name, host.Planned{By: n.Address, Kind: host.Absent}, doubtful)
+		return
+	case present || doubtful:
+	case thing.Kind == resource.User:
+		f.machine.RemoveUser(thing.Name)
+	case thing.Kind == resource.Group:
+		f.machine.RemoveGroup(thing.Name)
+	}
+	f.supplied[thing] = present
+}
+
+func (f *forecast) isPlanned(thing resource.Thing) bool { return f.plannedBy[thing] != nil }
+
+// allPlanned reports whether earlier resources have pending changes for all that n claims.
+func (f *forecast) allPlanned(n *graph.Node) bool {
+	return len(n.Claims) > 0 && !slices.ContainsFunc(n.Claims, func(c resource.Claim) bool { return !f.isPlanned(c.Thing) })
+}
+
+// isRepeat reports whether n surely asks for just what earlier resources have planned.
+func (f *forecast) isRepeat(n *graph.Node) bool {
+	mayDiffer := func(c resource.Claim) bool { return f.plannedBy[c.Thing].Shared }
+	return f.allPlanned(n) && !n.Shared && !n.IsLate() && !slices.ContainsFunc(n.Claims, mayDiffer)
+}
+
+// withoutRepeats leaves out what an earlier resource with the same claim has already planned. A change
+// to a file needs no such help, since its resource has seen the earlier one.
+func (f *forecast) withoutRepeats(t *turn, changes []resource.Change) []resource.Change {
+	allPlanned := f.allPlanned(t.node)
+	isRepeat := f.isRepeat(t.node)
+	var kept []resource.Change
+	for _, c := range changes {
+		repeated := allPlanned || (t.node.Lane == resource.Packages && slices.ContainsFunc(c.Makes, f.isPlanned))
+		switch {
+		case c.Action && t.debts != nil:
+			repeated = false
+		case c.Files != nil:
+			repeated = isRepeat
 		}
-		for _, file := range change.Files {
-			f.supplied[resource.Path.Named(file.Path)] = !file.Removed
-			if file.New != nil {
-				t.Host.Suppose(file.Path, file.New)
-			}
-		}
-		if change.Opaque {
-			f.opaque = address
-			t.opaque = address
+		if !repeated {
+			kept = append(kept, c)
 		}
 	}
-	if f.opaque == address && t.node.Lane == resource.Packages {
-		f.install = address
-	}
-	for _, claim := range t.node.Claims {
-		f.claimed[claim.Thing] = true
-		f.supplied[claim.Thing] = !t.node.Removal
-	}
-	for _, claim := range t.node.Disturbs {
-		f.disturbed[claim.Thing] = address
-	}
-	for _, thing := range t.node.Offers {
-		if thing.Kind == resource.UnitFile || unseen {
-			f.supplied[thing] = !t.node.Removal
-		}
-	}
-	if err := t.settle(); err != nil {
-		return err
-	}
-	_, err := t.Journal.Begin(t.intent(nil))
-	return err
+	return kept
 }

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,164 +9,91 @@ import (
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
 	"trueup/internal/event"
-	"trueup/internal/resource"
 )
 
-// admit decides, from the turns before it, whether the resource has its turn. If so, it evaluates
-// the late values.
-func (t *turn) admit(ctx context.Context) bool {
-	switch {
-	case t.node.Unshaped:
-		t.leaveUnshaped()
-		return false
-	case t.node.Off:
-		t.end(event.Skipped, "when is false")
-		return false
-	case t.stopping() || ctx.Err() != nil:
-		t.interrupt()
-		return false
-	}
-	t.inherit()
-	if t.over() {
-		return false
-	}
-	t.debts, t.err = t.owed(ctx)
-	if t.err != nil {
-		return false
-	}
-	for _, gate := range t.node.Gates {
-		t.pass(ctx, gate)
-		if t.over() {
-			return false
-		}
-	}
-	t.resolve()
-	if !t.over() {
-		t.leaveIfLive()
-	}
-	return !t.over()
-}
-
-func (t *turn) interrupt() {
-	t.result.Blocked = true
-	if t.rebootFor() != "" && !t.stopRequested() {
-		t.end(event.Skipped, "it runs after the reboot")
-		return
-	}
-	t.end(event.Skipped, "the run was interrupted")
-	t.interrupted = true
-}
-
-// inherit takes on the failure of a dependency, and in a plan what is pending before it.
-func (t *turn) inherit() {
-	for _, edge := range t.node.After {
-		before := t.outcome(edge.Node)
-		if before == nil { // only when a prereq looks ahead
-			continue
-		}
-		t.pending = cmp.Or(t.pending, before.pending)
-		t.opaque = cmp.Or(t.opaque, before.opaque)
-		t.unbaked.follow(before.unbaked)
-		t.afterLeft = t.afterLeft || before.left
-		switch {
-		case before.culprit != "" && !edge.OrderOnly:
-			reason := fmt.Sprintf("needs %s, which failed", before.culprit)
-			if before.culprit != edge.Node.Address {
-				reason = fmt.Sprintf("needs %s, which was skipped because %s failed", edge.Node.Address, before.culprit)
-			}
-			t.end(event.Skipped, reason)
-			t.result.Blocked = true
-			t.culprit = before.culprit
-			return
-		case before.awaited != "" && !edge.OrderOnly:
-			t.end(event.Skipped, "needs "+before.awaited+", which has not happened")
-			t.result.Blocked = true
-			t.awaited = before.awaited
-			return
-		case edge.Reads && before.pending == edge.Node.Address:
-			t.unsure = "its source waits on " + edge.Node.Address
-		}
-	}
-}
-
-func (t *turn) resolve() {
-	resolved, err := t.node.Resolve()
-	t.res = resolved.Resource
-	t.sensitive = resolved.Sensitive
-	t.err = err
-	if aware, ok := t.res.(resource.Aware); ok && t.node.Late {
-		aware.See(t.Graph.Declared())
-	}
-	if err == nil && resolved.Resource == nil && !t.leaveUnknown(resolved.Unknowable, resolved.Waits) {
-		t.end(event.Deferred, "a value waits on "+resolved.Waits)
-	}
-}
-
-func (t *turn) pass(ctx context.Context, gate graph.Gate) {
+// pass decides whether a turn gets through one of its gates.
+func (r *runner) pass(ctx context.Context, t *turn, gate graph.Gate) outcome {
 	switch gate.Kind {
 	case config.OnChanges:
-		t.passOnChanges(gate)
+		return passOnChanges(t, gate)
 	case config.OnFail:
-		if !slices.ContainsFunc(gate.Nodes, func(n *graph.Node) bool { o := t.outcome(n); return o != nil && o.err != nil }) {
-			t.end(event.Skipped, "nothing in onfail failed")
+		return r.passOnFail(gate)
+	default:
+		return r.passPrereq(ctx, gate)
+	}
+}
+
+func passOnChanges(t *turn, gate graph.Gate) outcome {
+	var maybe string
+	for _, debt := range t.debts {
+		switch {
+		case !opens(debt, gate, t.node):
+		case !debt.Deferred:
+			return outcome{}
+		case maybe == "":
+			maybe = debt.Cause
 		}
-	case config.Prereq:
-		t.passPrereq(ctx, gate)
 	}
+	if maybe == "" {
+		return ended(event.Skipped, "nothing in onchanges changed")
+	}
+	return outcome{deferReason: "runs if " + maybe + " changes"}
 }
 
-func (t *turn) passOnChanges(gate graph.Gate) {
-	opens := func(d journal.Debt) bool {
-		if !d.OnChanges {
-			return gate.ID == "" && t.runsOnRefresh()
+// opens reports whether a debt opens an onchanges gate of n.
+func opens(debt journal.Debt, gate graph.Gate, n *graph.Node) bool {
+	if !debt.OnChanges {
+		return gate.ID == "" && n.Traits.RunsOnRefresh
+	}
+	// A debt for a gate that is gone, because a module was renamed, must not be lost.
+	isOwn := func(g graph.Gate) bool { return g.Kind == config.OnChanges && g.ID == debt.Gate }
+	return debt.Gate == gate.ID || !slices.ContainsFunc(n.Gates, isOwn)
+}
+
+func (r *runner) passOnFail(gate graph.Gate) outcome {
+	for _, n := range gate.Nodes {
+		if f := r.finishedTurn(n); f != nil && f.failed() {
+			return outcome{}
 		}
-		// A debt for a gate that is gone, because a module was renamed, must not be lost.
-		return d.Gate == gate.ID ||
-			!slices.ContainsFunc(t.node.Gates, func(g graph.Gate) bool { return g.Kind == config.OnChanges && g.ID == d.Gate })
 	}
-	switch i := slices.IndexFunc(t.debts, opens); {
-	case i < 0:
-		t.end(event.Skipped, "nothing in onchanges changed")
-	case !slices.ContainsFunc(t.debts, func(d journal.Debt) bool { return opens(d) && !d.Unsure }):
-		t.unsure = "runs if " + t.debts[i].Cause + " changes"
-	}
+	return ended(event.Skipped, "nothing in onfail failed")
 }
 
-// runsOnRefresh reports whether a refresh means "run", as for a command, rather than "react".
-func (t *turn) runsOnRefresh() bool {
-	_, anonymous := t.node.Early.(resource.Anonymous)
-	return anonymous
-}
-
-// passPrereq takes each target through the start of its turn, to see whether it is about to change.
-func (t *turn) passPrereq(ctx context.Context, gate graph.Gate) {
+func (r *runner) passPrereq(ctx context.Context, gate graph.Gate) outcome {
 	maybe := ""
 	for _, target := range gate.Nodes {
-		if !t.selected[target] {
+		if !r.selected[target] {
 			continue
 		}
-		ahead := t.newTurn(target)
-		if ahead.admit(ctx) {
-			limited, cancel := ahead.bounded(ctx)
-			ahead.assess(limited)
-			cancel()
-		}
+		ahead := r.lookAhead(ctx, target)
 		switch {
-		case ahead.interrupted:
-			t.interrupt()
-			return
+		case ahead.skip.interrupted:
+			return r.interruption(ctx)
 		case ahead.err != nil:
-			t.err = fmt.Errorf("see whether %s is about to change: %w", target.Address, ahead.err)
-			return
-		case len(ahead.changes) > 0 && ahead.unsure == "":
-			return
-		case len(ahead.changes) > 0 || ahead.result.Status == event.Deferred:
+			return failure(fmt.Errorf("see whether %s is about to change: %w", target.Address, ahead.err))
+		case len(ahead.changes()) > 0 && ahead.deferReason == "":
+			return outcome{}
+		case len(ahead.changes()) > 0 || ahead.status == event.Deferred:
 			maybe = target.Address
 		}
 	}
 	if maybe == "" {
-		t.end(event.Skipped, "nothing in prereq is about to change")
-	} else if t.Plan {
-		t.unsure = "runs if " + maybe + " changes"
+		return ended(event.Skipped, "nothing in prereq is about to change")
 	}
+	if r.Plan {
+		return outcome{deferReason: "runs if " + maybe + " changes"}
+	}
+	return outcome{}
+}
+
+// lookAhead takes a node through the start of its turn, to see whether it is about to change.
+func (r *runner) lookAhead(ctx context.Context, n *graph.Node) outcome {
+	t := newTurn(n)
+	o := r.admit(ctx, t)
+	if o.ended() {
+		return o
+	}
+	ctx, cancel := r.bounded(ctx, t)
+	defer cancel()
+	return r.assess(ctx, t, o)
 }

@@ -1,149 +1,168 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 
 	"trueup/engine/internal/config"
-	"trueup/engine/internal/journal"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
 
-// verdict is what a block's guards say. With no status, the resource goes ahead.
-type verdict struct {
-	status event.Status
-	reason string
-	// unsure is why a plan cannot ask the guards yet.
-	unsure string
-	// waits and unknowable are those of guards whose values are not known.
+// answer is what a block's guards say. Unless its outcome has ended, the resource goes ahead.
+type answer struct {
+	outcome
+	// waits and unknowable are set for guards whose values are not known, as in config.Guards.
 	waits, unknowable string
-	err               error
 }
 
-// guard asks the guards of the modules around the resource, and then its own.
-func (t *turn) guard(ctx context.Context) {
+// checkGuards asks the guards of the modules around the resource, and then its own.
+func (r *runner) checkGuards(ctx context.Context, t *turn) outcome {
+	var o outcome
 	for _, g := range t.node.Guards {
-		var v verdict
-		if g.Address != t.node.Address {
-			// A module's guards are asked once, or its own first step could satisfy them.
-			ask, _ := t.verdicts.LoadOrStore(g, sync.OnceValue(func() verdict { return t.ask(ctx, g, host.Command{}) }))
-			v = ask.(func() verdict)()
-			if v.reason != "" {
-				v.reason = g.Address + ": " + v.reason
-			}
+		var a answer
+		if g.Address == t.node.Address {
+			a = r.askOwn(ctx, t, g)
 		} else {
-			v = t.askOwn(ctx, g)
+			a = r.askModule(ctx, t, g)
 		}
-		if v.waits != "" && t.leaveUnknown(v.unknowable, v.waits) {
-			return
+		if a.waits != "" {
+			if left := r.leaveUnknown(t, a.unknowable, a.waits); left.ended() {
+				return left
+			}
 		}
-		if v.unsure != "" {
-			t.unsure = v.unsure
-		}
-		t.err = v.err
-		if v.status != "" {
-			t.end(v.status, v.reason)
-		}
-		if t.over() {
-			return
+		o = o.then(a.outcome)
+		if o.ended() {
+			break
 		}
 	}
+	return o
 }
 
-func (t *turn) askOwn(ctx context.Context, g *config.Guard) verdict {
-	refresh := -1
-	if t.runsOnRefresh() {
-		if slices.ContainsFunc(t.debts, func(d journal.Debt) bool { return !d.OnChanges && !d.Unsure }) {
-			return verdict{}
+// askModule asks a module's guards only once, or its own first step could satisfy them.
+func (r *runner) askModule(ctx context.Context, t *turn, g *config.Guard) answer {
+	once := sync.OnceValue(func() answer { return r.ask(ctx, t, g, host.Command{}) })
+	first, _ := r.moduleGuards.LoadOrStore(g, once)
+	a := first.(func() answer)()
+	if a.reason != "" {
+		a.reason = g.Address + ": " + a.reason
+	}
+	return a
+}
+
+// askOwn lets a watched change overrule the guards of a resource that runs on a refresh.
+func (r *runner) askOwn(ctx context.Context, t *turn, g *config.Guard) answer {
+	maybe := ""
+	for _, debt := range t.debts {
+		if debt.OnChanges || !t.node.Traits.RunsOnRefresh {
+			continue
 		}
-		refresh = slices.IndexFunc(t.debts, func(d journal.Debt) bool { return !d.OnChanges })
+		if !debt.Deferred {
+			return answer{}
+		}
+		maybe = cmp.Or(maybe, debt.Cause)
 	}
 	var settings host.Command
-	if lender, ok := t.res.(resource.GuardRunner); ok {
+	if lender, ok := t.resource.(resource.GuardRunner); ok {
 		settings = lender.GuardSettings()
 	}
-	v := t.ask(ctx, g, settings)
-	if v.status != "" && refresh >= 0 {
-		return verdict{unsure: "runs if " + t.debts[refresh].Cause + " changes"}
+	a := r.ask(ctx, t, g, settings)
+	if a.status != "" && maybe != "" {
+		return answer{outcome: outcome{deferReason: "runs if " + maybe + " changes"}}
 	}
-	return v
+	return a
 }
 
-func (t *turn) ask(ctx context.Context, g *config.Guard, settings host.Command) verdict {
+func (r *runner) ask(ctx context.Context, t *turn, g *config.Guard, settings host.Command) answer {
 	guards, err := g.Resolve()
 	if err != nil {
-		return verdict{err: err}
+		return answer{outcome: failure(err)}
 	}
 	if guards.Waits != "" {
-		return verdict{unsure: "a guard waits on " + guards.Waits, waits: guards.Waits, unknowable: guards.Unknowable}
+		waiting := outcome{deferReason: "a guard waits on " + guards.Waits}
+		return answer{outcome: waiting, waits: guards.Waits, unknowable: guards.Unknowable}
 	}
-	if made, err := t.allExist(guards.Creates); err != nil {
-		return verdict{err: fmt.Errorf("check creates: %w", err)}
-	} else if made {
-		return verdict{status: event.OK, reason: strings.Join(guards.Creates, ", ") + " exists"}
+	o := r.checkCreates(t, guards.Creates)
+	if !o.ended() && guards.OnlyIf != nil {
+		o = o.then(r.checkOnlyIf(ctx, t, guards.OnlyIf, settings))
 	}
-
-	var v verdict
-	if guards.OnlyIf != nil {
-		var holds bool
-		holds, v = t.test(ctx, "onlyif", guards.OnlyIf, settings)
-		if v.err != nil {
-			return v
-		}
-		if !holds && v.unsure == "" {
-			// What it looks for may be what an earlier change is about to bring.
-			if earlier := t.forecast.anyChange(); earlier != "" && guards.OnlyIf.Program != nil {
-				return verdict{unsure: "onlyif fails now, but may not after " + earlier}
-			}
-			return verdict{status: event.Skipped, reason: v.reason}
-		}
+	if !o.ended() && guards.Unless != nil {
+		o = o.then(r.checkUnless(ctx, t, guards.Unless, settings))
 	}
-	if guards.Unless != nil {
-		holds, unless := t.test(ctx, "unless", guards.Unless, settings)
-		if holds {
-			return verdict{status: event.OK, reason: unless.reason}
-		}
-		if unless.err != nil || unless.unsure != "" {
-			return verdict{unsure: unless.unsure, err: unless.err}
-		}
-	}
-	return verdict{unsure: v.unsure}
+	return answer{outcome: o}
 }
 
-func (t *turn) allExist(paths []string) (bool, error) {
+// checkCreates ends the turn if all of the paths exist.
+func (r *runner) checkCreates(t *turn, paths []string) outcome {
+	if len(paths) == 0 {
+		return outcome{}
+	}
+	dependsOn := t.trail.removal
 	for _, path := range paths {
-		if found, err := t.Host.Exists(path); err != nil || (!found && !t.forecast.supplies(resource.Path.Named(path))) {
-			return false, err
+		found, err := r.Host.Exists(path)
+		if err != nil {
+			return failure(fmt.Errorf("check creates: %w", err))
 		}
+		doubt := r.forecast.lookUp(resource.Path.Named(path)).DependsOn
+		if !found && doubt == "" {
+			return outcome{}
+		}
+		dependsOn = cmp.Or(doubt, dependsOn)
 	}
-	return len(paths) > 0, nil
+	if dependsOn != "" {
+		return outcome{deferReason: "creates waits on " + dependsOn}
+	}
+	return ended(event.OK, strings.Join(paths, ", ")+" exists")
 }
 
-// test runs one guard. The verdict's reason describes the answer.
-func (t *turn) test(ctx context.Context, name string, test *config.Test, settings host.Command) (bool, verdict) {
+func (r *runner) checkOnlyIf(ctx context.Context, t *turn, test *config.Test, settings host.Command) outcome {
+	holds, o := r.test(ctx, t, "onlyif", test, settings)
+	if o.err != nil || o.deferReason != "" {
+		return o
+	}
+	if holds {
+		return outcome{}
+	}
+	// What it looks for may be what an earlier change is about to bring.
+	if earlier := r.forecast.latestChange(); earlier != "" && test.Program != nil {
+		return outcome{deferReason: "onlyif fails now, but may not after " + earlier}
+	}
+	return ended(event.Skipped, o.reason)
+}
+
+func (r *runner) checkUnless(ctx context.Context, t *turn, test *config.Test, settings host.Command) outcome {
+	holds, o := r.test(ctx, t, "unless", test, settings)
+	if holds {
+		return ended(event.OK, o.reason)
+	}
+	return outcome{deferReason: o.deferReason, err: o.err}
+}
+
+// test runs one guard. The outcome has no status, and its reason describes the answer.
+func (r *runner) test(ctx context.Context, t *turn, name string, test *config.Test, settings host.Command) (bool, outcome) {
 	if test.Program == nil {
-		return test.Holds, verdict{reason: fmt.Sprintf("%s is %t", name, test.Holds)}
+		return test.Holds, outcome{reason: fmt.Sprintf("%s is %t", name, test.Holds)}
 	}
-	if t.pending != "" {
-		return false, verdict{unsure: name + " waits on " + t.pending}
+	if t.trail.pending != "" {
+		return false, outcome{deferReason: name + " waits on " + t.trail.pending}
 	}
-	out, err := t.Host.Run(ctx, test.Program.In(settings))
-	switch earlier := t.forecast.anyChange(); {
+	out, err := r.Host.Run(ctx, test.Program.In(settings))
+	earlier := r.forecast.latestChange()
+	switch {
 	case err != nil && earlier != "" && ctx.Err() == nil:
-		return false, verdict{unsure: name + " cannot run before " + earlier}
+		return false, outcome{deferReason: name + " cannot run before " + earlier}
 	case errors.Is(err, exec.ErrNotFound):
-		return false, verdict{err: fmt.Errorf("%s: %w; if that should count as false, write the guard as a string", name, err)}
+		return false, failure(fmt.Errorf("%s: %w; if that should count as false, write the guard as a string", name, err))
 	case err != nil:
-		return false, verdict{err: fmt.Errorf("%s: %w", name, err)}
+		return false, failure(fmt.Errorf("%s: %w", name, err))
 	case out.Code == 0:
-		return true, verdict{reason: name + " succeeded"}
+		return true, outcome{reason: name + " succeeded"}
 	}
 	reason := fmt.Sprintf("%s exited with code %d", name, out.Code)
 	if said, _, _ := strings.Cut(strings.TrimSpace(out.Stderr), "\n"); said != "" && !t.sensitive {
@@ -153,16 +172,18 @@ func (t *turn) test(ctx context.Context, name string, test *config.Test, setting
 	if out.Code == 126 || out.Code == 127 {
 		event.Note(ctx, "a program could not be run, which counts as false: "+reason)
 	}
-	return false, verdict{reason: reason}
+	return false, outcome{reason: reason}
 }
 
 // noteUncreated warns of a command that will run again, since it did not make what it was said to.
-func (t *turn) noteUncreated(ctx context.Context) {
+func (r *runner) noteUncreated(ctx context.Context, t *turn) {
 	for _, g := range t.node.Guards {
-		if guards, err := g.Resolve(); err == nil && g.Address == t.node.Address && guards.Creates != nil {
-			if made, err := t.allExist(guards.Creates); err == nil && !made {
-				event.Note(ctx, "it did not create "+strings.Join(guards.Creates, ", ")+", so it will run again next time")
-			}
+		if g.Address != t.node.Address {
+			continue
+		}
+		guards, err := g.Resolve()
+		if err == nil && guards.Creates != nil && !r.checkCreates(t, guards.Creates).ended() {
+			event.Note(ctx, "it did not create "+strings.Join(guards.Creates, ", ")+", so it will run again next time")
 		}
 	}
 }

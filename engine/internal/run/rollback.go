@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
@@ -13,100 +14,131 @@ import (
 	"trueup/internal/resource"
 )
 
-// rollBack gives a failed resource the watched files that it was last healthy on, if it asks for
-// that, and refreshes it. The turn stays failed whatever happens. Like any change in hand, it is
-// finished even if the run is asked to stop.
-func (t *turn) rollBack(ctx context.Context) {
-	if !t.reached || t.repairing || t.Host.IsImage() || !rollsBack(t.res) || ctx.Err() != nil {
-		return
-	}
-	files := t.Journal.LastHealthy(t.node.Key, t.debts)
-	if files == nil {
-		return
-	}
-	t.Host.Touch()
-	t.rollbackMu.Lock()
-	defer t.rollbackMu.Unlock()
-	failure := t.err
-	t.err = nil
-	t.repairing = true
-	if err := t.restore(t.noting(ctx), files); err != nil {
-		t.err = fmt.Errorf("%w\nthe rollback failed too: %w", failure, err)
-		return
-	}
-	t.result.RolledBack = true
-	t.refreshStale(ctx)
+// rollbacks is the state that the rollbacks of one run share.
+type rollbacks struct {
+	// mu lets one happen at a time, and guards stale.
+	mu sync.Mutex
+	// stale has the watchers of files that were rolled back.
+	stale map[*graph.Node]bool
+}
 
-	ctx, cancel := t.bounded(ctx)
+// rollBack gives a failed resource the watched files that it was last healthy on, if it asks for
+// that, and refreshes it. The turn stays failed whatever happens. Like any change in progress, it is
+// finished even if the run is asked to stop.
+func (r *runner) rollBack(ctx context.Context, t *turn, o outcome) outcome {
+	if !o.reached() || t.repairing || r.Baking || !t.node.Traits.RollsBack || ctx.Err() != nil {
+		return o
+	}
+	files := r.Journal.LastHealthy(t.node.Key, t.debts)
+	if files == nil {
+		return o
+	}
+	r.Host.Touch()
+	r.rollbacks.mu.Lock()
+	defer r.rollbacks.mu.Unlock()
+	t.repairing = true
+	cause := o.err
+
+	o = o.then(r.restore(r.listening(ctx, t), t, files))
+	if o.err != nil {
+		return o.fail(fmt.Errorf("%w\nthe rollback failed too: %w", cause, o.err))
+	}
+	o.rolledBack = true
+	r.refreshStale(ctx)
+
+	o = r.refreshAgain(ctx, t, o)
+	if o.err != nil {
+		const failing = "its watched files were rolled back, but it does not pass its checks, as they are declared now"
+		return o.fail(fmt.Errorf("%w\n%s: %w", cause, failing, o.err))
+	}
+	healthy := fmt.Errorf("%w\nits watched files were rolled back, and it is healthy again", cause)
+	return o.fail(errors.Join(healthy, r.settle(t, o)))
+}
+
+// refreshAgain has a resource react to the files that it has got back.
+func (r *runner) refreshAgain(ctx context.Context, t *turn, o outcome) outcome {
+	ctx, cancel := r.bounded(ctx, t)
 	defer cancel()
-	t.debts, t.err = t.owed(ctx)
-	if t.err == nil {
-		t.survey(ctx)
+	debts, err := r.owed(ctx, t.node)
+	if err != nil {
+		return o.fail(err)
 	}
-	if t.err == nil {
-		t.execute(ctx, []*turn{t})
-		t.confirm(ctx)
+	t.debts = debts
+	o = o.then(r.propose(ctx, t))
+	if o.ended() {
+		return o
 	}
-	if t.err != nil {
-		t.err = fmt.Errorf("%w\nits watched files were rolled back, but it does not pass its checks, as they are declared now: %w", failure, t.err)
-		return
-	}
-	t.err = errors.Join(fmt.Errorf("%w\nits watched files were rolled back, and it is healthy again", failure), t.settle())
+	return r.carryOut(ctx, t, o)
 }
 
 // restore puts files back, as a change that is owed to all their watchers.
-func (t *turn) restore(ctx context.Context, files []journal.Snapshot) error {
-	var (
-		wanted  []journal.Snapshot
-		targets []journal.Target
-	)
+func (r *runner) restore(ctx context.Context, t *turn, files []journal.Snapshot) outcome {
+	wanted, err := r.notYetRestored(files)
+	if err != nil || wanted == nil {
+		return failure(err)
+	}
+	var targets []journal.Target
+	for _, file := range wanted {
+		targets = append(targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
+	}
+	before, err := r.Journal.Keep(t.node.Address, targets)
+	if err != nil {
+		return failure(err)
+	}
+	change, err := r.Journal.Begin(r.rollbackIntent(t, wanted, before))
+	if err != nil {
+		return failure(err)
+	}
+	var o outcome
+	// Latest first, so that a new directory is empty by the time that it goes.
+	for _, file := range slices.Backward(wanted) {
+		if err := r.Journal.Restore(ctx, r.writer, file); err != nil {
+			o.err = errors.Join(o.err, err)
+			continue
+		}
+		o.made = append(o.made, event.ChangeReport{Summary: "roll back " + file.Path})
+	}
+	return o.fail(errors.Join(o.err, r.Journal.End(change), r.Journal.Record(t.node.Address, targets, journal.Made{})))
+}
+
+// notYetRestored leaves out the files that a neighbour has rolled back already.
+func (r *runner) notYetRestored(files []journal.Snapshot) ([]journal.Snapshot, error) {
+	var wanted []journal.Snapshot
 	for _, file := range files {
-		target := journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly}
-		now, err := t.Journal.Snapshot(target)
+		now, err := r.Journal.Snapshot(journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		now.Secret = file.Secret
-		if now != file { // a neighbour may have rolled it back already
+		if now != file {
 			wanted = append(wanted, file)
-			targets = append(targets, target)
 		}
 	}
-	before, err := t.Journal.Keep(t.node.Address, targets)
-	if err != nil || wanted == nil {
-		return err
-	}
-	intent := journal.Intent{Secret: slices.ContainsFunc(wanted, func(s journal.Snapshot) bool { return s.Secret })}
+	return wanted, nil
+}
+
+// rollbackIntent says what restoring the wanted files will owe, and marks their other watchers as stale.
+func (r *runner) rollbackIntent(t *turn, wanted, before []journal.Snapshot) journal.Intent {
+	var intent journal.Intent
 	for i, file := range wanted {
-		edges := t.watchersOfPath(file.Path)
+		edges := r.watchersOfPath(t, file.Path)
 		for _, edge := range edges {
-			t.stale[edge.Node] = edge.Node != t.node
+			r.rollbacks.stale[edge.Node] = edge.Node != t.node
 		}
 		template := journal.Debt{Cause: "the rollback of " + t.node.Address, Paths: []string{file.Path}, Before: before[i : i+1]}
 		intent.Debts = append(intent.Debts, debtsTo(edges, template)...)
 		intent.Paths = append(intent.Paths, file.Path)
+		intent.Secret = intent.Secret || file.Secret
 	}
-	change, err := t.Journal.Begin(intent)
-	if err != nil {
-		return err
-	}
-	// Latest first, so that a new directory is empty by the time that it goes.
-	for _, file := range slices.Backward(wanted) {
-		if restoreErr := t.Journal.Restore(ctx, t.writer, file); restoreErr != nil {
-			err = errors.Join(err, restoreErr)
-		} else {
-			t.result.Changes = append(t.result.Changes, event.ChangeReport{Summary: "roll back " + file.Path})
-		}
-	}
-	return errors.Join(err, t.Journal.End(change), t.Journal.Record(t.node.Address, targets, journal.Made{}))
+	return intent
 }
 
 // watchersOfPath returns the edges to everything that watches path. The turn's own node is always
 // among them, even if it has stopped watching since the change.
-func (t *turn) watchersOfPath(path string) []graph.Edge {
-	sources := slices.Clone(t.Graph.Claimants(resource.Path.Named(path)))
+func (r *runner) watchersOfPath(t *turn, path string) []graph.Edge {
+	sources := slices.Clone(r.Graph.Claimants(resource.Path.Named(path)))
 	for _, debt := range t.debts {
-		if n := t.ledger.byAddress[debt.Cause]; n != nil && slices.Contains(debt.Paths, path) {
+		if n := r.ledger.byAddress[debt.Cause]; n != nil && slices.Contains(debt.Paths, path) {
 			sources = append(sources, n)
 		}
 	}
@@ -115,28 +147,29 @@ func (t *turn) watchersOfPath(path string) []graph.Edge {
 }
 
 // refreshStale gives a second turn to the watchers of rolled-back files whose first is over. The
-// others will find their debts when theirs comes. The caller holds rollbackMu.
+// others will find their debts when theirs comes. The caller holds the rollbacks' lock.
 func (r *runner) refreshStale(ctx context.Context) {
-	if len(r.stale) == 0 {
+	if len(r.rollbacks.stale) == 0 {
 		return
 	}
 	for _, n := range r.Nodes {
-		first := r.outcome(n)
-		if !r.stale[n] || first == nil {
+		first := r.finishedTurn(n)
+		if !r.rollbacks.stale[n] || first == nil {
 			continue
 		}
-		delete(r.stale, n)
-		if first.err != nil || first.result.Blocked || r.Journal.Debts(n.Key) == nil {
+		delete(r.rollbacks.stale, n)
+		if first.failed() || first.result.Blocked || r.Journal.Debts(n.Key) == nil {
 			continue
 		}
-		again := r.begin(n)
-		again.repairing = true
-		again.apply(ctx)
-		again.finish()
+		t := r.begin(n)
+		t.repairing = true
+		second := r.apply(ctx, t)
+		r.finish(second)
+
 		// The event told of the second turn alone; the report has both.
-		both := *again
-		both.result.Changes = slices.Concat(first.result.Changes, again.result.Changes)
-		if both.err == nil && first.result.Status == event.Changed {
+		both := *second
+		both.result.Changes = append(slices.Clone(first.result.Changes), second.result.Changes...)
+		if !both.failed() && first.result.Status == event.Changed {
 			both.result.Status = event.Changed
 		}
 		r.finished[n.Position].Store(&both)

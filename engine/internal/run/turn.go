@@ -1,11 +1,11 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"trueup/engine/internal/graph"
@@ -16,295 +16,173 @@ import (
 	"trueup/internal/resource"
 )
 
-// turn is one resource's way through a run. Once its status or err is set, it is over.
+// turn is what the steps of one resource's turn work on. What they come to is in their outcome.
 type turn struct {
-	*runner
-	node     *graph.Node
-	started  time.Time
-	result   event.Result
-	err      error
-	warnings []diag.Diagnostic
-
-	res       resource.Resource
-	sensitive bool
-	debts     []journal.Debt
-	// changes are to be made now; withheld wait for the user's consent.
-	changes, withheld []resource.Change
-	// unsure is why a plan cannot tell whether the changes will be made.
-	unsure string
-	// reached means that gates and guards let it through.
-	reached bool
+	node    *graph.Node
+	started time.Time
 	// repairing marks the work of a rollback, which goes on when the run is asked to stop and is
 	// not itself rolled back.
 	repairing bool
 
-	// left means that it was skipped for another run to do, and afterLeft that it follows one that was.
-	// live has the summaries of the changes that a bake leaves out.
-	left, afterLeft bool
-	live            []string
-	unbaked         unbaked
+	// These are set as the turn is admitted.
+	trail     trail
+	debts     []journal.Debt
+	resource  resource.Resource
+	sensitive bool
 
-	// culprit is the failed resource that this one is skipped for, or this one itself. awaited is
-	// likewise a reboot that has not happened.
-	culprit, awaited string
-	interrupted      bool
-	// pending and opaque name, in a plan, a change that this one follows by edges or is itself:
-	// any change, and one that may do anything.
-	pending, opaque string
+	// These are what the resource has had to say.
+	warnings []diag.Diagnostic
+	output   *event.Output
 }
 
-func (r *runner) newTurn(n *graph.Node) *turn {
-	return &turn{runner: r, node: n, started: time.Now(), result: event.Result{
-		Address: n.Address, Changes: []event.ChangeReport{}, File: r.Config.Files.DisplayPath(n.Range.Filename), Line: n.Range.Start.Line,
-	}}
+// trail is what passes along edges, from a finished turn to those that follow it.
+type trail struct {
+	// pending, opaque and removal name, in a plan, a change on the trail: any, one that may do
+	// anything, and one of those that takes something away.
+	pending, opaque, removal string
+	// unbaked names a resource that has left something to the running machine.
+	unbaked string
+	// unmounted are the mount points below which nothing can be written into an image.
+	unmounted []string
+	// afterLeft means that the very turn before was left to another run.
+	afterLeft bool
 }
+
+func (t *trail) join(other trail) {
+	t.pending = cmp.Or(t.pending, other.pending)
+	t.opaque = cmp.Or(t.opaque, other.opaque)
+	t.removal = cmp.Or(t.removal, other.removal)
+	t.unbaked = cmp.Or(t.unbaked, other.unbaked)
+	t.afterLeft = t.afterLeft || other.afterLeft
+	for _, path := range other.unmounted {
+		if !slices.Contains(t.unmounted, path) {
+			t.unmounted = append(t.unmounted, path)
+		}
+	}
+}
+
+// finished is all that is kept of a turn that is over.
+type finished struct {
+	node     *graph.Node
+	result   event.Result
+	warnings []diag.Diagnostic
+	// skip has the node's own address if it is the culprit, or the awaited reboot, itself.
+	skip
+	trail trail
+	// followsUnbaked means that something before it was left to the running machine.
+	followsUnbaked bool
+	// waitsFor is the consent that a change of its waits for, if any does.
+	waitsFor resource.Consent
+}
+
+func (f *finished) failed() bool { return f.result.Status == event.Failed }
+
+func newTurn(n *graph.Node) *turn { return &turn{node: n, started: time.Now()} }
 
 func (r *runner) begin(n *graph.Node) *turn {
 	e := event.New(event.ResourceStarted)
 	e.Address = n.Address
 	r.emit(e)
-	return r.newTurn(n)
+	return newTurn(n)
 }
 
-func (t *turn) over() bool { return t.result.Status != "" || t.err != nil }
-
-func (t *turn) stopping() bool { return (t.stopRequested() || t.rebootFor() != "") && !t.repairing }
-
-func (t *turn) end(status event.Status, reason string) {
-	t.result.Status = status
-	t.result.Reason = reason
+// stopping reports whether a turn must begin nothing more.
+func (r *runner) stopping(ctx context.Context, t *turn) bool {
+	return !t.repairing && (host.Stopping(ctx) || r.rebootFor() != "")
 }
 
-// noting returns a context whose progress notes become this resource's events.
-func (t *turn) noting(ctx context.Context) context.Context {
+// listening returns a context in which what the resource has to say becomes its events and warnings.
+func (r *runner) listening(ctx context.Context, t *turn) context.Context {
 	return event.WithListener(ctx, event.Listener{
+		Note: func(message string) {
+			e := event.NewProgress(r.scrub(message))
+			e.Address = t.node.Address
+			r.emit(e)
+		},
 		Transferred: func(done, total int64) {
 			e := event.New(event.Transfer)
 			e.Address = t.node.Address
 			e.Bytes = done
 			e.TotalBytes = total
-			t.emit(e)
+			r.emit(e)
 		},
 		Warn: func(summary, detail string) {
-			if !slices.ContainsFunc(t.warnings, func(d diag.Diagnostic) bool { return d.Summary == t.scrub(summary) }) {
-				t.warnings = append(t.warnings, diag.Diagnostic{Severity: diag.Warning, Summary: t.scrub(summary), Detail: t.scrub(detail)})
+			warning := diag.Diagnostic{Severity: diag.Warning, Summary: r.scrub(summary), Detail: r.scrub(detail)}
+			if !slices.ContainsFunc(t.warnings, func(d diag.Diagnostic) bool { return d.Summary == warning.Summary }) {
+				t.warnings = append(t.warnings, warning)
 			}
 		},
 		Show: func(out event.Output) {
 			if !t.sensitive {
-				t.result.Output = &event.Output{ExitCode: out.ExitCode, Stdout: t.scrub(out.Stdout), Stderr: t.scrub(out.Stderr)}
+				t.output = &event.Output{ExitCode: out.ExitCode, Stdout: r.scrub(out.Stdout), Stderr: r.scrub(out.Stderr)}
 			}
-		},
-		Note: func(message string) {
-			e := event.NewProgress(t.scrub(message))
-			e.Address = t.node.Address
-			t.emit(e)
 		},
 	})
 }
 
 // bounded returns the context for one attempt.
-func (t *turn) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+func (r *runner) bounded(ctx context.Context, t *turn) (context.Context, context.CancelFunc) {
+	ctx = r.listening(ctx, t)
 	if limit := t.node.Timeout; limit > 0 {
-		return context.WithTimeoutCause(t.noting(ctx), limit, fmt.Errorf("timed out after %s", limit))
+		return context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", limit))
 	}
-	return t.noting(ctx), func() {}
+	return ctx, func() {}
 }
 
-// apply takes the whole turn on its own, with retries.
-func (t *turn) apply(ctx context.Context) {
-	if t.admit(ctx) {
-		t.attempt(ctx)
-		for retry, tries := t.node.Retry, 1; t.err != nil && tries < retry.Attempts && !t.stopRequested(); tries++ {
-			problem, _, _ := strings.Cut(t.err.Error(), "\n")
-			event.Note(t.noting(ctx), fmt.Sprintf("attempt %d of %d failed, trying again in %s: %s",
-				tries, retry.Attempts, retry.Interval, strings.TrimSuffix(problem, ":")))
-			if host.Wait(ctx, retry.Interval) != nil {
-				break
-			}
-			t.err = nil
-			t.result.Attempts = tries + 1
-			t.attempt(ctx)
-		}
+// close makes the record of a turn from its last outcome.
+func (r *runner) close(t *turn, o outcome) *finished {
+	address := t.node.Address
+	f := &finished{node: t.node, result: r.resultOf(t, o), skip: o.skip, trail: t.trail, followsUnbaked: t.trail.unbaked != ""}
+	f.trail.afterLeft = o.skip.left
+	if r.Baking && f.result.Unbaked {
+		f.trail.unbaked = address
+		f.trail.unmounted = slices.Concat(t.trail.unmounted, mountPoints(o.live()))
 	}
-	t.conclude(ctx)
+	if o.err != nil {
+		f.culprit = address
+		return f
+	}
+	f.warnings = t.warnings
+	if withheld := o.withheld(); withheld != nil {
+		f.waitsFor = withheld[0].Consent
+	}
+	if slices.ContainsFunc(o.withheld(), needsReboot) || r.rebootFor() == address {
+		f.awaited = address
+	}
+	return f
 }
 
-func (t *turn) attempt(ctx context.Context) {
-	limited, cancel := t.bounded(ctx)
-	defer cancel()
-	t.assess(limited)
-	switch {
-	case t.over():
-	case t.changes != nil && t.announce():
-		t.attempt(ctx) // that wait is no part of its timeout, and the machine may have changed meanwhile
-	default:
-		t.execute(limited, []*turn{t})
-		t.confirm(limited)
+// resultOf words an outcome for the user, with no secret in it.
+func (r *runner) resultOf(t *turn, o outcome) event.Result {
+	o = mentionLive(o)
+	result := event.Result{
+		Address:    t.node.Address,
+		Status:     o.status,
+		Changes:    []event.ChangeReport{},
+		Reason:     r.scrub(o.reason),
+		Output:     t.output,
+		Blocked:    o.skip.blocked(),
+		Unbaked:    o.skip.left || o.live() != nil,
+		RolledBack: o.rolledBack || errors.Is(o.err, resource.ErrPutBack),
+		Attempts:   o.attempts,
+		File:       r.Config.Files.DisplayPath(t.node.Range.Filename),
+		Line:       t.node.Range.Start.Line,
+		DurationMS: time.Since(t.started).Milliseconds(),
 	}
+	for _, change := range o.made {
+		result.Changes = append(result.Changes, event.ChangeReport{Summary: r.scrub(change.Summary), Diff: r.scrub(change.Diff)})
+	}
+	if o.err != nil {
+		result.Status = event.Failed
+		result.Reason = ""
+		result.Error = r.scrub(o.err.Error())
+		result.Blocked = false
+	}
+	return result
 }
 
-// assess asks the guards, and then the resource what it would change.
-func (t *turn) assess(ctx context.Context) {
-	t.guard(ctx)
-	if t.over() {
-		return
-	}
-	t.reached = true
-	t.survey(ctx)
-}
-
-func (t *turn) survey(ctx context.Context) {
-	t.changes = nil
-	t.withheld = nil
-	if preparer, ok := t.res.(resource.Preparer); ok && t.writer != nil {
-		t.err = preparer.Prepare(ctx, t.writer)
-		if t.err != nil {
-			return
-		}
-	}
-	var changes []resource.Change
-	changes, t.err = t.changesFor(ctx, t.debts)
-	if t.err != nil {
-		return
-	}
-	for _, change := range changes {
-		if change.Consent != "" && !t.allows(change.Consent) {
-			t.withheld = append(t.withheld, change)
-		} else {
-			t.changes = append(t.changes, change)
-		}
-	}
-}
-
-func (t *turn) allows(consent resource.Consent) bool {
-	// A reboot that is owed again straight after it was made would be owed after the next one too.
-	return slices.Contains(t.Allow, consent) && (consent != resource.AllowReboot || !slices.Contains(t.Rebooted, t.node.Address))
-}
-
-func needsReboot(c resource.Change) bool { return c.Consent == resource.AllowReboot }
-
-func (t *turn) changesFor(ctx context.Context, debts []journal.Debt) ([]resource.Change, error) {
-	var causes []resource.Cause
-	for _, debt := range debts {
-		if !debt.OnChanges {
-			causes = append(causes, resource.Cause{Via: debt.Via, Paths: debt.Paths, Done: debt.Done})
-		}
-	}
-	if refresher, ok := t.res.(resource.Refresher); ok && causes != nil {
-		changes, err := refresher.PlanRefresh(ctx, t.Host, causes)
-		return t.sift(changes), err
-	}
-	changes, err := t.res.Plan(ctx, t.Host)
-	return t.sift(changes), err
-}
-
-// confirm checks that the resource works, and that its changes got it there.
-func (t *turn) confirm(ctx context.Context) {
-	if t.over() {
-		return
-	}
-	// While a restart is held back, the process that runs says nothing about the new state.
-	if verifier, ok := t.res.(resource.Verifier); ok && t.withheld == nil && !t.Host.IsImage() {
-		t.err = verifier.Verify(ctx, t.Host)
-		if t.err != nil {
-			return
-		}
-	}
-	if t.runsOnRefresh() {
-		t.noteUncreated(ctx)
-	}
-	lasting := func(c resource.Change) bool { return !c.Action }
-	if !slices.ContainsFunc(t.changes, lasting) {
-		return
-	}
-	var left []resource.Change
-	left, t.err = t.res.Plan(ctx, t.Host)
-	if t.err != nil {
-		return
-	}
-	if i := slices.IndexFunc(t.sift(left), lasting); i >= 0 {
-		t.err = fmt.Errorf("it is still not as declared after the change; left to do: %s", left[i].Summary)
-	}
-}
-
-// conclude settles the debts, the outputs and the status of an apply.
-func (t *turn) conclude(ctx context.Context) {
-	if t.err == nil && t.reached {
-		t.err = errors.Join(t.settle(), t.publish(t.noting(ctx)), t.contribute(ctx))
-	}
-	switch {
-	case errors.Is(t.err, host.ErrStopped):
-		t.err = nil
-		t.interrupt()
-	case t.err != nil:
-		t.rollBack(ctx)
-	case t.over():
-		t.err = t.passOver()
-	case len(t.result.Changes) > 0:
-		t.end(event.Changed, t.heldBack())
-	case t.withheld != nil:
-		t.end(event.Deferred, t.heldBack())
-	default:
-		t.end(event.OK, "")
-	}
-	t.result.DurationMS = time.Since(t.started).Milliseconds()
-}
-
-func (t *turn) heldBack() string {
-	if t.withheld == nil {
-		return ""
-	}
-	return fmt.Sprintf("%s is owed, and waits for %s", t.withheld[0].Summary, t.withheld[0].Consent)
-}
-
-// publish makes the resource's outputs known, if anything reads them.
-func (t *turn) publish(ctx context.Context) error {
-	if producer, ok := t.res.(resource.Producer); ok && t.node.Read {
-		if err := producer.Produce(ctx, t.Host); err != nil {
-			return err
-		}
-		t.node.Publish(t.res)
-	}
-	return nil
-}
-
-// passOver closes a turn that a gate or a guard ended. That answers its onchanges, but a refresh
-// stays owed.
-func (t *turn) passOver() error {
-	if t.result.Blocked || t.node.Off || t.left {
-		return nil
-	}
-	if t.node.Read {
-		t.node.Publish(nil)
-	}
-	return t.Journal.Pay(slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return !d.OnChanges }))
-}
-
-// finish reports the turn, and lets its dependants see it.
-func (t *turn) finish() {
-	t.wordLive()
-	if t.err != nil {
-		t.end(event.Failed, "")
-		t.result.Error = t.scrub(t.err.Error())
-		t.result.Blocked = false
-		t.culprit = t.node.Address
-		t.result.RolledBack = t.result.RolledBack || errors.Is(t.err, resource.ErrPutBack)
-		t.warnings = nil
-	}
-	if t.err == nil && (slices.ContainsFunc(t.withheld, needsReboot) || t.rebootFor() == t.node.Address) {
-		t.awaited = t.node.Address
-	}
-	t.result.Reason = t.scrub(t.result.Reason)
-	for i, change := range t.result.Changes {
-		t.result.Changes[i] = event.ChangeReport{Summary: t.scrub(change.Summary), Diff: t.scrub(change.Diff)}
-	}
-	t.res = nil
-	t.changes = nil
-	t.debts = nil
-	t.finished[t.node.Position].Store(t)
-	e := event.New(event.ResourceFinished)
-	e.Address = t.node.Address
-	e.Result = &t.result
-	t.emit(e)
+// finish reports a turn, and lets its dependants see it.
+func (r *runner) finish(f *finished) {
+	r.finished[f.node.Position].Store(f)
+	r.emit(event.NewResult(&f.result))
 }

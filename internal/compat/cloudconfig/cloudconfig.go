@@ -16,6 +16,7 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
 // Instance is what a platform gives a machine. Its JSON is a stored format.
@@ -50,7 +51,7 @@ func Here(name string, userData []byte) (Input, error) {
 	h := host.NewReader()
 	defer h.Close()
 	in := Input{Name: name, Root: os.DirFS("/"), Instance: Instance{UserData: userData}}
-	in.Cloud, _ = host.ReadCloud() // only templates read it, and they warn of what is missing
+	in.Cloud, _ = statedir.ReadCloud() // only templates read it, and they warn of what is missing
 	if in.Hostname == "" {
 		in.Hostname, _ = os.Hostname() // a template warns if this is missing too
 	}

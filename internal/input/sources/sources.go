@@ -7,7 +7,6 @@ package sources
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,10 +18,10 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
 const (
-	formatVersion = 1
 	// A revision that is neither in use nor good goes after a day, and a source that nothing names after a month.
 	revisionAge = 24 * time.Hour
 	sourceAge   = 30 * revisionAge
@@ -47,9 +46,9 @@ type Store struct {
 
 // memo is a stored format.
 type memo struct {
-	FormatVersion int    `json:"format_version"`
-	Good          string `json:"good,omitempty"`
-	RolledBack    string `json:"rolled_back,omitempty"`
+	statedir.Header
+	Good       string `json:"good,omitempty"`
+	RolledBack string `json:"rolled_back,omitempty"`
 }
 
 // checkout is the revision of a source that this command uses.
@@ -99,7 +98,7 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 }
 
 func (s *Store) obtain(ctx context.Context, c *checkout) error {
-	if err := s.readMemo(c); err != nil {
+	if _, err := statedir.Read(s.memoPath(c), &c.memo); err != nil {
 		return err
 	}
 	h := host.NewReader()
@@ -186,46 +185,11 @@ func syncTree(root string) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		return f.Sync()
+		return statedir.Sync(path)
 	})
 }
 
 func (s *Store) memoPath(c *checkout) string { return filepath.Join(s.Dir, c.key(), "memo.json") }
-
-func (s *Store) readMemo(c *checkout) error {
-	data, err := os.ReadFile(s.memoPath(c))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &c.memo)
-	}
-	if err == nil && c.memo.FormatVersion > formatVersion {
-		err = errors.New("a newer trueup wrote it; upgrade this one")
-	}
-	if err != nil {
-		return fmt.Errorf("read %s: %w", s.memoPath(c), err)
-	}
-	return nil
-}
-
-func (s *Store) writeMemo(c *checkout) error {
-	c.memo.FormatVersion = formatVersion
-	data, _ := json.Marshal(c.memo) // it has only strings and a number
-	fresh := fmt.Sprint(s.memoPath(c), ".", os.Getpid())
-	if err := os.WriteFile(fresh, data, 0o600); err != nil {
-		return err
-	}
-	if err := syncTree(fresh); err != nil {
-		return err
-	}
-	return os.Rename(fresh, s.memoPath(c))
-}
 
 // Describe adds the revisions in use to a report, with a warning for each that is not its source's latest.
 func (s *Store) Describe(report *event.Report) {
@@ -252,7 +216,7 @@ func (s *Store) Judge(good bool) (err error) {
 			c.memo.RolledBack = c.Revision
 		}
 		if c.memo != was {
-			err = errors.Join(err, s.writeMemo(c))
+			err = errors.Join(err, statedir.Write(s.memoPath(c), &c.memo))
 		}
 	}
 	return err

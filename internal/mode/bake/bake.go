@@ -4,8 +4,6 @@ package bake
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,13 +14,11 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/job"
-	"trueup/internal/mode/push"
-	"trueup/internal/resource"
 )
 
 // Options describe one bake.
 type Options struct {
-	Settings job.Settings
+	Settings engine.Settings
 	// Root is the image's directory, if it is not this machine.
 	Root string
 	Seal bool
@@ -33,43 +29,57 @@ type Options struct {
 
 // Outcome is how a bake ended. Manifest is set only if one was asked for, and the bake succeeded.
 type Outcome struct {
-	Report   *event.Report
-	Manifest *Manifest
+	Report   *event.Report `json:"report"`
+	Manifest *Manifest     `json:"manifest,omitempty"`
 }
 
-// Run bakes the states that push.Pack has written to states. Whatever goes wrong is in the report.
-func Run(ctx context.Context, states io.Reader, opts Options, c job.Controls) Outcome {
-	if root, err := filepath.EvalSymlinks(opts.Root); opts.Root != "" && (err != nil || root != "/") {
-		return runInRoot(ctx, states, opts, c)
+// Run packs the states that spec names, and bakes them. Whatever goes wrong is in the report, which
+// is left for the caller to send.
+func Run(ctx context.Context, spec job.Spec, opts Options, send func(event.Event)) Outcome {
+	packed, diags := Pack(ctx, spec, nil)
+	if packed == nil {
+		return opts.refuse(diags)
 	}
-	return (&oven{Options: opts, controls: c}).run(ctx, states)
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(packed.Write(w)) }()
+	outcome := RunPacked(ctx, r, opts, send)
+	outcome.Report.Prepend(diags)
+	return outcome
 }
 
-// oven is a bake of the files at /.
-type oven struct {
+// RunPacked is Run for states that a Packed has written.
+func RunPacked(ctx context.Context, packed io.Reader, opts Options, send func(event.Event)) Outcome {
+	if root, err := filepath.EvalSymlinks(opts.Root); opts.Root != "" && (err != nil || root != "/") {
+		return runInRoot(ctx, packed, opts, send)
+	}
+	return (&baker{Options: opts, send: send}).run(ctx, packed)
+}
+
+// baker bakes the files at /.
+type baker struct {
 	Options
-	controls job.Controls
+	send func(event.Event)
 	// loaded, if set, is told of the states before they run.
 	loaded func(*engine.States) error
 
+	// tree is the directory that the states are unpacked in.
 	tree   string
-	parcel push.Parcel
+	parcel job.Parcel
 	states *engine.States
-	image  resource.Image
+	// buildKeys has the SSH files that the users to seal had before the states ran, by path.
+	buildKeys map[string]string
+	outcome   engine.Outcome
 }
 
-// Fail sends the report of a bake that could not begin.
-func (o Options) Fail(c job.Controls, diags []diag.Diagnostic) Outcome {
-	finished := event.New(event.RunFinished)
-	finished.Report = o.Settings.NewReport()
-	finished.Report.Diagnostics = diags
-	o.name(finished.Report)
-	finished.Report.Conclude()
-	c.Events(finished)
-	return Outcome{Report: finished.Report}
+// refuse returns the outcome of a bake that could not begin.
+func (o Options) refuse(diags []diag.Diagnostic) Outcome {
+	report := o.Settings.Refuse(diags)
+	o.nameCommand(report)
+	return Outcome{Report: report}
 }
 
-func (o Options) name(report *event.Report) {
+func (o Options) nameCommand(report *event.Report) {
 	if !o.Settings.Plan {
 		report.Command = "bake"
 	}
@@ -91,131 +101,75 @@ func makeTree() (string, error) {
 
 const treePrefix = "trueup-bake-"
 
-func (o *oven) run(ctx context.Context, states io.Reader) (outcome Outcome) {
-	var err error
-	o.tree, err = makeTree()
-	if err == nil {
-		defer func() { _ = os.RemoveAll(o.tree) }()
-		o.parcel, err = push.Unpack(states, o.tree)
-	}
-	if err == nil {
-		err = os.Chdir(o.tree) // so that paths are shown as the parcel has them
-	}
+func (b *baker) run(ctx context.Context, packed io.Reader) Outcome {
+	err := b.receive(packed)
+	defer func() { _ = os.RemoveAll(b.tree) }()
 	if err != nil {
-		return o.Fail(o.controls, diag.Failure("Cannot receive the states", err))
+		return b.refuse(diag.Failure("Cannot receive the states", err))
 	}
-	src := o.parcel.Source(o.tree)
-	src.Bake = true
-	translated, notes := o.parcel.Translate(ctx, o.tree, &src)
+	states, notes := b.parcel.Open(ctx, b.tree, true)
 	if diag.HasErrors(notes) {
-		return o.Fail(o.controls, notes)
+		return b.refuse(notes)
 	}
-	o.controls = o.controls.Tracing(translated)
-	var diags []diag.Diagnostic
-	o.states, diags = engine.Load(src)
-	if o.states == nil {
-		return o.Fail(o.controls, diags)
-	}
-	buildKeys, err := o.readBuildKeys(ctx)
-	if err == nil && o.loaded != nil {
-		err = o.loaded(o.states)
-	}
-	if err != nil {
-		return o.Fail(o.controls, diag.Failure("Cannot bake", err))
+	if faults := b.prepare(ctx, states); faults != nil {
+		return b.refuse(faults)
 	}
 
-	o.image.Files = map[string]bool{}
-	controls := o.controls
-	controls.Image = &o.image
-	outcome.Report = job.RunSource(ctx, src, o.Settings, controls, func(report *event.Report) {
-		o.name(report)
-		report.Diagnostics = append(notes, report.Diagnostics...)
-		o.finish(report, "image.install", o.Install || o.FirstBoot, o.planInstall)
-		o.finish(report, "image.first_boot", o.FirstBoot, func() ([]step, error) { return o.planFirstBoot(report) })
-		o.finish(report, "image.seal", o.Seal, func() ([]step, error) { return o.planSeal(buildKeys) })
+	b.outcome = states.Run(ctx, b.Settings, engine.Hooks{Events: b.send})
+	report := b.outcome.Report
+	b.nameCommand(report)
+	report.Prepend(notes)
+	b.finishImage()
+	if !b.Manifest || !report.Success || b.Settings.Plan {
+		return Outcome{Report: report}
+	}
+	manifest, err := b.describe(ctx, report)
+	if err != nil {
+		report.Fail("Cannot make the manifest", err)
 		report.Conclude()
-		if o.Manifest && report.Success && !o.Settings.Plan {
-			outcome.Manifest, err = o.describe(ctx, report)
-			if err != nil {
-				report.Diagnostics = append(report.Diagnostics, diag.Failure("Cannot make the manifest", err)...)
-			}
-		}
-	})
-	return outcome
+	}
+	return Outcome{Report: report, Manifest: manifest}
 }
 
-// step is one change of ours to the image, beside those of the states.
-type step struct {
-	summary string
-	do      func() error
+func (b *baker) receive(packed io.Reader) (err error) {
+	b.tree, err = makeTree()
+	if err != nil {
+		return err
+	}
+	b.parcel, err = unpack(packed, b.tree)
+	if err != nil {
+		return err
+	}
+	return os.Chdir(b.tree) // so that paths are shown as the parcel has them
 }
 
-// finish plans or takes some steps, and reports them as it would a resource's. A failed bake gets none,
-// so that it can be looked into.
-func (o *oven) finish(report *event.Report, address string, wanted bool, plan func() ([]step, error)) {
-	report.Conclude()
-	if !wanted {
-		return
+// prepare does what must come before the states run. It returns nil unless something is wrong.
+func (b *baker) prepare(ctx context.Context, states job.States) (faults []diag.Diagnostic) {
+	b.states, faults = states.Load()
+	if b.states == nil {
+		return faults
 	}
-	result := event.Result{Address: address, Status: event.OK, Changes: []event.ChangeReport{}, File: "the command line"}
-	steps, err := plan()
-	if !report.Success {
-		result.Status = event.Skipped
-		result.Reason = "the bake has failed"
-		result.Blocked = true
-		steps = nil
-		err = nil
-	}
-	for _, s := range steps {
-		if err == nil && !o.Settings.Plan {
-			err = s.do()
-			if err != nil {
-				err = fmt.Errorf("%s: %w", s.summary, err)
-			}
-		}
-		if err == nil {
-			result.Status = event.Changed
-			result.Changes = append(result.Changes, event.ChangeReport{Summary: s.summary})
-		}
+	var err error
+	b.buildKeys, err = b.readBuildKeys(ctx)
+	if err == nil && b.loaded != nil {
+		err = b.loaded(b.states)
 	}
 	if err != nil {
-		result.Status = event.Failed
-		result.Error = err.Error()
+		return diag.Failure("Cannot bake", err)
 	}
-	report.Resources = append(report.Resources, result)
-	finished := event.New(event.ResourceFinished)
-	finished.Address = address
-	finished.Result = &result
-	o.controls.Events(finished)
+	return nil
 }
 
-// write returns the step that gives a file its content, or none if it has that.
-func write(path string, content []byte, mode os.FileMode) []step {
-	if have, err := os.ReadFile(path); err == nil && string(have) == string(content) {
-		return nil
+// finishImage makes the changes that the command line has asked for, beside those of the states.
+func (b *baker) finishImage() {
+	if b.Install || b.FirstBoot {
+		b.take("image.install", b.planInstall)
 	}
-	return []step{{"write " + path, func() error {
-		fresh := filepath.Join(filepath.Dir(path), ".trueup-new")
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(fresh)); err != nil {
-			return err
-		}
-		if err := errors.Join(os.WriteFile(fresh, content, mode), os.Chmod(fresh, mode)); err != nil {
-			return errors.Join(err, os.RemoveAll(fresh))
-		}
-		return os.Rename(fresh, path)
-	}}}
-}
-
-func unitPaths(name string) (file, link string) {
-	return "/etc/systemd/system/" + name, "/etc/systemd/system/multi-user.target.wants/" + name
-}
-
-// installUnit returns the steps that have a unit of ours start at boot.
-func installUnit(name, text string) []step {
-	file, link := unitPaths(name)
-	steps := write(file, []byte(text), 0o644)
-	if _, err := os.Lstat(link); err != nil {
-		steps = append(steps, step{"enable " + name, func() error { return errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(file, link)) }})
+	if b.FirstBoot {
+		b.warnOfStranded()
+		b.take("image.first_boot", b.planFirstBoot)
 	}
-	return steps
+	if b.Seal {
+		b.take("image.seal", b.planSeal)
+	}
 }

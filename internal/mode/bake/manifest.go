@@ -41,10 +41,16 @@ type manifestSkip struct {
 	Reason  string `json:"reason"`
 }
 
-func (o *oven) describe(ctx context.Context, report *event.Report) (*Manifest, error) {
+func (b *baker) describe(ctx context.Context, report *event.Report) (*Manifest, error) {
 	h := host.NewReader()
 	defer h.Close()
-	m := &Manifest{event.FormatVersion, []manifestPackage{}, []manifestFile{}, append([]resource.Origins{}, o.image.Fetched...), []manifestSkip{}}
+	m := &Manifest{
+		FormatVersion: event.FormatVersion,
+		Packages:      []manifestPackage{},
+		Files:         []manifestFile{},
+		Downloads:     append([]resource.Origins{}, b.outcome.Image.Fetched...),
+		Unbaked:       []manifestSkip{},
+	}
 	slices.SortFunc(m.Downloads, func(a, b resource.Origins) int { return strings.Compare(a.Address, b.Address) })
 	if manager, err := pkgmgr.For(h, ""); err == nil { // an image need not have one
 		versions, err := manager.Installed(ctx)
@@ -52,10 +58,10 @@ func (o *oven) describe(ctx context.Context, report *event.Report) (*Manifest, e
 			return nil, err
 		}
 		for _, name := range slices.Sorted(maps.Keys(versions)) {
-			m.Packages = append(m.Packages, manifestPackage{name, versions[name]})
+			m.Packages = append(m.Packages, manifestPackage{Name: name, Version: versions[name]})
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(o.image.Files)) {
+	for _, path := range slices.Sorted(maps.Keys(b.outcome.Image.Files)) {
 		info, err := h.Stat(path)
 		if err != nil {
 			return nil, err
@@ -63,7 +69,7 @@ func (o *oven) describe(ctx context.Context, report *event.Report) (*Manifest, e
 		if info.Kind != host.File {
 			continue
 		}
-		file := manifestFile{Path: path, Mode: fmt.Sprintf("%04o", info.Mode), Sensitive: o.image.Files[path]}
+		file := manifestFile{Path: path, Mode: fmt.Sprintf("%04o", info.Mode), Sensitive: b.outcome.Image.Files[path]}
 		if !file.Sensitive {
 			file.Digest, err = digest(h, path)
 			if err != nil {
@@ -74,7 +80,7 @@ func (o *oven) describe(ctx context.Context, report *event.Report) (*Manifest, e
 	}
 	for _, r := range report.Resources {
 		if r.Unbaked {
-			m.Unbaked = append(m.Unbaked, manifestSkip{r.Address, r.Reason})
+			m.Unbaked = append(m.Unbaked, manifestSkip{Address: r.Address, Reason: r.Reason})
 		}
 	}
 	return m, nil

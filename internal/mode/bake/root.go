@@ -16,85 +16,114 @@ import (
 
 	"trueup/internal/diag"
 	"trueup/internal/event"
+	"trueup/internal/host"
 	"trueup/internal/job"
 )
 
 // With a root, this binary is started again as the first process of new namespaces, and moves into
 // the image. No path leads out of there, and every mount and process ends with it.
 
-// InsideCommand is the hidden command that is started so. It is given the Options as JSON and the states
-// on standard input, and writes a line of JSON for each told.
+// InsideCommand is the hidden command that is started so. It is given the Options as JSON and the
+// packed states on standard input, and writes a line of JSON for each message.
 const InsideCommand = "bake-inside"
 
-type told struct {
-	Event    *event.Event `json:"event,omitempty"`
-	Manifest *Manifest    `json:"manifest,omitempty"`
+// message is an event, or last of all the outcome.
+type message struct {
+	Event   *event.Event `json:"event,omitempty"`
+	Outcome *Outcome     `json:"outcome,omitempty"`
 }
 
-func runInRoot(ctx context.Context, states io.Reader, opts Options, c job.Controls) (outcome Outcome) {
-	fail := func(err error) Outcome { return opts.Fail(c, diag.Failure("Cannot enter "+opts.Root, err)) }
-	root, err := filepath.Abs(opts.Root)
-	if info, statErr := os.Stat(root); err != nil || statErr != nil || !info.IsDir() {
-		return fail(errors.Join(err, statErr, errors.New("the root must be a directory")))
+// builderVariables are the starts of environment entries that name places on the builder.
+var builderVariables = []string{"TRUEUP_", "TMP", "TEMP", "XDG_", "DBUS_", "SSH_AUTH_SOCK=", "NOTIFY_SOCKET="}
+
+func runInRoot(ctx context.Context, packed io.Reader, opts Options, send func(event.Event)) Outcome {
+	outcome, err := runChild(ctx, packed, opts, send)
+	if errors.Is(err, syscall.EPERM) {
+		err = fmt.Errorf("%w; it takes root with CAP_SYS_ADMIN. In a step of a container's build, leave --root out", err)
 	}
-	inner := opts
-	inner.Root = root
-	settings, _ := json.Marshal(inner) // it has only strings and bools
-	cmd := exec.Command("/proc/self/exe", InsideCommand, string(settings))
-	// These name places on the builder.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc([]string{"TRUEUP_", "TMP", "TEMP", "XDG_", "DBUS_", "SSH_AUTH_SOCK=", "NOTIFY_SOCKET="}, func(name string) bool { return strings.HasPrefix(entry, name) })
-	}), "HOME=/root")
-	var errs strings.Builder
-	cmd.Stdin = states
-	cmd.Stderr = &errs
+	if err != nil {
+		return opts.refuse(diag.Failure("Cannot enter "+opts.Root, err))
+	}
+	return *outcome
+}
+
+func runChild(ctx context.Context, packed io.Reader, opts Options, send func(event.Event)) (*Outcome, error) {
+	cmd, err := insideCommand(opts)
+	if err != nil {
+		return nil, err
+	}
+	var stderr strings.Builder
+	cmd.Stdin = packed
+	cmd.Stderr = &stderr
 	out, err := cmd.StdoutPipe()
-	if err == nil {
-		cmd.SysProcAttr, err = isolated()
+	if err != nil {
+		return nil, err
 	}
 	// The child dies with the thread that has started it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if errors.Is(err, syscall.EPERM) {
-		return fail(fmt.Errorf("%w; it takes root with CAP_SYS_ADMIN. In a step of a container's build, leave --root out", err))
-	}
-	if err != nil {
-		return fail(err)
+	if err := cmd.Start(); err != nil {
+		return nil, err
 	}
 	over := make(chan struct{})
 	defer close(over)
-	go func() {
-		for _, request := range []<-chan struct{}{c.Stop, ctx.Done()} {
-			select {
-			case <-request:
-				_ = cmd.Process.Signal(syscall.SIGTERM) // it may just have ended
-			case <-over:
-			}
-		}
-	}()
+	go relayStops(ctx, cmd.Process, over)
 
-	for lines := json.NewDecoder(out); ; {
-		var line told
-		if lines.Decode(&line) != nil {
-			break
-		}
-		outcome.Manifest = line.Manifest
-		if line.Event != nil {
-			c.Events(*line.Event)
-			outcome.Report = line.Event.Report
-		}
+	outcome := readMessages(out, send)
+	err = cmd.Wait()
+	if outcome == nil {
+		said := strings.TrimSpace(strings.TrimPrefix(stderr.String(), "Error: "))
+		return nil, errors.Join(errors.New(said), err)
 	}
-	if err := cmd.Wait(); outcome.Report == nil {
-		return fail(errors.Join(errors.New(strings.TrimSpace(strings.TrimPrefix(errs.String(), "Error: "))), err))
-	}
-	return outcome
+	return outcome, nil
 }
 
-// Inside is the command's work.
-func Inside(settings string, states io.Reader, out io.Writer) error {
+func insideCommand(opts Options) (*exec.Cmd, error) {
+	root, err := filepath.Abs(opts.Root)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return nil, errors.Join(err, errors.New("the root must be a directory"))
+	}
+	opts.Root = root
+	settings, _ := json.Marshal(opts) // it has only strings and bools
+	cmd := exec.Command("/proc/self/exe", InsideCommand, string(settings))
+	for _, entry := range os.Environ() {
+		if !slices.ContainsFunc(builderVariables, func(start string) bool { return strings.HasPrefix(entry, start) }) {
+			cmd.Env = append(cmd.Env, entry)
+		}
+	}
+	cmd.Env = append(cmd.Env, "HOME=/root")
+	cmd.SysProcAttr, err = isolated()
+	return cmd, err
+}
+
+// relayStops signals the child once for a stop request, and once more if ctx is cancelled.
+func relayStops(ctx context.Context, child *os.Process, over <-chan struct{}) {
+	for _, request := range []<-chan struct{}{host.Stopped(ctx), ctx.Done()} {
+		select {
+		case <-request:
+			_ = child.Signal(syscall.SIGTERM) // it may just have ended
+		case <-over:
+		}
+	}
+}
+
+// readMessages passes the child's events on, and returns its outcome if it has got as far as that.
+func readMessages(r io.Reader, send func(event.Event)) *Outcome {
+	lines := json.NewDecoder(r)
+	for {
+		var m message
+		if lines.Decode(&m) != nil || m.Event == nil {
+			return m.Outcome
+		}
+		send(*m.Event)
+	}
+}
+
+// Inside does the work of InsideCommand.
+func Inside(settings string, packed io.Reader, out io.Writer) error {
 	var opts Options
 	if err := json.Unmarshal([]byte(settings), &opts); err != nil {
 		return err
@@ -102,14 +131,14 @@ func Inside(settings string, states io.Reader, out io.Writer) error {
 	if os.Getpid() != 1 {
 		return errors.New("this command is for trueup bake --root to start")
 	}
-	ctx, interrupts := job.Listen(func() {})
+	ctx, _ := job.Listen(func() {})
 	lend, err := enter(opts.Root, opts.Settings.Plan)
 	if err != nil {
 		return err
 	}
 	lines := json.NewEncoder(out)
-	o := &oven{Options: opts, loaded: lend, controls: job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
-		_ = lines.Encode(told{Event: &e}) // with nobody to tell, we are about to be killed
-	}}}
-	return lines.Encode(told{Manifest: o.run(ctx, states).Manifest})
+	b := &baker{Options: opts, loaded: lend, send: func(e event.Event) {
+		_ = lines.Encode(message{Event: &e}) // with nobody to tell, we are about to be killed
+	}}
+	return lines.Encode(message{Outcome: new(b.run(ctx, packed))})
 }

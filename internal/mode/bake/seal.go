@@ -13,9 +13,9 @@ import (
 	"strings"
 	"syscall"
 
-	"trueup/engine"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
+	"trueup/internal/statedir"
 )
 
 // unshared are the files that tell one machine from another, and those that only weigh an image down.
@@ -31,9 +31,6 @@ var unshared = []string{
 	"/var/cache/trueup", "/var/tmp/" + treePrefix + "*",
 }
 
-// ownHistory is what goes from the state directory. Memos stay, or a clone would fetch each archive again.
-var ownHistory = []string{"runs", "backups", "cache", "tmp", "sources", "resume", "boot", "pause.jsonl"}
-
 var rotatedLog = lazy.Regexp(`\.(\d+|gz|xz|zst|bz2|old)$|-\d{8}$`)
 
 const hostKeysName = "trueup-host-keys.service"
@@ -47,10 +44,6 @@ Before=ssh.service sshd.service
 Type=oneshot
 ExecStart=/usr/bin/ssh-keygen -A
 `
-
-func remove(path string) step {
-	return step{"remove " + path, func() error { return os.RemoveAll(path) }}
-}
 
 // empty keeps a file's owner and mode, for a daemon that may not be able to make it again.
 func empty(path string) []step {
@@ -71,29 +64,41 @@ func rewrite(path, text string) error {
 	return err
 }
 
-func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
-	stateDir, err := engine.StateDir(o.Settings.StateDir)
-	if err != nil {
-		return nil, err
+func (b *baker) planSeal() ([]step, error) {
+	steps := slices.Concat(planMachineID(), b.planUnshared())
+	if _, err := os.Stat("/etc/ssh/sshd_config"); err == nil {
+		steps = append(steps, installUnit(hostKeysName, hostKeysUnit)...)
 	}
-	// Empty, it is made anew at boot. Missing, systemd would also reset which units are enabled.
-	steps = empty("/etc/machine-id")
-	if info, err := os.Lstat("/var/lib/dbus/machine-id"); err == nil && info.Mode().IsRegular() {
-		steps = append(steps, step{"link /var/lib/dbus/machine-id to /etc/machine-id", func() error {
-			return errors.Join(os.Remove("/var/lib/dbus/machine-id"), os.Symlink("/etc/machine-id", "/var/lib/dbus/machine-id"))
-		}})
+	logs, err := b.planLogs()
+	return slices.Concat(steps, logs, b.planHistory(), b.planKeys()), err
+}
+
+// planMachineID empties the id, so that it is made anew at boot. If it were missing, systemd would
+// also reset which units are enabled.
+func planMachineID() []step {
+	const id, dbusID = "/etc/machine-id", "/var/lib/dbus/machine-id"
+	steps := empty(id)
+	if info, err := os.Lstat(dbusID); err != nil || !info.Mode().IsRegular() {
+		return steps
 	}
+	return append(steps, step{summary: "link " + dbusID + " to " + id, do: func() error {
+		return errors.Join(os.Remove(dbusID), os.Symlink(id, dbusID))
+	}})
+}
+
+func (b *baker) planUnshared() (steps []step) {
 	for _, pattern := range unshared {
 		paths, _ := filepath.Glob(pattern) // the patterns are ours
 		for _, path := range paths {
-			if path != o.tree && !o.states.Touches(path) {
+			if path != b.tree && !b.states.Touches(path) {
 				steps = append(steps, remove(path))
 			}
 		}
 	}
-	if _, err := os.Stat("/etc/ssh/sshd_config"); err == nil {
-		steps = append(steps, installUnit(hostKeysName, hostKeysUnit)...)
-	}
+	return steps
+}
+
+func (b *baker) planLogs() (steps []step, err error) {
 	err = filepath.WalkDir("/var/log/", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -101,7 +106,7 @@ func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
 			return err
 		case path == "/var/log/journal":
 			return fs.SkipDir
-		case !entry.Type().IsRegular() || o.states.Touches(path):
+		case !entry.Type().IsRegular() || b.states.Touches(path):
 		case rotatedLog().MatchString(path):
 			steps = append(steps, remove(path))
 		default:
@@ -109,20 +114,34 @@ func (o *oven) planSeal(buildKeys map[string]string) (steps []step, err error) {
 		}
 		return nil
 	})
-	for _, name := range ownHistory {
-		if _, err := os.Lstat(filepath.Join(stateDir, name)); err == nil || name == "runs" { // a bake that is planned would have one by then
-			steps = append(steps, remove(filepath.Join(stateDir, name)))
+	return steps, err
+}
+
+// planHistory removes trueup's own history and backups: from this run's state directory, and from any
+// other that an earlier command on the builder may have used.
+func (b *baker) planHistory() (steps []step) {
+	own := b.outcome.StateDir
+	choice := statedir.Choice{Flag: b.Settings.StateDir, Declared: b.states.StateDir()}
+	for _, dir := range choice.All() {
+		if dir != own && !dir.IsInUse() {
+			continue
+		}
+		for _, path := range dir.NotForImage() {
+			// A bake that is only planned would have a record of its run by then.
+			if _, err := os.Lstat(path); err == nil || path == own.Path(statedir.Runs) {
+				steps = append(steps, remove(path))
+			}
 		}
 	}
-	return append(steps, o.planKeys(buildKeys)...), err
+	return steps
 }
 
 // readBuildKeys returns the SSH files that the users to seal have before the states run, by path.
-func (o *oven) readBuildKeys(ctx context.Context) (map[string]string, error) {
+func (b *baker) readBuildKeys(ctx context.Context) (map[string]string, error) {
 	h := host.NewReader()
 	defer h.Close()
 	files := map[string]string{}
-	for _, name := range o.SealUsers {
+	for _, name := range b.SealUsers {
 		user, err := h.LookupUser(ctx, name)
 		if err != nil || user == nil {
 			return nil, errors.Join(err, fmt.Errorf("--seal-user %s: the image has no such user", name))
@@ -147,7 +166,8 @@ func (o *oven) readBuildKeys(ctx context.Context) (map[string]string, error) {
 }
 
 // planKeys takes away the keys that the builder came with, and leaves those that the states have added.
-func (o *oven) planKeys(before map[string]string) (steps []step) {
+func (b *baker) planKeys() (steps []step) {
+	before := b.buildKeys
 	for _, path := range slices.Sorted(maps.Keys(before)) {
 		now, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -159,10 +179,10 @@ func (o *oven) planKeys(before map[string]string) (steps []step) {
 				kept += line
 			}
 		}
-		if isList := strings.HasPrefix(filepath.Base(path), "authorized_keys"); kept == "" && (isList || !o.states.Touches(path)) {
+		if isList := strings.HasPrefix(filepath.Base(path), "authorized_keys"); kept == "" && (isList || !b.states.Touches(path)) {
 			steps = append(steps, remove(path))
 		} else if isList && kept != string(now) {
-			steps = append(steps, step{"remove the builder's keys from " + path, func() error { return rewrite(path, kept) }})
+			steps = append(steps, step{summary: "remove the builder's keys from " + path, do: func() error { return rewrite(path, kept) }})
 		}
 	}
 	return steps

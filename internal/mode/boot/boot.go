@@ -5,20 +5,17 @@ package boot
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"trueup/engine"
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/job"
 	"trueup/internal/mode/boot/datasource"
+	"trueup/internal/statedir"
 )
 
 // Stages lists them in their order.
@@ -29,20 +26,19 @@ type Options struct {
 	// Stage is the one to run, as a unit does. Without it all run, on a machine whose network is up and stays as it is.
 	Stage cloudconfig.Stage
 	// Seed is a NoCloud directory to use, in place of the machine's source.
-	Seed       string
-	Interrupts job.Interrupts
-	Events     func(event.Event)
+	Seed   string
+	Events func(event.Event)
 }
 
 type booter struct {
 	Options
 	host *host.Reader
-	// stateDir is trueup's own, and dir the boot's within it.
-	stateDir, dir string
-	system        host.OS
-	root          fs.FS
-	machine       *datasource.Machine
-	source        *datasource.Source
+	// dir is always the default state directory, since no states have been read when a boot begins.
+	dir     statedir.Dir
+	system  host.OS
+	root    fs.FS
+	machine *datasource.Machine
+	source  *datasource.Source
 	// instance is nil until a source has answered, in this boot or an earlier one.
 	instance *instance
 	progress progress
@@ -50,76 +46,69 @@ type booter struct {
 	report   *event.Report
 }
 
-// Dir returns the directory in which boots keep what they know.
-func Dir() (string, error) {
-	stateDir, err := engine.StateDir("")
-	return filepath.Join(stateDir, "boot"), err
-}
-
-// Run runs the stages. Whatever goes wrong is in the report and in the status.
+// Run runs the stages. Whatever goes wrong is in the status, and in the report, which is left for the caller to send.
 func Run(ctx context.Context, opts Options) *event.Report {
 	started := time.Now()
 	b := &booter{Options: opts, host: host.NewReader(), root: os.DirFS("/"), report: event.NewReport("apply")}
 	defer b.host.Close()
-	if unlock, err := b.open(); err != nil {
+	if err := b.runStages(ctx); err != nil {
 		b.report.Diagnostics = diag.Failure("Cannot boot", err)
-	} else {
-		defer unlock()
-		for _, stage := range Stages {
-			if (opts.Stage == "" || opts.Stage == stage) && !b.status.Interrupted {
-				b.runStage(ctx, stage)
-			}
-		}
 	}
-	finished := event.New(event.RunFinished)
-	finished.Report = b.report
 	b.report.DurationMS = time.Since(started).Milliseconds()
 	b.report.Conclude()
-	opts.Events(finished)
 	return b.report
 }
 
-func lock(dir string) (unlock func(), err error) {
-	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
+func lock(dir statedir.Dir) (io.Closer, error) {
+	held, err := dir.TryLock(statedir.Boot)
+	if errors.Is(err, statedir.ErrLocked) {
+		return nil, errors.New("a stage is running now; trueup boot status --wait waits for it")
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(errors.New("a stage is running now; trueup boot status --wait waits for it"), f.Close())
-	}
-	return func() { _ = f.Close() }, nil
+	return held, err
 }
 
-func (b *booter) open() (unlock func(), err error) {
+func (b *booter) runStages(ctx context.Context) error {
+	held, err := b.open()
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	if err := b.readStored(); err != nil {
+		b.fail("Cannot read what earlier boots have kept", err)
+		b.status.State = Failed
+		return errors.Join(err, b.status.write())
+	}
+	for _, stage := range Stages {
+		if (b.Stage == "" || b.Stage == stage) && !b.status.Interrupted {
+			b.runStage(ctx, stage)
+		}
+	}
+	return nil
+}
+
+// open makes the boot's directories, and returns its lock.
+func (b *booter) open() (held io.Closer, err error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("it takes root; to see what user-data would do, use trueup plan FILE")
 	}
-	b.dir, err = Dir()
+	b.dir, err = statedir.Default()
 	if err != nil {
 		return nil, err
 	}
-	b.stateDir = filepath.Dir(b.dir)
-	if err := errors.Join(engine.MakeStateDir(b.stateDir), os.MkdirAll(b.dir, 0o700), os.MkdirAll(runDir, 0o755)); err != nil {
-		return nil, err
-	} else if b.system, err = b.host.OS(); err != nil {
-		return nil, err
-	} else if unlock, err = lock(b.dir); err != nil {
+	if err := b.dir.MakePrivate(); err != nil {
 		return nil, err
 	}
-	if b.Stage != "" && b.Stage != cloudconfig.Local {
-		b.status, _ = readStatus() // without the first stage, this one begins the boot
+	if _, err := b.dir.MakeSubdir(statedir.Boot); err != nil {
+		return nil, err
 	}
-	b.instance, err = readInstance(b.dir)
-	if err == nil {
-		_, err = readStored(filepath.Join(b.dir, progressName), &b.progress)
+	if err := os.MkdirAll(runDir, 0o755); err != nil {
+		return nil, err
 	}
+	b.system, err = b.host.OS()
 	if err != nil {
-		b.fail("Cannot read what earlier boots have kept", err)
-		b.status.State = Failed
-		unlock()
-		return nil, errors.Join(err, b.status.write())
+		return nil, err
 	}
-	return unlock, nil
+	return lock(b.dir)
 }
 
 func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
@@ -166,7 +155,7 @@ func (b *booter) ask(ctx context.Context) {
 	if b.instance != nil {
 		last = &b.instance.Data
 	}
-	ctx, cancel := b.untilStopped(ctx)
+	ctx, cancel := host.UntilStopped(ctx)
 	defer cancel()
 	data, err := b.source.Fetch(ctx, last)
 	switch {
@@ -181,28 +170,6 @@ func (b *booter) ask(ctx context.Context) {
 			b.say("the instance " + data.InstanceID + " is known, so what it has done is not repeated; trueup boot clean forgets it")
 		}
 		b.check("Cannot keep the instance's data", b.adopt(data))
-	}
-}
-
-// untilStopped returns a context for a wait, which the first request to stop ends.
-func (b *booter) untilStopped(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-b.Interrupts.Stop:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
-}
-
-func (b *booter) stopped() bool {
-	select {
-	case <-b.Interrupts.Stop:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -225,8 +192,4 @@ func (b *booter) check(summary string, err error) {
 	}
 }
 
-func (b *booter) say(message string) {
-	e := event.New(event.Progress)
-	e.Message = message
-	b.Events(e)
-}
+func (b *booter) say(message string) { b.Events(event.NewProgress(message)) }

@@ -15,9 +15,9 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
-	"trueup/internal/host"
-	"trueup/internal/mode/bake"
 	"trueup/internal/mode/boot/network"
+	"trueup/internal/mode/firstboot"
+	"trueup/internal/statedir"
 )
 
 // These are the files that other tools look for, where cloud-init has them.
@@ -58,15 +58,12 @@ func (b *booter) publish(plan *cloudconfig.Plan) error {
 		err = errors.Join(err, os.RemoveAll(link), os.Symlink(own, link))
 	}
 	if plan.Values != nil {
-		err = errors.Join(err, os.WriteFile(bake.ValuesFollowPath, nil, 0o644))
+		err = errors.Join(err, os.WriteFile(firstboot.ValuesFollowPath, nil, 0o644))
 	}
 	style := jinja.JSONStyle{Sorted: true, Indent: 1}
 	secret := regexp.MustCompile(`(?i)pass|secret|token|seed|auth_key|credential|(user|vendor|custom|instance|project).?data`)
 	return errors.Join(err,
-		writeJSON(host.CloudFactsPath, struct {
-			FormatVersion int `json:"format_version"`
-			host.Cloud
-		}{formatVersion, b.instance.Cloud}, 0o644),
+		statedir.PublishCloud(b.instance.Cloud),
 		writeWhole(own+"/user-data.txt", b.instance.UserData, 0o600),
 		writeWhole(cloudDir+"/data/instance-id", []byte(b.instance.InstanceID+"\n"), 0o644),
 		writeWhole(cloudRunDir+"/cloud-id", []byte(b.instance.Provider+"\n"), 0o644),
@@ -110,7 +107,7 @@ func InstanceData() (*jinja.Dict, error) {
 	if !ok {
 		return nil, errors.New(path + " is damaged")
 	}
-	if dir, err := Dir(); err == nil && os.Geteuid() == 0 {
+	if dir, err := statedir.Default(); err == nil && os.Geteuid() == 0 {
 		if kept, _ := readInstance(dir); kept != nil { // the rest can be answered without it
 			data.Put("userdata", jinja.Str(kept.UserData)).Put("vendordata", jinja.Str(kept.VendorData))
 		}
@@ -146,21 +143,21 @@ type Cleaning struct{ Logs, Seed, Network, MachineID bool }
 
 // Clean makes the next boot a first one.
 func Clean(c Cleaning) error {
-	dir, err := Dir()
+	dir, err := statedir.Default()
 	if os.Geteuid() != 0 {
 		return errors.New("it takes root")
 	}
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(dir); err == nil {
-		unlock, err := lock(dir)
+	if _, err := os.Stat(dir.Path(statedir.Boot)); err == nil {
+		held, err := lock(dir)
 		if err != nil {
 			return err
 		}
-		defer unlock()
+		defer held.Close()
 	}
-	patterns := []string{dir, cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem", runDir, cloudRunDir}
+	patterns := []string{dir.Path(statedir.Boot), cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem", runDir, cloudRunDir}
 	if c.Logs {
 		patterns = append(patterns, cloudconfig.OutputLog)
 	}

@@ -21,7 +21,7 @@ import (
 // finish does what comes after all steps. There is no plan on a machine that has no source.
 func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
 	if plan != nil && !plan.Broken {
-		waiting, cancel := b.untilStopped(ctx)
+		waiting, cancel := host.UntilStopped(ctx)
 		defer cancel()
 		b.once("phone_home", func() error { return phoneHome(waiting, plan, b.instance.InstanceID) })
 		b.say(b.finalMessage(plan))

@@ -13,6 +13,7 @@ import (
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/diag"
 	"trueup/internal/host"
+	"trueup/internal/statedir"
 )
 
 const (
@@ -35,12 +36,12 @@ const (
 
 // Status is this boot's. Every user can read it, so it has no command's output.
 type Status struct {
-	FormatVersion int               `json:"format_version"`
-	State         State             `json:"status"`
-	Stage         cloudconfig.Stage `json:"stage,omitempty"`
-	Source        string            `json:"source,omitempty"`
-	InstanceID    string            `json:"instance_id,omitempty"`
-	NewInstance   bool              `json:"new_instance"`
+	statedir.Header
+	State       State             `json:"status"`
+	Stage       cloudconfig.Stage `json:"stage,omitempty"`
+	Source      string            `json:"source,omitempty"`
+	InstanceID  string            `json:"instance_id,omitempty"`
+	NewInstance bool              `json:"new_instance"`
 	// PID is that of the stage that runs. Interrupted means that one was stopped, as for a reboot.
 	PID         int               `json:"pid,omitempty"`
 	Interrupted bool              `json:"interrupted,omitempty"`
@@ -66,13 +67,10 @@ func (s *Status) add(d diag.Diagnostic) bool {
 	return true
 }
 
-func (s Status) write() error {
-	s.FormatVersion = formatVersion
-	return writeJSON(statusPath, s, 0o644)
-}
+func (s Status) write() error { return statedir.Publish(statusPath, &s) }
 
 func readStatus() (s Status, err error) {
-	_, err = readStored(statusPath, &s)
+	_, err = read(statusPath, &s)
 	return s, err
 }
 
@@ -108,7 +106,7 @@ func (s Status) alive() bool { return s.PID > 0 && !errors.Is(syscall.Kill(s.PID
 
 // whole gives it empty lists for null ones.
 func (s Status) whole() Status {
-	s.FormatVersion = formatVersion
+	s.FormatVersion = statedir.FormatVersion
 	s.Errors = append([]diag.Diagnostic{}, s.Errors...)
 	s.Warnings = append([]diag.Diagnostic{}, s.Warnings...)
 	return s

@@ -4,20 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"trueup/engine"
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
-	"trueup/internal/mode/bake"
+	"trueup/internal/mode/firstboot"
 	"trueup/internal/mode/resume"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
 const (
@@ -56,7 +56,7 @@ func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(stri
 
 // carryOut runs the steps that are due in a stage. The host name's, from before the network, may be overdue.
 func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudconfig.Plan {
-	waiting, cancel := b.untilStopped(ctx)
+	waiting, cancel := host.UntilStopped(ctx)
 	defer cancel()
 	in := b.input()
 	in.Fetch = b.include(waiting, stage)
@@ -68,7 +68,7 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 		b.note(plan.Diagnostics...)
 		b.check("Cannot write cloud-init's files", b.publish(plan))
 	}
-	dir := filepath.Join(b.dir, "states")
+	dir := b.dir.Path(statedir.Boot, "states")
 	if err := errors.Join(os.RemoveAll(dir), plan.Write(dir)); err != nil {
 		b.fail("Cannot write the translation", err)
 		return plan
@@ -81,7 +81,7 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 		if step.Stage != stage && (step.Stage != cloudconfig.Local || stage != cloudconfig.Network) {
 			continue
 		}
-		b.status.Interrupted = b.status.Interrupted || b.stopped()
+		b.status.Interrupted = b.status.Interrupted || host.Stopping(ctx)
 		if b.status.Interrupted {
 			break
 		}
@@ -142,13 +142,13 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 	}
 
 	report := b.apply(ctx, plan, step, dir, r.Failed)
-	goingDown := report.Reboot != "" || ((step.Script || b.stopped()) && b.shuttingDown(ctx))
-	b.status.Interrupted = goingDown || b.stopped()
+	goingDown := report.Reboot != "" || ((step.Script || host.Stopping(ctx)) && b.shuttingDown(ctx))
+	b.status.Interrupted = goingDown || host.Stopping(ctx)
 	switch {
 	case step.Script && goingDown && everyBoot: // the count of its starts goes on, so that it cannot loop
 	case step.Script && goingDown, report.Reboot != "":
 		r.Done = true
-	case b.stopped():
+	case host.Stopping(ctx):
 	case step.Script || everyBoot || report.Success:
 		r.Done = true
 		r.Failed = nil
@@ -183,59 +183,76 @@ func (b *booter) shuttingDown(ctx context.Context) bool {
 }
 
 // apply runs a step's states, or those of them that are named, and adds the outcome to the report.
-func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, targets []string) (report *event.Report) {
+func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, targets []string) *event.Report {
 	if step.Script { // it may wait for the very shutdown that is waiting for us
 		var cancel context.CancelFunc
-		ctx, cancel = b.untilStopped(ctx)
+		ctx, cancel = host.UntilStopped(ctx)
 		defer cancel()
 	}
-	controls := job.Controls{Stop: b.Interrupts.Stop, Events: func(e event.Event) {
+	hooks := engine.Hooks{Events: func(e event.Event) {
 		if e.Type == event.ResourceFinished || e.Type == event.Progress {
 			plan.TraceEvent(e)
 			b.Events(e)
 		}
 	}}
-	// The lock on trueup's own state directory stays free, for a script that calls trueup.
-	path := filepath.Join(dir, step.File.Name)
-	settings := job.Settings{StateDir: filepath.Join(b.dir, "journal"), Targets: targets, IgnorePause: true}
-	for report == nil {
-		switch {
-		case step.Name == cloudconfig.BakedStep:
-			var err error
-			report, err = bake.FirstBoot(ctx, b.stateDir, plan.Values, controls)
-			report = cmp.Or(report, &event.Report{})
-			b.check("Cannot use the values of #trueup", err)
-		case step.Raw != nil:
-			report = job.Run(ctx, job.Spec{Path: path}, job.Settings{StateDir: b.stateDir, Targets: targets, IgnorePause: true}, controls)
-		default:
-			settings.Allow = []resource.Consent{resource.AllowReboot}
-			report = job.RunSource(ctx, job.NewSource(path), settings, controls, func(*event.Report) {})
-			if len(report.Resources) == 0 && b.mend(plan, report.Diagnostics) {
-				b.check("Cannot write the translation", plan.Write(dir))
-				if step.Empty() {
-					return &event.Report{Success: true}
-				}
-				report = nil
-			}
-		}
+	settings := engine.Settings{StateDir: string(b.dir), Targets: targets, IgnorePause: true}
+	var report *event.Report
+	switch {
+	case step.Name == cloudconfig.BakedStep:
+		baked, err := firstboot.Run(ctx, firstboot.Find(b.dir), plan.Values, hooks)
+		b.check("Cannot use the values of #trueup", err)
+		report = cmp.Or(baked, &event.Report{})
+	case step.Raw != nil:
+		report = job.Run(ctx, job.Spec{Path: filepath.Join(dir, step.File.Name)}, settings, hooks)
+	default:
+		// The lock on trueup's own state directory stays free, for a script that calls trueup.
+		settings.StateDir = b.dir.Path(statedir.Boot, "journal")
+		settings.Allow = []resource.Consent{resource.AllowReboot}
+		report = b.applyTranslated(plan, step, dir, func(src engine.Source) *event.Report {
+			return engine.Run(ctx, src, settings, hooks).Report
+		})
 	}
 	plan.TraceEvent(event.Event{Report: report})
-	if step.Script && b.stopped() && b.shuttingDown(ctx) {
+	if step.Script && host.Stopping(ctx) && b.shuttingDown(ctx) {
 		b.say(step.Name + " has ended with the machine's shutdown")
-		return report
-	}
-	b.note(report.Diagnostics...)
-	b.report.Resources = append(b.report.Resources, report.Resources...)
-	for _, result := range slices.DeleteFunc(slices.Clone(report.Resources), func(r event.Result) bool { return r.Status != event.Failed }) {
-		b.status.add(diag.Diagnostic{
-			Severity: diag.Error, Summary: fmt.Sprintf("%s has failed", result.Address), Detail: result.Error, Place: diag.Place{File: result.File, Line: result.Line},
-		})
+	} else {
+		b.addReport(report)
 	}
 	return report
 }
 
-// mend lets the rest of a step run, when some of it does not load. It reports whether there is anything new to try.
-func (b *booter) mend(plan *cloudconfig.Plan, diags []diag.Diagnostic) bool {
+// applyTranslated runs a step, and again without each part that keeps it from loading.
+func (b *booter) applyTranslated(plan *cloudconfig.Plan, step *cloudconfig.Step, dir string, run func(engine.Source) *event.Report) *event.Report {
+	for {
+		report := run(job.NewSource(filepath.Join(dir, step.File.Name)))
+		if len(report.Resources) > 0 || !b.workAround(plan, report.Diagnostics) {
+			return report
+		}
+		b.check("Cannot write the translation", plan.Write(dir))
+		if step.Empty() {
+			return &event.Report{Success: true}
+		}
+	}
+}
+
+// addReport adds a step's results to the boot's report, and its failures to the status.
+func (b *booter) addReport(report *event.Report) {
+	b.note(report.Diagnostics...)
+	b.report.Resources = append(b.report.Resources, report.Resources...)
+	for _, result := range report.Resources {
+		if result.Status == event.Failed {
+			b.status.add(diag.Diagnostic{
+				Severity: diag.Error,
+				Summary:  result.Address + " has failed",
+				Detail:   result.Error,
+				Place:    diag.Place{File: result.File, Line: result.Line},
+			})
+		}
+	}
+}
+
+// workAround lets the rest of a step run, when some of it does not load. It reports whether there is anything new to try.
+func (b *booter) workAround(plan *cloudconfig.Plan, diags []diag.Diagnostic) bool {
 	if plan.Share(diags) {
 		return true
 	}

@@ -9,20 +9,21 @@ import (
 	"os"
 	"path/filepath"
 
+	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/host"
 	"trueup/internal/mode/boot/datasource"
+	"trueup/internal/statedir"
 )
 
 const (
-	formatVersion = 1
-	instanceName  = "instance.json"
-	progressName  = "progress.json"
+	instanceName = "instance.json"
+	progressName = "progress.json"
 )
 
 // instance is the last answer of a source. It is a stored format.
 type instance struct {
-	FormatVersion int    `json:"format_version"`
-	Source        string `json:"source"`
+	statedir.Header
+	Source string `json:"source"`
 	datasource.Data
 	// Includes has what each URL of an #include last gave.
 	Includes map[string][]byte `json:"includes"`
@@ -30,7 +31,7 @@ type instance struct {
 
 // progress is what has been done. It is a stored format.
 type progress struct {
-	FormatVersion int `json:"format_version"`
+	statedir.Header
 	// Steps are those of the instance InstanceID. Once are those that no instance repeats.
 	InstanceID string            `json:"instance_id"`
 	Steps      map[string]record `json:"steps"`
@@ -49,31 +50,31 @@ type record struct {
 	Failed   []string `json:"failed,omitempty"`
 }
 
-func readStored[T any](path string, into *T) (found bool, err error) {
-	var head struct {
-		FormatVersion int `json:"format_version"`
+// read is statedir.Read, with advice for a file that is damaged.
+func read(path string, into statedir.Document) (found bool, err error) {
+	found, err = statedir.Read(path, into)
+	if errors.Is(err, statedir.ErrDamaged) {
+		err = fmt.Errorf("%w; trueup boot clean makes this a new instance", err)
 	}
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	err = json.Unmarshal(data, &head)
-	if head.FormatVersion > formatVersion {
-		return false, fmt.Errorf("%s was written by a later release of trueup", path)
-	}
-	err = errors.Join(err, json.Unmarshal(data, into))
-	if err != nil {
-		return false, fmt.Errorf("%s is damaged: %w; trueup boot clean makes this a new instance", path, err)
-	}
-	return true, nil
+	return found, err
 }
 
-func readInstance(dir string) (*instance, error) {
+// readStored reads what earlier boots, and the earlier stages of this one, have kept.
+func (b *booter) readStored() (err error) {
+	if b.Stage != "" && b.Stage != cloudconfig.Local {
+		b.status, _ = readStatus() // without the first stage, this one begins the boot
+	}
+	b.instance, err = readInstance(b.dir)
+	if err != nil {
+		return err
+	}
+	_, err = read(b.dir.Path(statedir.Boot, progressName), &b.progress)
+	return err
+}
+
+func readInstance(dir statedir.Dir) (*instance, error) {
 	var kept instance
-	if found, err := readStored(filepath.Join(dir, instanceName), &kept); !found {
+	if found, err := read(dir.Path(statedir.Boot, instanceName), &kept); !found {
 		return nil, err
 	}
 	return &kept, nil
@@ -87,37 +88,19 @@ func writeJSON[T any](path string, value T, mode fs.FileMode) error {
 	return writeWhole(path, append(data, '\n'), mode)
 }
 
-// writeWhole leaves the old content or the new, whenever the power goes. It leaves a file alone that is right.
+// writeWhole writes a file for other programs, with its directory. It leaves alone one that is right.
 func writeWhole(path string, data []byte, mode fs.FileMode) error {
 	if have, err := os.ReadFile(path); err == nil && bytes.Equal(have, data) {
 		return nil
 	}
-	fresh := filepath.Join(filepath.Dir(path), ".trueup-new")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(fresh)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Chmod(mode), f.Sync()); err != nil {
-		return errors.Join(err, os.Remove(fresh))
-	}
-	if err := os.Rename(fresh, path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return host.WriteWhole(path, host.Put{Content: host.Bytes(data), Attrs: host.Attrs{Mode: new(uint32(mode))}})
 }
 
 func (b *booter) adopt(data *datasource.Data) error {
-	fresh := &instance{formatVersion, b.source.Name, *data, map[string][]byte{}}
+	fresh := &instance{Source: b.source.Name, Data: *data, Includes: map[string][]byte{}}
 	if b.instance != nil && !b.status.NewInstance && b.instance.Includes != nil {
 		fresh.Includes = b.instance.Includes
 	}
@@ -126,10 +109,10 @@ func (b *booter) adopt(data *datasource.Data) error {
 }
 
 func (b *booter) saveInstance() error {
-	return writeJSON(filepath.Join(b.dir, instanceName), b.instance, 0o600)
+	return statedir.Write(b.dir.Path(statedir.Boot, instanceName), b.instance)
 }
 
-// records returns those of the instance in hand, or with once those of the machine.
+// records returns those of the present instance, or with once those of the machine.
 func (b *booter) records(once bool) map[string]record {
 	p := &b.progress
 	if p.Steps == nil || p.InstanceID != b.instance.InstanceID {
@@ -149,8 +132,7 @@ func (b *booter) records(once bool) map[string]record {
 func (b *booter) saveProgress() {
 	if b.progress.unsaved {
 		host.SyncAll("/", "/etc", "/home", "/var", "/usr", "/opt", "/srv")
-		b.progress.FormatVersion = formatVersion
 		b.progress.unsaved = false
-		b.check("Cannot record what is done", writeJSON(filepath.Join(b.dir, progressName), b.progress, 0o600))
+		b.check("Cannot record what is done", statedir.Write(b.dir.Path(statedir.Boot, progressName), &b.progress))
 	}
 }

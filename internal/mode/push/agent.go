@@ -4,10 +4,10 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
+	"trueup/engine"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
@@ -32,7 +32,7 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	ctx, interrupts := job.Listen(func() {})
 	a.Interrupts = interrupts
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, a reboot is never seen to end, and that is said
-	a.out.say(message{Hello: &hello{protocolVersion, strings.TrimSpace(string(bootID))}})
+	a.out.say(message{Hello: &hello{Protocol: protocolVersion, BootID: strings.TrimSpace(string(bootID))}})
 
 	m, err := a.in.next()
 	if m.GrainsOf != "" {
@@ -42,10 +42,10 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	if err != nil || m.Request == nil {
 		return nil //nolint:nilerr // the workstation has only looked, as it does while it waits for a reboot
 	}
-	report := a.run(ctx, dir, m.Request)
-	finished := event.New(event.RunFinished)
-	finished.Report = report
-	a.out.say(message{Event: &finished})
+	events := event.NewStream(func(e event.Event) { a.out.soon(message{Event: &e}) })
+	report := a.run(ctx, dir, m.Request, events)
+	events.Finish(report)
+	a.out.flush()
 	a.out.close(silence)
 	if report.Reboot == "" {
 		return nil
@@ -59,62 +59,50 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 }
 
 // run leaves nothing of the states behind by the time that it returns.
-func (a *agent) run(ctx context.Context, dir string, r *request) *event.Report {
-	refuse := func(diags []diag.Diagnostic) *event.Report {
-		report := r.Settings.NewReport()
-		report.Diagnostics = diags
-		report.Conclude()
-		return report
-	}
-	fail := func(err error) *event.Report { return refuse(diag.Failure("Cannot receive the states", err)) }
-	landing, err := openLanding(dir, a.Stop, func() {
-		note := event.New(event.Progress)
-		note.Message = "waiting for another push"
-		a.out.say(message{Event: &note})
-	})
+func (a *agent) run(ctx context.Context, dir string, r *request, events *event.Stream) *event.Report {
+	landing, err := openLanding(ctx, dir, func() { events.Send(event.NewProgress("waiting for another push")) })
 	if err != nil {
-		return fail(err)
+		return r.Settings.Refuse(diag.Failure("Cannot receive the states", err))
 	}
 	defer landing.close()
 
-	// Until a change is in hand there is nothing to finish, and a read that hangs must not keep the lock.
-	received := make(chan error, 1)
 	over := make(chan struct{})
 	defer close(over)
 	go a.in.watch(over, a.Ask)
+	if err := a.receive(ctx, landing, r); err != nil {
+		return r.Settings.Refuse(diag.Failure("Cannot receive the states", err))
+	}
+	states, diags := r.Open(ctx, landing.tree, false)
+	if diag.HasErrors(diags) {
+		return r.Settings.Refuse(diags)
+	}
+	states.Name = "push"
+	hooks := engine.Hooks{Events: events.Send}
+	if r.Ask {
+		hooks.BeforeChanges = func() error { return a.askFirst(ctx) }
+	}
+	outcome := states.Run(ctx, r.Settings, hooks)
+	outcome.Report.Prepend(diags)
+	return job.Conclude(outcome, r.Settings)
+}
+
+// receive takes the files, and then goes on listening in the background. A stop request ends it at
+// once, since a read that hangs must not keep the lock.
+func (a *agent) receive(ctx context.Context, l *landing, r *request) error {
+	received := make(chan error, 1)
 	go func() {
-		received <- landing.receive(r.Entries, a.in, func(need []string) { a.out.say(message{Need: &need}) })
+		received <- l.receive(r.Entries, a.in, func(need []string) { a.out.say(message{Need: &need}) })
 		a.listen()
 	}()
 	select {
-	case err = <-received:
-	case <-a.Stop:
-		err = host.ErrStopped
-	}
-	if err == nil {
-		err = os.Chdir(landing.tree) // so that paths are shown as the bundle has them
-	}
-	if err != nil {
-		return fail(err)
-	}
-
-	controls := job.Controls{Stop: a.Stop, Events: func(e event.Event) {
-		if e.Type != event.RunFinished {
-			a.out.soon(message{Event: &e})
+	case err := <-received:
+		if err != nil {
+			return err
 		}
-	}}
-	if r.Ask {
-		controls.BeforeChanges = a.askFirst
+		return os.Chdir(l.tree) // so that paths are shown as the bundle has them
+	case <-host.Stopped(ctx):
+		return host.ErrStopped
 	}
-	src := r.Source(landing.tree)
-	src.Name = "push"
-	translated, diags := r.Translate(ctx, landing.tree, &src)
-	if diag.HasErrors(diags) {
-		return refuse(diags)
-	}
-	return job.RunSource(ctx, src, r.Settings, controls.Tracing(translated), func(report *event.Report) {
-		report.Diagnostics = slices.Insert(report.Diagnostics, 0, diags...)
-	})
 }
 
 // listen takes what the workstation says during a run. Its going away is a request to stop.
@@ -135,12 +123,12 @@ func (a *agent) listen() {
 	}
 }
 
-func (a *agent) askFirst() error {
+func (a *agent) askFirst(ctx context.Context) error {
 	a.out.say(message{Ask: true})
 	select {
 	case <-a.proceed:
 		return nil
-	case <-a.Stop:
+	case <-host.Stopped(ctx):
 		return host.ErrStopped
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"trueup/engine"
 	"trueup/internal/event"
+	"trueup/internal/input/bundle"
 	"trueup/internal/job"
 )
 
@@ -62,14 +64,12 @@ type hello struct {
 }
 
 type request struct {
-	Entries []*entry `json:"entries"`
-	Parcel
-	Settings job.Settings `json:"settings"`
+	Entries []*bundle.Entry `json:"entries"`
+	job.Parcel
+	Settings engine.Settings `json:"settings"`
 	// Ask has the agent wait for the workstation before its first change.
 	Ask bool `json:"ask"`
 }
-
-func moduleKey(source, checksum string) string { return source + "\n" + checksum }
 
 // listener reads the other end, and notes when it last heard from it.
 type listener struct {

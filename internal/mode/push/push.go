@@ -9,15 +9,20 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"trueup/engine"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
+	"trueup/internal/host"
+	"trueup/internal/input/bundle"
+	"trueup/internal/input/sources"
 	"trueup/internal/job"
 	"trueup/internal/ui/report"
 )
@@ -25,7 +30,7 @@ import (
 // Options describe one push.
 type Options struct {
 	Spec     job.Spec
-	Settings job.Settings
+	Settings engine.Settings
 	// Hosts are as the user wrote them. With none, they are all of the inventory's.
 	Hosts, Limits []string
 	SSH           SSH
@@ -38,8 +43,6 @@ type Options struct {
 	BeforeHost, AfterHost string
 	RebootTimeout         time.Duration
 
-	// Stop, when closed, lets each host finish its changes in hand. To end those too, cancel the context.
-	Stop <-chan struct{}
 	// Events is called for one event at a time.
 	Events func(event.Event)
 }
@@ -85,12 +88,10 @@ func (s Share) of(total int) int {
 type pusher struct {
 	// salt is the Salt tree as it is here, if the states are one.
 	salt *salt.Tree
-	// packing means that the states are for an image, and not for hosts.
-	packing bool
 	Options
 	cwd      string
 	binaries binaries
-	bundle   *bundle
+	bundle   *bundle.Bundle
 	fetched  []event.Fetched
 	emitMu   sync.Mutex
 }
@@ -101,23 +102,15 @@ func (p *pusher) emit(e event.Event) {
 	p.Events(e)
 }
 
-func (p *pusher) stopping() bool {
-	select {
-	case <-p.Stop:
-		return true
-	default:
-		return false
-	}
-}
-
-// Run pushes. Whatever goes wrong is in the report.
+// Run pushes. A stop request in ctx lets each host finish its changes in progress; cancelling it ends
+// those too. Whatever goes wrong is in the report.
 func Run(ctx context.Context, opts Options) *report.Fleet {
 	began := time.Now()
 	p := &pusher{Options: opts}
 	p.cwd, _ = os.Getwd() // without one, paths are shown whole
 	p.binaries.warm()
 	fleet := report.NewFleet(opts.Settings.Plan)
-	store := newStore()
+	store := job.NewCacheStore()
 	defer store.Close()
 
 	sessions, diags := p.prepare(ctx, store)
@@ -135,6 +128,36 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 	}
 	fleet.Conclude(time.Since(began))
 	return fleet
+}
+
+// prepare does all that comes before the first connection. There are no sessions if any diagnostic is an error.
+func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session, []diag.Diagnostic) {
+	tree, diags := job.Open(ctx, p.Spec, store, p.SSH.Identities)
+	if tree == nil {
+		return nil, diags
+	}
+	hosts, err := tree.Inventory.Select(p.Hosts, p.Limits)
+	if err != nil {
+		return nil, append(diags, diag.Failure("No hosts to push to", err)...)
+	}
+	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: slices.Concat(p.Spec.AgeKeys, p.SSH.Identities)})
+	diags = append(diags, more...)
+	if packed == nil {
+		return nil, diags
+	}
+	p.bundle = packed.Bundle
+	p.salt = tree.Salt
+	var sessions []*session
+	for i, h := range hosts {
+		r := request{Entries: packed.Entries, Parcel: packed.Parcels[i], Settings: p.Settings}
+		sessions = append(sessions, &session{pusher: p, host: h, request: r})
+	}
+	return sessions, diags
+}
+
+// localPath turns a path as a target shows it into the one that the user knows.
+func (p *pusher) localPath(path string) string {
+	return strings.TrimPrefix(p.bundle.Origin(path), p.cwd+"/")
 }
 
 func (p *pusher) ready() error {
@@ -164,7 +187,7 @@ func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fl
 	}
 	var failures atomic.Int64
 	halted := func() string {
-		if p.stopping() {
+		if host.Stopping(ctx) {
 			return "the push was interrupted"
 		}
 		if n := int(failures.Load()); n > allowed {

@@ -15,6 +15,7 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/input/bundle"
 	"trueup/internal/input/inventory"
 	"trueup/internal/ui/report"
 )
@@ -116,7 +117,7 @@ func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 	s.request.Settings.Forget = nil
 	for deadline, old := time.Now().Add(s.RebootTimeout), s.bootID; ; {
 		select {
-		case <-s.Stop:
+		case <-host.Stopped(ctx):
 			return report.HostCutOff, errors.New("it is rebooting, and the push was interrupted; push again to go on")
 		case <-time.After(time.Second):
 		}
@@ -208,7 +209,7 @@ func (s *session) relayStops(ctx context.Context, c *connection, begun <-chan *s
 	select {
 	case <-over:
 		return
-	case <-s.Stop:
+	case <-host.Stopped(ctx):
 	}
 	select {
 	case out := <-begun:
@@ -239,13 +240,10 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 	s.request.Ask = !s.hooked && !s.Settings.Plan && s.BeforeHost+s.AfterHost != ""
 	s.partial = nil
 	out.stream(func(w io.Writer) error {
-		err := json.NewEncoder(w).Encode(message{Request: &s.request})
-		for _, e := range s.request.Entries {
-			if err == nil {
-				_, err = w.Write(e.data)
-			}
+		if err := json.NewEncoder(w).Encode(message{Request: &s.request}); err != nil {
+			return err
 		}
-		return err
+		return bundle.Write(w, s.request.Entries)
 	})
 	out.flush()
 	hooks := make(chan error, 1)
@@ -302,7 +300,7 @@ func (s *session) sendLarge(c *connection, out *speaker, paths []string) {
 				continue
 			}
 			var f *os.File
-			f, err = os.Open(e.local)
+			f, err = e.Open()
 			if err == nil {
 				tell := s.transfers(s.localPath(e.Path))
 				err = errors.Join(send(w, f, e.Size, func(done int64) { tell(done, e.Size) }), f.Close())

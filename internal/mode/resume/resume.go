@@ -4,7 +4,6 @@ package resume
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,20 +12,20 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/engine"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/input/secret"
 	"trueup/internal/job"
 	"trueup/internal/lang"
+	"trueup/internal/statedir"
 )
 
 const (
 	// Command is the hidden command that the unit runs.
 	Command = "after-reboot"
 
-	formatVersion = 1
-	unitPath      = "/etc/systemd/system/trueup-resume.service"
-	linkPath      = "/etc/systemd/system/multi-user.target.wants/trueup-resume.service"
+	unitName = "trueup-resume.service"
 )
 
 // The unit is not a oneshot: that would hold up multi-user.target, which a declared service may wait for.
@@ -44,19 +43,20 @@ KillMode=mixed
 
 // saved is a run to go on with.
 type saved struct {
-	FormatVersion int `json:"format_version"`
+	statedir.Header
 	job.Spec
-	job.Settings
+	engine.Settings
 }
 
-func paths(stateDir string) (binary, settings string) {
-	return filepath.Join(stateDir, "resume", "trueup"), filepath.Join(stateDir, "resume", "run.json")
-}
+const (
+	binaryName   = "trueup"
+	settingsName = "run.json"
+)
 
 // Arrange returns the BeforeReboot for a run.
-func Arrange(spec job.Spec, settings job.Settings) func(w *host.Writer, stateDir, address string) error {
-	return func(w *host.Writer, stateDir, address string) (err error) {
-		run := saved{formatVersion, spec, settings}
+func Arrange(spec job.Spec, settings engine.Settings) func(w *host.Writer, dir statedir.Dir, address string) error {
+	return func(w *host.Writer, dir statedir.Dir, address string) error {
+		run := saved{Spec: spec, Settings: settings}
 		run.Rebooted = append(slices.Clone(settings.Rebooted), address)
 		run.Forget = nil
 		run.VarFiles = slices.Clone(spec.VarFiles)
@@ -64,28 +64,37 @@ func Arrange(spec job.Spec, settings job.Settings) func(w *host.Writer, stateDir
 		if run.AgeKeys == nil {
 			run.AgeKeys = filepath.SplitList(os.Getenv(secret.KeyVariable))
 		}
-		needed := []*string{&run.Path, &run.Inventory, &stateDir}
-		for _, list := range [][]string{run.VarFiles, run.AgeKeys} {
-			for i := range list {
-				needed = append(needed, &list[i])
-			}
+		if err := run.anchorPaths(); err != nil {
+			return err
 		}
-		for _, path := range needed {
-			// What is not here is among the fetched states, and is found there again.
-			if _, err := os.Stat(*path); err != nil {
-				continue
-			} else if *path, err = lasting(*path); err != nil {
-				return err
-			}
+		if _, err := lasting(string(dir)); err != nil {
+			return err
 		}
-		if run.MetricsFile != "" {
-			run.MetricsFile, err = filepath.Abs(run.MetricsFile)
-			if err != nil {
-				return err
-			}
-		}
-		return run.install(w, stateDir)
+		return run.install(w, dir)
 	}
+}
+
+// anchorPaths makes the run's paths absolute, and refuses any that a boot would take away.
+func (run *saved) anchorPaths() (err error) {
+	needed := []*string{&run.Path, &run.Inventory}
+	for _, list := range [][]string{run.VarFiles, run.AgeKeys} {
+		for i := range list {
+			needed = append(needed, &list[i])
+		}
+	}
+	for _, path := range needed {
+		if _, err := os.Stat(*path); err != nil {
+			continue // it is among the fetched states, and is found there again
+		}
+		*path, err = lasting(*path)
+		if err != nil {
+			return err
+		}
+	}
+	if run.MetricsFile != "" {
+		run.MetricsFile, err = filepath.Abs(run.MetricsFile)
+	}
+	return err
 }
 
 // lasting returns the absolute form of a path, if it will still be there after a boot.
@@ -99,10 +108,8 @@ func lasting(path string) (string, error) {
 	return path, err
 }
 
-func (run saved) install(w *host.Writer, stateDir string) error {
-	ctx := context.Background()
-	settings, err := json.Marshal(run)
-	if err != nil {
+func (run *saved) install(w *host.Writer, dir statedir.Dir) error {
+	if _, err := dir.MakeSubdir(statedir.Resume); err != nil {
 		return err
 	}
 	// The binary is copied because its own place may not last, as with go run.
@@ -110,29 +117,32 @@ func (run saved) install(w *host.Writer, stateDir string) error {
 	if err != nil {
 		return err
 	}
-	binaryPath, settingsPath := paths(stateDir)
-	quote := systemd.Quote
+	binary := dir.Path(statedir.Resume, binaryName)
+	content := &host.Content{Size: self.Size(), Open: func() (io.ReadCloser, error) { return os.Open("/proc/self/exe") }}
+	if err := put(w, binary, content, 0o700); err != nil {
+		return err
+	}
+	if err := statedir.Write(dir.Path(statedir.Resume, settingsName), run); err != nil {
+		return err
+	}
 	states := run.Path
 	if lang.IsURL(states) {
-		states = stateDir
+		states = string(dir)
 	}
-	for _, file := range []struct {
-		path    string
-		content *host.Content
-		mode    uint32
-	}{
-		{binaryPath, &host.Content{Size: self.Size(), Open: func() (io.ReadCloser, error) { return os.Open("/proc/self/exe") }}, 0o700},
-		{settingsPath, host.Bytes(settings), 0o600},
-		{unitPath, host.Bytes(fmt.Appendf(nil, unit, quote(states), quote(stateDir), quote(binaryPath), strings.ReplaceAll(quote(stateDir), "$", "$$"))), 0o644},
-	} {
-		if err := w.MkdirAll(filepath.Dir(file.path)); err != nil {
-			return err
-		}
-		if err := w.WriteFile(ctx, file.path, host.Put{Content: file.content, Attrs: host.Attrs{Mode: &file.mode}}); err != nil {
-			return err
-		}
+	quotedDir := systemd.Quote(string(dir))
+	text := fmt.Appendf(nil, unit, systemd.Quote(states), quotedDir, systemd.Quote(binary), strings.ReplaceAll(quotedDir, "$", "$$"))
+	file, link := systemd.BootUnitPaths(unitName)
+	if err := put(w, file, host.Bytes(text), 0o644); err != nil {
+		return err
 	}
-	return errors.Join(w.MkdirAll(filepath.Dir(linkPath)), w.Symlink(linkPath, unitPath, host.Attrs{}))
+	return errors.Join(w.MkdirAll(filepath.Dir(link)), w.Symlink(link, file, host.Attrs{}))
+}
+
+func put(w *host.Writer, path string, content *host.Content, mode uint32) error {
+	if err := w.MkdirAll(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return w.WriteFile(context.Background(), path, host.Put{Content: content, Attrs: host.Attrs{Mode: &mode}})
 }
 
 // Reboot asks systemd for an orderly reboot, and returns once that is queued.
@@ -145,18 +155,21 @@ func Reboot() error {
 	return nil
 }
 
-// Take returns the run that was saved, and removes all trace of it: it is tried once.
-func Take(stateDir string) (spec job.Spec, settings job.Settings, err error) {
-	binaryPath, settingsPath := paths(stateDir)
+// Take returns the run that was saved, and removes all trace of it: it is tried once. What a later
+// release has saved is refused, and stays for that one.
+func Take(dir statedir.Dir) (job.Spec, engine.Settings, error) {
 	var run saved
-	data, err := os.ReadFile(settingsPath)
-	if err == nil {
-		err = json.Unmarshal(data, &run)
+	found, err := statedir.Read(dir.Path(statedir.Resume, settingsName), &run)
+	if err == nil && !found {
+		err = errors.New("none is saved in " + string(dir))
 	}
-	err = errors.Join(err, os.Remove(linkPath), os.Remove(unitPath), os.RemoveAll(filepath.Dir(binaryPath)))
+	if !errors.Is(err, statedir.ErrLaterFormat) {
+		file, link := systemd.BootUnitPaths(unitName)
+		err = errors.Join(err, os.Remove(link), os.Remove(file), os.RemoveAll(dir.Path(statedir.Resume)))
+	}
 	if err != nil {
-		return spec, settings, fmt.Errorf("take up the run again: %w", err)
+		return job.Spec{}, engine.Settings{}, fmt.Errorf("take up the run again: %w", err)
 	}
-	run.StateDir = stateDir
+	run.StateDir = string(dir)
 	return run.Spec, run.Settings, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"trueup/engine"
 	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt"
@@ -33,7 +34,6 @@ type Call struct {
 	Tree     salt.Tree
 	Function string
 	Words    []string
-	StateDir string
 	// Reporter, if set, is shown a run, whose Answer then has no value.
 	Reporter report.Reporter
 
@@ -188,7 +188,7 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 	if diag.HasErrors(m.Diagnostics) {
 		return c.failure(m.Diagnostics, notCompiled), nil
 	}
-	store := job.NewStore(c.StateDir, true)
+	store := job.NewStore("", true)
 	defer store.Close()
 	dir, err := store.Scratch()
 	src := job.NewSource(filepath.Join(dir, "translated"))
@@ -199,25 +199,30 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 		return answer, fmt.Errorf("write the translation: %w", err)
 	}
 
-	ctx, interrupts := job.Listen(func() {})
+	ctx, _ := job.Listen(func() {})
 	outcome := salt.Outcome{Started: map[string]time.Time{}}
 	withVersions := c.Reporter == nil && translated.HasPackages()
 	if withVersions {
 		outcome.Before = packages(ctx)
 	}
-	controls := job.Controls{Stop: interrupts.Stop, Events: func(e event.Event) {
+	events := event.NewStream(func(e event.Event) {
 		if c.Reporter != nil {
 			c.Reporter.Event(e)
 		} else if e.Type == event.ResourceStarted {
 			outcome.Started[e.Address] = e.Time
 		}
-	}}
-	src.Name = "salt-call " + strings.Join(append([]string{c.Function}, c.Tree.SLS...), " ")
-	outcome.Report = job.RunSource(ctx, src, job.Settings{Plan: c.test, StateDir: c.StateDir}, controls.Tracing(&translated.States), func(r *event.Report) {
-		r.Diagnostics = slices.Insert(r.Diagnostics, 0, m.Diagnostics...)
 	})
-	if !outcome.Report.Success {
-		answer.Code = map[bool]int{true: notCompiled, false: stateFailed}[len(outcome.Report.Resources) == 0]
+	src.Name = "salt-call " + strings.Join(append([]string{c.Function}, c.Tree.SLS...), " ")
+	states := job.States{Source: src, Translation: &translated.States}
+	outcome.Report = states.Run(ctx, engine.Settings{Plan: c.test}, engine.Hooks{Events: events.Send}).Report
+	outcome.Report.Prepend(m.Diagnostics)
+	events.Finish(outcome.Report)
+	switch {
+	case outcome.Report.Success:
+	case len(outcome.Report.Resources) == 0:
+		answer.Code = notCompiled
+	default:
+		answer.Code = stateFailed
 	}
 	if c.Reporter != nil {
 		return answer, c.Reporter.Close()

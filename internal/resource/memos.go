@@ -1,13 +1,15 @@
-package host
+package resource
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 )
 
-// Store is what resources can keep between runs, for what the machine itself cannot tell them.
+// Memos is what resources can keep between runs, for what the machine itself cannot tell them.
 // Losing it may cost work, such as a download or the way back of a switch, but never a wrong result.
-type Store interface {
+// In a plan it can only be read.
+type Memos interface {
 	// Memo returns what was last kept under key, or nil.
 	Memo(key string) (json.RawMessage, error)
 	// SetMemo keeps value under key. Nil forgets it.
@@ -16,13 +18,19 @@ type Store interface {
 	CachePath(name string) (string, error)
 }
 
-// Use gives the Reader its Store, before any resource sees it.
-func (r *Reader) Use(s Store) { r.store = s }
+type memosKey struct{}
+
+// WithMemos returns the context of a run whose resources keep their memos in m.
+func WithMemos(ctx context.Context, m Memos) context.Context {
+	return context.WithValue(ctx, memosKey{}, m)
+}
+
+func memosOf(ctx context.Context) Memos { return ctx.Value(memosKey{}).(Memos) }
 
 // Recall returns the memo kept under key, or the zero T.
-func Recall[T any](r *Reader, key string) (T, error) {
+func Recall[T any](ctx context.Context, key string) (T, error) {
 	var memo T
-	data, err := r.store.Memo(key)
+	data, err := memosOf(ctx).Memo(key)
 	if err == nil && data != nil {
 		err = json.Unmarshal(data, &memo)
 	}
@@ -33,13 +41,13 @@ func Recall[T any](r *Reader, key string) (T, error) {
 }
 
 // Remember keeps a memo under key, or with nil forgets it. Its JSON is a stored format.
-func Remember[T any](w *Writer, key string, memo *T) (err error) {
+func Remember[T any](ctx context.Context, key string, memo *T) (err error) {
 	var data json.RawMessage
 	if memo != nil {
 		data, err = json.Marshal(memo)
 	}
 	if err == nil {
-		err = w.store.SetMemo(key, data)
+		err = memosOf(ctx).SetMemo(key, data)
 	}
 	if err != nil {
 		return fmt.Errorf("keep a note of %s: %w", key, err)
@@ -48,4 +56,4 @@ func Remember[T any](w *Writer, key string, memo *T) (err error) {
 }
 
 // CachePath names a file in which to keep a download until it has been used.
-func (w *Writer) CachePath(name string) (string, error) { return w.store.CachePath(name) }
+func CachePath(ctx context.Context, name string) (string, error) { return memosOf(ctx).CachePath(name) }

@@ -1,4 +1,4 @@
-package push
+package bundle
 
 import (
 	"io/fs"
@@ -10,20 +10,14 @@ import (
 	"trueup/internal/resource"
 )
 
-// A bundle is also an fs.FS, rooted at /, that has only what travels: states that load from it will
+// A Bundle is also an fs.FS, rooted at /, that has only what travels: states that load from it will
 // load on the target.
 
 // has reports whether a path travels, itself or behind a link.
-func (b *bundle) has(path string) bool {
-	for range 40 {
-		e := b.entries[path]
-		at := path
-		for dir := range resource.Ancestors(path) {
-			if e == nil {
-				e = b.entries[dir]
-				at = dir
-			}
-		}
+func (b *Bundle) has(path string) bool {
+	const maxLinks = 40
+	for range maxLinks {
+		e, at := b.nearest(path)
 		if e == nil || e.Kind != host.Symlink {
 			return e != nil && at == path
 		}
@@ -35,13 +29,26 @@ func (b *bundle) has(path string) bool {
 	return false
 }
 
-// elsewhere reports whether a path is the target's own, rather than among the states.
-func (b *bundle) elsewhere(path string) bool {
-	return !slices.ContainsFunc(b.roots, func(root string) bool { return within(filepath.Clean(path), root) })
+// nearest returns the entry of a path, or else of the nearest directory above it that has one.
+func (b *Bundle) nearest(path string) (*Entry, string) {
+	if e := b.entries[path]; e != nil {
+		return e, path
+	}
+	for dir := range resource.Ancestors(path) {
+		if e := b.entries[dir]; e != nil {
+			return e, dir
+		}
+	}
+	return nil, ""
+}
+
+// Elsewhere reports whether a path is the target's own, rather than among the states.
+func (b *Bundle) Elsewhere(path string) bool {
+	return !slices.ContainsFunc(b.roots, func(root string) bool { return Within(filepath.Clean(path), root) })
 }
 
 // Open implements fs.FS.
-func (b *bundle) Open(name string) (fs.File, error) {
+func (b *Bundle) Open(name string) (fs.File, error) {
 	if _, err := b.Stat(name); err != nil {
 		return nil, err
 	}
@@ -49,7 +56,7 @@ func (b *bundle) Open(name string) (fs.File, error) {
 }
 
 // Stat implements fs.StatFS.
-func (b *bundle) Stat(name string) (fs.FileInfo, error) {
+func (b *Bundle) Stat(name string) (fs.FileInfo, error) {
 	info, err := fs.Stat(b.disk, name)
 	if err == nil && !b.has(filepath.Join("/", name)) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: leftOutError{}}
@@ -58,7 +65,7 @@ func (b *bundle) Stat(name string) (fs.FileInfo, error) {
 }
 
 // ReadDir implements fs.ReadDirFS.
-func (b *bundle) ReadDir(name string) ([]fs.DirEntry, error) {
+func (b *Bundle) ReadDir(name string) ([]fs.DirEntry, error) {
 	if _, err := b.Stat(name); err != nil {
 		return nil, err
 	}
@@ -70,10 +77,10 @@ func (b *bundle) ReadDir(name string) ([]fs.DirEntry, error) {
 }
 
 // ReadLink implements fs.ReadLinkFS.
-func (b *bundle) ReadLink(name string) (string, error) { return fs.ReadLink(b.disk, name) }
+func (b *Bundle) ReadLink(name string) (string, error) { return fs.ReadLink(b.disk, name) }
 
 // Lstat implements fs.ReadLinkFS.
-func (b *bundle) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(b.disk, name) }
+func (b *Bundle) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(b.disk, name) }
 
 // leftOutError is a file that is here, and will not exist there.
 type leftOutError struct{}

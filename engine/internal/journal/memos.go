@@ -9,14 +9,16 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"trueup/internal/statedir"
 )
 
 const (
-	memosDir = "memos"
-	cacheDir = "cache/v1"
 	// cacheAge is how long a download that was never finished or used is kept.
 	cacheAge = 7 * 24 * time.Hour
 )
+
+var errPlan = errors.New("a plan writes nothing")
 
 type memoLine struct {
 	Key   string          `json:"key"`
@@ -24,37 +26,43 @@ type memoLine struct {
 }
 
 func (j *Journal) memoPath(key string) string {
-	return filepath.Join(j.dir, memosDir, fmt.Sprintf("%x.jsonl", sha256.Sum256([]byte(key))))
+	return j.dir.Path(statedir.Memos, fmt.Sprintf("%x.jsonl", sha256.Sum256([]byte(key))))
 }
 
-// Memo implements host.Store.
+// Memo implements resource.Memos.
 func (j *Journal) Memo(key string) (value json.RawMessage, err error) {
-	_, err = readLines(j.memoPath(key), func(line memoLine) { value = line.Value })
+	_, err = statedir.ReadLines(j.memoPath(key), func(line memoLine) { value = line.Value })
 	return value, unlessMissing(err)
 }
 
-// SetMemo implements host.Store.
+// SetMemo implements resource.Memos.
 func (j *Journal) SetMemo(key string, value json.RawMessage) error {
+	if j.lock == nil {
+		return errPlan
+	}
 	if value == nil {
 		return unlessMissing(os.Remove(j.memoPath(key)))
 	}
-	if _, err := j.subdir(memosDir); err != nil {
+	if _, err := j.dir.MakeSubdir(statedir.Memos); err != nil {
 		return err
 	}
-	return replaceLines(j, j.memoPath(key), []memoLine{{key, value}})
+	return statedir.ReplaceLines(j.dir, j.memoPath(key), []memoLine{{key, value}})
 }
 
-// CachePath implements host.Store.
+// CachePath implements resource.Memos.
 func (j *Journal) CachePath(name string) (string, error) {
-	dir, err := j.subdir(cacheDir)
+	if j.lock == nil {
+		return "", errPlan
+	}
+	dir, err := j.dir.MakeSubdir(statedir.Cache, layout)
 	return filepath.Join(dir, name), err
 }
 
 func (j *Journal) pruneCache() error {
-	entries, err := os.ReadDir(filepath.Join(j.dir, cacheDir))
+	entries, err := os.ReadDir(j.dir.Path(statedir.Cache, layout))
 	for _, entry := range entries {
 		if info, statErr := entry.Info(); statErr == nil && time.Since(info.ModTime()) > cacheAge {
-			err = errors.Join(err, os.Remove(filepath.Join(j.dir, cacheDir, entry.Name())))
+			err = errors.Join(err, os.Remove(j.dir.Path(statedir.Cache, layout, entry.Name())))
 		}
 	}
 	return unlessMissing(err)

@@ -1,4 +1,4 @@
-package config
+package resource
 
 import (
 	"errors"
@@ -11,59 +11,32 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
-	"github.com/zclconf/go-cty/cty/gocty"
 
 	"trueup/internal/diag"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 )
 
-var errEmptyPath = errors.New("a path cannot be empty")
+// decoder puts values into Go variables. Values are unmarked. An item that is not known is left out.
+type decoder struct{ Origin }
 
-// decoder puts values into the fields of a tagged struct. Values are known and unmarked.
-type decoder struct {
-	resource.Origin
-	// verbatim is the label that a value came from, before cty normalised it.
-	verbatim string
-}
-
-// decodeInto decodes v into what target points to. Null leaves it as it is.
-func decodeInto(target any, v cty.Value) error {
+// DecodeInto decodes v into what target points to. Null leaves it as it is.
+func DecodeInto[T any](target *T, v cty.Value) error {
 	return decoder{}.value(reflect.ValueOf(target).Elem(), v)
 }
 
-func (d decoder) field(parent reflect.Value, field resource.Field, v cty.Value) error {
-	if field.Quoted && v.Type() == cty.Number {
-		return errors.New("put it in quotes; as a number, 1.10 would become 1.1")
-	}
-	target := parent.FieldByIndex(field.Go.Index)
-	if err := d.value(target, v); err != nil {
+func decodeArgument(target reflect.Value, arg Argument) error {
+	arg.Label = ""
+	if err := (decoder{arg.Origin}).value(target, arg.Value); err != nil {
 		return err
 	}
-	target = reflect.Indirect(target)
-	if target.Kind() != reflect.String {
-		return nil
-	}
-	if d.verbatim != "" {
-		target.SetString(d.verbatim)
-	}
-	switch text := target.String(); {
-	case field.Enum != nil && !slices.Contains(field.Enum, text):
-		return fmt.Errorf(`it must be one of "%s".%s`, strings.Join(field.Enum, `", "`), diag.Suggest(text, field.Enum))
-	case field.Path && text == "":
-		return errEmptyPath
-	case field.Path && strings.HasPrefix(text, "~"):
-		return errors.New(`~ is not expanded; write the whole path, or use pathexpand("~/…")`)
-	case field.Path && strings.ContainsRune(text, 0):
-		return errors.New("a path cannot hold a NUL character")
-	case field.Path:
-		target.SetString(d.Abs(text))
+	if valueType(target.Type()) == cty.String {
+		reflect.Indirect(target).SetString(arg.Text)
 	}
 	return nil
 }
 
 func (d decoder) value(target reflect.Value, v cty.Value) error {
-	if v.IsNull() {
+	if v.IsNull() || !canDecode(target.Type(), v) {
 		return nil
 	}
 	if target.Kind() == reflect.Pointer {
@@ -71,7 +44,7 @@ func (d decoder) value(target reflect.Value, v cty.Value) error {
 		target = target.Elem()
 	}
 	switch custom := target.Addr().Interface().(type) {
-	case resource.Decoder:
+	case Decoder:
 		return custom.Decode(v, d.Origin)
 	case *time.Duration:
 		return decodeDuration(custom, v)
@@ -82,10 +55,35 @@ func (d decoder) value(target reflect.Value, v cty.Value) error {
 	case reflect.Slice, reflect.Map:
 		return d.collection(target, v)
 	}
-	want := valueType(target.Type())
+	return decodePrimitive(target, v)
+}
+
+// canDecode reports whether enough of v is known to decode it into a t.
+func canDecode(t reflect.Type, v cty.Value) bool {
+	if !v.IsKnown() {
+		return false
+	}
+	if v.IsWhollyKnown() {
+		return true
+	}
+	if t.Kind() != reflect.Pointer {
+		t = reflect.PointerTo(t)
+	}
+	return !t.Implements(reflect.TypeFor[Decoder]()) || t.Implements(reflect.TypeFor[PartialDecoder]())
+}
+
+func convertTo(v cty.Value, want cty.Type) (cty.Value, error) {
 	converted, err := convert.Convert(v, want)
 	if err != nil {
-		return fmt.Errorf("it must be a %s, not %s", want.FriendlyName(), describe(v))
+		return cty.NilVal, fmt.Errorf("it must be a %s, not %s", want.FriendlyName(), describe(v))
+	}
+	return converted, nil
+}
+
+func decodePrimitive(target reflect.Value, v cty.Value) error {
+	converted, err := convertTo(v, valueType(target.Type()))
+	if err != nil {
+		return err
 	}
 	switch target.Kind() {
 	case reflect.String:
@@ -134,15 +132,20 @@ func (d decoder) collection(target reflect.Value, v cty.Value) error {
 	default:
 		target.Set(reflect.MakeMap(target.Type()))
 	}
+	number := 0
 	for key, item := range v.Elements() {
 		if item.IsNull() {
+			continue
+		}
+		number++
+		if !canDecode(target.Type().Elem(), item) {
 			continue
 		}
 		element := reflect.New(target.Type().Elem()).Elem()
 		err := d.value(element, item)
 		switch {
 		case err != nil && isList:
-			return fmt.Errorf("item %d: %w", target.Len()+1, err)
+			return fmt.Errorf("item %d: %w", number, err)
 		case err != nil:
 			return fmt.Errorf("%s: %w", key.AsString(), err)
 		case isList:
@@ -155,16 +158,17 @@ func (d decoder) collection(target reflect.Value, v cty.Value) error {
 }
 
 func (d decoder) object(target reflect.Value, v cty.Value) error {
-	fields := resource.Fields(target.Type(), "arg")
+	fields := TaggedFields(target.Type(), "arg")
+	names := Names(schemaOf(fields))
 	if !lang.IsMapping(v) {
-		return fmt.Errorf("it must be an object with %s, not %s", strings.Join(resource.Names(fields), ", "), describe(v))
+		return fmt.Errorf("it must be an object with %s, not %s", strings.Join(names, ", "), describe(v))
 	}
-	given := v.AsValueMap()
 	for key := range v.Elements() {
-		if _, ok := resource.Find(fields, key.AsString()); !ok {
-			return errors.New(missing("it has no attribute", key.AsString(), slices.Values(resource.Names(fields))))
+		if !slices.Contains(names, key.AsString()) {
+			return errors.New(diag.NotAmong("it has no attribute", key.AsString(), slices.Values(names)))
 		}
 	}
+	given := v.AsValueMap()
 	for _, field := range fields {
 		item, ok := given[field.Name]
 		if !ok || item.IsNull() {
@@ -173,7 +177,14 @@ func (d decoder) object(target reflect.Value, v cty.Value) error {
 			}
 			item = cty.StringVal(field.Default)
 		}
-		if err := d.field(target, field, item); err != nil {
+		if !item.IsKnown() {
+			continue
+		}
+		arg, err := field.Read(item, d.Origin)
+		if err == nil {
+			err = decodeArgument(target.FieldByIndex(field.Go.Index), arg)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", field.Name, err)
 		}
 	}
@@ -185,7 +196,7 @@ func valueType(t reflect.Type) cty.Type {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if t == reflect.TypeFor[time.Duration]() || reflect.PointerTo(t).Implements(reflect.TypeFor[resource.Decoder]()) {
+	if t == reflect.TypeFor[time.Duration]() || reflect.PointerTo(t).Implements(reflect.TypeFor[Decoder]()) {
 		return cty.DynamicPseudoType
 	}
 	switch t.Kind() {
@@ -201,13 +212,4 @@ func valueType(t reflect.Type) cty.Type {
 		return cty.Map(valueType(t.Elem()))
 	}
 	return cty.DynamicPseudoType
-}
-
-// encode turns an output into a value. A nil pointer is null.
-func encode(field reflect.Value) cty.Value {
-	v, err := gocty.ToCtyValue(field.Interface(), valueType(field.Type()))
-	if err != nil {
-		panic(fmt.Sprintf("an output of type %s cannot be encoded: %v", field.Type(), err))
-	}
-	return v
 }

@@ -1,0 +1,167 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"trueup/engine/internal/graph"
+	"trueup/engine/internal/journal"
+	"trueup/internal/event"
+	"trueup/internal/resource"
+)
+
+// planAll takes one turn at a time, so that what counts as pending before each does not depend on timing.
+func (r *runner) planAll(ctx context.Context) {
+	for _, n := range r.Nodes {
+		r.finish(r.plan(ctx, r.begin(n)))
+	}
+}
+
+// plan takes a turn without changing anything.
+func (r *runner) plan(ctx context.Context, t *turn) *finished {
+	o := r.admit(ctx, t)
+	if !o.ended() {
+		o = r.foresee(ctx, t, o)
+	}
+	switch {
+	case o.err != nil:
+	case o.status == event.Changed || o.status == event.Deferred:
+		o = o.fail(r.expect(t, o))
+	case !o.reached():
+		o = o.fail(r.passOver(t, o))
+	}
+	return r.close(t, o)
+}
+
+// foresee works out what apply would do with a turn that has been admitted.
+func (r *runner) foresee(ctx context.Context, t *turn, o outcome) outcome {
+	ctx, cancel := r.bounded(ctx, t)
+	defer cancel()
+	observes := t.node.Traits.Observes
+	if observes && t.trail.pending != "" {
+		return o.end(event.Deferred, "waits on "+t.trail.pending)
+	}
+	o = r.assess(ctx, t, o)
+	earlier := r.forecast.latestChange()
+	if o.err != nil && o.reached() && observes && earlier != "" && ctx.Err() == nil {
+		return o.then(ended(event.Deferred, "it fails now, but may not after "+earlier))
+	}
+	if o.ended() {
+		return o
+	}
+	o.proposal.changes = r.forecast.withoutRepeats(t, o.changes())
+	o = r.checkCertainty(ctx, t, o)
+	if o.ended() {
+		return o
+	}
+	for _, change := range o.changes() {
+		o.made = append(o.made, r.describe(change, t.sensitive))
+	}
+	return r.decide(ctx, t, o)
+}
+
+// awaitContent is the outcome of a resource that has had to read a file which an earlier one is yet to bring.
+func (r *runner) awaitContent(t *turn, o outcome, path string) outcome {
+	if r.forecast.isRepeat(t.node) {
+		return o
+	}
+	writer := r.forecast.lookUp(resource.Path.Named(path)).ChangedBy
+	return o.end(event.Deferred, "the content of "+path+" waits on "+writer)
+}
+
+// pendingSource names, in a plan, an earlier resource that changes a file which n copies from.
+func (r *runner) pendingSource(n *graph.Node) string {
+	if !r.Plan {
+		return ""
+	}
+	for _, edge := range n.After {
+		if f := r.finishedTurn(edge.Node); edge.Reads && f != nil && f.trail.pending == edge.Node.Address {
+			return edge.Node.Address
+		}
+	}
+	for _, need := range n.Needs {
+		if !need.Reads || n.Removal {
+			continue
+		}
+		prospect := r.forecast.lookUp(need.Thing)
+		if writer := cmp.Or(prospect.ChangedBy, prospect.DependsOn); writer != "" {
+			return writer
+		}
+	}
+	return ""
+}
+
+// checkCertainty decides whether the changes are sure to happen, might, or cannot.
+func (r *runner) checkCertainty(ctx context.Context, t *turn, o outcome) outcome {
+	for _, change := range o.changes() {
+		o.deferReason = cmp.Or(o.deferReason, change.DeferReason)
+		for _, missing := range change.Missing {
+			if r.forecast.lookUp(missing.Thing).Supplied {
+				continue
+			}
+			maker := cmp.Or(t.trail.opaque, r.forecast.opaque)
+			if maker == "" {
+				return o.fail(errors.New(missing.Problem))
+			}
+			o.deferReason = cmp.Or(o.deferReason, missing.Thing.String()+" does not exist yet, but "+maker+" may make it")
+		}
+	}
+	i := slices.IndexFunc(t.debts, func(d journal.Debt) bool { return d.Deferred && !d.OnChanges })
+	if i < 0 || o.deferReason != "" || o.changes() == nil {
+		return o
+	}
+	// It has changes only because of a deferred one, if it has none without the debts of those.
+	sureDebts := slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return d.Deferred })
+	sure, err := r.changesFor(ctx, t, sureDebts)
+	if len(slices.DeleteFunc(sure, r.leavesOut)) == 0 {
+		o.deferReason = "depends on whether " + t.debts[i].Cause + " changes"
+	}
+	return o.fail(err)
+}
+
+// decide gives its status to a turn whose changes are known.
+func (r *runner) decide(ctx context.Context, t *turn, o outcome) outcome {
+	n := t.node
+	hasChanges := o.changes() != nil
+	switch {
+	case o.deferReason != "" && (hasChanges || n.Traits.Observes || r.pendingSource(n) != ""):
+		return o.end(event.Deferred, o.deferReason)
+	case hasChanges:
+		return o.end(event.Changed, o.heldBack())
+	case o.withheld() != nil:
+		return o.end(event.Deferred, o.heldBack())
+	case n.Thing != nil && r.forecast.disturbed[*n.Thing] != "":
+		return o.end(event.Deferred, "it is as declared now, and will be made so again after "+r.forecast.disturbed[*n.Thing])
+	}
+	// What is absent now may be brought by a package, or by a command that this one follows.
+	bringer := cmp.Or(t.trail.opaque, r.forecast.install)
+	if bringer != "" && n.Removal && n.Lane != resource.Packages {
+		return o.end(event.Deferred, "nothing to do now, but "+bringer+" may bring it")
+	}
+	if err := errors.Join(r.settle(t, o), r.publish(ctx, t)); err != nil {
+		return o.fail(err)
+	}
+	return o.end(event.OK, "")
+}
+
+// expect adds a changed or deferred turn to the forecast, to its trail, and to what its watchers are owed.
+func (r *runner) expect(t *turn, o outcome) error {
+	if o.withheld() != nil && o.changes() == nil {
+		return nil
+	}
+	deferred := o.status == event.Deferred
+	t.trail.pending = t.node.Address
+	if r.forecast.add(t.node, o.changes(), deferred) {
+		t.trail.opaque = t.node.Address
+		if t.node.Removal {
+			t.trail.removal = t.node.Address
+		}
+	}
+	if err := r.settle(t, o); err != nil {
+		return err
+	}
+	_, err := r.Journal.Begin(r.intent(t, o.changes(), journal.Debt{Deferred: deferred}))
+	return err
+}

@@ -1,0 +1,59 @@
+package run
+
+import (
+	"trueup/internal/diag"
+	"trueup/internal/event"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+	"trueup/internal/statedir"
+)
+
+// Settings say how to run. One value goes from the command line to the executor, and its JSON is a
+// stored format.
+type Settings struct {
+	// Plan reports what would change, and writes nothing.
+	Plan bool `json:"plan,omitempty"`
+	// StateDir is --state-dir.
+	StateDir string `json:"state_dir,omitempty"`
+	// Targets and Tags limit the run to some resources, and those that they depend on.
+	Targets []string           `json:"targets"`
+	Tags    []string           `json:"tags"`
+	Allow   []resource.Consent `json:"allow"`
+	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
+	Forget []string `json:"forget,omitempty"`
+	// Rebooted lists the resources that this command has rebooted the machine for, which do not get another.
+	Rebooted []string `json:"rebooted"`
+	// IgnorePause lets it run on a machine that is paused.
+	IgnorePause bool `json:"ignore_pause,omitempty"`
+	// RetryRolledBack and MetricsFile are for the job around the engine, which fetches states and writes metrics.
+	RetryRolledBack bool   `json:"retry_rolled_back,omitempty"`
+	MetricsFile     string `json:"metrics_file,omitempty"`
+}
+
+// NewReport returns the empty report of a run with these settings.
+func (s Settings) NewReport() *event.Report {
+	if s.Plan {
+		return event.NewReport("plan")
+	}
+	return event.NewReport("apply")
+}
+
+// Refuse returns the report of a run that could not begin.
+func (s Settings) Refuse(diags []diag.Diagnostic) *event.Report {
+	report := s.NewReport()
+	report.Prepend(diags)
+	report.Conclude()
+	return report
+}
+
+// Hooks are how a caller follows a run. Only Events must be set.
+type Hooks struct {
+	// Events is called for one event at a time. The report is not among them: it is returned.
+	Events func(event.Event)
+	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run
+	// stops with none made.
+	BeforeChanges func() error
+	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
+	// arranges for the run to go on afterwards. The reboot itself is left to the caller.
+	BeforeReboot func(w *host.Writer, dir statedir.Dir, address string) error
+}

@@ -1,0 +1,125 @@
+package run
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"trueup/engine/internal/graph"
+	"trueup/internal/resource"
+)
+
+const (
+	// maxStages bounds how many threads of parallel = true run at once.
+	maxStages = 64
+	// pathWorkers is well above the number of cores, since files mostly wait for the disk.
+	pathWorkers = 16
+)
+
+// applyAll runs each stage once all that it waits for are done.
+func (r *runner) applyAll(ctx context.Context) {
+	var ready []*graph.Stage
+	for _, s := range graph.Stages(r.Nodes) {
+		if s.Waits == 0 {
+			ready = append(ready, s)
+		}
+	}
+	done := make(chan *graph.Stage)
+	running := 0
+	for running > 0 || len(ready) > 0 {
+		for running < maxStages && len(ready) > 0 {
+			s := ready[0]
+			ready = ready[1:]
+			running++
+			go func() {
+				r.runStage(ctx, s)
+				done <- s
+			}()
+		}
+		over := <-done
+		running--
+		for _, next := range over.Next {
+			next.Waits--
+			if next.Waits == 0 {
+				ready = append(ready, next)
+			}
+		}
+	}
+	r.rollbacks.mu.Lock()
+	defer r.rollbacks.mu.Unlock()
+	r.refreshStale(ctx)
+}
+
+func (r *runner) runStage(ctx context.Context, s *graph.Stage) {
+	switch {
+	case s.Lane == resource.Alone || len(s.Nodes) == 1:
+		for _, n := range s.Nodes {
+			r.finish(r.apply(ctx, r.begin(n)))
+		}
+	case s.Lane == resource.Paths:
+		r.runSideBySide(ctx, s.Nodes)
+	default:
+		r.runTogether(ctx, s.Nodes)
+	}
+}
+
+// runSideBySide overlaps whole turns, and still reports them in order.
+func (r *runner) runSideBySide(ctx context.Context, nodes []*graph.Node) {
+	var (
+		taken    atomic.Int64
+		mu       sync.Mutex
+		over     = make([]*finished, len(nodes))
+		reported int
+		workers  sync.WaitGroup
+	)
+	report := func(i int, f *finished) {
+		mu.Lock()
+		defer mu.Unlock()
+		over[i] = f
+		for reported < len(nodes) && over[reported] != nil {
+			r.finish(over[reported])
+			reported++
+		}
+	}
+	for range min(pathWorkers, len(nodes)) {
+		workers.Go(func() {
+			for {
+				i := int(taken.Add(1) - 1)
+				if i >= len(nodes) {
+					return
+				}
+				report(i, r.apply(ctx, r.begin(nodes[i])))
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// runTogether plans every node, merges their work, and then verifies them all at once.
+func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
+	turns := make([]*turn, len(nodes))
+	outcomes := make([]outcome, len(nodes))
+	for i, n := range nodes {
+		t := r.begin(n)
+		turns[i] = t
+		outcomes[i] = r.admit(ctx, t)
+		if !outcomes[i].ended() {
+			outcomes[i] = r.assess(r.listening(ctx, t), t, outcomes[i])
+		}
+	}
+	if slices.ContainsFunc(outcomes, outcome.hasWork) {
+		r.announce(ctx)
+	}
+	outcomes = r.executeTogether(ctx, turns, outcomes)
+	var checks sync.WaitGroup
+	for i, t := range turns {
+		if !outcomes[i].ended() {
+			checks.Go(func() { outcomes[i] = r.confirm(r.listening(ctx, t), t, outcomes[i]) })
+		}
+	}
+	checks.Wait()
+	for i, t := range turns {
+		r.finish(r.conclude(ctx, t, outcomes[i]))
+	}
+}

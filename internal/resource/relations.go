@@ -1,0 +1,90 @@
+package resource
+
+import (
+	"iter"
+	"path/filepath"
+)
+
+// Relations is how one resource stands to things.
+type Relations struct {
+	// Claims are the things that it owns. What it is owed is kept under the first.
+	Claims []Claim
+	// Offers are things that it supplies without owning them, as a user supplies a home.
+	Offers []Thing
+	// Edits are things that it changes part of. It comes after whoever claims one, which must not be
+	// a claim on the whole.
+	Edits []Thing
+	// Needs are the things that it comes after. A claimed path needs its parent without saying so.
+	Needs []Need
+	// LinksTo is the absolute path that its own path is a symlink to, if it is one.
+	LinksTo string
+	// Removal means that it takes things away, which reverses its inferred edges.
+	Removal bool
+	Lane    Lane
+}
+
+// Claim is a resource's hold on a thing. Two claims on one thing must agree.
+type Claim struct {
+	Thing Thing
+	// Terms, if set, is what must agree. Otherwise all arguments must.
+	Terms string
+	// TermsLate means that the terms are not known yet, so the claim cannot be compared until they are.
+	TermsLate bool
+	// Whole means that it says all that the thing holds, so an edit by another would be undone.
+	Whole bool
+}
+
+// Need is a reason to come after whoever claims or offers a thing.
+type Need struct {
+	Thing Thing
+	Why   string
+	// Reads means that the thing's content is an input, so a plan must wait if it will change.
+	Reads bool
+	// Watch means that a change by the supplier refreshes this resource, as if it were watched.
+	Watch bool
+}
+
+// Lane names what a resource can overlap with: consecutive, independent resources of one lane.
+type Lane string
+
+// The lanes.
+const (
+	// Alone overlaps with nothing.
+	Alone Lane = ""
+	// Paths is for resources that touch only the paths that they claim. They run side by side.
+	Paths Lane = "paths"
+	// These merge their Batch work.
+	UnitFiles Lane = "unit files"
+	Packages  Lane = "packages"
+	Services  Lane = "services"
+)
+
+// Declared is every claim of the loaded states, whether or not this run is limited to some.
+type Declared interface {
+	// Claimant returns the first resource that claims t.
+	Claimant(t Thing) (Claimant, bool)
+	// All yields the claimed things of one kind, in written order.
+	All(k Kind) iter.Seq2[Thing, Claimant]
+	// Editor returns the address of a resource that edits path, or "".
+	Editor(path string) string
+	// Offered reports whether a resource supplies path and all that is in it, without claiming it.
+	Offered(path string) bool
+	// Holds reports whether a path below dir is declared to be present, edited or offered.
+	Holds(dir string) bool
+}
+
+// Claimant is the resource behind a claim.
+type Claimant struct {
+	Address string
+	Removal bool
+}
+
+// Ancestors yields the directories above an absolute path, nearest first.
+func Ancestors(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for parent := filepath.Dir(path); parent != path && yield(parent); {
+			path = parent
+			parent = filepath.Dir(parent)
+		}
+	}
+}
