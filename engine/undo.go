@@ -155,12 +155,12 @@ func (u *undoer) restore(ctx context.Context, a *alteration) event.Result {
 
 // checkUntouched fails unless the path is as the run left it.
 func (a *alteration) checkUntouched(now journal.Snapshot) error {
-	const force = "--force restores it all the same"
 	if a.after == nil {
-		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; %s", now.Path, force)
+		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; "+
+			"--force restores it all the same", now.Path)
 	}
 	if !now.Same(*a.after) {
-		return fmt.Errorf("%s has changed since; %s, after backing it up, and a run's id leads past this one", now.Path, force)
+		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up, and a run's id leads past this one", now.Path)
 	}
 	return nil
 }

@@ -157,7 +157,7 @@ func (p *pairing) chain() kubelet.Chain {
 func (p *pairing) want() kubelet.Want {
 	want := kubelet.Want{
 		Chain: p.chain(), CgroupDriver: p.CgroupDriver, SandboxImage: p.SandboxImage, CNIBinDir: p.CNIBinDir, CNIConfDir: p.CNIConfDir,
-		ExtraArgs: p.ExtraArgs, Labels: p.Labels, Unlabels: p.Unlabels,
+		ExtraArgs: p.ExtraArgs, Labels: p.Labels, RemoveLabels: p.Unlabels,
 	}
 	if p.ImageEndpoint != "" {
 		want.ImageEndpoint = "unix://" + kubelet.Socket(p.ImageEndpoint)

@@ -201,7 +201,7 @@ func (p *kubeletProbe) checkStrangers(ctx context.Context, h *host.Reader, k *ku
 	if err != nil || client.LiveRestoreEnabled {
 		return err
 	}
-	strangers, err := client.Strangers(ctx)
+	strangers, err := client.OtherContainers(ctx)
 	if strangers != nil {
 		err = fmt.Errorf(`docker.service restarts whenever %s does, which would end containers that are not Kubernetes': %s; `+
 			`set "live-restore": true in /etc/docker/daemon.json and reload Docker, or stop them`, p.Restarts[i], strings.Join(strangers, ", "))

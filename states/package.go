@@ -199,7 +199,7 @@ func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		errs = append(errs, err)
 		for _, step := range steps {
 			changes = append(changes, resource.Change{
-				Summary: step.String(), DeferReason: step.Unsure, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
+				Summary: step.String(), DeferReason: step.DeferReason, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
 				Makes: []resource.Thing{resource.Package.Named(want.Name)},
 				Batch: packageStep{m, step, p.neighbours(h), p.StartUnits},
 			})

@@ -194,7 +194,7 @@ func (systemdWrite) Run(ctx context.Context, w *host.Writer, all []resource.Batc
 			paths = append(paths, write.path)
 		}
 	}
-	if !onlyAdds || !client.Finds(ctx, paths) {
+	if !onlyAdds || !client.LoadsWithoutReload(ctx, paths) {
 		err := client.Reload(ctx)
 		for i := range errs {
 			errs[i] = errors.Join(errs[i], err)

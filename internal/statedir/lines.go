@@ -104,7 +104,7 @@ func ReadLines[T any](path string, each func(T)) (torn bool, err error) {
 			err = decodeLine(data, each)
 		}
 		if err != nil {
-			return false, fmt.Errorf("%s %w at line %d (%w); mend or remove that line", path, ErrDamaged, number, err)
+			return false, fmt.Errorf("%s is damaged at line %d (%w); mend or remove that line", path, number, err)
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 const FormatVersion = 1
 
 // ErrLaterFormat is wrapped by the error for a file that a later release has written.
-var ErrLaterFormat = errors.New("a newer trueup wrote; upgrade this one")
+var ErrLaterFormat = errors.New("which a newer trueup wrote; upgrade this one")
 
 // ErrDamaged is wrapped by the error for a document that is not what trueup would have written.
 var ErrDamaged = errors.New("is damaged")
@@ -35,7 +35,7 @@ type Document interface{ stamp() }
 func refuseLater(path string, data []byte) error {
 	var h Header
 	if json.Unmarshal(data, &h) == nil && h.FormatVersion > FormatVersion {
-		return fmt.Errorf("%s has format version %d, which %w", path, h.FormatVersion, ErrLaterFormat)
+		return fmt.Errorf("%s has format version %d, %w", path, h.FormatVersion, ErrLaterFormat)
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func TestSecrets(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pages, err := reference.Pages(states.Types(), states.Sources())
+	pages, err := reference.Pages()
 	if err != nil {
 		t.Fatal(err)
 	}

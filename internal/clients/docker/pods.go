@@ -49,8 +49,8 @@ func (c container) sandboxID() string {
 	return c.Labels[sandboxLabel]
 }
 
-// Strangers names the running containers that are not Kubernetes'.
-func (c *Client) Strangers(ctx context.Context) ([]string, error) {
+// OtherContainers names the running containers that are not Kubernetes'.
+func (c *Client) OtherContainers(ctx context.Context) ([]string, error) {
 	running, err := get[[]container](ctx, c, "/containers/json")
 	var names []string
 	for _, one := range running {

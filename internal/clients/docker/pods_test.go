@@ -87,7 +87,7 @@ func TestPodsAreToldFromOtherContainers(t *testing.T) {
 	if got, err := pods.Sandboxes(t.Context()); !reflect.DeepEqual(got, want) {
 		t.Errorf("the sandboxes are %+v, %v", got, err)
 	}
-	if got, err := pods.Strangers(t.Context()); !slices.Equal(got, []string{"made-from-a-pod", "k8s_by_name_only"}) {
+	if got, err := pods.OtherContainers(t.Context()); !slices.Equal(got, []string{"made-from-a-pod", "k8s_by_name_only"}) {
 		t.Errorf("the other containers are %q, %v", got, err)
 	}
 }

@@ -165,7 +165,7 @@ func (c Cluster) labelTasks(node *object) []Task {
 			changes = append(changes, name+"="+c.Want.Labels[name])
 		}
 	}
-	for _, name := range c.Want.Unlabels {
+	for _, name := range c.Want.RemoveLabels {
 		if _, has := node.Metadata.Labels[name]; has {
 			changes = append(changes, name+"-")
 		}

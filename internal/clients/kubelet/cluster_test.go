@@ -39,7 +39,7 @@ func TestPendingTasks(t *testing.T) {
 		)
 		cluster := Cluster{
 			Kubelet:    &Kubelet{Version: "1.30.0", joined: true, host: host.Machine{Programs: fake}.NewReader()},
-			Want:       Want{Chain: Chain{Runtime: runtimeAt(DefaultSocket(Containerd))}, Labels: map[string]string{"gvisor": "true"}, Unlabels: []string{"old"}},
+			Want:       Want{Chain: Chain{Runtime: runtimeAt(DefaultSocket(Containerd))}, Labels: map[string]string{"gvisor": "true"}, RemoveLabels: []string{"old"}},
 			Kubeconfig: "admin.conf", Node: "n1", Class: "gvisor", Handler: "runsc",
 		}
 		tasks, err := cluster.Pending(t.Context())

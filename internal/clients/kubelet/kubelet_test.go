@@ -58,7 +58,7 @@ func TestOneOldFileUnderEachKubelet(t *testing.T) {
 func TestFlagsThatStayOrGo(t *testing.T) {
 	const endpoint = "--container-runtime-endpoint=/var/run/containerd/containerd.sock"
 	labelled := Want{Labels: map[string]string{"g": "1"}}
-	unlabelled := Want{Unlabels: []string{"g"}}
+	unlabelled := Want{RemoveLabels: []string{"g"}}
 	for _, c := range []struct {
 		release, before, after string
 		want                   Want

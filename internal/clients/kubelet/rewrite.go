@@ -14,8 +14,8 @@ type Want struct {
 	SandboxImage, CNIBinDir, CNIConfDir string
 	ExtraArgs                           []string
 	Labels                              map[string]string
-	// Unlabels are the names of labels to take away.
-	Unlabels []string
+	// RemoveLabels are the names of labels to take away.
+	RemoveLabels []string
 }
 
 // chainFlags are the flags whose values follow from the chain.
@@ -77,7 +77,7 @@ func (k *Kubelet) rewrite(want Want) (*rewriter, error) {
 	}
 	labels := extra.labels()
 	maps.Copy(labels, want.Labels)
-	r.relabel(labels, want.Unlabels)
+	r.relabel(labels, want.RemoveLabels)
 	return r, nil
 }
 

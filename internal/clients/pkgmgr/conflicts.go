@@ -114,9 +114,9 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 	case clashes || ctx.Err() != nil:
 		return err
 	case err != nil:
-		step.Unsure = "the package manager refuses it as things stand: " + likeliestCause(err)
+		step.DeferReason = "the package manager refuses it as things stand: " + likeliestCause(err)
 	case togetherErr != nil && step.installs():
-		step.Unsure = "the declared packages cannot all be installed together: " + likeliestCause(togetherErr)
+		step.DeferReason = "the declared packages cannot all be installed together: " + likeliestCause(togetherErr)
 	}
 	return nil
 }

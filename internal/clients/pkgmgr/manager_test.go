@@ -158,8 +158,8 @@ func describe(steps []Step) string {
 	var all []string
 	for _, s := range steps {
 		text := s.String()
-		if s.Unsure != "" {
-			text += " (" + s.Unsure + ")"
+		if s.DeferReason != "" {
+			text += " (" + s.DeferReason + ")"
 		}
 		all = append(all, text)
 	}

@@ -54,8 +54,8 @@ type Step struct {
 	From, To string
 	// Collateral lists the other packages that the step removes.
 	Collateral []string
-	// Unsure says why the step may turn out otherwise.
-	Unsure string
+	// DeferReason says why the step may turn out otherwise.
+	DeferReason string
 
 	want Want
 }
@@ -141,7 +141,7 @@ func (m *Manager) mainStep(ctx context.Context, want Want, declared Declared) (*
 		step = &Step{Verb: Install, Name: want.Name, To: want.Pin.String()}
 		// With no indexes at all, there is no reason to doubt the step.
 		if !noneExist(m.watched().indexes) {
-			step.Unsure = err.Error() + "; apply refreshes the indexes first"
+			step.DeferReason = err.Error() + "; apply refreshes the indexes first"
 		}
 		return step, nil
 	case isUnavailable(err):

@@ -35,9 +35,9 @@ func (c *Client) ReloadIfStale(ctx context.Context, name string) error {
 // maxFinds is about how many lookups cost as much as one reload.
 const maxFinds = 20
 
-// Finds reports whether systemd takes up these new unit files without a reload. It mostly does,
+// LoadsWithoutReload reports whether systemd takes up these new unit files without a reload. It mostly does,
 // unless it has loaded a unit of that name from elsewhere.
-func (c *Client) Finds(ctx context.Context, paths []string) bool {
+func (c *Client) LoadsWithoutReload(ctx context.Context, paths []string) bool {
 	if len(paths) > maxFinds {
 		return false
 	}
