@@ -15,7 +15,6 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/lang"
-	"trueup/internal/resource"
 	"trueup/internal/statedir"
 )
 
@@ -236,7 +235,7 @@ func (t *translator) exists(path string) bool {
 	if t.Root == nil {
 		return false
 	}
-	_, err := fs.Stat(t.Root, resource.FSName(path))
+	_, err := fs.Stat(t.Root, lang.FSName(path))
 	return err == nil
 }
 
@@ -244,7 +243,7 @@ func (t *translator) readFile(path string) string {
 	if t.Root == nil {
 		return ""
 	}
-	data, _ := fs.ReadFile(t.Root, resource.FSName(path)) // a file that cannot be read counts as empty
+	data, _ := fs.ReadFile(t.Root, lang.FSName(path)) // a file that cannot be read counts as empty
 	return string(data)
 }
 
