@@ -22,7 +22,7 @@ func applyCommand() *cobra.Command {
 
 PATH is a directory of .hcl files, or one file; the default is the working directory. It may also be
 a git URL, as URL//subdir?ref=main, or the URL of an archive with --checksum.
-Ctrl-C finishes the changes in hand, stops and reports. A second Ctrl-C ends those too.`,
+Ctrl-C finishes the changes in progress, stops and reports. A second Ctrl-C ends those too.`,
 	})
 }
 

@@ -22,7 +22,7 @@ func bootCommand() *cobra.Command {
 	return cmd
 }
 
-// group is a command that only has others. An unknown one is an error.
+// group returns a command that only holds subcommands. An unknown subcommand is an error.
 func group(name, short string) *cobra.Command {
 	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 }
@@ -66,7 +66,11 @@ func bootStatusCommand() *cobra.Command {
 			text += "stage: " + string(s.Stage) + "\n"
 		}
 		if s.Source != "" {
-			text += "source: " + s.Source + "\ninstance: " + s.InstanceID + map[bool]string{true: " (new)"}[s.NewInstance] + "\n"
+			instance := s.InstanceID
+			if s.NewInstance {
+				instance += " (new)"
+			}
+			text += "source: " + s.Source + "\ninstance: " + instance + "\n"
 		}
 		err := say(text)
 		report.Diagnostics(os.Stdout, append(s.Errors, s.Warnings...))

@@ -17,7 +17,8 @@ import (
 func cloudInitCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "cloud-init", Short: "This is trueup, which answers what other tools ask of cloud-init; see trueup boot",
-		Version: "25.1 (answered by trueup " + version() + ")", SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Version:      "25.1 (answered by trueup " + version() + ")",
+		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(cloudInitStatusCommand(), bootCleanCommand(), cloudInitQueryCommand())
 	root.AddCommand(&cobra.Command{Use: "schema", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
@@ -81,29 +82,39 @@ func cloudInitQueryCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *template != "":
-			out, err := (&jinja.Env{Globals: data, Lenient: func(name string) string { return "CI_MISSING_JINJA_VAR/" + name }}).Render("--format", *template, nil)
-			if err != nil {
-				return err
-			}
-			return say(out.String() + "\n")
+			return sayRendered(data, *template)
 		case len(args) == 0 && !*all && !*keys:
 			return errors.New("give a name, --all, --list-keys or --format")
 		}
-		var value jinja.Value = data
-		for _, name := range strings.FieldsFunc(strings.Join(args, ""), func(c rune) bool { return c == '.' }) {
-			within, _ := value.(*jinja.Dict)
-			value = within.Get(jinja.Str(name))
-			if value == nil {
-				return errors.New("the instance's data has no " + args[0])
-			}
-		}
-		if d, ok := value.(*jinja.Dict); ok && *keys {
-			return say(strings.Join(jinja.Texts(jinja.NewList(jinja.SortedKeys(d, true)...)), "\n") + "\n")
-		}
-		if text, ok := value.(jinja.Str); ok {
-			return say(string(text) + "\n")
-		}
-		return say(jinja.JSON(value, jinja.JSONStyle{Sorted: true, Indent: 1}) + "\n")
+		return sayInstanceValue(data, argOr(args, 0, ""), *keys)
 	}
 	return cmd
+}
+
+func sayRendered(data *jinja.Dict, template string) error {
+	env := &jinja.Env{Globals: data, Lenient: func(name string) string { return "CI_MISSING_JINJA_VAR/" + name }}
+	out, err := env.Render("--format", template, nil)
+	if err != nil {
+		return err
+	}
+	return say(out.String() + "\n")
+}
+
+// sayInstanceValue prints the value that a dotted name leads to, or with keys the names that it has.
+func sayInstanceValue(data *jinja.Dict, dotted string, keys bool) error {
+	var value jinja.Value = data
+	for _, name := range strings.FieldsFunc(dotted, func(c rune) bool { return c == '.' }) {
+		within, _ := value.(*jinja.Dict)
+		value = within.Get(jinja.Str(name))
+		if value == nil {
+			return errors.New("the instance's data has no " + dotted)
+		}
+	}
+	if d, ok := value.(*jinja.Dict); ok && keys {
+		return say(strings.Join(jinja.Texts(jinja.NewList(jinja.SortedKeys(d, true)...)), "\n") + "\n")
+	}
+	if text, ok := value.(jinja.Str); ok {
+		return say(string(text) + "\n")
+	}
+	return say(jinja.JSON(value, jinja.JSONStyle{Sorted: true, Indent: 1}) + "\n")
 }

@@ -22,8 +22,13 @@ follows, and is labelled with its reason. A dashed one was inferred.`,
 	spec := localSpecFlags(cmd)
 	format := cmd.Flags().String("format", "dot", "print `dot` or mermaid")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		draw := map[string]func([]engine.Node) string{"dot": drawDOT, "mermaid": drawMermaid}[*format]
-		if draw == nil {
+		var draw func([]engine.Node) string
+		switch *format {
+		case "dot":
+			draw = drawDOT
+		case "mermaid":
+			draw = drawMermaid
+		default:
 			return fmt.Errorf("--format is dot or mermaid, not %q", *format)
 		}
 		states, diags := job.Load(cmd.Context(), spec(args))

@@ -79,27 +79,7 @@ func describePast(p engine.Past, whole bool) string {
 		head = fmt.Sprintf("%s %s: %d changed, %d failed", r.Command, p.States, r.Summary.Changed, r.Summary.Failed)
 		lines = nil
 		for _, result := range r.Resources {
-			for _, change := range result.Changes {
-				lines = append(lines, result.Address+": "+change.Summary)
-				if whole && change.Diff != "" {
-					lines = append(lines, "  "+strings.ReplaceAll(strings.TrimSuffix(change.Diff, "\n"), "\n", "\n    "))
-				}
-			}
-			switch problem, _, _ := strings.Cut(result.Error, "\n"); {
-			case problem != "" && whole:
-				lines = append(lines, result.Address+" failed: "+strings.ReplaceAll(result.Error, "\n", "\n    "))
-			case problem != "":
-				lines = append(lines, result.Address+" failed: "+strings.TrimSuffix(problem, ":"))
-			case whole && result.Output != nil:
-				if len(result.Changes) == 0 {
-					lines = append(lines, result.Address+": no change")
-				}
-				for _, stream := range []string{result.Output.Stdout, result.Output.Stderr} {
-					for line := range strings.Lines(stream) {
-						lines = append(lines, "  | "+strings.TrimRight(line, "\r\n"))
-					}
-				}
-			}
+			lines = append(lines, describeResult(result, whole)...)
 		}
 	}
 	if p.UndoneBy != "" {
@@ -109,4 +89,31 @@ func describePast(p engine.Past, whole bool) string {
 		lines = append(lines[:listed:listed], fmt.Sprintf("and %d more", len(lines)-listed))
 	}
 	return report.Printable(strings.Join(append([]string{p.ID + "  " + head}, lines...), "\n  ")) + "\n"
+}
+
+func describeResult(result event.Result, whole bool) (lines []string) {
+	indent := func(text string) string { return strings.ReplaceAll(text, "\n", "\n    ") }
+	for _, change := range result.Changes {
+		lines = append(lines, result.Address+": "+change.Summary)
+		if whole && change.Diff != "" {
+			lines = append(lines, "  "+indent(strings.TrimSuffix(change.Diff, "\n")))
+		}
+	}
+	problem, _, _ := strings.Cut(result.Error, "\n")
+	switch {
+	case problem != "" && whole:
+		return append(lines, result.Address+" failed: "+indent(result.Error))
+	case problem != "":
+		return append(lines, result.Address+" failed: "+strings.TrimSuffix(problem, ":"))
+	case !whole || result.Output == nil:
+		return lines
+	case len(result.Changes) == 0:
+		lines = append(lines, result.Address+": no change")
+	}
+	for _, stream := range []string{result.Output.Stdout, result.Output.Stderr} {
+		for line := range strings.Lines(stream) {
+			lines = append(lines, "  | "+strings.TrimRight(line, "\r\n"))
+		}
+	}
+	return lines
 }

@@ -39,7 +39,7 @@ func importCloudConfigCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		in, err := cloudconfig.Here(args[0], data)
+		in, err := cloudconfig.LocalInput(args[0], data)
 		if id, codename, _ := strings.Cut(*system, ":"); id != "" {
 			in.OS = host.NamedOS(id, codename)
 			in.Root = nil
@@ -58,7 +58,7 @@ func importCloudConfigCommand() *cobra.Command {
 	return cmd
 }
 
-// writeImport writes nothing unless all is well.
+// writeImport writes a translation to out, unless it has errors or does not load.
 func writeImport(states *hclgen.States, diags []diag.Diagnostic, out string) error {
 	if entries, err := os.ReadDir(out); len(entries) > 0 || (err != nil && !os.IsNotExist(err)) || out == "" {
 		return fmt.Errorf("--out %s: it must be a new or an empty directory", out)

@@ -15,7 +15,7 @@ import (
 	"trueup/internal/ui/report"
 )
 
-// exitCode ends the program with a status, once all has been said.
+// exitCode is an error that ends the program with a status, and prints nothing more.
 type exitCode int
 
 const (

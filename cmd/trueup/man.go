@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// manCommand is for whoever makes a package.
+// manCommand writes the man pages, for the scripts that make a package.
 func manCommand() *cobra.Command {
 	return &cobra.Command{Use: "man-pages DIR", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
 		return errors.Join(os.MkdirAll(args[0], 0o755), writePages(cmd.Root(), args[0]))
@@ -28,7 +28,9 @@ func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.Command
 
 func writePages(cmd *cobra.Command, dir string) (err error) {
 	var page strings.Builder
-	fmt.Fprintf(&page, ".TH %s 1 \"\" trueup\n.SH NAME\n%s \\- %s\n.SH SYNOPSIS\n%s\n", roff(strings.ToUpper(pageName(cmd))), roff(pageName(cmd)), roff(cmd.Short), roff(cmd.UseLine()))
+	fmt.Fprintf(&page, ".TH %s 1 \"\" trueup\n", roff(strings.ToUpper(pageName(cmd))))
+	fmt.Fprintf(&page, ".SH NAME\n%s \\- %s\n", roff(pageName(cmd)), roff(cmd.Short))
+	fmt.Fprintf(&page, ".SH SYNOPSIS\n%s\n", roff(cmd.UseLine()))
 	if cmd.Long != "" {
 		page.WriteString(".SH DESCRIPTION\n" + roff(cmd.Long) + "\n")
 	}

@@ -18,7 +18,7 @@ func pauseCommand() *cobra.Command {
 		Short: "Hold every apply, push and pull on this machine",
 		Long: `Hold every apply, push and pull on this machine, until trueup resume.
 
-A run that is under way finishes its changes in hand and stops. Plans still run. Run it as root: a
+A run that is under way finishes its changes in progress and stops. Plans still run. Run it as root: a
 pause holds only the runs of whoever made it.`,
 		Args: cobra.MinimumNArgs(1),
 	}

@@ -25,7 +25,7 @@ func pushCommand() *cobra.Command {
 		Long: `Apply the states on other machines, over SSH.
 
 It runs your own ssh, once for each host, and a host needs only a POSIX shell. Without hosts, it
-takes all of the inventory's. Ctrl-C lets each host finish its changes in hand; a second ends those too.`,
+takes all of the inventory's. Ctrl-C lets each host finish its changes in progress; a second ends those too.`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	var opts push.Options

@@ -61,10 +61,13 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		if answer.Value != nil && *out != "quiet" {
 			err = errors.Join(err, say(answer.Text(*out)+"\n"))
 		}
-		if err == nil && answer.Code != 0 {
-			return map[bool]exitCode{true: exitCode(answer.Code), false: exitFailure}[*passthrough]
+		switch {
+		case err != nil || answer.Code == 0:
+			return err
+		case *passthrough:
+			return exitCode(answer.Code)
 		}
-		return err
+		return exitFailure
 	}
 	return cmd
 }
@@ -81,7 +84,10 @@ func saltFlags(cmd *cobra.Command) *salt.Tree {
 }
 
 func importSaltCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "salt --file-root DIR [--pillar-root DIR] [SLS…] --out DIR", Short: "Translate a tree of Salt states, as it is rendered for this machine"}
+	cmd := &cobra.Command{
+		Use:   "salt --file-root DIR [--pillar-root DIR] [SLS…] --out DIR",
+		Short: "Translate a tree of Salt states, as it is rendered for this machine",
+	}
 	out := outFlag(cmd)
 	tree := saltFlags(cmd)
 	named := cmd.Flags().StringArray("sls", nil, "the same as naming these `SLS,…`")
@@ -89,8 +95,8 @@ func importSaltCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*tree = tree.WithDefaults()
 		tree.SLS = saltcall.Names(append(args, *named...)...)
-		if tree.Locate() != nil {
-			return tree.Locate()
+		if err := tree.Locate(); err != nil {
+			return err
 		}
 		h := host.NewReader()
 		defer h.Close()

@@ -10,7 +10,7 @@ import (
 // Block is a disk or a partition, by its directory in sysfs.
 type Block string
 
-// BlockDevice finds the one that has a node at path.
+// BlockDevice finds the disk or partition whose device node is at path.
 func BlockDevice(path string) (Block, error) {
 	node, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -20,25 +20,25 @@ func BlockDevice(path string) (Block, error) {
 	return Block(dir), err
 }
 
-// Node is its path in /dev.
+// Node returns the device's path in /dev.
 func (b Block) Node() string { return "/dev/" + filepath.Base(string(b)) }
 
 func (b Block) number(name string) int64 {
-	text, _ := os.ReadFile(filepath.Join("/", string(b), name)) // what it does not have is 0
+	text, _ := os.ReadFile(filepath.Join("/", string(b), name)) // a missing attribute counts as 0
 	n, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	return n
 }
 
-// Bytes returns its "size", or a partition's "start".
+// Bytes reads a sysfs attribute that counts sectors, such as "size" or a partition's "start", as bytes.
 func (b Block) Bytes(name string) int64 { return 512 * b.number(name) }
 
-// Number is a partition's, and 0 for a disk.
+// Number returns the partition's number, from 1. For a disk it is 0.
 func (b Block) Number() int { return int(b.number("partition")) }
 
-// Disk is the one that a partition is on.
+// Disk returns the disk that a partition is on.
 func (b Block) Disk() Block { return Block(filepath.Dir(string(b))) }
 
-// Partitions lists a disk's.
+// Partitions lists the partitions of a disk.
 func (b Block) Partitions() (found []Block) {
 	paths, _ := filepath.Glob(filepath.Join("/", string(b), "*/partition")) // the pattern is ours
 	for _, path := range paths {

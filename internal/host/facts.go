@@ -66,11 +66,18 @@ func Facts() []Fact {
 			required, err := r.RebootRequired()
 			return cty.BoolVal(required), err
 		}},
-		{"mode", text(func(r *Reader) (string, error) { return map[bool]string{false: "live", true: "bake"}[r.IsImage()], nil })},
+		{"mode", text(mode)},
 		{"user.name", me(func(u *User) cty.Value { return cty.StringVal(u.Name) })},
 		{"user.uid", me(func(u *User) cty.Value { return cty.NumberIntVal(int64(u.UID)) })},
 		{"user.home", me(func(u *User) cty.Value { return cty.StringVal(u.Home) })},
 	}
+}
+
+func mode(r *Reader) (string, error) {
+	if r.IsImage() {
+		return "bake", nil
+	}
+	return "live", nil
 }
 
 // OS is what os-release says of the distribution.
@@ -87,9 +94,15 @@ func (r *Reader) OS() (OS, error) {
 	return OS{ID: runtime.GOOS, Family: runtime.GOOS}, nil
 }
 
-// NamedOS is OS for a distribution that is only named.
+// NamedOS describes a distribution that the user has named, and that need not be this one.
 func NamedOS(id, codename string) OS {
-	like := map[string]string{"rocky": "rhel", "almalinux": "rhel", "amzn": "rhel", "ol": "rhel", "opensuse-leap": "suse", "opensuse-tumbleweed": "suse"}[id]
+	like := ""
+	switch id {
+	case "rocky", "almalinux", "amzn", "ol":
+		like = "rhel"
+	case "opensuse-leap", "opensuse-tumbleweed":
+		like = "suse"
+	}
 	return parseOSRelease("ID=" + id + "\nID_LIKE=" + like + "\nVERSION_CODENAME=" + codename)
 }
 
@@ -102,21 +115,26 @@ func parseOSRelease(text string) OS {
 	}
 	system := OS{ID: field["ID"], Family: field["ID"], Version: field["VERSION_ID"], Codename: field["VERSION_CODENAME"]}
 	for _, id := range strings.Fields(field["ID"] + " " + field["ID_LIKE"]) {
-		switch id {
-		case "debian", "ubuntu":
-			system.Family = "debian"
-		case "rhel", "fedora", "centos":
-			system.Family = "redhat"
-		case "suse", "opensuse", "sles":
-			system.Family = "suse"
-		case "arch", "alpine":
-			system.Family = id
-		default:
-			continue
+		if family := familyOf(id); family != "" {
+			system.Family = family
+			break
 		}
-		break
 	}
 	return system
+}
+
+func familyOf(id string) string {
+	switch id {
+	case "debian", "ubuntu":
+		return "debian"
+	case "rhel", "fedora", "centos":
+		return "redhat"
+	case "suse", "opensuse", "sles":
+		return "suse"
+	case "arch", "alpine":
+		return id
+	}
+	return ""
 }
 
 func shortHostname(*Reader) (string, error) {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"debug/elf"
 	"os"
 	"path/filepath"
@@ -21,18 +22,22 @@ func (r *Reader) unbooted() bool {
 	return r.IsImage() && !booted
 }
 
+// elfArchitectures has Go's name for each kind of program.
+var elfArchitectures = map[elf.Machine]string{
+	elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_ARM: "arm",
+	elf.EM_386: "386", elf.EM_RISCV: "riscv64", elf.EM_S390: "s390x",
+}
+
 func architecture(r *Reader) (string, error) {
 	if !r.unbooted() {
 		return runtime.GOARCH, nil
 	}
-	if shell, err := elf.Open("/bin/sh"); err == nil {
-		defer func() { _ = shell.Close() }()
-		names := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_ARM: "arm", elf.EM_386: "386", elf.EM_RISCV: "riscv64", elf.EM_S390: "s390x"}
-		if name := names[shell.Machine]; name != "" {
-			return name, nil
-		}
+	shell, err := elf.Open("/bin/sh")
+	if err != nil {
+		return runtime.GOARCH, nil //nolint:nilerr // an image without a shell is taken to be like its builder
 	}
-	return runtime.GOARCH, nil
+	defer func() { _ = shell.Close() }()
+	return cmp.Or(elfArchitectures[shell.Machine], runtime.GOARCH), nil
 }
 
 func kernelFact(r *Reader) (cty.Value, error) {

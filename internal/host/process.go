@@ -131,7 +131,10 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 			// Root's environment may hold tokens that are not this user's to see.
 			env = map[string]string{"PATH": systemPath, "LANG": env["LANG"]}
 		}
-		env["HOME"], env["USER"], env["LOGNAME"], env["SHELL"] = user.Home, user.Name, user.Name, user.Shell
+		env["HOME"] = user.Home
+		env["USER"] = user.Name
+		env["LOGNAME"] = user.Name
+		env["SHELL"] = user.Shell
 		if home, err := os.Stat(user.Home); cmd.Dir == "" && err == nil && home.IsDir() {
 			cmd.Dir = user.Home
 		}

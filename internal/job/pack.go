@@ -186,20 +186,24 @@ func common(all []engine.Inputs) engine.Inputs {
 	shared := all[0]
 	shared.Inventory = nil
 	shared.Groups = nil
-	count := map[string]int{}
+	index := map[string]int{}
+	agreeing := map[string]int{}
 	for _, inputs := range all {
 		for _, entry := range inputs.Inventory {
-			if i := slices.IndexFunc(shared.Inventory, func(e lang.Entry) bool { return e.Name == entry.Name }); i < 0 {
+			i, seen := index[entry.Name]
+			if !seen {
+				index[entry.Name] = len(shared.Inventory)
 				shared.Inventory = append(shared.Inventory, entry)
-				count[entry.Name] = 1
-			} else if shared.Inventory[i].Value.RawEquals(entry.Value) {
-				count[entry.Name]++
+			}
+			if !seen || shared.Inventory[i].Value.RawEquals(entry.Value) {
+				agreeing[entry.Name]++
 			}
 		}
 	}
-	for i, entry := range shared.Inventory {
-		if count[entry.Name] < len(all) {
-			shared.Inventory[i].Value, shared.Inventory[i].Literal = cty.DynamicVal, ""
+	for i := range shared.Inventory {
+		if entry := &shared.Inventory[i]; agreeing[entry.Name] < len(all) {
+			entry.Value = cty.DynamicVal
+			entry.Literal = ""
 		}
 	}
 	return shared

@@ -41,7 +41,7 @@ func (t *Tree) translate(ctx context.Context, spec Spec, store *sources.Store) [
 	if err != nil || !cloudconfig.Recognizes(t.Path, data) {
 		return nil // the engine says what is wrong with it
 	}
-	in, err := cloudconfig.Here(spec.Path, data)
+	in, err := cloudconfig.LocalInput(spec.Path, data)
 	if err != nil {
 		return diag.Failure("Cannot translate", err)
 	}

@@ -45,7 +45,10 @@ func (s *scope) newInstance(inst *instance) *instance {
 	if b.kind == nil {
 		inst.child = s.newScope(b.callee, inst)
 	} else {
-		inst.resource = &Resource{Address: inst.address, Steps: inst.steps, Type: b.kind, Range: b.DefRange(), Off: inst.off, Unshaped: inst.unshaped, instance: inst}
+		inst.resource = &Resource{
+			Address: inst.address, Steps: inst.steps, Type: b.kind, Range: b.DefRange(),
+			Off: inst.off, Unshaped: inst.unshaped, instance: inst,
+		}
 	}
 	return inst
 }

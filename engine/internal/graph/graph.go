@@ -171,7 +171,8 @@ func order(nodes []*Node) []*Node {
 		for _, edge := range n.After {
 			place(edge.Node)
 		}
-		n.Position, ordered = len(ordered), append(ordered, n)
+		n.Position = len(ordered)
+		ordered = append(ordered, n)
 	}
 	for _, n := range nodes {
 		place(n)

@@ -128,7 +128,8 @@ func oldest(debts []Debt) []Snapshot {
 				index[file.Path] = len(files)
 				files = append(files, file)
 			} else if files[i].AttrsOnly && file.Digest != "" {
-				files[i].AttrsOnly, files[i].Digest = false, file.Digest
+				files[i].AttrsOnly = false
+				files[i].Digest = file.Digest
 			}
 		}
 	}

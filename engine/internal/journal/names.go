@@ -28,14 +28,16 @@ func loadName(stored string) string {
 	return stored
 }
 
-// These have the fields without the methods.
+// These types have the same fields without the JSON methods, so that those can call json without recursing.
 type (
 	plainSnapshot Snapshot
 	plainEntry    entry
 )
 
 func (s plainSnapshot) renamed(by func(string) string) plainSnapshot {
-	s.Path, s.Target, s.Within = by(s.Path), by(s.Target), by(s.Within)
+	s.Path = by(s.Path)
+	s.Target = by(s.Target)
+	s.Within = by(s.Within)
 	return s
 }
 
@@ -53,7 +55,8 @@ func (s *Snapshot) UnmarshalJSON(data []byte) error {
 }
 
 func (e plainEntry) renamed(by func(string) string) plainEntry {
-	e.Temporary, e.Cleared = by(e.Temporary), by(e.Cleared)
+	e.Temporary = by(e.Temporary)
+	e.Cleared = by(e.Cleared)
 	for _, names := range []*[]string{&e.Altered, &e.Secret, &e.Public} {
 		*names = slices.Clone(*names)
 		for i, name := range *names {

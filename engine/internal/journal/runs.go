@@ -37,7 +37,7 @@ type recordLine struct {
 	Report *event.Report `json:"report,omitempty"`
 }
 
-// newRunID sorts by time.
+// newRunID returns an id that sorts by time.
 func newRunID() string { return time.Now().UTC().Format(runIDLayout) }
 
 // Keep backs up paths that a resource is about to alter, and notes them in the run's record.
@@ -105,6 +105,7 @@ func (j *Journal) Finish(path string, report event.Report) error {
 	return nil
 }
 
+// prune drops the oldest records, and the backups that only they led to.
 func (j *Journal) prune() error {
 	dir := j.dir.Path(statedir.Runs)
 	entries, err := os.ReadDir(dir)
@@ -112,26 +113,35 @@ func (j *Journal) prune() error {
 		return err
 	}
 	var (
-		count   = map[bool]int{}
-		kept    []string
-		dropped bool
+		quiet, eventful int
+		kept            []string // the eventful records that stay, the latest first
+		dropped         bool
 	)
 	for _, entry := range slices.Backward(entries) {
-		path := filepath.Join(dir, entry.Name())
-		quiet := strings.HasSuffix(entry.Name(), quietSuffix)
-		if !strings.HasSuffix(path, ".jsonl") {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		isOwn := strings.HasPrefix(name, j.runID)
+		switch {
+		case strings.HasSuffix(name, quietSuffix):
+			quiet++
+			if quiet <= keptRuns || isOwn {
+				continue
+			}
+		case strings.HasSuffix(name, ".jsonl"):
+			eventful++
+			if eventful <= keptRuns || isOwn {
+				kept = append(kept, path)
+				continue
+			}
+			dropped = true
+		default:
 			continue
 		}
-		count[quiet]++
-		if count[quiet] > keptRuns && !strings.HasPrefix(entry.Name(), j.runID) {
-			dropped = dropped || !quiet
-			if err := os.Remove(path); err != nil {
-				return err
-			}
-		} else if !quiet {
-			kept = append(kept, path)
+		if err := os.Remove(path); err != nil {
+			return err
 		}
 	}
+	// The backups need a look only if a record has gone, or this run may have added some.
 	if !dropped && (len(kept) == 0 || !strings.Contains(kept[0], j.runID)) {
 		return nil
 	}

@@ -204,7 +204,8 @@ func fold(debts []*Debt) []Debt {
 			i = len(folded)
 			index[id] = len(folded)
 			folded = append(folded, *d)
-			folded[i].Before, folded[i].Paths = nil, nil
+			folded[i].Before = nil
+			folded[i].Paths = nil
 		}
 		into := &folded[i]
 		into.Change = d.Change

@@ -45,8 +45,8 @@ type Input struct {
 	Booting bool
 }
 
-// Here returns the Input for user-data that is applied to this machine by hand.
-func Here(name string, userData []byte) (Input, error) {
+// LocalInput returns the Input for user-data that is applied to this machine by hand.
+func LocalInput(name string, userData []byte) (Input, error) {
 	h := host.NewReader()
 	defer h.Close()
 	in := Input{Name: name, Root: os.DirFS("/"), Instance: Instance{UserData: userData}}

@@ -108,7 +108,7 @@ func (s *state) cronSchedule(id string) string {
 	for _, field := range cronFields {
 		value := cmp.Or(s.text(field.name), "*")
 		if value == "random" {
-			value = fmt.Sprint(field.first + s.Steady(id+field.name, field.count))
+			value = fmt.Sprint(field.first + s.StableRandom(id+field.name, field.count))
 		}
 		fields = append(fields, value)
 	}

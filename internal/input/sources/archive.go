@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -53,36 +52,52 @@ func (a archive) fetch(ctx context.Context, dir, latest string) (string, error) 
 	} else if err != nil {
 		return "", unreachable{err}
 	}
+	return latest, extract(ctx, path, dir)
+}
+
+// extract unpacks the archive at path into the empty directory dir.
+func extract(ctx context.Context, path, dir string) error {
 	info, err := os.Stat(path)
 	if err != nil {
-		return "", err
+		return err
 	}
 	content := &host.Content{Size: info.Size(), Open: func() (io.ReadCloser, error) { return os.Open(path) }}
 	entries, err := unpack.List(ctx, content, unpack.Options{MaxSize: maxUnpacked})
-	for _, e := range entries {
-		if err == nil && e.Kind == host.Directory {
-			err = os.Mkdir(filepath.Join(dir, e.Path), 0o755)
-		} else if err == nil && e.Kind == host.Symlink {
-			err = os.Symlink(e.Target, filepath.Join(dir, e.Path))
-		}
-	}
 	if err != nil {
-		return "", err
+		return err
 	}
-	files := slices.DeleteFunc(entries, func(e unpack.Entry) bool { return e.Kind != host.File })
-	return latest, unpack.Extract(content, files, func(same []unpack.Entry, body io.Reader) error {
-		first := filepath.Join(dir, same[0].Path)
-		f, err := os.OpenFile(first, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(same[0].Mode|0o600))
+	var files []unpack.Entry
+	for _, e := range entries {
+		switch e.Kind {
+		case host.Directory:
+			err = os.Mkdir(filepath.Join(dir, e.Path), 0o755)
+		case host.Symlink:
+			err = os.Symlink(e.Target, filepath.Join(dir, e.Path))
+		case host.File:
+			files = append(files, e)
+		}
 		if err != nil {
 			return err
 		}
-		defer f.Close()
-		_, err = io.Copy(f, body)
-		for _, e := range same[1:] {
-			if err == nil {
-				err = os.Link(first, filepath.Join(dir, e.Path))
-			}
-		}
+	}
+	return unpack.Extract(content, files, func(same []unpack.Entry, body io.Reader) error { return writeMember(dir, same, body) })
+}
+
+// writeMember writes one file of an archive, and links it under each of its other names.
+func writeMember(dir string, same []unpack.Entry, body io.Reader) error {
+	first := filepath.Join(dir, same[0].Path)
+	f, err := os.OpenFile(first, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(same[0].Mode|0o600))
+	if err != nil {
 		return err
-	})
+	}
+	defer f.Close()
+	if _, err := io.Copy(f, body); err != nil {
+		return err
+	}
+	for _, e := range same[1:] {
+		if err := os.Link(first, filepath.Join(dir, e.Path)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

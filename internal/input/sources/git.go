@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	askPatience   = time.Minute
-	fetchPatience = 15 * time.Minute
+	askTimeout   = time.Minute
+	fetchTimeout = 15 * time.Minute
 )
 
 var (
@@ -31,14 +31,16 @@ type repository struct {
 	host *host.Reader
 }
 
-func (r repository) git(ctx context.Context, patience time.Duration, dir string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it took more than %s", patience))
+func (r repository) git(ctx context.Context, timeout time.Duration, dir string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took more than %s", timeout))
 	defer cancel()
 	cmd := host.Tool(append([]string{"git", "-c", "advice.detachedHead=false", "-c", "core.autocrlf=false"}, args...)...)
 	cmd.Dir = dir
 	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
 	if dir != "" { // in a hook of git's, these name the user's own repository
-		cmd.Env["GIT_DIR"], cmd.Env["GIT_WORK_TREE"], cmd.Env["GIT_INDEX_FILE"] = dir+"/.git", dir, dir+"/.git/index"
+		cmd.Env["GIT_DIR"] = dir + "/.git"
+		cmd.Env["GIT_WORK_TREE"] = dir
+		cmd.Env["GIT_INDEX_FILE"] = dir + "/.git/index"
 	}
 	out, err := r.host.Output(ctx, cmd)
 	return strings.TrimSpace(out), err
@@ -52,7 +54,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 		return "", errors.New("git is not installed")
 	}
 	name := cmp.Or(r.ref, "HEAD")
-	out, err := r.git(ctx, askPatience, "", "ls-remote", "--", r.url, name, name+"^{}")
+	out, err := r.git(ctx, askTimeout, "", "ls-remote", "--", r.url, name, name+"^{}")
 	if err != nil {
 		return "", unreachable{err}
 	}
@@ -74,7 +76,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 }
 
 func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
-	run := func(args ...string) (string, error) { return r.git(ctx, fetchPatience, dir, args...) }
+	run := func(args ...string) (string, error) { return r.git(ctx, fetchTimeout, dir, args...) }
 	if _, err := run("init", "--quiet", "--template="); err != nil {
 		return "", err
 	}

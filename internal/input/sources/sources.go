@@ -44,7 +44,7 @@ type Store struct {
 	used    []*checkout
 }
 
-// memo is a stored format.
+// memo has the revisions of a source that last applied well, and that were last rolled back. It is a stored format.
 type memo struct {
 	statedir.Header
 	Good       string `json:"good,omitempty"`

@@ -18,11 +18,23 @@ const resolvConf = "/etc/resolv.conf"
 
 func isNoExec(st *unix.Statfs_t) bool { return st.Flags&unix.ST_NOEXEC != 0 }
 
-// isolated keeps only the network, for downloads. The terminal's signals come by way of the parent.
+// isolated returns new namespaces of every kind but the network, which downloads need.
+// The terminal's signals come by way of the parent.
 func isolated() (*syscall.SysProcAttr, error) {
 	return &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC, Setsid: true, Pdeathsig: syscall.SIGKILL,
 	}, nil
+}
+
+// specialMounts are what programs expect of a root. They also cover whatever of the builder's someone has bound there.
+var specialMounts = []struct {
+	kind, path, options string
+	flags               uintptr
+}{
+	{kind: "proc", path: "/proc", flags: unix.MS_NOSUID | unix.MS_NODEV},
+	{kind: "tmpfs", path: "/run", options: "mode=0755", flags: unix.MS_NOSUID},
+	{kind: "tmpfs", path: "/dev", options: "mode=0755", flags: unix.MS_NOSUID},
+	{kind: "tmpfs", path: "/sys", options: "mode=0755", flags: unix.MS_RDONLY},
 }
 
 // enter makes root the only file system that can be reached, and then gives it what programs expect.
@@ -41,20 +53,15 @@ func enter(root string, readOnly bool) (func(*engine.States) error, error) {
 			return nil, fmt.Errorf("make it the root: %w", err)
 		}
 	}
-	// These also cover whatever of the builder's someone has bound there.
-	for _, m := range []struct {
-		kind, path string
-		flags      uintptr
-	}{{"proc", "/proc", unix.MS_NOSUID | unix.MS_NODEV}, {"tmpfs", "/run", unix.MS_NOSUID}, {"tmpfs", "/dev", unix.MS_NOSUID}, {"tmpfs", "/sys", unix.MS_RDONLY}} {
+	for _, m := range specialMounts {
 		if _, err := os.Lstat(m.path); errors.Is(err, fs.ErrNotExist) && readOnly {
 			continue
 		}
-		options := map[string]string{"tmpfs": "mode=0755"}[m.kind]
-		if err := errors.Join(os.MkdirAll(m.path, 0o755), unix.Mount(m.kind, m.path, m.kind, m.flags, options)); err != nil {
+		if err := errors.Join(os.MkdirAll(m.path, 0o755), unix.Mount(m.kind, m.path, m.kind, m.flags, m.options)); err != nil {
 			return nil, fmt.Errorf("mount %s: %w", m.path, err)
 		}
 	}
-	if err := errors.Join(protect("/proc/sys"), protect("/proc/sysrq-trigger"), furnish()); err != nil {
+	if err := errors.Join(protect("/proc/sys"), protect("/proc/sysrq-trigger"), fillDev()); err != nil {
 		return nil, err
 	}
 	return func(states *engine.States) error {
@@ -74,8 +81,8 @@ func protect(path string) error {
 	return errors.Join(err, unix.Mount("", path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 }
 
-// furnish fills /dev, with no disks.
-func furnish() (err error) {
+// fillDev fills /dev, with no disks.
+func fillDev() (err error) {
 	if _, missing := os.Stat("/dev"); missing != nil {
 		return nil //nolint:nilerr // a plan does not make it
 	}

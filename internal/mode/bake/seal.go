@@ -26,7 +26,8 @@ var unshared = []string{
 	"/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed", "/var/lib/random-seed", "/boot/loader/random-seed", "/boot/efi/loader/random-seed",
 	"/var/lib/systemd/credential.secret", "/var/lib/cloud/instance", "/var/lib/cloud/instances/*",
 	"/var/log/journal/*", "/root/.bash_history",
-	"/var/cache/apt/*.bin", "/var/cache/apt/archives/*.deb", "/var/cache/apt/archives/partial/*", "/var/lib/apt/lists/*_*", "/var/lib/apt/lists/partial/*",
+	"/var/cache/apt/*.bin", "/var/cache/apt/archives/*.deb", "/var/cache/apt/archives/partial/*",
+	"/var/lib/apt/lists/*_*", "/var/lib/apt/lists/partial/*",
 	"/var/cache/dnf/*", "/var/cache/libdnf5/*", "/var/cache/yum/*", "/var/cache/zypp/*", "/var/cache/pacman/pkg/*",
 	"/var/cache/trueup", "/var/tmp/" + treePrefix + "*",
 }

@@ -121,7 +121,7 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 		_, _ = b.host.Run(ctx, host.Tool("udevadm", "settle", "--timeout=30"))
 	}
 	if b.machine == nil {
-		b.machine = datasource.This(cloudconfig.DefaultUser(b.system, b.root))
+		b.machine = datasource.ThisMachine(cloudconfig.DefaultUser(b.system, b.root))
 		b.source = datasource.Seed(b.Seed)
 		if b.Seed == "" {
 			b.source = b.machine.Detect()

@@ -98,7 +98,10 @@ func (b *booter) publishResult() (err error) {
 
 // InstanceData returns what `cloud-init query` can be asked. Root also gets the user-data.
 func InstanceData() (*jinja.Dict, error) {
-	path := map[bool]string{true: sensitiveData, false: publicData}[os.Geteuid() == 0]
+	path := publicData
+	if os.Geteuid() == 0 {
+path = sensitiveData
+}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("this boot has no instance data: %w", err)
@@ -117,10 +120,9 @@ func InstanceData() (*jinja.Dict, error) {
 
 // Per runs a command once for the machine or the instance, as cloud-init-per does, and returns its exit code.
 func Per(frequency, name string, argv []string) (int, error) {
-	name = "/sem/bootper." + strings.ReplaceAll(url.PathEscape(name), "-", "_") + "." + frequency
-	mark, known := map[string]string{"once": cloudDir + name, "instance": cloudDir + "/instance" + name, "always": ""}[frequency]
-	if !known {
-		return 0, errors.New("the frequency is once, instance or always")
+	mark, err := perMark(frequency, name)
+	if err != nil {
+		return 0, err
 	}
 	if _, err := os.Stat(mark); err == nil {
 		return 0, nil
@@ -129,35 +131,31 @@ func Per(frequency, name string, argv []string) (int, error) {
 	cmd.Stdin = os.Stdin
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || (mark == "" && err == nil) {
+	if err := cmd.Run(); cmd.ProcessState == nil {
 		return 0, err
 	}
+	code := cmd.ProcessState.ExitCode()
 	if mark == "" {
-		return cmd.ProcessState.ExitCode(), nil
+		return code, nil
 	}
-	return cmd.ProcessState.ExitCode(), writeWhole(mark, fmt.Appendln(nil, cmd.ProcessState.ExitCode()), 0o644)
+	return code, writeWhole(mark, fmt.Appendln(nil, code), 0o644)
 }
 
-// Cleaning says what goes, beside all that makes the next boot an old instance's.
-type Cleaning struct{ Logs, Seed, Network, MachineID bool }
+// perMark returns the file that says that a command has run, or "" for one that always runs.
+func perMark(frequency, name string) (string, error) {
+	file := "/sem/bootper." + strings.ReplaceAll(url.PathEscape(name), "-", "_") + "." + frequency
+	switch frequency {
+	case "once":
+		return cloudDir + file, nil
+	case "instance":
+		return cloudDir + "/instance" + file, nil
+	case "always":
+		return "", nil
+	}
+	return "", errors.New("the frequency is once, instance or always")
+}
 
-// Clean makes the next boot a first one.
-func Clean(c Cleaning) error {
-	dir, err := statedir.Default()
-	if os.Geteuid() != 0 {
-		return errors.New("it takes root")
-	}
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(dir.Path(statedir.Boot)); err == nil {
-		held, err := lock(dir)
-		if err != nil {
-			return err
-		}
-		defer held.Close()
-	}
-	patterns := []string{dir.Path(statedir.Boot), cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem", runDir, cloudRunDir}
+
 	if c.Logs {
 		patterns = append(patterns, cloudconfig.OutputLog)
 	}

@@ -74,22 +74,29 @@ func phoneHome(ctx context.Context, plan *cloudconfig.Plan, instanceID string) (
 		form.Set(field, cmp.Or(known[field], "N/A"))
 	}
 	for try := range max(plan.PhoneHome.Tries, 1) {
-		if err := host.Sleep(ctx, time.Duration(min(try, 1))*3*time.Second); err != nil {
-			return err
-		}
-		var response *http.Response
-		response, err = (&http.Client{Timeout: 10 * time.Second}).PostForm(plan.PhoneHome.URL, form)
-		if err != nil {
-			err = errors.Unwrap(err) // without the URL, which may hold a token
-		} else {
-			_ = response.Body.Close()
-			if response.StatusCode/100 == 2 {
-				return nil
+		if try > 0 {
+			if err := host.Sleep(ctx, 3*time.Second); err != nil {
+				return err
 			}
-			err = errors.New(response.Status)
+		}
+		err = post(plan.PhoneHome.URL, form)
+		if err == nil {
+			return nil
 		}
 	}
 	return fmt.Errorf("post to %s: %w", fetch.Show(plan.PhoneHome.URL), err)
+}
+
+func post(address string, form url.Values) error {
+	response, err := (&http.Client{Timeout: 10 * time.Second}).PostForm(address, form)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL, which may hold a token
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return errors.New(response.Status)
+	}
+	return nil
 }
 
 func (b *booter) power(ctx context.Context, p cloudconfig.Power) error {

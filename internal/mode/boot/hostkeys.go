@@ -27,7 +27,7 @@ func hasSSHD() bool {
 	return inEtc == nil || inUsr == nil
 }
 
-// makeHostKeys gives a new instance its own.
+// makeHostKeys gives a new instance SSH host keys of its own.
 func (b *booter) makeHostKeys(plan *cloudconfig.Plan) (err error) {
 	if plan.HostKeys.Delete {
 		old, _ := filepath.Glob(hostKeyPath("*") + "*") // the pattern is ours
@@ -35,16 +35,20 @@ func (b *booter) makeHostKeys(plan *cloudconfig.Plan) (err error) {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}
-	for _, kind := range plan.HostKeys.Types {
-		if _, missing := os.Stat(hostKeyPath(kind)); missing != nil && err == nil && hasSSHD() && !plan.HostKeys.Given {
-			var public ssh.PublicKey
-			public, err = makeHostKey(kind)
-			if err == nil {
-				b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
-			}
-		}
+	if err != nil || !hasSSHD() || plan.HostKeys.Given {
+		return err
 	}
-	return err
+	for _, kind := range plan.HostKeys.Types {
+		if _, err := os.Stat(hostKeyPath(kind)); err == nil {
+			continue
+		}
+		public, err := makeHostKey(kind)
+		if err != nil {
+			return err
+		}
+		b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
+	}
+	return nil
 }
 
 // ensureHostKeys lets sshd start, whatever else has happened.

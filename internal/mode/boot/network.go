@@ -35,7 +35,7 @@ func (b *booter) renderer() *network.Renderer {
 	return nil
 }
 
-// wantedNetwork returns the strongest of the command line's, the image's and the source's, or nil.
+// wantedNetwork returns the configuration of the kernel's command line, else the image's, else the source's, or nil.
 // Before a remote source has been asked, its last answer counts if the cards are the same.
 func (b *booter) wantedNetwork(findings *yaml11.Findings, stage cloudconfig.Stage, cards []network.Interface) *network.Config {
 	argument := b.machine.Argument("network-config")
@@ -52,7 +52,7 @@ func (b *booter) wantedNetwork(findings *yaml11.Findings, stage cloudconfig.Stag
 		return nil
 	}
 	config := network.Parse(findings, "network-config", b.instance.Network)
-	if config != nil && stage == cloudconfig.Local && b.source != nil && b.source.Remote && !config.Fits(cards) {
+	if config != nil && stage == cloudconfig.Local && b.source != nil && b.source.Remote && !config.HasAllCards(cards) {
 		return nil
 	}
 	return config
@@ -109,7 +109,7 @@ func (b *booter) configureNetwork(ctx context.Context, stage cloudconfig.Stage) 
 	return err
 }
 
-func (b *booter) activate(ctx context.Context, renderer *network.Renderer, stage cloudconfig.Stage) (err error) {
+func (b *booter) activate(ctx context.Context, renderer *network.Renderer, stage cloudconfig.Stage) error {
 	if b.Stage == "" {
 		b.say("wrote the network's configuration for " + renderer.Name + ", which has not been told")
 		return nil
@@ -122,12 +122,18 @@ func (b *booter) activate(ctx context.Context, renderer *network.Renderer, stage
 		commands = [][]string{renderer.Prepare}
 	}
 	if renderer == network.Systemd && !b.enabled("systemd-networkd.service") {
-		commands = [][]string{{"systemctl", "--no-reload", "enable", "systemd-networkd"}, {"systemctl", "--no-block", "start", "systemd-networkd", "systemd-networkd-wait-online"}}
-	}
-	for _, argv := range commands {
-		if argv != nil && err == nil {
-			_, err = b.host.Output(ctx, host.Tool(argv...))
+		commands = [][]string{
+			{"systemctl", "--no-reload", "enable", "systemd-networkd"},
+			{"systemctl", "--no-block", "start", "systemd-networkd", "systemd-networkd-wait-online"},
 		}
 	}
-	return err
+	for _, argv := range commands {
+		if argv == nil {
+			continue
+		}
+		if _, err := b.host.Output(ctx, host.Tool(argv...)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

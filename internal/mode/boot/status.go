@@ -34,7 +34,7 @@ const (
 	Disabled   State = "disabled"
 )
 
-// Status is this boot's. Every user can read it, so it has no command's output.
+// Status says how far this boot is. Every user can read it, so it has no command's output.
 type Status struct {
 	statedir.Header
 	State       State             `json:"status"`
@@ -49,7 +49,7 @@ type Status struct {
 	Warnings    []diag.Diagnostic `json:"warnings"`
 }
 
-// add reports whether the finding is new.
+// add records an error or a warning, and reports whether it is new.
 func (s *Status) add(d diag.Diagnostic) bool {
 	d.Detail, _, _ = strings.Cut(d.Detail, ":\n")
 	d.Place = diag.Place{File: d.File, Line: d.Line}
@@ -80,13 +80,7 @@ func Current(ctx context.Context) (Status, error) {
 	if err != nil || (s.State != "" && s.State != Running) || s.alive() {
 		return s.whole(), err
 	}
-	h := host.NewReader()
-	defer h.Close()
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	unit, _ := h.Run(ctx, host.Tool("systemctl", "show", "--property=Job,ActiveState", finalUnit)) // without systemd, nothing is to come
-	system, _ := h.Run(ctx, host.Tool("systemctl", "is-system-running"))
-	coming := strings.Contains(unit.Stdout, "=activating") || (strings.Contains(unit.Stdout, "Job=") && !strings.Contains(unit.Stdout, "Job=\n")) || strings.HasPrefix(system.Stdout, "stopping")
+	coming := moreIsComing(ctx)
 	// A stage may have begun or ended while we asked.
 	s, err = readStatus()
 	switch {
@@ -97,14 +91,31 @@ func Current(ctx context.Context) (Status, error) {
 		s.add(diag.Diagnostic{Severity: diag.Warning, Summary: "No stage has run in this boot, and none is waiting to"})
 	case s.State == Running && !s.alive() && !coming:
 		s.State = Failed
-		s.add(diag.Failure("The boot has not finished", fmt.Errorf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage))[0])
+		s.add(diag.Diagnostic{
+			Severity: diag.Error,
+			Summary:  "The boot has not finished",
+			Detail:   fmt.Sprintf("it has ended in or after the %s stage; journalctl -u 'trueup-boot-*' may say why", s.Stage),
+		})
 	}
 	return s.whole(), err
 }
 
+// moreIsComing asks systemd whether the last stage is running or queued, or the machine is rebooting.
+func moreIsComing(ctx context.Context) bool {
+	h := host.NewReader()
+	defer h.Close()
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	// Without systemd these fail, and nothing is to come.
+	unit, _ := h.Run(ctx, host.Tool("systemctl", "show", "--property=Job,ActiveState", finalUnit))
+	system, _ := h.Run(ctx, host.Tool("systemctl", "is-system-running"))
+	queued := strings.Contains(unit.Stdout, "Job=") && !strings.Contains(unit.Stdout, "Job=\n")
+	return queued || strings.Contains(unit.Stdout, "=activating") || strings.HasPrefix(system.Stdout, "stopping")
+}
+
 func (s Status) alive() bool { return s.PID > 0 && !errors.Is(syscall.Kill(s.PID, 0), syscall.ESRCH) }
 
-// whole gives it empty lists for null ones.
+// whole returns the status as it is shown, with empty lists in place of null ones.
 func (s Status) whole() Status {
 	s.FormatVersion = statedir.FormatVersion
 	s.Errors = append([]diag.Diagnostic{}, s.Errors...)

@@ -103,7 +103,8 @@ func (b *booter) once(name string, do func() error) {
 		b.fail("The step "+name+" has failed", err)
 		return
 	}
-	b.records(false)[name], b.progress.unsaved = record{Done: true}, true
+	b.records(false)[name] = record{Done: true}
+	b.progress.unsaved = true
 }
 
 func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string) {

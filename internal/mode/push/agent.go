@@ -115,9 +115,9 @@ func (a *agent) listen() {
 			return
 		case m.Proceed:
 			a.proceed <- true
-		case m.Stop == 1:
+		case m.Stop == stopSoon:
 			a.Ask()
-		case m.Stop > 1:
+		case m.Stop == stopNow:
 			a.End()
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"debug/elf"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
@@ -33,7 +34,7 @@ type binary struct {
 // binaries finds the build for each kind of machine, once.
 type binaries struct{ found sync.Map }
 
-// forSystem is given what uname -sm prints.
+// forSystem returns the build for a machine of which uname -sm prints system.
 func (b *binaries) forSystem(system string) (*binary, error) {
 	kernel, machine, _ := strings.Cut(system, " ")
 	if kernel != "Linux" || machines[machine].arch == "" {
@@ -52,7 +53,7 @@ func BinaryFor(system string) (string, error) {
 	return found.file.Name(), found.file.Close()
 }
 
-// warm starts on our own binary's hash, which most hosts will ask for.
+// warm starts hashing our own binary in the background, which most hosts will ask for.
 func (b *binaries) warm() {
 	for machine, names := range machines {
 		if names.arch == runtime.GOARCH && machine != "arm64" {
@@ -82,5 +83,5 @@ func findBinary(machine string) (*binary, error) {
 	}
 	hash := sha256.New()
 	size, err := io.Copy(hash, f)
-	return &binary{f, size, fmt.Sprintf("%x", hash.Sum(nil))}, err
+	return &binary{file: f, size: size, sha256: hex.EncodeToString(hash.Sum(nil))}, err
 }

@@ -157,7 +157,10 @@ func (l *landing) keep(e *bundle.Entry, in io.Reader) error {
 	if fmt.Sprintf("%x", hash.Sum(nil)) != e.SHA256 {
 		return errors.New("it was changed on the workstation during the push")
 	}
-	if err := errors.Join(f.Chmod(e.Mode()), os.Chtimes(partial, untouched, untouched), f.Sync(), os.MkdirAll(filepath.Dir(l.kept(e)), 0o700)); err != nil {
+	if err := errors.Join(f.Chmod(e.Mode()), os.Chtimes(partial, untouched, untouched), f.Sync()); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(l.kept(e)), 0o700); err != nil {
 		return err
 	}
 	return os.Rename(partial, l.kept(e))

@@ -52,11 +52,19 @@ type message struct {
 	Ask     bool         `json:"ask,omitempty"`
 	Proceed bool         `json:"proceed,omitempty"`
 	// GrainsOf is the id of the minion that the host is, and Grains are YAML.
-	GrainsOf string `json:"grains_of,omitempty"`
-	Grains   string `json:"grains,omitempty"`
-	// Stop is 1 to let the changes in hand finish, and 2 to end those too.
-	Stop int `json:"stop,omitempty"`
+	GrainsOf string    `json:"grains_of,omitempty"`
+	Grains   string    `json:"grains,omitempty"`
+	Stop     stopLevel `json:"stop,omitempty"`
 }
+
+// stopLevel is how urgently the workstation wants a run to end.
+type stopLevel int
+
+const (
+	// stopSoon lets the changes in progress finish, and stopNow ends those too.
+	stopSoon stopLevel = 1
+	stopNow  stopLevel = 2
+)
 
 type hello struct {
 	Protocol int    `json:"protocol"`

@@ -77,7 +77,7 @@ func (s *Share) String() string {
 	return fmt.Sprint(s.n)
 }
 
-// of rounds down, so that no more hosts are at stake than was said.
+// of returns the number of hosts. It rounds down, so that no more hosts are at stake than was said.
 func (s Share) of(total int) int {
 	if s.percent {
 		return total * s.n / 100

@@ -3,10 +3,8 @@ package push
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +13,6 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
-	"trueup/internal/input/bundle"
 	"trueup/internal/input/inventory"
 	"trueup/internal/ui/report"
 )
@@ -42,11 +39,7 @@ func (s *session) emit(e event.Event) {
 	s.pusher.emit(e)
 }
 
-func (s *session) note(text string) {
-	e := event.New(event.Progress)
-	e.Message = text
-	s.emit(e)
-}
+func (s *session) note(text string) { s.emit(event.NewProgress(text)) }
 
 // transfers returns a function that tells, now and then, how far the sending of something is.
 func (s *session) transfers(what string) func(done, total int64) {
@@ -78,7 +71,8 @@ func (s *session) run(ctx context.Context) report.Host {
 			err = fmt.Errorf("%w\nThe host has its changes, so the next push will not run that again; do it by hand", err)
 		}
 	} else if s.hooked && s.hookErr == nil && s.AfterHost != "" {
-		s.warn("--after-host has not run", "It runs only for a host that has had changes and has succeeded. If the next push has none to make, do it by hand.")
+		s.warn("--after-host has not run",
+			"It runs only for a host that has had changes and has succeeded. If the next push has none to make, do it by hand.")
 	}
 	switch r := s.result.Report; {
 	case s.hookErr != nil:
@@ -115,7 +109,9 @@ func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 	s.note("waiting for it to reboot")
 	s.request.Settings.Rebooted = append(slices.Clip(s.request.Settings.Rebooted), s.result.Reboot)
 	s.request.Settings.Forget = nil
-	for deadline, old := time.Now().Add(s.RebootTimeout), s.bootID; ; {
+	deadline := time.Now().Add(s.RebootTimeout)
+	old := s.bootID
+	for {
 		select {
 		case <-host.Stopped(ctx):
 			return report.HostCutOff, errors.New("it is rebooting, and the push was interrupted; push again to go on")
@@ -213,136 +209,15 @@ func (s *session) relayStops(ctx context.Context, c *connection, begun <-chan *s
 	}
 	select {
 	case out := <-begun:
-		out.say(message{Stop: 1})
+		out.say(message{Stop: stopSoon})
 		select {
 		case <-over:
 		case <-ctx.Done():
-			out.say(message{Stop: 2})
+			out.say(message{Stop: stopNow})
 		}
 	default:
 		c.end(errors.New("the push was interrupted before it began here"))
 	}
-}
-
-// converse sends the states, and follows the run until its report comes.
-func (s *session) converse(ctx context.Context, c *connection, begun chan<- *speaker) error {
-	out := newSpeaker(c.stdin)
-	over := make(chan struct{})
-	defer out.close(0)
-	defer close(over)
-	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
-
-	if s.request.Salt != nil {
-		if err := s.fetchPillar(ctx, c, out); err != nil {
-			return err
-		}
-	}
-	s.request.Ask = !s.hooked && !s.Settings.Plan && s.BeforeHost+s.AfterHost != ""
-	s.partial = nil
-	out.stream(func(w io.Writer) error {
-		if err := json.NewEncoder(w).Encode(message{Request: &s.request}); err != nil {
-			return err
-		}
-		return bundle.Write(w, s.request.Entries)
-	})
-	out.flush()
-	hooks := make(chan error, 1)
-	defer func() {
-		if s.request.Ask && s.hooked {
-			s.hookErr = <-hooks
-		}
-	}()
-	for {
-		m, err := c.in.next()
-		switch {
-		case err != nil:
-			return err
-		case m.Need != nil:
-			s.sendLarge(c, out, *m.Need)
-		case m.Ask:
-			s.hooked = true
-			go func() {
-				err := s.hook(ctx, "--before-host", s.BeforeHost)
-				hooks <- err
-				if err != nil {
-					out.say(message{Stop: 1})
-				} else {
-					if s.BeforeHost != "" {
-						s.note("making its first change")
-					}
-					out.say(message{Proceed: true})
-				}
-			}()
-		case m.Event == nil:
-		case m.Event.Type == event.RunFinished:
-			s.adopt(m.Event.Report)
-			return nil
-		default:
-			if m.Event.Type == event.RunStarted {
-				begun <- out
-			} else if r := m.Event.Result; r != nil {
-				r.File = s.localPath(r.File)
-				s.partial = append(s.partial, *r)
-			}
-			s.emit(*m.Event)
-		}
-	}
-}
-
-func (s *session) sendLarge(c *connection, out *speaker, paths []string) {
-	if len(paths) == 0 {
-		return
-	}
-	out.stream(func(w io.Writer) error {
-		err := json.NewEncoder(w).Encode(message{Need: &paths})
-		for _, e := range s.request.Entries {
-			if err != nil || e.SHA256 == "" || !slices.Contains(paths, e.Path) {
-				continue
-			}
-			var f *os.File
-			f, err = e.Open()
-			if err == nil {
-				tell := s.transfers(s.localPath(e.Path))
-				err = errors.Join(send(w, f, e.Size, func(done int64) { tell(done, e.Size) }), f.Close())
-			}
-			if err != nil {
-				c.end(fmt.Errorf("send %s: %w", s.localPath(e.Path), err))
-			}
-		}
-		return err
-	})
-	out.flush()
-}
-
-// adopt takes a run's report, with what the runs before a reboot have changed.
-func (s *session) adopt(r *event.Report) {
-	earlier := map[string]event.Result{}
-	for _, result := range s.result.Resources {
-		earlier[result.Address] = result
-	}
-	for i := range r.Resources {
-		now := &r.Resources[i]
-		now.File = s.localPath(now.File)
-		if earlier[now.Address].Status == event.Changed {
-			now.Changes = append(earlier[now.Address].Changes, now.Changes...)
-			if now.Status == event.OK || (now.Status == event.Skipped && !now.Blocked) {
-				now.Status = event.Changed
-				now.Reason = ""
-			}
-		}
-	}
-	for i := range r.Diagnostics {
-		d := &r.Diagnostics[i]
-		d.File = s.localPath(d.File)
-		for j := range d.Related {
-			d.Related[j].File = s.localPath(d.Related[j].File)
-		}
-	}
-	r.Diagnostics = slices.Insert(r.Diagnostics, 0, s.result.Diagnostics...)
-	r.Sources = s.fetched
-	r.Conclude()
-	s.result.Report = r
-	s.partial = nil
 }
 
 // hook runs one of the user's commands here on the workstation.

@@ -92,17 +92,16 @@ type connection struct {
 
 func dial(s SSH, h inventory.Host) (*connection, error) {
 	c := &connection{cmd: s.command(h), mark: "trueup-" + rand.Text()[:12], connected: make(chan struct{}), quiet: make(chan struct{})}
-	var err [3]error
-	var stdout, stderr io.ReadCloser
-	c.stdin, err[0] = c.cmd.StdinPipe()
-	stdout, err[1] = c.cmd.StdoutPipe()
-	stderr, err[2] = c.cmd.StderrPipe()
-	if err := errors.Join(err[:]...); err != nil {
+	stdin, inErr := c.cmd.StdinPipe()
+	stdout, outErr := c.cmd.StdoutPipe()
+	stderr, errErr := c.cmd.StderrPipe()
+	if err := errors.Join(inErr, outErr, errErr); err != nil {
 		return nil, err
 	}
 	if err := c.cmd.Start(); err != nil {
 		return nil, err
 	}
+	c.stdin = stdin
 	c.in = newListener(stdout)
 	c.pipes = []io.Closer{stdout, c.stdin}
 	go c.hear(stderr, s.SudoPassword)

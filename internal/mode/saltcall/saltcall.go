@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -61,79 +60,6 @@ func (a Answer) Text(outputter string) string {
 		return jinja.Text(a.Value)
 	}
 	return render.Dump(document, false, true)
-}
-
-// Names splits lists that have commas.
-func Names(lists ...string) (names []string) {
-	for _, list := range lists {
-		names = append(names, strings.Fields(strings.ReplaceAll(list, ",", " "))...)
-	}
-	return names
-}
-
-// arguments reads each word as YAML, as far as it is that.
-func arguments(words []string) jinja.Args {
-	args := jinja.Args{Named: &jinja.Dict{}}
-	for _, word := range words {
-		name := ""
-		if match := regexp.MustCompile(`(?s)^(\w+)=([^=].*)?$`).FindStringSubmatch(word); match != nil {
-			name = match[1]
-			word = match[2]
-		}
-		var value jinja.Value = jinja.Str(word)
-		if regexp.MustCompile(`^([\[{]|(?i:true|false|\d+)$)`).MatchString(word) {
-			_ = jinja.Try(func() { value = render.Load(word) }) // then it is text
-		}
-		if name == "" {
-			args.List = append(args.List, value)
-		} else {
-			args.Named.Put(name, value)
-		}
-	}
-	return args
-}
-
-// takeOptions reads the arguments of the functions of state.
-func (c *Call) takeOptions(args jinja.Args) error {
-	if len(args.List) > 1 || (len(args.List) == 1 && strings.HasSuffix(c.Function, "highstate")) {
-		return fmt.Errorf("%s has too many arguments; name SLS files with commas between them, and only for state.apply, state.sls or state.show_sls", c.Function)
-	}
-	list := func(v jinja.Value) []string {
-		if _, isList := v.(*jinja.List); isList {
-			return jinja.Texts(v)
-		}
-		return Names(jinja.Text(v))
-	}
-	c.Tree.SLS = list(args.Get(0, "mods", jinja.Str("")))
-	for key, value := range args.Named.All() {
-		switch name := jinja.Text(key); name {
-		case "mods", "queue", "concurrent": // a run always waits for another
-		case "test", "failhard":
-			// A slip of the finger must not turn a trial into a change.
-			is, ok := map[string]bool{"true": true, "1": true, "yes": true, "false": false, "0": false, "no": false}[strings.ToLower(jinja.Text(value))]
-			*map[bool]*bool{true: &c.test, false: &c.Tree.Failhard}[name == "test"] = is
-			if !ok {
-				return fmt.Errorf("%s must be True or False", name)
-			}
-		case "exclude":
-			c.Tree.Exclude = list(value)
-		case "pillar":
-			if _, ok := value.(*jinja.Dict); !ok {
-				return fmt.Errorf(`%s must be a mapping, as in pillar='{"port": 80}'`, name)
-			}
-			c.Tree.Pillar = render.Dump(value, true, false)
-		case "saltenv", "pillarenv":
-			if jinja.Text(value) != "base" {
-				return fmt.Errorf("%s=%s is not supported: there is only base", name, jinja.Text(value))
-			}
-		default:
-			return fmt.Errorf("%s takes no %s; there are test, pillar, exclude and failhard", c.Function, name)
-		}
-	}
-	if c.Tree.SLS == nil && strings.HasSuffix(c.Function, "sls") {
-		return fmt.Errorf("%s needs the name of an SLS", c.Function)
-	}
-	return nil
 }
 
 // Do makes the call. An error is one in the command line, or in printing.

@@ -264,7 +264,7 @@ func (m *Minion) minionFunctions() map[string]Func {
 			m.Add(diag.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
 			return &Dict{}
 		},
-		"random.seed":    func(a Args) Value { return Int(m.Steady(a.Text(1, "hash", ""), a.Int(0, "range", 10))) },
+		"random.seed":    func(a Args) Value { return Int(m.StableRandom(a.Text(1, "hash", ""), a.Int(0, "range", 10))) },
 		"test.exception": func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
 		"test.ping":      succeed,
 		"test.true":      succeed,
@@ -280,8 +280,8 @@ func (m *Minion) minionFunctions() map[string]Func {
 	return all
 }
 
-// Steady returns a number below limit that differs between minions, and is the same on every run.
-func (m *Minion) Steady(topic string, limit int) int {
+// StableRandom returns a number below limit that differs between minions, and is the same on every run.
+func (m *Minion) StableRandom(topic string, limit int) int {
 	sum := fnv.New32a()
 	_, _ = sum.Write([]byte(m.ID() + "\x00" + topic))
 	return int(sum.Sum32()>>1) % max(limit, 1)

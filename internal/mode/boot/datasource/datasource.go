@@ -53,8 +53,8 @@ type Machine struct {
 	DefaultUser string
 }
 
-// This returns the real machine.
-func This(defaultUser string) *Machine {
+// ThisMachine returns the real machine.
+func ThisMachine(defaultUser string) *Machine {
 	return &Machine{
 		Root:        "/",
 		Address:     func(url string) string { return url },

@@ -90,8 +90,8 @@ func Fallback(cards []Interface, linkLocal bool) *Config {
 	return &Config{links: []*link{l}}
 }
 
-// Fits reports whether every card that is named by its address is there.
-func (c *Config) Fits(cards []Interface) bool {
+// HasAllCards reports whether every card that is named by its address is there.
+func (c *Config) HasAllCards(cards []Interface) bool {
 	for _, l := range c.links {
 		if l.kind == ethernet && l.mac != "" && !slices.ContainsFunc(cards, l.matches) {
 			return false
