@@ -67,17 +67,43 @@ func cached(name, recipe string, build func(path string) error) (string, error) 
 	return path, os.Rename(partial, path)
 }
 
+// baseRoot returns a root with what every image has. Images start as copies of it, since unpacking the
+// essential packages takes most of the time that a small image costs.
+func baseRoot(suite string) (string, error) {
+	// The downloaded packages are kept, and so end up in each image's repository.
+	args := []string{"--variant=apt", "--skip=cleanup/apt/cache", "--include=apt-utils,systemd,systemd-sysv,procps", suite}
+	return cached("base-"+suite, fmt.Sprint(args), func(path string) error {
+		return run(mmdebstrap(append(args, path)...))
+	})
+}
+
 // Root builds the image unless it is cached, and returns its directory.
 func (i Image) Root() (string, error) {
 	finish := fmt.Sprintf(mirror, strings.Join(i.Available, " ")) + i.Finish
 	return cached(i.Suite, fmt.Sprint(i, finish), func(path string) error {
-		// Its own mount namespace keeps a killed build from leaving /proc or /dev mounted in the root.
-		cmd := exec.Command("unshare", "--mount", "mmdebstrap", "--variant=apt", "--include="+strings.Join(append(i.Installed, "apt-utils"), ","),
-			`--customize-hook=chroot "$1" sh -ec "$FINISH"`, "--skip=cleanup/apt/lists",
+		base, err := baseRoot(i.Suite)
+		if err != nil {
+			return err
+		}
+		// mmdebstrap creates the device files and the list of sources, and expects neither to exist.
+		if err := run(exec.Command("sh", "-ec", `cp -a "$1" "$2"; rm -r "$2"/dev/* "$2/etc/apt/sources.list"`, "copy", base, path)); err != nil {
+			return err
+		}
+		// With this variant, mmdebstrap installs nothing itself. It mounts /proc and the like, keeps services
+		// from starting while the hooks run, and cleans up. The upgrade is for a base that was built long ago.
+		install := "apt-get dist-upgrade --yes --quiet\napt-get install --yes --quiet " + strings.Join(i.Installed, " ") + "\n"
+		cmd := mmdebstrap("--variant=custom", "--skip=check/empty", "--skip=cleanup/apt/lists",
+			`--customize-hook=chroot "$1" sh -ec "$SCRIPT"`,
 			`--customize-hook=find "$1/var/lib/apt/lists" -type f -delete`, i.Suite, path)
-		cmd.Env = append(os.Environ(), "FINISH="+finish)
+		cmd.Env = append(os.Environ(), "SCRIPT="+install+finish)
 		return run(cmd)
 	})
+}
+
+// mmdebstrap returns a command that runs in its own mount namespace, so that a killed build cannot leave
+// /proc or /dev mounted in the root.
+func mmdebstrap(args ...string) *exec.Cmd {
+	return exec.Command("unshare", append([]string{"--mount", "mmdebstrap"}, args...)...)
 }
 
 func run(cmd *exec.Cmd) error {
