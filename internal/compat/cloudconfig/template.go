@@ -98,7 +98,7 @@ func (t *translator) takeTemplate(all *parts, p part, text []byte) error {
 	}
 	env := &jinja.Env{Globals: Variables(t.InstanceData()), TrimBlocks: true}
 	env.Lenient = func(name string) string {
-		t.Add(diag.Warning, env.LocalInput(), "The instance data has no "+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")
+		t.Add(diag.Warning, env.Here(), "The instance data has no "+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")
 		return "CI_MISSING_JINJA_VAR/" + name
 	}
 	out, err := env.Render(p.name, string(text), nil)

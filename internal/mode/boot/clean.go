@@ -1,5 +1,15 @@
 package boot
 
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/mode/boot/network"
+	"trueup/internal/statedir"
+)
+
 // Cleaning says what Clean removes beyond the record of the instance.
 type Cleaning struct{ Logs, Seed, Network, MachineID bool }
 
@@ -20,7 +30,26 @@ func Clean(c Cleaning) error {
 		defer held.Close()
 	}
 	patterns := []string{
-dir.Path(statedir.Boot), runDir, cloudRunDir,
-cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem",
+		dir.Path(statedir.Boot), runDir, cloudRunDir,
+		cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem",
+	}
+	if c.Logs {
+		patterns = append(patterns, cloudconfig.OutputLog)
+	}
+	if c.Seed {
+		patterns = append(patterns, cloudDir+"/seed")
+	}
+	if c.Network {
+		patterns = append(patterns, network.Netplan.Glob, network.Systemd.Glob, network.Manager.Glob)
+	}
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern) // the patterns are ours
+		for _, path := range paths {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	if c.MachineID {
+		err = errors.Join(err, os.WriteFile("/etc/machine-id", nil, 0o444))
+	}
+	return err
 }
-

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
-	"trueup/internal/mode/boot/network"
 	"trueup/internal/mode/firstboot"
 	"trueup/internal/statedir"
 )
@@ -100,8 +98,8 @@ func (b *booter) publishResult() (err error) {
 func InstanceData() (*jinja.Dict, error) {
 	path := publicData
 	if os.Geteuid() == 0 {
-path = sensitiveData
-}
+		path = sensitiveData
+	}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("this boot has no instance data: %w", err)
@@ -153,26 +151,4 @@ func perMark(frequency, name string) (string, error) {
 		return "", nil
 	}
 	return "", errors.New("the frequency is once, instance or always")
-}
-
-
-	if c.Logs {
-		patterns = append(patterns, cloudconfig.OutputLog)
-	}
-	if c.Seed {
-		patterns = append(patterns, cloudDir+"/seed")
-	}
-	if c.Network {
-		patterns = append(patterns, network.Netplan.Glob, network.Systemd.Glob, network.Manager.Glob)
-	}
-	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(pattern) // the patterns are ours
-		for _, path := range paths {
-			err = errors.Join(err, os.RemoveAll(path))
-		}
-	}
-	if c.MachineID {
-		err = errors.Join(err, os.WriteFile("/etc/machine-id", nil, 0o444))
-	}
-	return err
 }
