@@ -37,11 +37,11 @@ var _ interface {
 	resource.Related
 } = (*alternative)(nil)
 
-func (a *alternative) Validate(known resource.Known) error {
+func (a *alternative) Validate(resource.Known) error {
 	return errors.Join(fileStem(a.Name, ".+"), plainText("path", a.Path, ""), plainText("link", a.Link, ""))
 }
 
-func (a *alternative) Relations(known resource.Known) resource.Relations {
+func (a *alternative) Relations(resource.Known) resource.Relations {
 	thing := resource.Alternative.Named(a.Name)
 	if a.Ensure == absent {
 		thing.Path = a.Path

@@ -64,12 +64,18 @@ func (a *aptRepository) Validate(known resource.Known) error {
 	if a.isFlat() && len(a.Components) > 0 {
 		return resource.BadArg("components", "a flat repository has none")
 	}
-	return errors.Join(fileStem(a.Name, "."), needed(a.Ensure, given{"url", a.URL != ""}), a.validate(),
-		oneWord("suites", a.Suites...), oneWord("components", a.Components...), oneWord("architectures", a.Architectures...),
-		checkOptions(a.Options, "types", "uris", "suites", "components", "architectures", "signed-by", "trusted"))
+	return errors.Join(
+		fileStem(a.Name, "."),
+		needed(known, a.Ensure, given{"url", a.URL != ""}),
+		a.validate(known),
+		oneWord("suites", a.Suites...),
+		oneWord("components", a.Components...),
+		oneWord("architectures", a.Architectures...),
+		checkOptions(a.Options, "types", "uris", "suites", "components", "architectures", "signed-by", "trusted"),
+	)
 }
 
-func (a *aptRepository) Relations(known resource.Known) resource.Relations {
+func (a *aptRepository) Relations(resource.Known) resource.Relations {
 	sources, keyring, legacy := a.paths()
 	return a.relations(a.Ensure, sources, keyring, legacy)
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"trueup/internal/clients/fetch"
 	"trueup/internal/clients/unpack"
 	"trueup/internal/host"
@@ -72,17 +70,21 @@ type archiveMemo struct {
 func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
 
 func (a *archive) Validate(known resource.Known) error {
-	if i := slices.IndexFunc(a.Include, func(glob string) bool { return !doublestar.ValidatePattern(glob) }); i >= 0 {
-		return resource.BadArg("include", "%q is not a valid glob", a.Include[i])
+	if err := checkGlobs("include", a.Include); err != nil {
+		return err
 	}
 	if a.Source != nil && a.hasSumsURL() {
 		return resource.BadArg("checksum", "with source, it cannot be a URL")
 	}
-	return errors.Join(a.validate(), atMostOne(given{"url", len(a.URL) > 0}, given{"source", a.Source != nil}),
-		needed(a.Ensure, given{"url", len(a.URL) > 0 || a.Source != nil}))
+	mustFetch := a.Ensure == present && a.Source == nil
+	return errors.Join(
+		a.validate(known, mustFetch),
+		atMostOne(given{"url", len(a.URL) > 0}, given{"source", a.Source != nil}),
+		needed(known, a.Ensure, given{"url", len(a.URL) > 0 || a.Source != nil}),
+	)
 }
 
-func (a *archive) Relations(known resource.Known) resource.Relations {
+func (a *archive) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Archive.Named(a.Name).In(a.Path)}},
 		Offers: []resource.Thing{resource.Path.Named(a.Path)}, Removal: a.Ensure == absent,

@@ -5,10 +5,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"trueup/internal/resource"
 )
 
-// given is an argument's name, and whether it is set.
+// given is an argument's name, and whether it is known to be set. A late argument may turn out to be null.
 type given struct {
 	name string
 	set  bool
@@ -61,11 +63,23 @@ func fileStem(name, more string) error {
 
 const stemCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
-// needed refuses a missing argument, unless the thing is to be absent.
-func needed(ensure string, args ...given) error {
+// needed refuses a missing argument, unless the thing is to be absent or the argument is late.
+func needed(known resource.Known, ensure string, args ...given) error {
+	if ensure == absent {
+		return nil
+	}
 	for _, arg := range args {
-		if !arg.set && ensure != absent {
+		if !arg.set && !known.IsLate(arg.name) {
 			return resource.BadArg(arg.name, "it is required, unless ensure is \"absent\"")
+		}
+	}
+	return nil
+}
+
+func checkGlobs(arg string, globs []string) error {
+	for _, glob := range globs {
+		if !doublestar.ValidatePattern(glob) {
+			return resource.BadArg(arg, "%q is not a valid glob", glob)
 		}
 	}
 	return nil

@@ -43,13 +43,13 @@ func (a *authorizedKey) Validate(known resource.Known) (err error) {
 	if err != nil {
 		return resource.BadArg("key", "%v", err)
 	}
-	if a.keys == nil {
+	if a.keys == nil && !known.IsLate("key") {
 		return resource.BadArg("key", "it holds no key")
 	}
 	return checkAccountName("user", a.User)
 }
 
-func (a *authorizedKey) Relations(known resource.Known) resource.Relations {
+func (a *authorizedKey) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent, Edits: []resource.Thing{resource.Path.Named(a.Path)}}
 	if a.Path == "" {
 		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(filepath.Join(usualHome(a.User), ".ssh", "authorized_keys"))}

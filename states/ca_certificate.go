@@ -87,18 +87,23 @@ func (c *caCertificate) certificates() ([]string, error) {
 }
 
 func (c *caCertificate) Validate(known resource.Known) error {
-	err := errors.Join(fileStem(c.Name, "."), atMostOne(given{"content", c.Content != nil}, given{"source", c.Source != nil}),
-		needed(c.Ensure, given{"content", c.Content != nil || c.Source != nil}))
-	if err == nil && c.Ensure == present {
-		_, err = c.certificates()
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil // an earlier resource may make it
-		}
+	hasData := c.Content != nil || c.Source != nil
+	err := errors.Join(
+		fileStem(c.Name, "."),
+		atMostOne(given{"content", c.Content != nil}, given{"source", c.Source != nil}),
+		needed(known, c.Ensure, given{"content", hasData}),
+	)
+	if err != nil || c.Ensure == absent || !hasData {
+		return err
+	}
+	_, err = c.certificates()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // an earlier resource may make it
 	}
 	return err
 }
 
-func (c *caCertificate) Relations(known resource.Known) resource.Relations {
+func (c *caCertificate) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("certificate").Named(c.Name)}}, Offers: []resource.Thing{anyCertificate},
 		Needs: append(sourceNeed(c.Source), packageNeed("ca-certificates")...), Removal: c.Ensure == absent,

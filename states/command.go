@@ -110,7 +110,7 @@ type process struct {
 	NeedsMachine bool `arg:"live,early" default:"false"`
 }
 
-func (p *process) Validate(known resource.Known) error {
+func (p *process) Validate(resource.Known) error {
 	for name, value := range p.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return resource.BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
@@ -119,7 +119,7 @@ func (p *process) Validate(known resource.Known) error {
 	return nil
 }
 
-func (p *process) Relations(known resource.Known) resource.Relations {
+func (p *process) Relations(resource.Known) resource.Relations {
 	var r resource.Relations
 	if p.User != "" {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(p.User), Why: "user"})

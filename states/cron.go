@@ -83,10 +83,14 @@ func checkSchedule(schedule string) error {
 }
 
 func (c *cron) Validate(known resource.Known) error {
-	errs := []error{
-		fileStem(c.Name, ""), checkAccountName("user", c.User), plainText("command", c.Command, ""),
-		needed(c.Ensure, given{"schedule", c.Schedule != ""}, given{"command", c.Command != ""}),
+	errs := []error{fileStem(c.Name, "")}
+	if !known.IsLate("user") {
+		errs = append(errs, checkAccountName("user", c.User))
 	}
+	errs = append(errs,
+		plainText("command", c.Command, ""),
+		needed(known, c.Ensure, given{"schedule", c.Schedule != ""}, given{"command", c.Command != ""}),
+	)
 	if err := checkSchedule(c.Schedule); c.Schedule != "" && err != nil {
 		errs = append(errs, resource.BadArg("schedule", "%v", err))
 	}
@@ -102,7 +106,7 @@ func (c *cron) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
-func (c *cron) Relations(known resource.Known) resource.Relations {
+func (c *cron) Relations(resource.Known) resource.Relations {
 	r := pathRelations(c.path(), c.Ensure, ownership{Owner: c.User})
 	r.Needs = append(r.Needs, packageNeed("cron", "cronie")...)
 	return r

@@ -54,17 +54,23 @@ func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
 
 func (d *debconf) Validate(known resource.Known) error {
 	answer := d.answer()
-	if answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`) {
+	isLate := known.IsLate("value") // a late item may be the first or the last
+	if !isLate && (answer != strings.TrimSpace(answer) || strings.HasSuffix(answer, `\`)) {
 		return resource.BadArg("value", `debconf would lose a space at its start or end, or a \ at its end`)
 	}
-	if d.Type == "boolean" && d.Value != nil && answer != "true" && answer != "false" {
+	hasAnswer := len(d.Value) > 0 || (d.Value != nil && !isLate)
+	if d.Type == "boolean" && hasAnswer && answer != "true" && answer != "false" {
 		return resource.BadArg("value", "a boolean is true or false")
 	}
-	return errors.Join(oneWord("name", d.Name), oneWord("package", d.owner()), plainText("value", d.answer(), ""),
-		needed(d.Ensure, given{"value", d.Value != nil}))
+	return errors.Join(
+		oneWord("name", d.Name),
+		oneWord("package", d.owner()),
+		plainText("value", answer, ""),
+		needed(known, d.Ensure, given{"value", d.Value != nil}),
+	)
 }
 
-func (d *debconf) Relations(known resource.Known) resource.Relations {
+func (d *debconf) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("debconf question").Named(d.Name)}},
 		Offers: []resource.Thing{answersFor.Named(d.owner())}, Removal: d.Ensure == absent,

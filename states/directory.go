@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -71,27 +68,36 @@ func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive:
 func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }
 
 func (d *directory) Validate(known resource.Known) error {
-	for _, glob := range d.Exclude {
-		if !doublestar.ValidatePattern(glob) {
-			return resource.BadArg("exclude", "%q is not a valid glob", glob)
-		}
+	if err := checkGlobs("exclude", d.Exclude); err != nil {
+		return err
 	}
-	switch {
-	case filepath.Dir(d.Path) == "/" && d.Ensure == absent && isSystemDir(d.Path), d.Path == "/" && (d.Purge || d.Recursive):
+	removesSystemDir := d.Ensure == absent && isSystemDir(d.Path)
+	walksRoot := d.Path == "/" && (d.Purge || d.Recursive)
+	if removesSystemDir || walksRoot {
 		return resource.BadArg("path", "that would wreck the machine; is a variable in the path empty?")
-	case d.TemplateVars != nil && d.Source == nil:
-		return resource.BadArg("template_vars", "it needs a source to render")
-	case (d.FileMode != nil || d.DirMode != nil) && d.Source == nil && !d.Recursive:
-		return errors.New("file_mode and dir_mode do nothing without source or recursive = true")
-	case d.Source == nil:
-		return nil
 	}
+	if d.Source != nil {
+		return d.checkSource(known)
+	}
+	if d.TemplateVars != nil {
+		return resource.BadArg("template_vars", "it needs a source to render")
+	}
+	if (d.FileMode != nil || d.DirMode != nil) && !d.Recursive && !known.IsLate("recursive") {
+		return errors.New("file_mode and dir_mode do nothing without source or recursive = true")
+	}
+	return nil
+}
+
+func (d *directory) checkSource(known resource.Known) error {
 	info, err := d.Source.Stat()
 	if err != nil {
 		return nil //nolint:nilerr // an earlier resource may make it; Plan says so if none does
 	}
 	if !info.IsDir() {
 		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
+	}
+	if d.TemplateVars == nil || known.IsLate("exclude") { // a late glob may exclude a faulty template
+		return nil
 	}
 	return d.checkTemplates(*d.Source, "")
 }
@@ -104,7 +110,7 @@ func isSystemDir(path string) bool {
 	return false
 }
 
-func (d *directory) Relations(known resource.Known) resource.Relations {
+func (d *directory) Relations(resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
 	return r

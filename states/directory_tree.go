@@ -69,22 +69,22 @@ func (d *directory) listSource(source resource.Source, rel string) (map[string]s
 
 // checkTemplates renders every template once, so that a fault shows before anything changes.
 func (d *directory) checkTemplates(source resource.Source, rel string) error {
-	if d.TemplateVars == nil {
-		return nil
-	}
 	entries, err := d.listSource(source, rel)
+	if err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		e := entries[name]
-		if err != nil {
-			break
-		}
-		if e.mode.IsDir() {
+		switch e := entries[name]; {
+		case e.mode.IsDir():
 			err = d.checkTemplates(e.Source, path.Join(rel, name))
-		} else if e.template {
+		case e.template:
 			_, err = d.TemplateVars.Render(e.Source)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (t *tree) add(change *resource.Change, err error) error {

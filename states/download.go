@@ -56,14 +56,14 @@ type downloadMemo struct {
 func (d *download) memoKey() string { return "the download " + d.Path }
 
 func (d *download) Validate(known resource.Known) error {
-	return errors.Join(needed(d.Ensure, given{"url", len(d.URL) > 0}), d.validate())
+	return errors.Join(needed(known, d.Ensure, given{"url", len(d.URL) > 0}), d.validate(known, d.Ensure == present))
 }
 
 func (d *download) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, d.remote.needs()...)
-	if d.Check != nil {
-		r.Lane = resource.Alone
+	if d.Check != nil || known.IsLate("validate") {
+		r.Lane = resource.Alone // the command may read any file
 	}
 	return r
 }

@@ -68,7 +68,7 @@ func (f *file) hasContent() bool {
 
 func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
 
-func (f *file) Validate(known resource.Known) error {
+func (f *file) Validate(resource.Known) error {
 	if err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil}); err != nil {
 		return err
 	}
@@ -85,8 +85,10 @@ func (f *file) Validate(known resource.Known) error {
 func (f *file) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(f.Path, f.Ensure, f.ownership)
 	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
-	r.Claims[0].Whole = f.Ensure == absent || (f.Replace && (f.hasContent() || known.IsLate("content", "content_base64")))
-	if f.Check != nil {
+	// Late content counts as content. With a late `replace`, an edit is only refused once that is true.
+	declaresContent := f.hasContent() || known.IsLate("content", "content_base64")
+	r.Claims[0].Whole = f.Ensure == absent || (f.Replace && declaresContent)
+	if f.Check != nil || known.IsLate("validate") {
 		r.Lane = resource.Alone // the command may read any file
 	}
 	return r

@@ -76,17 +76,17 @@ func (f *fileBlock) Validate(known resource.Known) error {
 			return resource.BadArg("content", "it holds one of the block's own markers")
 		}
 	}
-	if !f.Markers && f.Content == nil {
+	if !f.Markers && f.Content == nil && !known.IsLate("content") {
 		return resource.BadArg("content", "without markers, only this tells which lines are meant")
 	}
 	if strings.TrimSpace(begin) == strings.TrimSpace(end) {
 		return resource.BadArg("end", "the two markers must differ")
 	}
 	return errors.Join(plainText("name", f.Name, ""), plainText("comment", f.Comment, ""), plainText("begin", f.Begin, ""),
-		plainText("end", f.End, ""), needed(f.Ensure, given{"content", f.Content != nil}), f.place.compile(f.After, f.Before))
+		plainText("end", f.End, ""), needed(known, f.Ensure, given{"content", f.Content != nil}), f.place.compile(f.After, f.Before))
 }
 
-func (f *fileBlock) Relations(known resource.Known) resource.Relations {
+func (f *fileBlock) Relations(resource.Known) resource.Relations {
 	begin, _ := f.markers()
 	return editRelations(f.Path, f.Ensure, resource.Block.Named(begin).In(f.Path))
 }

@@ -80,17 +80,17 @@ func (p placement) insert(t *lines.Text, added ...string) {
 }
 
 func (f *fileLine) Validate(known resource.Known) (err error) {
-	if f.Line == nil && f.Match == "" {
+	if f.Line == nil && f.Match == "" && !known.IsLate("line") {
 		return resource.BadArg("line", "it is required, unless ensure is \"absent\" and there is a match")
 	}
 	if f.Line != nil && plainText("line", *f.Line, "") != nil {
 		return resource.BadArg("line", "it cannot hold a newline or another control character; for several lines use file_block")
 	}
 	f.match, err = compilePattern("match", f.Match)
-	return errors.Join(err, needed(f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.After, f.Before))
+	return errors.Join(err, needed(known, f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.After, f.Before))
 }
 
-func (f *fileLine) Relations(known resource.Known) resource.Relations {
+func (f *fileLine) Relations(resource.Known) resource.Relations {
 	r := editRelations(f.Path, f.Ensure, resource.Kind("line matching").Named(f.Match).In(f.Path))
 	if f.Match == "" { // the line may be late or secret, so it names nothing
 		r.Claims = nil

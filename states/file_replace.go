@@ -53,10 +53,14 @@ var _ interface {
 var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
 
 func (f *fileReplace) Validate(known resource.Known) (err error) {
-	if f.Pattern == "" {
+	switch {
+	case known.IsLate("pattern"):
+		return nil
+	case f.Pattern == "":
 		return resource.BadArg("pattern", "it cannot be empty")
-	}
-	if f.Literal {
+	case known.IsLate("literal"): // any text is a valid literal
+		return nil
+	case f.Literal:
 		f.pattern = regexp.MustCompile(regexp.QuoteMeta(f.Pattern))
 		return nil
 	}
@@ -66,16 +70,23 @@ func (f *fileReplace) Validate(known resource.Known) (err error) {
 	}
 	// Go would put nothing in the place of a group that does not exist.
 	for _, match := range groupReference().FindAllStringSubmatch(f.Replacement, -1) {
-		name := match[1] + match[2]
-		number, err := strconv.Atoi(name)
-		if name != "" && ((err == nil && number > f.pattern.NumSubexp()) || (err != nil && f.pattern.SubexpIndex(name) < 0)) {
-			return resource.BadArg("replacement", "it names a group that the pattern does not have; write $$ for a dollar sign, and $${1} before a letter or digit")
+		if name := match[1] + match[2]; name != "" && !hasGroup(f.pattern, name) {
+			return resource.BadArg("replacement", "it names a group that the pattern does not have; "+
+				"write $$ for a dollar sign, and $${1} before a letter or digit")
 		}
 	}
 	return nil
 }
 
-func (f *fileReplace) Relations(known resource.Known) resource.Relations {
+// hasGroup reports whether a pattern has a group with the given name or number.
+func hasGroup(pattern *regexp.Regexp, name string) bool {
+	if number, err := strconv.Atoi(name); err == nil {
+		return number <= pattern.NumSubexp()
+	}
+	return pattern.SubexpIndex(name) >= 0
+}
+
+func (f *fileReplace) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}}
 }
 

@@ -51,24 +51,29 @@ type settingValues []settings.Setting
 
 func (*settingValues) Syntax() string { return "object" }
 
+func (*settingValues) DecodesInPart() {}
+
 func (s *settingValues) Decode(v cty.Value, _ resource.Origin) (err error) {
 	*s, err = settings.Leaves(v)
 	return err
 }
 
+// settingKeys is a list of keys. One that has a late name is left out until that is known.
 type settingKeys []settings.Key
 
 func (*settingKeys) Syntax() string { return "list" }
+
+func (*settingKeys) DecodesInPart() {}
 
 func (s *settingKeys) Decode(v cty.Value, from resource.Origin) error {
 	if !v.Type().IsTupleType() && !v.Type().IsListType() && !v.Type().IsSetType() {
 		return errors.New("it must be a list of keys")
 	}
 	for _, item := range v.Elements() {
-		var names resource.Strings
-		if item.IsNull() {
+		if item.IsNull() || !item.IsWhollyKnown() {
 			continue
 		}
+		var names resource.Strings
 		if err := names.Decode(item, from); err != nil || len(names) == 0 {
 			return errors.New("a key is a dotted path, or a list of names")
 		}
@@ -90,7 +95,8 @@ func (f *fileSetting) format() string {
 	return map[string]string{".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".ini": "ini", ".env": "env"}[filepath.Ext(f.Path)]
 }
 
-// wanted returns every key, with a nil value for those to remove.
+// wanted returns every key, with a nil value for those to remove. A late value stays late even if
+// its key is to be removed, since a null or an object there would name other keys.
 func (f *fileSetting) wanted() []settings.Setting {
 	var all []settings.Setting
 	if f.Remove != nil {
@@ -100,7 +106,7 @@ func (f *fileSetting) wanted() []settings.Setting {
 	}
 	if f.Set != nil {
 		for _, setting := range *f.Set {
-			if f.Ensure == absent {
+			if f.Ensure == absent && !setting.IsLate() {
 				setting.Value = nil
 			}
 			all = append(all, setting)
@@ -113,7 +119,7 @@ func (f *fileSetting) Validate(known resource.Known) error {
 	if f.format() == "" {
 		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
 	}
-	if f.Set == nil && f.Remove == nil {
+	if f.Set == nil && f.Remove == nil && !known.IsLate("set", "remove") {
 		return errors.New("it needs set or remove")
 	}
 	if err := settings.Check(f.format(), f.wanted()); err != nil {
@@ -122,14 +128,19 @@ func (f *fileSetting) Validate(known resource.Known) error {
 	return nil
 }
 
-func (f *fileSetting) Relations(known resource.Known) resource.Relations {
+func (f *fileSetting) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
 	for _, setting := range f.wanted() {
-		terms := "removed"
-		if setting.Value != nil {
-			terms = fmt.Sprint("set to ", setting.Value)
+		claim := resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path)}
+		switch {
+		case !setting.IsKnown():
+			claim.TermsLate = true
+		case setting.Value == nil:
+			claim.Terms = "removed"
+		default:
+			claim.Terms = fmt.Sprint("set to ", setting.Value)
 		}
-		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path), Terms: terms})
+		r.Claims = append(r.Claims, claim)
 	}
 	return r
 }

@@ -111,12 +111,15 @@ func planFormat(device, what string, found []signature, force bool, format host.
 	}}, nil
 }
 
+// maxLabelBytes has the limit of each type of file system that would cut a long label short.
+var maxLabelBytes = map[string]int{"ext2": 16, "ext3": 16, "ext4": 16, "xfs": 12, "vfat": 11}
+
 func (f *filesystem) Validate(known resource.Known) error {
-	limit := map[string]int{"ext2": 16, "ext3": 16, "ext4": 16, "xfs": 12, "vfat": 11}[f.Type]
+	limit := maxLabelBytes[f.Type]
 	switch {
 	case f.Type == "swap":
 		return resource.BadArg("type", "use a swap block for that")
-	case fileStem(f.Type, "") != nil:
+	case !known.IsLate("type") && fileStem(f.Type, "") != nil:
 		return resource.BadArg("type", `it must be a type of file system, such as "ext4"`)
 	case limit > 0 && len(f.Label) > limit:
 		return resource.BadArg("label", "%s takes at most %d bytes", f.Type, limit)
@@ -125,10 +128,15 @@ func (f *filesystem) Validate(known resource.Known) error {
 }
 
 func (f *filesystem) Relations(known resource.Known) resource.Relations {
-	return resource.Relations{
-		Claims: []resource.Claim{{Thing: filesystemKind.Named(f.Device)}}, Offers: []resource.Thing{filesystemKind.Named("LABEL=" + f.Label)},
-		Needs: append(packageNeed(f.tools()), resource.Need{Thing: resource.Path.Named(f.Device), Why: "device"}),
+	r := resource.Relations{Claims: []resource.Claim{{Thing: filesystemKind.Named(f.Device)}}}
+	if f.Label != "" {
+		r.Offers = []resource.Thing{filesystemKind.Named("LABEL=" + f.Label)}
 	}
+	if !known.IsLate("type") {
+		r.Needs = packageNeed(f.tools())
+	}
+	r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(f.Device), Why: "device"})
+	return r
 }
 
 // tools names the package that has mkfs for the type.

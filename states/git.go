@@ -81,10 +81,10 @@ func (g *git) Validate(known resource.Known) error {
 	if g.Ref != "" && !refName().MatchString(g.Ref) {
 		return resource.BadArg("ref", "it is not the name of a branch or a tag, or a commit id")
 	}
-	return errors.Join(needed(g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
+	return errors.Join(needed(known, g.Ensure, given{"url", g.URL != ""}), plainText("url", g.URL, ""))
 }
 
-func (g *git) Relations(known resource.Known) resource.Relations {
+func (g *git) Relations(resource.Known) resource.Relations {
 	path := resource.Path.Named(g.Path)
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("checkout").Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,

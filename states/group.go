@@ -56,7 +56,7 @@ func checkAccountName(arg, name string) error {
 	return nil
 }
 
-func (g *group) Validate(known resource.Known) error {
+func (g *group) Validate(resource.Known) error {
 	errs := []error{checkAccountName("name", g.Name)}
 	for _, name := range slices.Concat(g.Members, g.AddMembers) {
 		errs = append(errs, checkAccountName("members", name))
@@ -64,7 +64,7 @@ func (g *group) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
-func (g *group) Relations(known resource.Known) resource.Relations {
+func (g *group) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.Group.Named(g.Name)}}, Removal: g.Ensure == absent}
 	if g.GID != nil {
 		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}

@@ -36,7 +36,7 @@ var _ interface {
 // slack is what alignment, GPT's second copy and a file system's last group may leave unused.
 const slack = 16 << 20
 
-func (g *grow) Relations(known resource.Known) resource.Relations {
+func (g *grow) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("size of").Named(g.Path)}},
 		Needs:  append(packageNeed("fdisk"), resource.Need{Thing: resource.Mount.Named(g.Path), Why: "what it grows"}),

@@ -49,10 +49,10 @@ func (e *hostEntry) Validate(known resource.Known) error {
 		}
 		e.addresses = append(e.addresses, address)
 	}
-	return errors.Join(oneWord("name", e.Name), oneWord("aliases", e.Aliases...), needed(e.Ensure, given{"ip", len(e.IP) > 0}))
+	return errors.Join(oneWord("name", e.Name), oneWord("aliases", e.Aliases...), needed(known, e.Ensure, given{"ip", len(e.IP) > 0}))
 }
 
-func (e *hostEntry) Relations(known resource.Known) resource.Relations {
+func (e *hostEntry) Relations(resource.Known) resource.Relations {
 	r := editRelations(hostsPath, e.Ensure, resource.Kind("host").Named(strings.ToLower(e.Name)))
 	for _, alias := range e.Aliases {
 		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Kind("host").Named(strings.ToLower(alias)), Terms: "as an alias of " + e.Name})

@@ -33,14 +33,14 @@ const hostnamePath = "/etc/hostname"
 
 var validHostname = lazy.Regexp(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
 
-func (n *hostname) Validate(known resource.Known) error {
+func (n *hostname) Validate(resource.Known) error {
 	if !validHostname().MatchString(n.Name) || len(n.Name) > 64 {
 		return resource.BadArg("name", "a host name has up to 64 letters, digits, hyphens and dots")
 	}
 	return nil
 }
 
-func (n *hostname) Relations(known resource.Known) resource.Relations {
+func (n *hostname) Relations(resource.Known) resource.Relations {
 	r := ownedRelations(present, hostnamePath)
 	r.Claims[0].Terms = "to say " + n.Name
 	return r

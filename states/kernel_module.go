@@ -43,7 +43,7 @@ func (k *kernelModule) files() (load, options string) {
 	return "/etc/modules-load.d/trueup-" + k.name() + ".conf", "/etc/modprobe.d/trueup-" + k.name() + ".conf"
 }
 
-func (k *kernelModule) Validate(known resource.Known) error {
+func (k *kernelModule) Validate(resource.Known) error {
 	errs := []error{fileStem(k.Name, "")}
 	for name, value := range k.Options {
 		if fileStem(name, ".") != nil {
@@ -57,7 +57,7 @@ func (k *kernelModule) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
-func (k *kernelModule) Relations(known resource.Known) resource.Relations {
+func (k *kernelModule) Relations(resource.Known) resource.Relations {
 	load, options := k.files()
 	r := ownedRelations(k.Ensure, load, options)
 	r.Offers = []resource.Thing{moduleKind.Named(k.name())}

@@ -64,10 +64,10 @@ func (k *knownHost) Validate(known resource.Known) error {
 		fields := strings.Fields(key.line)
 		k.keys = append(k.keys, fields[slices.Index(fields, key.blob)-1]+" "+key.blob)
 	}
-	return errors.Join(oneWord("name", k.Name), plainText("name", k.Name, ",*?!|@[]"), needed(k.Ensure, given{"key", keys != nil}))
+	return errors.Join(oneWord("name", k.Name), plainText("name", k.Name, ",*?!|@[]"), needed(known, k.Ensure, given{"key", keys != nil}))
 }
 
-func (k *knownHost) Relations(known resource.Known) resource.Relations {
+func (k *knownHost) Relations(resource.Known) resource.Relations {
 	path := systemKnownHosts
 	if k.User != "" {
 		path = filepath.Join(usualHome(k.User), ".ssh", "known_hosts")

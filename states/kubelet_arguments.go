@@ -80,39 +80,73 @@ var (
 func (p *pairing) SetDeclared(declared resource.Declared) { p.declared = declared }
 
 func (p *pairing) Validate(known resource.Known) error {
-	errs := []error{plainText("sandbox_image", p.SandboxImage, " \t"), plainText("cni_bin_dir", p.CNIBinDir, ""), plainText("cni_conf_dir", p.CNIConfDir, "")}
-	refuse := func(bad bool, arg, format, value string) {
-		if bad {
-			errs = append(errs, resource.BadArg(arg, format, value))
-		}
+	errs := []error{
+		plainText("sandbox_image", p.SandboxImage, " \t"),
+		plainText("cni_bin_dir", p.CNIBinDir, ""),
+		plainText("cni_conf_dir", p.CNIConfDir, ""),
+		p.checkChain(known),
 	}
-	socket := func(arg, text string) {
-		refuse(text != "" && (!strings.HasPrefix(kubelet.Socket(text), "/") || plainText(arg, text, "") != nil), arg, "%q is not the whole path of a socket", text)
+	if p.NodeName != "" && !objectName().MatchString(p.NodeName) {
+		errs = append(errs, resource.BadArg("node_name", "%q is not a node's name", p.NodeName))
 	}
-	socket("socket", p.Socket)
-	socket("image_endpoint", p.ImageEndpoint)
-	if p.Proxy != nil {
-		socket("criproxy", p.Proxy.Socket)
-	}
-	builtIn := p.chain().Runtime.BuiltIn()
-	refuse(builtIn && p.Proxy != nil, "criproxy", "it cannot stand in front of the built-in %s, which stops when kubelet looks elsewhere; give the socket of a standalone one", p.Runtime)
-	refuse(builtIn && p.ImageEndpoint != "", "image_endpoint", "the built-in %s pulls images itself", p.Runtime)
-	refuse(p.NodeName != "" && !objectName().MatchString(p.NodeName), "node_name", "%q is not a node's name", p.NodeName)
-	if p.Class != nil {
-		refuse(!objectName().MatchString(p.Class.Name) || !objectName().MatchString(p.Class.Handler), "runtime_class", "%q needs a name and a handler, in lower case", p.Class.Name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
-		refuse(!labelName().MatchString(name) || !labelValue().MatchString(p.Labels[name]), "node_labels", "%q is not a valid label", name+"="+p.Labels[name])
-	}
-	for _, name := range p.Unlabels {
-		_, alsoSet := p.Labels[name]
-		refuse(!labelName().MatchString(name) || alsoSet, "remove_labels", "%q is not a label's name, or is in node_labels too", name)
-	}
+	errs = append(errs, p.checkClass(known), p.checkLabels())
 	if err := kubelet.CheckExtraArgs(p.ExtraArgs); err != nil {
 		errs = append(errs, resource.BadArg("extra_args", "%v", err))
 	}
 	if err := systemd.CheckName(p.unit()); err != nil {
 		errs = append(errs, resource.BadArg("unit", "%v", err))
+	}
+	return errors.Join(errs...)
+}
+
+// checkChain checks the sockets, and what the built-in dockershim rules out.
+func (p *pairing) checkChain(known resource.Known) error {
+	errs := []error{checkSocket("socket", p.Socket), checkSocket("image_endpoint", p.ImageEndpoint)}
+	if p.Proxy != nil {
+		errs = append(errs, checkSocket("criproxy", p.Proxy.Socket))
+	}
+	builtIn := !known.IsLate("runtime", "socket") && p.chain().Runtime.BuiltIn()
+	if builtIn && p.Proxy != nil {
+		errs = append(errs, resource.BadArg("criproxy", "it cannot stand in front of the built-in %s, "+
+			"which stops when kubelet looks elsewhere; give the socket of a standalone one", p.Runtime))
+	}
+	if builtIn && p.ImageEndpoint != "" {
+		errs = append(errs, resource.BadArg("image_endpoint", "the built-in %s pulls images itself", p.Runtime))
+	}
+	return errors.Join(errs...)
+}
+
+func checkSocket(arg, text string) error {
+	if text != "" && (!strings.HasPrefix(kubelet.Socket(text), "/") || plainText(arg, text, "") != nil) {
+		return resource.BadArg(arg, "%q is not the whole path of a socket", text)
+	}
+	return nil
+}
+
+func (p *pairing) checkClass(known resource.Known) error {
+	if p.Class == nil {
+		return nil
+	}
+	for _, name := range []string{p.Class.Name, p.Class.Handler} {
+		mayBeLate := name == "" && known.IsLate("runtime_class")
+		if !mayBeLate && !objectName().MatchString(name) {
+			return resource.BadArg("runtime_class", "%q needs a name and a handler, in lower case", p.Class.Name)
+		}
+	}
+	return nil
+}
+
+func (p *pairing) checkLabels() error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
+		if !labelName().MatchString(name) || !labelValue().MatchString(p.Labels[name]) {
+			errs = append(errs, resource.BadArg("node_labels", "%q is not a valid label", name+"="+p.Labels[name]))
+		}
+	}
+	for _, name := range p.Unlabels {
+		if _, alsoSet := p.Labels[name]; alsoSet || !labelName().MatchString(name) {
+			errs = append(errs, resource.BadArg("remove_labels", "%q is not a label's name, or is in node_labels too", name))
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -71,7 +71,7 @@ func (*kubeletProbe) Traits() resource.Traits {
 	return resource.Traits{Observes: true, NeedsRunningMachine: true}
 }
 
-func (p *kubeletProbe) Relations(known resource.Known) resource.Relations {
+func (p *kubeletProbe) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Needs: p.needs()}
 }
 

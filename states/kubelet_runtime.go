@@ -47,13 +47,13 @@ var _ interface {
 } = (*kubeletRuntime)(nil)
 
 func (r *kubeletRuntime) Validate(known resource.Known) error {
-	if r.Patience == 0 {
+	if r.Patience == 0 && !known.IsLate("patience") {
 		return resource.BadArg("patience", "it must be more than zero")
 	}
 	return r.pairing.Validate(known)
 }
 
-func (r *kubeletRuntime) Relations(known resource.Known) resource.Relations {
+func (r *kubeletRuntime) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("runtime of").Named(r.unit())}},
 		Needs:  append(r.needs(), packageNeed("kubectl")...),

@@ -37,7 +37,7 @@ const localeGenPath = "/etc/locale.gen"
 // localeName has a language, a character set and a modifier.
 var localeName = lazy.Regexp(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
 
-func (l *locale) Validate(known resource.Known) error {
+func (l *locale) Validate(resource.Known) error {
 	if !localeName().MatchString(l.Name) {
 		return resource.BadArg("name", `it must be a locale with its character set, such as "en_US.UTF-8"`)
 	}
@@ -52,7 +52,7 @@ func normalLocale(name string) string {
 	return name
 }
 
-func (l *locale) Relations(known resource.Known) resource.Relations {
+func (l *locale) Relations(resource.Known) resource.Relations {
 	r := editRelations(localeGenPath, l.Ensure, resource.Kind("locale").Named(normalLocale(l.Name)))
 	r.Needs = packageNeed("locales", "glibc-locale-source")
 	if l.Default && l.Ensure == present {

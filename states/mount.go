@@ -65,15 +65,20 @@ func (m *mount) Validate(known resource.Known) error {
 	if strings.HasPrefix(m.Device, "-") {
 		return resource.BadArg("device", "it cannot start with -")
 	}
-	return errors.Join(needed(m.Ensure, given{"device", m.Device != ""}), oneWord("type", m.Type),
-		plainText("device", m.Device, ""), plainText("path", m.Path, ""), plainText("options", m.entry().options, ""))
+	errs := []error{needed(known, m.Ensure, given{"device", m.Device != ""})}
+	if !known.IsLate("type") {
+		errs = append(errs, oneWord("type", m.Type))
+	}
+	errs = append(errs, plainText("device", m.Device, ""), plainText("path", m.Path, ""), plainText("options", m.entry().options, ""))
+	return errors.Join(errs...)
 }
 
-func (m *mount) Relations(known resource.Known) resource.Relations {
+func (m *mount) Relations(resource.Known) resource.Relations {
 	r := editRelations(fstabPath, presentIf(m.Ensure == present), resource.Mount.Named(m.Path))
 	r.Offers = []resource.Thing{resource.Path.Named(m.Path)}
-	r.Needs = []resource.Need{
-		{Thing: resource.Path.Named(filepath.Dir(m.Path)), Why: "parent directory"}, {Thing: filesystemKind.Named(m.Device), Why: "its file system"},
+	r.Needs = []resource.Need{{Thing: resource.Path.Named(filepath.Dir(m.Path)), Why: "parent directory"}}
+	if m.Device != "" {
+		r.Needs = append(r.Needs, resource.Need{Thing: filesystemKind.Named(m.Device), Why: "its file system"})
 	}
 	if filepath.IsAbs(m.Device) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Clean(m.Device)), Why: "what it mounts"})

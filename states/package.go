@@ -85,7 +85,7 @@ func (p *pkg) names() []string {
 
 func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
 
-func (p *pkg) Validate(known resource.Known) (err error) {
+func (p *pkg) Validate(resource.Known) (err error) {
 	if p.Source == nil || p.removes() {
 		for _, name := range p.names() {
 			if err := pkgmgr.CheckName(name); err != nil && p.Names != nil {
@@ -113,25 +113,47 @@ func (p *pkg) Validate(known resource.Known) (err error) {
 
 func (p *pkg) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Needs: sourceNeed(p.Source), Removal: p.removes(), Lane: resource.Packages}
-	terms := []string{p.Ensure}
-	if p.Pin != "" && !p.removes() {
-		terms = append(terms, "at version "+p.Pin)
-	}
-	if p.Source != nil && !p.removes() {
-		terms = append(terms, "from "+p.Source.Path)
-	}
-	if p.Hold != nil && !p.removes() {
-		terms = append(terms, fmt.Sprintf("with hold = %t", *p.Hold))
-	}
+	termsLate := !p.removes() && known.IsLate("version", "hold")
 	for _, name := range p.names() {
-		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Package.Named(name), Terms: strings.Join(terms, " ")})
+		claim := resource.Claim{Thing: resource.Package.Named(name), TermsLate: termsLate}
+		if !termsLate {
+			claim.Terms = p.terms()
+		}
+		r.Claims = append(r.Claims, claim)
 		r.Needs = append(r.Needs, resource.Need{Thing: answersFor.Named(name), Why: "debconf answer"})
+	}
+	// Late terms cannot be compared, but no version or hold can agree with a removal.
+	if termsLate || p.removes() {
+		for _, name := range p.names() {
+			r.Claims = append(r.Claims, resource.Claim{Thing: presenceOf.Named(name), Terms: presentIf(!p.removes())})
+		}
 	}
 	// A repository's key may not be fetchable before this package is there.
 	if !slices.Contains(p.names(), "ca-certificates") {
 		r.Needs = append(r.Needs, resource.Need{Thing: anyRepository, Why: "repository"})
 	}
 	return r
+}
+
+// presenceOf is claimed by a removal, and by a package with late terms, so that the two conflict at load.
+const presenceOf resource.Kind = "presence of the package"
+
+// terms is what two blocks that name one package must agree on.
+func (p *pkg) terms() string {
+	if p.removes() {
+		return p.Ensure
+	}
+	terms := []string{p.Ensure}
+	if p.Pin != "" {
+		terms = append(terms, "at version "+p.Pin)
+	}
+	if p.Source != nil {
+		terms = append(terms, "from "+p.Source.Path)
+	}
+	if p.Hold != nil {
+		terms = append(terms, fmt.Sprintf("with hold = %t", *p.Hold))
+	}
+	return strings.Join(terms, " ")
 }
 
 func (p *pkg) wants() []pkgmgr.Want {

@@ -45,7 +45,7 @@ var _ interface {
 
 func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }
 
-func (p *partitionTable) Validate(known resource.Known) error {
+func (p *partitionTable) Validate(resource.Known) error {
 	total := 0
 	for _, size := range p.Sizes {
 		total += size
@@ -62,7 +62,7 @@ func (p *partitionTable) Validate(known resource.Known) error {
 	return nil
 }
 
-func (p *partitionTable) Relations(known resource.Known) resource.Relations {
+func (p *partitionTable) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: filesystemKind.Named(p.Device)}}, Needs: packageNeed("fdisk")}
 	for i := range p.count() {
 		r.Offers = append(r.Offers, resource.Path.Named(host.Partition(p.Device, i+1)))

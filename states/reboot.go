@@ -37,7 +37,7 @@ var _ interface {
 } = (*reboot)(nil)
 
 // Relations gives every reboot the same claim, so that several cost one where their edges allow it.
-func (r *reboot) Relations(known resource.Known) resource.Relations {
+func (r *reboot) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Claims: []resource.Claim{{Thing: resource.Reboot.Named(""), Terms: "done"}}}
 }
 

@@ -35,7 +35,7 @@ type reaching struct {
 
 var headerName = lazy.Regexp(`^[\w!#$%&'*+.^|~-]+$`)
 
-func (r reaching) validate() error {
+func (r reaching) validate(known resource.Known) error {
 	for name, value := range r.Headers {
 		if !headerName().MatchString(name) || plainText("headers", value, "") != nil {
 			return resource.BadArg("headers", "%q is not a valid header: a name has no spaces, and a value no newline", name)
@@ -47,7 +47,7 @@ func (r reaching) validate() error {
 	if r.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(r.CA)) {
 		return resource.BadArg("ca", `it must be the PEM text of a certificate; for a file, write file("ca.pem")`)
 	}
-	if r.StallTimeout == 0 {
+	if r.StallTimeout == 0 && !known.IsLate("stall_timeout") {
 		return resource.BadArg("stall_timeout", "it must be more than zero")
 	}
 	return nil
@@ -78,28 +78,39 @@ type remote struct {
 
 func (r *remote) hasSumsURL() bool { return strings.Contains(r.Checksum, "://") }
 
-func (r *remote) validate() error {
-	errs := []error{r.reaching.validate(), atMostOne(given{"checksum", r.Checksum != ""}, given{"skip_checksum", r.SkipChecksum})}
+// validate checks the arguments. mustFetch means that the block is only valid with a URL.
+func (r *remote) validate(known resource.Known, mustFetch bool) error {
+	errs := []error{
+		r.reaching.validate(known),
+		atMostOne(given{"checksum", r.Checksum != ""}, given{"skip_checksum", r.SkipChecksum}),
+	}
 	for _, address := range r.URL {
 		if err := fetch.CheckURL(address); err != nil {
 			errs = append(errs, resource.BadArg("url", "%v", err))
 		}
 	}
-	var err error
-	switch {
-	case r.hasSumsURL():
-		err = fetch.CheckURL(r.Checksum)
-	case r.Recheck:
-		err = errors.New("recheck needs it to be the URL of a list of sums")
-	case r.Checksum != "":
-		_, err = fetch.ParseDigest(r.Checksum)
-	case len(r.URL) > 0 && !r.SkipChecksum:
-		err = errors.New("it is required; to trust whatever the server sends, set skip_checksum = true")
-	}
-	if err != nil {
+	hasURL := len(r.URL) > 0 || (mustFetch && known.IsLate("url"))
+	if err := r.checkChecksum(known, hasURL); err != nil {
 		errs = append(errs, resource.BadArg("checksum", "%v", err))
 	}
 	return errors.Join(errs...)
+}
+
+func (r *remote) checkChecksum(known resource.Known, hasURL bool) error {
+	switch {
+	case known.IsLate("checksum"):
+		return nil
+	case r.hasSumsURL():
+		return fetch.CheckURL(r.Checksum)
+	case r.Recheck:
+		return errors.New("recheck needs it to be the URL of a list of sums")
+	case r.Checksum != "":
+		_, err := fetch.ParseDigest(r.Checksum)
+		return err
+	case hasURL && !r.SkipChecksum && !known.IsLate("skip_checksum"):
+		return errors.New("it is required; to trust whatever the server sends, set skip_checksum = true")
+	}
+	return nil
 }
 
 func (r *remote) needs() []resource.Need {

@@ -37,31 +37,43 @@ type signing struct {
 
 func (s *signing) hasKey() bool { return s.Key != "" || s.KeyURL != "" || s.KeySource != nil }
 
-func (s *signing) validate() error {
-	errs := []error{s.reaching.validate(), atMostOne(
-		given{"key", s.Key != ""}, given{"key_url", s.KeyURL != ""}, given{"key_source", s.KeySource != nil}, given{"unsigned", s.Unsigned})}
+func (s *signing) validate(known resource.Known) error {
+	errs := []error{
+		s.reaching.validate(known),
+		atMostOne(given{"key", s.Key != ""}, given{"key_url", s.KeyURL != ""}, given{"key_source", s.KeySource != nil}, given{"unsigned", s.Unsigned}),
+	}
 	for i, text := range s.Fingerprint {
-		var whole bool
-		s.Fingerprint[i], whole = pgpkeys.NormalFingerprint(text)
+		normal, whole := pgpkeys.NormalFingerprint(text)
 		if !whole {
 			return resource.BadArg("fingerprint", "it must be whole, 40 or 64 hex digits; a short key id can be forged")
 		}
+		s.Fingerprint[i] = normal
 	}
 	if err := fetch.CheckURL(s.KeyURL); s.KeyURL != "" && err != nil {
 		errs = append(errs, resource.BadArg("key_url", "%v", err))
-	} else if s.Fingerprint != nil && !s.hasKey() {
+	}
+	if s.Fingerprint != nil && !s.hasKey() && !known.IsLate("key", "key_url") {
 		errs = append(errs, resource.BadArg("fingerprint", "it needs key, key_url or key_source; key servers are not asked"))
 	}
-	if s.Key != "" {
-		data := []byte(s.Key)
-		if binary, err := decodeBase64(s.Key); err == nil {
-			data = binary
-		}
-		if err := s.accept(data); err != nil {
-			errs = append(errs, resource.BadArg("key", "%v", err))
-		}
+	if err := s.parseInlineKey(known); err != nil {
+		errs = append(errs, resource.BadArg("key", "%v", err))
 	}
 	return errors.Join(errs...)
+}
+
+func (s *signing) parseInlineKey(known resource.Known) error {
+	if s.Key == "" {
+		return nil
+	}
+	data := []byte(s.Key)
+	if binary, err := decodeBase64(s.Key); err == nil {
+		data = binary
+	}
+	if known.IsLate("fingerprint") { // the one that matches may be yet to come
+		_, err := pgpkeys.Parse(data)
+		return err
+	}
+	return s.accept(data)
 }
 
 func (s *signing) accept(data []byte) error {

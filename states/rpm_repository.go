@@ -55,13 +55,20 @@ const yumRepos, zyppRepos = "/etc/yum.repos.d/", "/etc/zypp/repos.d/"
 func (r *rpmRepository) keyring() string { return "/etc/pki/rpm-gpg/RPM-GPG-KEY-" + r.Name }
 
 func (r *rpmRepository) Validate(known resource.Known) error {
-	return errors.Join(fileStem(r.Name, "."), r.validate(), plainText("description", r.Description, ""),
-		needed(r.Ensure, given{"url", r.URL+r.Mirrorlist+r.Metalink != ""}),
-		plainText("url", r.URL, " \t"), plainText("mirrorlist", r.Mirrorlist, " \t"), plainText("metalink", r.Metalink, " \t"),
-		checkOptions(r.Options, "name", "baseurl", "mirrorlist", "metalink", "enabled", "gpgcheck", "gpgkey"))
+	hasLocation := r.URL != "" || r.Mirrorlist != "" || r.Metalink != "" || known.IsLate("mirrorlist", "metalink")
+	return errors.Join(
+		fileStem(r.Name, "."),
+		r.validate(known),
+		plainText("description", r.Description, ""),
+		needed(known, r.Ensure, given{"url", hasLocation}),
+		plainText("url", r.URL, " \t"),
+		plainText("mirrorlist", r.Mirrorlist, " \t"),
+		plainText("metalink", r.Metalink, " \t"),
+		checkOptions(r.Options, "name", "baseurl", "mirrorlist", "metalink", "enabled", "gpgcheck", "gpgkey"),
+	)
 }
 
-func (r *rpmRepository) Relations(known resource.Known) resource.Relations {
+func (r *rpmRepository) Relations(resource.Known) resource.Relations {
 	return r.relations(r.Ensure, yumRepos+r.Name+".repo", zyppRepos+r.Name+".repo", r.keyring())
 }
 

@@ -100,10 +100,10 @@ func (s *service) Validate(known resource.Known) error {
 	if s.Ensure == masked && s.Enabled != nil && *s.Enabled {
 		return resource.BadArg("enabled", "a masked unit cannot be enabled")
 	}
-	return s.Health.validate()
+	return s.Health.validate(known)
 }
 
-func (s *service) Relations(known resource.Known) resource.Relations {
+func (s *service) Relations(resource.Known) resource.Relations {
 	unit := s.unit()
 	r := resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Unit.Named(unit)}}, Removal: s.Ensure != running && s.Ensure != unmasked, Lane: resource.Services,

@@ -33,18 +33,18 @@ type health struct {
 	// The socket of a container runtime, which must answer CRI's Version and Status with `RuntimeReady`.
 	CRI string `arg:"cri"`
 	// How long to keep trying. It ends early if the unit dies.
-	Timeout time.Duration `arg:"timeout" default:"30s"`
+	Timeout *time.Duration `arg:"timeout" default:"30s"`
 }
 
-func (c *health) validate() error {
+func (c *health) validate(known resource.Known) error {
 	switch {
 	case c == nil:
 		return nil
-	case c.Command == nil && c.HTTP == "" && c.TCP == "" && c.CRI == "":
+	case c.Command == nil && c.HTTP == "" && c.TCP == "" && c.CRI == "" && !known.IsLate("health"):
 		return resource.BadArg("health", "it needs one of command, http, tcp and cri")
 	case c.CRI != "" && !strings.HasPrefix(strings.TrimPrefix(c.CRI, "unix://"), "/"):
 		return resource.BadArg("health", "cri: it must be the whole path of a socket")
-	case c.Timeout == 0:
+	case c.Timeout != nil && *c.Timeout == 0: // it has a default, so it is nil only while it is late
 		return resource.BadArg("health", "timeout must be more than zero")
 	}
 	if c.HTTP != "" {
@@ -172,7 +172,7 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	settled := max(u.ActiveSince, s.kicked.uptime) + s.Settle
 
 	if s.Health != nil {
-		limited, cancel := context.WithTimeoutCause(ctx, s.Health.Timeout, errors.New("it took too long"))
+		limited, cancel := context.WithTimeoutCause(ctx, *s.Health.Timeout, errors.New("it took too long"))
 		defer cancel()
 		var last error
 		for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
@@ -190,7 +190,7 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 				return fmt.Errorf("%s is not healthy: %w%s", u.Name, last, client.Journal(ctx, u.Name, since))
 			}
 			if host.Sleep(limited, pause) != nil {
-				return fmt.Errorf("%s is not healthy after %s: %w%s", u.Name, s.Health.Timeout, last, client.Journal(ctx, u.Name, since))
+				return fmt.Errorf("%s is not healthy after %s: %w%s", u.Name, *s.Health.Timeout, last, client.Journal(ctx, u.Name, since))
 			}
 		}
 	}

@@ -52,30 +52,38 @@ var sudoAlias = lazy.Regexp(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
 func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
 
 func (s *sudoers) Validate(known resource.Known) error {
-	hasRule := len(s.Users)+len(s.Groups) > 0
-	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{"commands", hasRule || s.Commands != nil})}
-	if s.Content == nil {
-		errs = append(errs, needed(s.Ensure, given{"users", hasRule}, given{"commands", len(s.Commands) > 0}, given{"run_as", len(s.RunAs) > 0}))
+	hasWho := len(s.Users)+len(s.Groups) > 0
+	hasRule := hasWho || s.Commands != nil
+	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{"commands", hasRule})}
+	// Beside any part of a rule, late content can only be right by being null.
+	if s.Content == nil && (hasRule || !known.IsLate("content")) {
+		errs = append(errs, needed(known, s.Ensure,
+			given{"users", hasWho || known.IsLate("groups")}, given{"commands", len(s.Commands) > 0}, given{"run_as", len(s.RunAs) > 0}))
 	}
-	for arg, names := range map[string][]string{"users": s.Users, "groups": s.Groups, "run_as": s.RunAs} {
-		for _, name := range names {
-			if sudoAlias().MatchString(name) && (arg != "run_as" || name != "ALL") {
-				errs = append(errs, resource.BadArg(arg, "sudo would not take %q for a name; if that is meant, use content", name))
-			}
-			errs = append(errs, checkAccountName(arg, name))
-		}
-	}
+	errs = append(errs, checkSudoNames("users", s.Users), checkSudoNames("groups", s.Groups), checkSudoNames("run_as", s.RunAs))
 	for _, command := range s.Commands {
 		if command != "ALL" && !strings.HasPrefix(command, "/") {
 			errs = append(errs, resource.BadArg("commands", `%q must start with the program's whole path, or be "ALL"`, command))
 		}
-		// sudo reads a backslash twice over, and an argument that starts with ^ as a regular expression.
+		// sudo unescapes a backslash twice, and reads an argument that starts with ^ as a regular expression.
 		errs = append(errs, plainText("commands", command, `\^`))
 	}
 	return errors.Join(errs...)
 }
 
-func (s *sudoers) Relations(known resource.Known) resource.Relations {
+func checkSudoNames(arg string, names []string) error {
+	var errs []error
+	for _, name := range names {
+		runsAsAnyone := arg == "run_as" && name == "ALL"
+		if sudoAlias().MatchString(name) && !runsAsAnyone {
+			errs = append(errs, resource.BadArg(arg, "sudo would not take %q for a name; if that is meant, use content", name))
+		}
+		errs = append(errs, checkAccountName(arg, name))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *sudoers) Relations(resource.Known) resource.Relations {
 	r := ownedRelations(s.Ensure, s.path())
 	r.Needs = packageNeed("sudo")
 	for kind, names := range map[resource.Kind][]string{resource.User: s.Users, resource.Group: s.Groups} {

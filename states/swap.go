@@ -56,7 +56,7 @@ var _ interface {
 
 func (s *swap) SetDeclared(declared resource.Declared) { s.declared = declared }
 
-func (s *swap) Validate(known resource.Known) error {
+func (s *swap) Validate(resource.Known) error {
 	switch {
 	case s.Device == allSwap && s.Ensure != absent:
 		return resource.BadArg("ensure", `for "all" it must be "absent"`)
@@ -68,7 +68,7 @@ func (s *swap) Validate(known resource.Known) error {
 	return plainText("device", s.Device, "")
 }
 
-func (s *swap) Relations(known resource.Known) resource.Relations {
+func (s *swap) Relations(resource.Known) resource.Relations {
 	r := editRelations(fstabPath, s.Ensure, swapKind.Named(s.Device))
 	if filepath.IsAbs(s.Device) {
 		r.Offers = []resource.Thing{resource.Path.Named(s.Device)}

@@ -36,13 +36,13 @@ var _ interface {
 } = (*symlink)(nil)
 
 func (s *symlink) Validate(known resource.Known) error {
-	if s.Ensure == present && s.Target == "" {
+	if s.Ensure == present && s.Target == "" && !known.IsLate("target") {
 		return resource.BadArg("target", "a symlink needs a target")
 	}
 	return nil
 }
 
-func (s *symlink) Relations(known resource.Known) resource.Relations {
+func (s *symlink) Relations(resource.Known) resource.Relations {
 	r := pathRelations(s.Path, s.Ensure, s.ownership)
 	r.Claims[0].Whole = s.Ensure == absent // an edit follows the link
 	if s.Target != "" && s.Ensure == present {

@@ -71,7 +71,7 @@ func (s *sysctl) Validate(known resource.Known) error {
 	case !sysctlName().MatchString(s.Name):
 		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
 	case s.Value == nil:
-		return needed(s.Ensure, given{"value", false})
+		return needed(known, s.Ensure, given{"value", false})
 	case *s.Value == "true" || *s.Value == "false":
 		return resource.BadArg("value", "the kernel has no true or false; write 1 or 0")
 	case *s.Value != strings.TrimSpace(*s.Value):
@@ -80,7 +80,7 @@ func (s *sysctl) Validate(known resource.Known) error {
 	return plainText("value", *s.Value, "")
 }
 
-func (s *sysctl) Relations(known resource.Known) resource.Relations {
+func (s *sysctl) Relations(resource.Known) resource.Relations {
 	r := ownedRelations(s.Ensure, s.file())
 	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
 	return r

@@ -68,37 +68,57 @@ var unitKey = lazy.Regexp(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 func (*unitSections) Syntax() string { return "object" }
 
+func (*unitSections) DecodesInPart() {}
+
+// Decode leaves out the sections and values that are late.
 func (u *unitSections) Decode(v cty.Value, from resource.Origin) error {
-	isObject := func(v cty.Value) bool { return v.Type().IsObjectType() || v.Type().IsMapType() }
 	if !isObject(v) {
 		return errors.New("it must be an object of sections, such as { Service = { … } }")
 	}
 	sections := v.AsValueMap()
-	rank := map[string]int{"Unit": -1, "Install": 1}
+	names := slices.Sorted(maps.Keys(sections))
+	rank := map[string]int{"Unit": -1, "Install": 1} // the others go between these two
+	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })
 	text := managedNotice
-	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(sections))), func(a, b string) int { return rank[a] - rank[b] }) {
-		if sections[name].IsNull() {
+	for _, name := range names {
+		if sections[name].IsNull() || !sections[name].IsKnown() {
 			continue
 		}
-		if !unitKey().MatchString(name) || !isObject(sections[name]) {
-			return fmt.Errorf("%q must be a section's name, with an object of settings", name)
+		section, err := renderSection(name, sections[name], from)
+		if err != nil {
+			return err
 		}
-		text += "\n[" + name + "]\n"
-		for key, setting := range sections[name].Elements() {
-			var values resource.Strings
-			if !unitKey().MatchString(key.AsString()) || (!setting.IsNull() && values.Decode(setting, from) != nil) {
-				return fmt.Errorf("%s: %q must be a setting's name, with a value or a list of them", name, key.AsString())
-			}
-			for _, value := range values {
-				if plainText("", value, "") != nil || strings.HasSuffix(strings.TrimSpace(value), `\`) {
-					return fmt.Errorf(`%s.%s: a value cannot hold a newline or end with \`, name, key.AsString())
-				}
-				text += key.AsString() + "=" + value + "\n"
-			}
-		}
+		text += section
 	}
 	*u = unitSections(text)
 	return nil
+}
+
+func isObject(v cty.Value) bool { return v.Type().IsObjectType() || v.Type().IsMapType() }
+
+func renderSection(name string, section cty.Value, from resource.Origin) (string, error) {
+	if !unitKey().MatchString(name) || !isObject(section) {
+		return "", fmt.Errorf("%q must be a section's name, with an object of settings", name)
+	}
+	text := "\n[" + name + "]\n"
+	for keyValue, setting := range section.Elements() {
+		key := keyValue.AsString()
+		var values resource.Strings
+		var err error
+		if setting.IsKnown() && !setting.IsNull() {
+			err = values.Decode(setting, from)
+		}
+		if err != nil || !unitKey().MatchString(key) {
+			return "", fmt.Errorf("%s: %q must be a setting's name, with a value or a list of them", name, key)
+		}
+		for _, value := range values {
+			if plainText("", value, "") != nil || strings.HasSuffix(strings.TrimSpace(value), `\`) {
+				return "", fmt.Errorf(`%s.%s: a value cannot hold a newline or end with \`, name, key)
+			}
+			text += key + "=" + value + "\n"
+		}
+	}
+	return text, nil
 }
 
 func (u *systemdUnit) path() string {
@@ -116,11 +136,13 @@ func (u *systemdUnit) Validate(known resource.Known) error {
 	if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
 		return resource.BadArg("drop_in", "it becomes the name of a file, so it can hold only letters, digits and _-.")
 	}
-	return errors.Join(atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
-		needed(u.Ensure, given{"content", u.Content != nil || u.Sections != nil}))
+	return errors.Join(
+		atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
+		needed(known, u.Ensure, given{"content", u.Content != nil || u.Sections != nil || known.IsLate("sections")}),
+	)
 }
 
-func (u *systemdUnit) Relations(known resource.Known) resource.Relations {
+func (u *systemdUnit) Relations(resource.Known) resource.Relations {
 	r := pathRelations(u.path(), u.Ensure, ownership{})
 	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
 	r.Lane = resource.UnitFiles

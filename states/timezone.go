@@ -28,14 +28,14 @@ const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
 
 var validZone = lazy.Regexp(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
 
-func (z *timezone) Validate(known resource.Known) error {
+func (z *timezone) Validate(resource.Known) error {
 	if !validZone().MatchString(z.Name) {
 		return resource.BadArg("name", `it must be a zone's name, such as "Europe/Paris"`)
 	}
 	return nil
 }
 
-func (z *timezone) Relations(known resource.Known) resource.Relations {
+func (z *timezone) Relations(resource.Known) resource.Relations {
 	r := ownedRelations(present, localtimePath)
 	r.Claims[0].Terms = "to be " + z.Name
 	r.Needs = packageNeed("tzdata")

@@ -111,7 +111,7 @@ func (u *user) Validate(known resource.Known) error {
 	if u.Shell != "" && !filepath.IsAbs(u.Shell) {
 		errs = append(errs, resource.BadArg("shell", `it must be a whole path, such as "/bin/bash"`))
 	}
-	if u.ExclusiveKeys && u.AuthorizedKeys == nil {
+	if u.ExclusiveKeys && u.AuthorizedKeys == nil && !known.IsLate("authorized_keys") {
 		errs = append(errs, resource.BadArg("exclusive_keys", "it needs authorized_keys; to remove every key, give an empty list"))
 	}
 	_, err := u.expiryDay()
@@ -146,18 +146,24 @@ func (u *user) Relations(known resource.Known) resource.Relations {
 	if u.Unique {
 		r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
 	}
+	// A late argument may turn out to be null, so the user still comes after the group and the
+	// directory that it would use then. It offers only what it makes whatever the late values are.
 	for _, name := range slices.Concat([]string{cmp.Or(u.primary(), u.Name)}, u.Groups, u.OptionalGroups) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
 	if u.ExclusiveKeys {
 		r.Claims = append(r.Claims, resource.Claim{Thing: keysOf.Named(u.Name), Whole: true})
 	}
-	if u.primary() == "" {
+	if u.primary() == "" && !known.IsLate("group", "gid") {
 		r.Offers = append(r.Offers, resource.Group.Named(u.Name))
 	}
-	if u.wantsHome(u.System, u.newHome()) {
-		r.Offers = append(r.Offers, resource.Path.Named(u.newHome()))
-		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(u.newHome())), Why: "parent of its home"})
+	home := u.newHome()
+	if u.wantsHome(u.System, home) {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(home)), Why: "parent of its home"})
+	}
+	mayBeSystem := u.System || known.IsLate("system")
+	if u.wantsHome(mayBeSystem, home) && !known.IsLate("home", "create_home") {
+		r.Offers = append(r.Offers, resource.Path.Named(home))
 	}
 	return r
 }

@@ -46,7 +46,7 @@ var _ interface {
 } = (*wait)(nil)
 
 func (w *wait) Validate(known resource.Known) error {
-	if w.Port+w.URL+w.Socket+w.Path == "" {
+	if w.Port+w.URL+w.Socket+w.Path == "" && !known.IsLate("port", "url", "socket", "path") {
 		return errors.New("it needs one of port, url, socket and path")
 	}
 	if _, err := hostPort(w.Port); w.Port != "" && err != nil {
@@ -58,7 +58,7 @@ func (w *wait) Validate(known resource.Known) error {
 	return nil
 }
 
-func (w *wait) Relations(known resource.Known) resource.Relations {
+func (w *wait) Relations(resource.Known) resource.Relations {
 	if w.Path == "" {
 		return resource.Relations{}
 	}

@@ -34,9 +34,34 @@ type Setting struct {
 	Value any
 }
 
+// late stands for a value that is not known yet. It may turn out to be anything, null included.
+type late struct{}
+
+// IsLate reports whether nothing is known of the value yet, not even that there is one.
+func (s Setting) IsLate() bool {
+	_, isLate := s.Value.(late)
+	return isLate
+}
+
+// IsKnown reports whether all of the value is known, with every item of a list.
+func (s Setting) IsKnown() bool { return isKnown(s.Value) }
+
+func isKnown(value any) bool {
+	var items []any
+	switch value := value.(type) {
+	case late:
+		return false
+	case table:
+		items = slices.Collect(maps.Values(value))
+	case []any:
+		items = value
+	}
+	return !slices.ContainsFunc(items, func(item any) bool { return !isKnown(item) })
+}
+
 type table = map[string]any
 
-// Leaves flattens an object. An empty one is a leaf, and a null is left out.
+// Leaves flattens an object. An empty one is a leaf, as is an unknown value, and a null is left out.
 func Leaves(v cty.Value) ([]Setting, error) {
 	root, ok := fromCty(v).(table)
 	if !ok {
@@ -59,6 +84,8 @@ func leaves(at Key, t table) (all []Setting) {
 
 func fromCty(v cty.Value) any {
 	switch t := v.Type(); {
+	case !v.IsKnown():
+		return late{}
 	case v.IsNull():
 		return nil
 	case t == cty.String:
@@ -85,9 +112,13 @@ func fromCty(v cty.Value) any {
 	return items
 }
 
-// Check refuses settings that the format cannot hold, or that contradict each other.
+// Check refuses settings that the format cannot hold, or that contradict each other. It passes over
+// a late value, which may turn out to be null.
 func Check(format string, all []Setting) error {
 	for i, s := range all {
+		if s.IsLate() {
+			continue
+		}
 		for _, earlier := range all[:i] {
 			if s.Value != nil && earlier.Value == nil && s.Key.within(earlier.Key) {
 				return fmt.Errorf("%s is both set and removed", s.Key)
@@ -102,7 +133,8 @@ func Check(format string, all []Setting) error {
 	return nil
 }
 
-// Apply returns text with the settings made. If it has them all, it comes back as it is.
+// Apply returns text with the settings made, all of which must be known. If it has them all, it
+// comes back as it is.
 func Apply(format, text string, all []Setting) (string, error) {
 	once, err := apply(format, text, all)
 	if err != nil || once == text {
