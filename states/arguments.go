@@ -30,6 +30,15 @@ func atMostOne(args ...given) error {
 	return nil
 }
 
+// blame names the argument at which to report a fault that a literal argument causes: the usual one,
+// unless that is late. The engine drops a fault that is reported at a late argument.
+func blame(known resource.Known, usual, cause string) string {
+	if known.IsLate(usual) {
+		return cause
+	}
+	return usual
+}
+
 // plainText refuses a value that could end its line, or its field, in a file of the system's.
 func plainText(arg, text, forbidden string) error {
 	if i := strings.IndexFunc(text, func(c rune) bool { return (unicode.IsControl(c) && c != '\t') || strings.ContainsRune(forbidden, c) }); i >= 0 {

@@ -122,10 +122,14 @@ func (f *fileSetting) Validate(known resource.Known) error {
 	if f.Set == nil && f.Remove == nil && !known.IsLate("set", "remove") {
 		return errors.New("it needs set or remove")
 	}
-	if err := settings.Check(f.format(), f.wanted()); err != nil {
-		return resource.BadArg("set", "%v", err)
+	err := settings.Check(f.format(), f.wanted())
+	switch {
+	case err == nil:
+		return nil
+	case f.Set == nil:
+		return resource.BadArg(blame(known, "set", "remove"), "%v", err)
 	}
-	return nil
+	return resource.BadArg("set", "%v", err)
 }
 
 func (f *fileSetting) Relations(resource.Known) resource.Relations {

@@ -56,10 +56,13 @@ func checkAccountName(arg, name string) error {
 	return nil
 }
 
-func (g *group) Validate(resource.Known) error {
+func (g *group) Validate(known resource.Known) error {
 	errs := []error{checkAccountName("name", g.Name)}
-	for _, name := range slices.Concat(g.Members, g.AddMembers) {
+	for _, name := range g.Members {
 		errs = append(errs, checkAccountName("members", name))
+	}
+	for _, name := range g.AddMembers {
+		errs = append(errs, checkAccountName(blame(known, "members", "add_members"), name))
 	}
 	return errors.Join(errs...)
 }

@@ -54,7 +54,13 @@ func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
 func (s *sudoers) Validate(known resource.Known) error {
 	hasWho := len(s.Users)+len(s.Groups) > 0
 	hasRule := hasWho || s.Commands != nil
-	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{"commands", hasRule})}
+	ruleArg := "commands"
+	if s.Commands == nil && len(s.Users) > 0 {
+		ruleArg = blame(known, "commands", "users")
+	} else if s.Commands == nil {
+		ruleArg = blame(known, "commands", "groups")
+	}
+	errs := []error{fileStem(s.Name, ""), atMostOne(given{"content", s.Content != nil}, given{ruleArg, hasRule})}
 	// Beside any part of a rule, late content can only be right by being null.
 	if s.Content == nil && (hasRule || !known.IsLate("content")) {
 		errs = append(errs, needed(known, s.Ensure,

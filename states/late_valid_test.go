@@ -1,0 +1,173 @@
+package states
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// These are the arguments that several types share.
+const (
+	ownerArgs   = `owner = "app"; group = "app";`
+	serverArgs  = `headers = { A = "b" }; proxy = "http://proxy.test"; ca = file("ca.pem"); retries = 1; stall_timeout = "5s";`
+	sumsArgs    = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
+	keyArgs     = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
+	processArgs = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
+	kubeletArgs = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
+		criproxy = { socket = "/run/p.sock", version = "0.14.0", runtimes = { a = "/run/a.sock" }, unit = "x" };
+		sandbox_image = "pause"; cni_bin_dir = "/b"; cni_conf_dir = "/c"; extra_args = ["--v=2"]; node_labels = { a = "b" };
+		remove_labels = ["c"]; runtime_class = { name = "gvisor", handler = "runsc" }; node_name = "n";`
+)
+
+// validBlocks has, for every type, blocks that together set each argument that may be late.
+var validBlocks = []string{
+	`alternative pager: path = "/bin/more"; link = "/usr/bin/pager"; priority = 1`,
+	`apt_repository r: url = "https://a.test"; suites = ["a"]; components = ["main"]; architectures = ["amd64"];
+		sources = true; options = { A = "b" };` + keyArgs + serverArgs,
+	`apt_repository r: url = "https://a.test"; suites = ["./"]; key_url = "https://a.test/key"; fingerprint = file("fingerprint")`,
+	`apt_repository r: url = "https://a.test"; unsigned = true`,
+	`archive /opt/a: strip_components = 1; include = ["bin"]; max_size = "1G";` + sumsArgs + serverArgs + ownerArgs,
+	`archive /opt/a: url = "https://a.test/x"; skip_checksum = true`,
+	`archive /opt/a: source = "plain"; checksum = local.sum`,
+	`assert a: condition = true; message = "m"`,
+	`authorized_key a: user = "app"; key = [local.a, local.b]`,
+	`authorized_key a: user = "app"; key = [local.a]`,
+	`ca_certificate a: content = file("ca.pem")`,
+	`ca_certificate a: source = "ca.pem"`,
+	`command a: success_codes = [0, 1]; show_output = true; log = "/log"; warn_on = "a"; changed_on = "b";` + processArgs,
+	`cron a: schedule = "@daily"; command = "true"; user = "app"; env = { A = "b" }`,
+	`debconf a/b: type = "multiselect"; value = ["a", " b ", "c"]`,
+	`debconf a/b: type = "boolean"; value = ["true"]`,
+	`directory /d: mode = "0755"; makedirs = true; recursive = true; file_mode = "0644"; dir_mode = "0755"; purge = true;` + ownerArgs,
+	`directory /d: source = "tree"; template_vars = { port = 1 }`,
+	`directory /d: source = "faulty"; template_vars = {}; exclude = ["*.tmpl"]`,
+	`download /f: mode = "0644"; makedirs = true; validate = ["test", "-s"];` + sumsArgs + serverArgs + ownerArgs,
+	`download /f: url = ["https://a.test/x"]; skip_checksum = true`,
+	`file /f: content = "a"; mode = "0644"; makedirs = true; validate = "true"; replace = false; follow = true; force = true;` + ownerArgs,
+	`file /f: content_base64 = "YQ=="`,
+	`file_block a: path = "/f"; content = "a"; after = "b"; create = true; validate = "true"`,
+	`file_block a: path = "/f"; content = "a"; before = "b"; markers = false`,
+	`file_line /f: line = "a"; after = "b"; create = true; validate = "true"`,
+	`file_line /f: line = "a"; before = "b"; match = "a"`,
+	`file_replace /f: pattern = "(a)"; replacement = "$1"; count = 1; otherwise = "a"; otherwise_at = "start"; unsettled = true; validate = "true"`,
+	`file_replace /f: pattern = "("; replacement = "$1"; literal = true`,
+	`file_setting /f.json: set = { a = { b = 1, c = [1, { d = 2 }] } }; remove = ["e", ["a", "f"]]; create = true; validate = "true"`,
+	`file_setting /f.ini: set = { a = { b = 1 } }`,
+	`file_setting /f.env: set = { A = 1, "no name" = null, B = null }; remove = ["B"]`,
+	`file_setting /f.env: remove = ["A"]`,
+	`filesystem /dev/x: type = "ext4"; label = "a"; options = ["-q"]; force = true`,
+	`git /g: url = "/r"; ref = "main"; user = "app"; depth = 1; submodules = true; force = true; env = { A = "b" }`,
+	`group g: gid = 1; system = true; members = ["a"]; add_members = ["b"]; remove_members = ["c"]`,
+	`grow /: partition = true; filesystem = true`,
+	`host_entry a: ip = ["192.0.2.1"]; aliases = ["b"]`,
+	`hostname a`,
+	`kernel_module a: options = { a = "b" }; persist = true`,
+	`kernel_module a: ensure = "absent"; blacklist = true`,
+	`known_host a: key = [local.a]`,
+	`kubelet_probe a: runtime_version = "1.0"; runtime_program = "x"; runtime_cgroup_driver = "systemd"; stops = ["a"];
+		restarts = ["b"]; manage = true;` + kubeletArgs,
+	`kubelet_runtime a: drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m";` + kubeletArgs,
+	`kubelet_runtime a: runtime = "containerd"; criproxy = {}; image_endpoint = "/run/i.sock"`,
+	`locale C.UTF-8`,
+	`mount /m: device = "/dev/x"; type = "ext4"; options = ["ro"]; dump = 1; pass = 2; persist = true`,
+	`package a: version = "1.*"; hold = true; recommends = false; start_units = true`,
+	`partition_table /dev/x: table = "mbr"; sizes = [50, 50]; types = ["swap", "linux"]; force = true`,
+	`probe a: allow_failure = true;` + processArgs,
+	`reboot a: if_required = true`,
+	`rpm_repository r: url = "https://a.test"; description = "a"; enabled = true; options = { a = "b" };` + keyArgs + serverArgs,
+	`rpm_repository r: mirrorlist = "https://a.test"; key_url = "https://a.test/key"`,
+	`rpm_repository r: metalink = "https://a.test"; unsigned = true`,
+	`service a: enabled = true; auto_enable = true; reload = true; restart = "manual"; settle = "1s";
+		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", timeout = "1s" }`,
+	`service a: health = { http = "http://a.test" }`,
+	`service a: health = { command = ["test", "a"] }`,
+	`sudoers a: content = "a"`,
+	`sudoers a: users = ["a"]; commands = ["ALL"]; run_as = ["ALL"]; nopasswd = true`,
+	`sudoers a: groups = ["a"]; commands = "/bin/a"`,
+	`swap /swap: size = "1G"; priority = 1; force = true`,
+	`symlink /l: target = "/t"; makedirs = true; force = true;` + ownerArgs,
+	`sysctl a.b: value = 1; persist = true`,
+	`systemd_unit a: content = "a"; mode = "0600"`,
+	`systemd_unit a: sections = { Unit = { Description = "a" }, Service = { Environment = ["A=1", "B=2"] } }`,
+	`timezone Etc/UTC`,
+	`user a: uid = 1; group = "a"; groups = ["b"]; optional_groups = ["c"]; exclusive_groups = true; home = "/h"; create_home = true;
+		remove_home = true; shell = "/bin/sh"; comment = "a"; system = true; password_hash = "*"; expire_password = true;
+		expires = "never"; min_days = 1; max_days = 2; warn_days = 3; inactive_days = 4; locked = true;
+		authorized_keys = [local.a]; exclusive_keys = true`,
+	`user a: gid = 1; password = "a secret"`,
+	`wait a: port = "80"; url = "http://a.test"; status = 200; insecure = true; socket = "/s"; path = "/p"`,
+	`wait a: port = "80"`,
+}
+
+func TestValidBlocksCoverEveryTypeAndArgument(t *testing.T) {
+	l := newLoader(t)
+	covered := map[string]bool{}
+	for _, text := range validBlocks {
+		b := parseBlock(text)
+		covered[b.kind] = true
+		for name := range b.args {
+			covered[b.kind+"."+name] = true
+		}
+	}
+	for _, kind := range l.types {
+		if !covered[kind.Name] {
+			t.Errorf("validBlocks has no %s", kind.Name)
+		}
+		for _, name := range l.mayBeLate(kind.Name) {
+			if !covered[kind.Name+"."+name] {
+				t.Errorf("no %s in validBlocks sets %s", kind.Name, name)
+			}
+		}
+	}
+}
+
+func TestAValidBlockLoadsWhateverIsLate(t *testing.T) {
+	l := newLoader(t)
+	for _, text := range validBlocks {
+		b := parseBlock(text)
+		names := l.mayBeLate(b.kind)
+		written := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return b.args[name] == "" })
+		variants := []block{b, b.with(late, written...), b.with(late, names...)}
+		for _, name := range names { // one that is not written may be late too, and turn out to be null
+			variants = append(variants, b.with(late, name))
+		}
+		for _, name := range written {
+			for _, value := range withEachItemLate(t, b.args[name]) {
+				variants = append(variants, b.with(value, name))
+			}
+		}
+		for _, variant := range variants {
+			if _, problems := l.load(variant); problems != "" {
+				t.Errorf("%sis refused:\n%s", variant, problems)
+			}
+		}
+	}
+}
+
+// withEachItemLate returns a copy of an expression for each item of its lists and objects, at any depth.
+func withEachItemLate(t *testing.T, text string) []string {
+	t.Helper()
+	expression, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+	if diags.HasErrors() {
+		t.Fatalf("%s: %v", text, diags)
+	}
+	var items []hclsyntax.Expression
+	_ = hclsyntax.VisitAll(expression, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node := node.(type) {
+		case *hclsyntax.TupleConsExpr:
+			items = append(items, node.Exprs...)
+		case *hclsyntax.ObjectConsExpr:
+			for _, item := range node.Items {
+				items = append(items, item.ValueExpr)
+			}
+		}
+		return nil
+	})
+	var variants []string
+	for _, item := range items {
+		variants = append(variants, text[:item.Range().Start.Byte]+late+text[item.Range().End.Byte:])
+	}
+	return variants
+}
