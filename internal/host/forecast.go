@@ -101,11 +101,11 @@ func (f *Forecast) expect(path string, change Planned) {
 	case change.Kind == File:
 		next.content = cmp.Or(change.Content, pendingContent(path))
 		next.info.Size = next.content.Size
-	case change.Kind == Absent:
+	}
+	staysADirectory := change.Kind == Directory && before.Kind == Directory
+	if change.Kind != "" && !change.AttrsOnly && !staysADirectory {
 		next.replaced = true
 		f.forgetBelow(path)
-	case change.Kind == Directory && before.Kind != Directory:
-		next.replaced = true
 	}
 	parent := filepath.Dir(path)
 	if change.Kind != Absent && change.Kind != "" && !f.infoAt(parent).Exists() {

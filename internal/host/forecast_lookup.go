@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,6 +19,8 @@ type sighting struct {
 	// planned is nil if no change is to this very path. hidden means that the disk no longer counts.
 	planned *forecastPath
 	hidden  bool
+	// via is the last planned link on the way, or else what hides the path.
+	via string
 }
 
 // described returns what is at the path, if the forecast and not the disk has the answer.
@@ -45,7 +48,7 @@ func (f *Forecast) lookUp(path string, follow bool) sighting {
 func (f *Forecast) walk(path string, follow bool) sighting {
 	at := "/"
 	names := strings.Split(filepath.Clean(path), "/")
-	redirected := false
+	via := ""
 	for links := 0; len(names) > 0; {
 		next := filepath.Join(at, names[0])
 		names = names[1:]
@@ -55,14 +58,17 @@ func (f *Forecast) walk(path string, follow bool) sighting {
 			continue
 		}
 		links++
-		redirected = redirected || planned
+		if planned {
+			via = next
+		}
 		names = append(strings.Split(target, "/"), names...)
 		if filepath.IsAbs(target) {
 			at = "/"
 		}
 	}
-	s := sighting{path: at, diskPath: path, planned: f.paths[at], hidden: f.hides(at)}
-	if redirected {
+	hider := f.hider(at)
+	s := sighting{path: at, diskPath: path, planned: f.paths[at], hidden: hider != "", via: cmp.Or(via, hider)}
+	if via != "" {
 		s.diskPath = at
 	}
 	return s
@@ -84,14 +90,17 @@ func (f *Forecast) linkTarget(path string) (target string, planned bool) {
 	return target, false
 }
 
-func (f *Forecast) hides(path string) bool {
+// hider returns the nearest path, from path upwards, that has been replaced, or "".
+func (f *Forecast) hider(path string) string {
 	for ; path != "/"; path = filepath.Dir(path) {
 		if p := f.paths[path]; p != nil && p.replaced {
-			return true
+			return path
 		}
 	}
-	return false
+	return ""
 }
+
+func (f *Forecast) hides(path string) bool { return f.hider(path) != "" }
 
 // Prospect is what a plan has in store for a path, beyond what a Reader can tell of it.
 type Prospect struct {
@@ -108,7 +117,10 @@ func (f *Forecast) Prospect(path string) Prospect {
 	seen := f.lookUp(path, true)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	p := Prospect{Supplied: seen.planned != nil && seen.planned.info.Exists(), ChangedBy: f.changedBy[seen.path]}
+	p := Prospect{ChangedBy: cmp.Or(f.changedBy[seen.path], f.changedBy[seen.via])}
+	if seen.planned != nil || seen.via != "" {
+		p.Supplied = f.infoAt(seen.path).Exists()
+	}
 	for at := seen.path; p.DependsOn == "" && at != filepath.Dir(at); at = filepath.Dir(at) {
 		p.DependsOn = f.doubts[at]
 	}

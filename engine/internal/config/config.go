@@ -118,11 +118,14 @@ const (
 	Prereq    EdgeKind = "prereq"
 )
 
+// ViaReference is the Via of an edge to a resource whose value was read.
+const ViaReference = "reference"
+
 // Edge is a written relation, as seen from the resource that would carry the plain argument.
 type Edge struct {
 	Kind  EdgeKind
 	Other *Resource // nil where the reference was to something that is off or empty
-	// Via is what drew it: the argument's name, or "reference" for a value that was read.
+	// Via is what drew it: the argument's name, or ViaReference.
 	Via string
 	// Gate is the address of the block that it was declared for. A module call's onchanges and a
 	// resource's own are separate conditions, and both must hold.

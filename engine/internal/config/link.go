@@ -41,7 +41,7 @@ func (i *instance) link() status {
 		}
 	}
 	for _, read := range i.reads {
-		connect(i, Edge{Kind: Require, Via: "reference", Range: i.block.DefRange()}, read)
+		connect(i, Edge{Kind: Require, Via: ViaReference, Range: i.block.DefRange()}, read)
 	}
 	return linked
 }

@@ -36,10 +36,15 @@ func (r *runner) admit(ctx context.Context, t *turn) outcome {
 		}
 	}
 	o = o.then(r.resolve(t))
-	if o.ended() || !r.Baking {
+	if !r.Baking || (o.ended() && o.status != event.Deferred) {
 		return o
 	}
-	return o.then(leaveIfLive(t))
+	// What a bake must leave is left, even if a plan does not know all of its values.
+	live := leaveIfLive(t)
+	if o.ended() && !live.ended() {
+		return o
+	}
+	return o.then(live)
 }
 
 // interruption is the outcome of a turn that is not taken because the run is ending.

@@ -39,10 +39,18 @@ func (r *runner) leaveUnknown(t *turn, unknowable, waits string) outcome {
 			"the bake could not make it, and it reads %s, which was left out of the image; run trueup apply with that value", unknowable))
 	case unknowable != "":
 		return leave("it reads " + unknowable + ", which was left out of the image")
-	case (r.Baking && !r.Plan) || t.trail.unbaked != "" || t.trail.afterLeft:
+	case (r.Baking && !r.Plan) || r.readsLeft(t.node):
 		return leave("it reads " + waits + ", which is skipped")
 	}
 	return outcome{}
+}
+
+// readsLeft reports whether n reads the outputs of a resource that was left to another run.
+func (r *runner) readsLeft(n *graph.Node) bool {
+	return slices.ContainsFunc(n.After, func(e graph.Edge) bool {
+		f := r.finishedTurn(e.Node)
+		return e.Why == config.ViaReference && e.Node.Read && f != nil && f.left
+	})
 }
 
 // leaveIfLive ends a turn that cannot be taken in an image at all, or not until what it follows has been.
@@ -57,6 +65,9 @@ func leaveIfLive(t *turn) outcome {
 	runsPrograms := n.Traits.RunsOnRefresh || n.Traits.Observes || slices.ContainsFunc(n.Guards, isProgram)
 	if t.trail.unbaked != "" && runsPrograms {
 		return leave("it depends on " + t.trail.unbaked + ", which is left to the running machine")
+	}
+	if t.trail.maybeUnbaked != "" && runsPrograms {
+		return outcome{deferReason: "it is skipped if " + t.trail.maybeUnbaked + " needs the running machine"}
 	}
 	return outcome{}
 }
@@ -115,4 +126,10 @@ func mentionLive(o outcome) outcome {
 		o.status = event.Skipped
 	}
 	return o
+}
+
+// mayLeaveSomething reports whether a deferred turn may need the running machine once its values are known.
+func mayLeaveSomething(t *turn, o outcome) bool {
+	n := t.node
+	return !o.reached() && n.Lane != resource.Paths && !n.Traits.Observes && !n.Traits.RunsOnRefresh
 }

@@ -179,7 +179,7 @@ func (r *runner) settle(t *turn, o outcome) error {
 		return nil
 	}
 	if o.live() != nil { // its gates must be open again when the rest can be done
-		return r.Journal.Pay(slices.DeleteFunc(slices.Clone(t.debts), func(d journal.Debt) bool { return !isPaidByBoot(d) }))
+		return r.Journal.Pay(paidByBoot(t.debts))
 	}
 	if t.node.Traits.RollsBack && !r.Plan && !r.Baking {
 		if err := r.Journal.Vouch(t.node.Key, t.debts); err != nil {

@@ -162,7 +162,7 @@ func (f *forecast) withoutRepeats(t *turn, changes []resource.Change) []resource
 		switch {
 		case c.Action && t.debts != nil:
 			repeated = false
-		case c.Files != nil:
+		case c.Files != nil || t.node.Lane == resource.Paths:
 			repeated = isRepeat
 		}
 		if !repeated {

@@ -67,15 +67,23 @@ func isPaidByBoot(d journal.Debt) bool {
 	return !d.OnChanges && d.Thing != nil && d.Thing.Kind.RefreshedByBoot()
 }
 
+// paidByBoot picks from one watcher's debts those that a bake can drop. The journal pays all of a
+// change's debts to a watcher at once, so a restart stays owed beside a gate that must stay open.
+func paidByBoot(debts []journal.Debt) []journal.Debt {
+	kept := map[int64]bool{}
+	for _, debt := range debts {
+		if !isPaidByBoot(debt) {
+			kept[debt.Change] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(debts), func(d journal.Debt) bool { return kept[d.Change] })
+}
+
 // closeImage leaves the journal as a clone needs it.
 func (r *runner) closeImage(ctx context.Context) error {
 	var paid []journal.Debt
 	for _, key := range r.Journal.Keys() {
-		for _, debt := range r.Journal.Debts(key) {
-			if isPaidByBoot(debt) {
-				paid = append(paid, debt)
-			}
-		}
+		paid = append(paid, paidByBoot(r.Journal.Debts(key))...)
 	}
 	for _, n := range r.Nodes {
 		f := r.finishedTurn(n)

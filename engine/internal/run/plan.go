@@ -153,6 +153,9 @@ func (r *runner) expect(t *turn, o outcome) error {
 	}
 	deferred := o.status == event.Deferred
 	t.trail.pending = t.node.Address
+	if r.Baking && deferred && mayLeaveSomething(t, o) {
+		t.trail.maybeUnbaked = t.node.Address
+	}
 	if r.forecast.add(t.node, o.changes(), deferred) {
 		t.trail.opaque = t.node.Address
 		if t.node.Removal {

@@ -44,8 +44,8 @@ type trail struct {
 	unbaked string
 	// unmounted are the mount points below which nothing can be written into an image.
 	unmounted []string
-	// afterLeft means that the very turn before was left to another run.
-	afterLeft bool
+	// maybeUnbaked names, in a plan, a deferred resource that may turn out to leave something.
+	maybeUnbaked string
 }
 
 func (t *trail) join(other trail) {
@@ -53,7 +53,7 @@ func (t *trail) join(other trail) {
 	t.opaque = cmp.Or(t.opaque, other.opaque)
 	t.removal = cmp.Or(t.removal, other.removal)
 	t.unbaked = cmp.Or(t.unbaked, other.unbaked)
-	t.afterLeft = t.afterLeft || other.afterLeft
+	t.maybeUnbaked = cmp.Or(t.maybeUnbaked, other.maybeUnbaked)
 	for _, path := range other.unmounted {
 		if !slices.Contains(t.unmounted, path) {
 			t.unmounted = append(t.unmounted, path)
@@ -133,7 +133,6 @@ func (r *runner) bounded(ctx context.Context, t *turn) (context.Context, context
 func (r *runner) close(t *turn, o outcome) *finished {
 	address := t.node.Address
 	f := &finished{node: t.node, result: r.resultOf(t, o), skip: o.skip, trail: t.trail, followsUnbaked: t.trail.unbaked != ""}
-	f.trail.afterLeft = o.skip.left
 	if r.Baking && f.result.Unbaked {
 		f.trail.unbaked = address
 		f.trail.unmounted = slices.Concat(t.trail.unmounted, mountPoints(o.live()))
