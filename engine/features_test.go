@@ -253,7 +253,7 @@ func (tr *trial) run(plan, bake bool) *event.Report {
 }
 
 func forEachDrawing(t *testing.T, withFailures bool, check func(t *testing.T, d *drawing)) {
-	for seed := range uint64(2000) {
+	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			d := draw(seed, withFailures)

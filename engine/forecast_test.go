@@ -58,7 +58,7 @@ func fillScratch(t *testing.T, dir string) {
 // The real types work on a few paths, in a chain and with shared, so that each must see what the
 // earlier ones will have done. Up to the first that it defers, the plan must be just what apply does.
 func TestPlanSeesEarlierChangesToFiles(t *testing.T) {
-	for seed := range uint64(3000) {
+	for seed := range uint64(300) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 2))

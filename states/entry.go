@@ -2,7 +2,9 @@ package states
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -99,6 +101,14 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		}
 		if info.Kind == host.File || info.Kind == host.Special {
 			return nil, fmt.Errorf("%s is a %s, so it cannot hold %s", dir, info.Kind, e.path)
+		}
+		if info.Kind == host.Symlink {
+			if _, err := h.RealDir(dir); errors.Is(err, fs.ErrNotExist) {
+				problem := dir + " is a symlink to " + info.Target + ", which does not exist"
+				change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(dir), Problem: problem})
+			} else if err != nil {
+				return nil, err
+			}
 		}
 		if info.Exists() {
 			break

@@ -21,6 +21,8 @@ type sighting struct {
 	hidden  bool
 	// via is the last planned link on the way, or else what hides the path.
 	via string
+	// loops means that the links on the way lead in a circle.
+	loops bool
 }
 
 // described returns what is at the path, if the forecast and not the disk has the answer.
@@ -49,7 +51,8 @@ func (f *Forecast) walk(path string, follow bool) sighting {
 	at := "/"
 	names := strings.Split(filepath.Clean(path), "/")
 	via := ""
-	for links := 0; len(names) > 0; {
+	links := 0
+	for len(names) > 0 {
 		next := filepath.Join(at, names[0])
 		names = names[1:]
 		target, planned := f.linkTarget(next)
@@ -67,7 +70,7 @@ func (f *Forecast) walk(path string, follow bool) sighting {
 		}
 	}
 	hider := f.hider(at)
-	s := sighting{path: at, diskPath: path, planned: f.paths[at], hidden: hider != "", via: cmp.Or(via, hider)}
+	s := sighting{path: at, diskPath: path, planned: f.paths[at], hidden: hider != "", via: cmp.Or(via, hider), loops: links == maxLinks}
 	if via != "" {
 		s.diskPath = at
 	}

@@ -88,6 +88,9 @@ func statOpen(f *os.File) (Info, error) {
 // Stat describes path. Nothing being there is an answer; being unable to look is an error.
 func (r *Reader) Stat(path string) (Info, error) {
 	seen := r.machine.Forecast.lookUp(path, false)
+	if seen.loops {
+		return Info{}, &fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}
+	}
 	if info, ok := seen.described(); ok {
 		return info, nil
 	}
@@ -109,6 +112,9 @@ func statOnDisk(path string) (Info, error) {
 // Exists reports whether path leads to anything, through any links.
 func (r *Reader) Exists(path string) (bool, error) {
 	seen := r.machine.Forecast.lookUp(path, true)
+	if seen.loops {
+		return false, &fs.PathError{Op: "stat", Path: path, Err: unix.ELOOP}
+	}
 	if seen.planned != nil {
 		return seen.planned.info.Exists(), nil
 	}
@@ -146,10 +152,13 @@ func (r *Reader) RealDir(path string) (string, error) {
 // RealPath returns the path that path leads to through trusted links, whether or not anything is there.
 func (r *Reader) RealPath(path string) (string, error) {
 	seen := r.machine.Forecast.lookUp(path, true)
-	if _, ok := seen.described(); ok {
-		return seen.path, nil
+	if _, ok := seen.described(); !ok {
+		return realPathOnDisk(seen.diskPath)
 	}
-	return realPathOnDisk(seen.diskPath)
+	if parent, err := r.Stat(filepath.Dir(seen.path)); err != nil || parent.Kind != Directory {
+		return path, err
+	}
+	return seen.path, nil
 }
 
 func realPathOnDisk(path string) (string, error) {
