@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -49,6 +50,9 @@ var _ interface {
 	resource.Related
 } = (*filesystem)(nil)
 
+// probeSize is how much of a device's start must be readable. Anything smaller holds no file system or swap.
+const probeSize = 64 << 10
+
 // signature is something that wipefs recognises on a device.
 type signature struct{ Type, Label, UUID string }
 
@@ -62,6 +66,9 @@ func (s signature) String() string {
 // probeDevice lists every signature on a device. A blank one and one that cannot be read look alike
 // to the tools, so it is read here first.
 func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signature, error) {
+	if err := checkImageFile(h, device); err != nil {
+		return nil, fmt.Errorf("probe the device: %w", err)
+	}
 	f, err := os.Open(device)
 	if err != nil {
 		return nil, fmt.Errorf("probe the device: %w", err)
@@ -70,7 +77,7 @@ func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signatur
 	if info, err := f.Stat(); err != nil || (!info.Mode().IsRegular() && info.Mode().Type() != fs.ModeDevice) {
 		return nil, errors.Join(err, fmt.Errorf("%s is not a block device or a file", device))
 	}
-	if _, err := io.CopyN(io.Discard, f, 64<<10); err != nil {
+	if _, err := io.CopyN(io.Discard, f, probeSize); err != nil {
 		return nil, fmt.Errorf("probe %s: its start cannot be read: %w", device, err)
 	}
 	out, err := h.Output(ctx, host.Tool("wipefs", "--no-act", "--json", "--output", "TYPE,LABEL,UUID", device))
@@ -82,6 +89,30 @@ func probeDevice(ctx context.Context, h *host.Reader, device string) ([]signatur
 		return nil, fmt.Errorf("probe %s: %w", device, err)
 	}
 	return slices.Compact(answer.Signatures), nil
+}
+
+// checkImageFile keeps a plan from probing a file on the disk that an earlier change would remove,
+// or fill with content that is not known yet.
+func checkImageFile(h *host.Reader, device string) error {
+	if strings.HasPrefix(device, "/dev/") {
+		return nil
+	}
+	if found, err := h.Exists(device); err == nil && !found {
+		return &fs.PathError{Op: "open", Path: device, Err: syscall.ENOENT}
+	}
+	path, found := resolvePath(h, device)
+	if !found {
+		return nil // opening it says why
+	}
+	info, err := h.Stat(path)
+	if err != nil || info.Kind != host.File {
+		return err
+	}
+	content, err := h.Content(path, info).Open()
+	if err != nil {
+		return err
+	}
+	return content.Close()
 }
 
 // planFormat plans a command that formats a device on which found was seen.

@@ -109,8 +109,26 @@ func resolveDevice(ctx context.Context, h *host.Reader, device string) string {
 			path = strings.TrimSpace(found)
 		}
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil && filepath.IsAbs(path) {
+	if resolved, found := resolvePath(h, path); found {
 		return resolved
 	}
 	return device
+}
+
+// resolvePath follows the links in an absolute path, and reports whether it leads to anything.
+func resolvePath(h *host.Reader, path string) (resolved string, found bool) {
+	if !filepath.IsAbs(path) {
+		return "", false
+	}
+	if !strings.HasPrefix(path, "/dev/") {
+		if exists, err := h.Exists(path); err != nil || !exists {
+			return "", false
+		}
+		if resolved, err := h.RealPath(path); err == nil {
+			return resolved, true
+		}
+	}
+	// Unlike the Reader, mount and swapon also follow a link that is not root's.
+	resolved, err := filepath.EvalSymlinks(path)
+	return resolved, err == nil
 }

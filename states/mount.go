@@ -108,7 +108,7 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 		live = nil
 	}
 	if m.Ensure == present && live == nil {
-		s.then(m.mounting(ctx, h))
+		s.then(m.planMount(ctx, h))
 	} else if m.Ensure == present {
 		if differences := optionDrift(want.options, live.options, listed); differences != nil {
 			s.then(toolChange("remount ("+strings.Join(differences, ", ")+")",
@@ -123,36 +123,50 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 	return s.result()
 }
 
-func (m *mount) mounting(ctx context.Context, h *host.Reader) resource.Change {
-	options := m.entry().options
-	change := resource.Change{Summary: "mount " + m.Device, NeedsRunningMachine: true, Makes: m.Relations(resource.Known{}).Offers, Apply: func(ctx context.Context, w *host.Writer) error {
-		have, err := w.Stat(m.Path)
-		if err != nil {
+func (m *mount) planMount(ctx context.Context, h *host.Reader) resource.Change {
+	return resource.Change{
+		Summary:             "mount " + m.Device,
+		NeedsRunningMachine: true,
+		Makes:               m.Relations(resource.Known{}).Offers,
+		Missing:             m.missingDevice(ctx, h),
+		Apply:               m.mountNow,
+	}
+}
+
+func (m *mount) missingDevice(ctx context.Context, h *host.Reader) []resource.Requirement {
+	if deviceTag().MatchString(m.Device) && resolveDevice(ctx, h, m.Device) == m.Device {
+		return []resource.Requirement{{Thing: filesystemKind.Named(m.Device), Problem: "no device has " + m.Device}}
+	}
+	isShare := strings.HasPrefix(m.Device, "//")
+	if !filepath.IsAbs(m.Device) || isShare {
+		return nil
+	}
+	if found, _ := h.Exists(m.Device); found { // what cannot be seen cannot be mounted either
+		return nil
+	}
+	return []resource.Requirement{missingPath(filepath.Clean(m.Device), m.Device+" does not exist")}
+}
+
+func (m *mount) mountNow(ctx context.Context, w *host.Writer) error {
+	have, err := w.Stat(m.Path)
+	if err != nil {
+		return err
+	}
+	if have.Kind != host.File { // one file can be bound over another
+		if err := w.MkdirAll(m.Path); err != nil {
 			return err
 		}
-		if have.Kind != host.File { // one file can be bound over another
-			if err := w.MkdirAll(m.Path); err != nil {
-				return err
-			}
-		}
-		// With nofail, mount would succeed although the device is missing.
-		now := slices.DeleteFunc(splitOptions(options), func(o string) bool { return o == "nofail" })
-		return runTool(ctx, w, "mount", "--types", m.Type, "--options", strings.Join(append(now, "defaults"), ","), "--source", m.Device, "--target", m.Path)
-	}}
-	if deviceTag().MatchString(m.Device) && resolveDevice(ctx, h, m.Device) == m.Device {
-		change.Missing = []resource.Requirement{{Thing: filesystemKind.Named(m.Device), Problem: "no device has " + m.Device}}
-	} else if _, err := os.Stat(m.Device); err != nil && filepath.IsAbs(m.Device) && !strings.HasPrefix(m.Device, "//") {
-		change.Missing = []resource.Requirement{{Thing: resource.Path.Named(filepath.Clean(m.Device)), Problem: m.Device + " does not exist"}}
 	}
-	return change
+	// With nofail, mount would succeed although the device is missing.
+	options := slices.DeleteFunc(splitOptions(m.entry().options), func(o string) bool { return o == "nofail" })
+	options = append(options, "defaults")
+	return runTool(ctx, w, "mount", "--types", m.Type, "--options", strings.Join(options, ","), "--source", m.Device, "--target", m.Path)
 }
 
 // isMounted reports whether what is on the mount point is the declared device.
 func (m *mount) isMounted(ctx context.Context, h *host.Reader, live *fstabEntry) bool {
 	if isBind(m.entry().options) {
-		source, errSource := os.Stat(m.Device)
-		target, errTarget := os.Stat(m.Path)
-		return errSource == nil && errTarget == nil && os.SameFile(source, target)
+		return m.isBound(h)
 	}
 	// The kernel says nfs4 for nfs, fuse.sshfs for fuse and fuseblk for ntfs.
 	if m.Type != "auto" && !strings.HasPrefix(live.kind, m.Type) && !strings.HasPrefix(live.kind, "fuse") {
@@ -165,4 +179,20 @@ func (m *mount) isMounted(ctx context.Context, h *host.Reader, live *fstabEntry)
 	backing, _ := readText(h, "/sys/block/"+filepath.Base(live.device)+"/loop/backing_file") // mostly it is no loop device
 	return slices.Contains([]string{resolveDevice(ctx, h, live.device), strings.TrimSpace(backing), deviceOf(m.Path)}, device) ||
 		strings.TrimSuffix(live.device, "/") == strings.TrimSuffix(device, "/")
+}
+
+// isBound reports whether the mount point shows the very file or directory that the device leads to.
+func (m *mount) isBound(h *host.Reader) bool {
+	path := m.Device
+	if filepath.IsAbs(path) {
+		var found bool
+		path, found = resolvePath(h, path)
+		if !found {
+			return false
+		}
+	}
+	// Only the kernel can tell what is mounted, so the inodes are those on the disk.
+	source, errSource := os.Stat(path)
+	target, errTarget := os.Stat(m.Path)
+	return errSource == nil && errTarget == nil && os.SameFile(source, target)
 }

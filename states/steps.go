@@ -50,6 +50,10 @@ func runTool(ctx context.Context, w *host.Writer, argv ...string) error {
 	return err
 }
 
+func missingPath(path, problem string) resource.Requirement {
+	return resource.Requirement{Thing: resource.Path.Named(path), Problem: problem}
+}
+
 // missingProgram names a program that is not installed, and the package that usually has it.
 func missingProgram(h *host.Reader, program, packageName string) []resource.Requirement {
 	if h.Has(program) {

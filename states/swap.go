@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -159,8 +160,12 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 		return nil, fmt.Errorf("there is no device %s; for a swap file, give a size", device)
 	}
 	var found []signature
-	if have.Size >= 64<<10 || have.Kind == host.Special {
+	sizeUnknown := have.Size < 0
+	if have.Size >= probeSize || sizeUnknown || have.Kind == host.Special {
 		found, err = probeDevice(ctx, h, device)
+		if errors.Is(err, fs.ErrNotExist) { // so far, it is only in the plan
+			return nil, fmt.Errorf("probe %s: %w", device, host.ErrPending)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -197,7 +202,7 @@ func (s *swap) planRemoval(ctx context.Context, h *host.Reader, device string) (
 	if s.Size == 0 {
 		return nil, nil
 	}
-	if have, err := h.Stat(device); err != nil || have.Kind != host.File || have.Size < 64<<10 {
+	if have, err := h.Stat(device); err != nil || have.Kind != host.File || have.Size < probeSize {
 		return nil, err
 	}
 	if found, err := probeDevice(ctx, h, device); err != nil || !isSwap(found) {

@@ -9,13 +9,26 @@ import (
 	"trueup/internal/resource"
 )
 
-// linksTo returns the links in .wants directories and their like that lead to a unit file.
+const adminUnitDir = "/etc/systemd/system"
+
+// linksTo returns the links to a unit file that are in .wants, .requires and similar directories.
 func linksTo(h *host.Reader, path string) []string {
-	links, _ := filepath.Glob("/etc/systemd/system/*/*") // the pattern is ours
-	return slices.DeleteFunc(links, func(link string) bool {
-		info, err := h.Stat(link)
-		return err != nil || info.Target != path
-	})
+	var links []string
+	dirs, _ := h.List(adminUnitDir) // it may be missing
+	for _, dir := range dirs {
+		names, _ := h.List(filepath.Join(adminUnitDir, dir)) // most entries are unit files
+		for _, name := range names {
+			if link := filepath.Join(adminUnitDir, dir, name); isLinkTo(h, link, path) {
+				links = append(links, link)
+			}
+		}
+	}
+	return links
+}
+
+func isLinkTo(h *host.Reader, link, target string) bool {
+	info, err := h.Stat(link)
+	return err == nil && info.Target == target
 }
 
 // planRelink has a unit that is enabled, or each instance that is, follow a change of its [Install]
@@ -31,10 +44,7 @@ func planRelink(h *host.Reader, path string, have host.Info, text string) ([]res
 		names = append(names, filepath.Base(link))
 	}
 	slices.Sort(names)
-	ours := func(link string) bool {
-		info, err := h.Stat(link)
-		return err == nil && info.Target == path
-	}
+	ours := func(link string) bool { return isLinkTo(h, link, path) }
 	var s steps
 	for _, name := range slices.Compact(names) {
 		before, knewBefore := systemd.InstallLinks(name, string(old))

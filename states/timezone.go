@@ -2,6 +2,7 @@ package states
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"trueup/internal/host"
@@ -49,7 +50,11 @@ func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 	if !strings.HasSuffix(have.Target, zone) { // timedatectl makes a relative link
 		s.add(one(entry{path: localtimePath, label: localtimePath}.symlink(h, have, zone)))
 	}
-	if old, err := readText(h, timezonePath); (old != "" && strings.TrimSpace(old) != z.Name) || err != nil {
+	old, err := readText(h, timezonePath)
+	if errors.Is(err, host.ErrPending) {
+		return nil, err
+	}
+	if err != nil || (old != "" && strings.TrimSpace(old) != z.Name) { // a file that cannot be read is replaced
 		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
 	}
 	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either
