@@ -14,7 +14,7 @@ import (
 
 // The choice among programs that share a name, through update-alternatives.
 //
-// The choice is set by hand, so no package overrules it.
+// The choice is set in manual mode, so no package overrules it.
 //
 //	alternative "pager" {
 //	  path = "/bin/more"
@@ -53,42 +53,69 @@ func (a *alternative) Relations(resource.Known) resource.Relations {
 }
 
 func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	// Debian's and Red Hat's records both have the mode, the link, and each path with its priority under it.
-	debian, errDebian := readText(h, "/var/lib/dpkg/alternatives/"+a.Name)
-	redhat, errRedhat := readText(h, "/var/lib/alternatives/"+a.Name)
-	chosen, err := h.Stat("/etc/alternatives/" + a.Name)
-	s := steps{err: errors.Join(errDebian, errRedhat, err)}
-	record := strings.Split(cmp.Or(debian, redhat)+"\n\n", "\n")
-	mode := record[0]
-	link := record[1]
-	priority := ""
-	if i := slices.Index(record[2:], a.Path); i >= 0 {
-		priority = record[i+3][strings.LastIndexByte(record[i+3], '@')+1:]
+	have, err := a.inspect(h)
+	if err != nil {
+		return nil, err
 	}
 	if a.Ensure == absent {
-		if priority != "" {
-			s.then(toolChange("remove "+a.Path, "update-alternatives", "--remove", a.Name, a.Path))
+		if have.priority == "" {
+			return nil, nil
 		}
-		return s.result()
+		return []resource.Change{toolChange("remove "+a.Path, "update-alternatives", "--remove", a.Name, a.Path)}, nil
 	}
 
-	wantLink := cmp.Or(a.Link, link)
-	wantPriority := cmp.Or(priority, "50")
+	var changes []resource.Change
+	link := cmp.Or(a.Link, have.link)
+	priority := cmp.Or(have.priority, "50")
 	if a.Priority != nil {
-		wantPriority = strconv.Itoa(*a.Priority)
+		priority = strconv.Itoa(*a.Priority)
 	}
-	if wantLink != link || wantPriority != priority {
-		change := toolChange("list "+a.Path+" with priority "+wantPriority, "update-alternatives", "--install", wantLink, a.Name, a.Path, wantPriority)
-		if found, _ := h.Exists(a.Path); !found { // the tool would say why it cannot look
-			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(a.Path), Problem: a.Path + " does not exist"})
-		}
-		if wantLink == "" {
-			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Kind("the group").Named(a.Name), Problem: "there is no group " + a.Name + " yet, so link is required"})
-		}
-		s.then(change)
+	if link != have.link || priority != have.priority {
+		changes = append(changes, a.planListing(h, link, priority))
 	}
-	if chosen.Target != a.Path || mode != "manual" {
-		s.then(toolChange("choose "+a.Path+" (was "+cmp.Or(chosen.Target, "none")+")", "update-alternatives", "--set", a.Name, a.Path))
+	if have.chosen != a.Path || have.mode != "manual" {
+		summary := "choose " + a.Path + " (was " + cmp.Or(have.chosen, "none") + ")"
+		changes = append(changes, toolChange(summary, "update-alternatives", "--set", a.Name, a.Path))
 	}
-	return s.result()
+	return changes, nil
+}
+
+// alternativeGroup is what the machine has recorded of a group. All is empty if there is no such group.
+type alternativeGroup struct {
+	mode, link, chosen string
+	// priority is that of the declared path, or "" if the group does not list it.
+	priority string
+}
+
+func (a *alternative) inspect(h *host.Reader) (alternativeGroup, error) {
+	debian, errDebian := readText(h, "/var/lib/dpkg/alternatives/"+a.Name)
+	redhat, errRedhat := readText(h, "/var/lib/alternatives/"+a.Name)
+	chosen, errChosen := h.Stat("/etc/alternatives/" + a.Name)
+	if err := errors.Join(errDebian, errRedhat, errChosen); err != nil {
+		return alternativeGroup{}, err
+	}
+	// Both records have a line for the mode, one for the link, and then each path with its priority under it.
+	record := strings.Split(cmp.Or(debian, redhat)+"\n\n", "\n")
+	group := alternativeGroup{mode: record[0], link: record[1], chosen: chosen.Target}
+	paths := record[2:]
+	if i := slices.Index(paths, a.Path); i >= 0 {
+		line := paths[i+1] // Red Hat's may start with "@family@"
+		group.priority = line[strings.LastIndexByte(line, '@')+1:]
+	}
+	return group, nil
+}
+
+// planListing adds the path to the group, or changes its link or priority.
+func (a *alternative) planListing(h *host.Reader, link, priority string) resource.Change {
+	change := toolChange("list "+a.Path+" with priority "+priority, "update-alternatives", "--install", link, a.Name, a.Path, priority)
+	if found, _ := h.Exists(a.Path); !found { // a path that cannot be seen counts as missing
+		change.Missing = append(change.Missing, missingPath(a.Path, a.Path+" does not exist"))
+	}
+	if link == "" {
+		change.Missing = append(change.Missing, resource.Requirement{
+			Thing:   resource.Kind("the group").Named(a.Name),
+			Problem: "there is no group " + a.Name + " yet, so link is required",
+		})
+	}
+	return change
 }

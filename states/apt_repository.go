@@ -17,7 +17,7 @@ import (
 // It owns `/etc/apt/sources.list.d/NAME.sources` and `/etc/apt/keyrings/NAME.gpg`, and removes a
 // `NAME.list` beside the former. It needs neither apt-key nor gpg. Every package comes after every
 // repository, and has the indexes refreshed if one has changed. Only then is the repository contacted.
-// With no key, apt's own keys count.
+// With no key, apt's own keys are used.
 //
 //	apt_repository "internal" {
 //	  url        = "https://apt.example.com/debian"
@@ -49,14 +49,6 @@ var _ interface {
 	resource.Related
 } = (*aptRepository)(nil)
 
-func (a *aptRepository) paths() (sources, keyring, legacy string) {
-	return "/etc/apt/sources.list.d/" + a.Name + ".sources", "/etc/apt/keyrings/" + a.Name + ".gpg", "/etc/apt/sources.list.d/" + a.Name + ".list"
-}
-
-func (a *aptRepository) isFlat() bool {
-	return slices.ContainsFunc(a.Suites, func(suite string) bool { return strings.HasSuffix(suite, "/") })
-}
-
 func (a *aptRepository) Validate(known resource.Known) error {
 	if a.URL != "" && (oneWord("url", a.URL) != nil || !strings.Contains(a.URL, ":/")) {
 		return resource.BadArg("url", "it must be one URL, with no spaces or #; the rest of a deb line goes in suites and components")
@@ -80,6 +72,30 @@ func (a *aptRepository) Relations(resource.Known) resource.Relations {
 	return a.relations(a.Ensure, sources, keyring, legacy)
 }
 
+func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	sources, keyring, legacy := a.paths()
+	var (
+		s    steps
+		text string
+	)
+	if a.Ensure == present {
+		text, s.err = a.render(h, keyring)
+	}
+	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
+	s.add(planOwned(h, legacy, absent, "", 0, nil))
+	s.add(planOwned(h, sources, a.Ensure, text, 0o644, nil))
+	return s.result()
+}
+
+func (a *aptRepository) paths() (sources, keyring, legacy string) {
+	stem := "/etc/apt/sources.list.d/" + a.Name
+	return stem + ".sources", "/etc/apt/keyrings/" + a.Name + ".gpg", stem + ".list"
+}
+
+func (a *aptRepository) isFlat() bool {
+	return slices.ContainsFunc(a.Suites, func(suite string) bool { return strings.HasSuffix(suite, "/") })
+}
+
 func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
 	suites := a.Suites
 	components := a.Components
@@ -94,36 +110,28 @@ func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
 		components = []string{"main"}
 	}
 	text := managedNotice
-	field := func(name string, include bool, values ...string) {
-		if include && len(values) > 0 {
+	field := func(name string, values ...string) {
+		if len(values) > 0 {
 			text += name + ": " + strings.Join(values, " ") + "\n"
 		}
 	}
-	field("Types", !a.Sources, "deb")
-	field("Types", a.Sources, "deb", "deb-src")
-	field("URIs", true, a.URL)
-	field("Suites", true, suites...)
-	field("Components", true, components...)
-	field("Architectures", true, a.Architectures...)
-	field("Signed-By", a.hasKey(), keyring)
-	field("Trusted", a.Unsigned, "yes")
+	types := []string{"deb"}
+	if a.Sources {
+		types = append(types, "deb-src")
+	}
+	field("Types", types...)
+	field("URIs", a.URL)
+	field("Suites", suites...)
+	field("Components", components...)
+	field("Architectures", a.Architectures...)
+	if a.hasKey() {
+		field("Signed-By", keyring)
+	}
+	if a.Unsigned {
+		field("Trusted", "yes")
+	}
 	for _, name := range slices.Sorted(maps.Keys(a.Options)) {
-		field(name, true, a.Options[name])
+		field(name, a.Options[name])
 	}
 	return text, nil
-}
-
-func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	sources, keyring, legacy := a.paths()
-	var (
-		s    steps
-		text string
-	)
-	if a.Ensure == present {
-		text, s.err = a.render(h, keyring)
-	}
-	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
-	s.add(planOwned(h, legacy, absent, "", 0, nil))
-	s.add(planOwned(h, sources, a.Ensure, text, 0o644, nil))
-	return s.result()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,9 +19,9 @@ import (
 //
 // A tar may be plain, or in gzip, bzip2, xz or zstd. Its files are compared by content, so a new
 // archive with the same names is extracted and a changed or deleted file comes back. While they are
-// right, no request is made. What an earlier archive of the same `name` and `path` had, and this one
-// has not, is removed; anything else in the directory stays. An archive with an entry or a link that
-// leads outside the directory is refused whole. Nothing is made setuid, or writable by others.
+// right, no request is made. Files that only an earlier archive of the same `name` and `path` had
+// are removed; anything else in the directory stays. An archive with an entry or a link that
+// leads outside the directory is refused as a whole. Nothing is made setuid, or writable by others.
 //
 //	archive "/opt/tool" {
 //	  url              = "file:///srv/releases/tool.tar.gz"
@@ -55,20 +56,6 @@ var _ interface {
 	resource.Supplier
 } = (*archive)(nil)
 
-// archiveMemo lists an archive, so that it need not be fetched to be compared. It is a stored format.
-type archiveMemo struct {
-	Identity string         `json:"identity"`
-	Entries  []unpack.Entry `json:"entries"`
-	// Digest is that of the archive itself.
-	Digest string `json:"digest,omitempty"`
-	// Leftovers are the entries of earlier archives that are yet to be removed.
-	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
-	// Checked holds the ctime of each file that was found right. While that stands, it is not hashed.
-	Checked map[string]int64 `json:"checked,omitempty"`
-}
-
-func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
-
 func (a *archive) Validate(known resource.Known) error {
 	if err := checkGlobs("include", a.Include); err != nil {
 		return err
@@ -93,6 +80,88 @@ func (a *archive) Relations(resource.Known) resource.Relations {
 	}
 }
 
+func (a *archive) Supplied(ctx context.Context, _ *host.Reader) (resource.Origins, error) {
+	memo, err := resource.Recall[archiveMemo](ctx, a.memoKey())
+	origins := resource.Origins{Digest: memo.Digest, Path: a.Path}
+	if len(a.URL) > 0 {
+		origins.URL = fetch.Show(a.URL[0])
+	}
+	for _, e := range memo.Entries {
+		origins.Files = append(origins.Files, filepath.Join(a.Path, e.Path))
+	}
+	return origins, err
+}
+
+// Prepare fetches and lists a new archive. Only then can Plan say which files change, and have them backed up.
+func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
+	if err := a.forgetIfRefetched(ctx, w); err != nil {
+		return err
+	}
+	listed := false
+	memo, _, err := a.listing(ctx, w.Reader, func() (*host.Content, error) {
+		listed = true
+		return a.open(ctx, w)
+	})
+	if a.Source != nil && errors.Is(err, fs.ErrNotExist) {
+		return nil // Plan reports it
+	}
+	if err != nil || !listed {
+		return err
+	}
+	if err := resource.Remember(ctx, a.memoKey(), &memo); err != nil {
+		return err
+	}
+	x, err := a.compare(ctx, w.Reader, memo)
+	if err != nil || len(x.files) > 0 {
+		return err
+	}
+	return a.finish(ctx, w, x)
+}
+
+func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	memo, known, err := a.listing(ctx, h, func() (*host.Content, error) { return a.open(ctx, nil) })
+	switch {
+	case a.Source != nil && errors.Is(err, fs.ErrNotExist):
+		changes := missingSource(a.Source)
+		changes[0].Opaque = true
+		return changes, nil
+	case err != nil:
+		return nil, err
+	case !known: // only in a plan, which does not download
+		owner, err := a.lookUp(ctx, h, nil)
+		return []resource.Change{{
+			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
+		}}, err
+	}
+	x, err := a.compare(ctx, h, memo)
+	if err != nil || len(x.files) == 0 {
+		return nil, err
+	}
+	return []resource.Change{{
+		Summary: x.summary(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
+		Apply: func(ctx context.Context, w *host.Writer) error {
+			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
+				return err
+			}
+			return a.finish(ctx, w, x)
+		},
+	}}, nil
+}
+
+// archiveMemo lists an archive, so that it need not be fetched to be compared. It is a stored format.
+type archiveMemo struct {
+	Identity string         `json:"identity"`
+	Entries  []unpack.Entry `json:"entries"`
+	// Digest is the checksum of the archive itself.
+	Digest string `json:"digest,omitempty"`
+	// Leftovers are the entries of earlier archives that are yet to be removed.
+	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
+	// Checked holds the ctime of each file that was found right. While that is unchanged, the file is not hashed.
+	Checked map[string]int64 `json:"checked,omitempty"`
+}
+
+func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
+
 // listing returns the memo, brought up to date with the declared archive. open gives the archive,
 // or nil if that would take a download; the memo then stays as it is, and known is false.
 func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*host.Content, error)) (memo archiveMemo, known bool, err error) {
@@ -104,9 +173,12 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 		return archiveMemo{Leftovers: slices.Concat(memo.Leftovers, memo.Entries)}, true, nil
 	}
 	identity, err := a.version(ctx, h)
+	if err != nil {
+		return memo, false, err
+	}
 	identity = fmt.Sprintf("%s %d %q", identity, a.StripComponents, a.Include)
-	if err != nil || memo.Identity == identity {
-		return memo, true, err
+	if memo.Identity == identity {
+		return memo, true, nil
 	}
 	content, err := open()
 	if err != nil || content == nil {
@@ -142,13 +214,16 @@ func (a *archive) version(ctx context.Context, h *host.Reader) (string, error) {
 	}
 	want := fetch.Digest{Algorithm: "sha256"}
 	if a.Checksum != "" {
-		want, _ = fetch.ParseDigest(a.Checksum) // validated
+		want, _ = fetch.ParseDigest(a.Checksum) // Validate has checked it
 	}
 	got, err := digestOf(content, want.Algorithm)
-	if err == nil && want.IsSet() && got != want {
-		err = fmt.Errorf("the checksum of %s is %s, not %s", a.Source.Path, got, want)
+	if err != nil {
+		return "", err
 	}
-	return got.String(), err
+	if want.IsSet() && got != want {
+		return "", fmt.Errorf("the checksum of %s is %s, not %s", a.Source.Path, got, want)
+	}
+	return got.String(), nil
 }
 
 // open returns the archive, downloading it if need be. Without a Writer it returns nil rather than do that.
@@ -165,32 +240,6 @@ func (a *archive) open(ctx context.Context, w *host.Writer) (_ *host.Content, er
 		}
 	}
 	return a.fetched.content, nil
-}
-
-// Prepare fetches and lists a new archive. Only then can Plan say which files change, and have them backed up.
-func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
-	if err := a.forgetIfRefetched(ctx, w); err != nil {
-		return err
-	}
-	listed := false
-	memo, _, err := a.listing(ctx, w.Reader, func() (*host.Content, error) {
-		listed = true
-		return a.open(ctx, w)
-	})
-	if (a.Source != nil && errors.Is(err, fs.ErrNotExist)) || (err == nil && !listed) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if err := resource.Remember(ctx, a.memoKey(), &memo); err != nil {
-		return err
-	}
-	x, err := a.compare(ctx, w.Reader, memo)
-	if err == nil && len(x.files) == 0 {
-		return a.finish(ctx, w, x)
-	}
-	return err
 }
 
 // forgetIfRefetched has the archive listed anew if it is known only by its URL and must be fetched
@@ -222,34 +271,4 @@ func (a *archive) finish(ctx context.Context, w *host.Writer, x *extraction) err
 		}
 	}
 	return resource.Remember(ctx, a.memoKey(), &x.memo)
-}
-
-func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	memo, known, err := a.listing(ctx, h, func() (*host.Content, error) { return a.open(ctx, nil) })
-	switch {
-	case a.Source != nil && errors.Is(err, fs.ErrNotExist):
-		changes := missingSource(a.Source)
-		changes[0].Opaque = true
-		return changes, nil
-	case err != nil:
-		return nil, err
-	case !known: // only in a plan, which does not download
-		owner, err := a.lookUp(ctx, h, nil)
-		return []resource.Change{{
-			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
-		}}, err
-	}
-	x, err := a.compare(ctx, h, memo)
-	if err != nil || len(x.files) == 0 {
-		return nil, err
-	}
-	return []resource.Change{{
-		Summary: x.summary(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
-		Apply: func(ctx context.Context, w *host.Writer) error {
-			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
-				return err
-			}
-			return a.finish(ctx, w, x)
-		},
-	}}, nil
 }

@@ -69,10 +69,11 @@ func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo)
 	return x, nil
 }
 
-// findLeftovers plans the removal of what earlier archives left, but for directories that hold anything else.
+// findLeftovers plans the removal of what earlier archives left, except for directories that hold anything else.
 func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 	gone := map[string]bool{}
-	for _, e := range slices.SortedFunc(slices.Values(x.memo.Leftovers), func(a, b unpack.Entry) int { return strings.Compare(b.Path, a.Path) }) {
+	contentsFirst := func(a, b unpack.Entry) int { return strings.Compare(b.Path, a.Path) }
+	for _, e := range slices.SortedFunc(slices.Values(x.memo.Leftovers), contentsFirst) {
 		have, err := h.Stat(x.path(e))
 		if err != nil {
 			return nil, err
@@ -106,28 +107,32 @@ func (x *extraction) contains(path string) bool {
 func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info) error {
 	same := have.Kind == e.Kind && have.Target == e.Target
 	switch {
-	case e.Kind == host.Directory && have.Kind == host.Symlink: // as /lib is, for an archive that goes into /
+	case e.Kind == host.Directory && have.Kind == host.Symlink: // such as /lib, for an archive that is extracted into /
 		dir, err := h.RealDir(x.path(e))
-		if err == nil && !x.contains(dir) {
-			err = fmt.Errorf("%s is a symlink that leads outside %s, so nothing is extracted through it", x.path(e), x.root)
+		if err != nil || x.contains(dir) {
+			return err
 		}
-		return err
+		return fmt.Errorf("%s is a symlink that leads outside %s, so nothing is extracted through it", x.path(e), x.root)
 	case have.Exists() && (have.Kind == host.Special || (have.Kind == host.Directory) != (e.Kind == host.Directory)):
 		return fmt.Errorf("%s is a %s, but the archive has a %s there; remove it first", x.path(e), have.Kind, e.Kind)
 	case same && e.Kind == host.File && x.memo.Checked[e.Path] != have.Changed:
 		same = have.Size == e.Size
 		if same {
 			digest, err := digestOf(h.Content(x.path(e), have), "sha256")
-			same = digest.Hex == e.SHA256
 			if err != nil {
 				return err
 			}
+			same = digest.Hex == e.SHA256
 		}
 	}
 	switch {
 	case !same:
 		x.write = append(x.write, e)
-		x.note(map[bool]string{false: "+", true: "~"}[have.Exists()], e, resource.FileChange{Kind: e.Kind, Target: e.Target, Attrs: x.attrs(e, false).Attrs})
+		mark := "+"
+		if have.Exists() {
+			mark = "~"
+		}
+		x.note(mark, e, resource.FileChange{Kind: e.Kind, Target: e.Target, Attrs: x.attrs(e, false).Attrs})
 	case x.attrs(e, true).drift(h, have) != nil:
 		x.adjust = append(x.adjust, e)
 		x.note("~", e, resource.FileChange{Kind: e.Kind, Attrs: x.attrs(e, true).Attrs, AttrsOnly: true})
@@ -135,7 +140,7 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 	return nil
 }
 
-// attrs leaves the mode of a directory that exists, which may be one of the system's own.
+// attrs returns the owner and mode for an entry. A directory that exists keeps its mode, since it may be a system directory.
 func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
 	if e.Kind == host.Symlink || (e.Kind == host.Directory && exists) {
 		return x.owner
@@ -149,16 +154,16 @@ func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
 
 func (x *extraction) summary() string {
 	var parts []string
-	for _, part := range []struct {
-		verb  string
-		count int
-	}{{"extract", len(x.write)}, {"set the owner or mode of", len(x.adjust)}, {"remove", len(x.remove)}} {
-		if part.count == 1 {
-			parts = append(parts, part.verb+" 1 path")
-		} else if part.count > 0 {
-			parts = append(parts, fmt.Sprintf("%s %d paths", part.verb, part.count))
+	add := func(verb string, count int) {
+		if count == 1 {
+			parts = append(parts, verb+" 1 path")
+		} else if count > 1 {
+			parts = append(parts, fmt.Sprintf("%s %d paths", verb, count))
 		}
 	}
+	add("extract", len(x.write))
+	add("set the owner or mode of", len(x.adjust))
+	add("remove", len(x.remove))
 	return strings.Join(parts, ", ")
 }
 
@@ -171,7 +176,7 @@ func (x *extraction) text() string {
 }
 
 func (x *extraction) apply(ctx context.Context, w *host.Writer, open func() (*host.Content, error)) error {
-	// The archive comes first, so that nothing is removed if it cannot be had.
+	// The archive comes first, so that nothing is removed if it cannot be fetched.
 	files := slices.DeleteFunc(slices.Clone(x.write), func(e unpack.Entry) bool { return e.Kind != host.File })
 	var (
 		content *host.Content
@@ -183,26 +188,42 @@ func (x *extraction) apply(ctx context.Context, w *host.Writer, open func() (*ho
 			return err
 		}
 	}
-	for _, path := range x.remove {
-		err = errors.Join(err, w.Remove(path))
-	}
-	if len(x.write) > 0 {
-		err = errors.Join(err, w.MkdirAll(filepath.Dir(x.root)))
-	}
-	for _, e := range x.write {
-		if err == nil && e.Kind == host.Directory {
-			err = w.Mkdir(x.path(e), x.attrs(e, false).Attrs)
-		} else if err == nil && e.Kind == host.Symlink {
-			err = w.Symlink(x.path(e), e.Target, x.owner.Attrs)
-		}
-	}
+	// One path that cannot be made does not keep the others from getting their owner and mode.
+	errs := []error{x.clearAndMake(w)}
 	for _, e := range x.adjust {
-		err = errors.Join(err, w.SetAttrs(x.path(e), x.attrs(e, true).Attrs))
+		errs = append(errs, w.SetAttrs(x.path(e), x.attrs(e, true).Attrs))
 	}
-	if err != nil || len(files) == 0 {
+	if err := errors.Join(errs...); err != nil || len(files) == 0 {
 		return err
 	}
 	return unpack.Extract(content, files, func(same []unpack.Entry, body io.Reader) error { return x.writeFiles(ctx, w, same, body) })
+}
+
+// clearAndMake removes the leftovers, and then makes the directories and the symlinks.
+func (x *extraction) clearAndMake(w *host.Writer) error {
+	var errs []error
+	for _, path := range x.remove {
+		errs = append(errs, w.Remove(path))
+	}
+	if len(x.write) > 0 {
+		errs = append(errs, w.MkdirAll(filepath.Dir(x.root)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	for _, e := range x.write {
+		var err error
+		switch e.Kind {
+		case host.Directory:
+			err = w.Mkdir(x.path(e), x.attrs(e, false).Attrs)
+		case host.Symlink:
+			err = w.Symlink(x.path(e), e.Target, x.owner.Attrs)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writeFiles writes one member under each of its names.
@@ -213,7 +234,7 @@ func (x *extraction) writeFiles(ctx context.Context, w *host.Writer, same []unpa
 		Content: &host.Content{Size: first.Size, Open: func() (io.ReadCloser, error) {
 			return io.NopCloser(io.TeeReader(io.LimitReader(body, first.Size+1), hash)), nil
 		}},
-		// A local archive may have been replaced since it was listed and vouched for.
+		// A local archive may have been replaced since it was listed and its checksum verified.
 		Check: func(string) error {
 			if hex.EncodeToString(hash.Sum(nil)) != first.SHA256 {
 				return fmt.Errorf("%s is not what the archive held when it was listed", first.Path)

@@ -1,12 +1,14 @@
 package states
 
 import (
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 
@@ -39,11 +41,12 @@ func blame(known resource.Known, usual, cause string) string {
 	return usual
 }
 
-// plainText refuses a value that could end its line, or its field, in a file of the system's.
+// plainText refuses control characters and the forbidden ones, which could end a line or a field in a system file.
 func plainText(arg, text, forbidden string) error {
-	if i := strings.IndexFunc(text, func(c rune) bool { return (unicode.IsControl(c) && c != '\t') || strings.ContainsRune(forbidden, c) }); i >= 0 {
-		bad, _ := utf8.DecodeRuneInString(text[i:])
-		return resource.BadArg(arg, "it cannot hold %q", bad)
+	for _, c := range text {
+		if (unicode.IsControl(c) && c != '\t') || strings.ContainsRune(forbidden, c) {
+			return resource.BadArg(arg, "it cannot hold %q", c)
+		}
 	}
 	return nil
 }
@@ -61,7 +64,8 @@ func oneWord(arg string, values ...string) error {
 	return nil
 }
 
-// fileStem refuses a name that cannot be part of a file's, where programs skip names with other characters.
+// fileStem checks a name that becomes part of a file's name. It allows letters, digits, _, - and the
+// characters in more, since programs such as cron and sudo skip files with other names.
 func fileStem(name, more string) error {
 	if name == "" || len(name) > 200 || strings.ContainsAny(name[:1], ".-") ||
 		strings.ContainsFunc(name, func(c rune) bool { return !strings.ContainsRune(stemCharacters+more, c) }) {
@@ -90,6 +94,26 @@ func checkGlobs(arg string, globs []string) error {
 		if !doublestar.ValidatePattern(glob) {
 			return resource.BadArg(arg, "%q is not a valid glob", glob)
 		}
+	}
+	return nil
+}
+
+func compilePattern(arg, pattern string) (*regexp.Regexp, error) {
+	if pattern == "" {
+		return nil, nil
+	}
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, resource.BadArg(arg, "%v", err)
+	}
+	return compiled, nil
+}
+
+var validAccountName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
+
+func checkAccountName(arg, name string) error {
+	if _, err := strconv.Atoi(name); err == nil || !validAccountName().MatchString(name) {
+		return resource.BadArg(arg, "%q is not a valid name: use up to 32 letters, digits and _ . @ -, and not digits alone", name)
 	}
 	return nil
 }

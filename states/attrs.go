@@ -102,7 +102,7 @@ func (a attrs) drift(h *host.Reader, have host.Info) []string {
 	}
 	if a.names.Owner != "" && (a.UID == nil || *a.UID != have.UID || !have.Exists()) {
 		from := strconv.Itoa(have.UID)
-		if known, _ := h.LocalUser(from); known != nil { // the number will do
+		if known, _ := h.LocalUser(from); known != nil { // without a name, the number is shown
 			from = known.Name
 		}
 		add("owner", from, a.names.Owner)
@@ -114,7 +114,8 @@ func (a attrs) drift(h *host.Reader, have host.Info) []string {
 		}
 		add("group", from, a.names.Group)
 	}
-	if a.Mode != nil && (*a.Mode != have.Mode || !have.Exists()) && (have.Kind == host.File || have.Kind == host.Directory || !have.Exists()) {
+	hasMode := have.Kind == host.File || have.Kind == host.Directory
+	if a.Mode != nil && (!have.Exists() || (hasMode && *a.Mode != have.Mode)) {
 		add("mode", fmt.Sprintf("%04o", have.Mode), fmt.Sprintf("%04o", *a.Mode))
 	}
 	return parts

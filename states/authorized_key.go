@@ -2,7 +2,6 @@ package states
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -50,8 +49,10 @@ func (a *authorizedKey) Validate(known resource.Known) (err error) {
 }
 
 func (a *authorizedKey) Relations(resource.Known) resource.Relations {
-	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent, Edits: []resource.Thing{resource.Path.Named(a.Path)}}
-	if a.Path == "" {
+	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent}
+	if a.Path != "" {
+		r.Edits = []resource.Thing{resource.Path.Named(a.Path)}
+	} else {
 		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(filepath.Join(usualHome(a.User), ".ssh", "authorized_keys"))}
 	}
 	for _, key := range a.keys {
@@ -61,28 +62,28 @@ func (a *authorizedKey) Relations(resource.Known) resource.Relations {
 }
 
 func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	rewrite := func(text string) string {
-		if a.Ensure == present {
-			return withKeys(text, a.keys, false)
-		}
-		t := lines.Split(text)
-		t.Remove(func(line string) bool {
-			return slices.ContainsFunc(a.keys, func(k sshKey) bool { return k.blob == blobOf(line) })
-		})
-		return t.String()
-	}
 	path, missing, err := sshFile(ctx, h, a.User, "authorized_keys")
-	var (
-		changes []resource.Change
-		planErr error
-	)
-	if a.Path == "" {
-		changes, planErr = planKeyFile(h, a.User, path, rewrite)
-	} else { // a shared directory stays root's, and sshd reads the file as the user
-		changes, planErr = edit{path: a.Path, summary: "update " + a.Path, create: true, rewrite: func(text string) (string, error) { return rewrite(text), nil }}.plan(h)
+	if err != nil {
+		return nil, err
 	}
+	e := userKeyFile(a.User, path, a.rewrite)
+	if a.Path != "" { // a file in a shared directory stays root's, and must be readable by the user
+		e = keyFile(a.Path, a.rewrite)
+	}
+	changes, err := e.plan(h)
 	if changes != nil {
 		changes[0].Missing = append(changes[0].Missing, missing...)
 	}
-	return changes, errors.Join(err, planErr)
+	return changes, err
+}
+
+func (a *authorizedKey) rewrite(text string) string {
+	if a.Ensure == present {
+		return withKeys(text, a.keys, false)
+	}
+	t := lines.Split(text)
+	t.Remove(func(line string) bool {
+		return slices.ContainsFunc(a.keys, func(k sshKey) bool { return k.blob == blobOf(line) })
+	})
+	return t.String()
 }

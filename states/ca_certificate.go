@@ -1,6 +1,7 @@
 package states
 
 import (
+	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -40,52 +41,6 @@ var _ interface {
 	resource.Related
 } = (*caCertificate)(nil)
 
-// trustStore is how a family of distributions keeps its authorities.
-type trustStore struct {
-	dir, bundle string
-	update      []string
-}
-
-var trustStores = map[string]trustStore{
-	"debian": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
-	"alpine": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
-	"redhat": {"/etc/pki/ca-trust/source/anchors/", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []string{"update-ca-trust", "extract"}},
-	"suse":   {"/etc/pki/trust/anchors/", "/var/lib/ca-certificates/ca-bundle.pem", []string{"update-ca-certificates"}},
-	"arch":   {"/etc/ca-certificates/trust-source/anchors/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-trust", "extract"}},
-}
-
-// certificatesIn returns each certificate as tidy PEM. Anything else, a private key above all, is refused.
-func certificatesIn(data []byte) (certificates []string, err error) {
-	if _, err := x509.ParseCertificate(data); err == nil {
-		data = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: data})
-	}
-	for block, rest := pem.Decode([]byte(strings.TrimPrefix(string(data), "\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil, errors.New("it holds a " + block.Type + " block that is not a valid certificate")
-		}
-		certificates = append(certificates, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})))
-	}
-	if certificates == nil {
-		return nil, errors.New("it holds no certificate")
-	}
-	return certificates, nil
-}
-
-func (c *caCertificate) certificates() ([]string, error) {
-	if c.Content != nil {
-		return certificatesIn([]byte(*c.Content))
-	}
-	content, err := c.Source.Content()
-	if err != nil {
-		return nil, err
-	}
-	data, err := content.ReadAll()
-	if err != nil {
-		return nil, err
-	}
-	return certificatesIn(data)
-}
-
 func (c *caCertificate) Validate(known resource.Known) error {
 	hasData := c.Content != nil || c.Source != nil
 	err := errors.Join(
@@ -122,10 +77,13 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 		if errors.Is(err, fs.ErrNotExist) {
 			return missingSource(c.Source), nil
 		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	s := steps{err: err}
+	var s steps
 	s.add(planOwned(h, store.dir+c.Name+".crt", c.Ensure, strings.Join(certificates, ""), 0o644, nil))
-	// The bundle itself is looked at, so that a run that died before rebuilding it is made up for.
+	// The bundle is checked too, in case an earlier run died before it had rebuilt that.
 	bundle, err := readText(h, store.bundle)
 	s.add(nil, err)
 	if s.changes != nil || slices.ContainsFunc(certificates, func(one string) bool { return !strings.Contains(bundle, one) }) {
@@ -138,4 +96,47 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 		s.then(change)
 	}
 	return s.result()
+}
+
+// trustStore is how a family of distributions keeps its authorities.
+type trustStore struct {
+	dir, bundle string
+	update      []string
+}
+
+var trustStores = map[string]trustStore{
+	"debian": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
+	"alpine": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
+	"redhat": {"/etc/pki/ca-trust/source/anchors/", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []string{"update-ca-trust", "extract"}},
+	"suse":   {"/etc/pki/trust/anchors/", "/var/lib/ca-certificates/ca-bundle.pem", []string{"update-ca-certificates"}},
+	"arch":   {"/etc/ca-certificates/trust-source/anchors/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-trust", "extract"}},
+}
+
+// certificatesIn returns each certificate as tidy PEM. Anything else, a private key above all, is refused.
+func certificatesIn(data []byte) (certificates []string, err error) {
+	if _, err := x509.ParseCertificate(data); err == nil {
+		data = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: data})
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return nil, errors.New("it holds a " + block.Type + " block that is not a valid certificate")
+		}
+		certificates = append(certificates, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes})))
+	}
+	if certificates == nil {
+		return nil, errors.New("it holds no certificate")
+	}
+	return certificates, nil
+}
+
+func (c *caCertificate) certificates() ([]string, error) {
+	if c.Content != nil {
+		return certificatesIn([]byte(*c.Content))
+	}
+	data, err := readSource(c.Source)
+	if err != nil {
+		return nil, err
+	}
+	return certificatesIn(data)
 }

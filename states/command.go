@@ -1,7 +1,6 @@
 package states
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -35,9 +34,9 @@ type command struct {
 	ShowOutput bool `arg:"show_output" default:"false"`
 	// A file that its output is added to as it comes, with no secret scrubbed. A new one is "0600".
 	Log string `arg:"log,path"`
-	// A pattern. Each line of its output that fits becomes a warning, unless it fails.
+	// A pattern. Each line of its output that matches becomes a warning, unless it fails.
 	WarnOn string `arg:"warn_on"`
-	// A pattern. It counts as a change only if its standard output fits. A plan cannot know, and shows one.
+	// A pattern. It counts as a change only if its standard output matches. A plan cannot know, and shows one.
 	ChangedOn string `arg:"changed_on"`
 
 	warnOn, changedOn *regexp.Regexp
@@ -56,106 +55,11 @@ func (c *command) Traits() resource.Traits {
 	return resource.Traits{RunsOnRefresh: true, NeedsRunningMachine: c.NeedsMachine, Sensitive: c.Sensitive}
 }
 
-func (c *command) Validate(known resource.Known) (err error) {
-	c.warnOn, err = compilePattern("warn_on", c.WarnOn)
-	if err == nil {
-		c.changedOn, err = compilePattern("changed_on", c.ChangedOn)
-	}
-	return errors.Join(err, c.process.Validate(known))
-}
-
-func (c *command) run(ctx context.Context, w *host.Writer) error {
-	cmd := c.command()
-	cmd.Log = c.Log
-	cmd.Quiet = c.Sensitive
-	if c.warnOn != nil {
-		cmd.Limit = 16 << 20
-	}
-	out, err := w.Run(ctx, cmd)
-	if c.ShowOutput && err == nil {
-		event.Show(ctx, out.Shown())
-	}
-	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
-		line = strings.TrimSpace(line)
-		if c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
-			event.Warn(ctx, line, "")
-		}
-	}
-	err = cmp.Or(err, checkCode(out, "the command", c.SuccessCodes))
-	if err == nil && c.changedOn != nil && !c.changedOn.MatchString(out.Stdout) {
-		return resource.ErrUnchanged
-	}
-	return err
-}
-
-// process is the arguments that say what to run, and how.
-type process struct {
-	// A string is given to `/bin/sh`, by a descriptor and not as an argument, so it may hold
-	// secrets. A list is a program and its arguments, which no shell reads.
-	Run resource.Program `arg:"run,required"`
-	// A POSIX shell to take the place of `/bin/sh`, such as `"/bin/bash"`; also for its guards.
-	Shell string `arg:"shell,public"`
-	// Who runs it. Another user starts with a clean environment. Guards run as this user too, and
-	// with the same `cwd` and `env`.
-	User string `arg:"user,public"`
-	// Where it runs. Without this, the module's directory, or the home of `user`.
-	Cwd string `arg:"cwd,path"`
-	// Environment variables to add.
-	Env map[string]string `arg:"env"`
-	// Text for its standard input.
-	Stdin string `arg:"stdin"`
-	// Never show its text or its output.
-	Sensitive bool `arg:"sensitive,early" default:"false"`
-	// It needs the running machine, so a bake skips it.
-	NeedsMachine bool `arg:"live,early" default:"false"`
-}
-
-func (p *process) Validate(resource.Known) error {
-	for name, value := range p.Env {
-		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
-			return resource.BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
-		}
-	}
-	return nil
-}
-
-func (p *process) Relations(resource.Known) resource.Relations {
-	var r resource.Relations
-	if p.User != "" {
-		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(p.User), Why: "user"})
-	}
-	if p.Cwd != "" {
-		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(p.Cwd), Why: "working directory"})
-	}
-	return r
-}
-
-func (p *process) GuardSettings() host.Command {
-	return host.Command{Shell: p.Shell, User: p.User, Dir: p.Cwd, Env: p.Env}
-}
-
-func (p *process) command() host.Command {
-	cmd := p.Run.In(p.GuardSettings())
-	cmd.Stdin = p.Stdin
-	return cmd
-}
-
-// runChecked runs cmd and fails on any exit code but the given ones, or 0 if there are none.
-// With quiet, the error leaves the output out.
-func runChecked(ctx context.Context, h *host.Reader, cmd host.Command, what string, codes []int, quiet bool) error {
-	cmd.Quiet = quiet
-	out, err := h.Run(ctx, cmd)
-	return cmp.Or(err, checkCode(out, what, codes))
-}
-
-func checkCode(out host.Outcome, what string, codes []int) error {
-	switch {
-	case slices.Contains(codes, out.Code):
-		return nil
-	case out.Code == 0 && len(codes) > 0:
-		return fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
-	}
-	return out.Err(what)
+func (c *command) Validate(known resource.Known) error {
+	var warnErr, changedErr error
+	c.warnOn, warnErr = compilePattern("warn_on", c.WarnOn)
+	c.changedOn, changedErr = compilePattern("changed_on", c.ChangedOn)
+	return errors.Join(warnErr, changedErr, c.process.Validate(known))
 }
 
 func (c *command) Fingerprint() string {
@@ -180,7 +84,7 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 			return nil, err
 		}
 		if !found {
-			change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(c.Cwd), Problem: "the working directory " + c.Cwd + " does not exist"})
+			change.Missing = append(change.Missing, missingPath(c.Cwd, "the working directory "+c.Cwd+" does not exist"))
 		}
 	}
 	return []resource.Change{change}, nil
@@ -188,4 +92,44 @@ func (c *command) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 
 func (c *command) PlanRefresh(ctx context.Context, h *host.Reader, _ []resource.Cause) ([]resource.Change, error) {
 	return c.Plan(ctx, h)
+}
+
+func (c *command) run(ctx context.Context, w *host.Writer) error {
+	cmd := c.command()
+	cmd.Log = c.Log
+	cmd.Quiet = c.Sensitive
+	if c.warnOn != nil {
+		cmd.Limit = 16 << 20
+	}
+	out, err := w.Run(ctx, cmd)
+	if c.ShowOutput && err == nil {
+		event.Show(ctx, out.Shown())
+	}
+	for line := range strings.Lines(out.Stdout + "\n" + out.Stderr) {
+		line = strings.TrimSpace(line)
+		if c.warnOn != nil && !c.Sensitive && c.warnOn.MatchString(line) {
+			event.Warn(ctx, line, "")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := checkCode(out, "the command", c.SuccessCodes); err != nil {
+		return err
+	}
+	if c.changedOn != nil && !c.changedOn.MatchString(out.Stdout) {
+		return resource.ErrUnchanged
+	}
+	return nil
+}
+
+// checkCode fails on any exit code other than the given ones, or other than 0 if none is given.
+func checkCode(out host.Outcome, what string, codes []int) error {
+	switch {
+	case slices.Contains(codes, out.Code):
+		return nil
+	case out.Code == 0 && len(codes) > 0:
+		return fmt.Errorf("%s exited with code 0, which is not among success_codes", what)
+	}
+	return out.Err(what)
 }

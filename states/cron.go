@@ -42,46 +42,6 @@ var _ interface {
 	resource.Related
 } = (*cron)(nil)
 
-// maxCronCommand is the most that cron reads of a command.
-const maxCronCommand = 990
-
-var (
-	cronRange    = lazy.Regexp(`^(?:\*|(\w+)-(\w+))(?:/[1-9]\d*)?$|^(\w+)$`)
-	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
-)
-
-func (c *cron) path() string { return "/etc/cron.d/trueup-" + c.Name }
-
-// checkSchedule is strict because cron silently ignores a whole file that it cannot read.
-func checkSchedule(schedule string) error {
-	given := strings.Fields(schedule)
-	if len(given) == 1 && slices.Contains(strings.Fields("@reboot @yearly @annually @monthly @weekly @daily @midnight @hourly"), given[0]) {
-		return nil
-	}
-	if len(given) != 5 {
-		return errors.New(`it must be five fields, such as "30 3 * * *", or a word such as "@daily"`)
-	}
-	for i, field := range []struct {
-		name      string
-		low, high int
-		words     string
-	}{
-		{"minute", 0, 59, ""}, {"hour", 0, 23, ""}, {"day of the month", 1, 31, ""},
-		{"month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"}, {"day of the week", 0, 7, "sun mon tue wed thu fri sat"},
-	} {
-		isBad := func(bound string) bool {
-			n, err := strconv.Atoi(bound)
-			return bound != "" && (err != nil || n < field.low || n > field.high) && !slices.Contains(strings.Fields(field.words), strings.ToLower(bound))
-		}
-		for item := range strings.SplitSeq(given[i], ",") {
-			if match := cronRange().FindStringSubmatch(item); match == nil || slices.ContainsFunc(match[1:], isBad) {
-				return fmt.Errorf("%q is no %s; that runs from %d to %d", item, field.name, field.low, field.high)
-			}
-		}
-	}
-	return nil
-}
-
 func (c *cron) Validate(known resource.Known) error {
 	errs := []error{fileStem(c.Name, "")}
 	if !known.IsLate("user") {
@@ -94,8 +54,10 @@ func (c *cron) Validate(known resource.Known) error {
 	if err := checkSchedule(c.Schedule); c.Schedule != "" && err != nil {
 		errs = append(errs, resource.BadArg("schedule", "%v", err))
 	}
-	if strings.Contains(c.Command, `\\`) || strings.Contains(c.Command, `\%`) || len(c.Command)+strings.Count(c.Command, "%") > maxCronCommand {
-		errs = append(errs, resource.BadArg("command", `cron would alter \\, \%% or more than %d bytes; write a plain %%, or put the command in a script`, maxCronCommand))
+	escapedLength := len(c.Command) + strings.Count(c.Command, "%")
+	if strings.Contains(c.Command, `\\`) || strings.Contains(c.Command, `\%`) || escapedLength > maxCronCommand {
+		errs = append(errs, resource.BadArg("command",
+			`cron would alter \\, \%% or more than %d bytes; write a plain %%, or put the command in a script`, maxCronCommand))
 	}
 	for name, value := range c.Env {
 		if !variableName().MatchString(name) {
@@ -127,4 +89,69 @@ func (c *cron) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		changes[0].Missing = []resource.Requirement{noAccount(resource.User, c.User)}
 	}
 	return changes, err
+}
+
+// maxCronCommand is the most that cron reads of a command.
+const maxCronCommand = 990
+
+var (
+	cronRange    = lazy.Regexp(`^(?:\*|(\w+)-(\w+))(?:/[1-9]\d*)?$|^(\w+)$`)
+	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
+)
+
+func (c *cron) path() string { return "/etc/cron.d/trueup-" + c.Name }
+
+// cronField is one of the five fields of a schedule.
+type cronField struct {
+	name      string
+	low, high int
+	// words are the names that may stand for its numbers.
+	words []string
+}
+
+var (
+	cronFields = []cronField{
+		{"minute", 0, 59, nil},
+		{"hour", 0, 23, nil},
+		{"day of the month", 1, 31, nil},
+		{"month", 1, 12, []string{"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"}},
+		{"day of the week", 0, 7, []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}},
+	}
+	cronShortcuts = []string{"@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"}
+)
+
+// checkSchedule is strict because cron silently ignores a whole file that it cannot read.
+func checkSchedule(schedule string) error {
+	texts := strings.Fields(schedule)
+	if len(texts) == 1 && slices.Contains(cronShortcuts, texts[0]) {
+		return nil
+	}
+	if len(texts) != len(cronFields) {
+		return errors.New(`it must be five fields, such as "30 3 * * *", or a word such as "@daily"`)
+	}
+	for i, field := range cronFields {
+		for item := range strings.SplitSeq(texts[i], ",") {
+			if !field.accepts(item) {
+				return fmt.Errorf("%q is no %s; that runs from %d to %d", item, field.name, field.low, field.high)
+			}
+		}
+	}
+	return nil
+}
+
+// accepts checks one item of a list: a value, or a * or a range with an optional step.
+func (f cronField) accepts(item string) bool {
+	match := cronRange().FindStringSubmatch(item)
+	if match == nil {
+		return false
+	}
+	for _, value := range match[1:] {
+		if value == "" || slices.Contains(f.words, strings.ToLower(value)) {
+			continue
+		}
+		if number, err := strconv.Atoi(value); err != nil || number < f.low || number > f.high {
+			return false
+		}
+	}
+	return true
 }

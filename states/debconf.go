@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"trueup/internal/host"
@@ -45,13 +46,6 @@ var _ interface {
 
 func (d *debconf) Traits() resource.Traits { return resource.Traits{Sensitive: d.Type == "password"} }
 
-func (d *debconf) owner() string {
-	prefix, _, _ := strings.Cut(d.Name, "/")
-	return cmp.Or(d.Package, prefix)
-}
-
-func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
-
 func (d *debconf) Validate(known resource.Known) error {
 	answer := d.answer()
 	isLate := known.IsLate("value") // a late item may be the first or the last
@@ -77,31 +71,17 @@ func (d *debconf) Relations(resource.Known) resource.Relations {
 	}
 }
 
-// stored reads the question's fields from debconf's database, or returns nil if the package has none.
-func (d *debconf) stored(h *host.Reader) (map[string]string, error) {
-	file := "/var/cache/debconf/config.dat"
-	if d.Type == "password" {
-		file = "/var/cache/debconf/passwords.dat"
-	}
-	text, err := readText(h, file)
-	_, rest, found := strings.Cut("\n"+text, "\nName: "+d.Name+"\n")
-	paragraph, _, _ := strings.Cut(rest, "\n\n")
-	fields := map[string]string{}
-	for line := range strings.Lines(paragraph) {
-		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
-		fields[name] = value
-	}
-	if !found || !strings.Contains(", "+fields["Owners"]+",", ", "+d.owner()+",") {
-		return nil, err
-	}
-	return fields, err
-}
-
 func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	fields, err := d.stored(h)
-	old, answered := fields["Value"]
-	if err != nil || (d.Ensure == absent && fields == nil) || (d.Ensure == present && answered && old == d.answer()) {
+	if err != nil {
 		return nil, err
+	}
+	old, answered := fields["Value"]
+	if d.Ensure == absent && fields == nil {
+		return nil, nil
+	}
+	if d.Ensure == present && answered && old == d.answer() {
+		return nil, nil
 	}
 	change := resource.Change{Summary: "answer", Text: d.answer()}
 	cmd := host.Tool("debconf-set-selections")
@@ -120,4 +100,37 @@ func (d *debconf) Plan(_ context.Context, h *host.Reader) ([]resource.Change, er
 		return err
 	}
 	return []resource.Change{change}, nil
+}
+
+func (d *debconf) owner() string {
+	prefix, _, _ := strings.Cut(d.Name, "/")
+	return cmp.Or(d.Package, prefix)
+}
+
+func (d *debconf) answer() string { return strings.Join(d.Value, ", ") }
+
+// stored reads the question's fields from debconf's database, or returns nil if the package has none.
+func (d *debconf) stored(h *host.Reader) (map[string]string, error) {
+	file := "/var/cache/debconf/config.dat"
+	if d.Type == "password" {
+		file = "/var/cache/debconf/passwords.dat"
+	}
+	text, err := readText(h, file)
+	if err != nil {
+		return nil, err
+	}
+	_, rest, found := strings.Cut("\n"+text, "\nName: "+d.Name+"\n")
+	if !found {
+		return nil, nil
+	}
+	paragraph, _, _ := strings.Cut(rest, "\n\n")
+	fields := map[string]string{}
+	for line := range strings.SplitSeq(paragraph, "\n") {
+		name, value, _ := strings.Cut(line, ": ")
+		fields[name] = value
+	}
+	if !slices.Contains(strings.Split(fields["Owners"], ", "), d.owner()) {
+		return nil, nil
+	}
+	return fields, nil
 }

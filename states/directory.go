@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -22,7 +23,7 @@ import (
 //	  recursive = true
 //	}
 type directory struct {
-	// Where the directory is. If that is a symlink of root's, the directory that it leads to.
+	// Where the directory is. If that is a symlink owned by root, the directory that it leads to.
 	Path string `arg:"path,label,path"`
 	// Whether it exists.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
@@ -65,8 +66,6 @@ var _ interface {
 
 func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive: d.Sensitive} }
 
-func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }
-
 func (d *directory) Validate(known resource.Known) error {
 	if err := checkGlobs("exclude", d.Exclude); err != nil {
 		return err
@@ -88,32 +87,20 @@ func (d *directory) Validate(known resource.Known) error {
 	return nil
 }
 
-func (d *directory) checkSource(known resource.Known) error {
-	info, err := d.Source.Stat()
-	if err != nil {
-		return nil //nolint:nilerr // an earlier resource may make it; Plan says so if none does
-	}
-	if !info.IsDir() {
-		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
-	}
-	if d.TemplateVars == nil || known.IsLate("exclude") { // a late glob may exclude a faulty template
-		return nil
-	}
-	return d.checkTemplates(*d.Source, "")
-}
-
-func isSystemDir(path string) bool {
-	switch path {
-	case "/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/usr", "/var":
-		return true
-	}
-	return false
-}
-
 func (d *directory) Relations(resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
 	return r
+}
+
+func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }
+
+func (d *directory) Supplied(context.Context, *host.Reader) (resource.Origins, error) {
+	if d.Source == nil {
+		return resource.Origins{}, nil
+	}
+	files, err := d.copiedPaths(*d.Source, "")
+	return resource.Origins{Files: files}, err
 }
 
 func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -154,4 +141,47 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 	t := tree{directory: d, host: h, root: root, changes: changes}
 	err = t.walk(ctx, "", d.Source, have.Exists())
 	return t.changes, err
+}
+
+func (d *directory) checkSource(known resource.Known) error {
+	info, err := d.Source.Stat()
+	if err != nil {
+		return nil //nolint:nilerr // an earlier resource may make it; Plan says so if none does
+	}
+	if !info.IsDir() {
+		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
+	}
+	if d.TemplateVars == nil || known.IsLate("exclude") { // a late glob may exclude a faulty template
+		return nil
+	}
+	return d.checkTemplates(*d.Source, "")
+}
+
+func isSystemDir(path string) bool {
+	switch path {
+	case "/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/usr", "/var":
+		return true
+	}
+	return false
+}
+
+// copiedPaths lists the paths that one source directory, and all below it, is copied to.
+func (d *directory) copiedPaths(source resource.Source, rel string) ([]string, error) {
+	entries, err := d.listSource(source, rel)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for name, e := range entries {
+		paths = append(paths, filepath.Join(d.Path, rel, name))
+		if !e.mode.IsDir() {
+			continue
+		}
+		below, err := d.copiedPaths(e.Source, filepath.Join(rel, name))
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, below...)
+	}
+	return paths, nil
 }

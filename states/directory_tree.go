@@ -121,7 +121,7 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		child := path.Join(rel, name)
 		e := entry{path: path.Join(t.root.path, child), label: child, parents: parentsComeFirst}
 		from, copied := wanted[name]
-		// A declared directory is its own resource's, but may still have files copied into it.
+		// A declared directory belongs to the resource that declares it, but may still have files copied into it.
 		_, declared := t.declared.Claimant(resource.Path.Named(path.Join(t.Path, child)))
 		if (declared && !from.mode.IsDir()) || t.excludes(child) {
 			continue
@@ -142,7 +142,7 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		if copied {
 			err = t.copy(ctx, e, have, from, declared)
 		} else if have.Exists() {
-			err = t.stray(ctx, e, have)
+			err = t.planExtra(ctx, e, have)
 		}
 		if err != nil {
 			return err
@@ -185,21 +185,31 @@ func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEnt
 		return err
 	}
 	e.attrs = e.attrs.withMode(t.FileMode)
-	if executable := from.mode&0o100 != 0; t.FileMode == nil && executable != (have.Kind == host.File && have.Mode&0o100 != 0) {
-		mode := host.DefaultFileMode
-		if have.Kind == host.File {
-			mode = have.Mode &^ 0o111
-		}
-		if executable {
-			mode |= mode & 0o444 >> 2 // whoever may read it may run it
-		}
-		e.attrs.Mode = &mode
+	if t.FileMode == nil {
+		e.attrs.Mode = modeOfCopy(from.mode, have)
 	}
 	return t.add(e.file(t.host, have, content, nil))
 }
 
-// stray plans something that is on the machine but not in the source.
-func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
+// modeOfCopy returns the mode that makes a copy executable exactly if its source is, or nil if it is so already.
+func modeOfCopy(source fs.FileMode, have host.Info) *uint32 {
+	wantsExecutable := source&0o100 != 0
+	isExecutable := have.Kind == host.File && have.Mode&0o100 != 0
+	if wantsExecutable == isExecutable {
+		return nil
+	}
+	mode := host.DefaultFileMode
+	if have.Kind == host.File {
+		mode = have.Mode &^ 0o111
+	}
+	if wantsExecutable {
+		mode |= (mode & 0o444) >> 2 // whoever may read it may run it
+	}
+	return &mode
+}
+
+// planExtra plans something that is on the machine but not in the source.
+func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
 		return err
 	}
@@ -211,7 +221,7 @@ func (t *tree) stray(ctx context.Context, e entry, have host.Info) error {
 	if t.Purge && !t.declared.Holds(declaredAs) && t.declared.Editor(declaredAs) == "" {
 		spared := false
 		if isDir && t.Exclude != nil {
-			files, err := doomed(t.host, e.path, have, nil)
+			files, err := listRemovals(t.host, e.path, have, nil)
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,7 @@ import (
 // A file from a URL.
 //
 // No request is made while the file is right. It is downloaded into the state directory, where a
-// later run can resume it, and takes the old file's place only once it is whole and its checksum
+// later run can resume it, and takes the old file's place only once it is complete and its checksum
 // is right. A program that is running can be replaced.
 //
 //	download "/usr/local/bin/tool" {
@@ -45,16 +45,6 @@ var _ interface {
 	resource.Supplier
 } = (*download)(nil)
 
-// downloadMemo says what the last download left. It is a stored format.
-type downloadMemo struct {
-	Identity string       `json:"identity"`
-	Digest   fetch.Digest `json:"digest"`
-	// Changed is the file's ctime. While that stands, the file need not be hashed.
-	Changed int64 `json:"ctime_ns"`
-}
-
-func (d *download) memoKey() string { return "the download " + d.Path }
-
 func (d *download) Validate(known resource.Known) error {
 	return errors.Join(needed(known, d.Ensure, given{"url", len(d.URL) > 0}), d.validate(known, d.Ensure == present))
 }
@@ -68,28 +58,13 @@ func (d *download) Relations(known resource.Known) resource.Relations {
 	return r
 }
 
-// isRight tells, from the file and the memo alone, whether the file is the one that is wanted.
-func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) (bool, error) {
-	if have.Kind != host.File {
-		return false, nil
+func (d *download) Supplied(_ context.Context, h *host.Reader) (resource.Origins, error) {
+	have, err := h.Stat(d.Path)
+	if err != nil || have.Kind != host.File {
+		return resource.Origins{}, err
 	}
-	identity, err := d.identity(ctx, h)
-	if err != nil {
-		return false, err
-	}
-	memo, err := resource.Recall[downloadMemo](ctx, d.memoKey())
-	want := memo.Digest
-	if err == nil && memo.Identity != identity {
-		want, err = d.wanted(ctx, h)
-	}
-	if err != nil || !want.IsSet() {
-		return false, err
-	}
-	if memo.Identity == identity && memo.Changed == have.Changed {
-		return true, nil
-	}
-	got, err := digestOf(h.Content(d.Path, have), want.Algorithm)
-	return got == want, err
+	digest, err := digestOf(h.Content(d.Path, have), "sha256")
+	return resource.Origins{URL: fetch.Show(d.URL[0]), Digest: digest.String(), Path: d.Path}, err
 }
 
 // Prepare notes a file that was right before we ever fetched it, so that later runs ask for no sums.
@@ -108,23 +83,6 @@ func (d *download) Prepare(ctx context.Context, w *host.Writer) error {
 	return d.remember(ctx, w)
 }
 
-func (d *download) remember(ctx context.Context, w *host.Writer) error {
-	have, err := w.Stat(d.Path)
-	if err != nil {
-		return err
-	}
-	memo := downloadMemo{Changed: have.Changed}
-	memo.Identity, err = d.identity(ctx, w.Reader)
-	if err != nil {
-		return err
-	}
-	memo.Digest, err = digestOf(w.Content(d.Path, have), "sha256")
-	if err != nil {
-		return err
-	}
-	return resource.Remember(ctx, d.memoKey(), &memo)
-}
-
 func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.Stat(d.Path)
 	e := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
@@ -140,9 +98,11 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	if err != nil {
 		return nil, err
 	}
-	if right, err := d.isRight(ctx, h, have); err != nil {
+	right, err := d.isRight(ctx, h, have)
+	if err != nil {
 		return nil, err
-	} else if right {
+	}
+	if right {
 		return one(e.adjust(h, have))
 	}
 	details := e.attrs.drift(h, have)
@@ -151,7 +111,8 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	}
 	summary := e.summary("download "+fetch.Show(d.URL[0]), details)
 	return one(e.change(h, have, summary, resource.FileChange{Kind: host.File}, func(ctx context.Context, w *host.Writer) error {
-		got, err := d.fetch(ctx, w, d.memoKey(), strings.HasPrefix(filepath.Ext(d.Path), ".htm"))
+		mayBeHTML := strings.HasPrefix(filepath.Ext(d.Path), ".htm")
+		got, err := d.fetch(ctx, w, d.memoKey(), mayBeHTML)
 		if err != nil {
 			return err
 		}
@@ -165,4 +126,61 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 		got.discard()
 		return d.remember(ctx, w)
 	}))
+}
+
+// downloadMemo says what the last download left. It is a stored format.
+type downloadMemo struct {
+	Identity string       `json:"identity"`
+	Digest   fetch.Digest `json:"digest"`
+	// Changed is the file's ctime. While that is unchanged, the file need not be hashed.
+	Changed int64 `json:"ctime_ns"`
+}
+
+func (d *download) memoKey() string { return "the download " + d.Path }
+
+// isRight tells, from the file and the memo alone, whether the file is the one that is wanted.
+func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) (bool, error) {
+	if have.Kind != host.File {
+		return false, nil
+	}
+	identity, err := d.identity(ctx, h)
+	if err != nil {
+		return false, err
+	}
+	memo, err := resource.Recall[downloadMemo](ctx, d.memoKey())
+	if err != nil {
+		return false, err
+	}
+	want := memo.Digest
+	if memo.Identity != identity {
+		want, err = d.wanted(ctx, h)
+		if err != nil {
+			return false, err
+		}
+	}
+	if !want.IsSet() {
+		return false, nil
+	}
+	if memo.Identity == identity && memo.Changed == have.Changed {
+		return true, nil
+	}
+	got, err := digestOf(h.Content(d.Path, have), want.Algorithm)
+	return got == want, err
+}
+
+func (d *download) remember(ctx context.Context, w *host.Writer) error {
+	have, err := w.Stat(d.Path)
+	if err != nil {
+		return err
+	}
+	memo := downloadMemo{Changed: have.Changed}
+	memo.Identity, err = d.identity(ctx, w.Reader)
+	if err != nil {
+		return err
+	}
+	memo.Digest, err = digestOf(w.Content(d.Path, have), "sha256")
+	if err != nil {
+		return err
+	}
+	return resource.Remember(ctx, d.memoKey(), &memo)
 }

@@ -2,7 +2,9 @@ package states
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -13,9 +15,9 @@ import (
 
 const maxEditedSize = 64 << 20
 
-// editing is the arguments of the types that change part of a file which something else owns.
-type editing struct {
-	// The file. A symlink of root's is followed. No `file` may declare its content.
+// editArgs is the arguments of the types that change part of a file which something else owns.
+type editArgs struct {
+	// The file. A symlink owned by root is followed. No `file` may declare its content.
 	Path string `arg:"path,label,path"`
 	// A command that must accept the edited file before it takes the old one's place, as for `file`.
 	Check *resource.Program `arg:"validate"`
@@ -23,15 +25,15 @@ type editing struct {
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 }
 
-// creating is the argument of an edit that can start a file.
-type creating struct {
+// createArg is the argument of an edit that can start a file.
+type createArg struct {
 	// Make the file, and its directory, if it is missing. Otherwise that is an error.
 	Create bool `arg:"create" default:"false"`
 }
 
-func (e *editing) Traits() resource.Traits { return resource.Traits{Sensitive: e.Sensitive} }
+func (e *editArgs) Traits() resource.Traits { return resource.Traits{Sensitive: e.Sensitive} }
 
-func (e *editing) edit(summary string, create bool, rewrite func(string) (string, error)) edit {
+func (e *editArgs) edit(summary string, create bool, rewrite func(string) (string, error)) edit {
 	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite}
 	if e.Check != nil {
 		planned.check = validateWith(e.Check, e.Sensitive)
@@ -39,17 +41,10 @@ func (e *editing) edit(summary string, create bool, rewrite func(string) (string
 	return planned
 }
 
-// editRelations returns the relations of a resource that owns one part of a file.
-func editRelations(path, ensure string, part resource.Thing) resource.Relations {
-	return resource.Relations{
-		Claims: []resource.Claim{{Thing: part}}, Edits: []resource.Thing{resource.Path.Named(path)}, Removal: ensure == absent,
-	}
-}
-
 // edit is a change to part of a file.
 type edit struct {
 	path, summary string
-	// rewrite must give back unchanged what it has given once. A missing file is "".
+	// rewrite must be idempotent: given its own result, it changes nothing. For a missing file it is given "".
 	rewrite func(text string) (string, error)
 	// create allows the file to be missing, and mustExist forbids that even if there is nothing to add.
 	create, mustExist bool
@@ -103,7 +98,7 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	case err != nil:
 		return nil, err
 	case old == nil && !e.create && (changed || e.mustExist):
-		requirement := resource.Requirement{Thing: resource.Path.Named(path), Problem: path + " does not exist; declare what supplies it"}
+		requirement := missingPath(path, path+" does not exist; declare what supplies it")
 		if !e.mustExist {
 			requirement.Problem += ", or set create = true"
 		}
@@ -151,4 +146,27 @@ func setOrRemove(ensure, what string) string {
 		return "remove " + what
 	}
 	return "set " + what
+}
+
+// placement says where new lines go.
+type placement struct{ after, before *regexp.Regexp }
+
+func (p *placement) compile(after, before string) error {
+	var afterErr, beforeErr error
+	p.after, afterErr = compilePattern("after", after)
+	p.before, beforeErr = compilePattern("before", before)
+	return errors.Join(afterErr, beforeErr, atMostOne(given{"after", after != ""}, given{"before", before != ""}))
+}
+
+func (p placement) insert(t *lines.Text, added ...string) {
+	at := len(t.Lines)
+	for i, line := range t.Lines {
+		if p.after != nil && p.after.MatchString(line) {
+			at = i + 1
+		} else if p.before != nil && p.before.MatchString(line) {
+			at = i
+			break
+		}
+	}
+	t.Replace(at, at, added...)
 }

@@ -8,13 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
-
-// unitDropIn is a unit's drop-in file. Unlike the unit's own file, it does not make the unit exist.
-const unitDropIn resource.Kind = "drop-in for"
 
 // parents says what to do if an entry's directory is missing.
 type parents int
@@ -43,32 +39,6 @@ type entry struct {
 	label string
 }
 
-// pathRelations returns the relations of a resource that owns one path.
-func pathRelations(path, ensure string, o ownership) resource.Relations {
-	r := resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Path.Named(path), Whole: true}},
-		Needs:  append(o.needs(), mountNeed(path)), Removal: ensure == absent, Lane: resource.Paths,
-	}
-	if unit, dropIn, ok := systemd.UnitOf(path); ok && dropIn {
-		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
-	} else if ok {
-		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
-	}
-	return r
-}
-
-// mountNeed puts a resource after a mount on its own path. One above it counts as a parent.
-func mountNeed(path string) resource.Need {
-	return resource.Need{Thing: resource.Mount.Named(path), Why: "mount"}
-}
-
-func sourceNeed(source *resource.Source) []resource.Need {
-	if source == nil {
-		return nil
-	}
-	return []resource.Need{{Thing: resource.Path.Named(source.Path), Why: "source", Reads: true}}
-}
-
 // missingSource is the change of a resource whose source is not there, which an earlier one may bring.
 func missingSource(source *resource.Source) []resource.Change {
 	return []resource.Change{{
@@ -86,7 +56,7 @@ func (e entry) summary(verb string, details []string) string {
 }
 
 // change builds a change that runs put, after making the entry's directory if that is called for.
-func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put func(context.Context, *host.Writer) error) (*resource.Change, error) {
+func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put applyFunc) (*resource.Change, error) {
 	file.Path = e.path
 	file.Attrs = e.attrs.Attrs
 	change := &resource.Change{Summary: summary, Files: []resource.FileChange{file}, Missing: e.attrs.missing, Apply: put}
@@ -105,7 +75,7 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		if info.Kind == host.Symlink {
 			if _, err := h.RealDir(dir); errors.Is(err, fs.ErrNotExist) {
 				problem := dir + " is a symlink to " + info.Target + ", which does not exist"
-				change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Path.Named(dir), Problem: problem})
+				change.Missing = append(change.Missing, missingPath(dir, problem))
 			} else if err != nil {
 				return nil, err
 			}
@@ -149,9 +119,6 @@ func (e entry) adjust(h *host.Reader, have host.Info) (*resource.Change, error) 
 	})
 }
 
-// checker vets a file under its temporary name.
-type checker func(ctx context.Context, h *host.Reader, staged string) error
-
 // file plans a file with the given content. check may be nil.
 func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check checker) (*resource.Change, error) {
 	old := h.Content(e.path, have)
@@ -183,7 +150,7 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 	})
 }
 
-// planOwned plans a file of root's that a resource writes whole, or removes. check may be nil.
+// planOwned plans a file owned by root that a resource writes whole, or removes. check may be nil.
 func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, check checker) ([]resource.Change, error) {
 	have, err := h.Stat(path)
 	if err != nil {
@@ -197,15 +164,6 @@ func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, ch
 	return one(e.file(h, have, host.Bytes([]byte(text)), check))
 }
 
-// ownedRelations returns the relations of a resource that writes whole files.
-func ownedRelations(ensure string, paths ...string) resource.Relations {
-	r := resource.Relations{Removal: ensure == absent}
-	for _, path := range paths {
-		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Path.Named(path), Whole: true})
-	}
-	return r
-}
-
 // managedNotice heads the files that a resource writes whole.
 const managedNotice = "# Managed by trueup. Changes here are overwritten.\n"
 
@@ -217,7 +175,8 @@ func (e entry) directory(h *host.Reader, have host.Info) (*resource.Change, erro
 	if have.Exists() {
 		return nil, fmt.Errorf("%s is a %s, not a directory; remove it first", e.path, have.Kind)
 	}
-	return e.change(h, have, e.summary("create", e.attrs.drift(h, have)), resource.FileChange{Kind: host.Directory}, func(_ context.Context, w *host.Writer) error {
+	summary := e.summary("create", e.attrs.drift(h, have))
+	return e.change(h, have, summary, resource.FileChange{Kind: host.Directory}, func(_ context.Context, w *host.Writer) error {
 		return w.Mkdir(e.path, e.attrs.Attrs)
 	})
 }
@@ -254,7 +213,7 @@ func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error)
 	if !have.Exists() {
 		return nil, nil
 	}
-	files, err := doomed(h, e.path, have, nil)
+	files, err := listRemovals(h, e.path, have, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -275,8 +234,8 @@ func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error)
 	}}, nil
 }
 
-// doomed adds path and all below it to files, each directory after its contents.
-func doomed(h *host.Reader, path string, have host.Info, files []resource.FileChange) ([]resource.FileChange, error) {
+// listRemovals adds path and all below it to files, each directory after its contents.
+func listRemovals(h *host.Reader, path string, have host.Info, files []resource.FileChange) ([]resource.FileChange, error) {
 	mounted, err := h.IsMountPoint(path)
 	if err != nil {
 		return nil, err
@@ -292,9 +251,13 @@ func doomed(h *host.Reader, path string, have host.Info, files []resource.FileCh
 		for _, name := range names {
 			child := filepath.Join(path, name)
 			info, err := h.Stat(child)
-			if err == nil && info.Exists() {
-				files, err = doomed(h, child, info, files)
+			if err != nil {
+				return nil, err
 			}
+			if !info.Exists() {
+				continue
+			}
+			files, err = listRemovals(h, child, info, files)
 			if err != nil {
 				return nil, err
 			}

@@ -9,16 +9,15 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 
 // A regular file: its content, owner and mode.
 //
 // The new content is written beside the file, checked, synced and renamed into place, so the file
-// is always whole. The old one is backed up, and its owner, mode, extended attributes, ACL and
+// is never half written. The old one is backed up, and its owner, mode, extended attributes, ACL and
 // SELinux label carry over. A bind-mounted file is written in place, and put back if that is cut
-// short. A symlink at the path is replaced, but for `follow`; a directory or device is an error.
+// short. A symlink at the path is replaced, unless `follow` is set; a directory or device is an error.
 // Without content, the file is made empty if it is missing, and otherwise keeps what it holds.
 //
 //	file "/etc/sudoers.d/deploy" {
@@ -48,7 +47,7 @@ type file struct {
 	Check *resource.Program `arg:"validate"`
 	// With false, the content is written only if nothing is there.
 	Replace bool `arg:"replace" default:"true"`
-	// If the path is a symlink of root's, manage the file that it leads to.
+	// If the path is a symlink owned by root, manage the file that it leads to.
 	Follow bool `arg:"follow" default:"false"`
 	// With `"absent"`, also remove a directory that is there, with all that it holds.
 	Force bool `arg:"force" default:"false"`
@@ -62,14 +61,11 @@ var _ interface {
 	resource.Related
 } = (*file)(nil)
 
-func (f *file) hasContent() bool {
-	return f.Content != nil || f.ContentBase64 != nil || f.Source != nil
-}
-
 func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
 
 func (f *file) Validate(resource.Known) error {
-	if err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil}); err != nil {
+	err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil})
+	if err != nil {
 		return err
 	}
 	if f.Source != nil {
@@ -78,7 +74,7 @@ func (f *file) Validate(resource.Known) error {
 		}
 		return nil
 	}
-	_, err := f.content()
+	_, err = f.content()
 	return err
 }
 
@@ -92,28 +88,6 @@ func (f *file) Relations(known resource.Known) resource.Relations {
 		r.Lane = resource.Alone // the command may read any file
 	}
 	return r
-}
-
-// content returns the declared content, or nil if there is none.
-func (f *file) content() (*host.Content, error) {
-	switch {
-	case f.Content != nil:
-		return host.Bytes([]byte(*f.Content)), nil
-	case f.Source != nil:
-		return f.Source.Content()
-	case f.ContentBase64 != nil:
-		data, err := decodeBase64(*f.ContentBase64)
-		if err != nil {
-			return nil, resource.BadArg("content_base64", "%v", err)
-		}
-		return host.Bytes(data), nil
-	}
-	return nil, nil
-}
-
-// decodeBase64 lets the text be wrapped and indented.
-func decodeBase64(text string) ([]byte, error) {
-	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 }
 
 func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -167,40 +141,28 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	return one(e.file(h, have, content, check))
 }
 
-// placeholder matches %s with any quotes of its own, and its escaped form.
-var placeholder = lazy.Regexp(`%%s|'%s'|"%s"|%s`)
+func (f *file) hasContent() bool {
+	return f.Content != nil || f.ContentBase64 != nil || f.Source != nil
+}
 
-// validateWith returns a checker that runs a user's command on the staged file.
-func validateWith(program *resource.Program, quiet bool) checker {
-	return func(ctx context.Context, h *host.Reader, staged string) error {
-		cmd := program.In(host.Command{})
-		placed := false
-		fill := func(text, with string) string {
-			return placeholder().ReplaceAllStringFunc(text, func(match string) string {
-				if match == "%%s" {
-					return "%s"
-				}
-				placed = true
-				return with
-			})
+// content returns the declared content, or nil if there is none.
+func (f *file) content() (*host.Content, error) {
+	switch {
+	case f.Content != nil:
+		return host.Bytes([]byte(*f.Content)), nil
+	case f.Source != nil:
+		return f.Source.Content()
+	case f.ContentBase64 != nil:
+		data, err := decodeBase64(*f.ContentBase64)
+		if err != nil {
+			return nil, resource.BadArg("content_base64", "%v", err)
 		}
-		if cmd.Argv == nil {
-			cmd.Script = fill(cmd.Script, host.ShellQuote(staged))
-			if !placed {
-				cmd.Script = strings.TrimSpace(cmd.Script) + " " + host.ShellQuote(staged)
-			}
-		} else {
-			cmd.Argv = nil
-			for _, word := range program.Argv {
-				cmd.Argv = append(cmd.Argv, fill(word, staged))
-			}
-			if !placed {
-				cmd.Argv = append(cmd.Argv, staged)
-			}
-		}
-		if err := runChecked(ctx, h, cmd, "validate", nil, quiet); err != nil {
-			return fmt.Errorf("the new content was refused, and the file is as it was: %w", err)
-		}
-		return nil
+		return host.Bytes(data), nil
 	}
+	return nil, nil
+}
+
+// decodeBase64 lets the text be wrapped and indented.
+func decodeBase64(text string) ([]byte, error) {
+	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 }

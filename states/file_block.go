@@ -26,8 +26,8 @@ import (
 //	  EOT
 //	}
 type fileBlock struct {
-	editing
-	creating
+	editArgs
+	createArg
 	// What tells this block from others in the file.
 	Name string `arg:"name,label"`
 	// With `"absent"`, the markers go too.
@@ -36,15 +36,15 @@ type fileBlock struct {
 	Content *string `arg:"content"`
 	// What starts a comment in this file.
 	Comment string `arg:"comment,early" default:"#"`
-	// A whole line to use as the first marker.
+	// A complete line to use as the first marker.
 	Begin string `arg:"begin,early"`
-	// A whole line to use as the last marker.
+	// A complete line to use as the last marker.
 	End string `arg:"end,early"`
 	// With false, there are no markers: the lines are added unless the file has them in a row already.
 	Markers bool `arg:"markers,early" default:"true"`
-	// Add a new block after the last line that fits this pattern. Without one that does, it goes at the end.
+	// Add a new block after the last line that matches this pattern. Without one that does, it goes at the end.
 	After string `arg:"after"`
-	// Add a new block before the first line that fits this pattern.
+	// Add a new block before the first line that matches this pattern.
 	Before string `arg:"before"`
 
 	place placement
@@ -55,19 +55,6 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*fileBlock)(nil)
-
-func (f *fileBlock) markers() (begin, end string) {
-	return cmp.Or(f.Begin, f.Comment+" BEGIN trueup "+f.Name), cmp.Or(f.End, f.Comment+" END trueup "+f.Name)
-}
-
-func findMarker(all []string, marker string) (found []int) {
-	for i, line := range all {
-		if strings.TrimSpace(line) == strings.TrimSpace(marker) {
-			found = append(found, i)
-		}
-	}
-	return found
-}
 
 func (f *fileBlock) Validate(known resource.Known) error {
 	begin, end := f.markers()
@@ -82,8 +69,14 @@ func (f *fileBlock) Validate(known resource.Known) error {
 	if strings.TrimSpace(begin) == strings.TrimSpace(end) {
 		return resource.BadArg("end", "the two markers must differ")
 	}
-	return errors.Join(plainText("name", f.Name, ""), plainText("comment", f.Comment, ""), plainText("begin", f.Begin, ""),
-		plainText("end", f.End, ""), needed(known, f.Ensure, given{"content", f.Content != nil}), f.place.compile(f.After, f.Before))
+	return errors.Join(
+		plainText("name", f.Name, ""),
+		plainText("comment", f.Comment, ""),
+		plainText("begin", f.Begin, ""),
+		plainText("end", f.End, ""),
+		needed(known, f.Ensure, given{"content", f.Content != nil}),
+		f.place.compile(f.After, f.Before),
+	)
 }
 
 func (f *fileBlock) Relations(resource.Known) resource.Relations {
@@ -91,7 +84,28 @@ func (f *fileBlock) Relations(resource.Known) resource.Relations {
 	return editRelations(f.Path, f.Ensure, resource.Block.Named(begin).In(f.Path))
 }
 
-func (f *fileBlock) unmarked(t *lines.Text) error {
+func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	if !f.Markers {
+		return f.edit(setOrRemove(f.Ensure, "the lines"), f.Create, byLine(f.rewriteUnmarked)).plan(h)
+	}
+	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(f.rewriteMarked)).plan(h)
+}
+
+func (f *fileBlock) markers() (begin, end string) {
+	return cmp.Or(f.Begin, f.Comment+" BEGIN trueup "+f.Name), cmp.Or(f.End, f.Comment+" END trueup "+f.Name)
+}
+
+func findMarker(all []string, marker string) (found []int) {
+	for i, line := range all {
+		if strings.TrimSpace(line) == strings.TrimSpace(marker) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// rewriteUnmarked finds the block by its own lines.
+func (f *fileBlock) rewriteUnmarked(t *lines.Text) error {
 	body := lines.Split(*f.Content).Lines
 	found := false
 	for i := len(t.Lines) - len(body); i >= 0 && len(body) > 0; i-- {
@@ -108,28 +122,25 @@ func (f *fileBlock) unmarked(t *lines.Text) error {
 	return nil
 }
 
-func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	if !f.Markers {
-		return f.edit(setOrRemove(f.Ensure, "the lines"), f.Create, byLine(f.unmarked)).plan(h)
-	}
+func (f *fileBlock) rewriteMarked(t *lines.Text) error {
 	begin, end := f.markers()
-	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(func(t *lines.Text) error {
-		first := findMarker(t.Lines, begin)
-		last := findMarker(t.Lines, end)
-		if len(first) > 1 || len(first) != len(last) || (first != nil && first[0] > last[0]) {
-			return fmt.Errorf("it has %d of %q and %d of %q, where one must follow the other; mend that by hand", len(first), begin, len(last), end)
-		}
-		if f.Ensure == absent {
-			if first != nil {
-				t.Replace(first[0], last[0]+1)
-			}
-			return nil
-		}
-		if body := lines.Split(*f.Content).Lines; first == nil {
-			f.place.insert(t, slices.Concat([]string{begin}, body, []string{end})...)
-		} else if !slices.Equal(t.Lines[first[0]+1:last[0]], body) {
-			t.Replace(first[0]+1, last[0], body...)
+	begins := findMarker(t.Lines, begin)
+	ends := findMarker(t.Lines, end)
+	if len(begins) == 0 && len(ends) == 0 {
+		if f.Ensure == present {
+			f.place.insert(t, slices.Concat([]string{begin}, lines.Split(*f.Content).Lines, []string{end})...)
 		}
 		return nil
-	})).plan(h)
+	}
+	if len(begins) != 1 || len(ends) != 1 || begins[0] > ends[0] {
+		return fmt.Errorf("it has %d of %q and %d of %q, where one must follow the other; mend that by hand", len(begins), begin, len(ends), end)
+	}
+	first := begins[0]
+	last := ends[0]
+	if f.Ensure == absent {
+		t.Replace(first, last+1)
+	} else if body := lines.Split(*f.Content).Lines; !slices.Equal(t.Lines[first+1:last], body) {
+		t.Replace(first+1, last, body...)
+	}
+	return nil
 }

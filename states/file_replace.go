@@ -25,20 +25,20 @@ import (
 //	  replacement = "$${1}30"
 //	}
 type fileReplace struct {
-	editing
-	// A regular expression, in Go's syntax. `^` and `$` fit at every line, and `\n` fits any line end.
+	editArgs
+	// A regular expression, in Go's syntax. `^` and `$` match at every line, and `\n` matches any line end.
 	Pattern string `arg:"pattern,required"`
 	// What takes its place. `$1` is a group, written `$${1}` before a letter or digit, and `$$` is a dollar sign.
 	Replacement string `arg:"replacement,required"`
 	// Take `pattern` and `replacement` as plain text.
 	Literal bool `arg:"literal" default:"false"`
-	// Replace only so many matches, from the top.
+	// Replace at most this many matches, from the top.
 	Count int `arg:"count" default:"0"`
 	// Lines to add if nothing matches and the file does not have them.
 	Otherwise string `arg:"otherwise"`
 	// Where those go.
 	OtherwiseAt string `arg:"otherwise_at" default:"end" enum:"end,start"`
-	// Replace although that could be done again and again. A guard must then keep it from that.
+	// Replace even if the result would match again on the next run. A guard must then prevent that.
 	Unsettled bool `arg:"unsettled" default:"false"`
 
 	pattern *regexp.Regexp
@@ -49,8 +49,6 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*fileReplace)(nil)
-
-var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
 
 func (f *fileReplace) Validate(known resource.Known) (err error) {
 	switch {
@@ -78,50 +76,8 @@ func (f *fileReplace) Validate(known resource.Known) (err error) {
 	return nil
 }
 
-// hasGroup reports whether a pattern has a group with the given name or number.
-func hasGroup(pattern *regexp.Regexp, name string) bool {
-	if number, err := strconv.Atoi(name); err == nil {
-		return number <= pattern.NumSubexp()
-	}
-	return pattern.SubexpIndex(name) >= 0
-}
-
 func (f *fileReplace) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}}
-}
-
-// replace matches on the text without its carriage returns, and makes the changes in the text itself.
-func (f *fileReplace) replace(text string) string {
-	var dropped []int // the places in plain before which a carriage return was dropped
-	for i := range len(text) {
-		if strings.HasPrefix(text[i:], "\r\n") {
-			dropped = append(dropped, i-len(dropped))
-		}
-	}
-	plain := strings.ReplaceAll(text, "\r\n", "\n")
-	end := lines.End(text)
-	original := func(at int) int { return at + sort.SearchInts(dropped, at) }
-
-	matches := f.pattern.FindAllStringSubmatchIndex(plain, cmp.Or(f.Count, -1))
-	if added := strings.TrimSuffix(f.Otherwise, "\n"); matches == nil && added != "" && !strings.Contains("\n"+plain+"\n", "\n"+added+"\n") {
-		t := lines.Split(text)
-		at := map[string]int{"end": len(t.Lines)}[f.OtherwiseAt]
-		t.Replace(at, at, strings.Split(added, "\n")...)
-		return t.String()
-	}
-	var out strings.Builder
-	done := 0
-	for _, match := range matches {
-		with := f.Replacement
-		if !f.Literal {
-			with = string(f.pattern.ExpandString(nil, f.Replacement, plain, match))
-		}
-		if with != plain[match[0]:match[1]] {
-			out.WriteString(text[done:original(match[0])] + strings.ReplaceAll(with, "\n", end))
-			done = original(match[1])
-		}
-	}
-	return out.String() + text[done:]
 }
 
 func (f *fileReplace) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -138,4 +94,60 @@ func (f *fileReplace) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 		changes[i].Action = f.Unsettled
 	}
 	return changes, err
+}
+
+var groupReference = lazy.Regexp(`\$(?:\$|\{(\w+)\}|(\w+))`)
+
+// hasGroup reports whether a pattern has a group with the given name or number.
+func hasGroup(pattern *regexp.Regexp, name string) bool {
+	if number, err := strconv.Atoi(name); err == nil {
+		return number <= pattern.NumSubexp()
+	}
+	return pattern.SubexpIndex(name) >= 0
+}
+
+// replace matches on the text without its carriage returns, and makes the changes in the text itself.
+func (f *fileReplace) replace(text string) string {
+	var dropped []int // the places in plain before which a carriage return was dropped
+	for i := range len(text) {
+		if strings.HasPrefix(text[i:], "\r\n") {
+			dropped = append(dropped, i-len(dropped))
+		}
+	}
+	plain := strings.ReplaceAll(text, "\r\n", "\n")
+	end := lines.End(text)
+	original := func(at int) int { return at + sort.SearchInts(dropped, at) }
+
+	matches := f.pattern.FindAllStringSubmatchIndex(plain, cmp.Or(f.Count, -1))
+	if matches == nil {
+		return f.addOtherwise(text, plain)
+	}
+	var out strings.Builder
+	done := 0
+	for _, match := range matches {
+		with := f.Replacement
+		if !f.Literal {
+			with = string(f.pattern.ExpandString(nil, f.Replacement, plain, match))
+		}
+		if with != plain[match[0]:match[1]] {
+			out.WriteString(text[done:original(match[0])] + strings.ReplaceAll(with, "\n", end))
+			done = original(match[1])
+		}
+	}
+	return out.String() + text[done:]
+}
+
+// addOtherwise adds the lines of `otherwise`, unless the file has them. plain is text without its carriage returns.
+func (f *fileReplace) addOtherwise(text, plain string) string {
+	added := strings.TrimSuffix(f.Otherwise, "\n")
+	if added == "" || strings.Contains("\n"+plain+"\n", "\n"+added+"\n") {
+		return text
+	}
+	t := lines.Split(text)
+	at := 0
+	if f.OtherwiseAt == "end" {
+		at = len(t.Lines)
+	}
+	t.Replace(at, at, strings.Split(added, "\n")...)
+	return t.String()
 }

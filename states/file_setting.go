@@ -17,7 +17,7 @@ import (
 // Keys of a TOML, JSON, YAML, INI or KEY=value file that something else owns.
 //
 // Values are compared, not their spelling, so a file that has them is never rewritten. Other keys,
-// comments and layout are kept. YAML keeps its comments and order, but a change lays it out afresh,
+// comments and layout are kept. YAML keeps its comments and order, but a change reformats it,
 // and is made in its first document. A value in a KEY=value file is quoted as the shell needs. What
 // cannot be changed without loss is an error: a line with more shell on it, an INI key that is repeated
 // or runs over several lines, or a plain value in the place of a table.
@@ -27,8 +27,8 @@ import (
 //	  set    = { Journal = { SystemMaxUse = "500M" } }
 //	}
 type fileSetting struct {
-	editing
-	creating
+	editArgs
+	createArg
 	// With `"absent"`, the keys of `set` are removed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The file's format. Without this, its extension tells; files in /etc/default and /etc/sysconfig are `"env"`.
@@ -45,6 +45,45 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*fileSetting)(nil)
+
+func (f *fileSetting) Validate(known resource.Known) error {
+	if f.format() == "" {
+		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
+	}
+	if f.Set == nil && f.Remove == nil && !known.IsLate("set", "remove") {
+		return errors.New("it needs set or remove")
+	}
+	err := settings.Check(f.format(), f.wanted())
+	switch {
+	case err == nil:
+		return nil
+	case f.Set == nil:
+		return resource.BadArg(blame(known, "set", "remove"), "%v", err)
+	}
+	return resource.BadArg("set", "%v", err)
+}
+
+func (f *fileSetting) Relations(resource.Known) resource.Relations {
+	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
+	for _, setting := range f.wanted() {
+		claim := resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path)}
+		switch {
+		case !setting.IsKnown():
+			claim.TermsLate = true
+		case setting.Value == nil:
+			claim.Terms = "removed"
+		default:
+			claim.Terms = fmt.Sprint("set to ", setting.Value)
+		}
+		r.Claims = append(r.Claims, claim)
+	}
+	return r
+}
+
+func (f *fileSetting) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	rewrite := func(text string) (string, error) { return settings.Apply(f.format(), text, f.wanted()) }
+	return f.edit("change settings", f.Create, rewrite).plan(h)
+}
 
 // settingValues is the leaves of a nested object.
 type settingValues []settings.Setting
@@ -85,14 +124,21 @@ func (s *settingKeys) Decode(v cty.Value, from resource.Origin) error {
 	return nil
 }
 
+// format returns the declared format, or the one that the path implies, or "".
 func (f *fileSetting) format() string {
-	if dir := filepath.Dir(f.Path); f.Format == "" && (dir == "/etc/default" || dir == "/etc/sysconfig" || f.Path == "/etc/environment") {
-		return "env"
-	}
 	if f.Format != "" {
 		return f.Format
 	}
-	return map[string]string{".toml": "toml", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".ini": "ini", ".env": "env"}[filepath.Ext(f.Path)]
+	if dir := filepath.Dir(f.Path); dir == "/etc/default" || dir == "/etc/sysconfig" || f.Path == "/etc/environment" {
+		return "env"
+	}
+	switch extension := strings.TrimPrefix(filepath.Ext(f.Path), "."); extension {
+	case "toml", "json", "yaml", "ini", "env":
+		return extension
+	case "yml":
+		return "yaml"
+	}
+	return ""
 }
 
 // wanted returns every key, with a nil value for those to remove. A late value stays late even if
@@ -113,42 +159,4 @@ func (f *fileSetting) wanted() []settings.Setting {
 		}
 	}
 	return all
-}
-
-func (f *fileSetting) Validate(known resource.Known) error {
-	if f.format() == "" {
-		return resource.BadArg("format", "the file's name does not tell its format; say which it has")
-	}
-	if f.Set == nil && f.Remove == nil && !known.IsLate("set", "remove") {
-		return errors.New("it needs set or remove")
-	}
-	err := settings.Check(f.format(), f.wanted())
-	switch {
-	case err == nil:
-		return nil
-	case f.Set == nil:
-		return resource.BadArg(blame(known, "set", "remove"), "%v", err)
-	}
-	return resource.BadArg("set", "%v", err)
-}
-
-func (f *fileSetting) Relations(resource.Known) resource.Relations {
-	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
-	for _, setting := range f.wanted() {
-		claim := resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path)}
-		switch {
-		case !setting.IsKnown():
-			claim.TermsLate = true
-		case setting.Value == nil:
-			claim.Terms = "removed"
-		default:
-			claim.Terms = fmt.Sprint("set to ", setting.Value)
-		}
-		r.Claims = append(r.Claims, claim)
-	}
-	return r
-}
-
-func (f *fileSetting) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	return f.edit("change settings", f.Create, func(text string) (string, error) { return settings.Apply(f.format(), text, f.wanted()) }).plan(h)
 }

@@ -3,7 +3,6 @@ package states
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,20 +27,28 @@ var octalEscape = lazy.Regexp(`\\[0-3][0-7]{2}`)
 // unescapeField reads a field of fstab or /proc/swaps.
 func unescapeField(field string) string {
 	return octalEscape().ReplaceAllStringFunc(field, func(escape string) string {
-		code, _ := strconv.ParseUint(escape[1:], 8, 8) // the pattern admits nothing else
+		code, _ := strconv.ParseUint(escape[1:], 8, 8) // the pattern matches only valid numbers
 		return string([]byte{byte(code)})
 	})
 }
 
+// parseFstabLine reports false for a comment, or a line with too few fields.
 func parseFstabLine(line string) (e fstabEntry, ok bool) {
-	f := strings.Fields(line)
-	if len(f) < 3 || strings.HasPrefix(f[0], "#") {
+	fields := strings.Fields(line)
+	if len(fields) < 3 || strings.HasPrefix(fields[0], "#") {
 		return e, false
 	}
-	f = append(f, []string{"defaults", "0", "0"}[min(len(f)-3, 3):]...)
-	e = fstabEntry{device: unescapeField(f[0]), path: filepath.Clean(unescapeField(f[1])), kind: f[2], options: unescapeField(f[3])}
-	e.dump, _ = strconv.Atoi(f[4]) // mount too takes what is no number for 0
-	e.pass, _ = strconv.Atoi(f[5])
+	e = fstabEntry{device: unescapeField(fields[0]), path: filepath.Clean(unescapeField(fields[1])), kind: fields[2], options: "defaults"}
+	if len(fields) > 3 {
+		e.options = unescapeField(fields[3])
+	}
+	// As for mount, a field that is not a number counts as 0.
+	if len(fields) > 4 {
+		e.dump, _ = strconv.Atoi(fields[4])
+	}
+	if len(fields) > 5 {
+		e.pass, _ = strconv.Atoi(fields[5])
+	}
 	return e, true
 }
 
@@ -83,7 +90,7 @@ func planFstab(h *host.Reader, match func(fstabEntry) bool, want *fstabEntry) ([
 	})
 }
 
-// editFstab also reloads systemd, which makes units of the entries.
+// editFstab plans an edit of fstab. The change also reloads systemd, which makes units of the entries.
 func editFstab(h *host.Reader, change func(*lines.Text)) ([]resource.Change, error) {
 	changes, err := edit{path: fstabPath, summary: "update " + fstabPath, create: true, rewrite: byLine(func(t *lines.Text) error {
 		change(t)
@@ -94,41 +101,4 @@ func editFstab(h *host.Reader, change func(*lines.Text)) ([]resource.Change, err
 		changes[i].Apply = func(ctx context.Context, w *host.Writer) error { return write.Run(ctx, w, []resource.Batch{write})[0] }
 	}
 	return changes, err
-}
-
-var deviceTag = lazy.Regexp(`^(UUID|LABEL|PARTUUID|PARTLABEL)="?(.*?)"?$`)
-
-// resolveDevice returns the node that a path or a tag such as LABEL=data stands for. Whatever it
-// cannot resolve, such as a server's share, comes back as it is.
-func resolveDevice(ctx context.Context, h *host.Reader, device string) string {
-	path := device
-	if tag := deviceTag().FindStringSubmatch(device); tag != nil {
-		path = "/dev/disk/by-" + strings.ToLower(tag[1]) + "/" + tag[2]
-		if _, err := os.Stat(path); err != nil { // there is no udev, or it has yet to see the device
-			found, _ := h.Output(ctx, host.Tool("blkid", "--cache-file=/dev/null", "--list-one", "--output=device", "--match-token", device))
-			path = strings.TrimSpace(found)
-		}
-	}
-	if resolved, found := resolvePath(h, path); found {
-		return resolved
-	}
-	return device
-}
-
-// resolvePath follows the links in an absolute path, and reports whether it leads to anything.
-func resolvePath(h *host.Reader, path string) (resolved string, found bool) {
-	if !filepath.IsAbs(path) {
-		return "", false
-	}
-	if !strings.HasPrefix(path, "/dev/") {
-		if exists, err := h.Exists(path); err != nil || !exists {
-			return "", false
-		}
-		if resolved, err := h.RealPath(path); err == nil {
-			return resolved, true
-		}
-	}
-	// Unlike the Reader, mount and swapon also follow a link that is not root's.
-	resolved, err := filepath.EvalSymlinks(path)
-	return resolved, err == nil
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
@@ -29,11 +30,11 @@ import (
 type git struct {
 	// Where the checkout is. It must be missing, empty or a checkout.
 	Path string `arg:"path,label,path"`
-	// With `"absent"`, it is removed, unless it holds anything that the server has not.
+	// With `"absent"`, it is removed, unless it holds anything that the server does not have.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The repository. It shows in the process list, so credentials go in `env` or an SSH key.
 	URL string `arg:"url,early"`
-	// A branch, a tag or a whole commit id. Without this, the server's default branch.
+	// A branch, a tag or a full commit id. Without this, the server's default branch.
 	Ref string `arg:"ref,quoted,public"`
 	// Who runs git, and so owns the checkout.
 	User string `arg:"user,public"`
@@ -57,17 +58,6 @@ var _ interface {
 	resource.Related
 	resource.Supplier
 } = (*git)(nil)
-
-// revision is what ref stands for on the server.
-type revision struct{ commit, ref, branch string }
-
-// deployedRef marks the commit that we checked out, which no ref of the server's need lead to any more.
-const deployedRef = "refs/trueup/deployed"
-
-var (
-	commitID = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
-)
 
 func (g *git) Validate(known resource.Known) error {
 	if u, err := url.Parse(g.URL); err == nil && u.User != nil {
@@ -93,47 +83,15 @@ func (g *git) Relations(resource.Known) resource.Relations {
 	}
 }
 
-// run runs git in dir. It takes no locks that it can do without, so a plan writes nothing.
-func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
-	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
-	cmd.User = g.User
-	cmd.Dir = dir
-	cmd.Env["GIT_TERMINAL_PROMPT"], cmd.Env["GIT_CEILING_DIRECTORIES"] = "0", filepath.Dir(g.Path)
-	maps.Copy(cmd.Env, g.Env)
-	out, err := h.Output(ctx, cmd)
-	return strings.TrimRight(out, "\n"), err
-}
-
-func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
-	if commitID().MatchString(g.Ref) {
-		return &revision{commit: g.Ref}, nil
+func (g *git) Supplied(context.Context, *host.Reader) (resource.Origins, error) {
+	if g.Commit == nil {
+		return resource.Origins{}, nil
 	}
-	name := cmp.Or(g.Ref, "HEAD")
-	out, err := g.run(ctx, h, "/", "ls-remote", "--symref", "--", g.URL, name, name+"^{}")
-	if err != nil {
-		return nil, err
+	origins := resource.Origins{URL: g.URL, Digest: "git:" + *g.Commit, Path: g.Path}
+	if strings.HasPrefix(g.URL, "http") {
+		origins.URL = fetch.Show(g.URL)
 	}
-	commits := map[string]string{}
-	for line := range strings.Lines(out) {
-		if f := strings.Fields(line); len(f) == 3 && f[2] == name {
-			name = f[1] // HEAD is another name for a branch
-		} else if len(f) == 2 {
-			commits[f[1]] = f[0]
-		}
-	}
-	if commits["HEAD"] != "" {
-		commits[name] = commits["HEAD"]
-	}
-	for _, ref := range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
-		if commit := cmp.Or(commits[ref+"^{}"], commits[ref]); commit != "" {
-			found := &revision{commit: commit, ref: ref}
-			if branch, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
-				found.branch = branch
-			}
-			return found, nil
-		}
-	}
-	return nil, fmt.Errorf("%s has no branch or tag %s; a commit needs its whole id", g.URL, name)
+	return origins, nil
 }
 
 func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -182,11 +140,66 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 			return nil, fmt.Errorf("cannot %s without losing local work; set force = true to discard it:\n%s", change.Summary, work)
 		}
 		if work != "" {
-			change.Summary = change.Summary + ", discarding"
+			change.Summary += ", discarding"
 			change.Text = work
 		}
 	}
 	return one(&change, nil)
+}
+
+// revision is what ref stands for on the server.
+type revision struct{ commit, ref, branch string }
+
+// deployedRef marks the commit that we checked out, so that it does not count as local work once the server drops it.
+const deployedRef = "refs/trueup/deployed"
+
+var (
+	commitID = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
+)
+
+// run runs git in dir. It takes no optional locks, so a plan writes nothing.
+func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
+	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
+	cmd.User = g.User
+	cmd.Dir = dir
+	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
+	cmd.Env["GIT_CEILING_DIRECTORIES"] = filepath.Dir(g.Path)
+	maps.Copy(cmd.Env, g.Env)
+	out, err := h.Output(ctx, cmd)
+	return strings.TrimRight(out, "\n"), err
+}
+
+func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
+	if commitID().MatchString(g.Ref) {
+		return &revision{commit: g.Ref}, nil
+	}
+	name := cmp.Or(g.Ref, "HEAD")
+	out, err := g.run(ctx, h, "/", "ls-remote", "--symref", "--", g.URL, name, name+"^{}")
+	if err != nil {
+		return nil, err
+	}
+	commits := map[string]string{}
+	for line := range strings.Lines(out) {
+		if f := strings.Fields(line); len(f) == 3 && f[2] == name {
+			name = f[1] // HEAD is another name for a branch
+		} else if len(f) == 2 {
+			commits[f[1]] = f[0]
+		}
+	}
+	if commits["HEAD"] != "" {
+		commits[name] = commits["HEAD"]
+	}
+	for _, ref := range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
+		if commit := cmp.Or(commits[ref+"^{}"], commits[ref]); commit != "" {
+			found := &revision{commit: commit, ref: ref}
+			if branch, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
+				found.branch = branch
+			}
+			return found, nil
+		}
+	}
+	return nil, fmt.Errorf("%s has no branch or tag %s; a commit needs its whole id", g.URL, name)
 }
 
 // literalGlob spells a name as a glob that matches only itself; git would add /* to a plain one.

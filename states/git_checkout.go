@@ -70,8 +70,10 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 	}
 	if !have.Exists() {
 		var owner host.Attrs
-		if account, err := w.LookupUser(ctx, g.User); g.User != "" && account != nil && err == nil {
-			owner = host.Attrs{UID: &account.UID, GID: &account.GID}
+		if g.User != "" {
+			if account, _ := w.LookupUser(ctx, g.User); account != nil { // running git reports a missing user
+				owner = host.Attrs{UID: &account.UID, GID: &account.GID}
+			}
 		}
 		if err := errors.Join(w.MkdirAll(filepath.Dir(g.Path)), w.Mkdir(g.Path, owner)); err != nil {
 			return err
@@ -126,9 +128,11 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 func (g *git) planRemoval(ctx context.Context, h *host.Reader, have checkout) ([]resource.Change, error) {
 	if have.commit != "" && !g.Force {
 		// Untracked and ignored files count here: nothing else has them.
-		changes, statusErr := g.run(ctx, h, g.Path, "status", "--short", "--ignored")
+		changes, err := g.run(ctx, h, g.Path, "status", "--short", "--ignored")
+		if err != nil {
+			return nil, err
+		}
 		work, err := g.localWork(ctx, h, changes+"\n", "HEAD", "--branches", "--glob=refs/[s]tash")
-		err = errors.Join(statusErr, err)
 		if err != nil {
 			return nil, err
 		}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 
@@ -34,7 +33,7 @@ type group struct {
 	Members []string `arg:"members,public"`
 	// Users who must be among its members.
 	AddMembers []string `arg:"add_members,public"`
-	// Users who must not.
+	// Users who must not be among its members.
 	RemoveMembers []string `arg:"remove_members,public"`
 
 	// Its number; null if it is absent.
@@ -46,15 +45,6 @@ var _ interface {
 	resource.Related
 	resource.Producer
 } = (*group)(nil)
-
-var validAccountName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,31}\$?$`)
-
-func checkAccountName(arg, name string) error {
-	if _, err := strconv.Atoi(name); err == nil || !validAccountName().MatchString(name) {
-		return resource.BadArg(arg, "%q is not a valid name: use up to 32 letters, digits and _ . @ -, and not digits alone", name)
-	}
-	return nil
-}
 
 func (g *group) Validate(known resource.Known) error {
 	errs := []error{checkAccountName("name", g.Name)}
@@ -79,21 +69,32 @@ func (g *group) Relations(resource.Known) resource.Relations {
 	return r
 }
 
+func (g *group) Produce(_ context.Context, h *host.Reader) error {
+	have, err := h.LocalGroup(g.Name)
+	if have != nil {
+		g.FoundGID = &have.GID
+	}
+	return err
+}
+
+func (g *group) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := h.LocalGroup(g.Name)
+	if err != nil {
+		return nil, err
+	}
+	s := steps{changes: g.planAccount(h, have)}
+	if g.Ensure == present {
+		s.add(g.planMembers(ctx, h, cmp.Or(have, &host.Group{})))
+	}
+	return s.result()
+}
+
 // idClaim keeps two accounts from declaring one number.
 func idClaim(kind resource.Kind, id *int, name, ensure string) []resource.Claim {
 	if id == nil || ensure == absent {
 		return nil
 	}
 	return []resource.Claim{{Thing: kind.Named(strconv.Itoa(*id)), Terms: "for " + name}}
-}
-
-func (g *group) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	have, err := h.LocalGroup(g.Name)
-	s := steps{g.planAccount(h, have), err}
-	if g.Ensure == present {
-		s.add(g.planMembers(ctx, h, cmp.Or(have, &host.Group{})))
-	}
-	return s.result()
 }
 
 func (g *group) planMembers(ctx context.Context, h *host.Reader, have *host.Group) ([]resource.Change, error) {
@@ -108,7 +109,8 @@ func (g *group) planMembers(ctx context.Context, h *host.Reader, have *host.Grou
 		return nil, nil
 	}
 	list := strings.Join(to, ",")
-	change := toolChange("set members "+cmp.Or(strings.Join(from, ","), "none")+" -> "+cmp.Or(list, "none"), "gpasswd", "--members", list, "--", g.Name)
+	summary := "set members " + cmp.Or(strings.Join(from, ","), "none") + " -> " + cmp.Or(list, "none")
+	change := toolChange(summary, "gpasswd", "--members", list, "--", g.Name)
 	for _, name := range to {
 		found, err := h.LookupUser(ctx, name)
 		if err != nil {
@@ -152,12 +154,4 @@ func (g *group) planAccount(h *host.Reader, have *host.Group) []resource.Change 
 		}
 	}
 	return []resource.Change{change}
-}
-
-func (g *group) Produce(_ context.Context, h *host.Reader) error {
-	have, err := h.LocalGroup(g.Name)
-	if have != nil {
-		g.FoundGID = &have.GID
-	}
-	return err
 }

@@ -24,7 +24,7 @@ type grow struct {
 	Path string `arg:"path,label,path"`
 	// Whether the partition is grown.
 	Partition bool `arg:"partition" default:"true"`
-	// Whether the file system is.
+	// Whether the file system is grown.
 	Filesystem bool `arg:"filesystem" default:"true"`
 }
 
@@ -33,8 +33,7 @@ var _ interface {
 	resource.Related
 } = (*grow)(nil)
 
-// slack is what alignment, GPT's second copy and a file system's last group may leave unused.
-const slack = 16 << 20
+func (*grow) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (g *grow) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
@@ -43,14 +42,12 @@ func (g *grow) Relations(resource.Known) resource.Relations {
 	}
 }
 
-func (*grow) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
-
 func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	mounted, err := liveMount(h, g.Path)
-	device := g.Path
 	if err != nil {
 		return nil, err
 	}
+	device := g.Path
 	if mounted != nil {
 		device = deviceOf(g.Path)
 		if mounted.kind == "btrfs" { // its device number is made up
@@ -59,14 +56,15 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 	}
 	block, err := host.BlockDevice(device)
 	if err != nil && mounted == nil {
-		return []resource.Change{{Summary: "grow", Missing: []resource.Requirement{{Thing: resource.Path.Named(g.Path), Problem: g.Path + " is neither a mount point nor a block device"}}}}, nil
+		missing := missingPath(g.Path, g.Path+" is neither a mount point nor a block device")
+		return []resource.Change{{Summary: "grow", Missing: []resource.Requirement{missing}}}, nil
 	}
 	if err != nil {
-		return nil, nil //nolint:nilerr // it is on none
+		return nil, nil //nolint:nilerr // a file system that is on no block device is left alone
 	}
 	var s steps
 	size := block.Bytes("size")
-	if room := roomBehind(block); g.Partition && room > slack {
+	if room := roomBehind(block); g.Partition && room > minGrowth {
 		s.then(growPartition(h, block, room))
 		size += room
 	}
@@ -74,20 +72,33 @@ func (g *grow) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error
 		return s.result()
 	}
 	has, err := filesystemSize(block.Node(), mounted.kind)
-	if err != nil || has == 0 || size-has <= slack {
+	if err != nil || has == 0 || size-has <= minGrowth {
 		return s.changes, err
 	}
-	argv := map[string][]string{"xfs": {"xfsprogs", "xfs_growfs", g.Path}, "btrfs": {"btrfs-progs", "btrfs", "filesystem", "resize", "max", g.Path}}[mounted.kind]
-	if argv == nil {
-		argv = []string{"e2fsprogs", "resize2fs", block.Node()}
-	}
-	change := toolChange(fmt.Sprintf("grow the file system by %d MiB", (size-has)>>20), argv[1:]...)
-	// The kernel writes the new size to the disk when it likes.
+	packageName, argv := g.growCommand(mounted.kind, block)
+	change := toolChange(fmt.Sprintf("grow the file system by %d MiB", (size-has)>>20), argv...)
+	// The kernel may delay writing the new size to the disk, so it cannot be checked afterwards.
 	change.Action = true
-	change.Missing = missingProgram(h, argv[1], argv[0])
+	change.Missing = missingProgram(h, argv[0], packageName)
 	return append(s.changes, change), nil
 }
 
+// minGrowth is the least that is worth growing for. Alignment, GPT's second copy and a file system's
+// last group may leave this much unused.
+const minGrowth = 16 << 20
+
+// growCommand returns the command that grows a type of file system, and the package that has it.
+func (g *grow) growCommand(kind string, block host.Block) (packageName string, argv []string) {
+	switch kind {
+	case "xfs":
+		return "xfsprogs", []string{"xfs_growfs", g.Path}
+	case "btrfs":
+		return "btrfs-progs", []string{"btrfs", "filesystem", "resize", "max", g.Path}
+	}
+	return "e2fsprogs", []string{"resize2fs", block.Node()}
+}
+
+// roomBehind returns the free bytes after a partition, or 0 for a whole disk.
 func roomBehind(part host.Block) int64 {
 	if part.Number() == 0 {
 		return 0
@@ -123,24 +134,33 @@ func growPartition(h *host.Reader, part host.Block, room int64) resource.Change 
 // filesystemSize reads a superblock, since statfs leaves out what the file system keeps for itself.
 // It is 0 for a type that cannot be grown.
 func filesystemSize(device, kind string) (int64, error) {
-	const btrfsAt = 64 << 10
+	family := strings.TrimRight(kind, "234")
+	if family != "ext" && family != "xfs" && family != "btrfs" {
+		return 0, nil
+	}
+	const extAt, btrfsAt = 1 << 10, 64 << 10
 	f, err := os.Open(device)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
 	head := make([]byte, btrfsAt+4096)
-	if err == nil {
-		defer f.Close()
-		_, err = f.ReadAt(head, 0)
+	if _, err := f.ReadAt(head, 0); err != nil {
+		return 0, err
 	}
-	switch le, be := binary.LittleEndian, binary.BigEndian; strings.TrimRight(kind, "234") {
+	switch family {
 	case "ext":
-		blocks := int64(le.Uint32(head[1024+0x4:]))
-		if is64Bit := le.Uint32(head[1024+0x60:])&0x80 != 0; is64Bit {
-			blocks |= int64(le.Uint32(head[1024+0x150:])) << 32
+		field := func(offset int) int64 { return int64(binary.LittleEndian.Uint32(head[extAt+offset:])) }
+		blocks := field(0x4)
+		if is64Bit := field(0x60)&0x80 != 0; is64Bit {
+			blocks |= field(0x150) << 32
 		}
-		return blocks << (10 + le.Uint32(head[1024+0x18:])), err
+		blockSize := int64(1024) << field(0x18)
+		return blocks * blockSize, nil
 	case "xfs":
-		return int64(be.Uint32(head[4:])) * int64(be.Uint64(head[8:])), err
-	case "btrfs":
-		return int64(le.Uint64(head[btrfsAt+0xd1:])), err
+		blockSize := int64(binary.BigEndian.Uint32(head[4:]))
+		blocks := int64(binary.BigEndian.Uint64(head[8:]))
+		return blocks * blockSize, nil
 	}
-	return 0, nil
+	return int64(binary.LittleEndian.Uint64(head[btrfsAt+0xd1:])), nil
 }

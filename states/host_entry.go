@@ -39,8 +39,6 @@ var _ interface {
 	resource.Related
 } = (*hostEntry)(nil)
 
-const hostsPath = "/etc/hosts"
-
 func (e *hostEntry) Validate(known resource.Known) error {
 	for _, text := range e.IP {
 		address, err := netip.ParseAddr(text)
@@ -64,6 +62,8 @@ func (e *hostEntry) Plan(_ context.Context, h *host.Reader) ([]resource.Change, 
 	return edit{path: hostsPath, summary: setOrRemove(e.Ensure, "the entry"), create: true, rewrite: byLine(e.rewrite)}.plan(h)
 }
 
+const hostsPath = "/etc/hosts"
+
 func (e *hostEntry) rewrite(t *lines.Text) error {
 	ours := append([]string{e.Name}, e.Aliases...)
 	among := func(names []string) func(string) bool {
@@ -78,7 +78,7 @@ func (e *hostEntry) rewrite(t *lines.Text) error {
 		if len(fields) < 2 || !slices.ContainsFunc(fields[1:], among(ours)) {
 			continue
 		}
-		address, _ := netip.ParseAddr(fields[0]) // what is no address is of neither family
+		address, _ := netip.ParseAddr(fields[0]) // an invalid address equals none of ours
 		names := slices.DeleteFunc(slices.Clone(fields[1:]), among(ours))
 		switch {
 		case e.Ensure == absent:

@@ -29,10 +29,6 @@ var _ interface {
 	resource.Related
 } = (*hostname)(nil)
 
-const hostnamePath = "/etc/hostname"
-
-var validHostname = lazy.Regexp(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
-
 func (n *hostname) Validate(resource.Known) error {
 	if !validHostname().MatchString(n.Name) || len(n.Name) > 64 {
 		return resource.BadArg("name", "a host name has up to 64 letters, digits, hyphens and dots")
@@ -48,15 +44,24 @@ func (n *hostname) Relations(resource.Known) resource.Relations {
 
 func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	live, err := os.Hostname()
-	s := steps{err: err}
+	if err != nil {
+		return nil, err
+	}
+	var s steps
 	if h.IsImage() {
 		live = "itself"
 	}
 	if live != n.Name {
-		s.then(resource.Change{Summary: "rename " + live + " to " + n.Name, NeedsRunningMachine: true, Apply: func(_ context.Context, w *host.Writer) error {
-			return w.SetHostname(n.Name)
-		}})
+		s.then(resource.Change{
+			Summary:             "rename " + live + " to " + n.Name,
+			NeedsRunningMachine: true,
+			Apply:               func(_ context.Context, w *host.Writer) error { return w.SetHostname(n.Name) },
+		})
 	}
 	s.add(planOwned(h, hostnamePath, present, n.Name+"\n", 0o644, nil))
 	return s.result()
 }
+
+const hostnamePath = "/etc/hostname"
+
+var validHostname = lazy.Regexp(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)

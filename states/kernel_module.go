@@ -37,12 +37,6 @@ var _ interface {
 	resource.Related
 } = (*kernelModule)(nil)
 
-func (k *kernelModule) name() string { return strings.ReplaceAll(k.Name, "-", "_") }
-
-func (k *kernelModule) files() (load, options string) {
-	return "/etc/modules-load.d/trueup-" + k.name() + ".conf", "/etc/modprobe.d/trueup-" + k.name() + ".conf"
-}
-
 func (k *kernelModule) Validate(resource.Known) error {
 	errs := []error{fileStem(k.Name, "")}
 	for name, value := range k.Options {
@@ -63,26 +57,6 @@ func (k *kernelModule) Relations(resource.Known) resource.Relations {
 	r.Offers = []resource.Thing{moduleKind.Named(k.name())}
 	r.Needs = packageNeed("kmod")
 	return r
-}
-
-func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
-	if h.IsImage() {
-		return false, false, nil
-	}
-	loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate")
-	if loaded || err != nil {
-		return loaded, false, err
-	}
-	release, err := h.KernelRelease()
-	if err != nil {
-		return false, false, err
-	}
-	list, err := readText(h, "/lib/modules/"+release+"/modules.builtin")
-	builtIn = strings.Contains(strings.ReplaceAll(list, "-", "_"), "/"+k.name()+".ko\n")
-	if !builtIn && err == nil {
-		builtIn, err = h.Exists("/sys/module/" + k.name())
-	}
-	return builtIn, builtIn, err
 }
 
 func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -119,4 +93,33 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 	}
 	s.add(planOwned(h, load, presentIf(k.Ensure == present && k.Persist), managedNotice+k.name()+"\n", 0o644, nil))
 	return s.result()
+}
+
+func (k *kernelModule) name() string { return strings.ReplaceAll(k.Name, "-", "_") }
+
+func (k *kernelModule) files() (load, options string) {
+	return "/etc/modules-load.d/trueup-" + k.name() + ".conf", "/etc/modprobe.d/trueup-" + k.name() + ".conf"
+}
+
+func (k *kernelModule) state(h *host.Reader) (loaded, builtIn bool, err error) {
+	if h.IsImage() {
+		return false, false, nil
+	}
+	loaded, err = h.Exists("/sys/module/" + k.name() + "/initstate")
+	if loaded || err != nil {
+		return loaded, false, err
+	}
+	release, err := h.KernelRelease()
+	if err != nil {
+		return false, false, err
+	}
+	list, err := readText(h, "/lib/modules/"+release+"/modules.builtin")
+	if err != nil {
+		return false, false, err
+	}
+	if strings.Contains(strings.ReplaceAll(list, "-", "_"), "/"+k.name()+".ko\n") {
+		return true, true, nil
+	}
+	builtIn, err = h.Exists("/sys/module/" + k.name()) // a built-in module has no initstate there
+	return builtIn, builtIn, err
 }

@@ -43,18 +43,6 @@ var _ interface {
 	resource.Related
 } = (*knownHost)(nil)
 
-const systemKnownHosts = "/etc/ssh/ssh_known_hosts"
-
-// anyKnownHost is what every known_host offers, and a checkout comes after.
-var anyKnownHost = resource.Kind("known host").Named("")
-
-func (k *knownHost) pattern() string {
-	if k.Port == 22 {
-		return strings.ToLower(k.Name)
-	}
-	return fmt.Sprintf("[%s]:%d", strings.ToLower(k.Name), k.Port)
-}
-
 func (k *knownHost) Validate(known resource.Known) error {
 	keys, err := parseKeys(k.Key)
 	if err != nil {
@@ -62,7 +50,8 @@ func (k *knownHost) Validate(known resource.Known) error {
 	}
 	for _, key := range keys {
 		fields := strings.Fields(key.line)
-		k.keys = append(k.keys, fields[slices.Index(fields, key.blob)-1]+" "+key.blob)
+		keyType := fields[slices.Index(fields, key.blob)-1]
+		k.keys = append(k.keys, keyType+" "+key.blob)
 	}
 	return errors.Join(oneWord("name", k.Name), plainText("name", k.Name, ",*?!|@[]"), needed(known, k.Ensure, given{"key", keys != nil}))
 }
@@ -76,6 +65,33 @@ func (k *knownHost) Relations(resource.Known) resource.Relations {
 	r.Needs = ownership{Owner: k.User}.needs()
 	r.Offers = []resource.Thing{anyKnownHost}
 	return r
+}
+
+func (k *knownHost) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	if k.User == "" {
+		return keyFile(systemKnownHosts, k.rewrite).plan(h)
+	}
+	path, missing, err := sshFile(ctx, h, k.User, "known_hosts")
+	if err != nil {
+		return nil, err
+	}
+	changes, err := userKeyFile(k.User, path, k.rewrite).plan(h)
+	if changes != nil {
+		changes[0].Missing = append(changes[0].Missing, missing...)
+	}
+	return changes, err
+}
+
+const systemKnownHosts = "/etc/ssh/ssh_known_hosts"
+
+// anyKnownHost is what every known_host offers, and a checkout comes after.
+var anyKnownHost = resource.Kind("known host").Named("")
+
+func (k *knownHost) pattern() string {
+	if k.Port == 22 {
+		return strings.ToLower(k.Name)
+	}
+	return fmt.Sprintf("[%s]:%d", strings.ToLower(k.Name), k.Port)
 }
 
 // isNamedBy tells whether one name of an entry, plain or hashed, is this host.
@@ -92,42 +108,36 @@ func (k *knownHost) isNamedBy(name string) bool {
 
 func (k *knownHost) rewrite(text string) string {
 	t := lines.Split(text)
-	missing := slices.Clone(k.keys)
+	var missing []string
+	if k.Ensure == present {
+		missing = slices.Clone(k.keys)
+	}
 	for i, line := range slices.Backward(t.Lines) {
-		f := strings.Fields(line)
-		if len(f) < 3 || !slices.ContainsFunc(strings.Split(f[0], ","), k.isNamedBy) {
+		fields := strings.Fields(line)
+		if len(fields) < 3 {
 			continue
 		}
-		if k.Ensure == present {
-			missing = slices.DeleteFunc(missing, func(key string) bool { return key == f[1]+" "+f[2] })
-			sameType := slices.ContainsFunc(k.keys, func(key string) bool { return strings.HasPrefix(key, f[1]+" ") })
-			if !sameType || slices.Contains(k.keys, f[1]+" "+f[2]) {
-				continue
-			}
+		names := strings.Split(fields[0], ",")
+		if !slices.ContainsFunc(names, k.isNamedBy) {
+			continue
 		}
-		if others := slices.DeleteFunc(strings.Split(f[0], ","), k.isNamedBy); len(others) > 0 {
-			t.Lines[i] = strings.Replace(line, f[0], strings.Join(others, ","), 1)
+		key := fields[1] + " " + fields[2]
+		missing = slices.DeleteFunc(missing, func(declared string) bool { return declared == key })
+		if k.Ensure == present && (slices.Contains(k.keys, key) || !k.declaresType(fields[1])) {
+			continue
+		}
+		if others := slices.DeleteFunc(names, k.isNamedBy); len(others) > 0 {
+			t.Lines[i] = strings.Replace(line, fields[0], strings.Join(others, ","), 1)
 		} else {
 			t.Replace(i, i+1)
 		}
 	}
 	for _, key := range missing {
-		if k.Ensure == present {
-			t.Append(k.pattern() + " " + key)
-		}
+		t.Append(k.pattern() + " " + key)
 	}
 	return t.String()
 }
 
-func (k *knownHost) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	if k.User == "" {
-		rewrite := func(text string) (string, error) { return k.rewrite(text), nil }
-		return edit{path: systemKnownHosts, summary: "update " + systemKnownHosts, create: true, rewrite: rewrite}.plan(h)
-	}
-	path, missing, err := sshFile(ctx, h, k.User, "known_hosts")
-	changes, planErr := planKeyFile(h, k.User, path, k.rewrite)
-	if changes != nil {
-		changes[0].Missing = append(changes[0].Missing, missing...)
-	}
-	return changes, errors.Join(err, planErr)
+func (k *knownHost) declaresType(keyType string) bool {
+	return slices.ContainsFunc(k.keys, func(key string) bool { return strings.HasPrefix(key, keyType+" ") })
 }

@@ -17,8 +17,8 @@ import (
 	"trueup/states/internal/settings"
 )
 
-// pairing is the arguments that say which kubelet is to talk to which runtime.
-type pairing struct {
+// kubeletArgs is the arguments that say which kubelet is to talk to which runtime.
+type kubeletArgs struct {
 	// What runs its pods.
 	Runtime string `arg:"runtime,required" enum:"containerd,cri-dockerd,dockershim"`
 	// That runtime's socket, if not its usual one. For `"dockershim"`, none means the one built into kubelet.
@@ -33,21 +33,21 @@ type pairing struct {
 	SandboxImage string `arg:"sandbox_image"`
 	// Where the CNI plugins are, for a dockershim.
 	CNIBinDir string `arg:"cni_bin_dir"`
-	// Where their configuration is, likewise.
+	// Where their configuration is, for a dockershim.
 	CNIConfDir string `arg:"cni_conf_dir"`
-	// More flags, each as `"--name=value"`. One that is taken off this list stays.
+	// More flags, each as `"--name=value"`. Removing a flag from this list does not remove it from kubelet.
 	ExtraArgs []string `arg:"extra_args"`
 	// Labels for the node.
 	Labels map[string]string `arg:"node_labels"`
 	// The names of labels that it must not have.
-	Unlabels []string `arg:"remove_labels"`
+	RemoveLabels []string `arg:"remove_labels"`
 	// A RuntimeClass that the cluster needs, which selects the nodes with `node_labels`.
 	Class *runtimeClass `arg:"runtime_class"`
 	// The node's name in the cluster, if not the one that kubelet's flags or the host name give.
 	NodeName string `arg:"node_name,public"`
 	// Kubelet's unit.
 	Unit string `arg:"unit,early" default:"kubelet"`
-	// The environment file that holds kubelet's flags, where its unit does not lead to it.
+	// The environment file that holds kubelet's flags, if it cannot be found from its unit.
 	FlagsFile string `arg:"flags_file,early,path"`
 
 	declared resource.Declared
@@ -77,9 +77,9 @@ var (
 	objectName = lazy.Regexp(`^[a-z0-9][a-z0-9.-]*$`)
 )
 
-func (p *pairing) SetDeclared(declared resource.Declared) { p.declared = declared }
+func (p *kubeletArgs) SetDeclared(declared resource.Declared) { p.declared = declared }
 
-func (p *pairing) Validate(known resource.Known) error {
+func (p *kubeletArgs) Validate(known resource.Known) error {
 	errs := []error{
 		plainText("sandbox_image", p.SandboxImage, " \t"),
 		plainText("cni_bin_dir", p.CNIBinDir, ""),
@@ -100,7 +100,7 @@ func (p *pairing) Validate(known resource.Known) error {
 }
 
 // checkChain checks the sockets, and what the built-in dockershim rules out.
-func (p *pairing) checkChain(known resource.Known) error {
+func (p *kubeletArgs) checkChain(known resource.Known) error {
 	errs := []error{checkSocket("socket", p.Socket), checkSocket("image_endpoint", p.ImageEndpoint)}
 	if p.Proxy != nil {
 		errs = append(errs, checkSocket("criproxy", p.Proxy.Socket))
@@ -123,7 +123,7 @@ func checkSocket(arg, text string) error {
 	return nil
 }
 
-func (p *pairing) checkClass(known resource.Known) error {
+func (p *kubeletArgs) checkClass(known resource.Known) error {
 	if p.Class == nil {
 		return nil
 	}
@@ -136,14 +136,14 @@ func (p *pairing) checkClass(known resource.Known) error {
 	return nil
 }
 
-func (p *pairing) checkLabels() error {
+func (p *kubeletArgs) checkLabels() error {
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
 		if !labelName().MatchString(name) || !labelValue().MatchString(p.Labels[name]) {
 			errs = append(errs, resource.BadArg("node_labels", "%q is not a valid label", name+"="+p.Labels[name]))
 		}
 	}
-	for _, name := range p.Unlabels {
+	for _, name := range p.RemoveLabels {
 		if _, alsoSet := p.Labels[name]; alsoSet || !labelName().MatchString(name) {
 			errs = append(errs, resource.BadArg("remove_labels", "%q is not a label's name, or is in node_labels too", name))
 		}
@@ -151,29 +151,30 @@ func (p *pairing) checkLabels() error {
 	return errors.Join(errs...)
 }
 
-func (*pairing) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
+func (*kubeletArgs) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
-func (p *pairing) unit() string { return systemd.FullName(p.Unit) }
+func (p *kubeletArgs) unit() string { return systemd.FullName(p.Unit) }
 
 // needs puts a resource after whatever the states do to kubelet.
-func (p *pairing) needs() []resource.Need {
+func (p *kubeletArgs) needs() []resource.Need {
 	needs := []resource.Need{
 		{Thing: resource.Package.Named("kubelet"), Why: "kubelet's package"},
 		{Thing: resource.UnitFile.Named(p.unit()), Why: "kubelet's unit file"},
 		{Thing: unitDropIn.Named(p.unit()), Why: "kubelet's drop-in"},
 	}
-	for _, path := range []string{cmp.Or(p.FlagsFile, kubelet.KubeadmFlags), "/etc/default/kubelet", "/etc/sysconfig/kubelet", "/var/lib/kubelet/config.yaml"} {
+	flagsFile := cmp.Or(p.FlagsFile, kubelet.KubeadmFlags)
+	for _, path := range []string{flagsFile, "/etc/default/kubelet", "/etc/sysconfig/kubelet", "/var/lib/kubelet/config.yaml"} {
 		needs = append(needs, resource.Need{Thing: resource.Path.Named(path), Why: "kubelet's settings", Reads: true})
 	}
 	return needs
 }
 
-// Prepare makes sure that systemd tells of the units as their files are.
-func (p *pairing) Prepare(ctx context.Context, w *host.Writer) error {
+// Prepare reloads systemd if kubelet's unit files have changed, so that Plan sees them as they are.
+func (p *kubeletArgs) Prepare(ctx context.Context, w *host.Writer) error {
 	return systemd.For(w.Reader).ReloadIfStale(ctx, p.unit())
 }
 
-func (p *pairing) chain() kubelet.Chain {
+func (p *kubeletArgs) chain() kubelet.Chain {
 	chain := kubelet.Chain{Runtime: kubelet.Runtime{Name: p.Runtime, Socket: kubelet.Socket(p.Socket)}}
 	if p.Socket == "" && p.Runtime != kubelet.Dockershim {
 		chain.Runtime.Socket = kubelet.DefaultSocket(p.Runtime)
@@ -188,10 +189,10 @@ func (p *pairing) chain() kubelet.Chain {
 	return chain
 }
 
-func (p *pairing) want() kubelet.Want {
+func (p *kubeletArgs) want() kubelet.Want {
 	want := kubelet.Want{
 		Chain: p.chain(), CgroupDriver: p.CgroupDriver, SandboxImage: p.SandboxImage, CNIBinDir: p.CNIBinDir, CNIConfDir: p.CNIConfDir,
-		ExtraArgs: p.ExtraArgs, Labels: p.Labels, RemoveLabels: p.Unlabels,
+		ExtraArgs: p.ExtraArgs, Labels: p.Labels, RemoveLabels: p.RemoveLabels,
 	}
 	if p.ImageEndpoint != "" {
 		want.ImageEndpoint = "unix://" + kubelet.Socket(p.ImageEndpoint)
@@ -199,7 +200,7 @@ func (p *pairing) want() kubelet.Want {
 	return want
 }
 
-func (p *pairing) cluster(k *kubelet.Kubelet, kubeconfig string) kubelet.Cluster {
+func (p *kubeletArgs) cluster(k *kubelet.Kubelet, kubeconfig string) kubelet.Cluster {
 	c := kubelet.Cluster{Kubelet: k, Want: p.want(), Kubeconfig: kubeconfig, Node: cmp.Or(p.NodeName, k.NodeName())}
 	if p.Class != nil {
 		c.Class = p.Class.Name
@@ -208,8 +209,8 @@ func (p *pairing) cluster(k *kubelet.Kubelet, kubeconfig string) kubelet.Cluster
 	return c
 }
 
-// mismatch refuses versions that cannot work together.
-func (p *pairing) mismatch(k *kubelet.Kubelet, runtime *kubelet.Link) error {
+// checkVersionsMatch refuses versions that cannot work together.
+func (p *kubeletArgs) checkVersionsMatch(k *kubelet.Kubelet, runtime *kubelet.Link) error {
 	var proxy *kubelet.Link
 	if p.Proxy != nil {
 		proxy = &kubelet.Link{Name: "criproxy", Version: p.Proxy.Version, APIs: kubelet.Serves("criproxy", p.Proxy.Version)}
@@ -221,12 +222,16 @@ func (p *pairing) mismatch(k *kubelet.Kubelet, runtime *kubelet.Link) error {
 }
 
 // rewrites plans the files that give kubelet what is wanted.
-func (p *pairing) rewrites(h *host.Reader, k *kubelet.Kubelet, want kubelet.Want) ([]resource.Change, error) {
+func (p *kubeletArgs) rewrites(h *host.Reader, k *kubelet.Kubelet, want kubelet.Want) ([]resource.Change, error) {
 	edits, err := k.Edits(want)
-	s := steps{err: err}
+	if err != nil {
+		return nil, err
+	}
+	var s steps
 	for _, e := range edits {
 		if owner, claimed := p.declared.Claimant(resource.Path.Named(e.Path)); claimed {
-			return nil, fmt.Errorf("%s would have to change, but %s declares it, so each would undo the other; make the change there, or set manage = false", e.Path, owner.Address)
+			return nil, fmt.Errorf("%s would have to change, but %s declares it, so each would undo the other; "+
+				"make the change there, or set manage = false", e.Path, owner.Address)
 		}
 		var keys []settings.Setting
 		for _, name := range slices.Sorted(maps.Keys(e.Keys)) {

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// answerPatience is how long a runtime that has been started may take to answer.
-	answerPatience = time.Minute
-	// backPatience is the least that the way back gets, however little the switch had.
-	backPatience = 5 * time.Minute
-	// kubeletSettle covers what kubelet finds wrong only after it has begun to say that it is well.
+	// answerTimeout is how long a runtime that has been started may take to answer.
+	answerTimeout = time.Minute
+	// minRollbackTimeout is the least time that going back may take, however short the switch's own limit is.
+	minRollbackTimeout = 5 * time.Minute
+	// kubeletSettle is how long kubelet must stay healthy, since it finds some faults only after it first reports health.
 	kubeletSettle = 2 * time.Second
 )
 
@@ -36,17 +36,17 @@ type nodeHealth struct {
 	Pods   bool     `json:"pods"`
 }
 
-// fatal marks an error that waiting will not mend.
+// fatal marks an error that waiting will not fix.
 type fatal struct{ error }
 
 func (f fatal) Unwrap() error { return f.error }
 
-// poll repeats a check until it passes, is fatal, or has had its time.
+// poll repeats a check until it passes, is fatal, or has run out of time.
 func poll(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
 	deadline := time.Now().Add(patience)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		err := check(ctx)
-		if _, hopeless := errors.AsType[fatal](err); err == nil || hopeless {
+		if _, isFatal := errors.AsType[fatal](err); err == nil || isFatal {
 			return err
 		}
 		if time.Now().After(deadline) {
@@ -72,28 +72,29 @@ func (s *runtimeSwitch) hasNetwork(ctx context.Context) bool {
 	return s.kubelet.Ask(ctx, from).Holds(cri.NetworkReady) == nil
 }
 
-func (s *runtimeSwitch) survey(ctx context.Context) nodeHealth {
+func (s *runtimeSwitch) inspectNode(ctx context.Context) nodeHealth {
 	sandboxes, _ := s.kubelet.Sandboxes(ctx, s.memo.From.Runtime) // a runtime that is down runs nothing that we could miss
 	all, static := kubelet.Running(sandboxes)
 	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), Static: static, Pods: all != nil}
 }
 
-// checkTarget makes sure of all that can be known of the new runtime while kubelet is still on the old.
+// checkTarget checks the new runtime as far as is possible while kubelet is still on the old.
 func (s *runtimeSwitch) checkTarget(ctx context.Context, _ *host.Writer) error {
 	to := s.chain().Runtime
 	var part kubelet.Part
 	network := !s.memo.Stopped && s.hasNetwork(ctx)
-	err := poll(ctx, min(s.patience, answerPatience), func(ctx context.Context) error {
+	err := poll(ctx, min(s.patience, answerTimeout), func(ctx context.Context) error {
 		if to.BuiltIn() {
 			client, err := docker.Dial(ctx, s.host, s.kubelet.DockerSocket())
-			if err == nil {
-				part.CgroupDriver = client.CgroupDriver
+			if err != nil {
+				return err
 			}
-			return err
+			part.CgroupDriver = client.CgroupDriver
+			return nil
 		}
 		part = s.kubelet.Ask(ctx, to)
 		if part.Error != "" && s.memo.Stopped && to.Name == kubelet.Dockershim {
-			_ = s.job(ctx, systemd.Restart, kubelet.ShimUnit) // see start; the next try tells
+			_ = s.job(ctx, systemd.Restart, kubelet.ShimUnit) // its socket may be dead, as start explains; the next try shows whether this helped
 		}
 		if err := part.Holds(cri.RuntimeReady); err != nil || !network {
 			return err
@@ -107,12 +108,13 @@ func (s *runtimeSwitch) checkTarget(ctx context.Context, _ *host.Writer) error {
 		return err
 	}
 	if driver := cmp.Or(s.CgroupDriver, s.memo.Driver); part.CgroupDriver != "" && part.CgroupDriver != driver {
-		return fmt.Errorf("kubelet's cgroup driver would be %s and that of %s is %s, and they must be the same; set cgroup_driver = %q", driver, to, part.CgroupDriver, part.CgroupDriver)
+		return fmt.Errorf("kubelet's cgroup driver would be %s and that of %s is %s, and they must be the same; "+
+			"set cgroup_driver = %q", driver, to, part.CgroupDriver, part.CgroupDriver)
 	}
-	return s.mismatch(s.kubelet, part.Link())
+	return s.checkVersionsMatch(s.kubelet, part.Link())
 }
 
-// endPods does not let a runtime that is down keep a node from leaving it.
+// endPods ends the pods of a runtime. If that is down it only warns, so that a node can still leave it.
 func (s *runtimeSwitch) endPods(ctx context.Context, r kubelet.Runtime) error {
 	err := s.kubelet.EndPods(ctx, r)
 	if errors.Is(err, kubelet.ErrUnreachable) {
@@ -157,7 +159,7 @@ func (s *runtimeSwitch) startProxy(ctx context.Context, chain kubelet.Chain) err
 }
 
 func (s *runtimeSwitch) awaitAnswer(ctx context.Context, r kubelet.Runtime) error {
-	return poll(ctx, min(s.patience, answerPatience), func(ctx context.Context) error { return s.kubelet.Ask(ctx, r).Holds(cri.RuntimeReady) })
+	return poll(ctx, min(s.patience, answerTimeout), func(ctx context.Context) error { return s.kubelet.Ask(ctx, r).Holds(cri.RuntimeReady) })
 }
 
 // verify waits until all that worked before works on the chain. A runtime that answers is not
@@ -181,7 +183,7 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 		if !unit.Active() || unit.Invocation != k.Unit.Invocation {
 			return fatal{fmt.Errorf("kubelet did not stay up on %s: %s", chain, client.Explain(ctx, unit, since))}
 		}
-		if err := works(ctx, k, chain, before); err != nil {
+		if err := checkNode(ctx, k, chain, before); err != nil {
 			return err
 		}
 		if wellSince.IsZero() {
@@ -198,13 +200,13 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 	return err
 }
 
-func works(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before nodeHealth) error {
+func checkNode(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before nodeHealth) error {
 	if k.Chain.Runtime.Socket != chain.Runtime.Socket {
 		return fatal{fmt.Errorf("kubelet has started on %s, not on %s", k.Chain, chain)}
 	}
 	if address := k.HealthURL(); address != "" {
 		if err := getOnce(ctx, address, 0, false); err != nil {
-			return errors.Join(fmt.Errorf("kubelet is not healthy: %w", err), podsRun(ctx, k, chain, before))
+			return errors.Join(fmt.Errorf("kubelet is not healthy: %w", err), checkPods(ctx, k, chain, before))
 		}
 	}
 	part := k.Ask(ctx, chain.Runtime)
@@ -214,10 +216,10 @@ func works(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before 
 	if err := part.Holds(cri.NetworkReady); err != nil && before.Network {
 		return err
 	}
-	return podsRun(ctx, k, chain, before)
+	return checkPods(ctx, k, chain, before)
 }
 
-func podsRun(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before nodeHealth) error {
+func checkPods(ctx context.Context, k *kubelet.Kubelet, chain kubelet.Chain, before nodeHealth) error {
 	sandboxes, err := k.Sandboxes(ctx, chain.Runtime)
 	running, _ := kubelet.Running(sandboxes)
 	missing := slices.DeleteFunc(slices.Clone(before.Static), func(pod string) bool { return slices.Contains(running, pod) })

@@ -18,7 +18,7 @@ import (
 // What a runtime must know of this node's kubelet, and whether the two can work together.
 //
 // It changes nothing, and needs no runtime to be there yet, so what installs one can require it.
-// It fails for a pair that cannot work, with the reason and what would. Its arguments are those of
+// It fails for a pair that cannot work, with the reason and a pair that would. Its arguments are those of
 // the [`kubelet_runtime`](#kubelet_runtime) that is to follow. `builtin/kubernetes-node` uses both.
 //
 //	kubelet_probe "node" {
@@ -29,7 +29,7 @@ import (
 //	  content = join(" ", kubelet_probe.node.flags)
 //	}
 type kubeletProbe struct {
-	pairing
+	kubeletArgs
 	// The runtime's release, if that is known before it is installed.
 	RuntimeVersion string `arg:"runtime_version,quoted"`
 	// Otherwise, the program to ask for it, if that is installed.
@@ -38,7 +38,7 @@ type kubeletProbe struct {
 	RuntimeDriver string `arg:"runtime_cgroup_driver" enum:"systemd,cgroupfs"`
 	// Units that are to be stopped afterwards, so kubelet's unit must not require them.
 	Stops []string `arg:"stops"`
-	// Units that may be restarted on the way, which containers that are not Kubernetes' must survive.
+	// Units that may be restarted during the move. Containers outside Kubernetes must survive that.
 	Restarts []string `arg:"restarts"`
 	// Whether kubelet's files are going to be edited, so that it must be possible.
 	Manage bool `arg:"manage" default:"true"`
@@ -82,7 +82,9 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	}
 	if err := p.checkVersions(ctx, h, k); err != nil {
 		return nil, err
-	} else if p.Driver, err = p.chooseDriver(ctx, h, k); err != nil {
+	}
+	p.Driver, err = p.chooseDriver(ctx, h, k)
+	if err != nil {
 		return nil, err
 	}
 	want := p.want()
@@ -96,7 +98,8 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	p.Inherited = map[string]string{}
 	p.ClusterCommands = []string{}
 	p.InUse = inUse(k)
-	for name, flag := range map[string]string{"sandbox_image": "pod-infra-container-image", "cni_bin_dir": "cni-bin-dir", "cni_conf_dir": "cni-conf-dir"} {
+	flagOf := map[string]string{"sandbox_image": "pod-infra-container-image", "cni_bin_dir": "cni-bin-dir", "cni_conf_dir": "cni-conf-dir"}
+	for name, flag := range flagOf {
 		if value := k.Inherited(flag); value != "" {
 			p.Inherited[name] = value
 		}
@@ -109,7 +112,7 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 			return nil, err
 		}
 	}
-	return nil, errors.Join(p.checkStops(h, k), p.checkStrangers(ctx, h, k))
+	return nil, errors.Join(p.checkStops(h, k), p.checkOtherContainers(ctx, h, k))
 }
 
 func inUse(k *kubelet.Kubelet) []string {
@@ -118,13 +121,17 @@ func inUse(k *kubelet.Kubelet) []string {
 		return names
 	}
 	runtime := k.Chain.Runtime
-	for name, used := range map[string]bool{"criproxy": k.Chain.Proxy != "", "docker": runtime.OnDocker(), runtime.Name: !runtime.BuiltIn()} {
-		if used {
-			names = append(names, name)
-		}
+	if k.Chain.Proxy != "" {
+		names = append(names, "criproxy")
+	}
+	if runtime.OnDocker() {
+		names = append(names, "docker")
+	}
+	if !runtime.BuiltIn() {
+		names = append(names, runtime.Name)
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 func (p *kubeletProbe) checkVersions(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) (err error) {
@@ -135,7 +142,7 @@ func (p *kubeletProbe) checkVersions(ctx context.Context, h *host.Reader, k *kub
 			return err
 		}
 	}
-	if err := p.mismatch(k, &kubelet.Link{Name: p.Runtime, Version: release, APIs: kubelet.Serves(p.Runtime, release)}); err != nil {
+	if err := p.checkVersionsMatch(k, &kubelet.Link{Name: p.Runtime, Version: release, APIs: kubelet.Serves(p.Runtime, release)}); err != nil {
 		return err
 	}
 	if p.Runtime == kubelet.Dockershim && p.Socket != "" {
@@ -151,7 +158,7 @@ func (p *kubeletProbe) chooseDriver(ctx context.Context, h *host.Reader, k *kube
 	whose := p.Runtime + "'s"
 	remedy := "change it there"
 	if target.OnDocker() {
-		// To change Docker's takes a restart, which would end containers that are not ours.
+		// Changing Docker's driver takes a restart, which would end containers that are not ours.
 		whose = "Docker's"
 		remedy = "change native.cgroupdriver in /etc/docker/daemon.json and restart Docker"
 		fixed, err = docker.CgroupDriver(ctx, h, k.DockerSocket())
@@ -161,21 +168,27 @@ func (p *kubeletProbe) chooseDriver(ctx context.Context, h *host.Reader, k *kube
 	}
 	driver := cmp.Or(p.CgroupDriver, has, fixed, "systemd")
 	if fixed != "" && fixed != driver {
-		return "", fmt.Errorf("kubelet's cgroup driver would be %s and %s is %s, and they must be the same; set cgroup_driver = %q, or %s", driver, whose, fixed, fixed, remedy)
+		return "", fmt.Errorf("kubelet's cgroup driver would be %s and %s is %s, and they must be the same; "+
+			"set cgroup_driver = %q, or %s", driver, whose, fixed, fixed, remedy)
 	}
-	cutOff, err := resource.Recall[switchMemo](ctx, switchKey(p.unit()))
-	if err == nil && cutOff.Step == "" && driver != has && !target.OnDocker() && k.Unit.Active() && k.Chain.Runtime.Socket == target.Socket {
+	unfinished, err := resource.Recall[switchMemo](ctx, switchKey(p.unit()))
+	if err != nil {
+		return "", err
+	}
+	staysOnRuntime := unfinished.Step == "" && k.Unit.Active() && k.Chain.Runtime.Socket == target.Socket
+	if staysOnRuntime && driver != has && !target.OnDocker() {
 		if live := k.Ask(ctx, target).CgroupDriver; live != "" && live != driver {
-			err = fmt.Errorf("kubelet and %s run with the cgroup driver %s, and to change both at once would leave no way back; set cgroup_driver = %q, or drain the node and stop kubelet first", p.Runtime, live, live)
+			return "", fmt.Errorf("kubelet and %s run with the cgroup driver %s, and to change both at once would leave no way back; "+
+				"set cgroup_driver = %q, or drain the node and stop kubelet first", p.Runtime, live, live)
 		}
 	}
-	return driver, err
+	return driver, nil
 }
 
 func (p *kubeletProbe) checkStops(h *host.Reader, k *kubelet.Kubelet) error {
 	for _, name := range p.Stops {
 		unit := systemd.FullName(name)
-		// What RequiredBy= has linked in goes when that unit is disabled.
+		// A requirement that comes from the other unit's RequiredBy= ends when that unit is disabled.
 		linked, err := h.Exists("/etc/systemd/system/" + k.Unit.Name + ".requires/" + unit)
 		if err != nil {
 			return err
@@ -187,24 +200,27 @@ func (p *kubeletProbe) checkStops(h *host.Reader, k *kubelet.Kubelet) error {
 	return nil
 }
 
-// checkStrangers refuses a move from Docker on which the restart of another unit would take Docker down too.
-func (p *kubeletProbe) checkStrangers(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) error {
+// checkOtherContainers refuses a move from Docker on which the restart of another unit would take Docker down too.
+func (p *kubeletProbe) checkOtherContainers(ctx context.Context, h *host.Reader, k *kubelet.Kubelet) error {
 	if len(p.Restarts) == 0 || !k.Chain.Runtime.OnDocker() || slices.Contains(p.Stops, "docker") {
 		return nil
 	}
 	unit, err := systemd.For(h).Unit(ctx, "docker.service")
-	i := slices.IndexFunc(p.Restarts, func(name string) bool { return slices.Contains(unit.Requires, systemd.FullName(name)) })
-	if err != nil || !unit.Active() || i < 0 {
+	if err != nil || !unit.Active() {
 		return err
+	}
+	i := slices.IndexFunc(p.Restarts, func(name string) bool { return slices.Contains(unit.Requires, systemd.FullName(name)) })
+	if i < 0 {
+		return nil
 	}
 	client, err := docker.Dial(ctx, h, k.DockerSocket())
 	if err != nil || client.LiveRestoreEnabled {
 		return err
 	}
-	strangers, err := client.OtherContainers(ctx)
-	if strangers != nil {
+	others, err := client.OtherContainers(ctx)
+	if others != nil {
 		err = fmt.Errorf(`docker.service restarts whenever %s does, which would end containers that are not Kubernetes': %s; `+
-			`set "live-restore": true in /etc/docker/daemon.json and reload Docker, or stop them`, p.Restarts[i], strings.Join(strangers, ", "))
+			`set "live-restore": true in /etc/docker/daemon.json and reload Docker, or stop them`, p.Restarts[i], strings.Join(others, ", "))
 	}
 	return err
 }

@@ -2,9 +2,7 @@ package states
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,14 +17,14 @@ import (
 // It sets the endpoint wherever this kubelet reads it, with the flags that its version takes. For a
 // kubelet that runs, that is a switch: it ends with the node's pods running on the new runtime, or
 // puts the old one back and fails. A run that is cut off is finished by the next. The runtime must be
-// up by then; `builtin/kubernetes-node` sees to that, and [its page](kubernetes-node.md) has the steps.
+// up by then; `builtin/kubernetes-node` ensures that, and [its page](kubernetes-node.md) has the steps.
 //
 //	kubelet_runtime "node" {
 //	  runtime    = "containerd"
 //	  extra_args = ["--max-pods=50"]
 //	}
 type kubeletRuntime struct {
-	pairing
+	kubeletArgs
 	// A command to run before any pod is ended. It has `NODE_NAME`, and `KUBECONFIG` if that is given.
 	Drain *resource.Program `arg:"drain"`
 	// A command to run once the node works again, on whichever runtime.
@@ -50,7 +48,7 @@ func (r *kubeletRuntime) Validate(known resource.Known) error {
 	if r.Patience == 0 && !known.IsLate("patience") {
 		return resource.BadArg("patience", "it must be more than zero")
 	}
-	return r.pairing.Validate(known)
+	return r.kubeletArgs.Validate(known)
 }
 
 func (r *kubeletRuntime) Relations(resource.Known) resource.Relations {
@@ -65,7 +63,7 @@ func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	if err != nil {
 		return nil, err
 	}
-	if err := r.mismatch(k, &kubelet.Link{Name: r.Runtime}); err != nil {
+	if err := r.checkVersionsMatch(k, &kubelet.Link{Name: r.Runtime}); err != nil {
 		return nil, err
 	}
 	var files steps
@@ -96,59 +94,79 @@ func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kubelet.Kubelet, moving, resumed bool) ([]resource.Change, error) {
 	cluster := r.cluster(k, r.Kubeconfig)
 	if r.Kubeconfig == "" {
-		tasks := cluster.Assumed()
-		if resumed { // kubelet's files no longer show what the cluster was last told
-			tasks = cluster.All()
-		}
-		if moving && tasks != nil {
-			var lines []string
-			for _, task := range tasks {
-				lines = append(lines, task.String())
-			}
-			event.Warn(ctx, "The cluster has yet to be told", "Give a kubeconfig, or run this once the node has been changed:\n"+strings.Join(lines, "\n"))
+		if moving {
+			warnOfClusterTasks(ctx, cluster, resumed)
 		}
 		return nil, nil
 	}
 
-	missing := missingProgram(h, "kubectl", "kubectl")
-	if there, err := h.Exists(r.Kubeconfig); err != nil {
+	change := resource.Change{
+		Summary: "tell the cluster, once it answers",
+		Missing: missingProgram(h, "kubectl", "kubectl"),
+		Apply:   func(ctx context.Context, _ *host.Writer) error { return r.doClusterTasks(ctx, cluster) },
+	}
+	found, err := h.Exists(r.Kubeconfig)
+	if err != nil {
 		return nil, err
-	} else if !there {
-		missing = append(missing, resource.Requirement{Thing: resource.Path.Named(r.Kubeconfig), Problem: "the kubeconfig " + r.Kubeconfig + " does not exist"})
 	}
-	tasks := []kubelet.Task(nil)
-	err := errors.New("it cannot be asked yet")
-	if missing == nil {
-		tasks, err = cluster.Pending(ctx)
+	if !found {
+		change.Missing = append(change.Missing, missingPath(r.Kubeconfig, "the kubeconfig "+r.Kubeconfig+" does not exist"))
 	}
+	if change.Missing != nil {
+		return []resource.Change{change}, nil
+	}
+
+	tasks, err := cluster.Pending(ctx)
 	// The API server may be one of this node's pods, and down until the switch is over.
-	if err != nil && missing == nil && !resumed && (!moving || k.Unit.Active()) {
+	mayBeDown := resumed || (moving && !k.Unit.Active())
+	switch {
+	case err != nil && !mayBeDown:
 		return nil, err
-	}
-	if err == nil && tasks == nil {
+	case err == nil && tasks == nil:
 		return nil, nil
-	}
-	summaries := []string{"tell the cluster, once it answers"}
-	for _, task := range tasks {
-		summaries = append(summaries, task.Summary)
-	}
-	if tasks != nil {
-		summaries = slices.Delete(summaries, 0, 1)
-	}
-	return []resource.Change{{Summary: strings.Join(summaries, ", "), Missing: missing, Apply: func(ctx context.Context, _ *host.Writer) error {
-		var tasks []kubelet.Task
-		err := poll(ctx, r.Patience, func(ctx context.Context) (err error) {
-			tasks, err = cluster.Pending(ctx)
-			return err
-		})
+	case tasks != nil:
+		var summaries []string
 		for _, task := range tasks {
-			if err == nil {
-				err = cluster.Do(ctx, task)
-			}
+			summaries = append(summaries, task.Summary)
 		}
-		if err != nil {
-			return fmt.Errorf("the node is on %s, but the cluster has not been told: %w", r.chain(), err)
+		change.Summary = strings.Join(summaries, ", ")
+	}
+	return []resource.Change{change}, nil
+}
+
+// warnOfClusterTasks shows the kubectl commands that the user must run, since there is no kubeconfig.
+func warnOfClusterTasks(ctx context.Context, cluster kubelet.Cluster, resumed bool) {
+	tasks := cluster.Assumed()
+	if resumed { // kubelet's files no longer show what the cluster was last told
+		tasks = cluster.All()
+	}
+	if tasks == nil {
+		return
+	}
+	text := "Give a kubeconfig, or run this once the node has been changed:"
+	for _, task := range tasks {
+		text += "\n" + task.String()
+	}
+	event.Warn(ctx, "The cluster has yet to be told", text)
+}
+
+// doClusterTasks waits for the cluster to answer, and then does what is pending there.
+func (r *kubeletRuntime) doClusterTasks(ctx context.Context, cluster kubelet.Cluster) error {
+	notTold := func(err error) error {
+		return fmt.Errorf("the node is on %s, but the cluster has not been told: %w", r.chain(), err)
+	}
+	var tasks []kubelet.Task
+	err := poll(ctx, r.Patience, func(ctx context.Context) (err error) {
+		tasks, err = cluster.Pending(ctx)
+		return err
+	})
+	if err != nil {
+		return notTold(err)
+	}
+	for _, task := range tasks {
+		if err := cluster.Do(ctx, task); err != nil {
+			return notTold(err)
 		}
-		return nil
-	}}}, nil
+	}
+	return nil
 }

@@ -31,7 +31,7 @@ const (
 // Every step can be taken twice, so a switch that was cut off is simply taken again, towards
 // whatever is declared by then and with the same way back.
 type switchMemo struct {
-	// Step is the one in hand.
+	// Step is the step in progress.
 	Step string `json:"step"`
 	// From is what worked before, under Driver. Tried is each chain that has been aimed at since.
 	From   kubelet.Chain   `json:"from"`
@@ -65,7 +65,7 @@ func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubele
 	if err != nil {
 		return nil, err
 	}
-	// One that got as far as its last hook has no way back left; only that hook is still owed.
+	// A switch that reached the uncordon hook can no longer go back; only that hook is still owed.
 	s.resumed = s.memo.Step != ""
 	if !s.resumed || (s.memo.Step == stepUncordon && s.moves()) {
 		s.memo = switchMemo{From: k.Chain, Files: map[string]*string{}, Drained: s.memo.Drained}
@@ -79,11 +79,13 @@ func newSwitch(ctx context.Context, h *host.Reader, r *kubeletRuntime, k *kubele
 			continue
 		}
 		text, err := h.ReadFile(file.Path)
-		s.memo.Files[file.Path] = new(string(text))
-		if errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			s.memo.Files[file.Path] = nil
-		} else if err != nil {
+		case err != nil:
 			return nil, err
+		default:
+			s.memo.Files[file.Path] = new(string(text))
 		}
 	}
 	return s, nil
@@ -119,7 +121,8 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 	}
 	left := s.leaving(append([]kubelet.Chain{s.memo.From}, s.memo.Tried...), to)
 	var all steps
-	if step := s.memo.Step; s.moves() || (step != stepUncordon && (step != stepVerify || !s.kubelet.Unit.Active())) {
+	hasMoved := s.memo.Step == stepUncordon || (s.memo.Step == stepVerify && s.kubelet.Unit.Active())
+	if s.moves() || !hasMoved {
 		if !slices.ContainsFunc(s.memo.Tried, to.Same) {
 			s.memo.Tried = append(s.memo.Tried, to)
 		}
@@ -137,14 +140,16 @@ func (s *runtimeSwitch) plan(ctx context.Context) ([]resource.Change, error) {
 		}))
 	}
 	if s.memo.Step == stepUncordon || (s.Uncordon != nil && (s.memo.Drained || left != nil)) {
-		all.then(resource.Change{Summary: "uncordon", Text: hookText(s.Uncordon), Action: true, Apply: func(ctx context.Context, w *host.Writer) error {
-			if err := s.hook(ctx, "uncordon", s.Uncordon); err != nil {
-				return fmt.Errorf("the node works on %s, and the next apply tries this again: %w", to, err)
-			}
-			return s.forget(ctx)
-		}})
+		all.then(resource.Change{Summary: "uncordon", Text: hookText(s.Uncordon), Action: true, Apply: s.uncordon})
 	}
 	return all.result()
+}
+
+func (s *runtimeSwitch) uncordon(ctx context.Context, _ *host.Writer) error {
+	if err := s.hook(ctx, "uncordon", s.Uncordon); err != nil {
+		return fmt.Errorf("the node works on %s, and the next apply tries this again: %w", s.chain(), err)
+	}
+	return s.forget(ctx)
 }
 
 func (s *runtimeSwitch) planMove(ctx context.Context, left []kubelet.Runtime) ([]resource.Change, error) {
@@ -165,7 +170,10 @@ func (s *runtimeSwitch) planMove(ctx context.Context, left []kubelet.Runtime) ([
 	all.then(s.step(stepStop, "stop kubelet", func(ctx context.Context, _ *host.Writer) error { return s.job(ctx, systemd.Stop, s.unit()) }))
 	for _, r := range left {
 		summary, _, err := s.describeEnd(ctx, r)
-		all.add([]resource.Change{s.step(stepEnd, summary, func(ctx context.Context, _ *host.Writer) error { return s.endPods(ctx, r) })}, err)
+		if err != nil {
+			return nil, err
+		}
+		all.then(s.step(stepEnd, summary, func(ctx context.Context, _ *host.Writer) error { return s.endPods(ctx, r) }))
 	}
 	for _, file := range s.files {
 		file.Apply = s.step(stepPoint, "", file.Apply).Apply
@@ -187,19 +195,26 @@ func (s *runtimeSwitch) planIdle(ctx context.Context) ([]resource.Change, error)
 			break
 		}
 		summary, count, err := s.describeEnd(ctx, r)
-		if count > 0 || err != nil {
-			all.add([]resource.Change{{Summary: summary, Action: true, Apply: func(ctx context.Context, _ *host.Writer) error { return s.endPods(ctx, r) }}}, err)
+		if err != nil {
+			return nil, err
+		}
+		if count > 0 {
+			end := func(ctx context.Context, _ *host.Writer) error { return s.endPods(ctx, r) }
+			all.then(resource.Change{Summary: summary, Action: true, Apply: end})
 		}
 	}
 	all.add(s.files, nil)
 	if s.kubelet.Configured && all.changes != nil {
-		event.Warn(ctx, "Kubelet is stopped, and is left so", fmt.Sprintf("It has not been tried on %s. Start it with: systemctl start %s", s.chain(), s.unit()))
+		event.Warn(ctx, "Kubelet is stopped, and is left so",
+			fmt.Sprintf("It has not been tried on %s. Start it with: systemctl start %s", s.chain(), s.unit()))
 	}
 	if s.kubelet.Version == "" && s.files != nil {
-		event.Warn(ctx, "There is no kubelet yet", "Its flags depend on its version, and one up to 1.23 needs more. Apply again once it is installed.")
+		event.Warn(ctx, "There is no kubelet yet",
+			"Its flags depend on its version, and one up to 1.23 needs more. Apply again once it is installed.")
 	}
 	if s.chain().Proxy != "" && s.files != nil {
-		all.then(resource.Change{Summary: "restart criproxy", Action: true, Apply: func(ctx context.Context, _ *host.Writer) error { return s.startProxy(ctx, s.chain()) }})
+		restart := func(ctx context.Context, _ *host.Writer) error { return s.startProxy(ctx, s.chain()) }
+		all.then(resource.Change{Summary: "restart criproxy", Action: true, Apply: restart})
 	}
 	return all.result()
 }
@@ -222,22 +237,21 @@ func (s *runtimeSwitch) describeEnd(ctx context.Context, r kubelet.Runtime) (sum
 }
 
 // step returns a change that is journalled under a name before it is made, and that goes back if it fails.
-func (s *runtimeSwitch) step(name, summary string, do func(context.Context, *host.Writer) error) resource.Change {
-	return resource.Change{Summary: summary, Action: true, Apply: func(ctx context.Context, w *host.Writer) (err error) {
+func (s *runtimeSwitch) step(name, summary string, do applyFunc) resource.Change {
+	return resource.Change{Summary: summary, Action: true, Apply: func(ctx context.Context, w *host.Writer) error {
 		if name == stepDrain || name == stepStop {
 			s.memo.Drained = s.memo.Drained || s.drains
 		}
 		if name == stepStop && !s.memo.Stopped {
-			s.memo.Before = s.survey(ctx)
+			s.memo.Before = s.inspectNode(ctx)
 			s.memo.Stopped = true
 		}
 		if name != "" {
-			err = s.record(ctx, name)
+			if err := s.record(ctx, name); err != nil {
+				return s.goBack(ctx, w, err)
+			}
 		}
-		if err == nil {
-			err = do(ctx, w)
-		}
-		if err != nil {
+		if err := do(ctx, w); err != nil {
 			return s.goBack(ctx, w, err)
 		}
 		return nil
@@ -260,7 +274,7 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 		return fmt.Errorf("%w\nthe switch is unfinished; apply again to finish it", failure)
 	}
 	ctx = context.WithoutCancel(ctx)
-	s.patience = max(s.patience, backPatience)
+	s.patience = max(s.patience, minRollbackTimeout)
 	from := s.memo.From
 	outcome := errors.New("kubelet and its pods were not touched")
 	if s.memo.Stopped {
@@ -271,9 +285,10 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 		outcome = fmt.Errorf("%w, and works on %s", resource.ErrPutBack, from)
 		if !s.memo.Before.Up {
 			outcome = fmt.Errorf("%w, when kubelet did not run either", resource.ErrPutBack)
-			_ = s.start(ctx, from) // it goes on trying, as it did
+			_ = s.start(ctx, from) // systemd keeps retrying it, as it did before the switch
 		} else if err := errors.Join(s.start(ctx, from), s.verify(ctx, from, s.memo.Before)); err != nil {
-			return errors.Join(fmt.Errorf("%w\n%w, but does not work on %s either, so it has not been uncordoned: %w", failure, resource.ErrPutBack, from, err), s.forget(ctx))
+			outcome = fmt.Errorf("%w, but does not work on %s either, so it has not been uncordoned: %w", resource.ErrPutBack, from, err)
+			return errors.Join(fmt.Errorf("%w\n%w", failure, outcome), s.forget(ctx))
 		}
 	}
 	if s.memo.Drained {
@@ -286,7 +301,7 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 
 // restore leaves kubelet stopped, with its old files and no pods but those of its old chain.
 func (s *runtimeSwitch) restore(ctx context.Context, w *host.Writer) error {
-	// With no room for the journal, the node is still better off back where it was.
+	// Go back even if the step cannot be recorded, as on a full disk.
 	_ = s.record(ctx, stepBack)
 	if err := s.job(ctx, systemd.Stop, s.unit()); err != nil {
 		return err
@@ -299,8 +314,8 @@ func (s *runtimeSwitch) restore(ctx context.Context, w *host.Writer) error {
 	if s.memo.From.Proxy == "" && slices.ContainsFunc(s.memo.Tried, func(c kubelet.Chain) bool { return c.Proxy != "" }) {
 		_ = s.job(ctx, systemd.Stop, kubelet.ProxyUnit) // it may not have got as far as having a unit
 	}
-	if s.memo.From.Runtime.BuiltIn() { // it is about to take a standalone one's socket
-		_ = s.job(ctx, systemd.Stop, kubelet.ShimUnit) // likewise
+	if s.memo.From.Runtime.BuiltIn() { // the built-in dockershim is about to take the standalone one's socket
+		_ = s.job(ctx, systemd.Stop, kubelet.ShimUnit) // it may have no unit
 	}
 	var errs []error
 	for path, text := range s.memo.Files {

@@ -15,7 +15,7 @@ const (
 	sumsArgs    = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
 	keyArgs     = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
 	processArgs = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
-	kubeletArgs = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
+	kubeletText = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
 		criproxy = { socket = "/run/p.sock", version = "0.14.0", runtimes = { a = "/run/a.sock" }, unit = "x" };
 		sandbox_image = "pause"; cni_bin_dir = "/b"; cni_conf_dir = "/c"; extra_args = ["--v=2"]; node_labels = { a = "b" };
 		remove_labels = ["c"]; runtime_class = { name = "gvisor", handler = "runsc" }; node_name = "n";`
@@ -67,8 +67,8 @@ var validBlocks = []string{
 	`kernel_module a: ensure = "absent"; blacklist = true`,
 	`known_host a: key = [local.a]`,
 	`kubelet_probe a: runtime_version = "1.0"; runtime_program = "x"; runtime_cgroup_driver = "systemd"; stops = ["a"];
-		restarts = ["b"]; manage = true;` + kubeletArgs,
-	`kubelet_runtime a: drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m";` + kubeletArgs,
+		restarts = ["b"]; manage = true;` + kubeletText,
+	`kubelet_runtime a: drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m";` + kubeletText,
 	`kubelet_runtime a: runtime = "containerd"; criproxy = {}; image_endpoint = "/run/i.sock"`,
 	`locale C.UTF-8`,
 	`mount /m: device = "/dev/x"; type = "ext4"; options = ["ro"]; dump = 1; pass = 2; persist = true`,

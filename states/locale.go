@@ -15,7 +15,7 @@ import (
 // A locale: compiled, and the machine's default.
 //
 // It is listed in /etc/locale.gen where there is one, so that an upgrade keeps it. The default is
-// `LANG` in /etc/default/locale on Debian and its kin, and elsewhere in /etc/locale.conf.
+// `LANG` in /etc/default/locale on Debian and its derivatives, and elsewhere in /etc/locale.conf.
 //
 //	locale "C.UTF-8" {}
 type locale struct {
@@ -32,24 +32,11 @@ var _ interface {
 	resource.Related
 } = (*locale)(nil)
 
-const localeGenPath = "/etc/locale.gen"
-
-// localeName has a language, a character set and a modifier.
-var localeName = lazy.Regexp(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
-
 func (l *locale) Validate(resource.Known) error {
 	if !localeName().MatchString(l.Name) {
 		return resource.BadArg("name", `it must be a locale with its character set, such as "en_US.UTF-8"`)
 	}
 	return nil
-}
-
-// normalLocale spells a name as libc does: en_US.utf8.
-func normalLocale(name string) string {
-	if part := localeName().FindStringSubmatch(name); part != nil {
-		return part[1] + "." + strings.ToLower(strings.ReplaceAll(part[2], "-", "")) + part[3]
-	}
-	return name
 }
 
 func (l *locale) Relations(resource.Known) resource.Relations {
@@ -75,19 +62,36 @@ func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, e
 	if system.Family == "debian" {
 		path = "/etc/default/locale"
 	}
-	s.add(edit{path: path, summary: setOrRemove(l.Ensure, "the default"), create: true, rewrite: func(text string) (string, error) {
-		lang := []settings.Setting{{Key: settings.Key{"LANG"}, Value: l.Name}}
-		withIt, err := settings.Apply("env", text, lang)
-		switch {
-		case l.Ensure == absent && withIt == text:
-			lang[0].Value = nil
-			return settings.Apply("env", text, lang)
-		case l.Ensure == present && l.Default:
-			return withIt, err
-		}
-		return text, err
-	}}.plan(h))
+	s.add(edit{path: path, summary: setOrRemove(l.Ensure, "the default"), create: true, rewrite: l.rewriteDefault}.plan(h))
 	return s.result()
+}
+
+const localeGenPath = "/etc/locale.gen"
+
+// localeName has a language, a character set and a modifier.
+var localeName = lazy.Regexp(`^([A-Za-z]+(?:_[A-Z]+)?)\.([\w-]+)(@\w+)?$`)
+
+// normalLocale spells a name as libc does: en_US.utf8.
+func normalLocale(name string) string {
+	if part := localeName().FindStringSubmatch(name); part != nil {
+		return part[1] + "." + strings.ToLower(strings.ReplaceAll(part[2], "-", "")) + part[3]
+	}
+	return name
+}
+
+// rewriteDefault sets LANG, or for an absent locale removes LANG if it names this one.
+func (l *locale) rewriteDefault(text string) (string, error) {
+	lang := settings.Key{"LANG"}
+	asDefault, err := settings.Apply("env", text, []settings.Setting{{Key: lang, Value: l.Name}})
+	switch {
+	case err != nil:
+		return "", err
+	case l.Ensure == absent && asDefault == text:
+		return settings.Apply("env", text, []settings.Setting{{Key: lang}})
+	case l.Ensure == present && l.Default:
+		return asDefault, nil
+	}
+	return text, nil
 }
 
 func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -95,13 +99,16 @@ func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.C
 	source := part[1] + part[3]
 	charset := strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
 	available, err := h.Output(ctx, host.Tool("locale", "-a"))
-	s := steps{err: err}
+	if err != nil {
+		return nil, err
+	}
+	var s steps
 	switch compiled := slices.Contains(strings.Fields(available), normalLocale(l.Name)); {
 	case compiled && l.Ensure == absent:
 		s.then(toolChange("remove", "localedef", "--delete-from-archive", normalLocale(l.Name)))
 	case !compiled && l.Ensure == present:
 		change := toolChange("compile", "localedef", "--inputfile", source, "--charmap", charset, l.Name)
-		if found, _ := h.Exists("/usr/share/i18n/locales/" + source); !found { // localedef would say why it cannot look
+		if found, _ := h.Exists("/usr/share/i18n/locales/" + source); !found { // a path that cannot be seen counts as missing
 			change.Missing = []resource.Requirement{{
 				Thing: resource.Package.Named("locales"), Problem: "there is no definition of " + source + "; check the name, or declare the package locales",
 			}}
@@ -111,24 +118,30 @@ func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.C
 	if found, _ := h.Exists(localeGenPath); !found {
 		return s.result()
 	}
-	s.add(edit{path: localeGenPath, summary: "update " + localeGenPath, rewrite: byLine(func(t *lines.Text) error {
-		listed := false
-		for i, line := range t.Lines {
-			entry := strings.TrimLeft(line, "# ")
-			if f := strings.Fields(entry); len(f) != 2 || normalLocale(f[0]) != normalLocale(l.Name) {
-				continue
-			}
-			if l.Ensure == present && !listed {
-				t.Lines[i] = entry
-				listed = true
-			} else if l.Ensure == absent && line[0] != '#' {
-				t.Lines[i] = "# " + entry
-			}
-		}
-		if l.Ensure == present && !listed {
-			t.Append(l.Name + " " + charset)
-		}
+	rewrite := byLine(func(t *lines.Text) error {
+		l.rewriteLocaleGen(t, charset)
 		return nil
-	})}.plan(h))
+	})
+	s.add(edit{path: localeGenPath, summary: "update " + localeGenPath, rewrite: rewrite}.plan(h))
 	return s.result()
+}
+
+// rewriteLocaleGen uncomments or adds the locale's line, or for an absent locale comments it out.
+func (l *locale) rewriteLocaleGen(t *lines.Text, charset string) {
+	for i, line := range t.Lines {
+		entry := strings.TrimLeft(line, "# ")
+		if fields := strings.Fields(entry); len(fields) != 2 || normalLocale(fields[0]) != normalLocale(l.Name) {
+			continue
+		}
+		if l.Ensure == present {
+			t.Lines[i] = entry
+			return
+		}
+		if line[0] != '#' {
+			t.Lines[i] = "# " + entry
+		}
+	}
+	if l.Ensure == present {
+		t.Append(l.Name + " " + charset)
+	}
 }

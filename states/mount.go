@@ -17,7 +17,7 @@ import (
 //
 // The mount point is made if it is missing. fstab is written only once the mount has worked. A
 // change of options is a remount, unless only fstab knows them, as with `nofail` or `x-systemd.*`.
-// The kernel keeps a file system's own option, such as `size`, until it is given anew or mounted again.
+// The kernel keeps a file system's own option, such as `size`, until it is set again or mounted again.
 // Another device or type is unmounted first, which fails if it is in use. Paths at or below the
 // mount point come after it.
 //
@@ -49,14 +49,6 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*mount)(nil)
-
-func (m *mount) entry() fstabEntry {
-	options := strings.Join(m.Options, ",")
-	if options == "" {
-		options = "defaults"
-	}
-	return fstabEntry{m.Device, m.Path, m.Type, options, m.Dump, m.Pass}
-}
 
 func (m *mount) Validate(known resource.Known) error {
 	if m.Type == "swap" {
@@ -123,6 +115,14 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 	return s.result()
 }
 
+func (m *mount) entry() fstabEntry {
+	options := strings.Join(m.Options, ",")
+	if options == "" {
+		options = "defaults"
+	}
+	return fstabEntry{m.Device, m.Path, m.Type, options, m.Dump, m.Pass}
+}
+
 func (m *mount) planMount(ctx context.Context, h *host.Reader) resource.Change {
 	return resource.Change{
 		Summary:             "mount " + m.Device,
@@ -173,10 +173,10 @@ func (m *mount) isMounted(ctx context.Context, h *host.Reader, live *fstabEntry)
 		return false
 	}
 	device := resolveDevice(ctx, h, m.Device)
-	if !strings.ContainsAny(device, "/=") { // tmpfs and its like have only a name, which means nothing
+	if !strings.ContainsAny(device, "/=") { // the device of a virtual file system such as tmpfs is an arbitrary name
 		return true
 	}
-	backing, _ := readText(h, "/sys/block/"+filepath.Base(live.device)+"/loop/backing_file") // mostly it is no loop device
+	backing, _ := readText(h, "/sys/block/"+filepath.Base(live.device)+"/loop/backing_file") // only a loop device has this file
 	return slices.Contains([]string{resolveDevice(ctx, h, live.device), strings.TrimSpace(backing), deviceOf(m.Path)}, device) ||
 		strings.TrimSuffix(live.device, "/") == strings.TrimSuffix(device, "/")
 }

@@ -39,7 +39,7 @@ func deviceOf(path string) string {
 	return "/dev/" + filepath.Base(target)
 }
 
-// oneOption matches up to a comma, but for one in quotes, as in an SELinux context.
+// oneOption matches up to a comma, except for one in quotes, as in an SELinux context.
 var oneOption = lazy.Regexp(`(?:"[^"]*"|[^,])+`)
 
 func splitOptions(options string) []string { return oneOption().FindAllString(options, -1) }
@@ -70,18 +70,23 @@ func flagStates(options string) []string {
 	return states
 }
 
-// ownOptions returns those of the file system itself, without the flags and what only fstab knows.
+// userspaceOptions are read by mount or systemd, and never reach the file system.
+var userspaceOptions = []string{
+	"defaults", "auto", "noauto", "nofail", "_netdev", "user", "users", "nouser", "owner", "group", "bind", "rbind", "loop",
+}
+
+// ownOptions returns the options of the file system itself, without the flags and what only fstab knows.
 func ownOptions(options string) []string {
 	own := slices.DeleteFunc(splitOptions(options), func(o string) bool {
 		return slices.ContainsFunc(mountFlags, func(pair [2]string) bool { return o == pair[0] || o == pair[1] }) ||
 			strings.HasPrefix(strings.ToLower(o), "x-") || strings.HasPrefix(o, "comment=") ||
-			slices.Contains([]string{"defaults", "auto", "noauto", "nofail", "_netdev", "user", "users", "nouser", "owner", "group", "bind", "rbind", "loop"}, o)
+			slices.Contains(userspaceOptions, o)
 	})
 	slices.Sort(own)
 	return own
 }
 
-// optionDrift lists the reasons for a remount. A file system shows its own options as it likes, or
+// optionDrift lists the reasons for a remount. A file system may show its own options in another form, or
 // not at all, so those are compared with the line in fstab that it was mounted by.
 func optionDrift(want, live string, listed *fstabEntry) (differences []string) {
 	have := flagStates(live)
@@ -91,14 +96,6 @@ func optionDrift(want, live string, listed *fstabEntry) (differences []string) {
 		if state != have[i] && (named || !isBind(want)) {
 			differences = append(differences, have[i]+" -> "+state)
 		}
-	}
-	sizeIn := func(options string) (size resource.Size, ok bool) {
-		for _, option := range splitOptions(options) {
-			if text, isSize := strings.CutPrefix(option, "size="); isSize {
-				size, ok = resource.ParseSize(text)
-			}
-		}
-		return size, ok
 	}
 	wantSize, declared := sizeIn(want)
 	// tmpfs rounds up to a page, and hugetlbfs to a huge one.
@@ -114,12 +111,26 @@ func optionDrift(want, live string, listed *fstabEntry) (differences []string) {
 	return differences
 }
 
+// sizeIn returns the value of the last size option.
+func sizeIn(options string) (size resource.Size, ok bool) {
+	for _, option := range splitOptions(options) {
+		if text, isSize := strings.CutPrefix(option, "size="); isSize {
+			size, ok = resource.ParseSize(text)
+		}
+	}
+	return size, ok
+}
+
 // contradicted reports whether the kernel shows another value for an option such as mode=0700.
 func contradicted(option, live string) bool {
 	name, value, _ := strings.Cut(option, "=")
-	return name != "size" && slices.ContainsFunc(splitOptions(live), func(shown string) bool {
+	isNumber := strings.Trim(value, "0123456789") == ""
+	if name == "size" || !isNumber {
+		return false
+	}
+	return slices.ContainsFunc(splitOptions(live), func(shown string) bool {
 		other, has := strings.CutPrefix(shown, name+"=")
-		return has && strings.Trim(value, "0123456789") == "" && strings.TrimLeft(other, "0") != strings.TrimLeft(value, "0")
+		return has && strings.TrimLeft(other, "0") != strings.TrimLeft(value, "0")
 	})
 }
 

@@ -17,9 +17,9 @@ import (
 //
 // Consecutive packages share one transaction; if that fails, each is tried alone. The indexes are
 // refreshed at most once for each change of repositories, and only if something is to be installed
-// and they requirement it, are older than a day or than the list of repositories, or `ensure` is
+// and they do not list it, are older than a day or than the list of repositories, or `ensure` is
 // `"latest"`. A plan goes by the indexes as they are. If another process holds a lock, trueup waits
-// up to 15 minutes, or the `timeout`, and says for whom. It finishes an interrupted dpkg, never
+// up to 15 minutes, or the `timeout`, and says which process it waits for. It finishes an interrupted dpkg, never
 // prompts, and keeps configuration files that exist. A unit that any `service` declares, and that is
 // not running, does not start during the install. A change that would remove a package declared
 // present, or install one declared absent, is an error.
@@ -34,7 +34,7 @@ type pkg struct {
 	Names []string `arg:"names,early"`
 	// `"latest"` also upgrades it, within `version`; `"purged"` also removes its configuration.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,latest,absent,purged"`
-	// The versions that will do: exact (`"1:1.2-1"`), with wildcards (`"1.2.*"`) or a range
+	// The acceptable versions: exact (`"1:1.2-1"`), with wildcards (`"1.2.*"`) or a range
 	// (`">= 1.2, < 2"`). An epoch or revision that is left out matches any. If the installed version
 	// does not match, the best one that does is installed, even if it is older.
 	Pin string `arg:"version,quoted,public"`
@@ -42,11 +42,11 @@ type pkg struct {
 	// this, a held package that must change is an error. dnf and yum need their versionlock plugin;
 	// for pacman it is an IgnorePkg line in /etc/pacman.conf.
 	Hold *bool `arg:"hold"`
-	// A `.deb`, `.rpm` or pacman package file to install, with its dependencies. Its own name and version count.
+	// A `.deb`, `.rpm` or pacman package file to install, with its dependencies. The name and version in the file are used.
 	Source *resource.Source `arg:"source,early"`
 	// Whether to install the packages that it recommends. Without this, as the machine is set up.
 	Recommends *bool `arg:"recommends"`
-	// Let it start the units that a `service` declares too, for what needs them to have run before it is configured.
+	// Let the install also start units that a `service` declares, for software that must run once before it is configured.
 	StartUnits bool `arg:"start_units" default:"false"`
 	// The package manager, if not the distribution's own.
 	Manager string `arg:"manager,early" enum:"apt,dnf,yum,zypper,pacman"`
@@ -68,30 +68,15 @@ var _ interface {
 	resource.Producer
 } = (*pkg)(nil)
 
-func (p *pkg) SetDeclared(declared resource.Declared) { p.declared = declared }
-
-func (p *pkg) names() []string {
-	if p.Names == nil {
-		return []string{p.Name}
-	}
-	var names []string
-	for _, name := range p.Names {
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
-
 func (p *pkg) Validate(resource.Known) (err error) {
 	if p.Source == nil || p.removes() {
+		arg := "name"
+		if p.Names != nil {
+			arg = "names"
+		}
 		for _, name := range p.names() {
-			if err := pkgmgr.CheckName(name); err != nil && p.Names != nil {
-				return resource.BadArg("names", "%v", err)
-			} else if err != nil {
-				return resource.BadArg("name", "%v", err)
+			if err := pkgmgr.CheckName(name); err != nil {
+				return resource.BadArg(arg, "%v", err)
 			}
 		}
 	}
@@ -135,6 +120,84 @@ func (p *pkg) Relations(known resource.Known) resource.Relations {
 	return r
 }
 
+func (p *pkg) SetDeclared(declared resource.Declared) { p.declared = declared }
+
+func (p *pkg) Produce(ctx context.Context, h *host.Reader) error {
+	m, err := pkgmgr.For(h, p.Manager)
+	if err != nil {
+		return err
+	}
+	p.Versions = map[string]string{}
+	for _, want := range p.wants() {
+		version, err := m.Version(ctx, want)
+		if err != nil {
+			return err
+		}
+		if version == "" {
+			continue
+		}
+		p.Versions[want.Name] = version
+		if len(p.names()) == 1 {
+			p.Version = &version
+		}
+	}
+	return nil
+}
+
+func (p *pkg) Prepare(ctx context.Context, w *host.Writer) error {
+	m, err := pkgmgr.For(w.Reader, p.Manager)
+	if err != nil {
+		return err
+	}
+	return m.Prepare(ctx, p.wants(), p.allDeclared(w.Reader))
+}
+
+func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	m, err := pkgmgr.For(h, p.Manager)
+	if err != nil {
+		return nil, err
+	}
+	if p.Source != nil && !p.removes() {
+		if _, err := p.Source.Stat(); errors.Is(err, fs.ErrNotExist) {
+			changes := missingSource(p.Source)
+			changes[0].Summary = "install " + p.Source.Path
+			changes[0].Opaque = true
+			return changes, nil
+		}
+	}
+	var (
+		changes []resource.Change
+		errs    []error
+	)
+	for _, want := range p.wants() {
+		steps, err := m.Plan(ctx, want, p.allDeclared(h))
+		errs = append(errs, err)
+		for _, step := range steps {
+			changes = append(changes, resource.Change{
+				Summary: step.String(), DeferReason: step.DeferReason, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
+				Makes: []resource.Thing{resource.Package.Named(want.Name)},
+				Batch: packageStep{m, step, p.allDeclared(h), p.StartUnits},
+			})
+		}
+	}
+	return changes, errors.Join(errs...)
+}
+
+func (p *pkg) names() []string {
+	if p.Names == nil {
+		return []string{p.Name}
+	}
+	var names []string
+	for _, name := range p.Names {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
+
 // presenceOf is claimed by a removal, and by a package with late terms, so that the two conflict at load.
 const presenceOf resource.Kind = "presence of the package"
 
@@ -174,8 +237,8 @@ func (p *pkg) wants() []pkgmgr.Want {
 	return wants
 }
 
-// neighbours gathers, once for the run, what all the states say of packages and units.
-func (p *pkg) neighbours(h *host.Reader) pkgmgr.Declared {
+// allDeclared gathers, once for the run, what all the states say of packages and units.
+func (p *pkg) allDeclared(h *host.Reader) pkgmgr.Declared {
 	return *host.Shared(h, "", func() *pkgmgr.Declared {
 		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}}
 		for thing, claimant := range p.declared.All(resource.Package) {
@@ -192,66 +255,6 @@ func (p *pkg) neighbours(h *host.Reader) pkgmgr.Declared {
 	})
 }
 
-func (p *pkg) Prepare(ctx context.Context, w *host.Writer) error {
-	m, err := pkgmgr.For(w.Reader, p.Manager)
-	if err != nil {
-		return err
-	}
-	return m.Prepare(ctx, p.wants(), p.neighbours(w.Reader))
-}
-
-func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	m, err := pkgmgr.For(h, p.Manager)
-	if err != nil {
-		return nil, err
-	}
-	if p.Source != nil && !p.removes() {
-		if _, err := p.Source.Stat(); errors.Is(err, fs.ErrNotExist) {
-			changes := missingSource(p.Source)
-			changes[0].Summary, changes[0].Opaque = "install "+p.Source.Path, true
-			return changes, nil
-		}
-	}
-	var (
-		changes []resource.Change
-		errs    []error
-	)
-	for _, want := range p.wants() {
-		steps, err := m.Plan(ctx, want, p.neighbours(h))
-		errs = append(errs, err)
-		for _, step := range steps {
-			changes = append(changes, resource.Change{
-				Summary: step.String(), DeferReason: step.DeferReason, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
-				Makes: []resource.Thing{resource.Package.Named(want.Name)},
-				Batch: packageStep{m, step, p.neighbours(h), p.StartUnits},
-			})
-		}
-	}
-	return changes, errors.Join(errs...)
-}
-
-func (p *pkg) Produce(ctx context.Context, h *host.Reader) error {
-	m, err := pkgmgr.For(h, p.Manager)
-	if err != nil {
-		return err
-	}
-	p.Versions = map[string]string{}
-	for _, want := range p.wants() {
-		version, err := m.Version(ctx, want)
-		if err != nil {
-			return err
-		}
-		if version == "" {
-			continue
-		}
-		p.Versions[want.Name] = version
-		if len(p.names()) == 1 {
-			p.Version = &version
-		}
-	}
-	return nil
-}
-
 // packageStep is one package's part in a transaction.
 type packageStep struct {
 	manager  *pkgmgr.Manager
@@ -260,18 +263,25 @@ type packageStep struct {
 	starts   bool
 }
 
+// Run commits each run of steps that have the same manager and `start_units` as one transaction.
 func (packageStep) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
 	var errs []error
 	for len(all) > 0 {
 		first := all[0].(packageStep)
 		var steps []pkgmgr.Step
+		for _, member := range all {
+			next := member.(packageStep)
+			if next.manager != first.manager || next.starts != first.starts {
+				break
+			}
+			steps = append(steps, next.step)
+		}
+		all = all[len(steps):]
+		declared := first.declared
 		if first.starts {
-			first.declared.Units = nil
+			declared.Units = nil
 		}
-		for ; len(all) > 0 && all[0].(packageStep).manager == first.manager && all[0].(packageStep).starts == first.starts; all = all[1:] {
-			steps = append(steps, all[0].(packageStep).step)
-		}
-		errs = append(errs, first.manager.Commit(ctx, w, steps, first.declared)...)
+		errs = append(errs, first.manager.Commit(ctx, w, steps, declared)...)
 	}
 	return errs
 }

@@ -1,7 +1,6 @@
 package states
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -43,7 +41,7 @@ var _ interface {
 	resource.Related
 } = (*partitionTable)(nil)
 
-func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }
+func (*partitionTable) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (p *partitionTable) Validate(resource.Known) error {
 	total := 0
@@ -70,17 +68,18 @@ func (p *partitionTable) Relations(resource.Known) resource.Relations {
 	return r
 }
 
-func (*partitionTable) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
-
 func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	found, err := probeDevice(ctx, h, p.Device)
 	missing := missingProgram(h, "sfdisk", "fdisk")
 	if errors.Is(err, fs.ErrNotExist) {
-		missing = append(missing, resource.Requirement{Thing: resource.Path.Named(p.Device), Problem: "there is no device " + p.Device})
+		missing = append(missing, missingPath(p.Device, "there is no device "+p.Device))
 	} else if err != nil {
 		return nil, err
 	}
-	label := map[string]string{"gpt": "gpt", "mbr": "dos"}[p.Table]
+	label := p.Table
+	if label == "mbr" {
+		label = "dos" // as sfdisk and wipefs call it
+	}
 	disk, _ := host.BlockDevice(p.Device) // one that is missing has no size and no partitions
 	if slices.ContainsFunc(found, func(s signature) bool { return s.Type == label }) && len(disk.Partitions()) == p.count() {
 		return nil, nil
@@ -88,9 +87,14 @@ func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	script := "label: " + label + "\n"
 	for i := range p.count() {
 		if i < p.count()-1 {
-			script += fmt.Sprintf("size=%dMiB, ", max(disk.Bytes("size")*int64(p.Sizes[i])/100>>20, 1))
+			share := disk.Bytes("size") * int64(p.Sizes[i]) / 100
+			script += fmt.Sprintf("size=%dMiB, ", max(share>>20, 1))
 		}
-		script += "type=" + cmp.Or(strings.Join(p.Types[min(i, len(p.Types)):min(i+1, len(p.Types))], ""), "linux") + "\n"
+		kind := "linux"
+		if i < len(p.Types) && p.Types[i] != "" {
+			kind = p.Types[i]
+		}
+		script += "type=" + kind + "\n"
 	}
 	write := host.Tool("sfdisk", "--quiet", "--wipe-partitions", "always", filepath.Clean(p.Device))
 	write.Stdin = script
@@ -99,3 +103,5 @@ func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	change.Makes = p.Relations(resource.Known{}).Offers
 	return one(&change, err)
 }
+
+func (p *partitionTable) count() int { return max(len(p.Sizes), 1) }

@@ -32,7 +32,7 @@ type probe struct {
 
 	// Its standard output, without the newlines at the end. At most 4 MiB of UTF-8.
 	Stdout string `out:"stdout"`
-	// Its standard error, likewise.
+	// Its standard error, without the newlines at the end.
 	Stderr string `out:"stderr"`
 	// Its exit code.
 	ExitCode int `out:"exit_code"`

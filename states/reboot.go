@@ -36,12 +36,12 @@ var _ interface {
 	resource.Refresher
 } = (*reboot)(nil)
 
+func (*reboot) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
+
 // Relations gives every reboot the same claim, so that several cost one where their edges allow it.
 func (r *reboot) Relations(resource.Known) resource.Relations {
 	return resource.Relations{Claims: []resource.Claim{{Thing: resource.Reboot.Named(""), Terms: "done"}}}
 }
-
-func (*reboot) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (r *reboot) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	return r.PlanRefresh(ctx, h, nil)

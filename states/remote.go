@@ -19,15 +19,15 @@ import (
 	"trueup/internal/resource"
 )
 
-// reaching is the arguments that say how to reach a server.
-type reaching struct {
+// serverAccess is the arguments that say how to reach a server.
+type serverAccess struct {
 	// Headers for every request. They are not sent on when a server redirects to another host.
 	Headers map[string]string `arg:"headers"`
-	// The URL of a proxy. Without this, `https_proxy`, `http_proxy` and `no_proxy` count.
+	// The URL of a proxy. Without this, `https_proxy`, `http_proxy` and `no_proxy` apply.
 	Proxy string `arg:"proxy"`
 	// Certificates to trust besides the system's, as PEM text.
 	CA string `arg:"ca"`
-	// How often to try again after a failure that may pass, such as a 503 or a cut connection.
+	// How often to try again after a temporary failure, such as a 503 or a cut connection.
 	Retries int `arg:"retries" default:"3"`
 	// How long the server may send nothing.
 	StallTimeout time.Duration `arg:"stall_timeout" default:"1m"`
@@ -35,7 +35,7 @@ type reaching struct {
 
 var headerName = lazy.Regexp(`^[\w!#$%&'*+.^|~-]+$`)
 
-func (r reaching) validate(known resource.Known) error {
+func (r serverAccess) validate(known resource.Known) error {
 	for name, value := range r.Headers {
 		if !headerName().MatchString(name) || plainText("headers", value, "") != nil {
 			return resource.BadArg("headers", "%q is not a valid header: a name has no spaces, and a value no newline", name)
@@ -53,7 +53,7 @@ func (r reaching) validate(known resource.Known) error {
 	return nil
 }
 
-func (r reaching) client(h *host.Reader) fetch.Client {
+func (r serverAccess) client(h *host.Reader) fetch.Client {
 	return fetch.Client{Host: h, Headers: r.Headers, Proxy: r.Proxy, CA: r.CA, Retries: r.Retries, Stall: r.StallTimeout}
 }
 
@@ -62,18 +62,18 @@ func trustNeeds() []resource.Need {
 	return append(packageNeed("ca-certificates"), resource.Need{Thing: anyCertificate, Why: "certificate"})
 }
 
-// remote is the arguments that name a file on a server, and vouch for it.
+// remote is the arguments that name a file on a server, and give its checksum.
 type remote struct {
 	// An `https:`, `http:` or `file:` URL, or a list of mirrors to try in order.
 	URL resource.Strings `arg:"url"`
 	// `"sha256:…"`, `"sha512:…"` or `"md5:…"`, or the URL of a list of sums in which the file is named.
 	Checksum string `arg:"checksum"`
-	// Do without `checksum`. It is then fetched once for each `url`, and a web page is refused.
+	// Allow it to have no `checksum`. It is then fetched once for each `url`, and a web page is refused.
 	SkipChecksum bool `arg:"skip_checksum" default:"false"`
 	// Fetch the list of sums on every run, for a URL whose content moves, such as "latest".
 	// Otherwise it is fetched only until the file is in place.
 	Recheck bool `arg:"recheck" default:"false"`
-	reaching
+	serverAccess
 }
 
 func (r *remote) hasSumsURL() bool { return strings.Contains(r.Checksum, "://") }
@@ -81,7 +81,7 @@ func (r *remote) hasSumsURL() bool { return strings.Contains(r.Checksum, "://") 
 // validate checks the arguments. mustFetch means that the block is only valid with a URL.
 func (r *remote) validate(known resource.Known, mustFetch bool) error {
 	errs := []error{
-		r.reaching.validate(known),
+		r.serverAccess.validate(known),
 		atMostOne(given{"checksum", r.Checksum != ""}, given{"skip_checksum", r.SkipChecksum}),
 	}
 	for _, address := range r.URL {
@@ -149,7 +149,7 @@ func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, erro
 	return *digest, nil
 }
 
-// knownByURL starts the identity of a file whose checksum is not at hand.
+// knownByURL starts the identity of a file whose checksum is not known without a request.
 const knownByURL = "url:"
 
 // identity tells one version of the file from another. It makes no request, unless recheck asks for

@@ -30,7 +30,7 @@ type signing struct {
 	Fingerprint resource.Strings `arg:"fingerprint"`
 	// Use it with no key, and check no signatures.
 	Unsigned bool `arg:"unsigned" default:"false"`
-	reaching
+	serverAccess
 
 	keys []pgpkeys.Key
 }
@@ -39,7 +39,7 @@ func (s *signing) hasKey() bool { return s.Key != "" || s.KeyURL != "" || s.KeyS
 
 func (s *signing) validate(known resource.Known) error {
 	errs := []error{
-		s.reaching.validate(known),
+		s.serverAccess.validate(known),
 		atMostOne(given{"key", s.Key != ""}, given{"key_url", s.KeyURL != ""}, given{"key_source", s.KeySource != nil}, given{"unsigned", s.Unsigned}),
 	}
 	for i, text := range s.Fingerprint {
@@ -76,11 +76,13 @@ func (s *signing) parseInlineKey(known resource.Known) error {
 	return s.accept(data)
 }
 
+// accept parses a keyring, and keeps the keys that have a declared fingerprint.
 func (s *signing) accept(data []byte) error {
 	keys, err := pgpkeys.Parse(data)
-	if err == nil {
-		s.keys, err = pgpkeys.Only(keys, s.Fingerprint)
+	if err != nil {
+		return err
 	}
+	s.keys, err = pgpkeys.Only(keys, s.Fingerprint)
 	return err
 }
 
@@ -99,43 +101,43 @@ func (s *signing) load(ctx context.Context, h *host.Reader, keyring string) erro
 	if s.keys != nil {
 		return nil
 	}
-	var (
-		data []byte
-		err  error
-		from = fetch.Show(s.KeyURL)
-	)
 	if s.KeySource != nil {
-		var content *host.Content
-		content, err = s.KeySource.Content()
-		if err == nil {
-			data, err = content.ReadAll()
+		data, err := readSource(s.KeySource)
+		if err != nil {
+			return err
 		}
-		from = s.KeySource.Path
-	} else {
-		data, err = s.client(h).Bytes(ctx, s.KeyURL)
-		if err != nil && s.Fingerprint != nil {
-			if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
-				event.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
-				return nil
-			}
+		return s.acceptFrom(s.KeySource.Path, data)
+	}
+	data, err := s.client(h).Bytes(ctx, s.KeyURL)
+	if err == nil {
+		return s.acceptFrom(fetch.Show(s.KeyURL), data)
+	}
+	if s.Fingerprint != nil {
+		if installed, readErr := h.ReadFile(keyring); readErr == nil && s.accept(installed) == nil {
+			event.Note(ctx, fmt.Sprintf("keeping the key that is in place: %v", err))
+			return nil
 		}
 	}
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+func (s *signing) acceptFrom(from string, data []byte) error {
 	if err := s.accept(data); err != nil {
 		return fmt.Errorf("the key from %s is refused: %w", from, err)
 	}
 	return nil
 }
 
+// keyEncoder writes keys in the form that a package manager reads.
+type keyEncoder func([]pgpkeys.Key) []byte
+
 // planKeyring plans the file that holds the key. Without a key there is none.
-func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure string, encode func([]pgpkeys.Key) []byte) ([]resource.Change, error) {
+func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure string, encode keyEncoder) ([]resource.Change, error) {
 	if ensure == absent || !s.hasKey() {
 		return planOwned(h, path, absent, "", 0, nil)
 	}
 	if err := s.load(ctx, h, path); err != nil {
-		// Whatever is to serve the key, or to vouch for its server, may come earlier in this run.
+		// The key's server, or the certificate that it is trusted by, may be set up earlier in this run.
 		if _, unreachable := errors.AsType[fetch.Unreachable](err); unreachable {
 			requirement := resource.Requirement{Thing: resource.Kind("the key at").Named(fetch.Show(s.KeyURL)), Problem: err.Error()}
 			return []resource.Change{{Summary: "install the key", Missing: []resource.Requirement{requirement}}}, nil
@@ -144,7 +146,8 @@ func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure 
 	}
 	changes, err := planOwned(h, path, present, string(encode(s.keys)), 0o644, nil)
 	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Files[0].New != nil }); i >= 0 {
-		changes[i].Summary, changes[i].Files[0].New = "install the key "+pgpkeys.Fingerprints(s.keys), nil
+		changes[i].Summary = "install the key " + pgpkeys.Fingerprints(s.keys)
+		changes[i].Files[0].New = nil // the fingerprints say more than a diff would
 		if installed, err := h.ReadFile(path); err == nil {
 			if old, err := pgpkeys.Parse(installed); err == nil {
 				changes[i].Summary += ", in place of " + pgpkeys.Fingerprints(old)

@@ -36,7 +36,7 @@ type rpmRepository struct {
 	Mirrorlist string `arg:"mirrorlist"`
 	// The URL of a metalink, in place of `url`.
 	Metalink string `arg:"metalink"`
-	// Its name for people.
+	// Its display name.
 	Description string `arg:"description"`
 	// Whether it is used.
 	Enabled bool `arg:"enabled" default:"true"`
@@ -49,10 +49,6 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*rpmRepository)(nil)
-
-const yumRepos, zyppRepos = "/etc/yum.repos.d/", "/etc/zypp/repos.d/"
-
-func (r *rpmRepository) keyring() string { return "/etc/pki/rpm-gpg/RPM-GPG-KEY-" + r.Name }
 
 func (r *rpmRepository) Validate(known resource.Known) error {
 	hasLocation := r.URL != "" || r.Mirrorlist != "" || r.Metalink != "" || known.IsLate("mirrorlist", "metalink")
@@ -72,11 +68,36 @@ func (r *rpmRepository) Relations(resource.Known) resource.Relations {
 	return r.relations(r.Ensure, yumRepos+r.Name+".repo", zyppRepos+r.Name+".repo", r.keyring())
 }
 
+func (r *rpmRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	system, err := h.OS()
+	if err != nil {
+		return nil, err
+	}
+	var s steps
+	dir := yumRepos
+	s.add(r.planKeyring(ctx, h, r.keyring(), r.Ensure, pgpkeys.Armoured))
+	if system.Family == "suse" {
+		dir = zyppRepos
+		s.add(r.planImport(ctx, h))
+	}
+	s.add(planOwned(h, dir+r.Name+".repo", r.Ensure, r.render(), 0o644, nil))
+	return s.result()
+}
+
+const yumRepos, zyppRepos = "/etc/yum.repos.d/", "/etc/zypp/repos.d/"
+
+func (r *rpmRepository) keyring() string { return "/etc/pki/rpm-gpg/RPM-GPG-KEY-" + r.Name }
+
 func (r *rpmRepository) render() string {
-	flag := map[bool]string{false: "0", true: "1"}
+	flag := func(on bool) string {
+		if on {
+			return "1"
+		}
+		return "0"
+	}
 	fields := map[string]string{
 		"name": cmp.Or(r.Description, r.Name), "baseurl": r.URL, "mirrorlist": r.Mirrorlist, "metalink": r.Metalink,
-		"enabled": flag[r.Enabled], "gpgcheck": flag[!r.Unsigned],
+		"enabled": flag(r.Enabled), "gpgcheck": flag(!r.Unsigned),
 	}
 	maps.Copy(fields, r.Options)
 	if r.hasKey() {
@@ -91,19 +112,6 @@ func (r *rpmRepository) render() string {
 	return text
 }
 
-func (r *rpmRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	system, err := h.OS()
-	s := steps{err: err}
-	dir := yumRepos
-	s.add(r.planKeyring(ctx, h, r.keyring(), r.Ensure, pgpkeys.Armoured))
-	if system.Family == "suse" {
-		dir = zyppRepos
-		s.add(r.planImport(ctx, h))
-	}
-	s.add(planOwned(h, dir+r.Name+".repo", r.Ensure, r.render(), 0o644, nil))
-	return s.result()
-}
-
 // planImport gives the key to rpm. dnf does that itself, but zypper only by trusting any key that
 // a repository shows it.
 func (r *rpmRepository) planImport(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -112,11 +120,14 @@ func (r *rpmRepository) planImport(ctx context.Context, h *host.Reader) ([]resou
 	}
 	const database = "--dbpath=/var/lib/rpm"
 	ids, err := h.Output(ctx, host.Tool("rpm", database, "--query", "--all", "--queryformat", "%{VERSION}\n", "gpg-pubkey"))
+	if err != nil {
+		return nil, err
+	}
 	for _, key := range r.keys {
 		imported := func(id string) bool { return strings.HasSuffix(key.Fingerprint, strings.ToUpper(id)) }
-		if err == nil && !slices.ContainsFunc(strings.Fields(ids), imported) {
+		if !slices.ContainsFunc(strings.Fields(ids), imported) {
 			return []resource.Change{toolChange(fmt.Sprintf("import the key %s", key.Fingerprint), "rpm", database, "--import", r.keyring())}, nil
 		}
 	}
-	return nil, err
+	return nil, nil
 }

@@ -3,7 +3,6 @@ package states
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -58,8 +57,7 @@ type service struct {
 	// on, and refresh all their watchers. The run still fails. Packages and commands are not undone.
 	Rollback bool `arg:"rollback,early" default:"false"`
 
-	// What the latest start, restart or reload of this run left.
-	kicked kick
+	lastStart unitStart
 }
 
 var _ interface {
@@ -74,20 +72,8 @@ var _ interface {
 	resource.Aliased
 } = (*service)(nil)
 
-type kick struct {
-	at         time.Time
-	uptime     time.Duration
-	invocation string
-}
-
-func (s *service) unit() string { return systemd.FullName(s.Name) }
-
 func (s *service) Traits() resource.Traits {
 	return resource.Traits{RollsBack: s.Rollback && s.Ensure == running}
-}
-
-func (s *service) Prefetch(ctx context.Context, h *host.Reader) {
-	_, _ = systemd.For(h).Unit(ctx, s.unit()) // its turn asks again
 }
 
 func (s *service) Validate(known resource.Known) error {
@@ -132,10 +118,14 @@ func (s *service) Aliases(ctx context.Context, h *host.Reader) ([]resource.Thing
 	return things, err
 }
 
+func (s *service) Prefetch(ctx context.Context, h *host.Reader) {
+	_, _ = systemd.For(h).Unit(ctx, s.unit()) // Plan asks again, and reports any error
+}
+
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
-	s.kicked = kick{} // a retry or a rollback starts afresh
+	s.lastStart = unitStart{} // a retry or a rollback starts afresh
 	err := systemd.For(w.Reader).ReloadIfStale(ctx, s.unit())
-	if errors.Is(err, systemd.ErrHidden) && s.Ensure != running { // a stop ends that
+	if errors.Is(err, systemd.ErrHidden) && s.Ensure != running { // stopping the unit resolves it
 		return nil
 	}
 	return err
@@ -150,121 +140,68 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	if err != nil {
 		return nil, err
 	}
-	var verbs []systemd.Verb
-	if s.Ensure == masked {
-		if !u.Down() {
-			verbs = append(verbs, systemd.Stop)
-		}
-		if u.FileState != masked {
-			verbs = append(verbs, systemd.Mask)
-		}
-	} else {
-		verbs, err = s.enablement(u)
-		if err != nil {
-			return nil, err
-		}
-		if verb := s.activation(h, u, causes); verb != "" {
-			verbs = append(verbs, verb)
-		}
+	verbs, err := s.verbs(u, causes, func() bool { return u.Redefined(h) })
+	if err != nil {
+		return nil, err
 	}
-
 	var changes []resource.Change
 	for _, verb := range verbs {
-		job := systemd.Job{Verb: verb, Unit: u.Name}
-		change := resource.Change{
-			Summary: string(verb), Action: verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload,
-			Refresh: verb == systemd.Restart || verb == systemd.Reload,
-		}
-		interrupts := verb == systemd.Restart && u.Active()
-		if u.Serves != "" && (verb == systemd.Start || verb == systemd.Restart) {
-			served, err := systemd.For(h).Unit(ctx, u.Serves)
-			if err != nil {
-				return nil, err
-			}
-			job.Serves = served.Name
-			if !served.Down() {
-				change.Summary = change.Summary + ", and restart " + served.Name + " with it"
-				interrupts = true
-			}
-		}
-		change.Batch = unitJob{s, job}
-		change.NeedsRunningMachine = change.Action || verb == systemd.Stop
-		if interrupts && s.Restart == "manual" {
-			change.Consent = resource.AllowRestart
+		change, err := s.planJob(ctx, h, u, verb)
+		if err != nil {
+			return nil, err
 		}
 		changes = append(changes, change)
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
-		requirement := resource.Requirement{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: "there is no unit " + u.Name + "; declare its package or its unit file"}
+		problem := "there is no unit " + u.Name + "; declare its package or its unit file"
 		if changes == nil || (h.IsImage() && changes[0].NeedsRunningMachine) {
-			return nil, errors.New(requirement.Problem)
+			return nil, errors.New(problem)
 		}
-		changes[0].Missing = []resource.Requirement{requirement}
+		changes[0].Missing = []resource.Requirement{{Thing: resource.UnitFile.Named(systemd.Template(u.Name)), Problem: problem}}
 	}
 	return changes, nil
 }
 
-// enablement returns what it takes for the unit to start at boot, or not to.
-func (s *service) enablement(u systemd.Unit) ([]systemd.Verb, error) {
-	switch {
-	case s.Enabled == nil && u.Masked() && (s.Ensure == unmasked || (s.Ensure == running && !s.AutoEnable)):
-		return []systemd.Verb{systemd.Unmask}, nil
-	case s.Enabled == nil && (s.Ensure != running || !s.AutoEnable):
-		return nil, nil
-	case s.Enabled != nil && !*s.Enabled && u.Masked() && (s.Ensure == running || s.Ensure == unmasked):
-		return []systemd.Verb{systemd.Unmask, systemd.Disable}, nil
-	case s.Enabled != nil && !*s.Enabled && strings.HasPrefix(u.FileState, "enabled"):
-		return []systemd.Verb{systemd.Disable}, nil
-	case s.Enabled != nil && !*s.Enabled, u.FileState == "enabled":
-		return nil, nil
-	case u.Masked():
-		return []systemd.Verb{systemd.Unmask, systemd.Enable}, nil
-	case !u.Exists() || slices.Contains([]string{"disabled", "enabled-runtime", "linked", "linked-runtime"}, u.FileState):
-		return []systemd.Verb{systemd.Enable}, nil
-	case s.Enabled == nil:
-		return nil, nil
-	}
-	why := map[string]string{
-		"static":    "its file has no [Install] section",
-		"indirect":  "its [Install] section only names other units or aliases",
-		"generated": "a generator makes it, from an init script or from fstab",
-		"transient": "it exists only until it stops",
-	}[u.FileState]
-	if why == "" {
-		why = "it has no usable unit file"
-	}
-	return nil, fmt.Errorf("%s cannot be enabled, since %s (systemd calls it %q); leave enabled out", u.Name, why, u.FileState)
+// unitStart describes the latest start, restart or reload of this run.
+type unitStart struct {
+	at         time.Time
+	uptime     time.Duration
+	invocation string
 }
 
-// activation returns the one job that the unit needs, or "".
-func (s *service) activation(h *host.Reader, u systemd.Unit, causes []resource.Cause) systemd.Verb {
-	causes = slices.DeleteFunc(slices.Clone(causes), func(c resource.Cause) bool { return c.Done != nil && c.Done.Before(u.Began) })
-	switch {
-	case s.Ensure == unmasked:
-		return ""
-	case s.Ensure != running && !u.Down():
-		return systemd.Stop
-	case s.Ensure != running:
-		return ""
-	case u.SubState == "auto-restart":
-		return systemd.Restart // a start would only join the wait for systemd's next try
-	case !u.Active() && (u.ActiveState != "activating" || len(causes) == 0):
-		return systemd.Start
-	case len(causes) == 0:
-		return ""
+func (s *service) unit() string { return systemd.FullName(s.Name) }
+
+// planJob returns the change that has systemd do one thing to the unit.
+func (s *service) planJob(ctx context.Context, h *host.Reader, u systemd.Unit, verb systemd.Verb) (resource.Change, error) {
+	job := systemd.Job{Verb: verb, Unit: u.Name}
+	change := resource.Change{
+		Summary:             string(verb),
+		Action:              activates(verb),
+		Refresh:             verb == systemd.Restart || verb == systemd.Reload,
+		NeedsRunningMachine: activates(verb) || verb == systemd.Stop,
 	}
-	needsRestart := func(c resource.Cause) bool {
-		return (c.Via != "reload_on" && (c.Via != "watch" || !s.Reload)) || slices.ContainsFunc(c.Paths, isUnitPath)
+	interrupts := verb == systemd.Restart && u.Active()
+	if u.Serves != "" && (verb == systemd.Start || verb == systemd.Restart) {
+		served, err := systemd.For(h).Unit(ctx, u.Serves)
+		if err != nil {
+			return resource.Change{}, err
+		}
+		job.Serves = served.Name
+		if !served.Down() {
+			change.Summary += ", and restart " + served.Name + " with it"
+			interrupts = true
+		}
 	}
-	if u.Active() && u.CanReload && !slices.ContainsFunc(causes, needsRestart) && !u.Redefined(h) {
-		return systemd.Reload
+	if interrupts && s.Restart == "manual" {
+		change.Consent = resource.AllowRestart
 	}
-	return systemd.Restart
+	change.Batch = unitJob{s, job}
+	return change, nil
 }
 
-func isUnitPath(path string) bool {
-	_, _, ok := systemd.UnitOf(path)
-	return ok
+// activates reports whether a job has the unit run its start or reload commands.
+func activates(verb systemd.Verb) bool {
+	return verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload
 }
 
 // unitJob is one service's part in a batch.
@@ -278,13 +215,13 @@ func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []
 	jobs := make([]systemd.Job, len(all))
 	for i, member := range all {
 		job := member.(unitJob)
-		if job.Verb == systemd.Start || job.Verb == systemd.Restart || job.Verb == systemd.Reload {
-			kicked := &job.service.kicked
-			kicked.at = time.Now()
+		if activates(job.Verb) {
+			lastStart := &job.service.lastStart
+			lastStart.at = time.Now()
 			job.Done = func() {
 				u, _ := client.Unit(ctx, job.Unit) // if this fails, so will Verify
-				kicked.uptime = host.Now().Uptime
-				kicked.invocation = u.Invocation
+				lastStart.uptime = host.Now().Uptime
+				lastStart.invocation = u.Invocation
 			}
 		}
 		jobs[i] = job.Job

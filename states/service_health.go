@@ -80,7 +80,7 @@ func hostPort(text string) (string, error) {
 
 func (c *health) check(ctx context.Context, h *host.Reader) error {
 	if c.TCP != "" {
-		address, _ := hostPort(c.TCP) // validated
+		address, _ := hostPort(c.TCP) // Validate has checked it
 		if err := dialOnce(ctx, "tcp", address); err != nil {
 			return err
 		}
@@ -102,11 +102,11 @@ func (c *health) check(ctx context.Context, h *host.Reader) error {
 	return nil
 }
 
-// tryPatience bounds one try, so that a connection that hangs does not use up the whole deadline.
-const tryPatience = 5 * time.Second
+// tryTimeout bounds one try, so that a connection that hangs does not use up the whole deadline.
+const tryTimeout = 5 * time.Second
 
 func dialOnce(ctx context.Context, network, address string) error {
-	conn, err := (&net.Dialer{Timeout: tryPatience}).DialContext(ctx, network, address)
+	conn, err := (&net.Dialer{Timeout: tryTimeout}).DialContext(ctx, network, address)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func dialOnce(ctx context.Context, network, address string) error {
 }
 
 func askRuntime(ctx context.Context, endpoint string) error {
-	ctx, cancel := context.WithTimeout(ctx, tryPatience)
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	runtime, err := cri.Dial(ctx, endpoint)
 	if err != nil {
@@ -130,7 +130,7 @@ func getOnce(ctx context.Context, address string, status int, insecure bool) err
 		return err
 	}
 	client := http.Client{
-		Timeout:       tryPatience,
+		Timeout:       tryTimeout,
 		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: insecure}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
@@ -152,8 +152,8 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 		return nil
 	}
 	client := systemd.For(h)
-	since := cmp.Or(s.kicked.at, time.Now().Add(-time.Minute))
-	invocation := s.kicked.invocation
+	since := cmp.Or(s.lastStart.at, time.Now().Add(-time.Minute))
+	invocation := s.lastStart.invocation
 	var u systemd.Unit
 	stillUp := func() (err error) {
 		u, err = client.Unit(ctx, s.unit())
@@ -169,29 +169,11 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	if err := stillUp(); err != nil {
 		return err
 	}
-	settled := max(u.ActiveSince, s.kicked.uptime) + s.Settle
+	settled := max(u.ActiveSince, s.lastStart.uptime) + s.Settle
 
 	if s.Health != nil {
-		limited, cancel := context.WithTimeoutCause(ctx, *s.Health.Timeout, errors.New("it took too long"))
-		defer cancel()
-		var last error
-		for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-			err := s.Health.check(limited, h)
-			if err == nil {
-				break
-			}
-			if last == nil || limited.Err() == nil { // a try that the deadline cut short says less
-				last = err
-			}
-			if err := stillUp(); err != nil {
-				return err
-			}
-			if errors.Is(last, cri.ErrNotServed) { // waiting will not load the plugin
-				return fmt.Errorf("%s is not healthy: %w%s", u.Name, last, client.Journal(ctx, u.Name, since))
-			}
-			if host.Sleep(limited, pause) != nil {
-				return fmt.Errorf("%s is not healthy after %s: %w%s", u.Name, *s.Health.Timeout, last, client.Journal(ctx, u.Name, since))
-			}
+		if err := s.awaitHealth(ctx, h, u.Name, since, stillUp); err != nil {
+			return err
 		}
 	}
 	if wait := settled - host.Now().Uptime; wait > 0 && strings.HasSuffix(u.Name, ".service") {
@@ -202,4 +184,32 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 		return nil
 	}
 	return stillUp()
+}
+
+// awaitHealth repeats the health check until it passes, its time is up, or stillUp fails. An error
+// shows the unit's journal from since on.
+func (s *service) awaitHealth(ctx context.Context, h *host.Reader, unit string, since time.Time, stillUp func() error) error {
+	client := systemd.For(h)
+	timeout := *s.Health.Timeout
+	limited, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it took too long"))
+	defer cancel()
+	var last error
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := s.Health.check(limited, h)
+		if err == nil {
+			return nil
+		}
+		if last == nil || limited.Err() == nil { // a try that the deadline cut short says less
+			last = err
+		}
+		if err := stillUp(); err != nil {
+			return err
+		}
+		if errors.Is(last, cri.ErrNotServed) { // waiting will not load the plugin
+			return fmt.Errorf("%s is not healthy: %w%s", unit, last, client.Journal(ctx, unit, since))
+		}
+		if host.Sleep(limited, pause) != nil {
+			return fmt.Errorf("%s is not healthy after %s: %w%s", unit, timeout, last, client.Journal(ctx, unit, since))
+		}
+	}
 }

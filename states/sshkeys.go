@@ -19,6 +19,7 @@ type sshKey struct{ line, blob string }
 // keyLine matches options, in which quotes protect spaces, then a key's type and its base64.
 var keyLine = lazy.Regexp(`^(?:(?:[^\s"#]|"(?:[^"\\]|\\.)*")+\s+)?(?:ssh|ecdsa|sk)-[A-Za-z0-9@.-]+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
 
+// blobOf returns the base64 of the key on a line, or "" if it has none.
 func blobOf(line string) string {
 	if match := keyLine().FindStringSubmatch(strings.TrimSpace(line)); match != nil {
 		return match[1]
@@ -49,7 +50,7 @@ func parseKeys(entries []string) ([]sshKey, error) {
 }
 
 // withKeys returns an authorized_keys file that has each key once. Other lines stay as they are,
-// but for other keys if the list is exclusive.
+// except for other keys if the list is exclusive.
 func withKeys(text string, keys []sshKey, exclusive bool) string {
 	var out strings.Builder
 	placed := make([]bool, len(keys))
@@ -81,25 +82,30 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 // keysOf is a user's whole list of authorized keys.
 const keysOf resource.Kind = "authorized keys of"
 
-// planKeyFile plans an edit of a file in a user's .ssh. The user need not exist until it is applied.
-func planKeyFile(h *host.Reader, name, path string, rewrite func(string) string) ([]resource.Change, error) {
+// keyFile is an edit of a file of keys, which is made if it is missing.
+func keyFile(path string, rewrite func(string) string) edit {
 	return edit{
 		path: path, summary: "update " + path, create: true,
 		rewrite: func(text string) (string, error) { return rewrite(text), nil },
-		prepare: func(ctx context.Context, w *host.Writer) (host.Attrs, error) {
-			account, err := w.LookupUser(ctx, name)
-			if err != nil || account == nil {
-				return host.Attrs{}, errors.Join(err, errors.New(noAccount(resource.User, name).Problem))
-			}
-			owner := host.Attrs{UID: &account.UID, GID: &account.GID, Mode: new(uint32(0o700))}
-			dir, err := w.Stat(filepath.Dir(path))
-			if err == nil && !dir.Exists() {
-				err = w.Mkdir(filepath.Dir(path), owner)
-			}
-			owner.Mode = new(uint32(0o600))
-			return owner, err
-		},
-	}.plan(h)
+	}
+}
+
+// userKeyFile is keyFile for a file in a user's .ssh. The user need not exist until it is applied.
+func userKeyFile(name, path string, rewrite func(string) string) edit {
+	e := keyFile(path, rewrite)
+	e.prepare = func(ctx context.Context, w *host.Writer) (host.Attrs, error) {
+		account, err := w.LookupUser(ctx, name)
+		if err != nil || account == nil {
+			return host.Attrs{}, errors.Join(err, errors.New(noAccount(resource.User, name).Problem))
+		}
+		withMode := func(mode uint32) host.Attrs { return host.Attrs{UID: &account.UID, GID: &account.GID, Mode: &mode} }
+		dir, err := w.Stat(filepath.Dir(path))
+		if err != nil || dir.Exists() {
+			return withMode(0o600), err
+		}
+		return withMode(0o600), w.Mkdir(filepath.Dir(path), withMode(0o700))
+	}
+	return e
 }
 
 // sshFile finds a file in a user's .ssh. If there is no such user yet, it says where that would be.

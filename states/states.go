@@ -60,3 +60,10 @@ const (
 	present = "present"
 	absent  = "absent"
 )
+
+func presentIf(wanted bool) string {
+	if wanted {
+		return present
+	}
+	return absent
+}

@@ -1,7 +1,6 @@
 package states
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,6 +8,9 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
+
+// applyFunc does the work of a change.
+type applyFunc = func(context.Context, *host.Writer) error
 
 // one turns a planner's change, or its nil for none, into what Plan returns.
 func one(change *resource.Change, err error) ([]resource.Change, error) {
@@ -26,7 +28,9 @@ type steps struct {
 
 func (s *steps) add(changes []resource.Change, err error) {
 	s.changes = append(s.changes, changes...)
-	s.err = cmp.Or(s.err, err)
+	if s.err == nil {
+		s.err = err
+	}
 }
 
 func (s *steps) then(change resource.Change) { s.changes = append(s.changes, change) }
@@ -59,15 +63,8 @@ func missingProgram(h *host.Reader, program, packageName string) []resource.Requ
 	if h.Has(program) {
 		return nil
 	}
-	return []resource.Requirement{{Thing: resource.Package.Named(packageName), Problem: program + " is not installed; declare the package " + packageName}}
-}
-
-func packageNeed(names ...string) []resource.Need {
-	var needs []resource.Need
-	for _, name := range names {
-		needs = append(needs, resource.Need{Thing: resource.Package.Named(name), Why: "package that it uses"})
-	}
-	return needs
+	problem := program + " is not installed; declare the package " + packageName
+	return []resource.Requirement{{Thing: resource.Package.Named(packageName), Problem: problem}}
 }
 
 // readText returns what one of the system's files holds, or "" if there is none.
@@ -77,4 +74,12 @@ func readText(h *host.Reader, path string) (string, error) {
 		err = nil
 	}
 	return string(data), err
+}
+
+func readSource(source *resource.Source) ([]byte, error) {
+	content, err := source.Content()
+	if err != nil {
+		return nil, err
+	}
+	return content.ReadAll()
 }

@@ -30,9 +30,9 @@ type sudoers struct {
 	Content *string `arg:"content"`
 	// The users who may run the commands.
 	Users resource.Strings `arg:"users"`
-	// The groups whose members may.
+	// The groups whose members may run them.
 	Groups resource.Strings `arg:"groups"`
-	// `"ALL"`, or programs by their whole path, each with the arguments that it may have. Commas, colons
+	// `"ALL"`, or programs by their absolute path, each with the arguments that it may have. Commas, colons
 	// and the like are escaped; `*` and `?` are sudo's wildcards. With no arguments, any are allowed.
 	Commands resource.Strings `arg:"commands"`
 	// Whom they may run them as.
@@ -45,11 +45,6 @@ var _ interface {
 	resource.Validator
 	resource.Related
 } = (*sudoers)(nil)
-
-// sudoAlias matches what sudo would take for one of its own words, rather than a name.
-var sudoAlias = lazy.Regexp(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
-
-func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
 
 func (s *sudoers) Validate(known resource.Known) error {
 	hasWho := len(s.Users)+len(s.Groups) > 0
@@ -77,6 +72,32 @@ func (s *sudoers) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
+func (s *sudoers) Relations(resource.Known) resource.Relations {
+	r := ownedRelations(s.Ensure, s.path())
+	r.Needs = packageNeed("sudo")
+	for _, name := range s.Users {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(name), Why: "user"})
+	}
+	for _, name := range s.Groups {
+		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
+	}
+	return r
+}
+
+func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
+	changes, err := planOwned(h, s.path(), s.Ensure, s.render(), 0o440, validateWith(visudo, false))
+	if changes != nil && s.Ensure == present {
+		changes[0].Missing = missingProgram(h, "visudo", "sudo")
+	}
+	return changes, err
+}
+
+// sudoAlias matches what sudo would take for one of its own words, rather than a name.
+var sudoAlias = lazy.Regexp(`^[A-Z][A-Z0-9_]*$|^(Defaults|\w+_Alias)`)
+
+func (s *sudoers) path() string { return "/etc/sudoers.d/" + s.Name }
+
 func checkSudoNames(arg string, names []string) error {
 	var errs []error
 	for _, name := range names {
@@ -87,17 +108,6 @@ func checkSudoNames(arg string, names []string) error {
 		errs = append(errs, checkAccountName(arg, name))
 	}
 	return errors.Join(errs...)
-}
-
-func (s *sudoers) Relations(resource.Known) resource.Relations {
-	r := ownedRelations(s.Ensure, s.path())
-	r.Needs = packageNeed("sudo")
-	for kind, names := range map[resource.Kind][]string{resource.User: s.Users, resource.Group: s.Groups} {
-		for _, name := range names {
-			r.Needs = append(r.Needs, resource.Need{Thing: kind.Named(name), Why: string(kind)})
-		}
-	}
-	return r
 }
 
 func (s *sudoers) render() string {
@@ -118,13 +128,4 @@ func (s *sudoers) render() string {
 		text += fmt.Sprintf("%s ALL=(%s) %s%s\n", strings.Join(who, ", "), strings.Join(s.RunAs, ", "), tag, command)
 	}
 	return text
-}
-
-func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
-	changes, err := planOwned(h, s.path(), s.Ensure, s.render(), 0o440, validateWith(visudo, false))
-	if changes != nil && s.Ensure == present {
-		changes[0].Missing = missingProgram(h, "visudo", "sudo")
-	}
-	return changes, err
 }

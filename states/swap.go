@@ -28,7 +28,7 @@ const (
 // Swap space, now and in /etc/fstab; or none at all.
 //
 // A blank device is formatted, and one that holds anything else is an error, as for `filesystem`.
-// `swap "all" { ensure = "absent" }` turns all swap off for good: it also comments out fstab's
+// `swap "all" { ensure = "absent" }` turns all swap off permanently: it also comments out fstab's
 // entries and masks swap.target.
 //
 //	swap "/var/swapfile" {
@@ -39,7 +39,7 @@ type swap struct {
 	Device string `arg:"device,label"`
 	// With `"absent"`, it is turned off and taken out of fstab, and a swap file with a `size` is removed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
-	// Make it a file of this size, such as `"2G"`. A swap file of another size is made anew.
+	// Make it a file of this size, such as `"2G"`. A swap file of another size is made again.
 	Size resource.Size `arg:"size"`
 	// Its priority; higher is used first.
 	Priority *int `arg:"priority"`
@@ -54,8 +54,6 @@ var _ interface {
 	resource.Related
 	resource.Considerate
 } = (*swap)(nil)
-
-func (s *swap) SetDeclared(declared resource.Declared) { s.declared = declared }
 
 func (s *swap) Validate(resource.Known) error {
 	switch {
@@ -78,20 +76,7 @@ func (s *swap) Relations(resource.Known) resource.Relations {
 	return r
 }
 
-// activeSwaps returns the priority of each swap in use.
-func activeSwaps(h *host.Reader) (map[string]string, error) {
-	if h.IsImage() {
-		return nil, nil
-	}
-	table, err := readText(h, "/proc/swaps")
-	active := map[string]string{}
-	for line := range strings.Lines(table) {
-		if f := strings.Fields(line); len(f) == 5 && strings.HasPrefix(f[0], "/") {
-			active[unescapeField(f[0])] = f[4]
-		}
-	}
-	return active, err
-}
+func (s *swap) SetDeclared(declared resource.Declared) { s.declared = declared }
 
 func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	active, err := activeSwaps(h)
@@ -119,6 +104,9 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 
 	making, err := s.planMaking(ctx, h, device, on)
+	if err != nil {
+		return nil, err
+	}
 	entry := fstabEntry{device: s.Device, path: "none", kind: "swap", options: "sw"}
 	turnOn := []string{"swapon"}
 	if s.Priority != nil {
@@ -129,7 +117,7 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		all.then(off)
 		on = false
 	}
-	all.add(making, err)
+	all.add(making, nil)
 	if !on {
 		all.then(liveChange("turn on", append(turnOn, device)...))
 	}
@@ -140,13 +128,28 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	return all.result()
 }
 
+// activeSwaps returns the priority of each swap in use.
+func activeSwaps(h *host.Reader) (map[string]string, error) {
+	if h.IsImage() {
+		return nil, nil
+	}
+	table, err := readText(h, "/proc/swaps")
+	active := map[string]string{}
+	for line := range strings.Lines(table) {
+		if f := strings.Fields(line); len(f) == 5 && strings.HasPrefix(f[0], "/") {
+			active[unescapeField(f[0])] = f[4]
+		}
+	}
+	return active, err
+}
+
 func isSwap(found []signature) bool {
 	return slices.ContainsFunc(found, func(s signature) bool { return s.Type == "swap" })
 }
 
 // planMaking plans what it takes for there to be swap space on the device.
 func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on bool) ([]resource.Change, error) {
-	if h.IsImage() && s.Size == 0 { // the device is a clone's
+	if h.IsImage() && s.Size == 0 { // the device is only there on a machine that boots the image
 		return nil, nil
 	}
 	if !filepath.IsAbs(device) {
@@ -154,8 +157,10 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	}
 	have, err := h.Stat(device)
 	switch {
-	case err != nil, on && (s.Size == 0 || have.Size == int64(s.Size)):
+	case err != nil:
 		return nil, err
+	case on && s.isRightSize(have):
+		return nil, nil
 	case !have.Exists() && s.Size == 0:
 		return nil, fmt.Errorf("there is no device %s; for a swap file, give a size", device)
 	}
@@ -171,7 +176,7 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 		}
 	}
 	switch {
-	case isSwap(found) && (s.Size == 0 || have.Size == int64(s.Size)):
+	case isSwap(found) && s.isRightSize(have):
 		return nil, nil
 	case have.Kind == host.File && have.Size > 0 && !isSwap(found) && !s.Force:
 		return nil, fmt.Errorf("%s is a file that is not swap, so it is left alone; if it may be destroyed, set force = true", device)
@@ -191,6 +196,8 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	}}}, nil
 }
 
+func (s *swap) isRightSize(have host.Info) bool { return s.Size == 0 || have.Size == int64(s.Size) }
+
 type zeroReader struct{}
 
 func (zeroReader) Read(p []byte) (int, error) {
@@ -208,12 +215,16 @@ func (s *swap) planRemoval(ctx context.Context, h *host.Reader, device string) (
 	if found, err := probeDevice(ctx, h, device); err != nil || !isSwap(found) {
 		return nil, err
 	}
-	return []resource.Change{{Summary: "remove the swap file", Apply: func(_ context.Context, w *host.Writer) error { return w.Remove(device) }}}, nil
+	remove := func(_ context.Context, w *host.Writer) error { return w.Remove(device) }
+	return []resource.Change{{Summary: "remove the swap file", Apply: remove}}, nil
 }
 
 func (s *swap) planNone(h *host.Reader, anyOn bool) ([]resource.Change, error) {
 	mask, err := h.Stat(swapTarget)
-	all := steps{err: err}
+	if err != nil {
+		return nil, err
+	}
+	var all steps
 	all.add(one(entry{path: swapTarget, label: swapTarget, parents: makeParents}.symlink(h, mask, os.DevNull)))
 	all.add(editFstab(h, func(t *lines.Text) {
 		for i, line := range t.Lines {

@@ -40,6 +40,63 @@ var _ interface {
 	resource.Related
 } = (*sysctl)(nil)
 
+func (s *sysctl) Validate(known resource.Known) error {
+	switch {
+	case !sysctlName().MatchString(s.Name):
+		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
+	case s.Value == nil:
+		return needed(known, s.Ensure, given{"value", false})
+	case *s.Value == "true" || *s.Value == "false":
+		return resource.BadArg("value", "the kernel has no true or false; write 1 or 0")
+	case *s.Value != strings.TrimSpace(*s.Value):
+		return resource.BadArg("value", "space at its start or end would be lost at boot")
+	}
+	return plainText("value", *s.Value, "")
+}
+
+func (s *sysctl) Relations(resource.Known) resource.Relations {
+	r := ownedRelations(s.Ensure, s.file())
+	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
+	return r
+}
+
+func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	if s.Ensure == absent {
+		return planOwned(h, s.file(), absent, "", 0, nil)
+	}
+	live := "/proc/sys/" + swapSeparators(s.dotted())
+	change := resource.Change{
+		Summary: "set", NeedsRunningMachine: true, Text: *s.Value,
+		Apply: func(context.Context, *host.Writer) error {
+			if err := writeSetting(live, *s.Value); err != nil {
+				return fmt.Errorf("the kernel refuses the value: %w", err)
+			}
+			return nil
+		},
+	}
+	var all steps
+	switch data, err := h.ReadFile(live); {
+	case h.IsImage():
+		change.Summary = "set it"
+		all.then(change)
+	case errors.Is(err, fs.ErrNotExist):
+		missing := missingPath(live, "this kernel has no setting "+s.dotted())
+		if module := s.module(); module != "" {
+			missing.Thing = moduleKind.Named(module)
+			missing.Problem += "; declare the kernel_module " + module
+		}
+		change.Missing = []resource.Requirement{missing}
+		all.then(change)
+	case err != nil:
+		return nil, err
+	case !sameSetting(strings.TrimSuffix(string(data), "\n"), *s.Value):
+		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
+		all.then(change)
+	}
+	all.add(planOwned(h, s.file(), presentIf(s.Persist), managedNotice+s.dotted()+" = "+*s.Value+"\n", 0o644, nil))
+	return all.result()
+}
+
 var sysctlName = lazy.Regexp(`^[a-z]+([./][\w@:-]+)+$`)
 
 // swapSeparators turns one spelling of a name into the other.
@@ -66,26 +123,7 @@ func (s *sysctl) module() string {
 	return ""
 }
 
-func (s *sysctl) Validate(known resource.Known) error {
-	switch {
-	case !sysctlName().MatchString(s.Name):
-		return resource.BadArg("name", `it must be a setting's name, such as "net.ipv4.ip_forward"`)
-	case s.Value == nil:
-		return needed(known, s.Ensure, given{"value", false})
-	case *s.Value == "true" || *s.Value == "false":
-		return resource.BadArg("value", "the kernel has no true or false; write 1 or 0")
-	case *s.Value != strings.TrimSpace(*s.Value):
-		return resource.BadArg("value", "space at its start or end would be lost at boot")
-	}
-	return plainText("value", *s.Value, "")
-}
-
-func (s *sysctl) Relations(resource.Known) resource.Relations {
-	r := ownedRelations(s.Ensure, s.file())
-	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
-	return r
-}
-
+// sameSetting compares numbers by value, however they are spaced or spelled, and text exactly.
 func sameSetting(have, want string) bool {
 	return have == want || slices.EqualFunc(strings.Fields(have), strings.Fields(want), func(a, b string) bool {
 		x, errX := strconv.ParseInt(a, 0, 64)
@@ -94,46 +132,12 @@ func sameSetting(have, want string) bool {
 	})
 }
 
-func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	if s.Ensure == absent {
-		return planOwned(h, s.file(), absent, "", 0, nil)
+func writeSetting(path, value string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
 	}
-	live := "/proc/sys/" + swapSeparators(s.dotted())
-	change := resource.Change{Summary: "set", NeedsRunningMachine: true, Text: *s.Value, Apply: func(context.Context, *host.Writer) error {
-		f, err := os.OpenFile(live, os.O_WRONLY, 0)
-		if err == nil {
-			defer f.Close()
-			_, err = f.WriteString(*s.Value + "\n")
-		}
-		if err != nil {
-			return fmt.Errorf("the kernel refuses the value: %w", err)
-		}
-		return nil
-	}}
-	var all steps
-	switch data, err := h.ReadFile(live); {
-	case h.IsImage():
-		change.Summary = "set it"
-		all.then(change)
-	case errors.Is(err, fs.ErrNotExist):
-		change.Missing = []resource.Requirement{{Thing: resource.Path.Named(live), Problem: "this kernel has no setting " + s.dotted()}}
-		if module := s.module(); module != "" {
-			change.Missing[0] = resource.Requirement{Thing: moduleKind.Named(module), Problem: change.Missing[0].Problem + "; declare the kernel_module " + module}
-		}
-		all.then(change)
-	case err != nil:
-		return nil, err
-	case !sameSetting(strings.TrimSuffix(string(data), "\n"), *s.Value):
-		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
-		all.then(change)
-	}
-	all.add(planOwned(h, s.file(), presentIf(s.Persist), managedNotice+s.dotted()+" = "+*s.Value+"\n", 0o644, nil))
-	return all.result()
-}
-
-func presentIf(wanted bool) string {
-	if wanted {
-		return present
-	}
-	return absent
+	defer f.Close()
+	_, err = f.WriteString(value + "\n")
+	return err
 }

@@ -31,7 +31,7 @@ func isLinkTo(h *host.Reader, link, target string) bool {
 	return err == nil && info.Target == target
 }
 
-// planRelink has a unit that is enabled, or each instance that is, follow a change of its [Install]
+// planRelink updates the links of an enabled unit, or of each enabled instance, to a changed [Install]
 // section. Links that the old section does not explain are an administrator's, and stay. It must come
 // before the write, since only the old file tells a later run what is left to do.
 func planRelink(h *host.Reader, path string, have host.Info, text string) ([]resource.Change, error) {
@@ -54,8 +54,10 @@ func planRelink(h *host.Reader, path string, have host.Info, text string) ([]res
 		}
 		for _, link := range without(after, before) {
 			info, err := h.Stat(link)
-			s.add(nil, err)
-			if err == nil && !info.Exists() {
+			if err != nil {
+				return nil, err
+			}
+			if !info.Exists() {
 				s.add(one(entry{path: link, label: link, parents: makeParents}.symlink(h, info, path)))
 			}
 		}

@@ -61,6 +61,72 @@ var _ interface {
 	resource.Preparer
 } = (*systemdUnit)(nil)
 
+func (u *systemdUnit) Validate(known resource.Known) error {
+	if err := systemd.CheckName(systemd.FullName(u.Name)); err != nil {
+		return resource.BadArg("name", "%v", err)
+	}
+	if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
+		return resource.BadArg("drop_in", "it becomes the name of a file, so it can hold only letters, digits and _-.")
+	}
+	return errors.Join(
+		atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
+		needed(known, u.Ensure, given{"content", u.Content != nil || u.Sections != nil || known.IsLate("sections")}),
+	)
+}
+
+func (u *systemdUnit) Relations(resource.Known) resource.Relations {
+	r := pathRelations(u.path(), u.Ensure, ownership{})
+	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
+	r.Lane = resource.UnitFiles
+	return r
+}
+
+// Prepare reloads systemd if an earlier run died between the write and the reload.
+func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
+	if running, err := systemd.Running(w.Reader); err != nil || !running || systemd.IsTemplate(systemd.FullName(u.Name)) {
+		return err
+	}
+	err := systemd.For(w.Reader).ReloadIfStale(ctx, systemd.FullName(u.Name))
+	if errors.Is(err, systemd.ErrHidden) { // the file is ours to write all the same
+		event.Warn(ctx, err.Error(), "")
+		return nil
+	}
+	return err
+}
+
+func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	var text string
+	if u.Content != nil {
+		text = *u.Content
+	} else if u.Sections != nil {
+		text = string(*u.Sections)
+	}
+	have, err := h.Stat(u.path())
+	if err != nil || (u.Ensure == absent && have.Target == "/dev/null") { // only a service block removes a mask
+		return nil, err
+	}
+	var s steps
+	if u.Ensure == absent && u.DropIn == "" {
+		for _, link := range linksTo(h, u.path()) {
+			s.add(planOwned(h, link, absent, "", 0, nil))
+		}
+	}
+	own, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
+	if own != nil && u.Ensure != absent && u.DropIn == "" && have.Kind == host.File {
+		s.add(planRelink(h, u.path(), have, text))
+	}
+	s.add(own, err)
+	for i, change := range s.changes {
+		write := systemdWrite{apply: change.Apply, adds: u.DropIn == "" && !have.Exists()}
+		if u.Ensure != absent {
+			write.path = u.path()
+		}
+		s.changes[i].Batch = write
+		s.changes[i].Apply = nil
+	}
+	return s.result()
+}
+
 // unitSections is the text that an object of sections gives.
 type unitSections string
 
@@ -122,82 +188,17 @@ func renderSection(name string, section cty.Value, from resource.Origin) (string
 }
 
 func (u *systemdUnit) path() string {
-	path := "/etc/systemd/system/" + systemd.FullName(u.Name)
+	path := adminUnitDir + "/" + systemd.FullName(u.Name)
 	if u.DropIn != "" {
 		path += ".d/" + strings.TrimSuffix(u.DropIn, ".conf") + ".conf"
 	}
 	return path
 }
 
-func (u *systemdUnit) Validate(known resource.Known) error {
-	if err := systemd.CheckName(systemd.FullName(u.Name)); err != nil {
-		return resource.BadArg("name", "%v", err)
-	}
-	if u.DropIn != "" && fileStem(u.DropIn, ".") != nil {
-		return resource.BadArg("drop_in", "it becomes the name of a file, so it can hold only letters, digits and _-.")
-	}
-	return errors.Join(
-		atMostOne(given{"content", u.Content != nil}, given{"sections", u.Sections != nil}),
-		needed(known, u.Ensure, given{"content", u.Content != nil || u.Sections != nil || known.IsLate("sections")}),
-	)
-}
-
-func (u *systemdUnit) Relations(resource.Known) resource.Relations {
-	r := pathRelations(u.path(), u.Ensure, ownership{})
-	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
-	r.Lane = resource.UnitFiles
-	return r
-}
-
-// Prepare makes up for a run that died between the write and the reload.
-func (u *systemdUnit) Prepare(ctx context.Context, w *host.Writer) error {
-	if running, err := systemd.Running(w.Reader); err != nil || !running || systemd.IsTemplate(systemd.FullName(u.Name)) {
-		return err
-	}
-	err := systemd.For(w.Reader).ReloadIfStale(ctx, systemd.FullName(u.Name))
-	if errors.Is(err, systemd.ErrHidden) { // the file is ours to write all the same
-		event.Warn(ctx, err.Error(), "")
-		return nil
-	}
-	return err
-}
-
-func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	var text string
-	if u.Content != nil {
-		text = *u.Content
-	} else if u.Sections != nil {
-		text = string(*u.Sections)
-	}
-	have, err := h.Stat(u.path())
-	if err != nil || (u.Ensure == absent && have.Target == "/dev/null") { // a mask is the service's business
-		return nil, err
-	}
-	var s steps
-	if u.Ensure == absent && u.DropIn == "" {
-		for _, link := range linksTo(h, u.path()) {
-			s.add(planOwned(h, link, absent, "", 0, nil))
-		}
-	}
-	own, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
-	if own != nil && u.Ensure != absent && u.DropIn == "" && have.Kind == host.File {
-		s.add(planRelink(h, u.path(), have, text))
-	}
-	s.add(own, err)
-	for i, change := range s.changes {
-		write := systemdWrite{apply: change.Apply, adds: u.DropIn == "" && !have.Exists()}
-		if u.Ensure != absent {
-			write.path = u.path()
-		}
-		s.changes[i].Batch, s.changes[i].Apply = write, nil
-	}
-	return s.result()
-}
-
 // systemdWrite is a change to something that systemd reads. Neighbours share one reload.
 type systemdWrite struct {
 	apply func(ctx context.Context, w *host.Writer) error
-	// path is of the unit file or drop-in that it leaves, if any. adds means that this is a new unit.
+	// path is the unit file or drop-in that it writes, if any. adds means that this is a new unit.
 	path string
 	adds bool
 }

@@ -25,10 +25,6 @@ var _ interface {
 	resource.Related
 } = (*timezone)(nil)
 
-const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
-
-var validZone = lazy.Regexp(`^[A-Z][\w+-]*(/[\w+-]+)*$`)
-
 func (z *timezone) Validate(resource.Known) error {
 	if !validZone().MatchString(z.Name) {
 		return resource.BadArg("name", `it must be a zone's name, such as "Europe/Paris"`)
@@ -46,7 +42,10 @@ func (z *timezone) Relations(resource.Known) resource.Relations {
 func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	zone := "/usr/share/zoneinfo/" + z.Name
 	have, err := h.Stat(localtimePath)
-	s := steps{err: err}
+	if err != nil {
+		return nil, err
+	}
+	var s steps
 	if !strings.HasSuffix(have.Target, zone) { // timedatectl makes a relative link
 		s.add(one(entry{path: localtimePath, label: localtimePath}.symlink(h, have, zone)))
 	}
@@ -58,9 +57,12 @@ func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
 	}
 	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either
-		s.changes[0].Missing = []resource.Requirement{{
-			Thing: resource.Path.Named(zone), Problem: "there is no time zone " + z.Name + " in /usr/share/zoneinfo; check the name, or declare the package tzdata",
-		}}
+		problem := "there is no time zone " + z.Name + " in /usr/share/zoneinfo; check the name, or declare the package tzdata"
+		s.changes[0].Missing = []resource.Requirement{missingPath(zone, problem)}
 	}
 	return s.result()
 }
+
+const localtimePath, timezonePath = "/etc/localtime", "/etc/timezone"
+
+var validZone = lazy.Regexp(`^[A-Z][\w+-]*(/[\w+-]+)*$`)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -100,13 +99,15 @@ func (u *user) Validate(known resource.Known) error {
 	for _, name := range u.Groups {
 		errs = append(errs, checkAccountName("groups", name))
 	}
-	for arg, text := range map[string]*string{"home": &u.Home, "shell": &u.Shell, "comment": u.Comment, "password_hash": u.PasswordHash} {
-		if text != nil && strings.ContainsFunc(*text, func(c rune) bool { return c == ':' || c < ' ' }) {
-			errs = append(errs, resource.BadArg(arg, "it cannot hold a colon, a newline or another control character"))
-		}
-	}
+	errs = append(errs,
+		checkAccountField("home", &u.Home),
+		checkAccountField("shell", &u.Shell),
+		checkAccountField("comment", u.Comment),
+		checkAccountField("password_hash", u.PasswordHash),
+	)
 	if hash := u.PasswordHash; hash != nil && (*hash == "" || !strings.ContainsAny((*hash)[:1], "$*!")) {
-		errs = append(errs, resource.BadArg("password_hash", `it must be a hash, which starts with $, or "*" for no password; make one with openssl passwd -6`))
+		errs = append(errs, resource.BadArg("password_hash",
+			`it must be a hash, which starts with $, or "*" for no password; make one with openssl passwd -6`))
 	}
 	if u.Shell != "" && !filepath.IsAbs(u.Shell) {
 		errs = append(errs, resource.BadArg("shell", `it must be a whole path, such as "/bin/bash"`))
@@ -121,24 +122,6 @@ func (u *user) Validate(known resource.Known) error {
 		errs = append(errs, resource.BadArg("authorized_keys", "%v", err))
 	}
 	return errors.Join(errs...)
-}
-
-// primary returns the declared primary group, by name or number, or "".
-func (u *user) primary() string {
-	if u.GID != nil {
-		return strconv.Itoa(*u.GID)
-	}
-	return u.Group
-}
-
-// newHome is where the home is, as far as can be told without the account.
-func (u *user) newHome() string { return cmp.Or(u.Home, usualHome(u.Name)) }
-
-func usualHome(name string) string {
-	if name == "root" {
-		return "/root"
-	}
-	return "/home/" + name
 }
 
 func (u *user) Relations(known resource.Known) resource.Relations {
@@ -157,7 +140,7 @@ func (u *user) Relations(known resource.Known) resource.Relations {
 	if u.primary() == "" && !known.IsLate("group", "gid") {
 		r.Offers = append(r.Offers, resource.Group.Named(u.Name))
 	}
-	home := u.newHome()
+	home := u.expectedHome()
 	if u.wantsHome(u.System, home) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(home)), Why: "parent of its home"})
 	}
@@ -166,6 +149,16 @@ func (u *user) Relations(known resource.Known) resource.Relations {
 		r.Offers = append(r.Offers, resource.Path.Named(home))
 	}
 	return r
+}
+
+func (u *user) Produce(_ context.Context, h *host.Reader) error {
+	have, err := h.LocalUser(u.Name)
+	if have != nil {
+		u.FoundUID = &have.UID
+		u.FoundGID = &have.GID
+		u.FoundHome = &have.Home
+	}
+	return err
 }
 
 func (u *user) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -189,169 +182,28 @@ func (u *user) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	return changes, nil
 }
 
-// planAccount plans useradd or usermod, which take the same options.
-func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
-	var (
-		old              host.User
-		details, options []string
-		missing          []resource.Requirement
-	)
-	if have != nil {
-		old = *have
+// checkAccountField refuses text that would end its field or its line in /etc/passwd or /etc/shadow.
+func checkAccountField(arg string, text *string) error {
+	if text != nil && strings.ContainsFunc(*text, func(c rune) bool { return c == ':' || c < ' ' }) {
+		return resource.BadArg(arg, "it cannot hold a colon, a newline or another control character")
 	}
-	set := func(what, option, from, to string) {
-		if have == nil {
-			details = append(details, what+" "+cmp.Or(to, "none"))
-			options = append(options, option, to)
-		} else if from != to {
-			details = append(details, fmt.Sprintf("%s %s -> %s", what, cmp.Or(from, "none"), cmp.Or(to, "none")))
-			options = append(options, option, to)
-		}
-	}
-	find := func(name string) (*host.Group, error) {
-		found, err := h.LookupGroup(ctx, name)
-		if found == nil {
-			missing = append(missing, noAccount(resource.Group, name))
-		}
-		return found, err
-	}
-
-	if u.UID != nil {
-		set("uid", "--uid", strconv.Itoa(old.UID), strconv.Itoa(*u.UID))
-		if options != nil && !u.Unique {
-			options = append(options, "--non-unique")
-		}
-	}
-	if primary := u.primary(); primary != "" {
-		found, err := find(primary)
-		if err != nil {
-			return nil, err
-		}
-		if found == nil || have == nil || found.GID != old.GID {
-			set("group", "--gid", strconv.Itoa(old.GID), primary)
-		}
-	}
-	if u.Groups != nil || u.OptionalGroups != nil {
-		from, to, err := u.memberships(h)
-		for _, name := range to {
-			if err == nil && !slices.Contains(from, name) {
-				_, err = find(name)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		set("groups", "--groups", strings.Join(from, ","), strings.Join(to, ","))
-	}
-	if u.Home != "" {
-		set("home", "--home", filepath.Clean(old.Home), u.Home)
-	}
-	if u.Shell != "" {
-		set("shell", "--shell", old.Shell, u.Shell)
-	}
-	if u.Comment != nil {
-		set("comment", "--comment", old.Comment, *u.Comment)
-	}
-
-	var change resource.Change
-	switch {
-	case have == nil:
-		change = u.creation(details, options)
-	case details == nil:
-		return nil, nil
-	default:
-		change = toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"usermod"}, options, []string{"--", u.Name})...)
-	}
-	change.Missing = missing
-	if u.UID != nil && u.Unique {
-		if other, _ := h.LocalUser(strconv.Itoa(*u.UID)); other != nil && other.Name != u.Name { // the table was read above
-			change.DeferReason = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)
-		}
-	}
-	return []resource.Change{change}, nil
+	return nil
 }
 
-// memberships returns the groups that the user is in, and those that it should be in, sorted.
-func (u *user) memberships(h *host.Reader) (from, to []string, err error) {
-	current, err := h.GroupsOf(u.Name)
-	for _, g := range current {
-		from = append(from, g.Name)
+// primary returns the declared primary group, by name or number, or "".
+func (u *user) primary() string {
+	if u.GID != nil {
+		return strconv.Itoa(*u.GID)
 	}
-	to = slices.Clone(u.Groups)
-	if !u.ExclusiveGroups || u.Groups == nil {
-		to = append(to, from...)
-	}
-	for _, name := range u.OptionalGroups {
-		if found, _ := h.LocalGroup(name); found != nil { // the table was read above
-			to = append(to, name)
-		}
-	}
-	slices.Sort(to)
-	return from, slices.Compact(to), err
+	return u.Group
 }
 
-func (u *user) creation(details, options []string) resource.Change {
-	return resource.Change{
-		Summary: entry{}.summary("create", details), Makes: u.Relations(resource.Known{}).Offers,
-		Apply: func(ctx context.Context, w *host.Writer) error {
-			argv := append([]string{"useradd", "--no-create-home"}, options...)
-			if i := slices.Index(argv, "--home"); i >= 0 {
-				argv[i] = "--home-dir"
-			}
-			if u.wantsHome(u.System, u.newHome()) {
-				argv[1] = "--create-home"
-			}
-			if u.System {
-				argv = append(argv, "--system")
-			}
-			if u.primary() == "" {
-				// useradd will not make the user's own group if that exists, and will not use it unasked.
-				own, err := w.LookupGroup(ctx, u.Name)
-				if err != nil {
-					return err
-				}
-				if own != nil {
-					argv = append(argv, "--gid", u.Name)
-				} else {
-					argv = append(argv, "--user-group")
-				}
-			}
-			_, err := w.Output(ctx, host.Tool(append(argv, "--", u.Name)...))
-			return err
-		},
-	}
-}
+// expectedHome is where the home is, as far as can be told without the account.
+func (u *user) expectedHome() string { return cmp.Or(u.Home, usualHome(u.Name)) }
 
-// planRemoval removes the home first: once the account is gone, nothing says where that was.
-func (u *user) planRemoval(h *host.Reader, have *host.User) (changes []resource.Change, err error) {
-	if have == nil {
-		return nil, nil
+func usualHome(name string) string {
+	if name == "root" {
+		return "/root"
 	}
-	if have.UID == 0 {
-		return nil, fmt.Errorf("%s has uid 0, and is not removed", u.Name)
-	}
-	if u.RemoveHome {
-		home, err := h.Stat(have.Home)
-		if err != nil {
-			return nil, err
-		}
-		if home.Exists() && home.UID != have.UID {
-			return nil, fmt.Errorf("%s does not belong to %s, so it is not removed; leave remove_home out", have.Home, u.Name)
-		}
-		changes, err = one(entry{path: have.Home, label: have.Home}.removal(h, home))
-		if err != nil {
-			return nil, err
-		}
-	}
-	return append(changes, toolChange("remove", "userdel", "--", u.Name)), nil
-}
-
-func (u *user) Produce(_ context.Context, h *host.Reader) error {
-	have, err := h.LocalUser(u.Name)
-	if have != nil {
-		u.FoundUID = &have.UID
-		u.FoundGID = &have.GID
-		u.FoundHome = &have.Home
-	}
-	return err
+	return "/home/" + name
 }

@@ -70,8 +70,8 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 	if doing == nil {
 		return nil, nil
 	}
-	field = cmp.Or(hash, "*")
-	if locked { // an empty field would let anyone in
+	field = cmp.Or(hash, "*") // an empty field would let anyone in
+	if locked {
 		field = "!" + hash
 	}
 	return []resource.Change{{Summary: strings.Join(doing, " and ") + " the password", Apply: func(ctx context.Context, w *host.Writer) error {
@@ -99,25 +99,46 @@ func (u *user) expiryDay() (*int, error) {
 	return new(int(day.Unix() / (24 * 60 * 60))), nil
 }
 
-// planAging sees to the fields of /etc/shadow from the fourth on.
+// planAging plans the fields of /etc/shadow that limit how long the password and the account last.
 func (u *user) planAging(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
 	expires, err := u.expiryDay()
-	wanted := []*int{u.MinDays, u.MaxDays, u.WarnDays, u.InactiveDays, expires}
-	if cmp.Or(wanted...) == nil {
+	if err != nil {
 		return nil, err
 	}
-	var fields, details, options []string
+	type limit struct {
+		arg, option string
+		// field is its place on a line of /etc/shadow, from 0.
+		field int
+		days  *int
+	}
+	limits := slices.DeleteFunc([]limit{
+		{"min_days", "--mindays", 3, u.MinDays},
+		{"max_days", "--maxdays", 4, u.MaxDays},
+		{"warn_days", "--warndays", 5, u.WarnDays},
+		{"inactive_days", "--inactive", 6, u.InactiveDays},
+		{"expires", "--expiredate", 7, expires},
+	}, func(l limit) bool { return l.days == nil })
+	if len(limits) == 0 {
+		return nil, nil
+	}
+	var fields []string
 	if have != nil {
 		fields, err = h.Shadow(u.Name)
-	}
-	for i, name := range []string{"mindays", "maxdays", "warndays", "inactive", "expiredate"} {
-		if wanted[i] != nil && (len(fields) <= i+3 || cmp.Or(fields[i+3], "-1") != strconv.Itoa(*wanted[i])) {
-			details = append(details, []string{"min_days", "max_days", "warn_days", "inactive_days", "expires"}[i])
-			options = append(options, "--"+name+"="+strconv.Itoa(*wanted[i]))
+		if err != nil {
+			return nil, err
 		}
 	}
-	if options == nil || err != nil {
-		return nil, err
+	var details []string
+	argv := []string{"chage"}
+	for _, l := range limits {
+		days := strconv.Itoa(*l.days)
+		if l.field >= len(fields) || cmp.Or(fields[l.field], "-1") != days {
+			details = append(details, l.arg)
+			argv = append(argv, l.option+"="+days)
+		}
 	}
-	return []resource.Change{toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"chage"}, options, []string{"--", u.Name})...)}, nil
+	if details == nil {
+		return nil, nil
+	}
+	return []resource.Change{toolChange("set "+strings.Join(details, ", "), append(argv, "--", u.Name)...)}, nil
 }

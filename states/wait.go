@@ -11,8 +11,8 @@ import (
 	"trueup/internal/resource"
 )
 
-// waitPatience is the deadline of a wait that has no timeout.
-const waitPatience = time.Minute
+// defaultWaitTimeout is the deadline of a wait that has no timeout.
+const defaultWaitTimeout = time.Minute
 
 // A pause until a port, a URL, a socket or a path is there.
 //
@@ -45,6 +45,10 @@ var _ interface {
 	resource.Verifier
 } = (*wait)(nil)
 
+func (*wait) Traits() resource.Traits {
+	return resource.Traits{Observes: true, NeedsRunningMachine: true}
+}
+
 func (w *wait) Validate(known resource.Known) error {
 	if w.Port+w.URL+w.Socket+w.Path == "" && !known.IsLate("port", "url", "socket", "path") {
 		return errors.New("it needs one of port, url, socket and path")
@@ -63,10 +67,6 @@ func (w *wait) Relations(resource.Known) resource.Relations {
 		return resource.Relations{}
 	}
 	return resource.Relations{Needs: []resource.Need{{Thing: resource.Path.Named(w.Path), Why: "what it waits for"}}}
-}
-
-func (*wait) Traits() resource.Traits {
-	return resource.Traits{Observes: true, NeedsRunningMachine: true}
 }
 
 func (w *wait) Plan(context.Context, *host.Reader) ([]resource.Change, error) { return nil, nil }
@@ -88,7 +88,7 @@ func (w *wait) check(ctx context.Context, h *host.Reader) error {
 func (w *wait) Verify(ctx context.Context, h *host.Reader) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, waitPatience, fmt.Errorf("timed out after %s", waitPatience))
+		ctx, cancel = context.WithTimeoutCause(ctx, defaultWaitTimeout, fmt.Errorf("timed out after %s", defaultWaitTimeout))
 		defer cancel()
 	}
 	var last error

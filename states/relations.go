@@ -1,0 +1,59 @@
+package states
+
+import (
+	"trueup/internal/clients/systemd"
+	"trueup/internal/resource"
+)
+
+// unitDropIn is a unit's drop-in file. Unlike the unit's own file, it does not make the unit exist.
+const unitDropIn resource.Kind = "drop-in for"
+
+// pathRelations returns the relations of a resource that owns one path.
+func pathRelations(path, ensure string, o ownership) resource.Relations {
+	r := resource.Relations{
+		Claims: []resource.Claim{{Thing: resource.Path.Named(path), Whole: true}},
+		Needs:  append(o.needs(), mountNeed(path)), Removal: ensure == absent, Lane: resource.Paths,
+	}
+	if unit, dropIn, ok := systemd.UnitOf(path); ok && dropIn {
+		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
+	} else if ok {
+		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
+	}
+	return r
+}
+
+// ownedRelations returns the relations of a resource that writes whole files.
+func ownedRelations(ensure string, paths ...string) resource.Relations {
+	r := resource.Relations{Removal: ensure == absent}
+	for _, path := range paths {
+		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Path.Named(path), Whole: true})
+	}
+	return r
+}
+
+// mountNeed puts a resource after a mount on its own path. One above it counts as a parent.
+func mountNeed(path string) resource.Need {
+	return resource.Need{Thing: resource.Mount.Named(path), Why: "mount"}
+}
+
+func sourceNeed(source *resource.Source) []resource.Need {
+	if source == nil {
+		return nil
+	}
+	return []resource.Need{{Thing: resource.Path.Named(source.Path), Why: "source", Reads: true}}
+}
+
+// editRelations returns the relations of a resource that owns one part of a file.
+func editRelations(path, ensure string, part resource.Thing) resource.Relations {
+	return resource.Relations{
+		Claims: []resource.Claim{{Thing: part}}, Edits: []resource.Thing{resource.Path.Named(path)}, Removal: ensure == absent,
+	}
+}
+
+func packageNeed(names ...string) []resource.Need {
+	var needs []resource.Need
+	for _, name := range names {
+		needs = append(needs, resource.Need{Thing: resource.Package.Named(name), Why: "package that it uses"})
+	}
+	return needs
+}

@@ -1,0 +1,132 @@
+package states
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// The numbers of ordinary users, as nearly every distribution has them.
+const firstOrdinaryUID, lastOrdinaryUID = 1000, 60000
+
+// wantsHome reports whether a missing home is to be made.
+func (u *user) wantsHome(system bool, home string) bool {
+	if u.CreateHome != nil {
+		return *u.CreateHome
+	}
+	return home != "/nonexistent" && home != "/dev/null" && (!system || u.Home != "" || len(u.AuthorizedKeys) > 0)
+}
+
+// planHome makes the home of an account that exists. For a new account, useradd makes it.
+func (u *user) planHome(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+	if have == nil {
+		return nil, nil
+	}
+	home := cmp.Or(u.Home, have.Home)
+	isSystem := u.System || have.UID < firstOrdinaryUID || have.UID > lastOrdinaryUID
+	if !filepath.IsAbs(home) || !u.wantsHome(isSystem, home) {
+		return nil, nil
+	}
+	info, err := h.Stat(home)
+	// useradd makes the directory with no permissions at all, and only then hands it over.
+	if halfMade := info.Kind == host.Directory && info.Mode == 0; err != nil || (info.Exists() && !halfMade) {
+		return nil, err
+	}
+	return []resource.Change{{
+		Summary: "create its home " + home, Makes: []resource.Thing{resource.Path.Named(home)},
+		Apply: func(ctx context.Context, w *host.Writer) error {
+			account, err := u.account(w.Reader)
+			if err != nil {
+				return err
+			}
+			if !info.Exists() {
+				if err := w.MkdirAll(filepath.Dir(home)); err != nil {
+					return err
+				}
+				if err := w.Mkdir(home, host.Attrs{Mode: new(uint32(0))}); err != nil {
+					return err
+				}
+			}
+			// The mode comes last, so that after an interruption the home is still seen to be half made.
+			owner := host.Attrs{UID: &account.UID, GID: &account.GID}
+			if err := copySkeleton(ctx, w, "/etc/skel", home, owner); err != nil {
+				return err
+			}
+			owner.Mode = new(uint32(0o700))
+			return w.SetAttrs(home, owner)
+		},
+	}}, nil
+}
+
+// account returns the user as an earlier change of the same turn has left it.
+func (u *user) account(h *host.Reader) (*host.User, error) {
+	found, err := h.LocalUser(u.Name)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil {
+		return nil, errors.New(noAccount(resource.User, u.Name).Problem)
+	}
+	return found, nil
+}
+
+// copySkeleton copies the contents of a directory for a new owner. What is there already is kept.
+func copySkeleton(ctx context.Context, w *host.Writer, from, to string, owner host.Attrs) error {
+	if found, err := w.Exists(from); err != nil || !found {
+		return err
+	}
+	names, err := w.List(from)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := copySkeletonEntry(ctx, w, filepath.Join(from, name), filepath.Join(to, name), owner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copySkeletonEntry(ctx context.Context, w *host.Writer, source, target string, owner host.Attrs) error {
+	info, err := w.Stat(source)
+	if err != nil {
+		return err
+	}
+	have, err := w.Stat(target)
+	if err != nil {
+		return err
+	}
+	owner.Mode = &info.Mode
+	switch {
+	case info.Kind == host.Directory:
+		if !have.Exists() {
+			if err := w.Mkdir(target, owner); err != nil {
+				return err
+			}
+		}
+		return copySkeleton(ctx, w, source, target, owner)
+	case have.Exists():
+		return nil
+	case info.Kind == host.File:
+		return w.WriteFile(ctx, target, host.Put{Content: w.Content(source, info), Attrs: owner})
+	case info.Kind == host.Symlink:
+		return w.Symlink(target, info.Target, owner)
+	}
+	return nil
+}
+
+func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+	if u.AuthorizedKeys == nil {
+		return nil, nil
+	}
+	home := u.expectedHome()
+	if have != nil {
+		home = cmp.Or(u.Home, have.Home)
+	}
+	rewrite := func(text string) string { return withKeys(text, u.keys, u.ExclusiveKeys) }
+	return userKeyFile(u.Name, filepath.Join(home, ".ssh", "authorized_keys"), rewrite).plan(h)
+}
