@@ -10,6 +10,7 @@ import (
 
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/resource"
 	"trueup/internal/statedir"
 )
 
@@ -132,5 +133,23 @@ func TestLargeBackupsPushOutOldRuns(t *testing.T) {
 	records, _ := filepath.Glob(filepath.Join(dir, "runs", "*"))
 	if len(records) != 2 || len(left) != 2 || slices.Contains(left, backups[0]) {
 		t.Errorf("of %v, %v are left, with the records %v", backups, left, records)
+	}
+}
+
+func TestMigratesTheWatchersOfFormat1(t *testing.T) {
+	j, err := Peek("testdata/v1", host.NewReader())
+	must(t, err)
+	if thing := j.Debts("unit app.service")[0].Thing; thing == nil || *thing != resource.Unit.Named("app.service") {
+		t.Errorf("the debt's thing is %v", thing)
+	}
+	runs, err := j.Runs()
+	must(t, err)
+	watchers := runs[0].Steps[0].Watchers
+	service := watchers[0].Standalone
+	if service == nil || service.Type != "service" || service.Label != "app.service" || service.Args["reload"].False() || watchers[0].Block != "" {
+		t.Errorf("the service is %+v", watchers[0])
+	}
+	if command := watchers[1]; command.Standalone != nil || command.Thing != nil {
+		t.Errorf("the command is %+v", command)
 	}
 }
