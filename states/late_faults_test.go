@@ -108,6 +108,7 @@ var ownFaults = []fault{
 	{`cron a: schedule = "every night"`, "five fields"},
 	{`cron a: command = "a\nb"`, "cannot hold"},
 	{`cron a: command = "date +\\%F"`, "would alter"},
+	{`cron a: env = { "a b" = local.late }`, "variable's name"},
 	{`cron a: env = { "a b" = "c" }`, "variable's name"},
 	{`cron a: env = { a = "\n" }`, "Invalid env"},
 	{`debconf a/b: value = null`, "it is required"},

@@ -91,19 +91,20 @@ func TestBlocksThatMayAgreeLoad(t *testing.T) {
 	}
 }
 
-func TestOnlyKnownArgumentsDrawEdges(t *testing.T) {
+func TestEdgesBesideLateArguments(t *testing.T) {
 	l := newLoader(t)
 	for _, test := range []struct {
 		needer, supplier string
 		want             bool
 	}{
+		// A late argument may be null, so a user may still bring the group and the home of its own name.
 		{`file /f: group = "a"`, `user a: shell = local.late`, true},
-		{`file /f: group = "a"`, `user a: group = local.late`, false},
-		{`file /f: group = "a"`, `user a: gid = local.late`, false},
+		{`file /f: group = "a"`, `user a: group = local.late`, true},
+		{`file /f: group = "a"`, `user a: gid = local.late`, true},
 		{`file /home/a/f`, `user a: shell = local.late`, true},
-		{`file /home/a/f`, `user a: home = local.late`, false},
-		{`file /home/a/f`, `user a: system = local.late`, false},
-		{`file /home/a/f`, `user a: create_home = local.late`, false},
+		{`file /home/a/f`, `user a: home = local.late`, true},
+		{`file /home/a/f`, `user a: system = local.late`, true},
+		{`file /home/a/f`, `user a: create_home = local.late`, true},
 		{`file /h/f`, `user a: home = "/h"; system = local.late`, true},
 		{`user a: groups = ["b", local.late]`, `group b`, true},
 		{`user a: gid = local.late`, `group a`, true},

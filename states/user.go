@@ -124,28 +124,25 @@ func (u *user) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
-func (u *user) Relations(known resource.Known) resource.Relations {
+func (u *user) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.User.Named(u.Name)}}, Removal: u.Ensure == absent}
 	if u.Unique {
 		r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
 	}
 	// A late argument may turn out to be null, so the user still comes after the group and the
-	// directory that it would use then. It offers only what it makes whatever the late values are.
+	// directory that it would use then. For the same reason it offers them, and so a purge spares that home.
 	for _, name := range slices.Concat([]string{cmp.Or(u.primary(), u.Name)}, u.Groups, u.OptionalGroups) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
 	if u.ExclusiveKeys {
 		r.Claims = append(r.Claims, resource.Claim{Thing: keysOf.Named(u.Name), Whole: true})
 	}
-	if u.primary() == "" && !known.IsLate("group", "gid") {
+	if u.primary() == "" {
 		r.Offers = append(r.Offers, resource.Group.Named(u.Name))
 	}
 	home := u.expectedHome()
 	if u.wantsHome(u.System, home) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(home)), Why: "parent of its home"})
-	}
-	mayBeSystem := u.System || known.IsLate("system")
-	if u.wantsHome(mayBeSystem, home) && !known.IsLate("home", "create_home") {
 		r.Offers = append(r.Offers, resource.Path.Named(home))
 	}
 	return r

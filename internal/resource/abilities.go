@@ -47,7 +47,7 @@ type Validator interface {
 
 // Related is a resource that says how it stands to things on the machine.
 //
-// It is asked at load, after Validate, and that answer fixes the graph. It must name all that the
+// It is asked at load, after Validate, and that answer fixes the graph. It must claim all that the
 // known arguments tell, and nothing that depends on a late one. A resource with late arguments is
 // asked again when they have arrived, and its claims are then checked against the others once more.
 type Related interface {

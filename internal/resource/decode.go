@@ -138,7 +138,8 @@ func (d decoder) collection(target reflect.Value, v cty.Value) error {
 			continue
 		}
 		number++
-		if !canDecode(target.Type().Elem(), item) {
+		// A map keeps the key of a late item, with an empty value, so that the key is checked.
+		if isList && !canDecode(target.Type().Elem(), item) {
 			continue
 		}
 		element := reflect.New(target.Type().Elem()).Elem()

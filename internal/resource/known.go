@@ -6,7 +6,8 @@ import "slices"
 //
 // A late argument reads an output that is not there yet, or a fact of a machine that cannot be seen.
 // Its field is empty, without its default, and it may still turn out to be null. Of a list, a map or
-// an object that is only partly late, the field has the known items.
+// an object that is only partly late, the field has the known items; a map also has the keys of
+// the others, with empty values.
 type Known struct {
 	// Late names the arguments that are not wholly known.
 	Late []string

@@ -58,7 +58,7 @@ func TestPartlyLateValuesKeepWhatIsKnown(t *testing.T) {
 		}
 	}
 	s := binding.Resource().(*sample)
-	const want = "map[A:a] [2] [n] true { 1s}"
+	const want = "map[A:a B:] [2] [n] true { 1s}"
 	if got := fmt.Sprint(s.Env, s.Codes, s.Names, s.Run == nil, *s.Health); got != want {
 		t.Errorf("it has %s, not %s", got, want)
 	}

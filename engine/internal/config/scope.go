@@ -80,7 +80,8 @@ func (s *scope) named(name string, p purpose, rng hcl.Range, compute func() resu
 // one that reads a resource needs evaluating again for that purpose.
 func (s *scope) passed(name string, p purpose, rng hcl.Range, compute func(purpose) result) result {
 	r := s.named(name, forValue, rng, func() result { return compute(forValue) })
-	if p == forValue || len(r.reads) == 0 || r.failed {
+	readsBlock := slices.ContainsFunc(r.reads, func(i *instance) bool { return !i.standsIn })
+	if p == forValue || !readsBlock || r.failed {
 		return r
 	}
 	return s.named(name, forEdges, rng, func() result { return compute(forEdges) })

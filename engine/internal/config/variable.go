@@ -182,7 +182,10 @@ func (s *scope) variable(name string, p purpose) result {
 	bare := s.passed("var."+name, p, v.DefRange(), func(p purpose) result {
 		in, ok := s.given(name, p)
 		switch {
-		case ok && p == forEdges:
+		case ok && p == forEdges: // it may hold handles, which no type describes
+			if v.defaults != nil {
+				in.value = v.defaults.Apply(in.value)
+			}
 			return in.result
 		case ok && (v.nullable || !in.value.IsNull()):
 			return s.conform(v, in)
