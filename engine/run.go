@@ -28,8 +28,8 @@ type (
 type Outcome struct {
 	// Report has whatever went wrong. The caller may add to it, and is the one to send it.
 	Report *event.Report
-	// StateDir is the one that the run has used. It is empty if the states did not load.
-	StateDir statedir.Dir
+	// Dir is the state directory that the run has used. It is empty if the states did not load.
+	Dir statedir.Dir
 	// Image is set by a bake.
 	Image Image
 }
@@ -98,11 +98,11 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	if err != nil {
 		return err
 	}
-	dir, err := statedir.Choice{Flag: s.Settings.StateDir, Declared: states.StateDir()}.Resolve()
+	dir, err := statedir.Choice{Flag: s.StateDir, Declared: states.StateDir()}.Resolve()
 	if err != nil {
 		return err
 	}
-	s.Outcome.StateDir = dir
+	s.Dir = dir
 	if err := s.openJournal(ctx, dir, "apply "+states.name); err != nil {
 		return err
 	}

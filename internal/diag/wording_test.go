@@ -8,7 +8,7 @@ import (
 func TestNotAmong(t *testing.T) {
 	options := []string{"stopped", "running", "masked"}
 	for given, want := range map[string]string{
-		"runing":  `There is no "runing". Did you mean "running"?`,
+		"runnnig": `There is no "runnnig". Did you mean "running"?`,
 		"MASKED":  `There is no "MASKED". Did you mean "masked"?`,
 		"started": `There is no "started". There is: masked, running, stopped.`,
 	} {

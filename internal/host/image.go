@@ -34,7 +34,7 @@ func architecture(r *Reader) (string, error) {
 	}
 	shell, err := elf.Open("/bin/sh")
 	if err != nil {
-		return runtime.GOARCH, nil //nolint:nilerr // an image without a shell is taken to be like its builder
+		return runtime.GOARCH, nil // an image without a shell is taken to be like its builder
 	}
 	defer func() { _ = shell.Close() }()
 	return cmp.Or(elfArchitectures[shell.Machine], runtime.GOARCH), nil

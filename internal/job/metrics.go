@@ -31,7 +31,7 @@ func writeMetrics(outcome engine.Outcome, settings engine.Settings) error {
 
 // isPaused ignores errors, since a run that meets one has failed and says so.
 func isPaused(outcome engine.Outcome, settings engine.Settings) bool {
-	dir, _ := statedir.Choice{Flag: cmp.Or(string(outcome.StateDir), settings.StateDir)}.Resolve()
+	dir, _ := statedir.Choice{Flag: cmp.Or(string(outcome.Dir), settings.StateDir)}.Resolve()
 	pause, _ := dir.Paused()
 	return pause != nil || outcome.Report.Paused != nil
 }

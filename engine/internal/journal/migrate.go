@@ -28,7 +28,7 @@ func (d *Debt) migrate() {
 func (m *Made) migrate() {
 	for i := range m.Watchers {
 		w := &m.Watchers[i]
-		w.Debt.migrate()
+		w.migrate()
 		if w.Block != "" {
 			w.Standalone = declarationOf(w.Block)
 			w.Block = ""

@@ -155,7 +155,7 @@ func (j *Journal) backupSizes() (sizes map[string]int64, total int64, _ error) {
 	for _, backup := range backups {
 		if info, err := backup.Info(); err == nil {
 			sizes[backup.Name()] = info.Size()
-			total = total + info.Size()
+			total += info.Size()
 		}
 	}
 	return sizes, total, unlessMissing(err)
@@ -182,7 +182,7 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 			for _, file := range line.Before {
 				if !needed[file.Digest] && !own[file.Digest] {
 					own[file.Digest] = true
-					more = more + sizes[file.Digest]
+					more += sizes[file.Digest]
 				}
 			}
 		})

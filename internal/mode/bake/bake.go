@@ -41,7 +41,7 @@ func Run(ctx context.Context, spec job.Spec, opts Options, send func(event.Event
 		return opts.refuse(diags)
 	}
 	r, w := io.Pipe()
-	defer r.Close()
+	defer func() { _ = r.Close() }() // which ends the writer, if the bake has not read all
 	go func() { w.CloseWithError(packed.Write(w)) }()
 	outcome := RunPacked(ctx, r, opts, send)
 	outcome.Report.Prepend(diags)

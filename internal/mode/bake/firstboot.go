@@ -29,7 +29,7 @@ func (b *baker) warnOfStranded() {
 }
 
 func (b *baker) planFirstBoot() ([]step, error) {
-	dir := b.outcome.StateDir
+	dir := b.outcome.Dir
 	kept := firstboot.Kept{
 		Parcel:   b.parcel.Without(b.states.Sensitive()),
 		Targets:  b.Settings.Targets,

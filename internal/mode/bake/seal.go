@@ -121,7 +121,7 @@ func (b *baker) planLogs() (steps []step, err error) {
 // planHistory removes trueup's own history and backups: from this run's state directory, and from any
 // other that an earlier command on the builder may have used.
 func (b *baker) planHistory() (steps []step) {
-	own := b.outcome.StateDir
+	own := b.outcome.Dir
 	choice := statedir.Choice{Flag: b.Settings.StateDir, Declared: b.states.StateDir()}
 	for _, dir := range choice.All() {
 		if dir != own && !dir.IsInUse() {

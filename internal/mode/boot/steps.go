@@ -155,7 +155,7 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 		r.Failed = nil
 	default:
 		// What has worked is not done again, since someone may change it in the meantime.
-		r.Attempts = r.Attempts + 1
+		r.Attempts++
 		r.Failed = nil
 		for _, result := range report.Resources {
 			if result.Status == event.Failed || result.Blocked {
