@@ -39,6 +39,9 @@ type Source struct {
 	// Stranded are the resources that the bake of this machine's image could not make, although they
 	// hold a secret. A run that cannot make one either fails it.
 	Stranded []string
+	// MoveStateDir, if set, returns what is to count in place of the root module's state_dir, or "" for
+	// nothing. It is for states that lie in a directory which will not last.
+	MoveStateDir func(declared string) string
 }
 
 // Inputs are the values for the root module's variables.
@@ -76,6 +79,8 @@ type Summary struct {
 	Sensitive []string
 	// StateDir is the root module's state_dir, if it has one.
 	StateDir string
+	// StateDirUnknown means that it may have one, and a fault keeps that from being read.
+	StateDirUnknown bool
 }
 
 // Inspect loads states as far as it can, and passes over their faults.
@@ -87,7 +92,7 @@ func Inspect(src Source) Summary {
 		return Summary{}
 	}
 	c, _ := config.Load(opts)
-	return Summary{Sensitive: c.Sensitive(), StateDir: c.StateDir}
+	return Summary{Sensitive: c.Sensitive(), StateDir: c.StateDir, StateDirUnknown: c.StateDirUnknown}
 }
 
 func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
@@ -95,7 +100,11 @@ func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 	if err != nil {
 		return nil, diag.Failure("No states to load", err)
 	}
-	return build(opts, cmp.Or(src.Name, opts.Path))
+	states, diags := build(opts, cmp.Or(src.Name, opts.Path))
+	if states != nil && src.MoveStateDir != nil {
+		states.config.StateDir = src.MoveStateDir(states.StateDir())
+	}
+	return states, diags
 }
 
 func build(opts config.Options, name string) (*States, []diag.Diagnostic) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -19,7 +20,13 @@ import (
 func historyDirFlag(cmd *cobra.Command) func() (statedir.Dir, error) {
 	choice := stateDirFlag(cmd)
 	return func() (statedir.Dir, error) {
-		choice.Declared = engine.Inspect(job.NewSource(".")).StateDir
+		src := job.NewSource(".")
+		src.Inputs.Environ = job.Environ()
+		states := engine.Inspect(src)
+		if states.StateDirUnknown && !choice.IsMade() {
+			return "", errors.New("the state_dir of the states in this directory cannot be read, and trueup validate says why; name it with --state-dir")
+		}
+		choice.Declared = states.StateDir
 		return choice.Resolve()
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
+	"trueup/internal/input/bundle"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/secret"
 	"trueup/internal/input/sources"
@@ -98,6 +99,7 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 	}
 	if lang.IsURL(spec.Path) {
 		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+		t.MoveStateDir = t.keepOutOfCheckout
 		return t, err
 	}
 	if spec.Checksum != "" {
@@ -106,6 +108,15 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 	t.Path, err = filepath.Abs(spec.Path)
 	t.Name = t.Path // also once they are translated
 	return t, err
+}
+
+// keepOutOfCheckout passes over a state_dir among fetched states, which the next revision would
+// replace. One that already has a journal in it is used for as long as it lasts.
+func (t *Tree) keepOutOfCheckout(declared string) string {
+	if bundle.Within(declared, t.Top) && !statedir.Dir(declared).HasRun() {
+		return ""
+	}
+	return declared
 }
 
 // readValues reads the inventory and the files of values, none of which are then taken for states.

@@ -32,6 +32,12 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 	src := NewSource(filepath.Join(tree, p.Path))
 	src.Inputs = p.Inputs
 	src.Bake = bake
+	src.MoveStateDir = func(declared string) string {
+		if bundle.Within(declared, tree) {
+			return ""
+		}
+		return declared
+	}
 	src.Locate = func(source, checksum string) (string, error) {
 		if place, sent := p.Modules[moduleKey(source, checksum)]; sent {
 			return filepath.Join(tree, place), nil

@@ -244,3 +244,15 @@ func IsURL(source string) bool {
 func Ignored(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~")
 }
+
+// Mention reports whether any of the files that have been read has word in it.
+func (f *Files) Mention(word string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, text := range f.texts {
+		if bytes.Contains(text, []byte(word)) {
+			return true
+		}
+	}
+	return false
+}

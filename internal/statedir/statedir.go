@@ -142,14 +142,17 @@ func (d Dir) NotForImage() []string {
 	return paths
 }
 
+// HasRun reports whether a run has taken the directory's lock at some time.
+func (d Dir) HasRun() bool {
+	var last holder
+	found, _ := Read(d.Path(Lock), &last) // another program's file of that name is no such sign
+	return found && last.FormatVersion > 0 && last.PID > 0
+}
+
 // IsInUse reports whether trueup has used the directory, so that what has the name of a part is one.
 func (d Dir) IsInUse() bool {
-	var last holder
-	if found, _ := Read(d.Path(Lock), &last); found && last.FormatVersion > 0 {
-		return true
-	}
 	own, _ := d.holdsOnlyOwn() // one that cannot be read is not ours
-	return own
+	return own || d.HasRun()
 }
 
 // holdsOnlyOwn reports whether the directory has nothing in it but what trueup puts there.
@@ -158,10 +161,11 @@ func (d Dir) holdsOnlyOwn() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !isOwn(e.Name()) }), nil
+	return !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !IsOwn(e.Name()) }), nil
 }
 
-func isOwn(name string) bool {
+// IsOwn reports whether trueup puts something of this name at the top of a state directory.
+func IsOwn(name string) bool {
 	return strings.HasPrefix(name, host.TemporaryPrefix) ||
 		slices.ContainsFunc(parts, func(p partInfo) bool { return string(p.name) == name })
 }

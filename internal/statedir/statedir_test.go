@@ -51,7 +51,7 @@ func TestEveryPartIsInTheTable(t *testing.T) {
 	for node := range ast.Preorder(file) {
 		if spec, ok := node.(*ast.ValueSpec); ok && fmt.Sprint(spec.Type) == "Part" {
 			declared++
-			if name := strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`); !isOwn(name) {
+			if name := strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`); !IsOwn(name) {
 				t.Errorf("%s is not in the table of parts", name)
 			}
 		}

@@ -46,8 +46,10 @@ type Config struct {
 	Resources []*Resource
 	// StateDir is where the states ask for the journal to be kept, if they do.
 	StateDir string
-	Files    *lang.Files
-	Secrets  *lang.Secrets
+	// StateDirUnknown means that they may have a state_dir, and a fault keeps it from being read.
+	StateDirUnknown bool
+	Files           *lang.Files
+	Secrets         *lang.Secrets
 
 	loader *loader
 	root   *scope
@@ -184,13 +186,14 @@ func Load(opts Options) (*Config, hcl.Diagnostics) {
 		return c, l.diags
 	}
 	if m.broken {
+		c.StateDirUnknown = l.files.Mention(stateDirArg)
 		return c, l.diags
 	}
 	c.root = l.newScope(m, nil)
 	c.root.inputs = l.readInputs(m)
 	c.root.declare(c, inherited{})
 	c.root.link()
-	c.StateDir = c.root.stateDir()
+	c.StateDir, c.StateDirUnknown = c.root.stateDir()
 
 	diags := l.diags
 	l.diags = nil

@@ -148,17 +148,6 @@ func (s *scope) render(path string, vars cty.Value) (string, error) {
 	return v.AsString(), nil
 }
 
-func (s *scope) stateDir() string {
-	var dir string
-	if s.module.settings != nil {
-		setting(s, s.module.settings.Body.Attributes["state_dir"], nil, &dir)
-	}
-	if dir == "" {
-		return ""
-	}
-	return lang.Abs(s.module.dir, dir)
-}
-
 // checkValues evaluates every variable, local and output, so that an unused one is checked too.
 func (s *scope) checkValues() {
 	for _, name := range slices.Sorted(maps.Keys(s.module.variables)) {

@@ -14,6 +14,7 @@ import (
 
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
+	"trueup/internal/statedir"
 )
 
 const maxEntries = 100_000
@@ -210,7 +211,14 @@ func (b *Bundle) addChildren(dir string, rules ignores) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == ignoreFile }) {
+	has := func(name string) bool {
+		return slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == name })
+	}
+	// A state directory's backups are copies of this machine's files, secrets and all.
+	if has(string(statedir.Lock)) && statedir.Dir(dir).HasRun() {
+		children = slices.DeleteFunc(children, func(child fs.DirEntry) bool { return statedir.IsOwn(child.Name()) })
+	}
+	if has(ignoreFile) {
 		rules, err = rules.read(dir)
 		if err != nil {
 			return err

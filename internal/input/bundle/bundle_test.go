@@ -64,10 +64,11 @@ func TestWhatTravels(t *testing.T) {
 		"site/main.hcl": `source = "motd"`, "site/motd": "hello", "site/large": large, "site/link": "->../common/shared",
 		"site/.trueupignore": "\ufeff*.log\r\n", "site/debug.log": "", "site/sub/.trueupignore": "!kept.log", "site/sub/kept.log": "kept",
 		"site/.git/config": "", "site/inventory.hcl": "", "site/secret.hcl": "", "site/secret.hcl~": "", "site/.secret.hcl.swp": "",
+		"site/state/lock": `{"format_version":1,"pid":7}`, "site/state/backups/v1/abc": "secret", "site/sub/lock": "", "site/sub/cache/a": "",
 		"common/shared": "shared", "common/other": "",
 	})
 	for start, want := range map[string]string{
-		"site":          "common/shared site/.trueupignore site/large site/link site/main.hcl site/motd site/sub/.trueupignore site/sub/kept.log",
+		"site":          "common/shared site/.trueupignore site/large site/link site/main.hcl site/motd site/sub/.trueupignore site/sub/cache/a site/sub/kept.log site/sub/lock",
 		"site/main.hcl": "main.hcl motd",
 	} {
 		b := New([]string{filepath.Join(top, "site/secret.hcl")})

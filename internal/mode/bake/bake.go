@@ -25,6 +25,10 @@ type Options struct {
 	// SealUsers are the users whose SSH keys go too.
 	SealUsers                    []string
 	FirstBoot, Install, Manifest bool
+
+	// ownStateDir is the state_dir of states that lie on the very machine which is baked. It counts in
+	// place of their copy's, since a later apply of them will look there.
+	ownStateDir string
 }
 
 // Outcome is how a bake ended. Manifest is set only if one was asked for, and the bake succeeded.
@@ -40,6 +44,9 @@ func Run(ctx context.Context, spec job.Spec, opts Options, send func(event.Event
 	if packed == nil {
 		return opts.refuse(diags)
 	}
+	if !opts.hasRoot() {
+		opts.ownStateDir = packed.stateDir
+	}
 	r, w := io.Pipe()
 	defer func() { _ = r.Close() }() // which ends the writer, if the bake has not read all
 	go func() { w.CloseWithError(packed.Write(w)) }()
@@ -50,10 +57,16 @@ func Run(ctx context.Context, spec job.Spec, opts Options, send func(event.Event
 
 // RunPacked is Run for states that a Packed has written.
 func RunPacked(ctx context.Context, packed io.Reader, opts Options, send func(event.Event)) Outcome {
-	if root, err := filepath.EvalSymlinks(opts.Root); opts.Root != "" && (err != nil || root != "/") {
+	if opts.hasRoot() {
 		return runInRoot(ctx, packed, opts, send)
 	}
 	return (&baker{Options: opts, send: send}).run(ctx, packed)
+}
+
+// hasRoot reports whether the image is a directory, and not this machine.
+func (o Options) hasRoot() bool {
+	root, err := filepath.EvalSymlinks(o.Root)
+	return o.Root != "" && (err != nil || root != "/")
 }
 
 // baker bakes the files at /.
@@ -110,6 +123,9 @@ func (b *baker) run(ctx context.Context, packed io.Reader) Outcome {
 	states, notes := b.parcel.Open(ctx, b.tree, true)
 	if diag.HasErrors(notes) {
 		return b.refuse(notes)
+	}
+	if b.ownStateDir != "" {
+		states.MoveStateDir = func(string) string { return b.ownStateDir }
 	}
 	if faults := b.prepare(ctx, states); faults != nil {
 		return b.refuse(faults)

@@ -21,6 +21,9 @@ type Packed struct {
 	Version int             `json:"version"`
 	Entries []*bundle.Entry `json:"entries"`
 	Parcel  job.Parcel      `json:"parcel"`
+
+	// stateDir is the states' state_dir, as it resolves where they were packed.
+	stateDir string
 }
 
 // Pack checks states as a push does, with the values of spec.Host or else of no host. The variables in
@@ -43,7 +46,11 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (*Packed, []diag.
 	if packed == nil {
 		return nil, diags
 	}
-	return &Packed{Version: packVersion, Entries: bundle.Inline(packed.Entries), Parcel: packed.Parcels[0]}, diags
+	p := &Packed{Version: packVersion, Entries: bundle.Inline(packed.Entries), Parcel: packed.Parcels[0]}
+	if packed.States != nil {
+		p.stateDir = packed.States.StateDir()
+	}
+	return p, diags
 }
 
 // Write writes a line of JSON, and then the bytes of the files.
