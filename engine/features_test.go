@@ -217,7 +217,7 @@ func (d *drawing) drawState(name string, withFailures bool) {
 		d.arg(d.pick("onlyif", "unless"), d.pick(tests...))
 	}
 	if d.oneIn(8) {
-		d.arg("when", d.pick("false", `fact.hostname != ""`, `fact.hostname == ""`))
+		d.arg("when", d.pick("false", `fact.hostname != ""`, `fact.hostname == ""`, `fact.mode == "live"`))
 	} else if d.oneIn(12) {
 		d.arg("for_each", `[for name in [fact.hostname] : "only" if name != ""]`)
 		d.arg("name", `"`+name+`-${each.key}"`)

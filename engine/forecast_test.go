@@ -93,3 +93,22 @@ func TestPlanSeesEarlierChangesToFiles(t *testing.T) {
 		})
 	}
 }
+
+// Files are written side by side, and must still end as if each had waited for those before it.
+func TestNeighboursSeeEachOther(t *testing.T) {
+	dir := t.TempDir()
+	fillScratch(t, dir)
+	var text strings.Builder
+	for i := range 20 {
+		fmt.Fprintf(&text, "file \"new%d/first\" { makedirs = true }\nfile \"new%[1]d/second\" {}\n", i)
+	}
+	text.WriteString("file \"a/x\" { content = \"new\" }\nfile \"copy\" { source = \"link/x\" }\n")
+	src := Source{Path: filepath.Join(dir, "main.hcl"), Types: states.Types()}
+	if err := os.WriteFile(src.Path, []byte(text.String()), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	report := Run(t.Context(), src, Settings{StateDir: filepath.Join(dir, "state")}, Hooks{Events: func(event.Event) {}}).Report
+	if copied, _ := os.ReadFile(filepath.Join(dir, "copy")); !report.Success || string(copied) != "new" {
+		t.Errorf("the copy holds %q, after %+v", copied, report)
+	}
+}

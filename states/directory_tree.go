@@ -230,7 +230,7 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 			})
 		}
 		if !spared {
-			return t.add(e.removal(t.host, have))
+			return t.purge(e, have, declaredAs)
 		}
 	}
 	if t.Recursive {
@@ -246,4 +246,18 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 		return nil
 	}
 	return t.walk(ctx, e.label, nil, true)
+}
+
+// purge removes something that no resource declares. If a block that this run must skip may declare it,
+// that is left to a run which can tell.
+func (t *tree) purge(e entry, have host.Info, declaredAs string) error {
+	inDoubt := t.declared.MayName("path", declaredAs)
+	if inDoubt && !t.host.IsImage() {
+		return nil
+	}
+	change, err := e.removal(t.host, have)
+	if change != nil {
+		change.NeedsRunningMachine = inDoubt
+	}
+	return t.add(change, err)
 }

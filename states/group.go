@@ -148,6 +148,9 @@ func (g *group) planAccount(h *host.Reader, have *host.Group) []resource.Change 
 	}
 	change := toolChange(summary, append(argv, "--", g.Name)...)
 	change.Makes = g.Relations(resource.Known{}).Offers
+	if have != nil {
+		change.Renumbers = []resource.Thing{resource.Group.Named(g.Name)}
+	}
 	if g.GID != nil {
 		if other, _ := h.LocalGroup(strconv.Itoa(*g.GID)); other != nil { // the table was read above
 			change.DeferReason = fmt.Sprintf("this fails while the group %s has gid %d", other.Name, other.GID)

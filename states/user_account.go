@@ -88,6 +88,9 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 		change = toolChange("set "+strings.Join(details, ", "), slices.Concat([]string{"usermod"}, options, []string{"--", u.Name})...)
 	}
 	change.Missing = missing
+	if have != nil && u.UID != nil && *u.UID != have.UID {
+		change.Renumbers = []resource.Thing{resource.User.Named(u.Name)}
+	}
 	if u.UID != nil && u.Unique {
 		if other, _ := h.LocalUser(strconv.Itoa(*u.UID)); other != nil && other.Name != u.Name { // the table was read above
 			change.DeferReason = fmt.Sprintf("this fails while the user %s has uid %d", other.Name, other.UID)

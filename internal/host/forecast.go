@@ -54,6 +54,8 @@ type forecastPath struct {
 	content *Content
 	// replaced means that nothing which is on the disk at or below the path will be left.
 	replaced bool
+	// filledBy names who brings things below the path that a plan cannot list, as an archive does.
+	filledBy string
 }
 
 func (f *Forecast) begin() {
@@ -95,6 +97,8 @@ func (f *Forecast) expect(path string, change Planned) {
 	}
 	next := &forecastPath{info: infoAfter(before, change), replaced: old != nil && old.replaced}
 	switch {
+	case change.Kind == "":
+		next.filledBy = change.By
 	case change.AttrsOnly && old != nil:
 		next.content = old.content
 	case change.AttrsOnly:
@@ -103,6 +107,9 @@ func (f *Forecast) expect(path string, change Planned) {
 		next.info.Size = next.content.Size
 	}
 	staysADirectory := change.Kind == Directory && before.Kind == Directory
+	if old != nil && change.Kind == Directory {
+		next.filledBy = old.filledBy
+	}
 	if change.Kind != "" && !change.AttrsOnly && !staysADirectory {
 		next.replaced = true
 		f.forgetBelow(path)

@@ -105,6 +105,19 @@ func (f *Forecast) hider(path string) string {
 
 func (f *Forecast) hides(path string) bool { return f.hider(path) != "" }
 
+// RealNames returns the name of path without links on the way, and if it is itself a link, also that of
+// what it leads to. Neither need exist. Each link on the machine is read only once.
+func (f *Forecast) RealNames(path string) []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.begin()
+	own := f.walk(path, false).path
+	if target, _ := f.linkTarget(own); target != "" {
+		return []string{own, f.walk(own, true).path}
+	}
+	return []string{own}
+}
+
 // Prospect is what a plan has in store for a path, beyond what a Reader can tell of it.
 type Prospect struct {
 	// Supplied means that a change brings the path, or alters it and leaves it there.
@@ -127,7 +140,20 @@ func (f *Forecast) Prospect(path string) Prospect {
 	for at := seen.path; p.DependsOn == "" && at != filepath.Dir(at); at = filepath.Dir(at) {
 		p.DependsOn = f.doubts[at]
 	}
+	if p.DependsOn == "" && seen.planned == nil {
+		p.DependsOn = f.filler(seen.path)
+	}
 	return p
+}
+
+// filler names who brings things that a plan cannot list into a directory above path, or "".
+func (f *Forecast) filler(path string) string {
+	for dir := filepath.Dir(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if p := f.paths[dir]; p != nil && p.filledBy != "" {
+			return p.filledBy
+		}
+	}
+	return ""
 }
 
 // user returns u, or nil if it will be gone.

@@ -71,6 +71,9 @@ type Declared interface {
 	Offered(path string) bool
 	// Holds reports whether a path below dir is declared to be present, edited or offered.
 	Holds(dir string) bool
+	// MayName reports whether a block that this run skips, for lack of a clone's facts or of a secret,
+	// may have path or something below it in arg, the argument that its label stands for.
+	MayName(arg, path string) bool
 }
 
 // Claimant is the resource behind a claim.

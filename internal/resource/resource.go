@@ -32,6 +32,8 @@ type Change struct {
 	Files []FileChange
 	// Makes names what this change brings about beyond Files, so that a plan can count on it.
 	Makes []Thing
+	// Renumbers names the users and groups that get another id, so that a plan cannot tell whose a file will be.
+	Renumbers []Thing
 	// Missing names what must exist before Apply and does not. It fails an apply. A plan passes
 	// if an earlier change would supply it.
 	Missing []Requirement

@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/internal/lang"
+	"trueup/internal/resource"
 )
 
 // Some values are unknown although no resource will ever give them: the facts and files of a machine
@@ -100,4 +102,38 @@ func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
 		s.variable(name, forValue)
 	}
 	return l.diags
+}
+
+// MayName reports whether an unshaped resource, once it has its shape, may name path or something
+// below it in arg, the argument that its label stands for.
+func (r *Resource) MayName(arg, path string) bool {
+	b := r.instance.block
+	if !slices.ContainsFunc(b.kind.Args(), func(f resource.Field) bool { return f.Label && f.Name == arg }) {
+		return false
+	}
+	start := b.label()
+	isWhole := true
+	if attr := b.attr(arg); attr != nil {
+		start, isWhole = literalStart(attr.Expr)
+	}
+	if isWhole {
+		return strings.HasPrefix(start+"/", path+"/")
+	}
+	return strings.HasPrefix(path, start) || strings.HasPrefix(start, path+"/")
+}
+
+// literalStart returns the text that an expression's value must start with, and whether that is all of it.
+func literalStart(expr hclsyntax.Expression) (start string, isWhole bool) {
+	template, ok := expr.(*hclsyntax.TemplateExpr)
+	if !ok {
+		return "", false
+	}
+	for _, part := range template.Parts {
+		literal, ok := part.(*hclsyntax.LiteralValueExpr)
+		if !ok || literal.Val.Type() != cty.String {
+			return start, false
+		}
+		start += literal.Val.AsString()
+	}
+	return start, true
 }

@@ -17,6 +17,8 @@ type claims struct {
 	editors map[resource.Thing][]*Node
 	byKind  map[resource.Kind][]resource.Thing
 	holding map[string]bool
+	// unshaped are the nodes whose claims this run cannot know.
+	unshaped []*Node
 }
 
 func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
@@ -29,6 +31,9 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 	}
 	var diags hcl.Diagnostics
 	for _, n := range nodes {
+		if n.Unshaped {
+			c.unshaped = append(c.unshaped, n)
+		}
 		if n.isStep() {
 			n.Disturbs = n.Claims
 			n.Claims = nil
@@ -136,3 +141,8 @@ func (c *claims) All(k resource.Kind) iter.Seq2[resource.Thing, resource.Claiman
 
 // Holds implements resource.Declared.
 func (c *claims) Holds(dir string) bool { return c.holding[dir] }
+
+// MayName implements resource.Declared.
+func (c *claims) MayName(arg, path string) bool {
+	return slices.ContainsFunc(c.unshaped, func(n *Node) bool { return n.MayName(arg, path) })
+}

@@ -17,7 +17,7 @@ type Stage struct {
 	Next  []*Stage
 	Waits int
 
-	reads, writes pathSet
+	footprint footprint
 }
 
 // Stages cuts nodes, which are in order and include their dependencies, into a DAG.
@@ -72,63 +72,39 @@ func (s *Stage) admits(n *Node) bool {
 	if slices.ContainsFunc(n.After, func(e Edge) bool { return e.Node.Position >= s.Nodes[0].Position }) {
 		return false
 	}
-	reads, writes := n.paths()
-	return !slices.ContainsFunc(writes, s.writes.overlaps) && !slices.ContainsFunc(writes, s.reads.overlaps) &&
-		!slices.ContainsFunc(reads, s.writes.overlaps)
+	return !s.footprint.meets(n.paths())
 }
 
 func (s *Stage) add(n *Node) {
 	s.Nodes = append(s.Nodes, n)
 	if s.Lane == resource.Paths {
+		s.footprint.add(n.paths())
+	}
+}
+
+// Split cuts a stage of the Paths lane again, wherever links on the machine lead two of its nodes to
+// one file. namesOf returns the names, without links, of what a path stands for.
+func (s *Stage) Split(namesOf func(path string) []string) (parts [][]*Node) {
+	resolve := func(paths []string) (names []string) {
+		for _, path := range paths {
+			names = append(names, namesOf(path)...)
+		}
+		return names
+	}
+	var part footprint
+	start := 0
+	for i, n := range s.Nodes {
 		reads, writes := n.paths()
-		s.reads.add(reads)
-		s.writes.add(writes)
-	}
-}
-
-func (n *Node) paths() (reads, writes []string) {
-	for _, need := range n.Needs {
-		if need.Reads {
-			reads = append(reads, need.Thing.Name)
+		reads = resolve(reads)
+		writes = resolve(writes)
+		if part.meets(reads, writes) {
+			parts = append(parts, s.Nodes[start:i])
+			part = footprint{}
+			start = i
 		}
+		part.add(reads, writes)
 	}
-	for _, claim := range n.Claims {
-		if claim.Thing.Kind == resource.Path {
-			writes = append(writes, claim.Thing.Name)
-		}
-	}
-	return reads, writes
-}
-
-// pathSet maps its members to true, and the directories above them to false.
-type pathSet map[string]bool
-
-func (s *pathSet) add(paths []string) {
-	for _, path := range paths {
-		if *s == nil {
-			*s = pathSet{}
-		}
-		(*s)[path] = true
-		for dir := range resource.Ancestors(path) {
-			if _, seen := (*s)[dir]; seen {
-				break
-			}
-			(*s)[dir] = false
-		}
-	}
-}
-
-// overlaps reports whether path is a member, or lies above or below one.
-func (s pathSet) overlaps(path string) bool {
-	if _, ok := s[path]; ok || s == nil {
-		return ok
-	}
-	for dir := range resource.Ancestors(path) {
-		if s[dir] {
-			return true
-		}
-	}
-	return false
+	return append(parts, s.Nodes[start:])
 }
 
 // Select returns, in order, the nodes within any of the targets or with any of the tags, and all

@@ -40,7 +40,7 @@ func (r *runner) admit(ctx context.Context, t *turn) outcome {
 		return o
 	}
 	// What a bake must leave is left, even if a plan does not know all of its values.
-	live := leaveIfLive(t)
+	live := r.leaveIfLive(t)
 	if o.ended() && !live.ended() {
 		return o
 	}

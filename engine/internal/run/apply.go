@@ -45,12 +45,19 @@ func (r *runner) attempt(ctx context.Context, t *turn, o outcome) outcome {
 	if o.ended() {
 		return o
 	}
+	if t.awaitEarlier != nil && slices.ContainsFunc(o.changes(), lacksSomething) {
+		t.awaitEarlier() // one of them may make it, as makedirs does a directory
+		t.awaitEarlier = nil
+		return r.attempt(ctx, t, o)
+	}
 	if o.hasWork() && r.announce(ctx) {
 		// That wait is no part of its timeout, and the machine may have changed meanwhile.
 		return r.attempt(ctx, t, o)
 	}
 	return r.carryOut(limited, t, o)
 }
+
+func lacksSomething(c resource.Change) bool { return c.Missing != nil }
 
 // carryOut makes the changes that were proposed, and checks them.
 func (r *runner) carryOut(ctx context.Context, t *turn, o outcome) outcome {

@@ -54,8 +54,13 @@ func (r *runner) readsLeft(n *graph.Node) bool {
 }
 
 // leaveIfLive ends a turn that cannot be taken in an image at all, or not until what it follows has been.
-func leaveIfLive(t *turn) outcome {
+func (r *runner) leaveIfLive(t *turn) outcome {
 	n := t.node
+	for _, edge := range n.After {
+		if f := r.finishedTurn(edge.Node); edge.Reads && f != nil && f.left {
+			return leave("its source waits on " + edge.Node.Address + ", which is skipped")
+		}
+	}
 	if point := hiddenBy(n, t.trail.unmounted); point != "" {
 		return leave("it would be hidden once " + point + " is mounted")
 	}

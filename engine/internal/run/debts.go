@@ -174,7 +174,14 @@ func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
 }
 
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.
+// In a bake it also notes what the changes that were left out will owe.
 func (r *runner) settle(t *turn, o outcome) error {
+	// A boot starts a service before a clone's first run can, and that run would then see no change.
+	if o.live() != nil && o.changes() == nil {
+		if err := r.oweToClones(owingEdges(t.node), t.node); err != nil {
+			return err
+		}
+	}
 	if o.withheld() != nil || t.debts == nil || r.rebootFor() == t.node.Address {
 		return nil
 	}

@@ -20,17 +20,21 @@ type forecast struct {
 	plannedBy map[resource.Thing]*graph.Node
 	// disturbed names, for a thing, the step that is about to take it out of its declared state.
 	disturbed map[resource.Thing]string
-	// These name the latest pending resource: of any sort, that may do anything, and that installs things.
-	change, opaque, install string
+	// renumbered names who gives a user or a group another id.
+	renumbered map[resource.Thing]string
+	// These name the latest pending resource: of any sort, that may do anything, that installs or
+	// removes packages, and that removes them.
+	change, opaque, install, uninstall string
 }
 
 func newForecast(machine *host.Forecast, h *host.Reader) *forecast {
 	return &forecast{
-		machine:   machine,
-		host:      h,
-		supplied:  map[resource.Thing]bool{},
-		plannedBy: map[resource.Thing]*graph.Node{},
-		disturbed: map[resource.Thing]string{},
+		machine:    machine,
+		host:       h,
+		supplied:   map[resource.Thing]bool{},
+		plannedBy:  map[resource.Thing]*graph.Node{},
+		disturbed:  map[resource.Thing]string{},
+		renumbered: map[resource.Thing]string{},
 	}
 }
 
@@ -52,6 +56,36 @@ func (f *forecast) latestChange() string {
 	return f.change
 }
 
+func (f *forecast) latestUninstall() string {
+	if f == nil {
+		return ""
+	}
+	return f.uninstall
+}
+
+// renumberer names who gives another id to a user or a group that n's paths are to belong to, or "".
+func (f *forecast) renumberer(n *graph.Node) string {
+	if f == nil || n.Removal || ownPaths(n) == nil {
+		return ""
+	}
+	for _, need := range n.Needs {
+		if by := f.renumbered[need.Thing]; by != "" {
+			return by
+		}
+	}
+	return ""
+}
+
+// ownPaths lists the paths that n claims or edits.
+func ownPaths(n *graph.Node) (paths []resource.Thing) {
+	for _, thing := range slices.Concat(n.Edits, claimed(n)) {
+		if thing.Kind == resource.Path {
+			paths = append(paths, thing)
+		}
+	}
+	return paths
+}
+
 // add takes in the changes of a pending node, and reports whether it may do anything to the machine.
 // A deferred node may have no changes, since they could not be worked out.
 func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) (opaque bool) {
@@ -66,6 +100,9 @@ func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) 
 		}
 		for _, thing := range change.Makes {
 			f.addThing(n, thing, true, doubtful)
+		}
+		for _, thing := range change.Renumbers {
+			f.renumbered[thing] = n.Address
 		}
 		opaque = opaque || change.Opaque
 	}
@@ -96,6 +133,9 @@ func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) 
 	}
 	if opaque && n.Lane == resource.Packages {
 		f.install = n.Address
+		if n.Removal {
+			f.uninstall = n.Address
+		}
 	}
 	return opaque
 }

@@ -73,7 +73,7 @@ func (r *runner) passPrereq(ctx context.Context, gate graph.Gate) outcome {
 			return failure(fmt.Errorf("see whether %s is about to change: %w", target.Address, ahead.err))
 		case len(ahead.changes()) > 0 && ahead.deferReason == "":
 			return outcome{}
-		case len(ahead.changes()) > 0 || ahead.status == event.Deferred:
+		case len(ahead.changes()) > 0 || ahead.status == event.Deferred || (!ahead.ended() && r.mayChangeUnseen(target) != ""):
 			maybe = target.Address
 		}
 	}

@@ -103,7 +103,7 @@ func (r *runner) checkCreates(t *turn, paths []string) outcome {
 	if len(paths) == 0 {
 		return outcome{}
 	}
-	dependsOn := t.trail.removal
+	dependsOn := cmp.Or(t.trail.removal, r.forecast.latestUninstall())
 	for _, path := range paths {
 		found, err := r.Host.Exists(path)
 		if err != nil {

@@ -93,15 +93,32 @@ func (r *runner) pendingSource(n *graph.Node) string {
 	return ""
 }
 
+// mayChangeUnseen says, in a plan, why n may have changes in apply although it has none now, or "".
+func (r *runner) mayChangeUnseen(n *graph.Node) string {
+	if writer := r.pendingSource(n); writer != "" {
+		return "its source waits on " + writer
+	}
+	if by := r.forecast.renumberer(n); by != "" {
+		return "its owner waits on " + by
+	}
+	for _, path := range ownPaths(n) {
+		if by := r.forecast.lookUp(path).DependsOn; by != "" {
+			return "what is at " + path.Name + " waits on " + by
+		}
+	}
+	return ""
+}
+
 // checkCertainty decides whether the changes are sure to happen, might, or cannot.
 func (r *runner) checkCertainty(ctx context.Context, t *turn, o outcome) outcome {
 	for _, change := range o.changes() {
 		o.deferReason = cmp.Or(o.deferReason, change.DeferReason)
 		for _, missing := range change.Missing {
-			if r.forecast.lookUp(missing.Thing).Supplied {
+			prospect := r.forecast.lookUp(missing.Thing)
+			if prospect.Supplied {
 				continue
 			}
-			maker := cmp.Or(t.trail.opaque, r.forecast.opaque)
+			maker := cmp.Or(t.trail.opaque, r.forecast.opaque, prospect.DependsOn)
 			if maker == "" {
 				return o.fail(errors.New(missing.Problem))
 			}
@@ -126,7 +143,7 @@ func (r *runner) decide(ctx context.Context, t *turn, o outcome) outcome {
 	n := t.node
 	hasChanges := o.changes() != nil
 	switch {
-	case o.deferReason != "" && (hasChanges || n.Traits.Observes || r.pendingSource(n) != ""):
+	case o.deferReason != "" && (hasChanges || n.Traits.Observes):
 		return o.end(event.Deferred, o.deferReason)
 	case hasChanges:
 		return o.end(event.Changed, o.heldBack())
@@ -134,6 +151,9 @@ func (r *runner) decide(ctx context.Context, t *turn, o outcome) outcome {
 		return o.end(event.Deferred, o.heldBack())
 	case n.Thing != nil && r.forecast.disturbed[*n.Thing] != "":
 		return o.end(event.Deferred, "it is as declared now, and will be made so again after "+r.forecast.disturbed[*n.Thing])
+	}
+	if reason := r.mayChangeUnseen(n); reason != "" {
+		return o.end(event.Deferred, cmp.Or(o.deferReason, reason))
 	}
 	// What is absent now may be brought by a package, or by a command that this one follows.
 	bringer := cmp.Or(t.trail.opaque, r.forecast.install)

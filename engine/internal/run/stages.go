@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"trueup/engine/internal/graph"
+	"trueup/internal/host"
 	"trueup/internal/resource"
 )
 
@@ -58,7 +59,9 @@ func (r *runner) runStage(ctx context.Context, s *graph.Stage) {
 			r.finish(r.apply(ctx, r.begin(n)))
 		}
 	case s.Lane == resource.Paths:
-		r.runSideBySide(ctx, s.Nodes)
+		for _, nodes := range s.Split(new(host.Forecast).RealNames) {
+			r.runSideBySide(ctx, nodes)
+		}
 	default:
 		r.runTogether(ctx, s.Nodes)
 	}
@@ -71,8 +74,16 @@ func (r *runner) runSideBySide(ctx context.Context, nodes []*graph.Node) {
 		mu       sync.Mutex
 		over     = make([]*finished, len(nodes))
 		reported int
+		advanced = sync.NewCond(&mu)
 		workers  sync.WaitGroup
 	)
+	awaitEarlier := func(i int) {
+		mu.Lock()
+		defer mu.Unlock()
+		for reported < i {
+			advanced.Wait()
+		}
+	}
 	report := func(i int, f *finished) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -81,6 +92,7 @@ func (r *runner) runSideBySide(ctx context.Context, nodes []*graph.Node) {
 			r.finish(over[reported])
 			reported++
 		}
+		advanced.Broadcast()
 	}
 	for range min(pathWorkers, len(nodes)) {
 		workers.Go(func() {
@@ -89,7 +101,9 @@ func (r *runner) runSideBySide(ctx context.Context, nodes []*graph.Node) {
 				if i >= len(nodes) {
 					return
 				}
-				report(i, r.apply(ctx, r.begin(nodes[i])))
+				t := r.begin(nodes[i])
+				t.awaitEarlier = func() { awaitEarlier(i) }
+				report(i, r.apply(ctx, t))
 			}
 		})
 	}

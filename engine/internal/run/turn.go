@@ -23,6 +23,8 @@ type turn struct {
 	// repairing marks the work of a rollback, which goes on when the run is asked to stop and is
 	// not itself rolled back.
 	repairing bool
+	// awaitEarlier is set while earlier turns may be running beside this one. It waits for them to end.
+	awaitEarlier func()
 
 	// These are set as the turn is admitted.
 	trail     trail

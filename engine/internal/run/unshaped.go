@@ -11,7 +11,8 @@ import (
 
 // A block whose when, for_each or path depends on a clone's facts has no edges in a bake, so the
 // journal cannot note what it is owed. The bake keeps a memo of what has changed instead, and the
-// first run that can tell the block's shape turns that into debts.
+// first run that can tell the block's shape turns that into debts. A block that is off in the bake
+// counts as one of these, since it may be on in a clone, as with when = fact.mode == "live".
 
 const unshapedKey = "the blocks that a bake could not shape"
 
@@ -23,13 +24,27 @@ type unshapedMemo struct {
 	Changed []string `json:"changed"`
 }
 
+// unshapedBlocks lists the blocks whose edges this run cannot know.
+func (r *runner) unshapedBlocks() (blocks []string) {
+	isOn := map[string]bool{}
+	for _, n := range r.Graph.Nodes {
+		if !n.Off {
+			isOn[n.BlockAddress()] = true
+		}
+	}
+	for _, n := range r.Graph.Nodes {
+		if n.Unshaped || (r.Baking && !isOn[n.BlockAddress()]) {
+			blocks = append(blocks, n.BlockAddress())
+		}
+	}
+	return blocks
+}
+
 // rememberUnshaped adds this run's unshaped blocks and its changes to the memo.
 func (r *runner) rememberUnshaped(ctx context.Context) error {
-	var fresh unshapedMemo
+	fresh := unshapedMemo{Blocks: r.unshapedBlocks()}
 	for _, n := range r.Graph.Nodes {
-		if f := r.finishedTurn(n); n.Unshaped {
-			fresh.Blocks = append(fresh.Blocks, n.BlockAddress())
-		} else if f != nil && len(f.result.Changes) > 0 {
+		if f := r.finishedTurn(n); f != nil && len(f.result.Changes) > 0 {
 			fresh.Changed = append(fresh.Changed, n.Address)
 		}
 	}
@@ -58,12 +73,7 @@ func (r *runner) oweWhatWasBaked(ctx context.Context) error {
 	if len(causes) == 0 { // the memo is of other states
 		return nil
 	}
-	var unshaped []string
-	for _, n := range r.Graph.Nodes {
-		if n.Unshaped && slices.Contains(memo.Blocks, n.BlockAddress()) {
-			unshaped = append(unshaped, n.BlockAddress())
-		}
-	}
+	unshaped := slices.DeleteFunc(r.unshapedBlocks(), func(block string) bool { return !slices.Contains(memo.Blocks, block) })
 	shaped := slices.DeleteFunc(memo.Blocks, func(block string) bool { return slices.Contains(unshaped, block) })
 	for _, cause := range causes {
 		if err := r.oweTo(shaped, cause); err != nil {
@@ -73,7 +83,7 @@ func (r *runner) oweWhatWasBaked(ctx context.Context) error {
 	switch {
 	case r.Plan || len(shaped) == 0:
 		return nil
-	case unshaped == nil:
+	case len(unshaped) == 0:
 		return resource.Remember[unshapedMemo](ctx, unshapedKey, nil)
 	}
 	memo.Blocks = sortedUnion(unshaped, nil)
@@ -85,6 +95,11 @@ func (r *runner) oweTo(blocks []string, cause *graph.Node) error {
 	edges := slices.DeleteFunc(owingEdges(cause), func(e graph.Edge) bool {
 		return !slices.Contains(blocks, e.Node.BlockAddress())
 	})
+	return r.oweToClones(edges, cause)
+}
+
+// oweToClones journals what a change of cause owes along edges, unless a boot pays it.
+func (r *runner) oweToClones(edges []graph.Edge, cause *graph.Node) error {
 	debts := slices.DeleteFunc(debtsTo(edges, journal.Debt{Cause: cause.Address}), isPaidByBoot)
 	change, err := r.Journal.Begin(journal.Intent{Debts: debts})
 	if err != nil {
