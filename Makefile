@@ -66,8 +66,9 @@ TEST_NODES := $(GO) test $(TESTFLAGS) -count=1 -vet=off
 lab: install-tools
 	$(TEST_NODES) -timeout 45m -parallel 4 ./test/nodes -suites nodes,vms -prepare
 
+# Most scripts spend their time waiting for daemons, so more run at once than there are cores.
 test-nodes: install-tools
-	$(TEST_NODES) -timeout 30m -parallel 4 ./test/nodes
+	$(TEST_NODES) -timeout 30m -parallel 6 ./test/nodes
 
 # A VM keeps a core busy, and takes up to 3 GB. From 2 to 4 run at a time.
 VMS ?= $(shell awk -v n="$$(nproc)" '/^MemTotal/ { if ($$2 / 3e6 < n) n = int($$2 / 3e6); print (n < 2 ? 2 : n > 4 ? 4 : n) }' /proc/meminfo)

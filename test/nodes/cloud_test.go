@@ -17,7 +17,7 @@ import (
 // TestCloudBoot bakes an image that has neither cloud-init nor Python, and boots it from a cidata volume.
 func TestCloudBoot(t *testing.T) {
 	t.Parallel()
-	needs := scenario{suite: vmSuite, machines: []string{"debian", "vm"}}
+	needs := scenario{suite: vmSuite, hasSlowPart: true, machines: []string{"debian", "vm"}}
 	if !needs.shouldRun(t) {
 		return
 	}
@@ -68,6 +68,9 @@ func TestCloudBoot(t *testing.T) {
 		cat /var/log/runs /etc/app.conf; findmnt -no FSTYPE /scratch; trueup facts cloud.instance_id; command -v python3 || echo no python
 		echo edited | sudo tee /etc/motd; sync`,
 		"status: done\none\nsecret\nalice adm\nlan0\nbond0.7\nboot\nrun one\nport 8080 on one\ntmpfs\none\nno python\nedited\n")
+	if !isSelected(slowSuite) {
+		return
+	}
 	again := boot("one", "52:54:00:12:34:56", `trueup boot status --wait; cat /var/log/runs /etc/motd; sudo touch /hang; sync`,
 		"status: done\nsource: nocloud\ninstance: one\nboot\nrun one\nboot\nedited\n")
 	// A new instance does it all again. The power is cut in the middle of its script, which the next boot starts again.

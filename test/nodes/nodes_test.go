@@ -89,6 +89,9 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	if !needs.shouldRun(t) {
 		return
 	}
+	if !isSelected(slowSuite) {
+		text, _, _ = strings.Cut(text, slowPart)
+	}
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		own := ownKit(t, needs.programs)

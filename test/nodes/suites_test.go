@@ -13,7 +13,8 @@ import (
 	"trueup/test/internal/lab"
 )
 
-// Every scenario is in one suite, and each suite has a target in the Makefile. CI runs the first two.
+// Every scenario is in one suite, and may have a longer form in the slow one. Each suite has a target
+// in the Makefile, and CI runs the first two.
 const (
 	nodeSuite = "nodes"
 	vmSuite   = "vms"
@@ -28,6 +29,8 @@ var (
 // scenario says which suite a test is in, and what it needs from the lab.
 type scenario struct {
 	suite string
+	// hasSlowPart means that the slow suite runs it too, and goes on where its own suite stops.
+	hasSlowPart bool
 	// machines are keys of images(), and programs are the sets that ownKit takes.
 	machines, programs []string
 }
@@ -37,6 +40,11 @@ func machineOf(text string) string { return cmp.Or(header(text, "machine"), "deb
 
 func isVM(machine string) bool { return strings.HasPrefix(machine, "vm") }
 
+// slowPart divides a script. Only the slow suite runs what follows it.
+const slowPart = "# slow from here\n"
+
+func isSelected(suite string) bool { return slices.Contains(strings.Split(*suites, ","), suite) }
+
 // scenarioOf reads a script's headers. Its machine decides its suite, unless it says "# suite: slow".
 func scenarioOf(t *testing.T, text string) scenario {
 	t.Helper()
@@ -45,6 +53,7 @@ func scenarioOf(t *testing.T, text string) scenario {
 		t.Fatalf("there is no machine %q", machine)
 	}
 	s := scenario{suite: nodeSuite, machines: []string{machine}, programs: strings.Fields(header(text, "programs"))}
+	s.hasSlowPart = strings.Contains(text, slowPart)
 	if header(text, "fleet") != "" {
 		s.machines = append(s.machines, "sshd")
 	}
@@ -63,13 +72,13 @@ func scenarioOf(t *testing.T, text string) scenario {
 // selected scenario needs, and returns false.
 func (s scenario) shouldRun(t *testing.T) bool {
 	t.Helper()
-	selected := strings.Split(*suites, ",")
-	for _, suite := range selected {
+	for suite := range strings.SplitSeq(*suites, ",") {
 		if suite != nodeSuite && suite != vmSuite && suite != slowSuite {
 			t.Fatalf("there is no suite %q", suite)
 		}
 	}
-	if !slices.Contains(selected, s.suite) {
+	forSlowPart := s.hasSlowPart && isSelected(slowSuite)
+	if !isSelected(s.suite) && !forSlowPart {
 		return false
 	}
 	if *prepareOnly {

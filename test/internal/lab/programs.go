@@ -105,8 +105,9 @@ func Programs(name string) (string, error) {
 	}
 	return cached(name, recipe, func(path string) error {
 		cmd := exec.Command("sh", "-ec", `mkdir "$OUT"`+"\n"+recipe)
-		// With a higher GOGC, the compiler uses more memory and less time.
-		cmd.Env = append(os.Environ(), "OUT="+path, "CGO_ENABLED=0", "GOGC=400")
+		// With a higher GOGC, the compiler uses more memory and less time. The programs are stripped, so it need
+		// not write debugging data either.
+		cmd.Env = append(os.Environ(), "OUT="+path, "CGO_ENABLED=0", "GOGC=400", "GOFLAGS=-gcflags=all=-dwarf=false")
 		return run(cmd)
 	})
 }
