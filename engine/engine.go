@@ -11,6 +11,7 @@ import (
 	"trueup/engine/internal/graph"
 	"trueup/internal/diag"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -31,6 +32,11 @@ type Source struct {
 	Files fs.FS
 	// NotStates are the absolute paths of files that hold something else, although they lie among the states.
 	NotStates []string
+	// Travel is set for states that are going to another machine, or have come from one.
+	Travel lang.Travel
+	// Generated means that a program has written the states, with values in them that its input kept
+	// apart. No line of a private file then counts as spelled out in clear.
+	Generated bool
 	// Locate turns a module's source, a URL or an absolute path, into its directory. Without it, a URL is an error.
 	Locate func(source, checksum string) (string, error)
 	// Elsewhere, if set, has the states checked for a machine that cannot be seen: its facts are
@@ -70,6 +76,7 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	return config.Options{
 		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
+		Generated: src.Generated, Travel: src.Travel,
 	}, err
 }
 

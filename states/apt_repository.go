@@ -1,12 +1,14 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/states/internal/pgpkeys"
@@ -29,7 +31,8 @@ type aptRepository struct {
 	Name string `arg:"name,label"`
 	// Whether it is listed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
-	// Where it is.
+	// Where it is. A user and password in it go in `/etc/apt/auth.conf.d/trueup-NAME.conf`, which only root
+	// may read. With any other secret in it, only root may read the `.sources` file.
 	URL string `arg:"url"`
 	// Its suites; without this, the machine's codename. A flat repository has a path that ends in `/`, such as `"./"`.
 	Suites resource.Strings `arg:"suites"`
@@ -42,6 +45,8 @@ type aptRepository struct {
 	// More fields of sources.list(5), such as `{ Check-Valid-Until = "no" }`.
 	Options map[string]string `arg:"options"`
 	signing
+
+	resource.Secrecy
 }
 
 var _ interface {
@@ -69,23 +74,32 @@ func (a *aptRepository) Validate(known resource.Known) error {
 
 func (a *aptRepository) Relations(resource.Known) resource.Relations {
 	sources, keyring, legacy := a.paths()
-	return a.relations(a.Ensure, sources, keyring, legacy)
+	return a.relations(a.Ensure, sources, keyring, legacy, a.loginPath())
 }
 
 func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	sources, keyring, legacy := a.paths()
+	address, login := pkgmgr.SplitAptLogin(a.URL)
 	var (
 		s    steps
 		text string
 	)
 	if a.Ensure == present {
-		text, s.err = a.render(h, keyring)
+		text, s.err = a.render(h, address, keyring)
 	}
+	whySecret := cmp.Or(a.WhySecret("suites", "components", "architectures", "options"), whyLogin(text))
+	if login == "" {
+		whySecret = cmp.Or(a.WhySecret("url"), whySecret)
+	}
+	hasLogin := a.Ensure == present && login != ""
+	s.add(ownedFile{path: a.loginPath(), ensure: presentIf(hasLogin), text: managedNotice + login, whySecret: holdsLogin}.plan(h))
 	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
 	s.add(planOwned(h, legacy, absent, "", 0, nil))
-	s.add(planOwned(h, sources, a.Ensure, text, 0o644, nil))
+	s.add(ownedFile{path: sources, ensure: a.Ensure, text: text, whySecret: whySecret}.plan(h))
 	return s.result()
 }
+
+func (a *aptRepository) loginPath() string { return pkgmgr.AptAuthDir + "trueup-" + a.Name + ".conf" }
 
 func (a *aptRepository) paths() (sources, keyring, legacy string) {
 	stem := "/etc/apt/sources.list.d/" + a.Name
@@ -96,7 +110,7 @@ func (a *aptRepository) isFlat() bool {
 	return slices.ContainsFunc(a.Suites, func(suite string) bool { return strings.HasSuffix(suite, "/") })
 }
 
-func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
+func (a *aptRepository) render(h *host.Reader, address, keyring string) (string, error) {
 	suites := a.Suites
 	components := a.Components
 	if len(suites) == 0 {
@@ -120,7 +134,7 @@ func (a *aptRepository) render(h *host.Reader, keyring string) (string, error) {
 		types = append(types, "deb-src")
 	}
 	field("Types", types...)
-	field("URIs", a.URL)
+	field("URIs", address)
 	field("Suites", suites...)
 	field("Components", components...)
 	field("Architectures", a.Architectures...)

@@ -35,6 +35,10 @@ type attrs struct {
 	names ownership
 	// missing holds the owner or group that does not exist. Its id is nil meanwhile.
 	missing []resource.Requirement
+	// modeIsImplied means that Mode was not declared, but follows from a source's.
+	modeIsImplied bool
+	// modeReason says why Mode is narrower than usual, if nobody has declared it so.
+	modeReason string
 }
 
 func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mode) (attrs, error) {
@@ -116,7 +120,11 @@ func (a attrs) drift(h *host.Reader, have host.Info) []string {
 	}
 	hasMode := have.Kind == host.File || have.Kind == host.Directory
 	if a.Mode != nil && (!have.Exists() || (hasMode && *a.Mode != have.Mode)) {
-		add("mode", fmt.Sprintf("%04o", have.Mode), fmt.Sprintf("%04o", *a.Mode))
+		wanted := fmt.Sprintf("%04o", *a.Mode)
+		if a.modeReason != "" {
+			wanted += ", since " + a.modeReason
+		}
+		add("mode", fmt.Sprintf("%04o", have.Mode), wanted)
 	}
 	return parts
 }

@@ -36,8 +36,10 @@ type directory struct {
 	// `source` copies.
 	Recursive bool `arg:"recursive" default:"false"`
 	// The permissions of files inside. Without it, a copied file is "0755" if its source is
-	// executable, and otherwise "0644".
+	// executable, and otherwise "0644". One that holds a [secret](promises.md#a-secret-stays-one) is
+	// "0700" or "0600", and does not replace a file that everyone may read.
 	FileMode *resource.Mode `arg:"file_mode"`
+	readableArg
 	// The permissions of directories inside.
 	DirMode *resource.Mode `arg:"dir_mode"`
 	// A directory whose files, directories and symlinks are copied in.
@@ -50,10 +52,13 @@ type directory struct {
 	// Globs of paths that are not copied, changed or purged. One with no `/` matches a name at any
 	// depth; `**` matches any number of directories.
 	Exclude []string `arg:"exclude"`
-	// Hide the diffs, as for a `source` that holds secrets.
+	// Treat every copied file as a secret, and hide the diffs.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
+	resource.Secrecy
 	declared resource.Declared
+	// secretFiles are the copied files that hold a secret, as Plan has last found them.
+	secretFiles []string
 }
 
 var _ interface {
@@ -62,6 +67,8 @@ var _ interface {
 	resource.Related
 	resource.Considerate
 	resource.Supplier
+	resource.SecretKeeper
+	resource.SecretWriter
 } = (*directory)(nil)
 
 func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive: d.Sensitive} }
@@ -99,8 +106,26 @@ func (d *directory) Supplied(context.Context, *host.Reader) (resource.Origins, e
 	if d.Source == nil {
 		return resource.Origins{}, nil
 	}
-	files, err := d.copiedPaths(*d.Source, "")
+	var files []string
+	err := d.walkSource(*d.Source, "", func(rel string, _ sourceEntry) error {
+		files = append(files, filepath.Join(d.Path, rel))
+		return nil
+	})
 	return resource.Origins{Files: files}, err
+}
+
+func (d *directory) SecretFiles() []string { return d.secretFiles }
+
+func (d *directory) MayExposeSecret() bool {
+	if d.Source == nil || d.FileMode != nil {
+		return false
+	}
+	found := d.Sensitive || d.HasSecret()
+	_ = d.walkSource(*d.Source, "", func(_ string, e sourceEntry) error { // Plan reports what cannot be read
+		found = found || e.WhySecret() != ""
+		return nil
+	})
+	return found
 }
 
 func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -138,6 +163,7 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 			return missingSource(d.Source), nil
 		}
 	}
+	d.secretFiles = nil
 	t := tree{directory: d, host: h, root: root, changes: changes}
 	err = t.walk(ctx, "", d.Source, have.Exists())
 	return t.changes, err
@@ -151,10 +177,17 @@ func (d *directory) checkSource(known resource.Known) error {
 	if !info.IsDir() {
 		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
 	}
-	if d.TemplateVars == nil || known.IsLate("exclude") { // a late glob may exclude a faulty template
+	if known.IsLate("exclude") || (d.TemplateVars == nil && !d.Source.Travels()) { // a late glob may exclude a faulty template
 		return nil
 	}
-	return d.checkTemplates(*d.Source, "")
+	// Each template is rendered once, so that a fault shows before anything changes.
+	return d.walkSource(*d.Source, "", func(_ string, e sourceEntry) (err error) {
+		e.Need()
+		if e.template {
+			_, _, err = d.TemplateVars.Render(e.Source)
+		}
+		return err
+	})
 }
 
 func isSystemDir(path string) bool {
@@ -163,25 +196,4 @@ func isSystemDir(path string) bool {
 		return true
 	}
 	return false
-}
-
-// copiedPaths lists the paths that one source directory, and all below it, is copied to.
-func (d *directory) copiedPaths(source resource.Source, rel string) ([]string, error) {
-	entries, err := d.listSource(source, rel)
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for name, e := range entries {
-		paths = append(paths, filepath.Join(d.Path, rel, name))
-		if !e.mode.IsDir() {
-			continue
-		}
-		below, err := d.copiedPaths(e.Source, filepath.Join(rel, name))
-		if err != nil {
-			return nil, err
-		}
-		paths = append(paths, below...)
-	}
-	return paths, nil
 }

@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -45,6 +47,11 @@ func (d *directory) listSource(source resource.Source, rel string) (map[string]s
 	if err != nil {
 		return nil, err
 	}
+	for _, name := range source.LeftBehind() {
+		if !d.excludes(path.Join(rel, name)) {
+			return nil, fmt.Errorf("%w; or else exclude it from the copy", lang.LeftBehindError{Path: source.Child(name).Path})
+		}
+	}
 	entries := map[string]sourceEntry{}
 	for _, item := range listed {
 		info, err := item.Info()
@@ -67,18 +74,17 @@ func (d *directory) listSource(source resource.Source, rel string) (map[string]s
 	return entries, nil
 }
 
-// checkTemplates renders every template once, so that a fault shows before anything changes.
-func (d *directory) checkTemplates(source resource.Source, rel string) error {
+// walkSource visits all that is copied from one source directory, each with its path below d.Path.
+func (d *directory) walkSource(source resource.Source, rel string, visit func(rel string, e sourceEntry) error) error {
 	entries, err := d.listSource(source, rel)
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		switch e := entries[name]; {
-		case e.mode.IsDir():
-			err = d.checkTemplates(e.Source, path.Join(rel, name))
-		case e.template:
-			_, err = d.TemplateVars.Render(e.Source)
+		e := entries[name]
+		err := visit(path.Join(rel, name), e)
+		if err == nil && e.mode.IsDir() {
+			err = d.walkSource(e.Source, path.Join(rel, name), visit)
 		}
 		if err != nil {
 			return err
@@ -175,20 +181,35 @@ func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEnt
 		return t.add(e.symlink(t.host, have, target))
 	}
 
-	content, err := from.Content()
-	if from.template {
-		var text string
-		text, err = t.TemplateVars.Render(from.Source)
-		content = host.Bytes([]byte(text))
-	}
+	content, whySecret, err := t.contentOf(from)
 	if err != nil {
 		return err
+	}
+	if whySecret != "" {
+		e.secret = t.secret(whySecret)
+		e.secret.advice = "close it with chmod, declare it with a file block, or set file_mode"
+		t.secretFiles = append(t.secretFiles, e.path)
 	}
 	e.attrs = e.attrs.withMode(t.FileMode)
 	if t.FileMode == nil {
 		e.attrs.Mode = modeOfCopy(from.mode, have)
+		e.attrs.modeIsImplied = true
 	}
 	return t.add(e.file(t.host, have, content, nil))
+}
+
+// contentOf returns what the copy of a file holds, and why that is a secret if it is one.
+func (d *directory) contentOf(from sourceEntry) (content *host.Content, whySecret string, err error) {
+	whySecret = cmp.Or(markedIf(d.Sensitive), from.WhySecret())
+	if !from.template {
+		content, err = from.Content()
+		return content, whySecret, err
+	}
+	text, sensitive, err := d.TemplateVars.Render(from.Source)
+	if sensitive {
+		whySecret = resource.HoldsSensitive
+	}
+	return host.Bytes([]byte(text)), whySecret, err
 }
 
 // modeOfCopy returns the mode that makes a copy executable exactly if its source is, or nil if it is so already.

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -30,7 +33,8 @@ type download struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	remote
 	ownership
-	// Its permissions. A new file without any gets "0644".
+	// Its permissions. A new file without any gets "0644", or "0600" if it comes from a `file:` URL that not
+	// everyone may read. A sensitive URL or header does not make the file a secret.
 	Mode *resource.Mode `arg:"mode"`
 	// Make missing parent directories.
 	Makedirs bool `arg:"makedirs" default:"false"`
@@ -105,6 +109,11 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	if right {
 		return one(e.adjust(h, have))
 	}
+	e.secret.why = d.whySecret()
+	e, err = e.forContent(h, have)
+	if err != nil {
+		return nil, err
+	}
 	details := e.attrs.drift(h, have)
 	if have.Exists() {
 		details = append([]string{"in place of the " + string(have.Kind) + " that is there"}, details...)
@@ -126,6 +135,22 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 		got.discard()
 		return d.remember(ctx, w)
 	}))
+}
+
+func (d *download) MayExposeSecret() bool { return d.Mode == nil && d.whySecret() != "" }
+
+// whySecret says why the file is a secret, which it is only as the copy of a private one.
+func (d *download) whySecret() string {
+	for _, address := range d.URL {
+		u, err := url.Parse(address)
+		if err != nil || u.Scheme != "file" {
+			continue
+		}
+		if info, err := os.Stat(u.Path); err == nil && lang.AudienceOf(info.Mode()) != lang.Everyone {
+			return resource.CopiedFromPrivate(u.Path)
+		}
+	}
+	return ""
 }
 
 // downloadMemo says what the last download left. It is a stored format.

@@ -1,12 +1,12 @@
 package states
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
-	"sync"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -21,8 +21,14 @@ type editArgs struct {
 	Path string `arg:"path,label,path"`
 	// A command that must accept the edited file before it takes the old one's place, as for `file`.
 	Check *resource.Program `arg:"validate"`
-	// Hide the diff, as for a file that holds secrets.
+	// The file's permissions. Without this, it keeps its own; a new file gets "0644", or "0600" if it holds a
+	// [secret](promises.md#a-secret-stays-one); and no sensitive value goes into a file that everyone may read.
+	Mode *resource.Mode `arg:"mode"`
+	readableArg
+	// Hide the diff, as for a file that holds secrets. A new file then gets "0600".
 	Sensitive bool `arg:"sensitive,early" default:"false"`
+
+	resource.Secrecy
 }
 
 // createArg is the argument of an edit that can start a file.
@@ -33,12 +39,25 @@ type createArg struct {
 
 func (e *editArgs) Traits() resource.Traits { return resource.Traits{Sensitive: e.Sensitive} }
 
-func (e *editArgs) edit(summary string, create bool, rewrite func(string) (string, error)) edit {
-	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite}
+func (e *editArgs) MayExposeSecret() bool { return e.Mode == nil && e.HasSecret() }
+
+// edit returns the edit that rewrite makes. whySecret says why what it adds is a secret, if it is.
+func (e *editArgs) edit(summary string, create bool, whySecret string, rewrite func(string) (string, error)) edit {
+	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite, mode: e.Mode}
+	planned.secret = e.secret(cmp.Or(whySecret, markedIf(e.Sensitive)))
+	planned.secret.newOnly = whySecret == "" // the mark is about what the file holds already
 	if e.Check != nil {
 		planned.check = validateWith(e.Check, e.Sensitive)
 	}
 	return planned
+}
+
+// whyAdded says why the given argument is a secret, unless it only names what is to be removed.
+func (e *editArgs) whyAdded(ensure, arg string) string {
+	if ensure == absent {
+		return ""
+	}
+	return e.WhySecret(arg)
 }
 
 // edit is a change to part of a file.
@@ -49,6 +68,12 @@ type edit struct {
 	// create allows the file to be missing, and mustExist forbids that even if there is nothing to add.
 	create, mustExist bool
 	check             checker
+	mode              *resource.Mode
+	secret            secret
+	// wording is as for host.Content.
+	wording string
+	// rereads has it edit the file as it is by then, for a change that cannot be planned again once it has begun.
+	rereads bool
 	// prepare readies the place for a new file, and returns its attributes.
 	prepare func(ctx context.Context, w *host.Writer) (host.Attrs, error)
 }
@@ -62,22 +87,43 @@ func byLine(change func(*lines.Text) error) func(string) (string, error) {
 	}
 }
 
-func (e edit) apply(content *host.Content) (edited string, changed bool, err error) {
-	if content != nil && content.Size > maxEditedSize {
-		return "", false, fmt.Errorf("%s is larger than %d MiB, the limit for an edit", e.path, maxEditedSize>>20)
+// revised is a file as it was read, and what an edit makes of it.
+type revised struct {
+	old host.Reading
+	// new is nil if the edit changes nothing.
+	new *host.Content
+}
+
+func (e edit) revise(h *host.Reader, path string) (revised, error) {
+	have, err := h.Stat(path)
+	r := revised{old: host.Reading{Info: have}}
+	switch {
+	case err != nil:
+		return r, err
+	case have.Exists() && have.Kind != host.File:
+		return r, fmt.Errorf("%s is a %s, not a file", path, have.Kind)
+	case have.Size > maxEditedSize:
+		return r, fmt.Errorf("%s is larger than %d MiB, the limit for an edit", e.path, maxEditedSize>>20)
 	}
-	data, err := content.ReadAll()
+	data, err := h.Content(path, have).ReadAll()
 	if err != nil {
-		return "", false, err
+		return r, err
 	}
-	if strings.ContainsRune(string(data), 0) {
-		return "", false, fmt.Errorf("%s is binary or UTF-16, and cannot be edited as text", e.path)
+	if bytes.IndexByte(data, 0) >= 0 {
+		return r, fmt.Errorf("%s is binary or UTF-16, and cannot be edited as text", e.path)
 	}
-	edited, err = e.rewrite(string(data))
+	if have.Exists() {
+		r.old.Content = host.Bytes(data)
+	}
+	text := string(data)
+	edited, err := e.rewrite(text)
 	if err != nil {
-		return "", false, fmt.Errorf("edit %s: %w", e.path, err)
+		return r, fmt.Errorf("edit %s: %w", e.path, err)
 	}
-	return edited, edited != string(data), nil
+	if edited != text {
+		r.new = host.Bytes([]byte(edited))
+	}
+	return r, nil
 }
 
 func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
@@ -85,50 +131,51 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	have, err := h.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if have.Exists() && have.Kind != host.File {
-		return nil, fmt.Errorf("%s is a %s, not a file", path, have.Kind)
-	}
-	old := h.Content(path, have)
-	edited, changed, err := e.apply(old)
+	r, err := e.revise(h, path)
+	have := r.old.Info
+	target := entry{path: path, parents: makeParents, attrs: attrs{}.withMode(e.mode), secret: e.secret, wording: e.wording}
 	switch {
 	case err != nil:
 		return nil, err
-	case old == nil && !e.create && (changed || e.mustExist):
+	case !have.Exists() && !e.create && (r.new != nil || e.mustExist):
 		requirement := missingPath(path, path+" does not exist; declare what supplies it")
 		if !e.mustExist {
 			requirement.Problem += ", or set create = true"
 		}
 		return []resource.Change{{Summary: e.summary, Missing: []resource.Requirement{requirement}}}, nil
-	case !changed:
+	case r.new == nil && have.Exists():
+		return one(target.adjust(h, have))
+	case r.new == nil:
 		return nil, nil
 	}
-	target := entry{path: path, parents: makeParents}
+	target, err = target.forContent(h, have)
+	if err != nil {
+		return nil, err
+	}
 	if e.prepare != nil {
 		target.parents = parentsComeFirst
 	}
-	file := resource.FileChange{Kind: host.File, Old: old, New: host.Bytes([]byte(edited)), Partial: true}
-	return one(target.change(h, have, e.summary, file, func(ctx context.Context, w *host.Writer) error { return e.write(ctx, w, path) }))
+	file := resource.FileChange{Kind: host.File, Old: r.old.Content, New: r.new, Partial: true}
+	summary := target.summary(e.summary, target.attrs.drift(h, have))
+	return one(target.change(h, have, summary, file, func(ctx context.Context, w *host.Writer) error {
+		if !e.rereads {
+			return e.write(ctx, w, target, r)
+		}
+		return host.UntilFresh(func() error {
+			now, err := e.revise(w.Reader, path)
+			if err != nil || now.new == nil {
+				return err
+			}
+			return e.write(ctx, w, target, now)
+		})
+	}))
 }
 
-// write edits the file as it is by now, under a lock, so that no other resource's edit is lost.
-func (e edit) write(ctx context.Context, w *host.Writer, path string) error {
-	lock := host.Shared(w.Reader, path, func() *sync.Mutex { return &sync.Mutex{} })
-	lock.Lock()
-	defer lock.Unlock()
-	have, err := w.Stat(path)
-	if err != nil {
-		return err
-	}
-	edited, changed, err := e.apply(w.Content(path, have))
-	if err != nil || !changed {
-		return err
-	}
-	put := host.Put{Content: host.Bytes([]byte(edited))}
-	if e.prepare != nil && !have.Exists() {
+// write fails with host.ErrStale unless the file is still as it was read. The engine then plans again,
+// so that the diff and the backup are of what is really replaced.
+func (e edit) write(ctx context.Context, w *host.Writer, target entry, r revised) (err error) {
+	put := host.Put{Content: r.new, Attrs: target.attrs.Attrs, Over: &r.old}
+	if e.prepare != nil && !r.old.Info.Exists() {
 		put.Attrs, err = e.prepare(ctx, w)
 		if err != nil {
 			return err
@@ -137,7 +184,7 @@ func (e edit) write(ctx context.Context, w *host.Writer, path string) error {
 	if e.check != nil {
 		put.Check = func(staged string) error { return e.check(ctx, w.Reader, staged) }
 	}
-	return w.WriteFile(ctx, path, put)
+	return w.WriteFile(ctx, target.path, put)
 }
 
 // setOrRemove is the summary of an edit.

@@ -36,7 +36,10 @@ type entry struct {
 	attrs   attrs
 	parents parents
 	// label names the entry in summaries, where the resource's address does not.
-	label string
+	label  string
+	secret secret
+	// wording is as for host.Content.
+	wording string
 }
 
 // missingSource is the change of a resource whose source is not there, which an earlier one may bring.
@@ -59,6 +62,11 @@ func (e entry) summary(verb string, details []string) string {
 func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put applyFunc) (*resource.Change, error) {
 	file.Path = e.path
 	file.Attrs = e.attrs.Attrs
+	if file.New != nil {
+		file.New = new(*file.New)
+		file.New.Secret = e.secret.why != ""
+		file.New.Wording = e.wording
+	}
 	change := &resource.Change{Summary: summary, Files: []resource.FileChange{file}, Missing: e.attrs.missing, Apply: put}
 	if have.Exists() || e.parents == parentsComeFirst {
 		return change, nil
@@ -140,6 +148,10 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 		verb = "update"
 		shown = have
 	}
+	e, err := e.forContent(h, have)
+	if err != nil {
+		return nil, err
+	}
 	summary := e.summary(verb, e.attrs.drift(h, shown))
 	return e.change(h, have, summary, resource.FileChange{Kind: host.File, Old: old, New: content}, func(ctx context.Context, w *host.Writer) error {
 		put := host.Put{Content: content, Attrs: e.attrs.Attrs}
@@ -150,18 +162,9 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 	})
 }
 
-// planOwned plans a file owned by root that a resource writes whole, or removes. check may be nil.
+// planOwned plans an ownedFile that holds no secret. check may be nil.
 func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, check checker) ([]resource.Change, error) {
-	have, err := h.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	e := entry{path: path, label: path, parents: makeParents, attrs: attrs{names: ownership{Owner: "root"}}.withMode(&mode)}
-	e.attrs.UID = new(0)
-	if ensure == absent && have.Kind != host.Directory {
-		return one(e.removal(h, have))
-	}
-	return one(e.file(h, have, host.Bytes([]byte(text)), check))
+	return ownedFile{path: path, ensure: ensure, text: text, mode: &mode, check: check}.plan(h)
 }
 
 // managedNotice heads the files that a resource writes whole.

@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -37,8 +38,10 @@ type file struct {
 	// A file to copy, byte for byte and of any size.
 	Source *resource.Source `arg:"source,early"`
 	ownership
-	// Its permissions. A new file without one gets "0644", whatever the umask.
+	// Its permissions. A new file without one gets "0644", whatever the umask, or "0600" if it holds a
+	// [secret](promises.md#a-secret-stays-one). Without one, no secret goes into a file that everyone may read.
 	Mode *resource.Mode `arg:"mode"`
+	readableArg
 	// Make missing parent directories, as "0755" and with the owner of the directory above them.
 	Makedirs bool `arg:"makedirs" default:"false"`
 	// A command that must accept the new content before it takes the old one's place. `%s` stands
@@ -51,14 +54,19 @@ type file struct {
 	Follow bool `arg:"follow" default:"false"`
 	// With `"absent"`, also remove a directory that is there, with all that it holds.
 	Force bool `arg:"force" default:"false"`
-	// Hide the diff and the output of `validate`, as for a `source` that holds a secret.
+	// Treat the content as a secret, as for a `source` that holds one. That also hides the diff and the
+	// output of `validate`.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
+
+	resource.Secrecy
 }
 
 var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.SecretKeeper
+	resource.SecretWriter
 } = (*file)(nil)
 
 func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
@@ -89,6 +97,15 @@ func (f *file) Relations(known resource.Known) resource.Relations {
 	}
 	return r
 }
+
+func (f *file) SecretFiles() []string {
+	if f.Ensure == absent || f.whySecret() == "" {
+		return nil
+	}
+	return []string{f.Path}
+}
+
+func (f *file) MayExposeSecret() bool { return f.Mode == nil && f.whySecret() != "" }
 
 func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.Stat(f.Path)
@@ -134,11 +151,20 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	case content == nil:
 		content = host.Bytes(nil)
 	}
+	e.secret = f.secret(f.whySecret())
 	var check checker
 	if f.Check != nil {
 		check = validateWith(f.Check, f.Sensitive)
 	}
 	return one(e.file(h, have, content, check))
+}
+
+func (f *file) whySecret() string {
+	why := cmp.Or(f.WhySecret("content", "content_base64"), markedIf(f.Sensitive))
+	if why == "" && f.Source != nil {
+		return f.Source.WhySecret()
+	}
+	return why
 }
 
 func (f *file) hasContent() bool {

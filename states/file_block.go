@@ -85,10 +85,14 @@ func (f *fileBlock) Relations(resource.Known) resource.Relations {
 }
 
 func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	whySecret := f.whyAdded(f.Ensure, "content")
 	if !f.Markers {
-		return f.edit(setOrRemove(f.Ensure, "the lines"), f.Create, byLine(f.rewriteUnmarked)).plan(h)
+		return f.edit(setOrRemove(f.Ensure, "the lines"), f.Create, whySecret, byLine(f.rewriteUnmarked)).plan(h)
 	}
-	return f.edit(setOrRemove(f.Ensure, "the block"), f.Create, byLine(f.rewriteMarked)).plan(h)
+	e := f.edit(setOrRemove(f.Ensure, "the block"), f.Create, whySecret, byLine(f.rewriteMarked))
+	begin, end := f.markers()
+	e.wording = begin + "\n" + end
+	return e.plan(h)
 }
 
 func (f *fileBlock) markers() (begin, end string) {

@@ -65,7 +65,7 @@ func (f *fileLine) Relations(resource.Known) resource.Relations {
 }
 
 func (f *fileLine) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	return f.edit(setOrRemove(f.Ensure, "the line"), f.Create, byLine(f.rewrite)).plan(h)
+	return f.edit(setOrRemove(f.Ensure, "the line"), f.Create, f.whyAdded(f.Ensure, "line"), byLine(f.rewrite)).plan(h)
 }
 
 func (f *fileLine) rewrite(t *lines.Text) error {

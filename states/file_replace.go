@@ -81,7 +81,7 @@ func (f *fileReplace) Relations(resource.Known) resource.Relations {
 }
 
 func (f *fileReplace) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	e := f.edit("replace", false, func(text string) (string, error) {
+	e := f.edit("replace", false, f.WhySecret("replacement", "otherwise"), func(text string) (string, error) {
 		once := f.replace(text)
 		if !f.Unsettled && once != text && f.replace(once) != once {
 			return "", errors.New("the pattern also fits its own replacement, so the file would change on every run; anchor it")

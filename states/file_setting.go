@@ -82,7 +82,7 @@ func (f *fileSetting) Relations(resource.Known) resource.Relations {
 
 func (f *fileSetting) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	rewrite := func(text string) (string, error) { return settings.Apply(f.format(), text, f.wanted()) }
-	return f.edit("change settings", f.Create, rewrite).plan(h)
+	return f.edit("change settings", f.Create, f.whyAdded(f.Ensure, "set"), rewrite).plan(h)
 }
 
 // settingValues is the leaves of a nested object.

@@ -31,6 +31,7 @@ type hostEntry struct {
 	// Its other names.
 	Aliases []string `arg:"aliases"`
 
+	resource.Secrecy
 	addresses []netip.Addr
 }
 
@@ -58,8 +59,14 @@ func (e *hostEntry) Relations(resource.Known) resource.Relations {
 	return r
 }
 
+func (e *hostEntry) MayExposeSecret() bool { return e.HasSecret() }
+
 func (e *hostEntry) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	return edit{path: hostsPath, summary: setOrRemove(e.Ensure, "the entry"), create: true, rewrite: byLine(e.rewrite)}.plan(h)
+	planned := edit{path: hostsPath, summary: setOrRemove(e.Ensure, "the entry"), create: true, rewrite: byLine(e.rewrite)}
+	if e.Ensure == present {
+		planned.secret = secret{why: e.WhySecret("ip", "aliases"), advice: "if that is no secret, wrap it in nonsensitive()"}
+	}
+	return planned.plan(h)
 }
 
 const hostsPath = "/etc/hosts"

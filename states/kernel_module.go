@@ -30,6 +30,8 @@ type kernelModule struct {
 	Persist bool `arg:"persist" default:"true"`
 	// With `"absent"`, also keep anything else from loading it.
 	Blacklist bool `arg:"blacklist" default:"false"`
+
+	resource.Secrecy
 }
 
 var _ interface {
@@ -78,7 +80,7 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 	}
 	load, options := k.files()
 	var s steps
-	s.add(planOwned(h, options, presentIf(config != ""), managedNotice+config, 0o644, nil))
+	s.add(ownedFile{path: options, ensure: presentIf(config != ""), text: managedNotice + config, whySecret: k.WhySecret("options")}.plan(h))
 	switch {
 	case k.Ensure == absent && builtIn:
 		return nil, errors.New(k.name() + " is built into this kernel, and cannot be unloaded")

@@ -36,7 +36,7 @@ type kubeletArgs struct {
 	// Where their configuration is, for a dockershim.
 	CNIConfDir string `arg:"cni_conf_dir"`
 	// More flags, each as `"--name=value"`. Removing a flag from this list does not remove it from kubelet.
-	ExtraArgs []string `arg:"extra_args"`
+	ExtraArgs []string `arg:"extra_args,public"`
 	// Labels for the node.
 	Labels map[string]string `arg:"node_labels"`
 	// The names of labels that it must not have.
@@ -241,7 +241,7 @@ func (p *kubeletArgs) rewrites(h *host.Reader, k *kubelet.Kubelet, want kubelet.
 			s.add(planOwned(h, e.Path, absent, "", 0, nil))
 			continue
 		}
-		s.add(edit{path: e.Path, summary: "edit " + e.Path, create: true, rewrite: func(text string) (string, error) {
+		s.add(edit{path: e.Path, summary: "edit " + e.Path, create: true, rereads: true, rewrite: func(text string) (string, error) {
 			if e.Text != nil {
 				return *e.Text, nil
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -168,4 +169,14 @@ func checkOptions(options map[string]string, reserved ...string) error {
 		}
 	}
 	return nil
+}
+
+const holdsLogin = "it holds a login"
+
+// whyLogin is the reason for which a repository's file is a secret if a URL in it has a user or a password.
+func whyLogin(text string) string {
+	if pkgmgr.HasLogin(text) {
+		return holdsLogin
+	}
+	return ""
 }

@@ -19,7 +19,7 @@ import (
 // It owns `NAME.repo` in `/etc/yum.repos.d`, or on SUSE in `/etc/zypp/repos.d`, and
 // `/etc/pki/rpm-gpg/RPM-GPG-KEY-NAME`. Every package comes after every repository, and has the
 // indexes refreshed if one has changed. rpm trusts a key that it has imported for all repositories,
-// and keeps it.
+// and keeps it. Only root may read a `.repo` file that holds a login or a sensitive value.
 //
 //	rpm_repository "internal" {
 //	  url      = "https://rpm.example.com/el/$releasever/$basearch"
@@ -43,6 +43,8 @@ type rpmRepository struct {
 	// More settings, such as `{ priority = "10", repo_gpgcheck = "1" }`.
 	Options map[string]string `arg:"options"`
 	signing
+
+	resource.Secrecy
 }
 
 var _ interface {
@@ -80,8 +82,15 @@ func (r *rpmRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		dir = zyppRepos
 		s.add(r.planImport(ctx, h))
 	}
-	s.add(planOwned(h, dir+r.Name+".repo", r.Ensure, r.render(), 0o644, nil))
+	s.add(ownedFile{path: dir + r.Name + ".repo", ensure: r.Ensure, text: r.render(), whySecret: r.whySecret()}.plan(h))
 	return s.result()
+}
+
+func (r *rpmRepository) whySecret() string {
+	if r.Options["password"] != "" || r.Options["proxy_password"] != "" {
+		return holdsLogin
+	}
+	return cmp.Or(r.WhySecret("url", "mirrorlist", "metalink", "description", "options"), whyLogin(r.render()))
 }
 
 const yumRepos, zyppRepos = "/etc/yum.repos.d/", "/etc/zypp/repos.d/"

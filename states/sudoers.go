@@ -86,7 +86,10 @@ func (s *sudoers) Relations(resource.Known) resource.Relations {
 
 func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
-	changes, err := planOwned(h, s.path(), s.Ensure, s.render(), 0o440, validateWith(visudo, false))
+	changes, err := ownedFile{
+		path: s.path(), ensure: s.Ensure, text: s.render(), mode: new(resource.Mode(0o440)),
+		wording: "ALL NOPASSWD", check: validateWith(visudo, false),
+	}.plan(h)
 	if changes != nil && s.Ensure == present {
 		changes[0].Missing = missingProgram(h, "visudo", "sudo")
 	}

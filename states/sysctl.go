@@ -33,6 +33,8 @@ type sysctl struct {
 	Value *string `arg:"value"`
 	// Whether it is also set at boot.
 	Persist bool `arg:"persist" default:"true"`
+
+	resource.Secrecy
 }
 
 var _ interface {
@@ -93,7 +95,8 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
 		all.then(change)
 	}
-	all.add(planOwned(h, s.file(), presentIf(s.Persist), managedNotice+s.dotted()+" = "+*s.Value+"\n", 0o644, nil))
+	text := managedNotice + s.dotted() + " = " + *s.Value + "\n"
+	all.add(ownedFile{path: s.file(), ensure: presentIf(s.Persist), text: text, whySecret: s.WhySecret("value")}.plan(h))
 	return all.result()
 }
 

@@ -51,8 +51,11 @@ type systemdUnit struct {
 	// clears a setting first. Values are in systemd's syntax, where `%` starts a specifier and `%%` is
 	// a percent sign. One that would run over its line is refused.
 	Sections *unitSections `arg:"sections"`
-	// The file's permissions.
-	Mode resource.Mode `arg:"mode" default:"0644"`
+	// The file's permissions. Without this they are "0644", or "0600" if it holds a sensitive value. systemd
+	// still shows any user a unit's command lines and `Environment`, so keep a secret in an `EnvironmentFile`.
+	Mode *resource.Mode `arg:"mode"`
+
+	resource.Secrecy
 }
 
 var _ interface {
@@ -111,7 +114,7 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 			s.add(planOwned(h, link, absent, "", 0, nil))
 		}
 	}
-	own, err := planOwned(h, u.path(), u.Ensure, text, u.Mode, nil)
+	own, err := ownedFile{path: u.path(), ensure: u.Ensure, text: text, mode: u.Mode, whySecret: u.WhySecret("content", "sections")}.plan(h)
 	if own != nil && u.Ensure != absent && u.DropIn == "" && have.Kind == host.File {
 		s.add(planRelink(h, u.path(), have, text))
 	}

@@ -11,6 +11,10 @@ import (
 type Content struct {
 	Size int64
 	Open func() (io.ReadCloser, error)
+	// Secret means that no diff may show any of it.
+	Secret bool
+	// Wording is text in it that is trueup's own, and so may be shown even if the file is private.
+	Wording string
 }
 
 // Bytes returns data as Content.

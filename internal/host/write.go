@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,6 +17,8 @@ import (
 const (
 	DefaultFileMode uint32 = 0o644
 	DefaultDirMode  uint32 = 0o755
+	// SecretFileMode is for a file that holds a secret.
+	SecretFileMode uint32 = 0o600
 )
 
 // Put describes a file to write.
@@ -26,6 +29,8 @@ type Put struct {
 	Check func(staged string) error
 	// StageIn, if set, is the directory for that copy, on the same file system. Otherwise it is beside the file.
 	StageIn string
+	// Over, if set, is the file that Content was made from. If that has changed since, the write fails with ErrStale.
+	Over *Reading
 }
 
 // TemporaryPrefix starts the name of an unfinished file. It is hidden, so that a daemon's "include *"
@@ -93,9 +98,19 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 			return err
 		}
 	}
+	release := func() {}
+	if put.Over != nil {
+		release, err = d.holdUnchanged(name, put.Over, w.Content(path, put.Over.Info))
+		if err != nil {
+			return err
+		}
+	}
+	release = sync.OnceFunc(release)
+	defer release()
 	if !mounted {
 		err := unix.Renameat(stageIn.fd, temp, d.fd, name)
 		if err == nil {
+			release()
 			return d.sync()
 		}
 		if !errors.Is(err, unix.EBUSY) { // how an old kernel says "mount point"
@@ -166,6 +181,11 @@ func (d dir) overwrite(name string, src io.Reader, attrs Attrs, keep xattrs) err
 		return err
 	}
 	defer f.Close()
+	if attrs.Mode != nil && *attrs.Mode&0o004 == 0 { // the new content may be a secret
+		if err := setAttrs(f, attrs, nil); err != nil {
+			return err
+		}
+	}
 	// Truncating last means that a reader never finds the file empty.
 	size, err := io.Copy(f, src)
 	if err != nil {

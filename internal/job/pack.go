@@ -23,12 +23,17 @@ import (
 
 // Packed is states that are ready to travel, to hosts or into an image.
 type Packed struct {
-	Bundle  *bundle.Bundle
-	Entries []*bundle.Entry
-	// Parcels has one for each host. Only their values differ.
-	Parcels []Parcel
+	Bundle *bundle.Bundle
+	// Cargoes has one for each host.
+	Cargoes []Cargo
 	// States are as they load with nothing known of the machine. A Salt tree has none.
 	States *engine.States
+}
+
+// Cargo is what one host is sent.
+type Cargo struct {
+	Entries []*bundle.Entry
+	Parcel  Parcel
 }
 
 // Packing says whom to pack states for.
@@ -68,41 +73,73 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
-	b := bundle.New(private)
-	if t.Top != "" {
-		b.AddCheckout(t.Top)
-	}
 	if t.Salt != nil {
-		packed, more := t.packSalt(b, p)
+		packed, more := t.packSalt(t.newBundle(private), p)
 		return packed, append(diags, more...)
 	}
 
-	packed, shared, more := t.packStates(ctx, store, b, common(inputs))
+	b := t.newBundle(private)
+	alike := common(inputs)
+	states, shared, more := t.packStates(ctx, store, b, alike)
 	diags = append(diags, more...)
-	if packed == nil {
+	if states == nil {
 		return nil, diags
 	}
-	diags = append(diags, checkEach(packed.States, p.Hosts, inputs, diags)...)
+	diags = append(diags, checkEach(states, p.Hosts, inputs, diags)...)
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
+	packed := &Packed{Bundle: b, States: states}
 	for _, own := range inputs {
-		shared.Inputs = only(own, packed.States.Variables())
-		packed.Parcels = append(packed.Parcels, shared)
+		cargo := shared
+		if mayNameMore(b, own, alike) {
+			// A fault that shows only with this host's values is for that host to report.
+			if loaded, more, _ := t.packStates(ctx, store, t.newBundle(private), own); loaded != nil {
+				cargo = more
+			}
+		}
+		cargo.Parcel.Inputs = only(own, states.Variables())
+		packed.Cargoes = append(packed.Cargoes, cargo)
 	}
 	return packed, diags
 }
 
-// packStates loads the states from the bundle, which takes in each module as it is called. It also
-// returns the parcel without any values.
-func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.Bundle, inputs engine.Inputs) (*Packed, Parcel, []diag.Diagnostic) {
+func (t *Tree) newBundle(private []string) *bundle.Bundle {
+	b := bundle.New(private)
+	if t.Top != "" {
+		b.AddCheckout(t.Top)
+	}
+	return b
+}
+
+// mayNameMore reports whether a host has a value of its own that may name something which b leaves behind.
+func mayNameMore(b *bundle.Bundle, own, alike engine.Inputs) bool {
+	for _, entry := range own.Inventory {
+		isAlike := func(e lang.Entry) bool { return e.Name == entry.Name && e.Value.IsKnown() }
+		if slices.ContainsFunc(alike.Inventory, isAlike) {
+			continue
+		}
+		plain, _ := entry.Value.UnmarkDeep()
+		for _, part := range cty.DeepValues(plain) {
+			if part.Type() == cty.String && part.IsKnown() && !part.IsNull() && b.MayName(filepath.Base(part.AsString())) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// packStates loads the states from the bundle, which takes in each module as it is called, and each file
+// as it is named. The cargo has no values yet. The states are nil if any diagnostic is an error.
+func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.Bundle, inputs engine.Inputs) (*engine.States, Cargo, []diag.Diagnostic) {
 	if err := b.AddStates(t.Path); err != nil {
-		return nil, Parcel{}, diag.Failure("No states to load", err)
+		return nil, Cargo{}, diag.Failure("No states to load", err)
 	}
 	modules := map[string]string{}
 	src := t.Source
 	src.Inputs = inputs
 	src.Files = b
+	src.Travel = b
 	src.Elsewhere = b.Elsewhere
 	src.Locate = func(source, checksum string) (string, error) {
 		if !lang.IsURL(source) {
@@ -118,13 +155,21 @@ func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.B
 	}
 	states, diags := engine.Load(src)
 	if states == nil {
-		return nil, Parcel{}, diags
+		return nil, Cargo{}, diags
 	}
-	packed := &Packed{Bundle: b, Entries: b.Seal(), States: states}
+	b.NeedSpelledOut(t.dir())
+	loadAgain, err := b.Settle()
+	if err != nil {
+		return nil, Cargo{}, diag.Failure("Cannot send the states", err)
+	}
+	if loadAgain {
+		states, diags = engine.Load(src)
+	}
+	entries := b.Seal()
 	for key, path := range modules {
 		modules[key] = b.Place(path)
 	}
-	return packed, Parcel{Path: b.Place(t.Path), Modules: modules}, diags
+	return states, Cargo{Entries: entries, Parcel: Parcel{Path: b.Place(t.Path), Modules: modules, Left: b.Left()}}, diags
 }
 
 // packSalt packs a Salt tree, which only its target can render.
@@ -145,14 +190,24 @@ func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic
 			return nil, diag.Failure("No states to load", err)
 		}
 	}
-	packed := &Packed{Bundle: b, Entries: b.Seal()}
+	for _, name := range sent.SLS {
+		b.NeedSLS(sent.Roots, name)
+	}
+	b.NeedNamedBySalt(sent.Roots)
+	b.NeedNamedBySalt(sent.PillarRoots)
+	if _, err := b.Settle(); err != nil {
+		return nil, diag.Failure("Cannot send the states", err)
+	}
+	packed := &Packed{Bundle: b}
+	entries := b.Seal()
+	left := b.Left()
 	sent.Roots = mapPaths(sent.Roots, b.Place)
 	sent.PillarRoots = mapPaths(sent.PillarRoots, b.Place)
 	sent.ConfigDir = salt.DefaultConfigDir
 	for _, h := range p.Hosts {
 		own := sent
 		own.ID = cmp.Or(own.ID, h.Name)
-		packed.Parcels = append(packed.Parcels, Parcel{Salt: &own})
+		packed.Cargoes = append(packed.Cargoes, Cargo{Entries: entries, Parcel: Parcel{Salt: &own, Left: left}})
 	}
 	return packed, nil
 }

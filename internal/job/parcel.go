@@ -22,6 +22,8 @@ type Parcel struct {
 	Inputs  engine.Inputs     `json:"inputs"`
 	// Salt is set in the place of all those for a tree of Salt's.
 	Salt *salt.Tree `json:"salt,omitempty"`
+	// Left are the places of what has not travelled.
+	Left []string `json:"left,omitempty"`
 }
 
 func moduleKey(source, checksum string) string { return source + "\n" + checksum }
@@ -46,6 +48,9 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 			return "", errors.New("it has not travelled with the states; name a module by a relative path")
 		}
 		return source, nil
+	}
+	if p.Left != nil {
+		src.Travel = bundle.NewLeft(tree, p.Left)
 	}
 	if p.Salt == nil {
 		return States{Source: src}, nil

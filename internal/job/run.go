@@ -63,6 +63,7 @@ func (s States) Run(ctx context.Context, settings engine.Settings, hooks engine.
 	if s.Translation == nil {
 		return engine.Run(ctx, s.Source, settings, hooks)
 	}
+	s.Generated = true
 	send := hooks.Events
 	hooks.Events = func(e event.Event) {
 		s.Translation.TraceEvent(e)

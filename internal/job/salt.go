@@ -41,6 +41,9 @@ func TranslateSalt(ctx context.Context, tree salt.Tree, src engine.Source) (*hcl
 	h := host.Machine{Image: src.Bake}.NewReader()
 	defer h.Close()
 	m := tree.Minion(ctx, h)
+	if src.Travel != nil {
+		m.SetTravel(src.Travel)
+	}
 	if !tree.LoadPillar(m) {
 		return nil, m.Diagnostics
 	}

@@ -10,11 +10,14 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/pelletier/go-toml/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"trueup/internal/lang/lazy"
 )
 
 // Entry is a top-level key of a data file.
@@ -43,9 +46,33 @@ func (f *Files) ReadData(path string, data []byte) ([]Entry, hcl.Diagnostics) {
 	}
 	body, diags := parseBody(path, text)
 	if diags.HasErrors() {
-		return nil, diags
+		return nil, hideQuotations(diags)
 	}
-	return attributes(body, text, f.Functions(filepath.Dir(path)))
+	entries, diags := attributes(body, text, f.Functions(filepath.Dir(path)))
+	return entries, hideQuotations(diags)
+}
+
+// quotation matches a piece of a file as the parsers' errors quote it.
+var quotation = lazy.Regexp(`"(?:[^"\\]|\\.)*"`)
+
+// withoutQuotations keeps only those that have no letter or digit, which are syntax.
+func withoutQuotations(message string) string {
+	return quotation().ReplaceAllStringFunc(message, func(quoted string) string {
+		if strings.ContainsFunc(quoted, func(c rune) bool { return unicode.IsLetter(c) || unicode.IsDigit(c) }) {
+			return `"…"`
+		}
+		return quoted
+	})
+}
+
+// hideQuotations takes out of diagnostics what they quote of a file of values. A secret that lacks its
+// quotes may have been taken for a name.
+func hideQuotations(diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, d := range diags {
+		d.Summary = withoutQuotations(d.Summary)
+		d.Detail = withoutQuotations(d.Detail)
+	}
+	return diags
 }
 
 func attributes(body hcl.Body, text []byte, ctx *hcl.EvalContext) ([]Entry, hcl.Diagnostics) {
@@ -73,7 +100,8 @@ func ParseData(path string, text []byte, isJSON bool) (hcl.Body, hcl.Diagnostics
 	if isJSON {
 		return parseJSON(path, text)
 	}
-	return parseBody(path, text)
+	body, diags := parseBody(path, text)
+	return body, hideQuotations(diags)
 }
 
 func parseJSON(path string, text []byte) (hcl.Body, hcl.Diagnostics) {
@@ -97,7 +125,7 @@ func readTOML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = at.Position()
 		}
-		return nil, Errorf(LineOf(path, line), "Invalid TOML", "%s.", err)
+		return nil, Errorf(LineOf(path, line), "Invalid TOML", "%s.", withoutQuotations(err.Error()))
 	}
 	var entries []Entry
 	for name, item := range v.AsValueMap() {

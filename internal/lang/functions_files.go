@@ -22,10 +22,16 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 	table := functions{
 		"abspath":    ofString("path", func(path string) (string, error) { return abs(path), nil }),
 		"pathexpand": ofString("path", expandHome),
-		"file":       ofString("path", func(path string) (string, error) { return f.readText(abs(path)) }),
+		"file": ofString("path", func(path string) (string, error) {
+			text, err := f.readText(abs(path))
+			f.noteIfPrivate(dir, abs(path), text)
+			return text, err
+		}),
 		"filebase64": ofString("path", func(path string) (string, error) {
 			data, err := f.Read(abs(path))
-			return base64.StdEncoding.EncodeToString(data), err
+			text := base64.StdEncoding.EncodeToString(data)
+			f.noteIfPrivate(dir, abs(path), text)
+			return text, err
 		}),
 		"fileexists": ofStrings(cty.Bool, []string{"path"}, func(args []string) (cty.Value, error) {
 			return f.fileExists(abs(args[0]))
@@ -68,9 +74,9 @@ func (f *Files) readText(path string) (string, error) {
 
 // hashFile streams the file, so MaxFileSize does not apply.
 func (f *Files) hashFile(path string, d digest) (string, error) {
-	file, err := f.fsys.Open(FSName(path))
+	file, err := f.open(path)
 	if err != nil {
-		return "", readError(path, err)
+		return "", err
 	}
 	defer file.Close()
 	return d.of(file)
@@ -109,6 +115,9 @@ func expandHome(path string) (string, error) {
 }
 
 func (f *Files) fileExists(path string) (cty.Value, error) {
+	if err := f.checkTravels(path); err != nil {
+		return cty.NilVal, err
+	}
 	info, err := fs.Stat(f.fsys, FSName(path))
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
@@ -122,6 +131,11 @@ func (f *Files) fileExists(path string) (cty.Value, error) {
 }
 
 func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
+	if f.Travel != nil {
+		if left := f.Travel.LeftMatching(dir, filepath.Clean(pattern)); left != "" {
+			return cty.NilVal, LeftBehindError{Path: left}
+		}
+	}
 	within, err := fs.Sub(f.fsys, FSName(dir))
 	if err != nil {
 		return cty.NilVal, err

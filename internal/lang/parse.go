@@ -34,6 +34,14 @@ type Files struct {
 	// Elsewhere, if set, reports whether a path belongs to another machine. What a function reads
 	// there is unknown.
 	Elsewhere func(path string) bool
+	// Travel is set for states that are going to another machine, or have come from one.
+	Travel Travel
+	// RootDir is the directory of the root module.
+	RootDir string
+
+	private privateFiles
+	// words returns those of the states and their templates.
+	words func() map[string]bool
 
 	mu        sync.Mutex
 	texts     map[string][]byte
@@ -49,6 +57,10 @@ func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 		fsys: fsys, secrets: secrets,
 		texts: map[string][]byte{}, templates: map[string]*template{}, scopes: map[scopeKey]*hcl.EvalContext{},
 	}
+	f.private.states = map[string]Audience{}
+	f.private.dirs = map[string]Audience{}
+	f.private.texts = map[string]string{}
+	f.words = sync.OnceValue(f.collectWords)
 	f.cwd, _ = os.Getwd()
 	if f.cwd == "" {
 		f.cwd = "/" // matches no path, so all are shown whole
@@ -59,9 +71,9 @@ func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 
 // Read returns the bytes of the file at an absolute path.
 func (f *Files) Read(path string) ([]byte, error) {
-	file, err := f.fsys.Open(FSName(path))
+	file, err := f.open(path)
 	if err != nil {
-		return nil, readError(path, err)
+		return nil, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
@@ -72,6 +84,17 @@ func (f *Files) Read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; copy large files with source", path, MaxFileSize>>20)
 	}
 	return data, nil
+}
+
+func (f *Files) open(path string) (fs.File, error) {
+	if err := f.need(path); err != nil {
+		return nil, err
+	}
+	file, err := f.fsys.Open(FSName(path))
+	if err != nil {
+		return nil, readError(path, err)
+	}
+	return file, nil
 }
 
 // ReadLocal reads a file on this machine, up to MaxFileSize. The file may be a pipe.
@@ -153,8 +176,13 @@ func (f *Files) ParseBody(path string) (*hclsyntax.Body, hcl.Diagnostics) {
 	if diags != nil {
 		return nil, diags
 	}
-	f.remember(path, text)
-	return parseBody(path, text)
+	body, diags := parseBody(path, text)
+	// What is not remembered is never quoted.
+	if (body != nil && hasOnlyStates(body)) || LooksLikeStates(text) {
+		f.remember(path, text)
+		return body, diags
+	}
+	return body, hideQuotations(diags)
 }
 
 func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {

@@ -1,10 +1,8 @@
 package lang
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -33,6 +31,9 @@ func IsSensitive(v cty.Value) bool { return v.ContainsMarked() }
 type Secrets struct {
 	mu    sync.Mutex
 	known map[string]bool
+	// unindexed are those that have come since text was last searched.
+	unindexed []string
+	needles   needles
 }
 
 // NewSecrets returns an empty set.
@@ -48,6 +49,7 @@ func (s *Secrets) Mark(v cty.Value) cty.Value {
 			for line := range strings.Lines(text) {
 				s.add(strings.TrimSpace(line), minDerived)
 			}
+			s.addURLParts(strings.TrimSpace(text))
 		}
 	}
 	return v.Mark(sensitiveMark{})
@@ -79,69 +81,16 @@ func leafText(v cty.Value) (string, bool) {
 	return "", false
 }
 
-// add remembers text, also as Go's and JSON's quoting would spell it.
 func (s *Secrets) add(text string, minLength int) {
 	if len(text) < minLength {
 		return
 	}
-	encoded, _ := json.Marshal(text) // a string always encodes
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known[text] = true
-	for _, quoted := range []string{strconv.Quote(text), string(encoded)} {
-		s.known[quoted[1:len(quoted)-1]] = true
+	if !s.known[text] {
+		s.known[text] = true
+		s.unindexed = append(s.unindexed, text)
 	}
-}
-
-// Scrub replaces every known secret in text. Secrets that overlap are replaced as one.
-func (s *Secrets) Scrub(text string) string {
-	spans := s.find(text)
-	if spans == nil {
-		return text
-	}
-	var out strings.Builder
-	done := 0
-	for _, found := range spans {
-		if found.from >= done {
-			out.WriteString(text[done:found.from] + Redacted)
-		}
-		done = max(done, found.to)
-	}
-	return out.String() + text[done:]
-}
-
-// span is the bytes text[from:to].
-type span struct{ from, to int }
-
-// find returns where the known secrets are in text, sorted by their start.
-func (s *Secrets) find(text string) []span {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var spans []span
-	for secret := range s.known {
-		for from := 0; from < len(text); from++ {
-			i := strings.Index(text[from:], secret)
-			if i < 0 {
-				break
-			}
-			from += i
-			to := from + len(secret)
-			isWholeWord := !isAlphanumericAt(text, from-1) && !isAlphanumericAt(text, to)
-			if len(secret) >= minAnywhere || isWholeWord {
-				spans = append(spans, span{from: from, to: to})
-			}
-		}
-	}
-	slices.SortFunc(spans, func(a, b span) int { return a.from - b.from })
-	return spans
-}
-
-func isAlphanumericAt(text string, i int) bool {
-	if i < 0 || i >= len(text) {
-		return false
-	}
-	c := text[i]
-	return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 }
 
 // guard wraps a function so that it cannot repeat a sensitive argument in an error, and so that

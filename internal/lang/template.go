@@ -28,6 +28,8 @@ const (
 type template struct {
 	chunks []hclsyntax.Expression
 	refs   []hcl.Traversal
+	// path is its file, if it is from one.
+	path string
 }
 
 // TemplateError carries faults that lie within a template file, with their own positions.
@@ -102,6 +104,7 @@ func (f *Files) template(path string) (*template, error) {
 	if diags != nil {
 		return nil, &TemplateError{Diags: diags}
 	}
+	t.path = path
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.templates[path] = t
@@ -196,7 +199,11 @@ func (f *Files) templateFunc(dir string, depth int, find func(string) (*template
 			if !args[1].IsKnown() {
 				return cty.UnknownVal(cty.String).WithSameMarks(args[1]), nil
 			}
-			return f.render(t, args[1], f.functions(dir, depth+1))
+			v, err := f.render(t, args[1], f.functions(dir, depth+1))
+			if err == nil && t.path != "" && v.IsKnown() && !v.IsMarked() {
+				f.noteIfPrivate(dir, t.path, v.AsString())
+			}
+			return v, err
 		},
 	})
 }

@@ -103,6 +103,9 @@ func (b *structBinding) field(among []TaggedField, name string) reflect.Value {
 }
 
 func (b *structBinding) Set(name string, arg Argument) error {
+	if holder, ok := b.resource.(secrecyHolder); ok {
+		holder.noteSecrecy(name, arg.Origin)
+	}
 	return decodeArgument(b.field(b.args, name), arg)
 }
 

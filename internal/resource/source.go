@@ -19,6 +19,10 @@ import (
 type Source struct {
 	Path  string
 	files fs.FS
+	// top is the source that the argument names, which is Path or lies above it.
+	top       string
+	isPrivate func(top, path string) bool
+	travel    lang.Travel
 }
 
 // Syntax implements Decoder.
@@ -34,16 +38,51 @@ func (s *Source) Decode(v cty.Value, from Origin) error {
 	if strings.Contains(written, "://") {
 		return errors.New("a source is a local path, not a URL")
 	}
-	*s = Source{Path: from.Abs(written), files: from.Files}
-	if _, err := s.Stat(); err != nil && !filepath.IsAbs(written) {
-		return err
+	*s = Source{Path: from.Abs(written), files: from.Files, top: from.Abs(written), isPrivate: from.IsPrivate, travel: from.Travel}
+	s.Need()
+	if filepath.IsAbs(written) {
+		return nil
 	}
-	return nil
+	if s.Travels() && s.travel.IsLeft(s.Path) {
+		return lang.LeftBehindError{Path: s.Path}
+	}
+	_, err := s.Stat()
+	return err
+}
+
+// Travels reports whether the states are going to another machine, or have come from one.
+func (s Source) Travels() bool { return s.travel != nil }
+
+// Need has the source travel with the states, although it may be private. What a directory holds is needed apart.
+func (s Source) Need() {
+	if s.Travels() {
+		s.travel.Need(s.Path)
+	}
+}
+
+// LeftBehind returns the names in a source directory that List lacks, because they do not travel with the states.
+func (s Source) LeftBehind() []string {
+	if !s.Travels() {
+		return nil
+	}
+	return s.travel.LeftIn(s.Path)
 }
 
 // Child returns the entry called name in a source directory.
 func (s Source) Child(name string) Source {
-	return Source{Path: filepath.Join(s.Path, name), files: s.files}
+	s.Path = filepath.Join(s.Path, name)
+	return s
+}
+
+// Same implements Comparer.
+func (s *Source) Same(other Decoder) bool { return s.Path == other.(*Source).Path }
+
+// WhySecret says why a copy of the source is a secret, or returns "" if it is none.
+func (s Source) WhySecret() string {
+	if s.isPrivate(s.top, s.Path) {
+		return CopiedFromPrivate(s.Path)
+	}
+	return ""
 }
 
 // Stat describes the source, through any links.
@@ -90,7 +129,7 @@ func (s Source) named(err error) error {
 // TemplateVars are the values that a type renders template files with.
 type TemplateVars struct {
 	vars   cty.Value
-	render func(path string, vars cty.Value) (string, error)
+	render func(path string, vars cty.Value) (cty.Value, error)
 }
 
 // Syntax implements Decoder.
@@ -101,13 +140,21 @@ func (t *TemplateVars) Decode(v cty.Value, from Origin) error {
 	if !v.Type().IsObjectType() && !v.Type().IsMapType() {
 		return errors.New("template values are an object, such as { port = 80 }")
 	}
+	if from.Sensitive { // the marks tell which templates hold a secret
+		v = from.Marked
+	}
 	*t = TemplateVars{vars: v, render: from.Render}
 	return nil
 }
 
-// Render evaluates a template file.
-func (t *TemplateVars) Render(file Source) (string, error) {
-	return t.render(file.Path, t.vars)
+// Render evaluates a template file, and reports whether the result is sensitive.
+func (t *TemplateVars) Render(file Source) (text string, sensitive bool, err error) {
+	v, err := t.render(file.Path, t.vars)
+	if err != nil {
+		return "", false, err
+	}
+	v, marks := v.Unmark()
+	return v.AsString(), len(marks) > 0, nil
 }
 
 // Same implements Comparer.

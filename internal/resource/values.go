@@ -44,10 +44,18 @@ type Origin struct {
 	// Dir is the directory of the declaring module, and WorkDir where its commands start.
 	Dir, WorkDir string
 	Sensitive    bool
+	// Marked is the whole argument with its marks, if it is sensitive.
+	Marked cty.Value
+	// PrivateFile is a private file whose text is in the value, if there is one.
+	PrivateFile string
+	// IsPrivate reports whether a file that is copied from top, or is top, is private.
+	IsPrivate func(top, path string) bool
+	// Travel is set for states that are going to another machine, or have come from one.
+	Travel lang.Travel
 	// Label is set if the value is the block's label, and has its text before cty normalised it.
 	Label string
 	// Render evaluates the template file at an absolute path.
-	Render func(path string, vars cty.Value) (string, error)
+	Render func(path string, vars cty.Value) (cty.Value, error)
 }
 
 // Abs resolves a path as the module wrote it.

@@ -108,6 +108,9 @@ locals {
     ? "on containerd 1.x, importing ${join(", ", local.cri_imports)} would erase all other CRI settings; move them to config_additions" : "",
   ])
 
+  # A registry's login is a secret even if nobody has marked it.
+  has_secret = issensitive(local.text) || nonsensitive(can(regex("(?i)\\b(password|auth|identitytoken|authorization)\"?\\s*=", local.text)))
+
   config_path = "/etc/containerd/config.toml"
 }
 
@@ -137,7 +140,7 @@ assert "shim" {
 file "config" {
   path     = local.config_path
   content  = local.text
-  mode     = "0644"
+  mode     = local.has_secret ? "0600" : "0644"
   makedirs = true
   validate = "${local.program} --config %s config dump > /dev/null"
   require  = [assert.config, assert.shim]
@@ -148,7 +151,7 @@ file "config" {
 file "runsc" {
   for_each = { for name, handler in local.given : name => handler if can(handler.runsc_config) }
   path     = each.value.options.ConfigPath
-  mode     = "0644"
+  mode     = anytrue([for flag in values(each.value.runsc_config) : issensitive(flag)]) ? "0600" : "0644"
   makedirs = true
   content = tomlencode({
     runsc_config = merge(each.value.runsc_config, {

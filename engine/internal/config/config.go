@@ -34,6 +34,10 @@ type Options struct {
 	Host         *host.Reader
 	// NotStates are files that hold something else, although they lie among the states.
 	NotStates []string
+	// Travel is set for states that are going to another machine, or have come from one.
+	Travel lang.Travel
+	// Generated means that a program has written the states, with values in them that its input kept apart.
+	Generated bool
 	// Locate, if set, turns a module's source into its directory. It is given a URL, or an absolute path.
 	Locate func(source, checksum string) (string, error)
 	// Elsewhere, if set, means that the states are for another machine, and tells which paths are that one's.
@@ -169,6 +173,7 @@ func newLoader(opts Options) *loader {
 	l.facts = newFacts(l)
 	l.standIns = map[string]*instance{}
 	l.files.Elsewhere = opts.Elsewhere
+	l.files.Travel = opts.Travel
 	for _, t := range opts.Types {
 		l.types[t.Name] = t
 	}

@@ -99,6 +99,9 @@ func (l *loader) module(path string) (*module, error) {
 		return nil, err
 	}
 	m := newModule(dir)
+	if path == l.Path {
+		l.files.RootDir = dir
+	}
 	m.loading = true
 	l.modules[path] = m
 	for _, file := range files {

@@ -136,17 +136,17 @@ func setting[T any](s *scope, attr *hclsyntax.Attribute, self *instance, target 
 
 // origin says where the values of this scope come from.
 func (s *scope) origin(sensitive bool) resource.Origin {
-	return resource.Origin{Files: s.Files, Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: sensitive, Render: s.render}
+	return resource.Origin{
+		Files: s.Files, Dir: s.module.dir, WorkDir: s.module.workDir(), Sensitive: sensitive, Render: s.render, IsPrivate: s.isPrivate,
+		Travel: s.Travel,
+	}
 }
 
-func (s *scope) render(path string, vars cty.Value) (string, error) {
-	v, err := s.files.Render(s.module.dir, path, vars)
-	if err != nil {
-		return "", err
-	}
-	v, _ = v.Unmark()
-	return v.AsString(), nil
+func (s *scope) render(path string, vars cty.Value) (cty.Value, error) {
+	return s.files.Render(s.module.dir, path, vars)
 }
+
+func (s *scope) isPrivate(top, path string) bool { return s.files.IsPrivate(s.module.dir, top, path) }
 
 // checkValues evaluates every variable, local and output, so that an unused one is checked too.
 func (s *scope) checkValues() {

@@ -19,6 +19,8 @@ func (r *runner) admit(ctx context.Context, t *turn) outcome {
 		return ended(event.Skipped, "when is false")
 	case r.stopping(ctx, t) || ctx.Err() != nil:
 		return r.interruption(ctx)
+	case r.exposures.first != "":
+		return r.exposures.outcomeFor(t.node)
 	}
 	o := r.inherit(t)
 	if o.ended() {

@@ -22,6 +22,8 @@ func (r *runner) apply(ctx context.Context, t *turn) *finished {
 }
 
 func (r *runner) attemptWithRetries(ctx context.Context, t *turn, o outcome) outcome {
+	unlock := r.lockEdits(t)
+	defer unlock()
 	retry := t.node.Retry
 	o = r.attempt(ctx, t, o)
 	for tries := 1; o.err != nil && tries < retry.Attempts && !host.Stopping(ctx); tries++ {
@@ -62,6 +64,7 @@ func lacksSomething(c resource.Change) bool { return c.Missing != nil }
 // carryOut makes the changes that were proposed, and checks them.
 func (r *runner) carryOut(ctx context.Context, t *turn, o outcome) outcome {
 	o = r.executeTogether(ctx, []*turn{t}, []outcome{o})[0]
+	o = r.startAgain(ctx, t, o)
 	if o.ended() {
 		return o
 	}

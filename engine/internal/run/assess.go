@@ -33,6 +33,9 @@ func (r *runner) propose(ctx context.Context, t *turn) outcome {
 	if unread, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(unread, host.ErrPending) {
 		return r.awaitContent(t, o, unread.Path)
 	}
+	if err == nil {
+		err = r.noteSecrets(t, changes)
+	}
 	if err != nil {
 		return o.fail(err)
 	}

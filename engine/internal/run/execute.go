@@ -68,12 +68,11 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 		return nil, host.ErrStopped
 	}
 	r.Host.Touch()
-	w := &work{turn: t, changes: changes}
+	w := &work{turn: t, changes: changes, reports: r.describe(t, changes)}
 	for _, change := range changes {
 		if len(change.Missing) > 0 {
 			return nil, errors.New(change.Missing[0].Problem)
 		}
-		w.reports = append(w.reports, r.describe(change, t.sensitive))
 		for _, file := range change.Files {
 			w.targets = append(w.targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
 		}
@@ -191,12 +190,12 @@ func (r *runner) closeWork(w *work) error {
 	return r.Journal.Declassify(rewritten(w.changes))
 }
 
-// rewritten lists the paths whose content the changes replace or remove.
+// rewritten lists the paths whose content the changes remove, or replace by some that is no secret.
 func rewritten(changes []resource.Change) []string {
 	var paths []string
 	for _, change := range changes {
 		for _, file := range change.Files {
-			if !file.AttrsOnly && !file.Partial {
+			if !file.AttrsOnly && !file.Partial && !bringsSecret(file) {
 				paths = append(paths, file.Path)
 			}
 		}

@@ -56,9 +56,7 @@ func (r *runner) foresee(ctx context.Context, t *turn, o outcome) outcome {
 	if o.ended() {
 		return o
 	}
-	for _, change := range o.changes() {
-		o.made = append(o.made, r.describe(change, t.sensitive))
-	}
+	o.made = append(o.made, r.describe(t, o.changes())...)
 	return r.decide(ctx, t, o)
 }
 

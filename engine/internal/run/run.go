@@ -41,11 +41,12 @@ type Setup struct {
 
 type runner struct {
 	Setup
-	writer   *host.Writer // nil in a plan
-	forecast *forecast    // nil unless this is a plan
-	selected map[*graph.Node]bool
-	finished []atomic.Pointer[finished] // by position
-	ledger   ledger
+	writer    *host.Writer // nil in a plan
+	forecast  *forecast    // nil unless this is a plan
+	selected  map[*graph.Node]bool
+	finished  []atomic.Pointer[finished] // by position
+	ledger    ledger
+	exposures exposures
 
 	// askToStop makes a stop request for this run.
 	askToStop func()
@@ -78,6 +79,7 @@ func Run(ctx context.Context, setup Setup, report *event.Report) Image {
 	started.Total = len(r.Nodes)
 	r.emit(started)
 
+	r.exposures = r.findExposures(ctx)
 	stopPrefetching := r.startPrefetching(ctx)
 	defer stopPrefetching()
 	if r.Plan {

@@ -24,7 +24,7 @@ func (a *apt) watched() watchedFiles {
 		indexes:  []string{"/var/lib/apt/lists/*_Packages*", "/var/lib/apt/lists/*Release"},
 		sources: []string{
 			"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/keyrings/*",
-			"/etc/apt/preferences", "/etc/apt/preferences.d/*",
+			"/etc/apt/preferences", "/etc/apt/preferences.d/*", AptAuthDir + "*",
 		},
 	}
 }

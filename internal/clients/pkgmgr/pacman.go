@@ -204,12 +204,7 @@ func (p *pacman) refresh(ctx context.Context) error {
 }
 
 func (p *pacman) hold(ctx context.Context, w *host.Writer, name string, on bool) error {
-	data, err := w.ReadFile(pacmanConf)
-	if err != nil {
-		return err
-	}
-	conf := setIgnored(string(data), name, on)
-	return w.WriteFile(ctx, pacmanConf, host.Put{Content: host.Bytes([]byte(conf))})
+	return w.Edit(ctx, pacmanConf, func(conf string) string { return setIgnored(conf, name, on) })
 }
 
 // setIgnored returns pacman.conf with a package on an IgnorePkg line of its own, or on none.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"trueup/internal/clients/pkgmgr"
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
@@ -41,8 +42,8 @@ func (t *translator) aptConfig() *yaml11.Node {
 func (t *translator) apt() {
 	step := t.step("apt", Final)
 	config := t.aptConfig()
-	addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-aptproxy", aptProxies(config), config)
-	addAptFile(step, "/etc/apt/apt.conf.d/94cloud-init-config", config.Get("conf").Str(), config.Get("conf"))
+	addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-aptproxy", aptProxies(config), placeOf(config))
+	addAptFile(step, "/etc/apt/apt.conf.d/94cloud-init-config", config.Get("conf").Str(), placeOf(config.Get("conf")))
 	variables := t.aptMirrors(step, config)
 	if sources := config.Get("sources"); sources.Is(yaml11.List) {
 		for i, entry := range sources.List() {
@@ -56,14 +57,49 @@ func (t *translator) apt() {
 	debconf(step, config.Get("debconf_selections"))
 }
 
-// addAptFile writes a file unless its text is empty. An @ may follow a password in a URL, so it hides the diff.
-func addAptFile(step *Step, path, text string, from *yaml11.Node) {
-	if text == "" {
-		return
+// addAptFile writes a file unless its text is empty. Only root may read one that has a login in a URL.
+func addAptFile(step *Step, path, text string, from diag.Place) {
+	if text != "" {
+		b := step.Add("file", path, "path", from).Set("content", hcl.Script(strings.TrimSuffix(text, "\n")+"\n"))
+		hideLogin(b, text)
 	}
-	step.Add("file", path, "path", from.Place).
-		Set("content", hcl.Script(strings.TrimSuffix(text, "\n")+"\n")).
-		Set("sensitive", hcl.When(strings.Contains(text, "@"), "true"))
+}
+
+// hideLogin makes a secret of the file that a block writes a text to, if a URL in that has a login.
+func hideLogin(b *hcl.Block, text string) {
+	if pkgmgr.HasLogin(text) {
+		b.Set("mode", `"0600"`).Set("sensitive", "true")
+	}
+}
+
+// urlWithLogin matches a URL that has a user or a password.
+var urlWithLogin = lazy.Regexp(`[\w+]+://[^\s/]*@\S+`)
+
+// moveLogins returns a list of sources without the logins in its URLs, and puts those where apt looks for them.
+func moveLogins(step *Step, name, list string, from diag.Place) string {
+	var logins string
+	list = urlWithLogin().ReplaceAllStringFunc(list, func(address string) string {
+		bare, login := pkgmgr.SplitAptLogin(address)
+		if !strings.Contains(logins, login) {
+			logins += login
+		}
+		return bare
+	})
+	if logins != "" {
+		step.Add("file", pkgmgr.AptAuthDir+"cloud-config-"+name+".conf", "path", from).
+			Set("content", hcl.Script(logins)).
+			Set("mode", `"0600"`).
+			Set("sensitive", "true").
+			Set("makedirs", "true")
+	}
+	return list
+}
+
+func placeOf(n *yaml11.Node) diag.Place {
+	if n == nil {
+		return diag.Place{}
+	}
+	return n.Place
 }
 
 func aptProxies(config *yaml11.Node) (text string) {
@@ -107,10 +143,10 @@ func (t *translator) aptMirrors(step *Step, config *yaml11.Node) *strings.Replac
 		if isDeb822 := regexp.MustCompile(`(?m)^Types:`).MatchString(list.Str()); isDeb822 {
 			path = "/etc/apt/sources.list.d/" + t.OS.ID + ".sources"
 		}
-		addAptFile(step, path, variables.Replace(list.Str()), list)
+		addAptFile(step, path, moveLogins(step, "main", variables.Replace(list.Str()), list.Place), list.Place)
 	default:
-		t.replaceMirror(step, config, primary, stockPrimary, "$5")
-		t.replaceMirror(step, config, security, stockSecurity, "$3")
+		t.replaceMirror(step, config, moveLogins(step, "primary", primary, placeOf(config)), stockPrimary, "$5")
+		t.replaceMirror(step, config, moveLogins(step, "security", security, placeOf(config)), stockSecurity, "$3")
 	}
 	return variables
 }
@@ -130,10 +166,11 @@ func (t *translator) replaceMirror(step *Step, from *yaml11.Node, uri, pattern, 
 		return
 	}
 	for _, path := range []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d/" + t.OS.ID + ".sources"} {
-		step.Add("file_replace", path, "path", from.Place).
+		b := step.Add("file_replace", path, "path", from.Place).
 			Set("pattern", hcl.Quote(pattern)).
 			Set("replacement", hcl.Quote(strings.ReplaceAll(uri, "$", "$$")+space)).
 			Set("onlyif", hcl.Texts("test", "-f", path))
+		hideLogin(b, uri)
 	}
 }
 
@@ -211,13 +248,15 @@ func (t *translator) addAptList(step *Step, name, source string, appends bool, f
 	case aptShorthand().MatchString(source):
 		t.command(step, "add_"+name, from, hcl.Texts("add-apt-repository", "--yes", source))
 	case appends:
-		step.Add("file_block", name, "", from).
+		source = moveLogins(step, "source-"+name, source, from)
+		b := step.Add("file_block", name, "", from).
 			Set("path", hcl.Quote(list)).
 			Set("create", "true").
 			Set("markers", "false").
 			Set("content", hcl.Script(source+"\n"))
+		hideLogin(b, source)
 	default:
-		step.Add("file", list, "path", from).Set("content", hcl.Script(source+"\n"))
+		addAptFile(step, list, moveLogins(step, "source-"+name, source, from), from)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -197,7 +198,7 @@ func (t *translator) file(step *Step, f *file) {
 			Set("content", cmp.Or(hcl.Script(string(f.content)), `""`)).
 			Set("sensitive", sensitive)
 	} else {
-		b.Set("source", hcl.Quote(t.Asset(f.path, f.content, 0o600)))
+		b.Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
 		b.Set("sensitive", sensitive)
 	}
 	f.setAttributes(b)
@@ -221,7 +222,7 @@ func (t *translator) download(step *Step, f *file) {
 	if f.content != nil {
 		fallback := step.Add("file", f.path, "path", f.from.Place)
 		f.setAttributes(fallback)
-		fallback.Set("source", hcl.Quote(t.Asset(f.path, f.content, 0o600)))
+		fallback.Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
 		fallback.Set("onfail", hcl.List(download.Ref()))
 	}
 }
@@ -230,6 +231,14 @@ func (t *translator) download(step *Step, f *file) {
 // and always at boot, whose report goes to the journal and the console.
 func (t *translator) isPrivate(f *file) bool {
 	return t.Booting || (f.mode != "" && !strings.ContainsAny(f.mode[3:], "4567"))
+}
+
+// assetMode returns the mode of a file's content among the states. A private source has its diff hidden.
+func (t *translator) assetMode(f *file) fs.FileMode {
+	if t.isPrivate(f) {
+		return 0o600
+	}
+	return 0o644
 }
 
 // setAttributes sets the owner and the mode. A file that is only appended to keeps those that the entry leaves out.

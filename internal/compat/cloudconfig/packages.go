@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 
+	"trueup/internal/clients/pkgmgr"
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
@@ -105,7 +106,7 @@ func (t *translator) yumRepos() {
 				Set("content", hcl.Script(text)).
 				Set("replace", "false").
 				Set("makedirs", "true").
-				Set("sensitive", hcl.When(repo.Value.Get("password").Given(), "true"))
+				Set("sensitive", hcl.When(repo.Value.Get("password", "proxy_password").Given() || pkgmgr.HasLogin(text), "true"))
 		}
 	}
 }

@@ -83,7 +83,7 @@ func (s *state) recurse() {
 		s.missingSource(sources)
 		return
 	}
-	dir := s.copyTree(top, entries)
+	dir, hasPrivate := s.copyTree(top, entries)
 	b := s.addPath("directory").Set("source", hcl.Quote(dir))
 	s.setOwner(b).
 		Set("mode", s.mode("dir_mode")).
@@ -92,6 +92,7 @@ func (s *state) recurse() {
 		Set("makedirs", "true").
 		Set("purge", s.ifTrue("clean")).
 		Set("sensitive", s.sensitive())
+	keepSaltMode(b, "file_mode", hasPrivate && s.text("file_mode") != "keep")
 	s.setExclude(b)
 }
 
@@ -111,9 +112,10 @@ func (s *state) firstTree(sources []string) (top string, entries []render.Entry)
 }
 
 // copyTree copies the wanted entries of a directory in the roots to a new asset directory, and returns that.
-func (s *state) copyTree(top string, entries []render.Entry) string {
+// hasPrivate tells whether any of the files is private.
+func (s *state) copyTree(top string, entries []render.Entry) (dir string, hasPrivate bool) {
 	const maxEntries = 100_000 // ends a loop of symlinks
-	dir := s.AssetDir(s.name)
+	dir = s.AssetDir(s.name)
 	maxDepth := s.arg("maxdepth").Number(math.MaxInt)
 	includeEmpty := s.flag("include_empty", false)
 	keepSymlinks := s.flag("keep_symlinks", false)
@@ -141,10 +143,12 @@ func (s *state) copyTree(top string, entries []render.Entry) string {
 		case info.IsDir() && includeEmpty:
 			s.AssetIn(dir, entry.Name, nil, fs.ModeDir)
 		case info.Mode().IsRegular():
-			s.copyTreeFile(dir, entry.Name, &source{given: "salt://" + name, inRoots: name, local: entry.Path})
+			src := &source{given: "salt://" + name, inRoots: name, local: entry.Path}
+			s.copyTreeFile(dir, entry.Name, src)
+			hasPrivate = hasPrivate || s.assetMode(src) != 0o644
 		}
 	}
-	return dir
+	return dir, hasPrivate
 }
 
 func (s *state) isIncluded(name string) bool {
@@ -166,7 +170,7 @@ func (s *state) matchesPatterns(arg, name string) bool {
 
 func (s *state) copyTreeFile(dir, name string, src *source) {
 	content := s.content(src, path.Join(s.name, name))
-	mode := fs.FileMode(0o644)
+	mode := s.assetMode(src)
 	if s.text("file_mode") == "keep" {
 		mode = src.mode()
 	}

@@ -29,6 +29,7 @@ var editFunctions = stateFunctions{
 func (s *state) addEdit(kind string) *hcl.Block {
 	s.ignore("backup bufsize quiet")
 	b := s.addPath(kind).Set("sensitive", s.sensitive())
+	keepSaltMode(b, "mode", false)
 	if s.flag("ignore_if_missing", false) || s.flag("ignore_missing", false) {
 		s.skipIf(b, shell("test", "!", "-e", s.absolutePath()))
 	}

@@ -237,7 +237,7 @@ func (s *state) managed() {
 		b.Set("sensitive", hcl.When(s.arg("contents_pillar") != nil, "true"))
 	case src == nil:
 	case templated:
-		b.Set("source", hcl.Quote(s.Asset(s.name, s.content(src, s.name), 0o644)))
+		b.Set("source", hcl.Quote(s.Asset(s.name, s.content(src, s.name), s.assetMode(src))))
 	case src.url != "":
 		s.fetch(b, src)
 	default:
@@ -246,6 +246,11 @@ func (s *state) managed() {
 	s.finishFile(b)
 	if src != nil && s.text("mode") == "keep" {
 		b.Set("mode", octal(src.mode()))
+	}
+	if kind == "file" {
+		// A source that is read where it lies may be private by then, or beside the translation.
+		readInPlace := src != nil && !templated && (src.inRoots == "" || s.here)
+		keepSaltMode(b, "mode", readInPlace || (src != nil && s.assetMode(src) != 0o644))
 	}
 }
 
@@ -264,6 +269,7 @@ func (s *state) serialize() {
 	}
 	b := s.addFile("file")
 	s.finishFile(b)
+	keepSaltMode(b, "mode", false)
 	if s.flag("merge_if_exists", false) || format == "toml" {
 		s.addPart("file_setting", "values").
 			Set("path", hcl.Quote(s.absolutePath())).

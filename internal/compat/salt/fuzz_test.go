@@ -29,7 +29,7 @@ func FuzzTranslate(f *testing.F) {
 		if err := os.WriteFile(filepath.Join(dir, "a.sls"), []byte("#!yaml\n"+text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		m := render.NewMinion(t.Context(), render.Roots{dir}, (&jinja.Dict{}).Put("os_family", jinja.Str("Debian")), nil, nil)
+		m := render.NewMinion(t.Context(), []string{dir}, (&jinja.Dict{}).Put("os_family", jinja.Str("Debian")), nil, nil)
 		translated := Tree{SLS: []string{"a"}}.Translate(m, false)
 		if diag.HasErrors(m.Diagnostics) {
 			return

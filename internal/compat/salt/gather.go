@@ -39,7 +39,7 @@ func (t Tree) gather(m *render.Minion) *highState {
 		includes:    map[string][]string{},
 		excludedSLS: t.Exclude,
 	}
-	if m.Roots == nil {
+	if m.Roots.Dirs == nil {
 		m.Add(diag.Error, diag.Place{}, "No file root",
 			"There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
@@ -65,7 +65,7 @@ func (h *highState) includeTop() {
 	names, found := h.Top()
 	if !found {
 		h.Add(diag.Error, diag.Place{}, "No top file",
-			"There is no top.sls in "+strings.Join(h.Roots, ", ")+". Add one, or name the SLS files.")
+			"There is no top.sls in "+h.Roots.String()+". Add one, or name the SLS files.")
 		return
 	}
 	if names == nil && !diag.HasErrors(h.Diagnostics) {
@@ -91,7 +91,7 @@ func (h *highState) include(name string, at diag.Place, within render.SLS) {
 			known = append(known, sls.Name)
 		}
 		h.Add(diag.Error, at, "There is no SLS "+name,
-			"It was looked for in "+strings.Join(h.Roots, ", ")+"."+diag.Suggest(name, known))
+			"It was looked for in "+h.Roots.String()+"."+diag.Suggest(name, known))
 	}
 	for _, sls := range files {
 		h.includes[within.Name] = append(h.includes[within.Name], sls.Name)

@@ -15,7 +15,7 @@ func translateSLS(t *testing.T, sls string) *Translation {
 	if err := os.WriteFile(filepath.Join(root, "a.sls"), []byte(sls), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	m := render.NewMinion(t.Context(), render.Roots{root}, jinja.AsDict(render.Load(debianGrains)), nil, nil)
+	m := render.NewMinion(t.Context(), []string{root}, jinja.AsDict(render.Load(debianGrains)), nil, nil)
 	translated := Tree{SLS: []string{"a"}}.Translate(m, true)
 	if m.Diagnostics != nil {
 		t.Fatal(m.Diagnostics)

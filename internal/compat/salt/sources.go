@@ -15,6 +15,7 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 )
 
@@ -103,12 +104,28 @@ func (src *source) mode() fs.FileMode {
 	return 0o644
 }
 
+// assetMode returns the mode for what is made of a source. It is private if the source is, which hides its diff.
+func (s *state) assetMode(src *source) fs.FileMode {
+	sls := &source{local: s.Roots.Find(s.sls.File)}
+	if lang.AudienceOf(src.mode()) < lang.AudienceOf(sls.mode()) {
+		return 0o600
+	}
+	return 0o644
+}
+
+// keepSaltMode gives a file that has no declared mode the one that Salt would, even if it holds a secret.
+func keepSaltMode(b *hcl.Block, modeArgument string, mayBeSecret bool) {
+	if b.Get(modeArgument) == "" && (mayBeSecret || b.Get("sensitive") != "") {
+		b.Set("allow_readable", "true")
+	}
+}
+
 // path returns the path from which a block reads a source unchanged. A translation that is kept gets a copy.
 func (s *state) path(src *source) hcl.Expr {
 	if src.inRoots == "" || s.here {
 		return hcl.Quote(src.local)
 	}
-	return hcl.Quote(s.Asset(src.inRoots, src.read(), 0o644))
+	return hcl.Quote(s.Asset(src.inRoots, src.read(), s.assetMode(src)))
 }
 
 // templated reports whether the state's files are templates.

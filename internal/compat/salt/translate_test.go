@@ -33,7 +33,7 @@ func TestExpectedHCL(t *testing.T) {
 		if strings.HasPrefix(name, "redhat") {
 			grains = redHatGrains
 		}
-		m := render.NewMinion(t.Context(), render.Roots{root}, jinja.AsDict(render.Load(grains)), nil, nil)
+		m := render.NewMinion(t.Context(), []string{root}, jinja.AsDict(render.Load(grains)), nil, nil)
 		m.Pillar = jinja.AsDict(render.Load(testPillar))
 
 		translated := Tree{SLS: []string{"a"}}.Translate(m, false)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/statedir"
 )
@@ -36,11 +37,38 @@ type Bundle struct {
 	private, withheld []string
 	// base is the directory here that stands for the target's "states".
 	base string
+
+	// optional are the paths that travel only if a state names them.
+	optional map[string]optional
+	// barred has the names in each directory that never travel. Those that are nobody's input, as .git is, are in unlisted.
+	barred   map[string][]string
+	unlisted map[string]bool
+	// modules are the directories of the modules that have been added.
+	modules map[string]bool
+	// doubts are the optional paths that the states have asked about. With strict, that is an error.
+	doubts []string
+	strict bool
+	// err is the first failure to add a path that was named.
+	err error
+}
+
+// scope is what decides whether the entries of a directory travel.
+type scope struct {
+	rules ignores
+	git   gitIgnores
+	// audience is who may read the states. What fewer may read is private, and so is all in such a directory.
+	audience lang.Audience
+	private  bool
+	// unnamed means that the entries travel only if they are named, and included that they all do.
+	unnamed, included bool
 }
 
 // New returns an empty Bundle that will leave out the private files.
 func New(private []string) *Bundle {
-	return &Bundle{disk: os.DirFS("/"), entries: map[string]*Entry{}, private: realPaths(private)}
+	return &Bundle{
+		disk: os.DirFS("/"), entries: map[string]*Entry{}, private: realPaths(private),
+		optional: map[string]optional{}, barred: map[string][]string{}, unlisted: map[string]bool{}, modules: map[string]bool{},
+	}
 }
 
 // realPaths leaves out a path that cannot be found, since that cannot be sent either.
@@ -78,24 +106,37 @@ func (b *Bundle) AddStates(path string) error {
 	return b.addLoneFile(path, rules)
 }
 
+// scopeOf returns the scope at the top of a module.
+func (b *Bundle) scopeOf(dir string, rules ignores) scope {
+	s := scope{rules: rules, audience: lang.StatesAudience(b.disk, dir)}
+	if b.checkoutOf(dir) == "" {
+		s.git = gitIgnoresIn(dir)
+	}
+	return s
+}
+
 // addLoneFile adds only those neighbours that the file names, since it may lie in a home directory.
 func (b *Bundle) addLoneFile(path string, rules ignores) error {
 	dir := filepath.Dir(path)
 	text, readErr := os.ReadFile(path)
 	neighbours, listErr := os.ReadDir(dir)
-	rules, rulesErr := rules.read(dir)
+	rules, rulesErr := rules.read(dir, ignoreFile)
 	if err := errors.Join(rulesErr, readErr, listErr); err != nil {
 		return err
 	}
 	b.lone = dir
 	b.roots = append(b.roots, dir)
 	b.entries[dir] = &Entry{Kind: host.Directory, local: dir}
+	b.modules[dir] = true
+	s := b.scopeOf(dir, rules)
+	s.git = s.git.enter(dir)
+	if info, err := os.Stat(path); err == nil {
+		s.audience = max(s.audience, lang.AudienceOf(info.Mode()))
+	}
 	for _, neighbour := range neighbours {
 		name := neighbour.Name()
-		if name != filepath.Base(path) && !namesPath(string(text), name) {
-			continue
-		}
-		if err := b.add(filepath.Join(dir, name), neighbour.Type(), rules); err != nil {
+		s.unnamed = name != filepath.Base(path) && !namesPath(string(text), name)
+		if err := b.add(filepath.Join(dir, name), neighbour.Type(), s); err != nil {
 			return err
 		}
 	}
@@ -114,13 +155,20 @@ func namesPath(text, name string) bool {
 	return false
 }
 
-// AddModule adds a module's directory, unless it lies within what travels already.
+// AddModule adds a module's directory. That it is private or that git ignores it does not keep it back,
+// since the states name it.
 func (b *Bundle) AddModule(path string) error {
 	ignoredBelow := func(root string) bool { return Within(path, root) && b.leftOut(path, root) }
-	if _, err := os.Stat(path); err != nil || b.has(path) || slices.ContainsFunc(b.roots, ignoredBelow) {
+	if _, err := os.Stat(path); err != nil || b.modules[path] || slices.ContainsFunc(b.roots, ignoredBelow) {
 		return nil //nolint:nilerr // the loader says what is wrong with it
 	}
-	return b.addRoot(path, nil)
+	b.Need(path)
+	at, _ := b.resolve(path)
+	if b.entries[at] == nil {
+		return b.addRoot(path, nil)
+	}
+	b.modules[path] = true
+	return b.reconsider(at)
 }
 
 // leftOut reports whether the ignore files from root down keep path from travelling.
@@ -128,7 +176,7 @@ func (b *Bundle) leftOut(path, root string) bool {
 	var rules ignores
 	at := root
 	for name := range strings.SplitSeq(strings.TrimPrefix(path, root+"/"), "/") {
-		rules, _ = rules.read(at) // it has been read before
+		rules, _ = rules.read(at, ignoreFile) // it has been read before
 		at = filepath.Join(at, name)
 		if rules.match(at, true) {
 			return true
@@ -139,44 +187,75 @@ func (b *Bundle) leftOut(path, root string) bool {
 
 func (b *Bundle) addRoot(path string, rules ignores) error {
 	info, err := os.Stat(path)
-	if err != nil {
+	if err != nil || b.staysHere(path, info.IsDir(), rules) {
 		return err
 	}
-	if info.IsDir() {
-		b.roots = append(b.roots, path)
-	} else {
+	if !info.IsDir() {
 		b.bases = append(b.bases, filepath.Dir(path))
+		b.modules[filepath.Dir(path)] = true
+		return b.take(path, info.Mode().Type(), scope{})
 	}
-	return b.add(path, info.Mode().Type(), rules)
-}
-
-func (b *Bundle) add(path string, kind fs.FileMode, rules ignores) (err error) {
-	if b.entries[path] != nil || b.staysHere(path, kind.IsDir(), rules) {
+	b.roots = append(b.roots, path)
+	b.modules[path] = true
+	if b.entries[path] != nil {
 		return nil
 	}
+	return b.take(path, fs.ModeDir, b.scopeOf(path, rules))
+}
+
+// add decides whether a path travels: never, only if it is named, or in any case.
+func (b *Bundle) add(path string, kind fs.FileMode, s scope) error {
+	if b.entries[path] != nil || (kind != fs.ModeDir && kind != fs.ModeSymlink && !kind.IsRegular()) { // a socket or a pipe is no state
+		return nil
+	}
+	if b.staysHere(path, kind.IsDir(), s.rules) {
+		b.bar(path)
+		return nil
+	}
+	if info, err := os.Lstat(path); err == nil && kind != fs.ModeSymlink {
+		s.private = s.private || lang.AudienceOf(info.Mode()) < s.audience
+	}
+	s.included = s.included || s.rules.include(path, kind.IsDir())
+	if !s.included && (s.unnamed || s.private || s.git.match(path, kind.IsDir())) {
+		b.optional[path] = optional{kind: kind, scope: s}
+		return nil
+	}
+	return b.take(path, kind, s)
+}
+
+// bar notes a path that never travels.
+func (b *Bundle) bar(path string) {
+	dir, name := filepath.Split(path)
+	if name == ".git" || (backupName().MatchString(name) && b.isPrivate(path)) {
+		b.unlisted[path] = true
+	} else if dir = filepath.Clean(dir); !slices.Contains(b.barred[dir], name) {
+		b.barred[dir] = append(b.barred[dir], name)
+	}
+}
+
+// take adds a path that travels.
+func (b *Bundle) take(path string, kind fs.FileMode, s scope) (err error) {
 	if len(b.entries) >= maxEntries {
 		return fmt.Errorf("the states have more than %d files, the last of them %s; list what need not travel in %s", maxEntries, path, ignoreFile)
 	}
+	delete(b.optional, path)
 	e := &Entry{local: path}
+	b.entries[path] = e
 	switch kind {
 	case fs.ModeDir:
-		b.entries[path] = e
 		e.Kind = host.Directory
-		return b.addChildren(path, rules)
+		return b.addChildren(path, s)
 	case fs.ModeSymlink:
+		e.Kind = host.Symlink
 		e.Target, err = os.Readlink(path)
 		if err != nil {
 			return err
 		}
-		b.entries[path] = e
-		e.Kind = host.Symlink
-		return b.follow(e, rules)
-	case 0:
-		b.entries[path] = e
-		e.Kind = host.File
-		return e.read()
+		return b.follow(e, s)
 	}
-	return nil // a socket or a pipe is no state
+	e.Kind = host.File
+	e.Private = s.private
+	return e.read()
 }
 
 func (b *Bundle) staysHere(path string, isDir bool, rules ignores) bool {
@@ -206,7 +285,7 @@ func (b *Bundle) isWithheld(path string) bool {
 	})
 }
 
-func (b *Bundle) addChildren(dir string, rules ignores) error {
+func (b *Bundle) addChildren(dir string, s scope) error {
 	children, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -215,17 +294,25 @@ func (b *Bundle) addChildren(dir string, rules ignores) error {
 		return slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == name })
 	}
 	// A state directory's backups are copies of this machine's files, secrets and all.
-	if has(string(statedir.Lock)) && statedir.Dir(dir).HasRun() {
-		children = slices.DeleteFunc(children, func(child fs.DirEntry) bool { return statedir.IsOwn(child.Name()) })
-	}
+	isStateDir := has(string(statedir.Lock)) && statedir.Dir(dir).HasRun()
 	if has(ignoreFile) {
-		rules, err = rules.read(dir)
+		s.rules, err = s.rules.read(dir, ignoreFile)
 		if err != nil {
 			return err
 		}
 	}
+	isFetched := b.checkoutOf(dir) != ""
+	if has(".git") && !isFetched && !slices.Contains(b.roots, dir) {
+		s.git = gitIgnoresIn(dir)
+	}
+	if has(".gitignore") && !isFetched {
+		s.git = s.git.enter(dir)
+	}
 	for _, child := range children {
-		if err := b.add(filepath.Join(dir, child.Name()), child.Type(), rules); err != nil {
+		path := filepath.Join(dir, child.Name())
+		if isStateDir && statedir.IsOwn(child.Name()) {
+			b.unlisted[path] = true
+		} else if err := b.add(path, child.Type(), s); err != nil {
 			return err
 		}
 	}
@@ -233,7 +320,7 @@ func (b *Bundle) addChildren(dir string, rules ignores) error {
 }
 
 // follow sends what a relative link leads to along with it. An absolute one is about the target's files.
-func (b *Bundle) follow(link *Entry, rules ignores) error {
+func (b *Bundle) follow(link *Entry, s scope) error {
 	to := filepath.Join(filepath.Dir(link.local), link.Target)
 	info, err := os.Lstat(to)
 	overlaps := func(root string) bool { return (Within(to, root) && root != b.lone) || Within(root, to) }
@@ -246,7 +333,7 @@ func (b *Bundle) follow(link *Entry, rules ignores) error {
 		return nil
 	}
 	b.bases = append(b.bases, filepath.Dir(to))
-	return b.add(to, info.Mode().Type(), rules)
+	return b.add(to, info.Mode().Type(), s)
 }
 
 func (b *Bundle) checkoutOf(path string) string {

@@ -3,6 +3,7 @@ package bundle
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,8 +23,10 @@ type Entry struct {
 	Path       string    `json:"path"`
 	Kind       host.Kind `json:"kind"`
 	Executable bool      `json:"executable,omitempty"`
-	Target     string    `json:"target,omitempty"`
-	Size       int64     `json:"size,omitempty"`
+	// Private keeps a file private on the target, so that its copies are too.
+	Private bool   `json:"private,omitempty"`
+	Target  string `json:"target,omitempty"`
+	Size    int64  `json:"size,omitempty"`
 	// SHA256 is set for a large file, which is sent only to a target that asks for it.
 	SHA256 string `json:"sha256,omitempty"`
 
@@ -34,10 +37,14 @@ type Entry struct {
 
 // Mode is the one that a file gets on the target.
 func (e *Entry) Mode() fs.FileMode {
+	mode := fs.FileMode(0o644)
 	if e.Executable {
-		return 0o755
+		mode = 0o755
 	}
-	return 0o644
+	if e.Private {
+		mode &= 0o700
+	}
+	return mode
 }
 
 // Open opens a file where it is here.
@@ -59,6 +66,10 @@ func (e *Entry) read() error {
 		e.data, err = io.ReadAll(f)
 		e.Size = int64(len(e.data))
 		return err
+	}
+	if e.Private { // a target keeps no secret once the run is over
+		e.Size = info.Size()
+		return nil
 	}
 	hash := sha256.New()
 	e.Size, err = io.Copy(hash, f)
@@ -119,11 +130,8 @@ func Unpack(r io.Reader, entries []*Entry, tree string) (large []*Entry, err err
 		if e.Kind == host.Directory {
 			dir = e.Path
 		}
-		if !made[dir] {
-			if err := root.MkdirAll(dir, 0o755); err != nil {
-				return nil, err
-			}
-			made[dir] = true
+		if err := makeDirs(root, dir, made); err != nil {
+			return nil, err
 		}
 		switch {
 		case e.Kind == host.Symlink:
@@ -140,12 +148,28 @@ func Unpack(r io.Reader, entries []*Entry, tree string) (large []*Entry, err err
 	return large, nil
 }
 
+// makeDirs makes dir and those above it that are not yet made. The umask has no say in their modes, or in
+// a file's, since those tell what is private.
+func makeDirs(root *os.Root, dir string, made map[string]bool) error {
+	if made[dir] || dir == filepath.Dir(dir) {
+		return nil
+	}
+	made[dir] = true
+	if err := makeDirs(root, filepath.Dir(dir), made); err != nil {
+		return err
+	}
+	return errors.Join(root.MkdirAll(dir, 0o755), root.Chmod(dir, 0o755))
+}
+
 func (e *Entry) create(root *os.Root, r io.Reader) error {
 	f, err := root.OpenFile(e.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode())
 	if err != nil {
 		return err
 	}
 	defer f.Close()
+	if err := f.Chmod(e.Mode()); err != nil {
+		return err
+	}
 	// The wrapper hides ReadFrom, so that a small file takes a small buffer.
 	size, err := io.CopyBuffer(struct{ io.Writer }{f}, io.LimitReader(r, e.Size), make([]byte, min(e.Size+1, largeFile)))
 	if err == nil && size != e.Size {

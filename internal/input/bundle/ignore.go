@@ -23,9 +23,9 @@ type ignoreRule struct {
 	negated, dirsOnly bool
 }
 
-// read adds the rules of a directory's ignore file, if it has one.
-func (rules ignores) read(dir string) (ignores, error) {
-	path := filepath.Join(dir, ignoreFile)
+// read adds the rules of an ignore file, if it exists. Its path and its rules are relative to dir.
+func (rules ignores) read(dir, name string) (ignores, error) {
+	path := filepath.Join(dir, name)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return rules, nil
@@ -60,10 +60,21 @@ func (rules ignores) with(dir, text string) ignores {
 }
 
 func (rules ignores) match(path string, isDir bool) bool {
-	for _, rule := range slices.Backward(rules) {
+	rule := rules.last(path, isDir)
+	return rule != nil && !rule.negated
+}
+
+// include reports whether a rule that starts with ! has the last word on a path.
+func (rules ignores) include(path string, isDir bool) bool {
+	rule := rules.last(path, isDir)
+	return rule != nil && rule.negated
+}
+
+func (rules ignores) last(path string, isDir bool) *ignoreRule {
+	for i, rule := range slices.Backward(rules) {
 		if inner, ok := strings.CutPrefix(path, rule.dir); ok && (isDir || !rule.dirsOnly) && doublestar.MatchUnvalidated(rule.glob, inner) {
-			return !rule.negated
+			return &rules[i]
 		}
 	}
-	return false
+	return nil
 }

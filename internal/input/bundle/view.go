@@ -10,23 +10,30 @@ import (
 	"trueup/internal/resource"
 )
 
-// A Bundle is also an fs.FS, rooted at /, that has only what travels: states that load from it will
-// load on the target.
+// A Bundle is also an fs.FS, rooted at /, that has only what travels, or will if it is named: states
+// that load from it will load on the target.
 
-// has reports whether a path travels, itself or behind a link.
+// has reports whether a path travels or may, itself or behind a link.
 func (b *Bundle) has(path string) bool {
+	at, ours := b.resolve(path)
+	_, isOptional := b.optional[at]
+	return ours && (b.entries[at] != nil || isOptional)
+}
+
+// resolve follows the links that travel. A path is not ours if one of them leads to the target's own files.
+func (b *Bundle) resolve(path string) (resolved string, ours bool) {
 	const maxLinks = 40
 	for range maxLinks {
 		e, at := b.nearest(path)
 		if e == nil || e.Kind != host.Symlink {
-			return e != nil && at == path
+			return path, true
 		}
 		if filepath.IsAbs(e.Target) {
-			return false
+			break
 		}
 		path = filepath.Join(filepath.Dir(at), e.Target, strings.TrimPrefix(path, at))
 	}
-	return false
+	return "", false
 }
 
 // nearest returns the entry of a path, or else of the nearest directory above it that has one.
@@ -86,7 +93,7 @@ func (b *Bundle) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(b.dis
 type leftOutError struct{}
 
 func (leftOutError) Error() string {
-	return "it is not sent to the hosts, since it is ignored, holds values, or lies outside the states and their modules"
+	return "it is not sent to the hosts, since it is private, is ignored, holds values, or lies outside the states and their modules"
 }
 
 func (leftOutError) Is(target error) bool { return target == fs.ErrNotExist }

@@ -46,7 +46,7 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (*Packed, []diag.
 	if packed == nil {
 		return nil, diags
 	}
-	p := &Packed{Version: packVersion, Entries: bundle.Inline(packed.Entries), Parcel: packed.Parcels[0]}
+	p := &Packed{Version: packVersion, Entries: bundle.Inline(packed.Cargoes[0].Entries), Parcel: packed.Cargoes[0].Parcel}
 	if packed.States != nil {
 		p.stateDir = packed.States.StateDir()
 	}

@@ -210,6 +210,7 @@ func (b *booter) apply(ctx context.Context, plan *cloudconfig.Plan, step *cloudc
 		settings.StateDir = b.dir.Path(statedir.Boot, "journal")
 		settings.Allow = []resource.Consent{resource.AllowReboot}
 		report = b.applyTranslated(plan, step, dir, func(src engine.Source) *event.Report {
+			src.Generated = true
 			return engine.Run(ctx, src, settings, hooks).Report
 		})
 	}

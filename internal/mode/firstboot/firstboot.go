@@ -5,6 +5,7 @@ package firstboot
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,13 +40,30 @@ func Keep(dir statedir.Dir, tree string, kept Kept) error {
 	if err := clearPlace(dir); err != nil {
 		return err
 	}
-	if err := os.CopyFS(dir.Path(statedir.FirstBoot), os.DirFS(tree)); err != nil {
+	if err := copyTree(tree, dir.Path(statedir.FirstBoot)); err != nil {
 		return err
 	}
 	if err := statedir.Write(dir.Path(statedir.FirstBoot, keptName), &kept); err != nil {
 		return err
 	}
 	return linkFromDefault(dir)
+}
+
+// copyTree keeps the modes of what is in a tree, since they tell which files are private.
+func copyTree(from, to string) error {
+	if err := os.CopyFS(to, os.DirFS(from)); err != nil {
+		return err
+	}
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return os.Chmod(filepath.Join(to, name), info.Mode().Perm())
+	})
 }
 
 func clearPlace(dir statedir.Dir) error {

@@ -149,7 +149,7 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 	p.salt = tree.Salt
 	var sessions []*session
 	for i, h := range hosts {
-		r := request{Entries: packed.Entries, Parcel: packed.Parcels[i], Settings: p.Settings}
+		r := request{Entries: packed.Cargoes[i].Entries, Parcel: packed.Cargoes[i].Parcel, Settings: p.Settings}
 		sessions = append(sessions, &session{pusher: p, host: h, request: r})
 	}
 	return sessions, diags

@@ -20,7 +20,11 @@ func decodeJSON(text string) (table, error) {
 	}
 	standard, err := hujson.Standardize([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("it is not valid JSON: %w", err)
+		problem, _, _ := strings.Cut(err.Error(), "invalid literal: ") // the file may be private
+		if strings.HasSuffix(problem, ": ") {
+			problem += "invalid literal"
+		}
+		return nil, fmt.Errorf("it is not valid JSON: %s", problem)
 	}
 	if json.Unmarshal(standard, &document) != nil || document == nil {
 		return nil, errors.New("it does not hold a JSON object")

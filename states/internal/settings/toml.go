@@ -21,7 +21,7 @@ func decodeTOML(text string) (table, error) {
 		err = fmt.Errorf("line %d: %w", line, err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is not valid TOML: %w", err)
+		return nil, fmt.Errorf("it is not valid TOML: %s", quotedValue().ReplaceAllString(err.Error(), ""))
 	}
 	return document, nil
 }

@@ -12,10 +12,13 @@ import (
 	"trueup/internal/lang/lazy"
 )
 
+// quotedValue matches what the decoders' errors repeat of a file, which may be private.
+var quotedValue = lazy.Regexp(" `.*`|: strconv\\..*| '[^']{2,}'")
+
 func decodeYAML(text string) (table, error) {
 	var document table
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-		return nil, fmt.Errorf("it is not a valid YAML mapping: %w", err)
+		return nil, fmt.Errorf("it is not a valid YAML mapping: %s", quotedValue().ReplaceAllString(err.Error(), ""))
 	}
 	if document == nil {
 		document = table{}

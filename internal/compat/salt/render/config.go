@@ -12,7 +12,7 @@ import (
 // Config is a minion's configuration.
 type Config struct {
 	All                *jinja.Dict
-	Roots, PillarRoots Roots
+	Roots, PillarRoots []string
 	ID                 string
 	// Grains are those of the file "grains", overridden by those under the key "grains".
 	Grains *jinja.Dict
@@ -48,7 +48,7 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 }
 
 // roots returns the directories that match the globs under a key.
-func (c Config) roots(key string) (roots Roots) {
+func (c Config) roots(key string) (roots []string) {
 	for _, pattern := range jinja.Texts(listOf(Traverse(c.All, key, ":", jinja.NewList()))) {
 		dirs, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
 		roots = append(roots, dirs...)

@@ -292,8 +292,11 @@ func (m *Minion) treeFunctions() map[string]Func {
 	list := func(dirs bool) Func {
 		return func(a Args) Value {
 			var names []string
-			for _, entry := range m.Roots.List("") {
-				if entry.Type.IsDir() == dirs && strings.HasPrefix(entry.Name, a.Text(1, "prefix", "")) {
+			prefix := a.Text(1, "prefix", "")
+			m.Roots.checkLeft("", prefix+"*")
+			m.Roots.checkLeft("", prefix+"*/**")
+			for _, entry := range m.Roots.listPresent("") {
+				if entry.Type.IsDir() == dirs && strings.HasPrefix(entry.Name, prefix) {
 					names = append(names, entry.Name)
 				}
 			}
@@ -312,7 +315,7 @@ func (m *Minion) treeFunctions() map[string]Func {
 		},
 		"slsutil.file_exists": func(a Args) Value { return Bool(m.Roots.Find(pathArgument(a)) != "") },
 		"slsutil.dir_exists": func(a Args) Value {
-			return Bool(m.Roots.Find(pathArgument(a)) == "" && m.Roots.List(pathArgument(a)) != nil)
+			return Bool(m.Roots.Find(pathArgument(a)) == "" && m.Roots.listPresent(pathArgument(a)) != nil)
 		},
 		"state.sls_exists": func(a Args) Value { return Bool(m.Roots.Locate(Text(a.Need(0, "mods"))).File != "") },
 		"cp.get_file_str": func(a Args) Value {

@@ -34,14 +34,22 @@ type Minion struct {
 }
 
 // NewMinion returns a minion that has no pillar yet.
-func NewMinion(ctx context.Context, roots Roots, grains, config *jinja.Dict, h *host.Reader) *Minion {
+func NewMinion(ctx context.Context, roots []string, grains, config *jinja.Dict, h *host.Reader) *Minion {
 	return &Minion{
-		Roots:  roots,
+		Roots:  Roots{Dirs: roots},
 		Grains: grains,
 		Pillar: &jinja.Dict{},
 		Config: cmp.Or(config, &jinja.Dict{}),
 		Host:   h,
 		ctx:    ctx,
+	}
+}
+
+// SetTravel makes it an error to look in the roots for what was left behind on the way here.
+func (m *Minion) SetTravel(travel lang.Travel) {
+	m.Roots.travel = travel
+	m.Roots.onLeft = func(name string) {
+		m.Add(diag.Error, diag.Place{}, "A file of the tree is missing", lang.LeftBehindError{Path: "salt://" + name}.Error()+".")
 	}
 }
 

@@ -10,16 +10,16 @@ import (
 )
 
 // LoadPillar renders the pillar that some roots have for the minion, with extra on top of it.
-func (m *Minion) LoadPillar(roots Roots, extra *jinja.Dict) {
+func (m *Minion) LoadPillar(roots []string, extra *jinja.Dict) {
 	// The pillar has roots of its own, so another minion renders it.
 	master := NewMinion(m.ctx, roots, m.Grains, m.Config, m.Host)
 	// Only what the command line gives can be read while the rest is rendered, as in Salt.
 	master.Pillar.Update(extra)
 	loaded := map[string]bool{}
 	names, hasTop := master.Top()
-	if !hasTop && slices.ContainsFunc(roots.List(""), func(e Entry) bool { return strings.HasSuffix(e.Name, ".sls") }) {
+	if !hasTop && slices.ContainsFunc(master.Roots.List(""), func(e Entry) bool { return strings.HasSuffix(e.Name, ".sls") }) {
 		m.Add(diag.Warning, diag.Place{}, "The pillar has no top.sls",
-			"So none of the files in "+strings.Join(roots, ", ")+" is read.")
+			"So none of the files in "+master.Roots.String()+" is read.")
 	}
 	for _, name := range names {
 		master.mergePillar(m.Pillar, master.includePillar(name, SLS{}, nil, loaded))
@@ -50,7 +50,7 @@ func (m *Minion) includePillar(name *yaml11.Node, within SLS, defaults *jinja.Di
 	all := &jinja.Dict{}
 	files := m.Roots.Expand(name.Str(), within)
 	if files == nil {
-		m.Add(diag.Error, name.Place, "There is no pillar "+name.Text, "It was looked for in "+strings.Join(m.Roots, ", ")+".")
+		m.Add(diag.Error, name.Place, "There is no pillar "+name.Text, "It was looked for in "+m.Roots.String()+".")
 	}
 	for _, file := range files {
 		if loaded[file.Name] {

@@ -19,8 +19,8 @@ const (
 func testMinion(t *testing.T, tree string) *Minion {
 	grains := jinja.AsDict(Load(testGrains))
 	config := jinja.AsDict(Load(testConfig))
-	m := NewMinion(t.Context(), Roots{filepath.Join(tree, "salt")}, grains, config, nil)
-	m.LoadPillar(Roots{filepath.Join(tree, "pillar")}, jinja.AsDict(Load("{given: 1}")))
+	m := NewMinion(t.Context(), []string{filepath.Join(tree, "salt")}, grains, config, nil)
+	m.LoadPillar([]string{filepath.Join(tree, "pillar")}, jinja.AsDict(Load("{given: 1}")))
 	return m
 }
 
@@ -84,7 +84,7 @@ func TestTopNamesTheStatesOfTheMinion(t *testing.T) {
 }
 
 func TestExpand(t *testing.T) {
-	roots := Roots{filepath.Join(golden.Unpack(t, "testdata/tree.txtar"), "salt")}
+	roots := Roots{Dirs: []string{filepath.Join(golden.Unpack(t, "testdata/tree.txtar"), "salt")}}
 	within := SLS{Name: "app.sub.conf", File: "app/sub/conf.sls"}
 	for name, want := range map[string][]string{
 		"app":     {"app/init.sls"},

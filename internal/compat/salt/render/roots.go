@@ -12,12 +12,35 @@ import (
 )
 
 // Roots are directories that are seen as one, in which the first that has a file wins.
-type Roots []string
+type Roots struct {
+	Dirs []string
+	// travel is set for roots that have come from another machine. onLeft is then told of each name that
+	// is looked for, and has stayed there.
+	travel lang.Travel
+	onLeft func(name string)
+}
+
+func (r Roots) String() string { return strings.Join(r.Dirs, ", ") }
+
+// checkLeft reports a file below dir that matches a glob, and has not travelled.
+func (r Roots) checkLeft(dir, glob string) {
+	if r.travel == nil {
+		return
+	}
+	for _, root := range r.Dirs {
+		if left := r.travel.LeftMatching(filepath.Join(root, path.Join("/", dir)), glob); left != "" {
+			r.onLeft(strings.TrimPrefix(left, root+"/"))
+		}
+	}
+}
 
 // Find returns the real path of a file, or "".
 func (r Roots) Find(name string) string {
-	for _, root := range r {
+	for _, root := range r.Dirs {
 		absolute := filepath.Join(root, path.Join("/", name))
+		if r.travel != nil && r.travel.IsLeft(absolute) {
+			r.onLeft(name)
+		}
 		if info, err := os.Stat(absolute); err == nil && !info.IsDir() {
 			return absolute
 		}
@@ -33,9 +56,15 @@ type Entry struct {
 }
 
 // List returns everything below a directory, sorted by name and with "." first. It is nil if no root has that directory.
-func (r Roots) List(dir string) (found []Entry) {
+func (r Roots) List(dir string) []Entry {
+	r.checkLeft(dir, "**")
+	return r.listPresent(dir)
+}
+
+// listPresent is List, for a caller that checks by itself for what has not travelled.
+func (r Roots) listPresent(dir string) (found []Entry) {
 	seen := map[string]bool{}
-	for _, root := range r {
+	for _, root := range r.Dirs {
 		top, err := filepath.EvalSymlinks(filepath.Join(root, path.Join("/", dir)))
 		if err != nil {
 			continue
@@ -83,7 +112,9 @@ func (r Roots) Expand(name string, within SLS) (found []SLS) {
 		}
 		return found
 	}
-	for _, entry := range r.List("") {
+	stem := strings.ReplaceAll(name, ".", "/")
+	r.checkLeft("", stem+"{.sls,/init.sls}")
+	for _, entry := range r.listPresent("") {
 		stem, isSLS := strings.CutSuffix(entry.Name, ".sls")
 		if !isSLS || lang.Ignored(path.Base(stem)) {
 			continue
