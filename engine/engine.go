@@ -134,10 +134,7 @@ func (s *States) Variables() []string { return s.config.Variables() }
 func (s *States) Sensitive() []string { return s.config.Sensitive() }
 
 // Touches reports whether a resource declares or edits a path.
-func (s *States) Touches(path string) bool {
-	_, claimed := s.graph.Declared().Claimant(resource.Path.Named(path))
-	return claimed || s.graph.Declared().Editor(path) != ""
-}
+func (s *States) Touches(path string) bool { return s.graph.Touches(resource.Path.Named(path)) }
 
 // CheckInputs checks other values for the root module's variables, against their types and rules.
 func (s *States) CheckInputs(inputs Inputs) []diag.Diagnostic {

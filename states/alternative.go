@@ -35,6 +35,7 @@ type alternative struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*alternative)(nil)
 
 func (a *alternative) Validate(resource.Known) error {
@@ -42,14 +43,24 @@ func (a *alternative) Validate(resource.Known) error {
 }
 
 func (a *alternative) Relations(resource.Known) resource.Relations {
-	thing := resource.Alternative.Named(a.Name)
+	group := resource.Alternative.Named(a.Name)
+	r := resource.Relations{Needs: []resource.Need{{Thing: resource.Path.Named(a.Path), Why: "the program"}}, Removal: a.Ensure == absent}
 	if a.Ensure == absent {
-		thing.Path = a.Path
+		r.Claims = []resource.Claim{{Thing: group.In(a.Path)}}
+		r.Bans = []resource.Ban{{Of: group, Covers: among(a.Path), Remedy: "Choose another program, or keep this one."}}
+	} else {
+		r.Claims = []resource.Claim{{Thing: group}}
+		r.Wants = []resource.Part{{Of: group, Name: a.Path}}
 	}
-	return resource.Relations{
-		Claims: []resource.Claim{{Thing: thing}}, Removal: a.Ensure == absent,
-		Needs: []resource.Need{{Thing: resource.Path.Named(a.Path), Why: "the program"}},
+	return r
+}
+
+func (a *alternative) Manages(_ context.Context, h *host.Reader) []resource.Managed {
+	have, _ := a.inspect(h)
+	if link := cmp.Or(a.Link, have.link); link != "" && a.Ensure == present {
+		return wholly(link, "/etc/alternatives/"+a.Name)
 	}
+	return nil
 }
 
 func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {

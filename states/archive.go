@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/clients/unpack"
@@ -23,6 +24,10 @@ import (
 // are removed; anything else in the directory stays. An archive with an entry or a link that
 // leads outside the directory is refused as a whole. Nothing is made setuid, or writable by others.
 //
+// A path that another resource declares is left to that one. A file that another only edits, or gives
+// an owner or a mode, is extracted once for each new archive, and when it is missing. `owner` and `group`
+// go to the archive's files and to the directories that it has made, but never to a system directory.
+//
 //	archive "/opt/tool" {
 //	  url              = "file:///srv/releases/tool.tar.gz"
 //	  checksum         = "file:///srv/releases/SHA256SUMS"
@@ -33,7 +38,7 @@ type archive struct {
 	Path string `arg:"path,label,path"`
 	// What tells this archive from others in the same directory.
 	Name string `arg:"name,label"`
-	// With `"absent"`, what was extracted is removed, and the directories that this leaves empty.
+	// With `"absent"`, what was extracted is removed, and the directories that it made, if that leaves them empty.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// A local archive, in place of `url`.
 	Source *resource.Source `arg:"source,early"`
@@ -42,22 +47,30 @@ type archive struct {
 	StripComponents int `arg:"strip_components" default:"0"`
 	// Globs of the paths to take, after stripping. One that names a directory takes all in it.
 	Include []string `arg:"include"`
+	// Globs of paths that are neither extracted nor removed, after stripping. One with no `/` matches a
+	// name at any depth, and one that names a directory leaves out all in it.
+	Exclude []string `arg:"exclude"`
 	// The most that it may expand to.
 	MaxSize resource.Size `arg:"max_size" default:"10G"`
 	ownership
 
-	fetched *fetched
+	fetched  *fetched
+	declared resource.Declared
+	// planned is the listing that Plan has last gone by, which in a plan is not stored.
+	planned atomic.Pointer[archiveMemo]
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Considerate
+	resource.Implier
 	resource.Preparer
 	resource.Supplier
 } = (*archive)(nil)
 
 func (a *archive) Validate(known resource.Known) error {
-	if err := checkGlobs("include", a.Include); err != nil {
+	if err := errors.Join(checkGlobs("include", a.Include), checkGlobs("exclude", a.Exclude)); err != nil {
 		return err
 	}
 	if a.Source != nil && a.hasSumsURL() {
@@ -72,12 +85,49 @@ func (a *archive) Validate(known resource.Known) error {
 }
 
 func (a *archive) Relations(resource.Known) resource.Relations {
-	return resource.Relations{
+	r := resource.Relations{
+		Wants:  wantPath(a.Path, a.Ensure),
 		Claims: []resource.Claim{{Thing: resource.Archive.Named(a.Name).In(a.Path)}},
 		Offers: []resource.Thing{resource.Path.Named(a.Path)}, Removal: a.Ensure == absent,
 		Needs: slices.Concat(a.ownership.needs(), a.remote.needs(), sourceNeed(a.Source),
 			[]resource.Need{{Thing: resource.Path.Named(a.Path), Why: "destination"}, mountNeed(a.Path)}),
 	}
+	if a.Ensure == absent {
+		r.Sweep.Arg = "path"
+	}
+	return r
+}
+
+func (a *archive) SetDeclared(declared resource.Declared) { a.declared = declared }
+
+func (a *archive) Manages(ctx context.Context, _ *host.Reader) []resource.Managed {
+	memo := a.planned.Load()
+	if memo == nil {
+		stored, _ := resource.Recall[archiveMemo](ctx, a.memoKey())
+		memo = &stored
+	}
+	if a.Ensure == absent {
+		return nil
+	}
+	own := resource.Presence | a.aspects(nil)
+	found := map[string]bool{}
+	for _, dir := range memo.Found {
+		found[dir] = true
+	}
+	managed := []resource.Managed{{Path: a.Path, Own: own, Below: resource.Presence}}
+	if found["."] {
+		managed[0].Own = resource.Presence
+	}
+	for _, e := range memo.Entries {
+		m := resource.Managed{Path: filepath.Join(a.Path, e.Path), Own: own, Top: a.Path}
+		if e.Kind != host.Directory {
+			m.Own |= resource.Content | resource.Permissions
+		} else if found[e.Path] {
+			m.Own = resource.Presence
+		}
+		managed = append(managed, m)
+	}
+	return managed
 }
 
 func (a *archive) Supplied(ctx context.Context, _ *host.Reader) (resource.Origins, error) {
@@ -133,6 +183,7 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
 		}}, err
 	}
+	a.planned.Store(&memo)
 	x, err := a.compare(ctx, h, memo)
 	if err != nil || len(x.files) == 0 {
 		return nil, err
@@ -148,18 +199,6 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	}}, nil
 }
 
-// archiveMemo lists an archive, so that it need not be fetched to be compared. It is a stored format.
-type archiveMemo struct {
-	Identity string         `json:"identity"`
-	Entries  []unpack.Entry `json:"entries"`
-	// Digest is the checksum of the archive itself.
-	Digest string `json:"digest,omitempty"`
-	// Leftovers are the entries of earlier archives that are yet to be removed.
-	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
-	// Checked holds the ctime of each file that was found right. While that is unchanged, the file is not hashed.
-	Checked map[string]int64 `json:"checked,omitempty"`
-}
-
 func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
 
 // listing returns the memo, brought up to date with the declared archive. open gives the archive,
@@ -170,13 +209,16 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 		return memo, false, err
 	}
 	if a.Ensure == absent {
-		return archiveMemo{Leftovers: slices.Concat(memo.Leftovers, memo.Entries)}, true, nil
+		return archiveMemo{Leftovers: slices.Concat(memo.Leftovers, memo.Entries), Found: memo.Found}, true, nil
 	}
 	identity, err := a.version(ctx, h)
 	if err != nil {
 		return memo, false, err
 	}
 	identity = fmt.Sprintf("%s %d %q", identity, a.StripComponents, a.Include)
+	if len(a.Exclude) > 0 {
+		identity += fmt.Sprintf(" except %q", a.Exclude)
+	}
 	if memo.Identity == identity {
 		return memo, true, nil
 	}
@@ -184,17 +226,16 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 	if err != nil || content == nil {
 		return memo, false, err
 	}
-	entries, err := unpack.List(ctx, content, unpack.Options{Strip: a.StripComponents, Include: a.Include, MaxSize: int64(a.MaxSize)})
+	options := unpack.Options{Strip: a.StripComponents, Include: a.Include, Exclude: a.Exclude, MaxSize: int64(a.MaxSize)}
+	entries, err := unpack.List(ctx, content, options)
 	if err != nil {
 		return memo, false, fmt.Errorf("the archive %s is refused: %w", a.origin(), err)
 	}
-	kinds := map[string]host.Kind{}
-	for _, e := range entries {
-		kinds[e.Path] = e.Kind
-	}
-	leftovers := slices.DeleteFunc(slices.Concat(memo.Leftovers, memo.Entries), func(e unpack.Entry) bool { return kinds[e.Path] == e.Kind })
 	digest, err := digestOf(content, "sha256")
-	return archiveMemo{Identity: identity, Entries: entries, Digest: digest.String(), Leftovers: leftovers}, true, err
+	next := memo.followedBy(entries, digest.String())
+	next.Identity = identity
+	next.Found = memo.foundAmong(h, a.Path, entries)
+	return next, true, err
 }
 
 func (a *archive) origin() string {
@@ -266,7 +307,12 @@ func (a *archive) finish(ctx context.Context, w *host.Writer, x *extraction) err
 	x.memo.Leftovers = nil
 	x.memo.Checked = map[string]int64{}
 	for _, e := range x.memo.Entries {
-		if have, err := w.Stat(x.path(e)); err == nil && e.Kind == host.File {
+		have, err := w.Stat(x.path(e))
+		switch managed, isLeft := x.left[e.Path]; {
+		case err != nil || e.Kind != host.File || managed.Has(resource.Content):
+		case isLeft:
+			x.memo.Checked[e.Path] = 0
+		default:
 			x.memo.Checked[e.Path] = have.Changed
 		}
 	}

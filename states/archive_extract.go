@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -22,7 +23,17 @@ type extraction struct {
 	root  string
 	owner attrs
 	memo  archiveMemo
+	// made reports whether an archive has made a directory, and exclude has the globs of what is not its to remove.
+	made    func(dir string) bool
+	exclude []string
+	others  others
 
+	// left has the entries that differ and are left so, with what others manage of each.
+	left map[string]resource.Aspects
+	// outdated are those among them that are again as they were before this archive.
+	outdated []unpack.Entry
+	// kept has, for an entry that is there, what others manage of it.
+	kept          map[string]resource.Aspects
 	remove        []string
 	write, adjust []unpack.Entry
 	files         []resource.FileChange
@@ -40,7 +51,7 @@ func (x *extraction) note(mark string, e unpack.Entry, file resource.FileChange)
 }
 
 func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo) (x *extraction, err error) {
-	x = &extraction{memo: memo}
+	x = &extraction{memo: memo, exclude: a.Exclude, left: map[string]resource.Aspects{}, kept: map[string]resource.Aspects{}}
 	x.root, err = h.RealPath(a.Path)
 	if err != nil {
 		return nil, err
@@ -49,13 +60,21 @@ func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo)
 	if err != nil {
 		return nil, err
 	}
+	x.made = memo.maker(h, x.root)
+	x.others = newOthers(ctx, h, a.declared, x.root)
+	x.memo.Replaced = map[string]string{}
+	maps.Copy(x.memo.Replaced, memo.Replaced)
 	gone, err := x.findLeftovers(h)
 	if err != nil || a.Ensure == absent {
 		return x, err
 	}
-	for _, e := range slices.Concat([]unpack.Entry{{Path: ".", Kind: host.Directory, Mode: host.DefaultDirMode}}, memo.Entries) {
+	for _, e := range withRoot(memo.Entries) {
 		have := host.Info{Kind: host.Absent}
 		gone[e.Path] = gone[e.Path] || gone[path.Dir(e.Path)]
+		if x.left[path.Dir(e.Path)].Has(resource.Content) {
+			x.left[e.Path] = resource.Everything
+			continue
+		}
 		if !gone[e.Path] {
 			have, err = h.Stat(x.path(e))
 			if err != nil {
@@ -66,10 +85,17 @@ func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo)
 			return nil, err
 		}
 	}
+	if len(x.write) > 0 { // they have gone back together, as in a rollback
+		for _, e := range x.outdated {
+			delete(x.left, e.Path)
+			x.extract("~", e)
+		}
+	}
 	return x, nil
 }
 
-// findLeftovers plans the removal of what earlier archives left, except for directories that hold anything else.
+// findLeftovers plans the removal of what earlier archives left, except for what is excluded, what others
+// manage, and the directories that hold anything else or were there before.
 func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 	gone := map[string]bool{}
 	contentsFirst := func(a, b unpack.Entry) int { return strings.Compare(b.Path, a.Path) }
@@ -78,7 +104,7 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 		if err != nil {
 			return nil, err
 		}
-		if have.Kind != e.Kind || gone[e.Path] {
+		if have.Kind != e.Kind || gone[e.Path] || unpack.Excludes(x.exclude, e.Path) || x.others.want(e.Path) {
 			continue
 		}
 		if dir, err := h.RealDir(filepath.Dir(x.path(e))); err != nil || !x.contains(dir) {
@@ -89,7 +115,7 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 			if err != nil {
 				return nil, err
 			}
-			if slices.ContainsFunc(names, func(name string) bool { return !gone[path.Join(e.Path, name)] }) {
+			if !x.made(e.Path) || slices.ContainsFunc(names, func(name string) bool { return !gone[path.Join(e.Path, name)] }) {
 				continue
 			}
 		}
@@ -105,8 +131,18 @@ func (x *extraction) contains(path string) bool {
 }
 
 func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info) error {
-	same := have.Kind == e.Kind && have.Target == e.Target
+	same, sum, err := x.isSame(h, e, have)
+	if err != nil || (same && x.attrs(e, true).drift(h, have) == nil) {
+		return err
+	}
+	managed := x.managed(e)
+	if have.Kind == e.Kind {
+		x.kept[e.Path] = managed
+	}
 	switch {
+	case managed.Has(resource.Content):
+		x.left[e.Path] = managed
+		return nil
 	case e.Kind == host.Directory && have.Kind == host.Symlink: // such as /lib, for an archive that is extracted into /
 		dir, err := h.RealDir(x.path(e))
 		if err != nil || x.contains(dir) {
@@ -115,41 +151,96 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 		return fmt.Errorf("%s is a symlink that leads outside %s, so nothing is extracted through it", x.path(e), x.root)
 	case have.Exists() && (have.Kind == host.Special || (have.Kind == host.Directory) != (e.Kind == host.Directory)):
 		return fmt.Errorf("%s is a %s, but the archive has a %s there; remove it first", x.path(e), have.Kind, e.Kind)
-	case same && e.Kind == host.File && x.memo.Checked[e.Path] != have.Changed:
-		same = have.Size == e.Size
-		if same {
-			digest, err := digestOf(h.Content(x.path(e), have), "sha256")
-			if err != nil {
-				return err
-			}
-			same = digest.Hex == e.SHA256
-		}
+	case !have.Exists():
+		x.extract("+", e)
+		return nil
+	case !same && e.Kind == host.File && have.Kind == host.File && x.isShared(e):
+		same, err = x.compareShared(h, e, have, sum)
 	}
-	switch {
-	case !same:
-		x.write = append(x.write, e)
-		mark := "+"
-		if have.Exists() {
-			mark = "~"
-		}
-		x.note(mark, e, resource.FileChange{Kind: e.Kind, Target: e.Target, Attrs: x.attrs(e, false).Attrs})
-	case x.attrs(e, true).drift(h, have) != nil:
+	if !same {
+		x.extract("~", e)
+	} else if x.attrs(e, true).drift(h, have) != nil {
 		x.adjust = append(x.adjust, e)
 		x.note("~", e, resource.FileChange{Kind: e.Kind, Attrs: x.attrs(e, true).Attrs, AttrsOnly: true})
 	}
-	return nil
+	return err
 }
 
-// attrs returns the owner and mode for an entry. A directory that exists keeps its mode, since it may be a system directory.
-func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
-	if e.Kind == host.Symlink || (e.Kind == host.Directory && exists) {
-		return x.owner
+func (x *extraction) extract(mark string, e unpack.Entry) {
+	x.write = append(x.write, e)
+	x.note(mark, e, resource.FileChange{Kind: e.Kind, Target: e.Target, Attrs: x.attrs(e, false).Attrs})
+}
+
+// isSame compares all but the owner and the mode. It also returns the file's SHA-256, if it has had to read it.
+func (x *extraction) isSame(h *host.Reader, e unpack.Entry, have host.Info) (same bool, sum string, err error) {
+	same = have.Kind == e.Kind && have.Target == e.Target
+	if !same || e.Kind != host.File || x.memo.Checked[e.Path] == have.Changed {
+		return same, "", nil
 	}
+	if have.Size != e.Size {
+		return false, "", nil
+	}
+	digest, err := digestOf(h.Content(x.path(e), have), "sha256")
+	if errors.Is(err, host.ErrPending) && x.managed(e).Has(resource.Content) {
+		err = nil
+	}
+	return digest.Hex == e.SHA256, digest.Hex, err
+}
+
+// managed returns what others manage of an entry. Of two archives in one directory, the later decides.
+// A directory's content counts only if all in it is another's.
+func (x *extraction) managed(e unpack.Entry) resource.Aspects {
+	managed := x.others.managed(e.Path, func(k resource.Keeper) bool { return k.Type == "archive" && !k.Later })
+	takesAll := func(k resource.Keeper) bool { return k.Below.Has(resource.Content) }
+	if e.Kind != host.Directory {
+		return managed
+	}
+	if e.Path != "." && slices.ContainsFunc(x.others.keepers(e.Path), takesAll) {
+		return managed | resource.Content
+	}
+	return managed &^ resource.Content
+}
+
+// isShared reports whether another resource edits a file, or declares it without its content.
+func (x *extraction) isShared(e unpack.Entry) bool {
+	return x.others.editor(e.Path) != "" || x.others.claim(e.Path)
+}
+
+// compareShared reports whether a shared file stays as it is, since this archive has brought it once.
+func (x *extraction) compareShared(h *host.Reader, e unpack.Entry, have host.Info, sum string) (bool, error) {
+	if sum == "" {
+		digest, err := digestOf(h.Content(x.path(e), have), "sha256")
+		if err != nil {
+			return true, err
+		}
+		sum = digest.Hex
+	}
+	if _, extracted := x.memo.Checked[e.Path]; !extracted {
+		x.memo.Replaced[e.Path] = sum
+		return false, nil
+	}
+	x.left[e.Path] = resource.SomeContent
+	if x.memo.Replaced[e.Path] == sum {
+		x.outdated = append(x.outdated, e)
+	}
+	return true, nil
+}
+
+// attrs returns the owner and mode for an entry. A directory that exists keeps its mode, and its owner
+// too unless an archive has made it.
+func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
+	wanted := x.owner.except(x.kept[e.Path])
 	mode := resource.Mode(e.Mode)
 	if e.Kind == host.Directory {
 		mode |= 0o700
+		if resource.IsSystemDir(x.path(e)) || (exists && !x.made(e.Path)) {
+			wanted = attrs{}
+		}
 	}
-	return x.owner.withMode(&mode)
+	if e.Kind == host.Symlink || (e.Kind == host.Directory && exists) || x.kept[e.Path].Has(resource.Permissions) {
+		return wanted
+	}
+	return wanted.withMode(&mode)
 }
 
 func (x *extraction) summary() string {

@@ -2,7 +2,6 @@ package states
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
 	"trueup/internal/host"
@@ -35,6 +34,7 @@ type authorizedKey struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*authorizedKey)(nil)
 
 func (a *authorizedKey) Validate(known resource.Known) (err error) {
@@ -53,12 +53,32 @@ func (a *authorizedKey) Relations(resource.Known) resource.Relations {
 	if a.Path != "" {
 		r.Edits = []resource.Thing{resource.Path.Named(a.Path)}
 	} else {
-		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(filepath.Join(usualHome(a.User), ".ssh", "authorized_keys"))}
+		r.Edits = []resource.Thing{keysOf.Named(a.User), resource.Path.Named(keysPath(usualHome(a.User)))}
 	}
 	for _, key := range a.keys {
 		r.Claims = append(r.Claims, resource.Claim{Thing: resource.Thing{Kind: resource.AuthorizedKey, Name: key.blob, User: a.User, Path: a.Path}})
 	}
+	if a.Path == "" {
+		r.Bans = []resource.Ban{{Of: keysOf.Named(a.User), Covers: a.replaces, Remedy: "Declare the key in one of them only."}}
+	}
 	return r
+}
+
+// replaces reports whether a line goes, since it has one of the keys in a form that is not wanted.
+func (a *authorizedKey) replaces(line string) bool {
+	blob := blobOf(line)
+	return slices.ContainsFunc(a.keys, func(k sshKey) bool { return k.blob == blob && (a.Ensure == absent || k.line != line) })
+}
+
+func (a *authorizedKey) Manages(ctx context.Context, h *host.Reader) []resource.Managed {
+	switch {
+	case a.Ensure == absent:
+		return nil
+	case a.Path != "":
+		return []resource.Managed{{Path: a.Path, Own: resource.Everything | resource.SomeContent}}
+	}
+	path, _, _ := sshFile(ctx, h, a.User, "authorized_keys")
+	return managedInSSH(path)
 }
 
 func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

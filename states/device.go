@@ -86,11 +86,26 @@ func checkImageFile(h *host.Reader, device string) error {
 	return content.Close()
 }
 
+// overwriteArgs is the arguments that let a device be formatted although it is not blank.
+type overwriteArgs struct {
+	// Destroy whatever else is on the device. A device that is in use is still refused.
+	Force bool `arg:"force" default:"false"`
+	// Take a device without any signature for blank, even if it is not all zeros. A new encrypted volume needs this.
+	OverwriteUnknown bool `arg:"overwrite_unknown" default:"false"`
+}
+
 // planFormat plans a command that formats a device. found is the signatures that the device has now.
-func planFormat(device, what string, found []signature, force bool, format host.Command) (resource.Change, error) {
+func (o overwriteArgs) planFormat(
+	ctx context.Context, h *host.Reader, device, what string, found []signature, format host.Command,
+) (resource.Change, error) {
+	if len(found) == 0 && !o.Force && !o.OverwriteUnknown {
+		if err := checkBlank(ctx, h, device); err != nil {
+			return resource.Change{}, err
+		}
+	}
 	held := strings.Trim(fmt.Sprint(found), "[]")
 	summary := "format as " + what
-	if len(found) > 0 && !force {
+	if len(found) > 0 && !o.Force {
 		return resource.Change{}, fmt.Errorf("%s holds %s, so it is not formatted; if that may be destroyed, set force = true", device, held)
 	}
 	if len(found) > 0 {

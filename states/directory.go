@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,9 @@ import (
 
 // A directory, and optionally all that is in it.
 //
-// `source`, `recursive` and `purge` leave alone whatever another resource declares, and never
-// follow a symlink or enter another file system. With `ensure = "absent"` the directory goes with
+// `source`, `recursive` and `purge` leave alone whatever another resource manages, also by implication, as a
+// user does their keys, a service its links and an archive its files. They never follow a symlink or enter
+// another file system, and are refused if they [would reach too far](promises.md#nothing-is-lost). With `ensure = "absent"` the directory goes with
 // all that it holds. Every file that is replaced or removed is backed up first.
 //
 //	directory "/srv/reports" {
@@ -49,6 +51,8 @@ type directory struct {
 	TemplateVars *resource.TemplateVars `arg:"template_vars"`
 	// Remove whatever is inside that is neither in `source` nor declared by another resource.
 	Purge bool `arg:"purge" default:"false"`
+	// Let `purge` or `recursive` work on a directory that the whole machine shares, such as `/opt`.
+	AllowSystemDir bool `arg:"allow_system_dir,early" default:"false"`
 	// Globs of paths that are not copied, changed or purged. One with no `/` matches a name at any
 	// depth; `**` matches any number of directories.
 	Exclude []string `arg:"exclude"`
@@ -66,6 +70,7 @@ var _ interface {
 	resource.Validator
 	resource.Related
 	resource.Considerate
+	resource.Implier
 	resource.Supplier
 	resource.SecretKeeper
 	resource.SecretWriter
@@ -76,11 +81,6 @@ func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive:
 func (d *directory) Validate(known resource.Known) error {
 	if err := checkGlobs("exclude", d.Exclude); err != nil {
 		return err
-	}
-	removesSystemDir := d.Ensure == absent && isSystemDir(d.Path)
-	walksRoot := d.Path == "/" && (d.Purge || d.Recursive)
-	if removesSystemDir || walksRoot {
-		return resource.BadArg("path", "that would wreck the machine; is a variable in the path empty?")
 	}
 	if d.Source != nil {
 		return d.checkSource(known)
@@ -97,7 +97,42 @@ func (d *directory) Validate(known resource.Known) error {
 func (d *directory) Relations(resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
+	if d.Ensure != absent && (d.Purge || d.Recursive) {
+		r.Sweep = resource.Sweep{Arg: "path", Path: d.Path, MayBeSystemDir: d.AllowSystemDir, Spares: d.spares}
+	}
 	return r
+}
+
+// spares reports whether a path is excluded or declared, or lies in a directory that is.
+func (d *directory) spares(rel string) bool {
+	for ; rel != "."; rel = filepath.Dir(rel) {
+		if _, declared := d.declared.Claimant(resource.Path.Named(filepath.Join(d.Path, rel))); declared || d.excludes(rel) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *directory) Manages(context.Context, *host.Reader) []resource.Managed {
+	if d.Ensure == absent {
+		return nil
+	}
+	managed := []resource.Managed{{Path: d.Path, Own: resource.Presence | d.aspects(d.Mode)}}
+	if d.Recursive {
+		managed[0].Below = d.aspects(cmp.Or(d.FileMode, d.DirMode))
+	}
+	if d.Source == nil {
+		return managed
+	}
+	_ = d.walkSource(*d.Source, "", func(rel string, e sourceEntry) error { // Plan reports what cannot be read
+		own := resource.Presence | resource.Content | resource.Permissions | d.aspects(nil)
+		if e.mode.IsDir() {
+			own = resource.Presence | d.aspects(d.DirMode)
+		}
+		managed = append(managed, resource.Managed{Path: filepath.Join(d.Path, rel), Own: own, Top: d.Path})
+		return nil
+	})
+	return managed
 }
 
 func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }
@@ -164,7 +199,7 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 		}
 	}
 	d.secretFiles = nil
-	t := tree{directory: d, host: h, root: root, changes: changes}
+	t := tree{directory: d, host: h, root: root, others: newOthers(ctx, h, d.declared, root.path), changes: changes}
 	err = t.walk(ctx, "", d.Source, have.Exists())
 	return t.changes, err
 }
@@ -188,12 +223,4 @@ func (d *directory) checkSource(known resource.Known) error {
 		}
 		return err
 	})
-}
-
-func isSystemDir(path string) bool {
-	switch path {
-	case "/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/proc", "/root", "/run", "/sbin", "/sys", "/usr", "/var":
-		return true
-	}
-	return false
 }

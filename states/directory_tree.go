@@ -24,6 +24,7 @@ type tree struct {
 	*directory
 	host    *host.Reader
 	root    entry
+	others  others
 	changes []resource.Change
 }
 
@@ -133,7 +134,7 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 			continue
 		}
 		if editor := t.declared.Editor(path.Join(t.Path, child)); editor != "" && copied {
-			return fmt.Errorf("%s edits %s, which source supplies, so each would undo the other on every run; exclude it", editor, e.path)
+			return editedByOther(editor, e)
 		}
 		have := host.Info{Kind: host.Absent}
 		if exists {
@@ -157,33 +158,57 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 	return nil
 }
 
+func editedByOther(editor string, e entry) error {
+	return fmt.Errorf("%s edits %s, which source supplies, so each would undo the other on every run; exclude it", editor, e.path)
+}
+
 func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEntry, declared bool) error {
-	if t.Purge && have.Exists() && from.mode.IsDir() != (have.Kind == host.Directory) && !declared {
+	isInTheWay := have.Exists() && from.mode.IsDir() != (have.Kind == host.Directory)
+	if t.Purge && isInTheWay && !declared && !t.isKept(e.label) {
 		if err := t.add(e.removal(t.host, have)); err != nil {
 			return err
 		}
 		have = host.Info{Kind: host.Absent}
 	}
-	switch {
-	case from.mode.IsDir():
-		if !declared {
-			e.attrs = e.attrs.withMode(t.DirMode)
+	if from.mode.IsDir() && !declared {
+		e.attrs = e.attrs.withMode(t.DirMode)
+	}
+	change, err := t.planCopy(e, have, from, 0)
+	if change != nil && !declared { // only now is it worth asking the others
+		managed := t.others.managed(e.label, always)
+		switch editor := t.others.editor(e.label); {
+		case editor != "" && !change.Files[0].AttrsOnly:
+			return editedByOther(editor, e)
+		case managed.Has(resource.Content) && !from.mode.IsDir():
+			return nil
+		case managed != 0 && have.Exists():
+			change, err = t.planCopy(e, have, from, managed)
 		}
-		if err := t.add(e.directory(t.host, have)); err != nil {
-			return err
-		}
-		return t.walk(ctx, e.label, &from.Source, have.Exists())
-	case from.mode&fs.ModeSymlink != 0:
+	}
+	if err := t.add(change, err); err != nil || !from.mode.IsDir() {
+		return err
+	}
+	return t.walk(ctx, e.label, &from.Source, have.Exists())
+}
+
+// planCopy plans one entry of the source, without the attributes that others manage.
+func (t *tree) planCopy(e entry, have host.Info, from sourceEntry, managed resource.Aspects) (*resource.Change, error) {
+	if from.mode.IsDir() {
+		e.attrs = e.attrs.except(managed)
+		return e.directory(t.host, have)
+	}
+	if from.mode&fs.ModeSymlink != 0 {
 		target, err := from.Target()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return t.add(e.symlink(t.host, have, target))
+		e.attrs = e.attrs.except(managed)
+		return e.symlink(t.host, have, target)
 	}
 
 	content, whySecret, err := t.contentOf(from)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if whySecret != "" {
 		e.secret = t.secret(whySecret)
@@ -195,7 +220,8 @@ func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEnt
 		e.attrs.Mode = modeOfCopy(from.mode, have)
 		e.attrs.modeIsImplied = true
 	}
-	return t.add(e.file(t.host, have, content, nil))
+	e.attrs = e.attrs.except(managed)
+	return e.file(t.host, have, content, nil)
 }
 
 // contentOf returns what the copy of a file holds, and why that is a secret if it is one.
@@ -234,39 +260,54 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
 		return err
 	}
-	isDir := have.Kind == host.Directory
-	declaredAs := path.Join(t.Path, e.label)
-	if t.Purge && t.declared.Offered(declaredAs) {
+	if t.Purge && t.others.claim(e.label) { // under another name
 		return nil
 	}
-	if t.Purge && !t.declared.Holds(declaredAs) && t.declared.Editor(declaredAs) == "" {
-		spared := false
-		if isDir && t.Exclude != nil {
-			files, err := listRemovals(t.host, e.path, have, nil)
-			if err != nil {
-				return err
-			}
-			spared = slices.ContainsFunc(files, func(f resource.FileChange) bool {
-				return t.excludes(strings.TrimPrefix(f.Path, t.root.path+"/"))
-			})
+	if t.Purge && !t.isKept(e.label) {
+		spared, err := t.holdsExcluded(e, have)
+		if err != nil {
+			return err
 		}
 		if !spared {
-			return t.purge(e, have, declaredAs)
+			return t.purge(e, have, path.Join(t.Path, e.label))
 		}
 	}
 	if t.Recursive {
-		e.attrs = e.attrs.withMode(t.FileMode)
-		if isDir {
-			e.attrs = e.attrs.withMode(t.DirMode)
-		}
-		if err := t.add(e.adjust(t.host, have)); err != nil {
+		if err := t.add(t.planAttrs(e, have)); err != nil {
 			return err
 		}
 	}
-	if !isDir {
+	// All in a directory that is another's to fill stays, so only a recursive change has anything to do there.
+	if have.Kind != host.Directory || (!t.Recursive && t.others.fill(e.label)) {
 		return nil
 	}
 	return t.walk(ctx, e.label, nil, true)
+}
+
+// isKept reports whether another resource manages a path, or anything in it.
+func (t *tree) isKept(rel string) bool {
+	return t.others.managed(rel, never).Has(resource.Presence) || t.others.hold(rel)
+}
+
+func (t *tree) holdsExcluded(e entry, have host.Info) (bool, error) {
+	if have.Kind != host.Directory || t.Exclude == nil {
+		return false, nil
+	}
+	files, err := listRemovals(t.host, e.path, have, nil)
+	return slices.ContainsFunc(files, func(f resource.FileChange) bool { return t.excludes(strings.TrimPrefix(f.Path, t.root.path+"/")) }), err
+}
+
+// planAttrs plans a recursive change of one entry.
+func (t *tree) planAttrs(e entry, have host.Info) (*resource.Change, error) {
+	e.attrs = e.attrs.withMode(t.FileMode)
+	if have.Kind == host.Directory {
+		e.attrs = e.attrs.withMode(t.DirMode)
+	}
+	if e.attrs.drift(t.host, have) == nil || t.others.claim(e.label) {
+		return nil, nil
+	}
+	e.attrs = e.attrs.except(t.others.managed(e.label, never))
+	return e.adjust(t.host, have)
 }
 
 // purge removes something that no resource declares. If a block that this run must skip may declare it,

@@ -41,6 +41,25 @@ func (e *editArgs) Traits() resource.Traits { return resource.Traits{Sensitive: 
 
 func (e *editArgs) MayExposeSecret() bool { return e.Mode == nil && e.HasSecret() }
 
+// Manages keeps a recursive change from opening a file that has been given a mode or a secret.
+func (e *editArgs) Manages(context.Context, *host.Reader) []resource.Managed {
+	if e.Mode == nil && !e.Sensitive && !e.HasSecret() {
+		return nil
+	}
+	return []resource.Managed{{Path: e.Path, Own: resource.Presence | resource.SomeContent | resource.Permissions}}
+}
+
+// wantLines says that an edit needs its file, and these lines in it.
+func (e *editArgs) wantLines(ensure string, all ...string) []resource.Part {
+	parts := wantPath(e.Path, ensure)
+	for _, line := range all {
+		if ensure == present {
+			parts = append(parts, resource.Part{Of: resource.Path.Named(e.Path), Name: line})
+		}
+	}
+	return parts
+}
+
 // edit returns the edit that rewrite makes. whySecret says why what it adds is a secret, if it is.
 func (e *editArgs) edit(summary string, create bool, whySecret string, rewrite func(string) (string, error)) edit {
 	planned := edit{path: e.Path, summary: summary, create: create, rewrite: rewrite, mode: e.Mode}

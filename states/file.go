@@ -59,19 +59,23 @@ type file struct {
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
 	resource.Secrecy
+	// known says which of the arguments were, when it was checked.
+	known resource.Known
 }
 
 var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
 	resource.SecretKeeper
 	resource.SecretWriter
 } = (*file)(nil)
 
 func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
 
-func (f *file) Validate(resource.Known) error {
+func (f *file) Validate(known resource.Known) error {
+	f.known = known
 	err := atMostOne(given{"content", f.Content != nil}, given{"content_base64", f.ContentBase64 != nil}, given{"source", f.Source != nil})
 	if err != nil {
 		return err
@@ -95,7 +99,29 @@ func (f *file) Relations(known resource.Known) resource.Relations {
 	if f.Check != nil || known.IsLate("validate") {
 		r.Lane = resource.Alone // the command may read any file
 	}
+	if f.Content != nil && f.Replace && f.Ensure == present {
+		lacks := func(line string) bool { return !strings.Contains(*f.Content, line) }
+		r.Bans = []resource.Ban{{Of: resource.Path.Named(f.Path), Covers: lacks, Remedy: "Declare the content in one of them only."}}
+	}
 	return r
+}
+
+func (f *file) Manages(_ context.Context, h *host.Reader) []resource.Managed {
+	if f.Ensure == absent {
+		return nil
+	}
+	own := resource.Presence | f.aspects(f.Mode)
+	if f.known.IsLate("owner", "group", "mode") || f.whySecret() != "" {
+		own |= resource.Owner | resource.Permissions
+	}
+	if (f.Replace && f.hasContent()) || f.known.IsLate("content", "content_base64", "replace") {
+		own = resource.Everything
+	}
+	managed := []resource.Managed{{Path: f.Path, Own: own}}
+	if target, err := h.RealPath(f.Path); f.Follow && err == nil && target != f.Path {
+		managed = append(managed, resource.Managed{Path: target, Own: own})
+	}
+	return managed
 }
 
 func (f *file) SecretFiles() []string {

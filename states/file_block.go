@@ -54,6 +54,8 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
+	resource.SecretWriter
 } = (*fileBlock)(nil)
 
 func (f *fileBlock) Validate(known resource.Known) error {
@@ -81,7 +83,12 @@ func (f *fileBlock) Validate(known resource.Known) error {
 
 func (f *fileBlock) Relations(resource.Known) resource.Relations {
 	begin, _ := f.markers()
-	return editRelations(f.Path, f.Ensure, resource.Block.Named(begin).In(f.Path))
+	r := editRelations(f.Path, f.Ensure, resource.Block.Named(begin).In(f.Path))
+	r.Wants = f.wantLines(f.Ensure)
+	if f.Content != nil {
+		r.Wants = f.wantLines(f.Ensure, lines.Split(*f.Content).Lines...)
+	}
+	return r
 }
 
 func (f *fileBlock) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {

@@ -43,6 +43,8 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
+	resource.SecretWriter
 } = (*fileLine)(nil)
 
 func (f *fileLine) Validate(known resource.Known) (err error) {
@@ -56,10 +58,20 @@ func (f *fileLine) Validate(known resource.Known) (err error) {
 	return errors.Join(err, needed(known, f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.After, f.Before))
 }
 
-func (f *fileLine) Relations(resource.Known) resource.Relations {
+func (f *fileLine) Relations(known resource.Known) resource.Relations {
 	r := editRelations(f.Path, f.Ensure, resource.Kind("line matching").Named(f.Match).In(f.Path))
 	if f.Match == "" { // the line may be late or secret, so it names nothing
 		r.Claims = nil
+	}
+	r.Wants = f.wantLines(f.Ensure)
+	if f.Line != nil {
+		r.Wants = f.wantLines(f.Ensure, *f.Line)
+	}
+	if f.Ensure == absent || (f.match != nil && !known.IsLate("line")) {
+		r.Bans = []resource.Ban{{Of: resource.Path.Named(f.Path), Covers: f.removes, Remedy: "Make the two agree, or narrow the match."}}
+	}
+	if f.match != nil && f.match.MatchString("") && f.match.MatchString("\x00") {
+		r.Sweep = resource.Sweep{Arg: "match", IsPattern: true}
 	}
 	return r
 }
@@ -82,4 +94,9 @@ func (f *fileLine) rewrite(t *lines.Text) error {
 
 func (f *fileLine) isOurs(line string) bool {
 	return (f.Line != nil && line == *f.Line) || (f.match != nil && f.match.MatchString(line))
+}
+
+// removes reports whether the edit takes such a line out of the file.
+func (f *fileLine) removes(line string) bool {
+	return f.isOurs(line) && (f.Ensure == absent || line != *f.Line)
 }

@@ -48,6 +48,8 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
+	resource.SecretWriter
 } = (*fileReplace)(nil)
 
 func (f *fileReplace) Validate(known resource.Known) (err error) {

@@ -44,6 +44,8 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
+	resource.SecretWriter
 } = (*fileSetting)(nil)
 
 func (f *fileSetting) Validate(known resource.Known) error {
@@ -65,6 +67,9 @@ func (f *fileSetting) Validate(known resource.Known) error {
 
 func (f *fileSetting) Relations(resource.Known) resource.Relations {
 	r := resource.Relations{Edits: []resource.Thing{resource.Path.Named(f.Path)}, Removal: f.Ensure == absent}
+	if f.Set != nil {
+		r.Wants = f.wantLines(f.Ensure)
+	}
 	for _, setting := range f.wanted() {
 		claim := resource.Claim{Thing: resource.Kind("key").Named(setting.Key.String()).In(f.Path)}
 		switch {

@@ -15,8 +15,10 @@ const filesystemKind resource.Kind = "file system"
 // A file system on a device.
 //
 // Only a blank device is formatted. One that has any signature, whether another type, another label,
-// a partition table, RAID, LVM or LUKS, is an error, and so is one that cannot be read. A `mount` of
-// the device or the label comes after it.
+// a partition table, RAID, LVM or LUKS, is an error. So is one that cannot be read, and one without a
+// signature that is not all zeros, as with a plain encrypted volume or a database's raw device. Of a
+// device over 1 GiB, both ends and a thousand places between them are read. A `mount` of the device
+// or the label comes after it.
 //
 //	filesystem "/dev/vdd" {
 //	  type  = "ext4"
@@ -31,8 +33,7 @@ type filesystem struct {
 	Label string `arg:"label,public"`
 	// More arguments for mkfs.
 	Options []string `arg:"options,public"`
-	// Destroy whatever else is on the device. A device that is in use is still refused.
-	Force bool `arg:"force" default:"false"`
+	overwriteArgs
 
 	// Its UUID.
 	UUID string `out:"uuid"`
@@ -91,7 +92,8 @@ func (f *filesystem) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 	} else if f.Label != "" {
 		argv = append(argv, "-L", f.Label)
 	}
-	change, err := planFormat(f.Device, signature{Type: f.Type, Label: f.Label}.String(), found, f.Force, host.Tool(append(argv, f.Device)...))
+	what := signature{Type: f.Type, Label: f.Label}.String()
+	change, err := f.planFormat(ctx, h, f.Device, what, found, host.Tool(append(argv, f.Device)...))
 	change.Missing = missing
 	change.Makes = f.Relations(resource.Known{}).Offers
 	return one(&change, err)

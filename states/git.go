@@ -56,6 +56,7 @@ type git struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 	resource.Supplier
 } = (*git)(nil)
 
@@ -77,10 +78,32 @@ func (g *git) Validate(known resource.Known) error {
 func (g *git) Relations(resource.Known) resource.Relations {
 	path := resource.Path.Named(g.Path)
 	return resource.Relations{
+		Wants: wantPath(g.Path, g.Ensure), Sweep: removalIf(g.Path, g.Ensure),
 		Claims: []resource.Claim{{Thing: resource.Kind("checkout").Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,
 		Needs: slices.Concat(ownership{Owner: g.User}.needs(), packageNeed("git"), trustNeeds(),
 			[]resource.Need{{Thing: path, Why: "destination"}, mountNeed(g.Path), {Thing: anyKnownHost, Why: "host key"}}),
 	}
+}
+
+// Manages lists the tracked files. To git, another mode is a local change, and another owner a reason to stop.
+func (g *git) Manages(ctx context.Context, h *host.Reader) []resource.Managed {
+	const kept = resource.Presence | resource.Owner | resource.Permissions
+	if found, _ := h.Exists(filepath.Join(g.Path, ".git")); !found || g.Ensure == absent {
+		return nil
+	}
+	managed := []resource.Managed{
+		{Path: g.Path, Own: resource.Presence | resource.Owner, Below: resource.Presence},
+		{Path: filepath.Join(g.Path, ".git"), Own: kept, Below: kept},
+	}
+	tracked, err := g.run(ctx, h, g.Path, "ls-files", "-z")
+	names := strings.FieldsFunc(tracked, func(c rune) bool { return c == 0 })
+	if err != nil {
+		names, _ = h.List(g.Path)
+	}
+	for _, name := range names { // a submodule is one name, with all below it
+		managed = append(managed, resource.Managed{Path: filepath.Join(g.Path, name), Own: kept, Below: kept, Top: g.Path})
+	}
+	return managed
 }
 
 func (g *git) Supplied(context.Context, *host.Reader) (resource.Origins, error) {

@@ -57,7 +57,7 @@ func (g *group) Validate(known resource.Known) error {
 	return errors.Join(errs...)
 }
 
-func (g *group) Relations(resource.Known) resource.Relations {
+func (g *group) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.Group.Named(g.Name)}}, Removal: g.Ensure == absent}
 	if g.GID != nil {
 		r.Offers = []resource.Thing{resource.Group.Named(strconv.Itoa(*g.GID))}
@@ -66,8 +66,32 @@ func (g *group) Relations(resource.Known) resource.Relations {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(name), Why: "member"})
 	}
 	r.Claims = append(r.Claims, idClaim("gid", g.GID, g.Name, g.Ensure)...)
+	members := membersOf.Named(g.Name)
+	if g.Ensure == absent {
+		r.Bans = []resource.Ban{{Of: members, Covers: anything, Remedy: "Take the group out of the user's block."}}
+		return r
+	}
+	wanted := without(slices.Concat(g.Members, g.AddMembers), g.RemoveMembers)
+	if !known.IsLate("remove_members") {
+		for _, name := range wanted {
+			r.Wants = append(r.Wants, resource.Part{Of: groupsOf.Named(name), Name: g.Name})
+		}
+	}
+	banned := among(g.RemoveMembers...)
+	if g.Members != nil && !known.IsLate("members", "add_members") {
+		banned = allBut(wanted...)
+	}
+	r.Bans = []resource.Ban{{Of: listedIn.Named(g.Name), Covers: banned, Remedy: "Make the two lists agree, or use add_members."}}
 	return r
 }
+
+// groupsOf is the groups that list a user. listedIn is the users that a group lists, and membersOf
+// the users who cannot do without it.
+const (
+	groupsOf  resource.Kind = "groups of"
+	listedIn  resource.Kind = "members of"
+	membersOf resource.Kind = "users of the group"
+)
 
 func (g *group) Produce(_ context.Context, h *host.Reader) error {
 	have, err := h.LocalGroup(g.Name)

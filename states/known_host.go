@@ -41,6 +41,7 @@ type knownHost struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*knownHost)(nil)
 
 func (k *knownHost) Validate(known resource.Known) error {
@@ -65,6 +66,14 @@ func (k *knownHost) Relations(resource.Known) resource.Relations {
 	r.Needs = ownership{Owner: k.User}.needs()
 	r.Offers = []resource.Thing{anyKnownHost}
 	return r
+}
+
+func (k *knownHost) Manages(ctx context.Context, h *host.Reader) []resource.Managed {
+	if k.User == "" || k.Ensure == absent {
+		return nil
+	}
+	path, _, _ := sshFile(ctx, h, k.User, "known_hosts")
+	return managedInSSH(path)
 }
 
 func (k *knownHost) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

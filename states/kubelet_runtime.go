@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"trueup/internal/clients/kubelet"
+	"trueup/internal/clients/systemd"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -40,6 +41,7 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
 	resource.Considerate
 	resource.Preparer
 } = (*kubeletRuntime)(nil)
@@ -56,6 +58,17 @@ func (r *kubeletRuntime) Relations(resource.Known) resource.Relations {
 		Claims: []resource.Claim{{Thing: resource.Kind("runtime of").Named(r.unit())}},
 		Needs:  append(r.needs(), packageNeed("kubectl")...),
 	}
+}
+
+func (r *kubeletRuntime) Manages(_ context.Context, h *host.Reader) []resource.Managed {
+	var managed []resource.Managed
+	if r.Proxy != nil && r.Proxy.Unit != "" {
+		managed = wholly(append(systemd.LinksOf(h, kubelet.ProxyUnit), adminUnitDir+"/"+kubelet.ProxyUnit)...)
+	}
+	for _, path := range systemd.FilesOf(h, r.unit()) { // kubelet's flags may be in any of them
+		managed = append(managed, resource.Managed{Path: path, Own: resource.Presence})
+	}
+	return managed
 }
 
 func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

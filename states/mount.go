@@ -18,8 +18,8 @@ import (
 // The mount point is made if it is missing. fstab is written only once the mount has worked. A
 // change of options is a remount, unless only fstab knows them, as with `nofail` or `x-systemd.*`.
 // The kernel keeps a file system's own option, such as `size`, until it is set again or mounted again.
-// Another device or type is unmounted first, which fails if it is in use. Paths at or below the
-// mount point come after it.
+// Another device or type is unmounted only once the new one has been tried, in a mount namespace of
+// its own; that fails if the old one is in use. Paths at or below the mount point come after it.
 //
 //	mount "/var/scratch" {
 //	  device  = "tmpfs"
@@ -48,6 +48,7 @@ type mount struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*mount)(nil)
 
 func (m *mount) Validate(known resource.Known) error {
@@ -75,7 +76,18 @@ func (m *mount) Relations(resource.Known) resource.Relations {
 	if filepath.IsAbs(m.Device) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Clean(m.Device)), Why: "what it mounts"})
 	}
+	r.Wants = wantPath(m.Path, m.Ensure)
+	if m.Ensure != present {
+		r.Sweep.Arg = "path"
+	}
 	return r
+}
+
+func (m *mount) Manages(context.Context, *host.Reader) []resource.Managed {
+	if m.Ensure != present {
+		return nil
+	}
+	return []resource.Managed{{Path: m.Path, Own: resource.Presence, Below: resource.Everything}}
 }
 
 func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -92,16 +104,18 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 		s    steps
 		want = m.entry()
 	)
-	if live != nil && (m.Ensure != present || !m.isMounted(ctx, h, live)) {
-		if m.Path == "/" { // umount would make it read-only
-			return nil, fmt.Errorf("the root file system is %s (%s), and is never unmounted", live.device, live.kind)
-		}
-		s.then(toolChange(fmt.Sprintf("unmount %s (%s)", live.device, live.kind), "umount", "--", m.Path))
-		live = nil
-	}
-	if m.Ensure == present && live == nil {
+	mustGo := live != nil && (m.Ensure != present || !m.isMounted(ctx, h, live))
+	switch {
+	case mustGo && m.Path == "/": // umount would make it read-only
+		return nil, fmt.Errorf("the root file system is %s (%s), and is never unmounted", live.device, live.kind)
+	case mustGo && m.Ensure == present:
+		s.add(m.planReplacement(ctx, h, live), nil)
+	case mustGo:
+		s.then(m.planUnmount(live))
+	case m.Ensure != present:
+	case live == nil:
 		s.then(m.planMount(ctx, h))
-	} else if m.Ensure == present {
+	default:
 		if differences := optionDrift(want.options, live.options, listed); differences != nil {
 			s.then(toolChange("remount ("+strings.Join(differences, ", ")+")",
 				"mount", "--options", remountOptions(want.options), "--source", m.Device, "--target", m.Path))
@@ -121,6 +135,10 @@ func (m *mount) entry() fstabEntry {
 		options = "defaults"
 	}
 	return fstabEntry{m.Device, m.Path, m.Type, options, m.Dump, m.Pass}
+}
+
+func (m *mount) planUnmount(live *fstabEntry) resource.Change {
+	return toolChange(fmt.Sprintf("unmount %s (%s)", live.device, live.kind), "umount", "--", m.Path)
 }
 
 func (m *mount) planMount(ctx context.Context, h *host.Reader) resource.Change {
@@ -157,10 +175,14 @@ func (m *mount) mountNow(ctx context.Context, w *host.Writer) error {
 			return err
 		}
 	}
+	return runTool(ctx, w, mountCommand(m.entry())...)
+}
+
+func mountCommand(e fstabEntry) []string {
 	// With nofail, mount would succeed although the device is missing.
-	options := slices.DeleteFunc(splitOptions(m.entry().options), func(o string) bool { return o == "nofail" })
+	options := slices.DeleteFunc(splitOptions(e.options), func(o string) bool { return o == "nofail" })
 	options = append(options, "defaults")
-	return runTool(ctx, w, "mount", "--types", m.Type, "--options", strings.Join(options, ","), "--source", m.Device, "--target", m.Path)
+	return []string{"mount", "--types", e.kind, "--options", strings.Join(options, ","), "--source", e.device, "--target", e.path}
 }
 
 // isMounted reports whether what is on the mount point is the declared device.
@@ -168,16 +190,23 @@ func (m *mount) isMounted(ctx context.Context, h *host.Reader, live *fstabEntry)
 	if isBind(m.entry().options) {
 		return m.isBound(h)
 	}
-	// The kernel says nfs4 for nfs, fuse.sshfs for fuse and fuseblk for ntfs.
-	if m.Type != "auto" && !strings.HasPrefix(live.kind, m.Type) && !strings.HasPrefix(live.kind, "fuse") {
-		return false
-	}
 	device := resolveDevice(ctx, h, m.Device)
-	if !strings.ContainsAny(device, "/=") { // the device of a virtual file system such as tmpfs is an arbitrary name
-		return true
-	}
+	isVirtual := !strings.ContainsAny(device, "/=") // the device of a file system such as tmpfs is an arbitrary name
+	return isMountedAs(live.kind, m.Type) && (isVirtual || m.showsDevice(h, live, device))
+}
+
+// isMountedAs reports whether the kernel's name for a type is what mounting the declared one gives.
+func isMountedAs(shown, declared string) bool {
+	renamed := map[string]string{"nfs": "nfs4", "ntfs": "ntfs3", "cgroup": "cgroup2"}
+	// A helper such as sshfs or ntfs-3g shows as fuse.sshfs or fuseblk.
+	return declared == "auto" || shown == declared || shown == renamed[declared] || strings.HasPrefix(shown, "fuse")
+}
+
+// showsDevice reports whether a mount is of a device, which has been resolved.
+func (m *mount) showsDevice(h *host.Reader, live *fstabEntry, device string) bool {
+	node, _ := resolvePath(h, live.device)
 	backing, _ := readText(h, "/sys/block/"+filepath.Base(live.device)+"/loop/backing_file") // only a loop device has this file
-	return slices.Contains([]string{resolveDevice(ctx, h, live.device), strings.TrimSpace(backing), deviceOf(m.Path)}, device) ||
+	return slices.Contains([]string{node, strings.TrimSpace(backing), deviceOf(m.Path)}, device) ||
 		strings.TrimSuffix(live.device, "/") == strings.TrimSuffix(device, "/")
 }
 

@@ -24,6 +24,11 @@ import (
 // not running, does not start during the install. A change that would remove a package declared
 // present, or install one declared absent, is an error.
 //
+// A package that goes as a side effect, because it depends on a removed one or conflicts with a new
+// one, is named in the plan. That is an error if a resource needs it, if it has the unit or the program of a
+// `service` that is to run, or if it has sshd, sudo or the runtime of running containers. To allow
+// it, declare that package absent too. Packages that nothing depends on any more stay.
+//
 //	package "tools" {
 //	  names = ["hello", "tree"]
 //	}
@@ -98,6 +103,9 @@ func (p *pkg) Validate(resource.Known) (err error) {
 
 func (p *pkg) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Needs: sourceNeed(p.Source), Removal: p.removes(), Lane: resource.Packages}
+	if p.Source != nil {
+		r.Needs = append(r.Needs, resource.Need{Thing: packageIn.Named(p.Source.Path)})
+	}
 	termsLate := !p.removes() && known.IsLate("version", "hold")
 	for _, name := range p.names() {
 		claim := resource.Claim{Thing: resource.Package.Named(name), TermsLate: termsLate}
@@ -198,6 +206,9 @@ func (p *pkg) names() []string {
 
 func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged" }
 
+// packageIn is the package that a file holds, whose name only the file can tell.
+const packageIn resource.Kind = "package in"
+
 // presenceOf is claimed by a removal, and by a package with late terms, so that the two conflict at load.
 const presenceOf resource.Kind = "presence of the package"
 
@@ -240,7 +251,11 @@ func (p *pkg) wants() []pkgmgr.Want {
 // allDeclared gathers, once for the run, what all the states say of packages and units.
 func (p *pkg) allDeclared(h *host.Reader) pkgmgr.Declared {
 	return *host.Shared(h, "", func() *pkgmgr.Declared {
-		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}}
+		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}, Sources: map[string]string{}}
+		d.WhyNeeded = packageNeeds{host: h, declared: p.declared}.why
+		for thing, address := range p.declared.Needed(packageIn) {
+			d.Sources[thing.Name] = address
+		}
 		for thing, claimant := range p.declared.All(resource.Package) {
 			if claimant.Removal {
 				d.Absent[thing.Name] = claimant.Address

@@ -31,8 +31,7 @@ type partitionTable struct {
 	Sizes []int `arg:"sizes,early"`
 	// Their types: a name that sfdisk knows, MBR's hex code, or a GUID. Without this, `"linux"`.
 	Types []string `arg:"types,public"`
-	// Destroy whatever else is on the disk. A disk that is in use is still refused.
-	Force bool `arg:"force" default:"false"`
+	overwriteArgs
 }
 
 var _ interface {
@@ -98,7 +97,15 @@ func (p *partitionTable) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	}
 	write := host.Tool("sfdisk", "--quiet", "--wipe-partitions", "always", filepath.Clean(p.Device))
 	write.Stdin = script
-	change, err := planFormat(p.Device, fmt.Sprintf("%s with %d partitions", p.Table, p.count()), found, p.Force, write)
+	change, err := p.planFormat(ctx, h, p.Device, fmt.Sprintf("%s with %d partitions", p.Table, p.count()), found, write)
+	partition := change.Apply
+	change.Apply = func(ctx context.Context, w *host.Writer) error {
+		err := partition(ctx, w)
+		if now, missing := host.BlockDevice(p.Device); err == nil && missing == nil {
+			partitionedDisks(w.Reader).Store(now, true)
+		}
+		return err
+	}
 	change.Missing = missing
 	change.Makes = p.Relations(resource.Known{}).Offers
 	return one(&change, err)

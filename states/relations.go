@@ -1,6 +1,8 @@
 package states
 
 import (
+	"slices"
+
 	"trueup/internal/clients/systemd"
 	"trueup/internal/resource"
 )
@@ -13,6 +15,7 @@ func pathRelations(path, ensure string, o ownership) resource.Relations {
 	r := resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Path.Named(path), Whole: true}},
 		Needs:  append(o.needs(), mountNeed(path)), Removal: ensure == absent, Lane: resource.Paths,
+		Sweep: removalIf(path, ensure),
 	}
 	if unit, dropIn, ok := systemd.UnitOf(path); ok && dropIn {
 		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
@@ -20,6 +23,14 @@ func pathRelations(path, ensure string, o ownership) resource.Relations {
 		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
 	}
 	return r
+}
+
+// removalIf returns the Sweep of a resource whose `path` may be declared absent.
+func removalIf(path, ensure string) resource.Sweep {
+	if ensure != absent {
+		return resource.Sweep{}
+	}
+	return resource.Sweep{Arg: "path", Path: path, Removes: true}
 }
 
 // ownedRelations returns the relations of a resource that writes whole files.
@@ -56,4 +67,16 @@ func packageNeed(names ...string) []resource.Need {
 		needs = append(needs, resource.Need{Thing: resource.Package.Named(name), Why: "package that it uses"})
 	}
 	return needs
+}
+
+// anything is a resource.Ban that covers every part.
+func anything(string) bool { return true }
+
+// among is a resource.Ban that covers the named parts, and allBut one that covers the others.
+func among(names ...string) func(string) bool {
+	return func(name string) bool { return slices.Contains(names, name) }
+}
+
+func allBut(names ...string) func(string) bool {
+	return func(name string) bool { return !slices.Contains(names, name) }
 }

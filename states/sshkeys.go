@@ -116,3 +116,13 @@ func sshFile(ctx context.Context, h *host.Reader, name, file string) (path strin
 	}
 	return filepath.Join(account.Home, ".ssh", file), nil, nil
 }
+
+func keysPath(home string) string { return filepath.Join(home, ".ssh", "authorized_keys") }
+
+// managedInSSH lists a file in a user's .ssh, and that directory. ssh refuses both if they have the wrong owner or mode.
+func managedInSSH(path string) []resource.Managed {
+	return []resource.Managed{
+		{Path: path, Own: resource.Everything | resource.SomeContent},
+		{Path: filepath.Dir(path), Own: resource.Presence | resource.Owner | resource.Permissions},
+	}
+}

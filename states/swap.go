@@ -39,12 +39,12 @@ type swap struct {
 	Device string `arg:"device,label"`
 	// With `"absent"`, it is turned off and taken out of fstab, and a swap file with a `size` is removed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
-	// Make it a file of this size, such as `"2G"`. A swap file of another size is made again.
+	// Make it a file of this size, such as `"2G"`. A swap file of another size is made again, and the old one
+	// stays in use until the new one is ready.
 	Size resource.Size `arg:"size"`
 	// Its priority; higher is used first.
 	Priority *int `arg:"priority"`
-	// Destroy whatever else is on the device.
-	Force bool `arg:"force" default:"false"`
+	overwriteArgs
 
 	declared resource.Declared
 }
@@ -53,6 +53,7 @@ var _ interface {
 	resource.Validator
 	resource.Related
 	resource.Considerate
+	resource.Implier
 } = (*swap)(nil)
 
 func (s *swap) Validate(resource.Known) error {
@@ -61,6 +62,8 @@ func (s *swap) Validate(resource.Known) error {
 		return resource.BadArg("ensure", `for "all" it must be "absent"`)
 	case s.Device != allSwap && !filepath.IsAbs(s.Device) && !deviceTag().MatchString(s.Device):
 		return resource.BadArg("device", `it must be a whole path, LABEL=…, UUID=… or "all"`)
+	case s.Priority != nil && (*s.Priority < -1 || *s.Priority > 32767):
+		return resource.BadArg("priority", "it must be from -1 to 32767")
 	case s.Size > 0 && (!filepath.IsAbs(s.Device) || strings.HasPrefix(s.Device, "/dev/")):
 		return resource.BadArg("size", "only a swap file has one")
 	}
@@ -73,7 +76,24 @@ func (s *swap) Relations(resource.Known) resource.Relations {
 		r.Offers = []resource.Thing{resource.Path.Named(s.Device)}
 		r.Needs = []resource.Need{{Thing: resource.Path.Named(s.Device), Why: "where it is"}}
 	}
+	all := swapKind.Named(allSwap)
+	switch {
+	case s.Device == allSwap:
+		r.Bans = []resource.Ban{{Of: all, Covers: anything, Remedy: "Declare one of them only."}}
+	case s.Ensure == present:
+		r.Wants = append(wantPath(s.Device, s.Ensure), resource.Part{Of: all, Name: s.Device})
+	}
 	return r
+}
+
+func (s *swap) Manages(context.Context, *host.Reader) []resource.Managed {
+	if s.Device == allSwap {
+		return wholly(swapTarget)
+	}
+	if filepath.IsAbs(s.Device) {
+		return wholly(s.Device)
+	}
+	return nil
 }
 
 func (s *swap) SetDeclared(declared resource.Declared) { s.declared = declared }
@@ -113,7 +133,8 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		entry.options += ",pri=" + strconv.Itoa(*s.Priority)
 		turnOn = append(turnOn, "--priority", strconv.Itoa(*s.Priority))
 	}
-	if on && (making != nil || (s.Priority != nil && priority != strconv.Itoa(*s.Priority))) {
+	on = on && making == nil // a new swap file turns the old one off
+	if on && s.Priority != nil && priority != strconv.Itoa(*s.Priority) {
 		all.then(off)
 		on = false
 	}
@@ -181,7 +202,7 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	case have.Kind == host.File && have.Size > 0 && !isSwap(found) && !s.Force:
 		return nil, fmt.Errorf("%s is a file that is not swap, so it is left alone; if it may be destroyed, set force = true", device)
 	case s.Size == 0:
-		change, err := planFormat(device, "swap", found, s.Force, host.Tool("mkswap", device))
+		change, err := s.planFormat(ctx, h, device, "swap", found, host.Tool("mkswap", device))
 		return one(&change, err)
 	}
 	// It is written out in full, since the kernel refuses a swap file with holes, and is not backed up.
@@ -191,7 +212,12 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	return []resource.Change{{Summary: "make a swap file of " + s.Size.String(), Apply: func(ctx context.Context, w *host.Writer) error {
 		return errors.Join(w.MkdirAll(filepath.Dir(device)), w.WriteFile(ctx, device, host.Put{
 			Content: zeros, Attrs: host.Attrs{Mode: new(uint32(0o600))},
-			Check: func(staged string) error { return runTool(ctx, w, "mkswap", staged) },
+			Check: func(staged string) error {
+				if err := runTool(ctx, w, "mkswap", staged); err != nil || !on {
+					return err
+				}
+				return runTool(ctx, w, "swapoff", device)
+			},
 		}))
 	}}}, nil
 }

@@ -1,6 +1,7 @@
 package states
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 
@@ -10,6 +11,32 @@ import (
 )
 
 const adminUnitDir = "/etc/systemd/system"
+
+var (
+	_ resource.Implier = (*service)(nil)
+	_ resource.Implier = (*systemdUnit)(nil)
+)
+
+// Manages lists the links that enable or mask the unit, and the file without which it could not run.
+func (s *service) Manages(_ context.Context, h *host.Reader) []resource.Managed {
+	managed := wholly(systemd.LinksOf(h, s.unit())...)
+	if file := systemd.FileOf(h, s.unit()); file != "" && s.Ensure == running {
+		managed = append(managed, resource.Managed{Path: file, Own: resource.Presence})
+	}
+	return managed
+}
+
+// Manages lists the links that enable the unit, or an instance of it.
+func (u *systemdUnit) Manages(_ context.Context, h *host.Reader) []resource.Managed {
+	name := systemd.FullName(u.Name)
+	switch {
+	case u.Ensure == absent || u.DropIn != "":
+		return nil
+	case systemd.IsTemplate(name):
+		return wholly(linksTo(h, u.path())...)
+	}
+	return wholly(systemd.LinksOf(h, name)...)
+}
 
 // linksTo returns the links to a unit file that are in .wants, .requires and similar directories.
 func linksTo(h *host.Reader, path string) []string {

@@ -23,6 +23,7 @@ type timezone struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*timezone)(nil)
 
 func (z *timezone) Validate(resource.Known) error {
@@ -37,6 +38,10 @@ func (z *timezone) Relations(resource.Known) resource.Relations {
 	r.Claims[0].Terms = "to be " + z.Name
 	r.Needs = packageNeed("tzdata")
 	return r
+}
+
+func (z *timezone) Manages(context.Context, *host.Reader) []resource.Managed {
+	return wholly(timezonePath)
 }
 
 func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {

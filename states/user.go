@@ -17,6 +17,11 @@ import (
 //
 // An account that an interrupted useradd left without its group, shadow entry or home is finished.
 //
+// To remove one, trueup first locks and expires it, then ends its processes, then runs userdel, and
+// last removes its home if `remove_home` is set. Processes in a container are left, and so are all
+// if another account has the same uid. The account that the run has logged in through, by SSH or
+// sudo, is refused.
+//
 //	user "deploy" {
 //	  shell           = "/bin/bash"
 //	  groups          = ["adm"]
@@ -48,8 +53,10 @@ type user struct {
 	CreateHome *bool `arg:"create_home"`
 	// With `ensure = "absent"`, also remove its home, after backing it up.
 	RemoveHome bool `arg:"remove_home" default:"false"`
-	// Its login shell.
+	// Its login shell, which must exist unless it is `nologin` or `false`.
 	Shell string `arg:"shell,public"`
+	// With false, the shell may be missing, as when it is installed later.
+	CheckShell bool `arg:"check_shell" default:"true"`
 	// Its full name or description.
 	Comment *string `arg:"comment,public"`
 	// Make a new user a system user.
@@ -58,7 +65,8 @@ type user struct {
 	PasswordHash *string `arg:"password_hash,secret"`
 	// Its password as text, in place of `password_hash`. It is stored as SHA-512. Always sensitive.
 	Password *string `arg:"password,secret"`
-	// A password that this sets must be changed at the first login. The next run then sets it back.
+	// The password is only a first one, which must be changed at the first login. The one that the user
+	// chooses stays, until you declare another. /etc/trueup/first-passwords has the hash of each that was given.
 	ExpirePassword bool `arg:"expire_password" default:"false"`
 	// The day on which the account stops working, such as `"2030-12-31"`, or `"never"`.
 	Expires string `arg:"expires,public"`
@@ -74,8 +82,8 @@ type user struct {
 	Locked *bool `arg:"locked"`
 	// Lines for `~/.ssh/authorized_keys`. A key that is there with other options or another comment
 	// is replaced.
-	AuthorizedKeys []string `arg:"authorized_keys"`
-	// Remove every key that `authorized_keys` does not list.
+	AuthorizedKeys keyList `arg:"authorized_keys"`
+	// Remove every key that `authorized_keys` does not list. An empty item in that list is then an error.
 	ExclusiveKeys bool `arg:"exclusive_keys" default:"false"`
 
 	// Its number. All outputs are null if it is absent.
@@ -85,12 +93,16 @@ type user struct {
 	// Its home directory.
 	FoundHome *string `out:"home,same"`
 
-	keys []sshKey
+	keys     []sshKey
+	declared resource.Declared
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Considerate
+	resource.Implier
+	resource.Preparer
 	resource.Producer
 } = (*user)(nil)
 
@@ -112,19 +124,34 @@ func (u *user) Validate(known resource.Known) error {
 	if u.Shell != "" && !filepath.IsAbs(u.Shell) {
 		errs = append(errs, resource.BadArg("shell", `it must be a whole path, such as "/bin/bash"`))
 	}
-	if u.ExclusiveKeys && u.AuthorizedKeys == nil && !known.IsLate("authorized_keys") {
-		errs = append(errs, resource.BadArg("exclusive_keys", "it needs authorized_keys; to remove every key, give an empty list"))
-	}
 	_, err := u.expiryDay()
 	errs = append(errs, err, atMostOne(given{"password", u.Password != nil}, given{"password_hash", u.PasswordHash != nil}))
-	u.keys, err = parseKeys(u.AuthorizedKeys)
-	if err != nil {
-		errs = append(errs, resource.BadArg("authorized_keys", "%v", err))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, u.validateKeys(known))...)
 }
 
-func (u *user) Relations(resource.Known) resource.Relations {
+func (u *user) validateKeys(known resource.Known) (err error) {
+	const hint = "to remove every key, give an empty list"
+	items := u.AuthorizedKeys.items
+	u.keys, err = parseKeys(items)
+	isLate := known.IsLate("authorized_keys")
+	switch {
+	case err != nil:
+		return resource.BadArg("authorized_keys", "%v", err)
+	case !u.ExclusiveKeys:
+		return nil
+	case items == nil && !isLate:
+		return resource.BadArg("exclusive_keys", "it needs authorized_keys; %s", hint)
+	case u.Ensure == absent:
+		return nil
+	case slices.ContainsFunc(items, func(item string) bool { return strings.TrimSpace(item) == "" }):
+		return resource.BadArg("authorized_keys", "an item is empty, so exclusive_keys would remove the key that it stands for; %s", hint)
+	case u.keys == nil && u.AuthorizedKeys.written > 0 && !isLate:
+		return resource.BadArg("authorized_keys", "none of its items holds a key, so exclusive_keys would remove all; %s", hint)
+	}
+	return nil
+}
+
+func (u *user) Relations(known resource.Known) resource.Relations {
 	r := resource.Relations{Claims: []resource.Claim{{Thing: resource.User.Named(u.Name)}}, Removal: u.Ensure == absent}
 	if u.Unique {
 		r.Claims = append(r.Claims, idClaim("uid", u.UID, u.Name, u.Ensure)...)
@@ -134,6 +161,7 @@ func (u *user) Relations(resource.Known) resource.Relations {
 	for _, name := range slices.Concat([]string{cmp.Or(u.primary(), u.Name)}, u.Groups, u.OptionalGroups) {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
+	r.Needs = append(r.Needs, u.shellNeeds()...)
 	if u.ExclusiveKeys {
 		r.Claims = append(r.Claims, resource.Claim{Thing: keysOf.Named(u.Name), Whole: true})
 	}
@@ -145,8 +173,12 @@ func (u *user) Relations(resource.Known) resource.Relations {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(home)), Why: "parent of its home"})
 		r.Offers = append(r.Offers, resource.Path.Named(home))
 	}
+	r.Wants = u.wants(known)
+	r.Bans = u.bans(known)
 	return r
 }
+
+func (u *user) SetDeclared(declared resource.Declared) { u.declared = declared }
 
 func (u *user) Produce(_ context.Context, h *host.Reader) error {
 	have, err := h.LocalUser(u.Name)
@@ -164,7 +196,7 @@ func (u *user) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		return nil, err
 	}
 	if u.Ensure == absent {
-		return u.planRemoval(h, have)
+		return u.planRemoval(ctx, h, have)
 	}
 	var changes []resource.Change
 	for _, part := range []func(context.Context, *host.Reader, *host.User) ([]resource.Change, error){

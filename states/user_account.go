@@ -74,6 +74,13 @@ func (u *user) planAccount(ctx context.Context, h *host.Reader, have *host.User)
 	if u.Shell != "" {
 		set("shell", "--shell", old.Shell, u.Shell)
 	}
+	if u.Shell != "" && u.Shell != old.Shell {
+		shell, err := u.missingShell(h)
+		if err != nil {
+			return nil, err
+		}
+		missing = append(missing, shell...)
+	}
 	if u.Comment != nil {
 		set("comment", "--comment", old.Comment, *u.Comment)
 	}
@@ -149,30 +156,6 @@ func (u *user) planCreation(details, options []string) resource.Change {
 			return err
 		},
 	}
-}
-
-// planRemoval removes the home first: once the account is gone, nothing says where that was.
-func (u *user) planRemoval(h *host.Reader, have *host.User) (changes []resource.Change, err error) {
-	if have == nil {
-		return nil, nil
-	}
-	if have.UID == 0 {
-		return nil, fmt.Errorf("%s has uid 0, and is not removed", u.Name)
-	}
-	if u.RemoveHome {
-		home, err := h.Stat(have.Home)
-		if err != nil {
-			return nil, err
-		}
-		if home.Exists() && home.UID != have.UID {
-			return nil, fmt.Errorf("%s does not belong to %s, so it is not removed; leave remove_home out", have.Home, u.Name)
-		}
-		changes, err = one(entry{path: have.Home, label: have.Home}.removal(h, home))
-		if err != nil {
-			return nil, err
-		}
-	}
-	return append(changes, toolChange("remove", "userdel", "--", u.Name)), nil
 }
 
 // planRepair adds what a useradd that was killed between two files left out.

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -18,7 +21,11 @@ func (u *user) wantsHome(system bool, home string) bool {
 	if u.CreateHome != nil {
 		return *u.CreateHome
 	}
-	return home != "/nonexistent" && home != "/dev/null" && (!system || u.Home != "" || len(u.AuthorizedKeys) > 0)
+	return home != "/nonexistent" && home != "/dev/null" && (!system || u.Home != "" || len(u.AuthorizedKeys.items) > 0)
+}
+
+func (u *user) isSystem(have *host.User) bool {
+	return u.System || have.UID < firstOrdinaryUID || have.UID > lastOrdinaryUID
 }
 
 // planHome makes the home of an account that exists. For a new account, useradd makes it.
@@ -27,8 +34,7 @@ func (u *user) planHome(_ context.Context, h *host.Reader, have *host.User) ([]r
 		return nil, nil
 	}
 	home := cmp.Or(u.Home, have.Home)
-	isSystem := u.System || have.UID < firstOrdinaryUID || have.UID > lastOrdinaryUID
-	if !filepath.IsAbs(home) || !u.wantsHome(isSystem, home) {
+	if !filepath.IsAbs(home) || !u.wantsHome(u.isSystem(have), home) {
 		return nil, nil
 	}
 	info, err := h.Stat(home)
@@ -120,7 +126,7 @@ func copySkeletonEntry(ctx context.Context, w *host.Writer, source, target strin
 }
 
 func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
-	if u.AuthorizedKeys == nil {
+	if u.AuthorizedKeys.items == nil {
 		return nil, nil
 	}
 	home := u.expectedHome()
@@ -128,5 +134,29 @@ func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]r
 		home = cmp.Or(u.Home, have.Home)
 	}
 	rewrite := func(text string) string { return withKeys(text, u.keys, u.ExclusiveKeys) }
-	return userKeyFile(u.Name, filepath.Join(home, ".ssh", "authorized_keys"), rewrite).plan(h)
+	return userKeyFile(u.Name, keysPath(home), rewrite).plan(h)
+}
+
+// keyList is a list of lines for an authorized_keys file.
+type keyList struct {
+	// items is nil if there is no list. written also counts the nulls, which items leaves out.
+	items   []string
+	written int
+}
+
+func (*keyList) Syntax() string { return "list of strings" }
+
+func (*keyList) DecodesInPart() {}
+
+func (k *keyList) Decode(v cty.Value, _ resource.Origin) error {
+	if err := resource.DecodeInto(&k.items, v); err != nil {
+		return err
+	}
+	k.written = v.LengthInt()
+	return nil
+}
+
+func (k *keyList) Same(other resource.Decoder) bool {
+	items := other.(*keyList).items
+	return slices.Equal(k.items, items) && (k.items == nil) == (items == nil)
 }

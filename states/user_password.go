@@ -3,6 +3,7 @@ package states
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,15 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 	if u.Locked != nil {
 		locked = *u.Locked
 	}
+	if u.ExpirePassword && strings.HasPrefix(oldHash, "$") {
+		wasGiven, err := u.wasGivenPassword(h)
+		if err != nil {
+			return nil, err
+		}
+		if wasGiven { // any other that the account has by now is the user's own choice
+			hash = oldHash
+		}
+	}
 
 	var doing []string
 	if hash != oldHash {
@@ -80,8 +90,54 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 		if _, err := w.Output(ctx, cmd); err != nil || !u.ExpirePassword || hash == oldHash {
 			return err
 		}
-		return runTool(ctx, w, "chage", "--lastday", "0", "--", u.Name)
+		if err := runTool(ctx, w, "chage", "--lastday", "0", "--", u.Name); err != nil {
+			return err
+		}
+		return u.noteFirstPassword(ctx, w, hash)
 	}}}, nil
+}
+
+// firstPasswordPath is where the hash of a user's first password is kept. That is not among the
+// memos, since without it a password that others know would replace the user's own.
+func firstPasswordPath(name string) string { return "/etc/trueup/first-passwords/" + name }
+
+// isDeclaredPassword reports whether a hash is that of the declared password.
+func (u *user) isDeclaredPassword(hash string) bool {
+	if u.Password != nil {
+		same, _ := hashOf(*u.Password, hash) // it can only fail to make a new one
+		return hash != "" && same == hash
+	}
+	return u.PasswordHash != nil && hash != "" && strings.TrimLeft(*u.PasswordHash, "!") == hash
+}
+
+// wasGivenPassword reports whether the account has had the declared password as its first.
+func (u *user) wasGivenPassword(h *host.Reader) (bool, error) {
+	noted, err := readText(h, firstPasswordPath(u.Name))
+	return u.isDeclaredPassword(strings.TrimSpace(noted)), err
+}
+
+func (u *user) noteFirstPassword(ctx context.Context, w *host.Writer, hash string) error {
+	path := firstPasswordPath(u.Name)
+	if err := w.MkdirAll(filepath.Dir(path)); err != nil {
+		return err
+	}
+	return w.WriteFile(ctx, path, host.Put{Content: host.Bytes([]byte(hash + "\n")), Attrs: host.Attrs{Mode: new(uint32(0o600))}})
+}
+
+// Prepare notes a first password that the account has already, so that this is not given again.
+func (u *user) Prepare(ctx context.Context, w *host.Writer) error {
+	if !u.ExpirePassword || u.Ensure == absent {
+		return nil
+	}
+	if wasGiven, err := u.wasGivenPassword(w.Reader); err != nil || wasGiven {
+		return err
+	}
+	field, _, err := w.PasswordHash(u.Name)
+	hash := strings.TrimLeft(field, "!")
+	if err != nil || !u.isDeclaredPassword(hash) {
+		return err
+	}
+	return u.noteFirstPassword(ctx, w, hash)
 }
 
 // expiryDay returns `expires` as /etc/shadow has it: in days since 1970, with -1 for never.

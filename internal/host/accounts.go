@@ -105,6 +105,19 @@ func (r *Reader) LocalUser(key string) (*User, error) {
 	return r.machine.Forecast.user(table[key]), err
 }
 
+// LocalUsers returns the users in /etc/passwd that match, by name.
+func (r *Reader) LocalUsers(match func(*User) bool) ([]*User, error) {
+	table, err := r.users.get("/etc/passwd", parseUsers)
+	var users []*User
+	for key, user := range table {
+		if key == user.Name && match(user) && r.machine.Forecast.user(user) != nil {
+			users = append(users, user)
+		}
+	}
+	slices.SortFunc(users, func(a, b *User) int { return strings.Compare(a.Name, b.Name) })
+	return users, err
+}
+
 // LocalGroup finds a group in /etc/group by name or number. It is nil if there is none.
 func (r *Reader) LocalGroup(key string) (*Group, error) {
 	table, err := r.groups.get("/etc/group", parseGroups)

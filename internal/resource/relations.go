@@ -1,8 +1,11 @@
 package resource
 
 import (
+	"context"
 	"iter"
 	"path/filepath"
+
+	"trueup/internal/host"
 )
 
 // Relations is how one resource stands to things.
@@ -21,6 +24,27 @@ type Relations struct {
 	// Removal means that it takes things away, which reverses its inferred edges.
 	Removal bool
 	Lane    Lane
+	// Sweep is set if it removes a path, or changes all that is in one.
+	Sweep Sweep
+	// Wants are the parts that it puts into things, and Bans say what it takes out of things.
+	// A ban on another's part is a conflict.
+	Wants []Part
+	Bans  []Ban
+}
+
+// Part is something within a thing, such as a line of a file or a member of a group. One without
+// a name only needs the thing to be there. The name may be a secret.
+type Part struct {
+	Of   Thing
+	Name string
+}
+
+// Ban is the parts that a resource takes out of a thing.
+type Ban struct {
+	Of     Thing
+	Covers func(name string) bool
+	// Remedy is a sentence that says how to settle a conflict.
+	Remedy string
 }
 
 // Claim is a resource's hold on a thing. Two claims on one thing must agree.
@@ -42,6 +66,8 @@ type Need struct {
 	Reads bool
 	// Watch means that a change by the supplier refreshes this resource, as if it were watched.
 	Watch bool
+	// Weak means that it is a guess, which carries no failure and gives way to every other edge.
+	Weak bool
 }
 
 // Lane names what a resource can overlap with: consecutive, independent resources of one lane.
@@ -67,10 +93,11 @@ type Declared interface {
 	All(k Kind) iter.Seq2[Thing, Claimant]
 	// Editor returns the address of a resource that edits path, or "".
 	Editor(path string) string
-	// Offered reports whether a resource supplies path and all that is in it, without claiming it.
-	Offered(path string) bool
-	// Holds reports whether a path below dir is declared to be present, edited or offered.
-	Holds(dir string) bool
+	// Needed yields the things of one kind that resources need, each with the address of the first.
+	// What only a removal needs is left out.
+	Needed(k Kind) iter.Seq2[Thing, string]
+	// Survey finds out which paths the other resources manage on this machine. The first call asks them all.
+	Survey(ctx context.Context, h *host.Reader) Survey
 	// MayName reports whether a block that this run skips, for lack of a clone's facts or of a secret,
 	// may have path or something below it in arg, the argument that its label stands for.
 	MayName(arg, path string) bool

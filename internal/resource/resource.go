@@ -32,6 +32,8 @@ type Change struct {
 	Files []FileChange
 	// Makes names what this change brings about beyond Files, so that a plan can count on it.
 	Makes []Thing
+	// Removes names what it takes away beyond Files and the resource's claims.
+	Removes []Thing
 	// Renumbers names the users and groups that get another id, so that a plan cannot tell whose a file will be.
 	Renumbers []Thing
 	// Missing names what must exist before Apply and does not. It fails an apply. A plan passes
@@ -48,6 +50,8 @@ type Change struct {
 	Refresh bool
 	// NeedsRunningMachine marks a change to the running machine, not to its files. A bake leaves it out.
 	NeedsRunningMachine bool
+	// PlanAgain means that the later changes are planned anew once this one is made, since it may alter what they find.
+	PlanAgain bool
 	// Opaque marks a change that may do anything to the machine, as a package or a command can.
 	Opaque bool
 

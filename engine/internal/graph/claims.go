@@ -10,13 +10,13 @@ import (
 	"trueup/internal/resource"
 )
 
-// claims indexes who claims and who offers each thing. It implements resource.Declared.
+// claims indexes who claims and who offers each thing.
 type claims struct {
 	nodes   map[resource.Thing][]*Node
 	offers  map[resource.Thing][]*Node
 	editors map[resource.Thing][]*Node
 	byKind  map[resource.Kind][]resource.Thing
-	holding map[string]bool
+	all     []*Node
 	// unshaped are the nodes whose claims this run cannot know.
 	unshaped []*Node
 }
@@ -27,7 +27,7 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 		offers:  map[resource.Thing][]*Node{},
 		editors: map[resource.Thing][]*Node{},
 		byKind:  map[resource.Kind][]resource.Thing{},
-		holding: map[string]bool{},
+		all:     nodes,
 	}
 	var diags hcl.Diagnostics
 	for _, n := range nodes {
@@ -45,7 +45,7 @@ func collectClaims(nodes []*Node) (*claims, hcl.Diagnostics) {
 		}
 		diags = append(diags, c.add(n)...)
 	}
-	return c, slices.Concat(diags, c.orphans(), c.fights(nodes))
+	return c, slices.Concat(diags, c.orphans(), c.fights(nodes), undoings(nodes), checkSweeps(nodes))
 }
 
 // isStep reports whether the node acts only around a change or a failure, and so declares no lasting
@@ -59,7 +59,6 @@ func (c *claims) add(n *Node) (diags hcl.Diagnostics) {
 		if c.nodes[claim.Thing] == nil {
 			repeated = false
 			c.byKind[claim.Thing.Kind] = append(c.byKind[claim.Thing.Kind], claim.Thing)
-			c.hold(claim.Thing, n)
 		} else if found := c.conflict(n, claim); found != nil {
 			diags = append(diags, found...)
 			continue
@@ -69,31 +68,16 @@ func (c *claims) add(n *Node) (diags hcl.Diagnostics) {
 	if !repeated {
 		for _, thing := range n.Offers {
 			c.offers[thing] = append(c.offers[thing], n)
-			c.hold(thing, n)
 		}
 	}
 	for _, thing := range n.Edits {
 		c.editors[thing] = append(c.editors[thing], n)
-		c.hold(thing, n)
 	}
 	return diags
 }
 
 func (n *Node) claim(thing resource.Thing) resource.Claim {
 	return n.Claims[slices.IndexFunc(n.Claims, func(c resource.Claim) bool { return c.Thing == thing })]
-}
-
-// hold notes the directories above a path that is to be there.
-func (c *claims) hold(thing resource.Thing, n *Node) {
-	if thing.Kind != resource.Path || n.Removal {
-		return
-	}
-	for dir := range resource.Ancestors(thing.Name) {
-		if c.holding[dir] {
-			break
-		}
-		c.holding[dir] = true
-	}
 }
 
 // suppliers returns the first node that claims t, and those that offer it. Those that offer the
@@ -116,9 +100,6 @@ func (c *claims) Editor(path string) string {
 	return editors[len(editors)-1].Address
 }
 
-// Offered implements resource.Declared.
-func (c *claims) Offered(path string) bool { return c.offers[resource.Path.Named(path)] != nil }
-
 // Claimant implements resource.Declared.
 func (c *claims) Claimant(t resource.Thing) (resource.Claimant, bool) {
 	nodes := c.nodes[t]
@@ -139,8 +120,23 @@ func (c *claims) All(k resource.Kind) iter.Seq2[resource.Thing, resource.Claiman
 	}
 }
 
-// Holds implements resource.Declared.
-func (c *claims) Holds(dir string) bool { return c.holding[dir] }
+// Needed implements resource.Declared.
+func (c *claims) Needed(k resource.Kind) iter.Seq2[resource.Thing, string] {
+	return func(yield func(resource.Thing, string) bool) {
+		seen := map[resource.Thing]bool{}
+		for _, n := range c.all {
+			for _, need := range n.Needs {
+				if n.Removal || need.Thing.Kind != k || seen[need.Thing] {
+					continue
+				}
+				seen[need.Thing] = true
+				if !yield(need.Thing, n.Address) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // MayName implements resource.Declared.
 func (c *claims) MayName(arg, path string) bool {

@@ -19,6 +19,7 @@ type Graph struct {
 	Nodes  []*Node
 	claims *claims
 	late   lateClaims
+	survey survey
 }
 
 // Node is a resource with its edges.
@@ -41,7 +42,9 @@ type Node struct {
 	// Disturbs is what it would claim, if it were a lasting state and not a step around a change.
 	Disturbs []resource.Claim
 
-	written int // its index in written order
+	// precedes has the removals that this one refers to, and so comes before.
+	precedes []*Node
+	written  int // its index in written order
 }
 
 // Edge leads to another node.
@@ -84,21 +87,30 @@ func Build(resources []*config.Resource) (*Graph, hcl.Diagnostics) {
 		n.addWritten(byResource)
 	}
 	claims, diags := collectClaims(nodes)
+	g := &Graph{claims: claims}
 	for _, n := range nodes {
 		slices.SortStableFunc(n.After, byWrittenOrder)
 		if considerate, ok := n.Early.(resource.Considerate); ok {
-			considerate.SetDeclared(claims)
+			considerate.SetDeclared(g.Declared(n))
 		}
 	}
 	if cycles := findCycles(nodes); cycles != nil {
 		return nil, append(diags, cycles...)
 	}
 	addInferred(nodes, infer(nodes, claims))
-	return &Graph{Nodes: order(nodes), claims: claims}, diags
+	g.Nodes = order(nodes)
+	return g, diags
 }
 
-// Declared returns the claims of all nodes.
-func (g *Graph) Declared() resource.Declared { return g.claims }
+// Declared returns what all nodes declare, as n is to see it.
+func (g *Graph) Declared(n *Node) resource.Declared {
+	return view{claims: g.claims, graph: g, asker: n}
+}
+
+// Touches reports whether a node claims or edits a thing.
+func (g *Graph) Touches(t resource.Thing) bool {
+	return g.claims.nodes[t] != nil || g.claims.editors[t] != nil
+}
 
 // Claimants returns every node that claims t. They all ask for the same, so a change by one is a
 // change for the watchers of all.
@@ -128,6 +140,10 @@ func (n *Node) addWritten(byResource map[*config.Resource]*Node) {
 			continue
 		}
 		seen[id] = true
+		if written.Via == config.ViaReference && n.goesBefore(other) {
+			n.precedes = append(n.precedes, other)
+			continue
+		}
 		if gate != nil {
 			gate.Nodes = append(gate.Nodes, other)
 		}
@@ -142,6 +158,13 @@ func (n *Node) addWritten(byResource map[*config.Resource]*Node) {
 		}
 		n.After = append(n.After, edge)
 	}
+}
+
+// goesBefore reports whether a reference to another node is reversed: both are being removed, and
+// n does not wait for one of the other's outputs.
+func (n *Node) goesBefore(other *Node) bool {
+	mayWait := other.Read && (n.IsLate() || n.Guards != nil)
+	return n.Removal && other.Removal && !mayWait
 }
 
 func (n *Node) gate(kind config.EdgeKind, id string) *Gate {

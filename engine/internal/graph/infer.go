@@ -15,7 +15,12 @@ type proposal struct {
 
 // infer proposes edges, those that matter most first.
 func infer(nodes []*Node, c *claims) []proposal {
-	var wanted []proposal
+	var wanted, weak []proposal
+	for _, n := range nodes {
+		for _, other := range n.precedes {
+			wanted = append(wanted, proposal{other, Edge{Node: n, Why: config.ViaReference + ", reversed for removal"}})
+		}
+	}
 	for _, n := range nodes {
 		needs := slices.Clone(n.Needs)
 		for _, thing := range n.Edits {
@@ -23,6 +28,10 @@ func infer(nodes []*Node, c *claims) []proposal {
 		}
 		for _, need := range needs {
 			suppliers := c.suppliers(n, need.Thing)
+			if need.Weak {
+				weak = append(weak, satisfy(n, need, suppliers)...)
+				continue
+			}
 			if need.Watch && !n.Removal {
 				for _, supplier := range suppliers {
 					supplier.Watchers = append(supplier.Watchers, Edge{Node: n, Kind: config.Watch, Why: need.Why})
@@ -39,7 +48,7 @@ func infer(nodes []*Node, c *claims) []proposal {
 			}
 		}
 	}
-	wanted = append(wanted, merges(nodes, c)...)
+	wanted = slices.Concat(wanted, merges(nodes, c), weak)
 	return append(wanted, forecasts(nodes, wanted)...)
 }
 
@@ -49,7 +58,7 @@ func satisfy(n *Node, need resource.Need, suppliers []*Node) []proposal {
 	for _, supplier := range suppliers {
 		switch {
 		case !supplier.Removal, need.Watch && !n.Removal:
-			wanted = append(wanted, proposal{n, Edge{Node: supplier, Why: need.Why, Reads: need.Reads}})
+			wanted = append(wanted, proposal{n, Edge{Node: supplier, Why: need.Why, Reads: need.Reads, OrderOnly: need.Weak}})
 		case n.Removal:
 			wanted = append(wanted, proposal{supplier, Edge{Node: n, Why: need.Why + ", reversed for removal"}})
 		}

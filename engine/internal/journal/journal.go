@@ -69,3 +69,6 @@ func (j *Journal) Close() error {
 	}
 	return j.compact()
 }
+
+// Dir is the state directory that the journal is in.
+func (j *Journal) Dir() statedir.Dir { return j.dir }

@@ -98,10 +98,13 @@ func (r *runner) resolve(t *turn) outcome {
 		}
 		return ended(event.Deferred, "a value waits on "+resolved.Waits)
 	case !t.node.IsLate():
-		return outcome{}
+		return failure(r.checkSweep(t))
 	}
 	if considerate, ok := t.resource.(resource.Considerate); ok {
-		considerate.SetDeclared(r.Graph.Declared())
+		considerate.SetDeclared(r.Graph.Declared(t.node))
 	}
-	return failure(r.Graph.CheckLate(t.node, t.resource))
+	if err := r.Graph.CheckLate(t.node, t.resource); err != nil {
+		return failure(err)
+	}
+	return failure(r.checkSweep(t))
 }

@@ -63,12 +63,27 @@ func lacksSomething(c resource.Change) bool { return c.Missing != nil }
 
 // carryOut makes the changes that were proposed, and checks them.
 func (r *runner) carryOut(ctx context.Context, t *turn, o outcome) outcome {
+	o = r.executeFirstPart(ctx, t, o)
 	o = r.executeTogether(ctx, []*turn{t}, []outcome{o})[0]
 	o = r.startAgain(ctx, t, o)
 	if o.ended() {
 		return o
 	}
 	return r.confirm(ctx, t, o)
+}
+
+// executeFirstPart makes the changes up to one that has the rest planned again, and proposes those.
+func (r *runner) executeFirstPart(ctx context.Context, t *turn, o outcome) outcome {
+	last := slices.IndexFunc(o.changes(), func(c resource.Change) bool { return c.PlanAgain })
+	if last < 0 || o.ended() {
+		return o
+	}
+	o.proposal = &proposal{changes: o.changes()[:last+1]}
+	o = r.executeTogether(ctx, []*turn{t}, []outcome{o})[0]
+	if o.ended() {
+		return o
+	}
+	return o.then(r.propose(ctx, t))
 }
 
 // confirm checks that the resource works, and that its changes got it there.

@@ -34,7 +34,7 @@ func (r *runner) propose(ctx context.Context, t *turn) outcome {
 		return r.awaitContent(t, o, unread.Path)
 	}
 	if err == nil {
-		err = r.noteSecrets(t, changes)
+		err = errors.Join(r.checkRemovals(changes), r.noteSecrets(t, changes))
 	}
 	if err != nil {
 		return o.fail(err)

@@ -101,6 +101,9 @@ func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) 
 		for _, thing := range change.Makes {
 			f.addThing(n, thing, true, doubtful)
 		}
+		for _, thing := range change.Removes {
+			f.addThing(n, thing, false, doubtful)
+		}
 		for _, thing := range change.Renumbers {
 			f.renumbered[thing] = n.Address
 		}

@@ -134,6 +134,9 @@ func (r *runner) bounded(ctx context.Context, t *turn) (context.Context, context
 // close makes the record of a turn from its last outcome.
 func (r *runner) close(t *turn, o outcome) *finished {
 	address := t.node.Address
+	if o.reached() && (o.made != nil || t.node.IsLate()) {
+		r.Graph.Resurvey(t.node, t.resource)
+	}
 	f := &finished{node: t.node, result: r.resultOf(t, o), skip: o.skip, trail: t.trail, followsUnbaked: t.trail.unbaked != ""}
 	if r.Baking && f.result.Unbaked {
 		f.trail.unbaked = address

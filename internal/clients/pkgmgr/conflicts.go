@@ -21,14 +21,19 @@ type simulation struct {
 // have the two swap places on every run.
 type clash struct{ error }
 
+func (c clash) Unwrap() error { return c.error }
+
 // newClash says that the steps would have an effect on a package which an address declares otherwise.
 func newClash(steps []Step, effect, name, address, declaredAs string) error {
+	return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold", describe(steps), effect, name, address, declaredAs)}
+}
+
+func describe(steps []Step) string {
 	doing := make([]string, len(steps))
 	for i, s := range steps {
 		doing[i] = string(s.Verb) + " " + s.Name
 	}
-	return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold",
-		strings.Join(doing, " and "), effect, name, address, declaredAs)}
+	return strings.Join(doing, " and ")
 }
 
 // simulateOnce is simulate, with the result kept for the same steps in any order.
@@ -66,14 +71,16 @@ func (m *Manager) vet(ctx context.Context, steps []Step, declared Declared) (vet
 			return nil, nil, newClash(steps, "install", unwanted[0], declared.Absent[unwanted[0]], "absent")
 		}
 	}
+	var refusals []error
 	for _, name := range e.removes {
 		if slices.ContainsFunc(vetted, func(s Step) bool { return s.Name == name }) {
 			continue
 		}
-		if address := declared.Present[name]; address != "" {
-			return nil, nil, newClash(steps, "remove", name, address, "present")
-		}
+		refusals = append(refusals, m.checkCollateral(ctx, steps, name, e, declared))
 		collateral = append(collateral, name)
+	}
+	if err := errors.Join(refusals...); err != nil {
+		return nil, nil, err
 	}
 	return vetted, collateral, nil
 }
@@ -109,13 +116,14 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 	}
 	_, step.Collateral, err = m.vet(ctx, []Step{*step}, declared)
 	_, clashes := errors.AsType[clash](err)
+	_, othersFault := errors.AsType[indispensable](togetherErr)
 	switch {
 	case covered && togetherErr == nil: // a neighbour supplies what the step alone would break
 	case clashes || ctx.Err() != nil:
 		return err
 	case err != nil:
 		step.DeferReason = "the package manager refuses it as things stand: " + likeliestCause(err)
-	case togetherErr != nil && step.installs():
+	case togetherErr != nil && step.installs() && !othersFault:
 		step.DeferReason = "the declared packages cannot all be installed together: " + likeliestCause(togetherErr)
 	}
 	return nil

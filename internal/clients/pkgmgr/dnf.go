@@ -286,3 +286,7 @@ func (d *dnf) compare(a, b string) int { return compareRPM(a, b) }
 func (d *dnf) inspect(ctx context.Context, file string) (packageFile, error) {
 	return inspectRPM(ctx, d.host, file)
 }
+
+func (d *dnf) files(ctx context.Context, name string) (string, error) {
+	return listRPM(ctx, d.host, name)
+}

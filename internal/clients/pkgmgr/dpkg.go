@@ -126,6 +126,15 @@ func (a *apt) inspect(ctx context.Context, file string) (packageFile, error) {
 	return parsePackageFile(out), err
 }
 
+func (a *apt) files(ctx context.Context, name string) (string, error) {
+	// apt leaves the native architecture out of a name, which dpkg finds ambiguous if another is installed too.
+	out, err := a.host.Output(ctx, host.Tool("dpkg-query", "--listfiles", "--", name))
+	if err != nil && !strings.Contains(name, ":") {
+		return a.host.Output(ctx, host.Tool("dpkg-query", "--listfiles", "--", name+":"+a.arch))
+	}
+	return out, err
+}
+
 func (a *apt) resume(ctx context.Context) error {
 	return a.change(ctx, "dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
 }

@@ -17,7 +17,7 @@ import (
 // memory is a backend whose packages are only in memory, and which logs each change asked of it.
 type memory struct {
 	lockFinder
-	files       watchedFiles
+	watches     watchedFiles
 	have        map[string]Package
 	providers   map[string][]string
 	interrupted bool
@@ -56,7 +56,7 @@ func manage(t *testing.T, have map[string]Package) (*Manager, *memory) {
 	}
 	b := &memory{
 		lockFinder: noLock,
-		files:      watchedFiles{indexes: []string{indexFile}},
+		watches:    watchedFiles{indexes: []string{indexFile}},
 		have:       map[string]Package{},
 		index: map[string]offer{
 			"nginx": versions("1.22-1", "1.24-1", "1.26-1"), "curl": versions("8.0-1"), "git": versions("2.4-1"),
@@ -72,7 +72,7 @@ func manage(t *testing.T, have map[string]Package) (*Manager, *memory) {
 	return newManager(host.Machine{Image: true}.NewReader(), b), b
 }
 
-func (b *memory) watched() watchedFiles   { return b.files }
+func (b *memory) watched() watchedFiles   { return b.watches }
 func (b *memory) compare(x, y string) int { return compareRPM(x, y) }
 
 func (b *memory) installed(context.Context) (*database, error) {
@@ -80,6 +80,10 @@ func (b *memory) installed(context.Context) (*database, error) {
 }
 
 func (b *memory) offers(context.Context, []string) (map[string]offer, error) { return b.index, nil }
+
+func (b *memory) files(_ context.Context, name string) (string, error) {
+	return "/usr/bin/" + name, nil
+}
 
 func (b *memory) inspect(_ context.Context, file string) (packageFile, error) {
 	data, err := os.ReadFile(file)
@@ -229,6 +233,7 @@ func TestPlanOfOnePackage(t *testing.T) {
 
 func TestPlanAmongOtherPackages(t *testing.T) {
 	present := func(name string) Declared { return Declared{Present: map[string]string{name: "package." + name}} }
+	needed := func(_ string, files []string) (string, error) { return "which has " + files[0], nil }
 	absent := func(name string) Declared { return Declared{Absent: map[string]string{name: "package." + name}} }
 	for _, c := range []struct {
 		name     string
@@ -238,6 +243,9 @@ func TestPlanAmongOtherPackages(t *testing.T) {
 		{"chrony", Declared{}, "install chrony 4.3-1, which also removes ntp"},
 		{"chrony", present("ntp"), "error: to install chrony would remove ntp, which package.ntp declares present; the two cannot both hold"},
 		{"chrony", Declared{Present: present("chrony").Present, Absent: absent("ntp").Absent}, "install chrony 4.3-1"},
+		{"chrony", Declared{WhyNeeded: needed}, `error: to install chrony would also remove ntp, which has /usr/bin/ntp; ` +
+			`if that is meant, declare package "ntp" { ensure = "absent" }`},
+		{"chrony", Declared{WhyNeeded: needed, Absent: absent("ntp").Absent}, "install chrony 4.3-1, which also removes ntp"},
 		{"git", absent("less"), "install git 2.4-1"},
 		{"git", absent("perl"), "error: to install git would install perl, which package.perl declares absent; the two cannot both hold"},
 		{"http-client", Declared{}, "install curl 8.0-1"},
@@ -346,7 +354,7 @@ func TestApply(t *testing.T) {
 		},
 		"a failed refresh does not stop an install": {
 			setUp: func(b *memory) {
-				b.files.indexes = nil
+				b.watches.indexes = nil
 				b.refreshErr = errors.New("no route")
 			},
 			wants: []Want{curl},

@@ -234,6 +234,10 @@ func (p *pacman) compare(a, b string) int {
 	return compareRPM(prerelease().ReplaceAllString(a, "$1~$2"), prerelease().ReplaceAllString(b, "$1~$2"))
 }
 
+func (p *pacman) files(ctx context.Context, name string) (string, error) {
+	return p.host.Output(ctx, host.Tool("pacman", "--query", "--list", "--quiet", "--", name))
+}
+
 func (p *pacman) inspect(ctx context.Context, file string) (packageFile, error) {
 	out, err := p.run(ctx, "--query", "--file", file)
 	return parsePackageFile(out), err

@@ -30,6 +30,8 @@ type backend interface {
 	// offers looks names up in the indexes on disk, without fetching anything.
 	offers(ctx context.Context, names []string) (map[string]offer, error)
 	inspect(ctx context.Context, file string) (packageFile, error)
+	// files lists what an installed package holds, a path on each line.
+	files(ctx context.Context, name string) (string, error)
 	// compare orders two versions, as cmp.Compare does numbers.
 	compare(a, b string) int
 	// simulate says what commit would do, and changes nothing.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -82,6 +83,11 @@ func parseRPMs(text string) *database {
 	return db
 }
 
+// listRPM lists the files of an installed package.
+func listRPM(ctx context.Context, h *host.Reader, name string, options ...string) (string, error) {
+	return h.Output(ctx, host.Tool(append([]string{"rpm", "--query", "--list", name}, options...)...))
+}
+
 func compareRPM(a, b string) int { return rpmversion.NewVersion(a).Compare(rpmversion.NewVersion(b)) }
 
 func inspectRPM(ctx context.Context, h *host.Reader, file string) (packageFile, error) {
@@ -106,9 +112,12 @@ func nameOf(text string) string {
 // spec names one version of a package. The epoch is left out, since dnf and yum place it differently.
 func spec(name, version string) string {
 	version = withoutEpoch(version)
-	switch arch := filepath.Ext(name); arch {
-	case ".noarch", ".x86_64", ".i686", ".aarch64", ".ppc64le", ".s390x", ".riscv64":
-		return strings.TrimSuffix(name, arch) + "-" + version + arch
+	if hasRPMArch(name) {
+		return withoutArch(name) + "-" + version + filepath.Ext(name)
 	}
 	return name + "-" + version
+}
+
+func hasRPMArch(name string) bool {
+	return slices.Contains([]string{".noarch", ".x86_64", ".i686", ".aarch64", ".ppc64le", ".s390x", ".riscv64"}, filepath.Ext(name))
 }

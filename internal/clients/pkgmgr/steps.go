@@ -23,6 +23,10 @@ type Want struct {
 type Declared struct {
 	// Present and Absent give, for each package, the address that declares it so.
 	Present, Absent map[string]string
+	// Sources gives, for each package file that is to be installed, the address that declares it.
+	Sources map[string]string
+	// WhyNeeded, if set, says why a package with these files must not go as a side effect, or returns "".
+	WhyNeeded func(name string, files []string) (string, error)
 	// Units must not start while packages are installed.
 	Units []string
 }

@@ -56,13 +56,16 @@ func (z *zypper) watched() watchedFiles {
 	}
 }
 
-func (z *zypper) installed(ctx context.Context) (*database, error) {
-	var options []string
-	// Debian's rpm would look in the home directory, but zypper does not.
+// rpmOptions have rpm read zypper's database. Debian's rpm would look in the home directory.
+func (z *zypper) rpmOptions() []string {
 	if found, _ := z.host.Exists("/var/lib/rpm"); found {
-		options = []string{"--dbpath", "/var/lib/rpm"}
+		return []string{"--dbpath", "/var/lib/rpm"}
 	}
-	db, err := readRPMs(ctx, z.host, options...)
+	return nil
+}
+
+func (z *zypper) installed(ctx context.Context) (*database, error) {
+	db, err := readRPMs(ctx, z.host, z.rpmOptions()...)
 	if err != nil {
 		return nil, err
 	}
@@ -217,4 +220,8 @@ func (z *zypper) compare(a, b string) int { return compareRPM(a, b) }
 
 func (z *zypper) inspect(ctx context.Context, file string) (packageFile, error) {
 	return inspectRPM(ctx, z.host, file)
+}
+
+func (z *zypper) files(ctx context.Context, name string) (string, error) {
+	return listRPM(ctx, z.host, name, z.rpmOptions()...)
 }

@@ -28,6 +28,8 @@ type Options struct {
 	Strip int
 	// Include holds globs of paths, after stripping. One that names a directory takes all in it.
 	Include []string
+	// Exclude holds globs of paths to leave out, as for Excludes.
+	Exclude []string
 	// MaxSize bounds the bytes that the whole archive expands to.
 	MaxSize int64
 }
@@ -104,11 +106,11 @@ func (l *lister) add(m member) error {
 	// As in tar, a leading "." counts as a name.
 	names := strings.FieldsFunc(m.name, func(c rune) bool { return c == '/' })
 	e.Path = path.Join(names[min(l.Strip, len(names)):]...)
-	if e.Path == "" || e.Path == "." || !l.includes(e.Path) {
+	if e.Path == "" || e.Path == "." || !l.includes(e.Path) || Excludes(l.Exclude, e.Path) {
 		return nil
 	}
 	if e.Kind == host.Special {
-		return fmt.Errorf("its entry %q is a %s; leave it out with include", m.name, e.Kind)
+		return fmt.Errorf("its entry %q is a %s; leave it out with exclude", m.name, e.Kind)
 	}
 	l.chosen[e.Path] = e
 	return nil

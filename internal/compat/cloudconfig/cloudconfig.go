@@ -124,6 +124,8 @@ type translator struct {
 	// start is the first line of the user-data, which stands as the place of whatever is done by default.
 	start diag.Place
 	users []*account
+	// hasScripts means that the user-data has a script or states of its own.
+	hasScripts bool
 }
 
 // Translate never fails as a whole: it records problems in the plan's findings, and translates the rest.
@@ -186,6 +188,7 @@ var hints = map[string]string{
 
 // steps adds all steps, in cloud-init's order.
 func (t *translator) steps(user *parts, vendors []*parts) {
+	t.hasScripts = len(user.scripts)+len(user.trueup) > 0
 	t.hostname()
 	for _, source := range append(vendors, user) {
 		t.scripts("boothook", source.boothooks, Network, everyScript)

@@ -106,9 +106,13 @@ func addPartitionTable(step *Step, device string, entry *yaml11.Node) bool {
 		Set("table", hcl.Quote(table)).
 		Set("sizes", hcl.List(sizes...)).
 		Set("types", hcl.List(types...)).
-		Set("force", hcl.When(force, "true"))
+		Set("force", hcl.When(force, "true")).
+		Set("overwrite_unknown", overwriteUnknown(force))
 	return true
 }
+
+// overwriteUnknown goes by signatures alone, as cloud-init does: a cloud's new encrypted volume is not all zeros.
+func overwriteUnknown(force bool) hcl.Expr { return hcl.When(!force, "true") }
 
 // itemAt returns an item of a list, or nil if the list is too short.
 func itemAt(items []*yaml11.Node, i int) *yaml11.Node {
@@ -161,6 +165,7 @@ func (t *translator) filesystem(step *Step, entry *yaml11.Node, device string, a
 		Set("label", hcl.Text(label)).
 		Set("options", hcl.Texts(options...)).
 		Set("force", hcl.When(force, "true")).
+		Set("overwrite_unknown", overwriteUnknown(force)).
 		Set("unless", hcl.When(anyLabel, hasFilesystem(device, kind)))
 }
 

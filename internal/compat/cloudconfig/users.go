@@ -2,6 +2,7 @@ package cloudconfig
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -270,6 +271,7 @@ func (t *translator) user(step *Step, a *account, primary string) {
 		Set("comment", hcl.Text(f.Get("gecos").Str())).
 		Set("home", hcl.Text(f.Get("homedir").Str())).
 		Set("shell", hcl.Text(f.Get("shell").Str())).
+		Set("check_shell", hcl.When(t.mayInstall(f.Get("shell").Str()), "false")).
 		Set("system", hcl.When(system, "true")).
 		Set("create_home", hcl.When(f.Get("no_create_home").Flag(false) || system, "false")).
 		Set("groups", hcl.Texts(a.groups...)).
@@ -281,6 +283,12 @@ func (t *translator) user(step *Step, a *account, primary string) {
 	if exists != nil {
 		b.Set("require", hcl.List(exists.Ref()))
 	}
+}
+
+// mayInstall reports whether a login shell may come with a later step than the one that makes the users.
+func (t *translator) mayInstall(shell string) bool {
+	isStock := slices.Contains([]string{"", ".", "sh", "bash", "nologin", "false"}, filepath.Base(shell))
+	return !isStock && (t.hasScripts || t.config.Get("packages").Given() || t.config.Get("runcmd").Given() || t.config.Get("write_files").Given())
 }
 
 func (t *translator) sudoRules(step *Step) {

@@ -136,7 +136,15 @@ func (p *parser) arithmetic(level int) expression {
 		operator := p.next().text
 		right := p.arithmetic(level + 1)
 		p.nest(1)
-		value = func(s *scope) Value { return operate(left(s), operator, right(s)) }
+		endsText := (operator == "+" || operator == "~") && !p.sees("+") && !p.sees("~")
+		value = func(s *scope) Value {
+			a := left(s)
+			result := operate(a, operator, right(s))
+			if before, isText := a.(Str); isText && endsText && result == a {
+				p.noteCut(string(before))
+			}
+			return result
+		}
 	}
 	return value
 }

@@ -38,6 +38,9 @@ type Env struct {
 	// Lenient, if set, returns the text that an undefined value prints as. Such a value is then false and empty.
 	Lenient func(name string) string
 
+	// Cut, if set, is given each line, so far, that ends in a / only because the value after that was empty.
+	Cut func(before string)
+
 	parsed map[string][]statement
 	// at is what is being rendered, for errors.
 	at           diag.Place
@@ -92,6 +95,8 @@ type Output struct {
 	lines []diag.Place
 	// placed means that the current line has such a character already.
 	placed bool
+	// afterEmpty means that the text ends in a / and an empty value.
+	afterEmpty bool
 }
 
 func (o *Output) String() string { return o.text.String() }
@@ -124,6 +129,23 @@ func (o *Output) write(text string, at diag.Place, literal bool) {
 	}
 }
 
+// noteCut tells Cut of a text to which nothing has been added, if it ends in a /.
+func (e *Env) noteCut(before string) {
+	if e.Cut != nil && strings.HasSuffix(before, "/") {
+		e.Cut(before[strings.LastIndexByte(before, '\n')+1:])
+	}
+}
+
+// emit writes text. Only what follows an empty value tells whether that has ended a word, or begun one.
+func (e *Env) emit(out *Output, text string, at diag.Place, literal bool) {
+	rest := strings.TrimLeft(text, "/")
+	if out.afterEmpty && rest != "" && strings.ContainsAny(rest[:1], " \t\r\n'\":,]}") {
+		e.noteCut(out.String())
+	}
+	out.afterEmpty = rest == "" && (out.afterEmpty || (text == "" && !literal && strings.HasSuffix(out.String(), "/")))
+	out.write(text, at, literal)
+}
+
 // Here is the place that the rendering has reached.
 func (e *Env) Here() diag.Place { return e.at }
 
@@ -145,7 +167,7 @@ func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
 		top := e.top(name).within(vars)
 		e.run(e.parse(name, text), top.within(nil), out)
 		if strings.HasSuffix(text, "\n") {
-			out.write("\n", e.at, false)
+			e.emit(out, "\n", e.at, false)
 		}
 	})
 	if err != nil {

@@ -99,11 +99,11 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 			if p.extends && ends == nil { // a template that extends another prints only its blocks
 				continue
 			}
-			next.do = plain(func(_ *scope, out *Output) { out.write(t.text, next.at, true) })
+			next.do = plain(func(_ *scope, out *Output) { p.emit(out, t.text, next.at, true) })
 		case openPrint:
 			value := p.tupleOf(p.expression)
 			p.expect("}}")
-			next.do = plain(func(s *scope, out *Output) { out.write(p.print(value(s)), next.at, false) })
+			next.do = plain(func(s *scope, out *Output) { p.emit(out, p.print(value(s)), next.at, false) })
 		default:
 			name := p.name()
 			if slices.Contains(ends, name) {

@@ -46,6 +46,7 @@ func (s *state) setRecursion(b *hcl.Block, recurse []string, dirMode hcl.Expr) {
 			Set("owner", hcl.When(has("user"), s.quoted("user"))).
 			Set("group", hcl.When(has("group"), s.quoted("group")))
 	}
+	s.refuseCutPath()
 	b.Set("recursive", "true")
 	if has("mode") {
 		b.Set("dir_mode", hcl.When(!has("ignore_dirs"), dirMode))
@@ -53,10 +54,18 @@ func (s *state) setRecursion(b *hcl.Block, recurse []string, dirMode hcl.Expr) {
 	}
 }
 
+// refuseCutPath keeps an empty value from widening a removal or a recursive change.
+func (s *state) refuseCutPath() {
+	if s.IsCutShort(s.name) {
+		jinja.Fail("an empty value has cut the path down to %s, which would be removed or changed instead", s.name)
+	}
+}
+
 // setExclude keeps clean from removing what exclude_pat names.
 func (s *state) setExclude(b *hcl.Block) {
 	globs := s.excluded()
 	if s.flag("clean", false) {
+		s.refuseCutPath()
 		b.Set("exclude", hcl.Texts(globs...))
 	}
 }

@@ -34,6 +34,7 @@ var fileFunctions = stateFunctions{
 
 func (s *state) removeFile() {
 	s.args.Take() // as Salt does, so that a template can choose between this and file.managed
+	s.refuseCutPath()
 	s.addPath("file").Set("ensure", `"absent"`).Set("force", "true")
 }
 

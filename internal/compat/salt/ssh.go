@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/yaml11"
 	"trueup/internal/lang/lazy"
 )
 
@@ -37,7 +40,12 @@ var (
 func (s *state) exclusiveKeys() {
 	s.ignore("fingerprint_hash_type")
 	keys := s.texts("text")
-	for _, key := range s.arg("ssh_keys").Strs() {
+	listed := s.arg("ssh_keys")
+	isEmpty := func(key *yaml11.Node) bool { return strings.TrimSpace(key.Str()) == "" }
+	if (keys == nil && !listed.Given()) || slices.ContainsFunc(listed.List(), isEmpty) {
+		jinja.Fail("ssh_keys has an empty value, so the key that it stands for would be removed; to remove every key, give []")
+	}
+	for _, key := range listed.Strs() {
 		keys = append(keys, s.keyLine(key))
 	}
 	s.addFor("user", "name", s.text("user")).

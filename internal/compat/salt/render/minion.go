@@ -31,6 +31,8 @@ type Minion struct {
 	env *jinja.Env
 	// refusals counts the calls of Refuse, so that a rendering can tell whether it has caused one.
 	refusals int
+	// cut has the paths that end in a / only because a template has put an empty value after that.
+	cut map[string]bool
 }
 
 // NewMinion returns a minion that has no pillar yet.
@@ -42,6 +44,7 @@ func NewMinion(ctx context.Context, roots []string, grains, config *jinja.Dict, 
 		Config: cmp.Or(config, &jinja.Dict{}),
 		Host:   h,
 		ctx:    ctx,
+		cut:    map[string]bool{},
 	}
 }
 
@@ -95,10 +98,27 @@ func (m *Minion) environment() *jinja.Env {
 			Load:       m.load,
 			Globals:    m.globals(),
 			TrimBlocks: jinja.Truth(trimBlocks),
+			Cut:        m.noteCut,
 		}
 	}
 	m.env.Globals.Put("pillar", m.Pillar)
 	return m.env
+}
+
+// noteCut keeps each path that a line may end with: where one starts cannot be told, since it may hold a space.
+func (m *Minion) noteCut(line string) {
+	const longestPath = 4096
+	line = line[max(0, len(line)-longestPath):]
+	for i, c := range line {
+		if (c == '/' || c == '~') && (i == 0 || strings.ContainsAny(line[i-1:i], " \t'\"[,")) {
+			m.cut[strings.TrimRight(line[i:], "/")] = true
+		}
+	}
+}
+
+// IsCutShort reports whether a template has left the last name of a path empty, so that it names the directory above.
+func (m *Minion) IsCutShort(path string) bool {
+	return strings.HasSuffix(path, "/") && m.cut[strings.TrimRight(path, "/")]
 }
 
 // option returns a setting of the minion's configuration, or None.
