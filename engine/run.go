@@ -40,18 +40,22 @@ const pauseInterval = 250 * time.Millisecond
 // Run loads the states and applies or plans them. A stop request in ctx lets the changes in progress
 // finish and starts no more; cancelling it ends those too.
 func Run(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcome {
+	return unlessOverrun(ctx, settings, hooks, func(hooks Hooks) Outcome { return loadAndRun(ctx, src, settings, hooks) })
+}
+
+func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcome {
 	s := newSession(settings, hooks, src.Bake)
 	defer s.Host.Close()
 	s.Stranded = src.Stranded
 
-	states, diags := load(src, s.Host)
+	states, diags := host.UnlessStopped(ctx, func() (*States, []diag.Diagnostic) { return load(src, s.Host) })
 	s.Report.Prepend(diags)
 	if states != nil {
 		if err := s.runStates(ctx, states); err != nil {
 			s.Report.Fail("Cannot "+s.Report.Command, errors.New(states.config.Secrets.Scrub(err.Error())))
 		}
 	}
-	s.conclude()
+	s.conclude(ctx)
 	return s.Outcome
 }
 
@@ -86,13 +90,15 @@ func (s *session) openJournal(ctx context.Context, dir statedir.Dir, purpose str
 	return err
 }
 
-func (s *session) conclude() {
+func (s *session) conclude(ctx context.Context) {
+	s.Report.Diagnostics = host.NoteOverdue(ctx, s.Report.Diagnostics)
 	s.Report.Conclude()
 	s.Report.DurationMS = time.Since(s.started).Milliseconds()
 }
 
 func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	s.Config = states.config
+	s.Config.StopAt(host.Stopped(ctx))
 	s.Graph = states.graph
 	s.Nodes, err = s.Graph.Select(s.Targets, s.Tags)
 	if err != nil {
@@ -120,7 +126,7 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	if err := states.addOutputs(s.Report); err != nil {
 		s.Report.Fail("Invalid output", err)
 	}
-	s.conclude()
+	s.conclude(ctx)
 	return s.Journal.Finish(states.name, *s.Report)
 }
 

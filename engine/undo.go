@@ -34,6 +34,10 @@ type Undoing struct {
 // Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
 // can be undone. Of the settings it respects Plan and Allow. Whatever goes wrong is in the report.
 func Undo(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *event.Report {
+	return unlessOverrun(ctx, settings, hooks, func(hooks Hooks) Outcome { return Outcome{Report: undoRun(ctx, what, settings, hooks)} }).Report
+}
+
+func undoRun(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *event.Report {
 	u := &undoer{session: newSession(settings, hooks, false), what: what, standalone: map[string]resource.Declaration{}}
 	defer u.Host.Close()
 	if !u.Plan {
@@ -42,7 +46,7 @@ func Undo(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *ev
 	if err := u.undo(ctx); err != nil {
 		u.Report.Fail("Cannot undo", err)
 	}
-	u.conclude()
+	u.conclude(ctx)
 	return u.Report
 }
 
@@ -88,7 +92,7 @@ func (u *undoer) undo(ctx context.Context) (err error) {
 		}
 	}
 	err = u.refresh(ctx)
-	u.conclude()
+	u.conclude(ctx)
 	return errors.Join(err, u.Journal.Finish(past.ID, *u.Report))
 }
 

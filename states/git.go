@@ -10,8 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"trueup/internal/clients/fetch"
+	gitclient "trueup/internal/clients/git"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
@@ -46,6 +48,8 @@ type git struct {
 	Force bool `arg:"force" default:"false"`
 	// Environment variables for git, such as `GIT_SSH_COMMAND`.
 	Env map[string]string `arg:"env"`
+	// How long the server may send nothing before git is ended.
+	StallTimeout time.Duration `arg:"stall_timeout" default:"5m"`
 
 	// The commit that is checked out.
 	Commit *string `out:"commit"`
@@ -68,6 +72,9 @@ func (g *git) Validate(known resource.Known) error {
 	}
 	if strings.HasPrefix(g.URL, "-") || strings.HasPrefix(g.URL, ".") {
 		return resource.BadArg("url", "it must be a URL or a whole path")
+	}
+	if g.StallTimeout <= 0 {
+		return resource.BadArg("stall_timeout", "it must be more than 0")
 	}
 	if g.Ref != "" && !refName().MatchString(g.Ref) {
 		return resource.BadArg("ref", "it is not the name of a branch or a tag, or a commit id")
@@ -181,15 +188,20 @@ var (
 	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
-// run runs git in dir. It takes no optional locks, so a plan writes nothing.
-func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
+// command is git in dir. It takes no optional locks, so a plan writes nothing.
+func (g *git) command(dir string, args ...string) host.Command {
 	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
 	cmd.User = g.User
 	cmd.Dir = dir
 	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
 	cmd.Env["GIT_CEILING_DIRECTORIES"] = filepath.Dir(g.Path)
 	maps.Copy(cmd.Env, g.Env)
-	out, err := h.Output(ctx, cmd)
+	return cmd
+}
+
+// run runs a command that needs no server.
+func (g *git) run(ctx context.Context, h *host.Reader, dir string, args ...string) (string, error) {
+	out, err := h.Output(ctx, g.command(dir, args...))
 	return strings.TrimRight(out, "\n"), err
 }
 
@@ -198,7 +210,7 @@ func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
 		return &revision{commit: g.Ref}, nil
 	}
 	name := cmp.Or(g.Ref, "HEAD")
-	out, err := g.run(ctx, h, "/", "ls-remote", "--symref", "--", g.URL, name, name+"^{}")
+	out, err := gitclient.Ask(ctx, h, g.command("/", "ls-remote", "--symref", "--", g.URL, name, name+"^{}"), g.StallTimeout)
 	if err != nil {
 		return nil, err
 	}

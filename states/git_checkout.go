@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	gitclient "trueup/internal/clients/git"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -79,7 +80,7 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 			return err
 		}
 	}
-	fetch := []string{"fetch", "--quiet", "--force", "origin"}
+	fetch := gitclient.Fetch("--force", "origin")
 	checkout := []string{"checkout", "--quiet", "--no-overwrite-ignore"}
 	if g.Depth > 0 {
 		fetch = append(fetch, "--no-tags", "--depth", strconv.Itoa(g.Depth))
@@ -98,7 +99,7 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 		fetch = append(fetch, "--tags")
 		checkout = append(checkout, "--detach")
 	}
-	submodules := []string{"submodule", "update", "--init", "--recursive"}
+	submodules := gitclient.UpdateSubmodules()
 	if g.Force {
 		checkout = append(checkout, "--force")
 		submodules = append(submodules, "--force")
@@ -118,7 +119,12 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 		commands = append(commands, []string{"submodule", "--quiet", "sync", "--recursive"}, submodules)
 	}
 	for _, args := range commands {
-		if _, err := g.run(ctx, w.Reader, g.Path, args...); err != nil {
+		if slices.Equal(args, fetch) || slices.Equal(args, submodules) {
+			err = gitclient.Transfer(ctx, w.Reader, g.command(g.Path, args...), g.StallTimeout)
+		} else {
+			_, err = g.run(ctx, w.Reader, g.Path, args...)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -270,10 +270,11 @@ func (s *runtimeSwitch) forget(ctx context.Context) error {
 // goBack puts the old chain back after a failure. A timeout does not stop it; a second Ctrl-C does,
 // and leaves the switch to the next run.
 func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure error) error {
-	if errors.Is(ctx.Err(), context.Canceled) {
+	if errors.Is(ctx.Err(), context.Canceled) && !host.IsOverdue(ctx) {
 		return fmt.Errorf("%w\nthe switch is unfinished; apply again to finish it", failure)
 	}
-	ctx = context.WithoutCancel(ctx)
+	ctx, done := host.Recovering(ctx)
+	defer done()
 	s.patience = max(s.patience, minRollbackTimeout)
 	from := s.memo.From
 	outcome := errors.New("kubelet and its pods were not touched")

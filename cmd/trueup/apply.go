@@ -50,8 +50,6 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case cmd.Flags().Changed("root") && root == "":
-			return errEmptyRoot
 		case root != "":
 			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
@@ -66,7 +64,7 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 
 // run runs the states here, and reboots the machine if the run stopped for that.
 func run(spec job.Spec, settings engine.Settings, reporter report.Reporter) (*event.Report, error) {
-	result, err := follow(reporter, func(ctx context.Context, send func(event.Event)) *event.Report {
+	result, err := follow(reporter, settings.Timeout, func(ctx context.Context, send func(event.Event)) *event.Report {
 		return job.Run(ctx, spec, settings, engine.Hooks{Events: send, BeforeReboot: resume.Arrange(spec, settings)})
 	})
 	if result.Reboot != "" {

@@ -24,9 +24,6 @@ import (
 	"trueup/internal/ui/report"
 )
 
-// errEmptyRoot keeps an unset shell variable from turning a bake on this machine.
-var errEmptyRoot = errors.New("--root is empty; name the image's directory, or leave the flag out to mean this machine")
-
 func bakeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bake [PATH]",
@@ -57,8 +54,6 @@ and so is what reads a fact that the image's clones will not share, such as the 
 		switch {
 		case err != nil:
 			return err
-		case flags.Changed("root") && opts.Root == "":
-			return errEmptyRoot
 		case *plan && *manifest != "":
 			return errors.New("a plan puts nothing in the image, so it has no --manifest")
 		case opts.Settings.Allow != nil:
@@ -93,7 +88,7 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 		}
 	}
 	var outcome bake.Outcome
-	result, err := follow(flags.reporter(), func(ctx context.Context, send func(event.Event)) *event.Report {
+	result, err := follow(flags.reporter(), opts.Settings.Timeout, func(ctx context.Context, send func(event.Event)) *event.Report {
 		if spec == nil {
 			outcome = bake.RunPacked(ctx, os.Stdin, opts, send)
 		} else {
@@ -180,7 +175,7 @@ func insideCommand() *cobra.Command {
 func firstBootCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: firstboot.Command + " STATE-DIR", Hidden: true, Args: cobra.ExactArgs(1)}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), func(ctx context.Context, send func(event.Event)) *event.Report {
+		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), 0, func(ctx context.Context, send func(event.Event)) *event.Report {
 			result, err := firstboot.Run(ctx, statedir.Dir(args[0]), nil, engine.Hooks{Events: send})
 			result = cmp.Or(result, event.NewReport("apply"))
 			if err != nil {

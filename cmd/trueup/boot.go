@@ -46,7 +46,7 @@ would do, use trueup plan FILE. The network's files are written, and the running
 		if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {
 			return fmt.Errorf("--seed %q is not a directory", opts.Seed)
 		}
-		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), func(ctx context.Context, send func(event.Event)) *event.Report {
+		return exitFor(follow(report.Text(os.Stdout, os.Stderr, false), 0, func(ctx context.Context, send func(event.Event)) *event.Report {
 			opts.Events = send
 			return boot.Run(ctx, opts)
 		}))

@@ -92,6 +92,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.BoolVar(&f.events, "events", false, "print each event as a line of JSON")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also list the resources that had nothing to do")
 	flags.BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes, made or pending")
+	timeoutFlag(cmd, &f.Timeout)
 	return f
 }
 

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"trueup/internal/event"
+	"trueup/internal/host"
 	"trueup/internal/job"
 	"trueup/internal/ui/report"
 )
@@ -13,16 +15,20 @@ type work func(ctx context.Context, send func(event.Event)) *event.Report
 
 // follow does a command's work, and has the reporter show its events and then its report. The error
 // is one in showing them.
-func follow(reporter report.Reporter, do work) (*event.Report, error) {
+func follow(reporter report.Reporter, limit time.Duration, do work) (*event.Report, error) {
 	events := event.NewStream(reporter.Event)
-	result := do(listen(events), events.Send)
+	ctx := host.WithTimeLimit(listen(events), limit)
+	result := do(ctx, events.Send)
+	if !result.Success {
+		result.Diagnostics = host.NoteOverdue(ctx, result.Diagnostics)
+	}
 	events.Finish(result)
 	return result, reporter.Close()
 }
 
 // listen returns a context that signals stop, and tells the user of the first.
 func listen(events *event.Stream) context.Context {
-	ctx, _ := job.Listen(func() {
+	ctx, _ := job.Listen(context.Background(), func() {
 		events.Send(event.NewProgress("stopping after the changes in hand; interrupt again to end those too"))
 	})
 	return ctx

@@ -52,6 +52,7 @@ func main() {
 	case "cloud-init-per":
 		root = cloudInitPerCommand()
 	}
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return refuseEmpty(cmd, os.Args[1:], args) }
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {

@@ -47,6 +47,8 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in progre
 	flags.StringVar(&opts.BeforeHost, "before-host", "", "run `COMMAND` here before a host's first change, with $TRUEUP_HOST")
 	flags.StringVar(&opts.AfterHost, "after-host", "", "run `COMMAND` here once a host that had changes has succeeded")
 
+	flags.Lookup("timeout").Usage = "stop and fail a host whose run takes longer than this, such as 30m"
+
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
 		opts.Settings, err = shared.settings(*plan)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,12 +28,15 @@ pillar='{…}', exclude=SLS,… and failhard=True; state.show_sls, state.show_hi
 state.show_top; and those that templates have, such as grains.items and pillar.get.`,
 		Args:    cobra.MinimumNArgs(1),
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
+		Annotations: map[string]string{takesEmptyArguments: "true"},
 	}
 	tree := saltFlags(cmd)
 	flags := cmd.Flags()
 	passthrough := flags.Bool("retcode-passthrough", false, "exit with 2 if a state fails, and with 5 if the pillar cannot be rendered")
 	out := flags.String("out", "", "print the result as `json`, yaml, txt or newline_values_only, or be quiet")
 	verbose := flags.Bool("state-verbose", false, "also list the states that had nothing to do")
+	var limit time.Duration
+	timeoutFlag(cmd, &limit)
 	flags.StringVar(out, "output", "", "")
 	flags.StringP("log-level", "l", "", "")
 	flags.Bool("local", false, "there never is a master, so this changes nothing")
@@ -49,7 +53,7 @@ state.show_top; and those that templates have, such as grains.items and pillar.g
 		if !slices.Contains([]string{"", "json", "yaml", "txt", "newline_values_only", "quiet", "nested", "highstate"}, *out) {
 			return fmt.Errorf("--out %s: there are json, yaml, txt, newline_values_only and quiet", *out)
 		}
-		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:]}
+		call := saltcall.Call{Tree: tree.WithDefaults(), Function: args[0], Words: args[1:], Timeout: limit}
 		if err := call.Tree.Locate(); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +29,7 @@ machine is paused.`,
 	flags.BoolVar(&what.Force, "force", false, "also restore a file that has changed since")
 	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
 	flags.BoolVar(&shown.json, "json", false, "print the report as one JSON document")
+	timeoutFlag(cmd, &shown.Timeout)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := shown.settings(*plan)
 		if err != nil {
@@ -40,10 +40,7 @@ machine is paused.`,
 			return err
 		}
 		what.Run = argOr(args, 0, "")
-		if len(args) == 1 && what.Run == "" {
-			return errors.New("RUN is empty; leave it out to mean the latest run")
-		}
-		return exitFor(follow(shown.reporter(), func(ctx context.Context, send func(event.Event)) *event.Report {
+		return exitFor(follow(shown.reporter(), settings.Timeout, func(ctx context.Context, send func(event.Event)) *event.Report {
 			return engine.Undo(ctx, what, settings, engine.Hooks{Events: send})
 		}))
 	}

@@ -47,7 +47,7 @@ It makes every check that apply makes before its first change, with this machine
 }
 
 func validateAsJSON(diags []diag.Diagnostic) error {
-	return exitFor(follow(report.Document(os.Stdout, os.Stderr), func(context.Context, func(event.Event)) *event.Report {
+	return exitFor(follow(report.Document(os.Stdout, os.Stderr), 0, func(context.Context, func(event.Event)) *event.Report {
 		result := event.NewReport("validate")
 		result.Prepend(diags)
 		return result

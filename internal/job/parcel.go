@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"trueup/engine"
+	"trueup/internal/compat/hclgen"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
+	"trueup/internal/host"
 	"trueup/internal/input/bundle"
 	"trueup/internal/lang"
 )
@@ -60,7 +62,9 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 	here.Roots = mapPaths(here.Roots, inTree)
 	here.PillarRoots = mapPaths(here.PillarRoots, inTree)
 	src.Path = inTree("translated")
-	translation, diags := TranslateSalt(ctx, here, src)
+	rendering, cancel := host.UntilStopped(ctx)
+	defer cancel()
+	translation, diags := host.UnlessStopped(ctx, func() (*hclgen.States, []diag.Diagnostic) { return TranslateSalt(rendering, here, src) })
 	return States{Source: src, Translation: translation}, diags
 }
 

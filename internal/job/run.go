@@ -24,13 +24,15 @@ func Run(ctx context.Context, spec Spec, settings engine.Settings, hooks engine.
 	fetching, cancel := host.UntilStopped(ctx)
 	defer cancel()
 
-	t, diags := Here(fetching, spec, store)
+	t, diags := host.UnlessStopped(ctx, func() (*Tree, []diag.Diagnostic) { return Here(fetching, spec, store) })
+	hooks.RecordChanges = store.Begin
 	outcome := engine.Outcome{Report: settings.NewReport()}
 	if t != nil {
 		outcome = t.Run(ctx, settings, hooks)
 	}
 	report := outcome.Report
 	report.Prepend(diags)
+	report.Diagnostics = host.NoteOverdue(ctx, report.Diagnostics)
 	report.Conclude()
 	store.Describe(report)
 	if err := judgeRevisions(store, spec, settings, report); err != nil {
@@ -44,10 +46,15 @@ func judgeRevisions(store *sources.Store, spec Spec, settings engine.Settings, r
 	// Local states are changed by hand and applied again, and then all must be tried anew.
 	rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r event.Result) bool { return r.RolledBack })
 	appliedAll := report.Success && report.Reboot == "" && settings.Targets == nil && settings.Tags == nil
-	if settings.Plan || (!appliedAll && !rolledBack) {
+	switch {
+	case settings.Plan:
 		return nil
+	case appliedAll:
+		return store.Applied()
+	case rolledBack:
+		return store.RolledBack()
 	}
-	return store.Judge(appliedAll)
+	return nil
 }
 
 // States are states that are on this machine, with their values.

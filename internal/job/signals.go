@@ -18,8 +18,8 @@ type Interrupts struct {
 
 // Listen returns the context of a command. The first Ctrl-C, SIGTERM or SIGHUP asks it to stop and
 // calls heard, and the second ends it.
-func Listen(heard func()) (context.Context, Interrupts) {
-	ctx, cancel := context.WithCancelCause(context.Background())
+func Listen(parent context.Context, heard func()) (context.Context, Interrupts) {
+	ctx, cancel := context.WithCancelCause(parent)
 	ctx, ask := host.WithStop(ctx)
 	i := Interrupts{Ask: ask}
 	i.End = func() {

@@ -44,7 +44,7 @@ func (f *Files) ReadData(path string, data []byte) ([]Entry, hcl.Diagnostics) {
 	case ".toml":
 		return readTOML(path, text)
 	}
-	body, diags := parseBody(path, text)
+	body, diags := f.Memo.parseBody(path, text)
 	if diags.HasErrors() {
 		return nil, hideQuotations(diags)
 	}
@@ -100,7 +100,7 @@ func ParseData(path string, text []byte, isJSON bool) (hcl.Body, hcl.Diagnostics
 	if isJSON {
 		return parseJSON(path, text)
 	}
-	body, diags := parseBody(path, text)
+	body, diags := new(Memo).parseBody(path, text)
 	return body, hideQuotations(diags)
 }
 

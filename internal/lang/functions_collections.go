@@ -22,6 +22,7 @@ func collectionFunctions() functions {
 		"anytrue":   ofKnown(param("list", cty.List(cty.Bool)), nil, anyTrue),
 		"coalesce":  ofKnown(nil, optional, coalesce),
 		"deepmerge": ofKnown(nil, optional, deepMergeAll),
+		"distinct":  distinctFunc(),
 		"index":     ofKnown(append(param("list", anything), param("value", anything)...), nil, indexOf),
 		"length":    function.New(&function.Spec{Params: param("value", anything), Type: function.StaticReturnType(cty.Number), Impl: length}),
 		"lookup":    lookupFunc(),
@@ -108,6 +109,28 @@ func coalesce(args []cty.Value) (cty.Value, error) {
 	return cty.NilVal, errors.New("every argument is null or empty")
 }
 
+// distinctFunc differs from the library's in not comparing each item with every other.
+func distinctFunc() function.Function {
+	return function.New(&function.Spec{
+		Params: stdlib.DistinctFunc.Params(),
+		Type:   func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+		Impl: func(args []cty.Value, list cty.Type) (cty.Value, error) {
+			if !args[0].IsWhollyKnown() {
+				return cty.UnknownVal(list), nil
+			}
+			seen := cty.NewValueSet(list.ElementType())
+			var items []cty.Value
+			for _, item := range args[0].Elements() {
+				if !seen.Has(item) {
+					seen.Add(item)
+					items = append(items, item)
+				}
+			}
+			return listOf(list.ElementType(), items), nil
+		},
+	})
+}
+
 func indexOf(args []cty.Value) (cty.Value, error) {
 	if !IsSequence(args[0]) {
 		return cty.NilVal, function.NewArgErrorf(0, "a list is required")
@@ -142,15 +165,14 @@ func lookupFunc() function.Function {
 		Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			m, marks := args[0].Unmark()
-			switch key := args[1].AsString(); {
+			key := args[1].AsString()
+			switch v, has := attribute(m, key); {
 			case len(args) > 3:
 				return cty.NilVal, errors.New("it takes a map, a key and one default")
 			case !IsMapping(m):
 				return cty.NilVal, function.NewArgErrorf(0, "an object or a map is required")
-			case m.Type().IsObjectType() && m.Type().HasAttribute(key):
-				return m.GetAttr(key).WithMarks(marks), nil
-			case m.Type().IsMapType() && m.HasIndex(args[1]).True():
-				return m.Index(args[1]).WithMarks(marks), nil
+			case has:
+				return v.WithMarks(marks), nil
 			case len(args) == 3:
 				return args[2].WithMarks(marks), nil
 			default:
@@ -170,9 +192,13 @@ func matchKeys(args []cty.Value) (cty.Value, error) {
 	if len(values) != len(keys) {
 		return cty.NilVal, errors.New("there must be as many keys as values")
 	}
+	wanted := cty.NewValueSet(search.Type().ElementType())
+	for _, key := range search.Elements() {
+		wanted.Add(key)
+	}
 	var found []cty.Value
 	for i, key := range keys {
-		if slices.ContainsFunc(search.AsValueSlice(), key.RawEquals) {
+		if key.Type().Equals(wanted.ElementType()) && wanted.Has(key) {
 			found = append(found, values[i])
 		}
 	}

@@ -41,7 +41,7 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 		}),
 		"templatefile": f.templateFunc(dir, depth, func(path string) (*template, error) { return f.template(abs(path)) }),
 		"templatestring": f.templateFunc(dir, depth, func(text string) (*template, error) {
-			t, diags := parseTemplate("the template", []byte(text))
+			t, diags := f.Memo.parseTemplate("the template", []byte(text))
 			if diags != nil {
 				return nil, diags
 			}

@@ -70,19 +70,26 @@ func systemdQuote(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	return cty.StringVal(strings.Join(words, " ")), nil
 }
 
-// replace takes a search between slashes as a regular expression.
 func replace(args []string) (cty.Value, error) {
 	text := args[0]
 	search := args[1]
 	with := args[2]
-	if len(search) < 2 || search[0] != '/' || search[len(search)-1] != '/' {
+	pattern, err := searchPattern(search)
+	switch {
+	case err != nil:
+		return cty.NilVal, function.NewArgError(1, err)
+	case pattern == nil:
 		return cty.StringVal(strings.ReplaceAll(text, search, with)), nil
 	}
-	pattern, err := regexp.Compile(search[1 : len(search)-1])
-	if err != nil {
-		return cty.NilVal, function.NewArgError(1, err)
-	}
 	return cty.StringVal(pattern.ReplaceAllString(text, with)), nil
+}
+
+// searchPattern takes a search between slashes as a regular expression. It returns nil for any other.
+func searchPattern(search string) (*regexp.Regexp, error) {
+	if len(search) < 2 || search[0] != '/' || search[len(search)-1] != '/' {
+		return nil, nil
+	}
+	return regexp.Compile(search[1 : len(search)-1])
 }
 
 func compareTimes(args []string) (cty.Value, error) {

@@ -1,7 +1,6 @@
 package lang
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -14,24 +13,40 @@ import (
 )
 
 // These bound the rounds that a for expression takes and the text that it makes, together with all
-// those nested in it.
+// those nested in it. They also bound the items and the text that one function makes.
 const (
-	maxRounds   = 1_000_000
-	maxLoopText = 32 << 20
+	maxRounds = 1_000_000
+	maxText   = 32 << 20
 )
 
-// meter is what one evaluation of a for has used.
+// meter is what one evaluation of a for has used. A nil one stands for no for.
 type meter struct {
 	loop         hcl.Range
 	rounds, text atomic.Int64
+	// spared counts the rounds that the current body has not taken, since their result was remembered.
+	spared atomic.Int64
 }
 
-func (m *meter) spent() bool { return m.rounds.Load() > maxRounds || m.text.Load() > maxLoopText }
+func (m *meter) spent() bool {
+	return m != nil && (m.rounds.Load() > maxRounds || m.text.Load() > maxText)
+}
 
-// metered wraps a for's collection or its body, and counts what that evaluates to. It passes for a
-// pair of parentheses, so that every walk of the syntax tree can see through it.
+func (m *meter) taken() int64 {
+	if m == nil {
+		return 0
+	}
+	return m.rounds.Load()
+}
+
+func (m *meter) spare(rounds int64) {
+	if m != nil {
+		m.spared.Add(rounds)
+	}
+}
+
+// metered wraps a for's collection or its body, and counts what that evaluates to.
 type metered struct {
-	*hclsyntax.ParenthesesExpr
+	wrapper
 	*meter
 	isBody bool
 	// isFirst marks the collection of the outermost for, with which each evaluation begins.
@@ -46,7 +61,12 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	} else if m.spent() {
 		return cty.DynamicVal, nil
 	}
+	outer := m.spared.Swap(0)
 	v, diags := m.Expression.Value(ctx)
+	// Rounds that were spared still count if their items are in the result, since those are walked later.
+	if spared := m.spared.Swap(outer); spared > 0 && m.isBody {
+		m.rounds.Add(min(spared, int64(m.memo.measure(v).items)))
+	}
 	switch plain, _ := v.Unmark(); {
 	case !plain.IsKnown() || plain.IsNull():
 		return v, diags
@@ -57,30 +77,9 @@ func (m *metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	}
 	if m.spent() && !diags.HasErrors() {
 		return cty.DynamicVal, Errorf(m.loop, "Too much work",
-			"A for, with those within it, can take %d rounds and make %d MiB of text.", maxRounds, maxLoopText>>20)
+			"A for, with those within it, can take %d rounds and make %d MiB of text.", maxRounds, maxText>>20)
 	}
 	return v, diags
-}
-
-// meterLoops bounds each for in what has been parsed from a text, since a few short ones can fill any memory.
-func meterLoops(root hclsyntax.Node, text []byte) {
-	if !bytes.Contains(text, []byte("for")) {
-		return
-	}
-	var outer *meter
-	_ = hclsyntax.VisitAll(root, func(node hclsyntax.Node) hcl.Diagnostics {
-		loop, ok := node.(*hclsyntax.ForExpr)
-		if !ok {
-			return nil
-		}
-		outermost := outer == nil || !outer.loop.ContainsOffset(loop.SrcRange.Start.Byte)
-		if outermost {
-			outer = &meter{loop: loop.SrcRange}
-		}
-		loop.CollExpr = &metered{ParenthesesExpr: parenthesize(loop.CollExpr), meter: outer, isFirst: outermost}
-		loop.ValExpr = &metered{ParenthesesExpr: parenthesize(loop.ValExpr), meter: outer, isBody: true}
-		return nil
-	})
 }
 
 func parenthesize(inner hclsyntax.Expression) *hclsyntax.ParenthesesExpr {

@@ -39,6 +39,9 @@ type Files struct {
 	// RootDir is the directory of the root module.
 	RootDir string
 
+	// Memo is shared by all that these files evaluate.
+	Memo *Memo
+
 	private privateFiles
 	// words returns those of the states and their templates.
 	words func() map[string]bool
@@ -54,7 +57,7 @@ type Files struct {
 // NewFiles returns a Files that finds absolute paths in fsys.
 func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 	f := &Files{
-		fsys: fsys, secrets: secrets,
+		fsys: fsys, secrets: secrets, Memo: &Memo{},
 		texts: map[string][]byte{}, templates: map[string]*template{}, scopes: map[scopeKey]*hcl.EvalContext{},
 	}
 	f.private.states = map[string]Audience{}
@@ -176,7 +179,7 @@ func (f *Files) ParseBody(path string) (*hclsyntax.Body, hcl.Diagnostics) {
 	if diags != nil {
 		return nil, diags
 	}
-	body, diags := parseBody(path, text)
+	body, diags := f.Memo.parseBody(path, text)
 	// What is not remembered is never quoted.
 	if (body != nil && hasOnlyStates(body)) || LooksLikeStates(text) {
 		f.remember(path, text)
@@ -185,7 +188,7 @@ func (f *Files) ParseBody(path string) (*hclsyntax.Body, hcl.Diagnostics) {
 	return body, hideQuotations(diags)
 }
 
-func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
+func (m *Memo) parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
 	lex := func() hclsyntax.Tokens {
 		tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos) // the parser reports these
 		return tokens
@@ -198,7 +201,7 @@ func parseBody(name string, text []byte) (*hclsyntax.Body, hcl.Diagnostics) {
 		return nil, hintEscapes(diags, text)
 	}
 	body := file.Body.(*hclsyntax.Body)
-	meterLoops(body, text)
+	m.rewriteBody(body)
 	return body, diags
 }
 
@@ -211,7 +214,11 @@ func ParseExpression(name, text string) (hclsyntax.Expression, hcl.Diagnostics) 
 	if diags := checkLimits([]byte(text), lex); diags != nil {
 		return nil, diags
 	}
-	return hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
+	expr, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return new(Memo).rewrite(expr), diags
 }
 
 // Format returns the file at path as it is, and in canonical form.

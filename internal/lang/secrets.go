@@ -120,7 +120,8 @@ func (s *Secrets) guard(inner function.Function) function.Function {
 // kept, since that hides its own secrets.
 func hideReason(err error, args []cty.Value) error {
 	_, inTemplate := errors.AsType[*TemplateError](err)
-	if inTemplate || !slices.ContainsFunc(args, IsSensitive) {
+	_, isLeftBehind := errors.AsType[LeftBehindError](err)
+	if inTemplate || isLeftBehind || !slices.ContainsFunc(args, IsSensitive) {
 		return err
 	}
 	return errors.New("the reason is hidden, because an argument is sensitive")

@@ -38,7 +38,7 @@ type TemplateError struct{ Diags hcl.Diagnostics }
 func (e *TemplateError) Error() string { return e.Diags.Error() }
 
 // parseTemplate parses text in chunks, each of which ends outside any sequence or directive.
-func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
+func (m *Memo) parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 	if diags := checkUTF8(name, text); diags != nil {
 		return nil, diags
 	}
@@ -67,7 +67,7 @@ func parseTemplate(name string, text []byte) (*template, hcl.Diagnostics) {
 		if diags.HasErrors() {
 			return nil, hintEscapes(diags, text)
 		}
-		meterLoops(chunk, source)
+		chunk = m.rewrite(chunk)
 		t.chunks = append(t.chunks, chunk)
 		t.refs = append(t.refs, chunk.Variables()...)
 		first = i
@@ -100,7 +100,7 @@ func (f *Files) template(path string) (*template, error) {
 		return nil, fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
 	}
 	f.remember(path, text)
-	t, diags := parseTemplate(path, text)
+	t, diags := f.Memo.parseTemplate(path, text)
 	if diags != nil {
 		return nil, &TemplateError{Diags: diags}
 	}
@@ -199,7 +199,7 @@ func (f *Files) templateFunc(dir string, depth int, find func(string) (*template
 			if !args[1].IsKnown() {
 				return cty.UnknownVal(cty.String).WithSameMarks(args[1]), nil
 			}
-			v, err := f.render(t, args[1], f.functions(dir, depth+1))
+			v, err := f.render(t, unseal(args[1]), f.functions(dir, depth+1))
 			if err == nil && t.path != "" && v.IsKnown() && !v.IsMarked() {
 				f.noteIfPrivate(dir, t.path, v.AsString())
 			}

@@ -2,6 +2,7 @@ package lang
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -49,6 +50,9 @@ func readsLeftBehind(d *hcl.Diagnostic) bool {
 	call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d)
 	if !ok {
 		return false
+	}
+	if inner, ok := errors.AsType[*TemplateError](call.FunctionCallError()); ok {
+		return slices.ContainsFunc(inner.Diags, readsLeftBehind)
 	}
 	_, left := errors.AsType[LeftBehindError](call.FunctionCallError())
 	return left

@@ -6,10 +6,16 @@ locals {
     regex("[?&]checksum=|\\.(zip|tar|tgz|tbz2|txz|tar\\.(gz|bz2|xz|zst))($|//|\\?)", var.url)
   )
 
-  flags = { checksum = var.archive_checksum, inventory = var.inventory, host = var.host, metrics-file = var.metrics_file }
+  flags = {
+    checksum     = var.archive_checksum
+    inventory    = var.inventory
+    host         = var.host
+    metrics-file = var.metrics_file
+    timeout      = var.run_timeout
+  }
   command = concat(
     [local.program, var.plan_only ? "plan" : "apply"],
-    [for name, value in local.flags : "--${name}=${value}" if value != null],
+    [for name, value in local.flags : "--${name}=${value}" if value != null && value != ""],
     var.extra_args,
     ["--", coalesce(var.url, ".")],
   )

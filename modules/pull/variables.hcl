@@ -60,6 +60,18 @@ variable "splay" {
   }
 }
 
+variable "run_timeout" {
+  description = "How long a run may take before it is stopped and fails, so that the next one can start. \"0s\" is no limit."
+  type        = string
+  default     = "1h"
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^(\\d+[hms])+$", var.run_timeout))
+    error_message = "It is a duration in h, m and s, such as \"1h\"."
+  }
+}
+
 variable "plan_only" {
   description = "Only plan, and so report drift in the journal and the metrics."
   type        = bool
@@ -90,6 +102,11 @@ variable "extra_args" {
   type        = list(string)
   default     = []
   nullable    = false
+
+  validation {
+    condition     = alltrue([for arg in var.extra_args : !can(regex("^\\s*$|^--[\\w-]+=\\s*$", arg))])
+    error_message = "It holds an empty value, which every run would refuse."
+  }
 }
 
 variable "environment" {

@@ -90,7 +90,7 @@ func (l *loader) fill(c *cell, name string, rng hcl.Range, compute func() result
 	if c.failed && l.epoch > 0 {
 		c.diags = slices.Clone(l.diags[reported:])
 	}
-	c.settled = c.status() != unknown
+	c.settled = c.failed || l.files.Memo.IsWhollyKnown(c.value)
 	c.epoch = l.epoch + 1
 	return c.result
 }

@@ -6,6 +6,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"sync"
@@ -142,6 +143,7 @@ type Edge struct {
 // loader holds the state of evaluation. After load it is used only under mu.
 type loader struct {
 	Options
+	stop    <-chan struct{}
 	files   *lang.Files
 	secrets *lang.Secrets
 	types   map[string]*resource.Type
@@ -211,11 +213,26 @@ func (l *loader) errorf(rng hcl.Range, summary, format string, args ...any) {
 	l.report(lang.Errorf(rng, summary, format, args...))
 }
 
-// later runs an evaluation after load, and returns its faults as one error.
+// StopAt has an evaluation after load be left behind once stop is closed.
+func (c *Config) StopAt(stop <-chan struct{}) { c.loader.stop = stop }
+
+var errEvaluationStopped = errors.New("the run was asked to stop while it evaluated a value")
+
+// later runs an evaluation after load, and returns its faults as one error. After errEvaluationStopped,
+// the caller must not touch what the evaluation writes.
 func (l *loader) later(evaluate func()) error {
+	var err error
+	if !host.Await(l.stop, func() { err = l.evaluateAlone(evaluate) }) {
+		return errEvaluationStopped
+	}
+	return err
+}
+
+func (l *loader) evaluateAlone(evaluate func()) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.diags = nil
+	l.files.Memo.FilesMayHaveChanged()
 	evaluate()
 	if !l.diags.HasErrors() {
 		return nil

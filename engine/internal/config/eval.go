@@ -57,6 +57,9 @@ func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) resul
 		return failure()
 	}
 	v, diags := lang.Evaluate(expr, ctx)
+	if !diags.HasErrors() {
+		diags = append(diags, s.files.Memo.CheckSize(v, expr.Range())...)
+	}
 	for _, d := range diags {
 		for _, gap := range e.gaps {
 			if d.Subject != nil && d.Subject.Overlaps(gap.rng) {

@@ -50,20 +50,25 @@ func (r *Resource) load() status {
 }
 
 // Resolve returns the resource. Late values are evaluated with the outputs that are known by now, and checked.
-func (r *Resource) Resolve() (resolved Resolved, err error) {
-	err = r.instance.scope.later(func() {
-		if r.IsLate() {
-			d := r.decode()
-			if d.status != known || d.known.Late != nil {
-				resolved = Resolved{Sensitive: r.sensitive, Waits: waitsFor(d.lateReads), Unknowable: unknowables(d.lateReads)}
-				return
-			}
-			r.binding = d.binding
-			r.complete = true
+func (r *Resource) Resolve() (Resolved, error) {
+	if !r.IsLate() {
+		return Resolved{Resource: r.binding.Resource(), Sensitive: r.sensitive}, nil
+	}
+	var resolved Resolved
+	err := r.instance.scope.later(func() {
+		d := r.decode()
+		if d.status != known || d.known.Late != nil {
+			resolved = Resolved{Sensitive: r.sensitive, Waits: waitsFor(d.lateReads), Unknowable: unknowables(d.lateReads)}
+			return
 		}
+		r.binding = d.binding
+		r.complete = true
 		resolved = Resolved{Resource: r.binding.Resource(), Sensitive: r.sensitive}
 	})
-	return resolved, err
+	if err != nil {
+		return Resolved{}, err
+	}
+	return resolved, nil
 }
 
 // decode fills a new resource with the arguments that are known, and has it validate those.
@@ -99,7 +104,7 @@ func (r *Resource) decodeArg(binding resource.Binding, field resource.Field, arg
 		return failed
 	}
 	isWritten := i.block.attr(field.Name) != nil
-	v, marks := arg.value.UnmarkDeep()
+	v, marks := i.scope.files.Memo.UnmarkDeep(arg.value)
 	sensitive := len(marks) > 0
 	r.sensitive = r.sensitive || sensitive
 	switch {
@@ -176,16 +181,16 @@ func (r *Resource) PublishNulls() {
 
 func (r *Resource) publish(value func(resource.Field) cty.Value) {
 	l := r.instance.scope.loader
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.epoch++
-	r.outputs = map[string]cty.Value{}
-	for _, field := range r.Type.Outputs() {
-		v := value(field)
-		// What a resource makes of a secret may be one, but its exit code or id is not.
-		if r.sensitive && r.Traits.Observes && v.Type() == cty.String {
-			v = l.secrets.Mark(v)
+	_ = l.later(func() { // it fails only in a run that is stopping, in which nothing more reads them
+		l.epoch++
+		r.outputs = map[string]cty.Value{}
+		for _, field := range r.Type.Outputs() {
+			v := value(field)
+			// What a resource makes of a secret may be one, but its exit code or id is not.
+			if r.sensitive && r.Traits.Observes && v.Type() == cty.String {
+				v = l.secrets.Mark(v)
+			}
+			r.outputs[field.Name] = v
 		}
-		r.outputs[field.Name] = v
-	}
+	})
 }

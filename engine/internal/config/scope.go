@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -169,5 +170,8 @@ func (c *Config) Outputs() (map[string]cty.Value, error) {
 			values[name] = c.root.output(name).value
 		}
 	})
+	if errors.Is(err, errEvaluationStopped) {
+		return nil, err
+	}
 	return values, err
 }

@@ -10,7 +10,7 @@ func (r *Resource) Spelling() *lang.Spelling {
 		return nil
 	}
 	spelling := s.files.NewSpelling()
-	_ = s.later(func() { // Resolve has reported the faults
+	err := s.later(func() {
 		for _, field := range r.Type.Args() {
 			if r.instance.block.attr(field.Name) == nil {
 				spelling.AddWording(field.Default)
@@ -19,5 +19,8 @@ func (r *Resource) Spelling() *lang.Spelling {
 			}
 		}
 	})
+	if err != nil {
+		return nil
+	}
 	return spelling
 }

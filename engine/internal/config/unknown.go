@@ -36,7 +36,7 @@ func (l *loader) unknowable(name string) result {
 
 // guess marks a value that is unknown because it reads another machine's files.
 func (l *loader) guess(r result) result {
-	if l.Elsewhere != nil && !r.failed && !r.value.IsWhollyKnown() && waitsFor(r.reads) == "" {
+	if l.Elsewhere != nil && !r.failed && !l.files.Memo.IsWhollyKnown(r.value) && waitsFor(r.reads) == "" {
 		r.reads = union(r.reads, l.unknowable("the other machine").reads)
 	}
 	return r

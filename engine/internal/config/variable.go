@@ -92,14 +92,24 @@ func (l *loader) conform(v *variable, in input) result {
 	if in.failed {
 		return failure()
 	}
+	// Each call of a module may be given the same large value.
+	converted := l.files.Memo.Derive(fmt.Sprintf("conform %p", v), in.value, func() cty.Value { return l.convertInput(v, in) })
+	if converted.Type() == cty.NilType {
+		return failure()
+	}
+	return result{value: converted, reads: in.reads}
+}
+
+// convertInput returns cty.NilVal once it has reported an error.
+func (l *loader) convertInput(v *variable, in input) cty.Value {
 	value := in.value
 	if v.sensitive {
 		l.secrets.Mark(value) // before anything can go wrong and quote it
 	}
 	if v.defaults != nil && !value.IsNull() {
-		value = v.defaults.Apply(value)
+		value = l.files.Memo.ApplyDefaults(v.defaults, value)
 	}
-	converted, err := convert.Convert(value, v.typ)
+	converted, err := l.files.Memo.Convert(value, v.typ)
 	if err == nil {
 		err = checkConversion(value, v.typ, "", in.literal)
 	}
@@ -109,12 +119,12 @@ func (l *loader) conform(v *variable, in input) result {
 			problem = "it is not a valid " + typeexpr.TypeString(v.typ)
 		}
 		l.errorf(in.rng, "Invalid value for a variable", "%svar.%s: %s.", in.origin, v.Labels[0], strings.TrimSuffix(problem, "?"))
-		return failure()
+		return cty.NilVal
 	}
 	if v.sensitive {
-		converted = l.secrets.Mark(converted)
+		return l.secrets.Mark(converted)
 	}
-	return result{value: converted, reads: in.reads}
+	return converted
 }
 
 // checkConversion refuses what cty would convert with silent loss: an attribute that the type does

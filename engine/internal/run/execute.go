@@ -77,6 +77,9 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 			w.targets = append(w.targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
 		}
 	}
+	if err := r.recordChanges(); err != nil {
+		return nil, err
+	}
 	before, err := r.Journal.Keep(t.node.Address, w.targets)
 	if err != nil {
 		return nil, err

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
 	"trueup/internal/event"
+	"trueup/internal/host"
 	"trueup/internal/resource"
 )
 
@@ -37,6 +39,8 @@ func (r *runner) rollBack(ctx context.Context, t *turn, o outcome) outcome {
 	r.rollbacks.mu.Lock()
 	defer r.rollbacks.mu.Unlock()
 	t.repairing = true
+	ctx, done := pastTimeLimit(ctx)
+	defer done()
 	cause := o.err
 
 	o = o.then(r.restore(r.listening(ctx, t), t, files))
@@ -173,5 +177,19 @@ func (r *runner) refreshStale(ctx context.Context) {
 			both.result.Status = event.Changed
 		}
 		r.finished[n.Position].Store(&both)
+	}
+}
+
+// pastTimeLimit lets a rollback go on, for a while, after the run's time limit has ended the change that it takes back.
+func pastTimeLimit(ctx context.Context) (context.Context, func()) {
+	const limit = 5 * time.Minute
+	if !host.IsOverdue(ctx) {
+		return ctx, func() {}
+	}
+	ctx, done := host.Recovering(ctx)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	return ctx, func() {
+		cancel()
+		done()
 	}
 }

@@ -53,8 +53,9 @@ type runner struct {
 	// reboot holds the address of a resource that has called for one. Nothing starts after that.
 	reboot atomic.Pointer[string]
 
-	announcement sync.Once
-	announced    atomic.Bool
+	announcement  sync.Once
+	announced     atomic.Bool
+	recordChanges func() error
 
 	emitMu sync.Mutex
 	// moduleGuards holds a func() answer for each module's guard, which is asked only once.
@@ -109,6 +110,10 @@ func newRunner(setup Setup, askToStop func()) *runner {
 		selected:  make(map[*graph.Node]bool, len(setup.Nodes)),
 	}
 	r.rollbacks.stale = map[*graph.Node]bool{}
+	r.recordChanges = func() error { return nil }
+	if r.RecordChanges != nil {
+		r.recordChanges = sync.OnceValue(r.RecordChanges)
+	}
 	r.image.Files = map[string]bool{}
 	for _, n := range r.Nodes {
 		r.selected[n] = true

@@ -1,6 +1,8 @@
 package run
 
 import (
+	"time"
+
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
@@ -25,9 +27,10 @@ type Settings struct {
 	Rebooted []string `json:"rebooted"`
 	// IgnorePause lets it run on a machine that is paused.
 	IgnorePause bool `json:"ignore_pause,omitempty"`
-	// RetryRolledBack and MetricsFile are for the job around the engine, which fetches states and writes metrics.
-	RetryRolledBack bool   `json:"retry_rolled_back,omitempty"`
-	MetricsFile     string `json:"metrics_file,omitempty"`
+	// The rest is for the job around the engine, which sets the time limit, fetches states and writes metrics.
+	Timeout         time.Duration `json:"timeout,omitempty"`
+	RetryRolledBack bool          `json:"retry_rolled_back,omitempty"`
+	MetricsFile     string        `json:"metrics_file,omitempty"`
 }
 
 // NewReport returns the empty report of a run with these settings.
@@ -53,6 +56,8 @@ type Hooks struct {
 	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run
 	// stops with none made.
 	BeforeChanges func() error
+	// RecordChanges is called once, as the first change is journalled. If it fails, so does every change.
+	RecordChanges func() error
 	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
 	// arranges for the run to go on afterwards. The reboot itself is left to the caller.
 	BeforeReboot func(w *host.Writer, dir statedir.Dir, address string) error

@@ -2,6 +2,7 @@ package salt
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,15 +58,14 @@ func (s *state) blockEdges() map[string][]hcl.Expr {
 		s.depend(strings.TrimSuffix(kind, "_any"), s.edges[kind]...)
 	}
 	edges := map[string][]hcl.Expr{}
-	for kind, others := range s.edges {
-		edges[kind] = references(others...)
+	for _, kind := range slices.Sorted(maps.Keys(s.edges)) {
+		others := s.edges[kind]
+		if kind == "watch" {
+			kind = cmp.Or(s.watchAs, "require")
+		}
+		edges[kind] = append(edges[kind], s.referTo(kind, others)...)
 	}
 	s.listen(edges)
-	if s.watchAs != "watch" {
-		kind := cmp.Or(s.watchAs, "require")
-		edges[kind] = append(edges[kind], edges["watch"]...)
-		delete(edges, "watch")
-	}
 	if others := s.edges["onfail_all"]; others != nil {
 		edges["onchanges"] = append(edges["onchanges"], s.ifAllFail(others).Ref())
 	}

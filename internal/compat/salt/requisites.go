@@ -22,10 +22,17 @@ func isRequisite(name string) bool {
 // link finds the states that each state's requisites mean.
 func (t *translator) link() {
 	t.byName = map[string][]*state{}
+	t.bySLS = map[string][]*state{}
+	t.selections = map[selector]selection{}
+	t.slsGroups = map[string]*state{}
+	t.othersOf = map[neighbourhood]*state{}
+	t.reversed = map[reversal]*state{}
+	t.links = map[link]bool{}
 	for _, s := range t.states {
 		for _, key := range slices.Compact([]string{s.id, s.name}) {
 			t.byName[key] = append(t.byName[key], s)
 		}
+		t.bySLS[s.sls.Name] = append(t.bySLS[s.sls.Name], s)
 	}
 	for _, s := range t.states {
 		for _, kind := range requisites {
@@ -33,7 +40,7 @@ func (t *translator) link() {
 		}
 		for _, kind := range reversible {
 			for _, other := range s.targets(s.arg(kind + "_in")) {
-				other.depend(kind, s)
+				s.precede(kind, other)
 			}
 		}
 	}
@@ -44,19 +51,53 @@ func (t *translator) link() {
 	}
 }
 
+// link is an edge between two states.
+type link struct {
+	from, to *state
+	kind     string
+}
+
 // depend adds edges of some kind. It leaves out those that exist, and one to the state itself.
 func (s *state) depend(kind string, others ...*state) {
 	if kind == "onfail_any" {
 		kind = "onfail"
 	}
+	if !slices.Contains(groupable, kind) {
+		others = ungroup(others...)
+	}
 	for _, other := range others {
-		if other != s && !slices.Contains(s.edges[kind], other) {
+		if edge := (link{from: s, to: other, kind: kind}); other != s && !s.links[edge] {
+			s.links[edge] = true
 			s.edges[kind] = append(s.edges[kind], other)
+			other.countUser()
 		}
 	}
 }
 
-// targets returns the states that the items of a requisite name. An item without a module is an id.
+// reversal is a group as the target of a requisite such as require_in.
+type reversal struct {
+	kind   string
+	target *state
+}
+
+// precede makes a state, or each of a group, depend on s. All that precede one group form a group themselves.
+func (s *state) precede(kind string, target *state) {
+	earlier := s
+	if target.group != nil && slices.Contains(groupable, kind) {
+		key := reversal{kind: kind, target: target}
+		if known := s.reversed[key]; known != nil {
+			known.group.add(s)
+			return
+		}
+		earlier = s.newGroup(kind+"_in_"+strings.TrimPrefix(target.id, "all_of_"), target.at, s)
+		s.reversed[key] = earlier
+	}
+	for _, other := range ungroup(target) {
+		other.depend(kind, earlier)
+	}
+}
+
+// targets returns the states and groups that the items of a requisite name. An item without a module is an id.
 func (s *state) targets(list *yaml11.Node) (found []*state) {
 	for _, item := range list.Take().List() {
 		pairs := item.Pairs
@@ -73,29 +114,65 @@ func (s *state) targets(list *yaml11.Node) (found []*state) {
 	return found
 }
 
-// matching returns the states that one item of a requisite names, and records an error if there are none.
+// matching returns what one item of a requisite names, and records an error if that is nothing.
 func (s *state) matching(module, pattern string, at diag.Place) []*state {
-	if module == "sls" {
-		return s.statesOfSLS(pattern, at)
-	}
-	candidates := s.byName[pattern]
-	if strings.ContainsAny(pattern, "*?[") {
-		candidates = s.states
-	}
-	var found []*state
-	for _, other := range candidates {
-		if (module == "id" || module == other.module) && other.isNamedBy(pattern) {
-			found = append(found, other)
+	if module == "sls" && strings.HasPrefix(pattern, ".") {
+		if expanded := s.Roots.Expand(pattern, s.sls); len(expanded) == 1 {
+			pattern = expanded[0].Name
 		}
 	}
-	if found == nil && s.complete {
-		s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", s.notFoundHint(pattern))
+	found := s.selected(selector{module: module, pattern: pattern}, at)
+	switch {
+	case found.group == nil:
+		s.reportNotFound(module, pattern, at)
+		return nil
+	case module == "sls" && found.holds(s) && !render.Glob(pattern, s.sls.Name):
+		return s.withoutNeighbours(found.group)
+	case found.holds(s):
+		return ungroup(found.group)
 	}
+	return found.group.unlessEmpty()
+}
+
+func (t *translator) selected(item selector, at diag.Place) selection {
+	found, known := t.selections[item]
+	if known {
+		return found
+	}
+	if item.module == "sls" {
+		found = t.selectSLS(item.pattern, at)
+	} else {
+		found = t.selectNamed(item, at)
+	}
+	t.selections[item] = found
 	return found
 }
 
-func (s *state) isNamedBy(pattern string) bool {
-	return pattern == s.id || pattern == s.name || render.Glob(pattern, s.id) || render.Glob(pattern, s.name)
+// neighbourhood is a group as the states of one SLS see it.
+type neighbourhood struct {
+	group *state
+	sls   string
+}
+
+// withoutNeighbours is for a required SLS that includes the state's own. The state must not wait for its neighbours.
+func (s *state) withoutNeighbours(g *state) []*state {
+	key := neighbourhood{group: g, sls: s.sls.Name}
+	if s.othersOf[key] == nil {
+		others := slices.DeleteFunc(ungroup(g), func(other *state) bool { return other.sls.Name == s.sls.Name })
+		s.othersOf[key] = s.newGroup(strings.TrimPrefix(g.id, "all_of_"), g.at, others...)
+	}
+	return s.othersOf[key].unlessEmpty()
+}
+
+func (s *state) reportNotFound(module, pattern string, at diag.Place) {
+	if !s.complete {
+		return
+	}
+	hint := "That SLS is not part of this run. Include it."
+	if module != "sls" {
+		hint = s.notFoundHint(pattern)
+	}
+	s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", hint)
 }
 
 func (t *translator) notFoundHint(name string) string {
@@ -107,33 +184,6 @@ func (t *translator) notFoundHint(name string) string {
 		ids = append(ids, s.id)
 	}
 	return "No state of this run has that id or name." + diag.Suggest(name, ids)
-}
-
-// statesOfSLS returns the states of the SLS files that match a pattern, and of all that those include.
-func (s *state) statesOfSLS(pattern string, at diag.Place) []*state {
-	if strings.HasPrefix(pattern, ".") {
-		if expanded := s.Roots.Expand(pattern, s.sls); len(expanded) == 1 {
-			pattern = expanded[0].Name
-		}
-	}
-	files := map[string]bool{}
-	for name := range s.includes {
-		if name != "" && render.Glob(pattern, name) {
-			s.collectIncludes(name, files)
-		}
-	}
-	if len(files) == 0 && s.complete {
-		s.Add(diag.Error, at, "The requisite sls: "+pattern+" is not found", "That SLS is not part of this run. Include it.")
-	}
-	// If the required SLS includes this state's own, the state must not wait for its neighbours.
-	namesOwnSLS := render.Glob(pattern, s.sls.Name)
-	var found []*state
-	for _, other := range s.states {
-		if files[other.sls.Name] && (other.sls != s.sls || namesOwnSLS) {
-			found = append(found, other)
-		}
-	}
-	return found
 }
 
 // predecessors returns the states that must run before each state.
@@ -167,6 +217,12 @@ func (t *translator) schedule(failhard bool) {
 			return
 		}
 		seen[s] = true
+		if s.group != nil {
+			for _, member := range s.group.members {
+				visit(member)
+			}
+			return
+		}
 		for _, other := range before[s] {
 			visit(other)
 		}

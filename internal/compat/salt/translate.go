@@ -32,6 +32,14 @@ type translator struct {
 	complete bool
 	// byName has the states for each id and each name.
 	byName map[string][]*state
+	// bySLS has the states of each SLS, and links every edge that a state has.
+	bySLS map[string][]*state
+	links map[link]bool
+	// These keep the groups that requisites have named, so that each is made once.
+	selections map[selector]selection
+	slsGroups  map[string]*state
+	othersOf   map[neighbourhood]*state
+	reversed   map[reversal]*state
 	// runsServices means that some state is service.running.
 	runsServices bool
 	// nextPosition is the position in the run that the next state gets.
@@ -53,6 +61,8 @@ type state struct {
 	position int
 	// edges has the states that this one depends on, for each kind of requisite.
 	edges map[string][]*state
+	// group is set if this is no state of the tree, and only stands for some in the edges of others.
+	group *group
 
 	file   *hcl.File
 	blocks []*hcl.Block

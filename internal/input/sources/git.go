@@ -11,12 +11,14 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/clients/git"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 )
 
 const (
-	askTimeout   = time.Minute
+	// stallTimeout is how long a server may send nothing, and fetchTimeout how long one command may take.
+	stallTimeout = time.Minute
 	fetchTimeout = 15 * time.Minute
 )
 
@@ -31,9 +33,7 @@ type repository struct {
 	host *host.Reader
 }
 
-func (r repository) git(ctx context.Context, timeout time.Duration, dir string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took more than %s", timeout))
-	defer cancel()
+func command(dir string, args ...string) host.Command {
 	cmd := host.Tool(append([]string{"git", "-c", "advice.detachedHead=false", "-c", "core.autocrlf=false"}, args...)...)
 	cmd.Dir = dir
 	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
@@ -42,8 +42,28 @@ func (r repository) git(ctx context.Context, timeout time.Duration, dir string, 
 		cmd.Env["GIT_WORK_TREE"] = dir
 		cmd.Env["GIT_INDEX_FILE"] = dir + "/.git/index"
 	}
-	out, err := r.host.Output(ctx, cmd)
+	return cmd
+}
+
+func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, fetchTimeout, fmt.Errorf("it took more than %s", fetchTimeout))
+}
+
+// run runs a command that needs no server.
+func (r repository) run(ctx context.Context, dir string, args ...string) (string, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	out, err := r.host.Output(ctx, command(dir, args...))
 	return strings.TrimSpace(out), err
+}
+
+func (r repository) transfer(ctx context.Context, dir string, args []string) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	if err := git.Transfer(ctx, r.host, command(dir, args...), stallTimeout); err != nil {
+		return unreachable{err}
+	}
+	return nil
 }
 
 func (r repository) latest(ctx context.Context) (string, error) {
@@ -54,7 +74,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 		return "", errors.New("git is not installed")
 	}
 	name := cmp.Or(r.ref, "HEAD")
-	out, err := r.git(ctx, askTimeout, "", "ls-remote", "--", r.url, name, name+"^{}")
+	out, err := git.Ask(ctx, r.host, command("", "ls-remote", "--", r.url, name, name+"^{}"), stallTimeout)
 	if err != nil {
 		return "", unreachable{err}
 	}
@@ -76,7 +96,7 @@ func (r repository) latest(ctx context.Context) (string, error) {
 }
 
 func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
-	run := func(args ...string) (string, error) { return r.git(ctx, fetchTimeout, dir, args...) }
+	run := func(args ...string) (string, error) { return r.run(ctx, dir, args...) }
 	if _, err := run("init", "--quiet", "--template="); err != nil {
 		return "", err
 	}
@@ -86,15 +106,17 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 	name := cmp.Or(r.ref, "HEAD")
 	wanted := "FETCH_HEAD"
 	// Not every server gives out a lone commit, or cuts the history short.
-	if _, err := run("fetch", "--quiet", "--depth=1", "origin", name); err != nil {
-		args := []string{"fetch", "--quiet", "origin", name}
+	err := r.transfer(ctx, dir, git.Fetch("--depth=1", "origin", name))
+	if err != nil && !errors.Is(err, git.ErrStalled) {
+		args := git.Fetch("origin", name)
 		if shortCommit().MatchString(name) {
-			args = []string{"fetch", "--quiet", "--tags", "origin"}
+			args = git.Fetch("--tags", "origin")
 			wanted = name
 		}
-		if _, err := run(args...); err != nil {
-			return "", unreachable{err}
-		}
+		err = r.transfer(ctx, dir, args)
+	}
+	if err != nil {
+		return "", err
 	}
 	commit, err := run("rev-parse", "--quiet", "--verify", wanted+"^{commit}")
 	if err != nil {
@@ -104,8 +126,8 @@ func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
 		return "", err
 	}
 	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); err == nil {
-		if _, err := run("submodule", "update", "--quiet", "--init", "--recursive"); err != nil {
-			return "", unreachable{err}
+		if err := r.transfer(ctx, dir, git.UpdateSubmodules()); err != nil {
+			return "", err
 		}
 	}
 	return commit, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {

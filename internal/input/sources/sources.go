@@ -1,8 +1,8 @@
 // Package sources fetches states that are named by a URL, from git or as an archive, and remembers
-// which revision of each last applied well. In its directory:
+// what each revision has done to this machine. In its directory:
 //
 //	KEY/REVISION/    the files of one revision, which never change
-//	KEY/memo.json    which one was good, and which one was rolled back
+//	KEY/memo.json    which one was good, which have changed the machine since, and which was rolled back
 package sources
 
 import (
@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"trueup/internal/diag"
@@ -22,13 +23,15 @@ import (
 )
 
 const (
-	// A revision that is neither in use nor good goes after a day, and a source that nothing names after a month.
+	// A revision that is neither in use nor in the memo goes after a day, and a source that nothing names after a month.
 	revisionAge = 24 * time.Hour
 	sourceAge   = 30 * revisionAge
 )
 
 // unreachable is a failure to get an answer, as against an answer that is wrong.
 type unreachable struct{ error }
+
+func (u unreachable) Unwrap() error { return u.error }
 
 // Store holds the fetched states of one command.
 type Store struct {
@@ -37,18 +40,12 @@ type Store struct {
 	Prepare func() error
 	// ReadOnly puts what Dir lacks in a temporary directory, until Close.
 	ReadOnly bool
-	// FallBack lets the last good revision stand in. RetryRolledBack forgets that one was rolled back.
+	// FallBack lets the revision that last changed the machine stand in. RetryRolledBack forgets that one was rolled back.
 	FallBack, RetryRolledBack bool
 
+	mu      sync.Mutex
 	scratch string
 	used    []*checkout
-}
-
-// memo has the revisions of a source that last applied well, and that were last rolled back. It is a stored format.
-type memo struct {
-	statedir.Header
-	Good       string `json:"good,omitempty"`
-	RolledBack string `json:"rolled_back,omitempty"`
 }
 
 // checkout is the revision of a source that this command uses.
@@ -57,6 +54,8 @@ type checkout struct {
 	event.Fetched
 	dir, warning string
 	memo         memo
+	// isNew means that this run has changed a machine that was at another revision.
+	isNew bool
 }
 
 // origin is a kind of source.
@@ -73,16 +72,11 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 	if err != nil {
 		return "", "", fmt.Errorf("the source %s: %w", a, err)
 	}
-	i := slices.IndexFunc(s.used, func(c *checkout) bool { return c.key() == a.key() })
-	if i < 0 {
-		c := &checkout{address: a, Fetched: event.Fetched{URL: a.String()}}
-		if err := s.obtain(ctx, c); err != nil {
-			return "", "", err
-		}
-		i = len(s.used)
-		s.used = append(s.used, c)
+	c, err := s.use(ctx, a)
+	if err != nil {
+		return "", "", err
 	}
-	top = s.used[i].dir
+	top = c.dir
 	// Release archives keep all in one directory, named for their version.
 	base := top
 	if entries, _ := os.ReadDir(top); a.isArchive && len(entries) == 1 && entries[0].IsDir() {
@@ -92,13 +86,31 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 	}
 	path = filepath.Join(base, a.subdir)
 	if _, err := os.Stat(path); err != nil {
-		return "", "", fmt.Errorf("%s has no %s in its revision %.12s", a, a.subdir, s.used[i].Revision)
+		return "", "", fmt.Errorf("%s has no %s in its revision %.12s", a, a.subdir, c.Revision)
 	}
 	return path, top, nil
 }
 
-func (s *Store) obtain(ctx context.Context, c *checkout) error {
-	if _, err := statedir.Read(s.memoPath(c), &c.memo); err != nil {
+// use returns the command's one checkout of a source.
+func (s *Store) use(ctx context.Context, a address) (*checkout, error) {
+	for _, c := range s.inUse() {
+		if c.key() == a.key() {
+			return c, nil
+		}
+	}
+	c := &checkout{address: a, Fetched: event.Fetched{URL: a.String()}}
+	if err := s.obtain(ctx, c); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.used = append(s.used, c)
+	return c, nil
+}
+
+func (s *Store) obtain(ctx context.Context, c *checkout) (err error) {
+	c.memo, err = s.readMemo(c)
+	if err != nil {
 		return err
 	}
 	h := host.NewReader()
@@ -113,16 +125,18 @@ func (s *Store) obtain(ctx context.Context, c *checkout) error {
 	}
 	_, down := errors.AsType[unreachable](err)
 	latest = c.Revision
+	standIn, why := c.memo.standIn()
 	switch {
-	case down && ctx.Err() == nil && s.FallBack && s.take(c, c.memo.Good):
+	case down && ctx.Err() == nil && s.FallBack && s.take(c, standIn):
 		c.Stale = "unreachable"
-		c.warning = fmt.Sprintf("%s cannot be reached, so this run has %.12s, which last applied well.\n%v", c.URL, c.Revision, err)
+		c.warning = fmt.Sprintf("%s cannot be reached, so this run has %.12s, which %s.\n%v", c.URL, c.Revision, why, err)
 	case err != nil:
 		return fmt.Errorf("fetch %s: %w", c.URL, err)
 	case latest != c.memo.RolledBack || !s.FallBack || s.RetryRolledBack:
-	case s.take(c, c.memo.Good):
+	case standIn == latest: // it has been tried again since, and has changed the machine
+	case s.take(c, standIn):
 		c.Stale = "rolled_back"
-		c.warning = fmt.Sprintf("%s is at %.12s, which was rolled back here, so this run has %.12s, which last applied well. --retry-rolled-back tries it again.", c.URL, latest, c.Revision)
+		c.warning = fmt.Sprintf("%s is at %.12s, which was rolled back here, so this run has %.12s, which %s. --retry-rolled-back tries it again.", c.URL, latest, c.Revision, why)
 	default:
 		return fmt.Errorf("%s is at %.12s, which was rolled back here, and no earlier revision has applied well; mend it, or try it again with --retry-rolled-back", c.URL, latest)
 	}
@@ -189,11 +203,16 @@ func syncTree(root string) error {
 	})
 }
 
-func (s *Store) memoPath(c *checkout) string { return filepath.Join(s.Dir, c.key(), "memo.json") }
+// inUse returns the revisions in use. A load that a stop request has left behind may still add to them.
+func (s *Store) inUse() []*checkout {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
+}
 
 // Describe adds the revisions in use to a report, with a warning for each that is not its source's latest.
 func (s *Store) Describe(report *event.Report) {
-	for _, c := range s.used {
+	for _, c := range s.inUse() {
 		report.Sources = append(report.Sources, c.Fetched)
 		if c.warning != "" {
 			report.Diagnostics = append(report.Diagnostics, diag.Diagnostic{Severity: diag.Warning, Summary: "An older copy of the states is used", Detail: c.warning})
@@ -201,29 +220,10 @@ func (s *Store) Describe(report *event.Report) {
 	}
 }
 
-// Judge remembers that the revisions in use applied well, or that the new ones among them were rolled back.
-func (s *Store) Judge(good bool) (err error) {
-	for i, c := range s.used {
-		was := c.memo
-		switch {
-		case good && c.memo.RolledBack == c.Revision:
-			c.memo.Good = c.Revision
-			c.memo.RolledBack = ""
-		case good:
-			c.memo.Good = c.Revision
-		// A module with no other revision is new because the root names it, and that is the one to blame.
-		case c.Revision != c.memo.Good && (i == 0 || c.memo.Good != ""):
-			c.memo.RolledBack = c.Revision
-		}
-		if c.memo != was {
-			err = errors.Join(err, statedir.Write(s.memoPath(c), &c.memo))
-		}
-	}
-	return err
-}
-
 // Scratch returns a private directory that lasts until Close.
 func (s *Store) Scratch() (_ string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.scratch == "" {
 		s.scratch, err = os.MkdirTemp("", "trueup-sources")
 	}
@@ -232,6 +232,8 @@ func (s *Store) Scratch() (_ string, err error) {
 
 // Close removes what was fetched only for this command, and what has long been of no use.
 func (s *Store) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.scratch != "" {
 		_ = os.RemoveAll(s.scratch)
 	}
@@ -240,7 +242,8 @@ func (s *Store) Close() {
 	}
 	prune(s.Dir, sourceAge)
 	for _, c := range s.used {
-		prune(filepath.Dir(s.memoPath(c)), revisionAge, "memo.json", c.Revision, c.memo.Good, c.memo.RolledBack)
+		kept := append([]string{"memo.json", c.Revision, c.memo.Good, c.memo.RolledBack}, c.memo.Unfinished...)
+		prune(filepath.Dir(s.memoPath(c)), revisionAge, kept...)
 	}
 }
 

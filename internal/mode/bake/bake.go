@@ -13,6 +13,7 @@ import (
 	"trueup/engine"
 	"trueup/internal/diag"
 	"trueup/internal/event"
+	"trueup/internal/host"
 	"trueup/internal/job"
 )
 
@@ -40,7 +41,7 @@ type Outcome struct {
 // Run packs the states that spec names, and bakes them. Whatever goes wrong is in the report, which
 // is left for the caller to send.
 func Run(ctx context.Context, spec job.Spec, opts Options, send func(event.Event)) Outcome {
-	packed, diags := Pack(ctx, spec, nil)
+	packed, diags := host.UnlessStopped(ctx, func() (*Packed, []diag.Diagnostic) { return Pack(ctx, spec, nil) })
 	if packed == nil {
 		return opts.refuse(diags)
 	}
@@ -161,7 +162,7 @@ func (b *baker) receive(packed io.Reader) (err error) {
 
 // prepare does what must come before the states run. It returns nil unless something is wrong.
 func (b *baker) prepare(ctx context.Context, states job.States) (faults []diag.Diagnostic) {
-	b.states, faults = states.Load()
+	b.states, faults = host.UnlessStopped(ctx, states.Load)
 	if b.states == nil {
 		return faults
 	}

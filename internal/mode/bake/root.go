@@ -99,7 +99,8 @@ func insideCommand(opts Options) (*exec.Cmd, error) {
 	return cmd, err
 }
 
-// relayStops signals the child once for a stop request, and once more if ctx is cancelled.
+// relayStops signals the child once for a stop request, and once more if ctx is cancelled. It kills one
+// that is still there long after the time limit.
 func relayStops(ctx context.Context, child *os.Process, over <-chan struct{}) {
 	for _, request := range []<-chan struct{}{host.Stopped(ctx), ctx.Done()} {
 		select {
@@ -107,6 +108,11 @@ func relayStops(ctx context.Context, child *os.Process, over <-chan struct{}) {
 			_ = child.Signal(syscall.SIGTERM) // it may just have ended
 		case <-over:
 		}
+	}
+	select {
+	case <-host.Overrun(ctx):
+		_ = child.Kill() // likewise
+	case <-over:
 	}
 }
 
@@ -131,7 +137,7 @@ func Inside(settings string, packed io.Reader, out io.Writer) error {
 	if os.Getpid() != 1 {
 		return errors.New("this command is for trueup bake --root to start")
 	}
-	ctx, _ := job.Listen(func() {})
+	ctx, _ := job.Listen(context.Background(), func() {})
 	lend, err := enter(opts.Root, opts.Settings.Plan)
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ type agent struct {
 // Serve takes one push on in and out. dir is the private directory that the bootstrap has put this binary in.
 func Serve(dir string, in io.Reader, out io.Writer) error {
 	a := &agent{in: newListener(in), out: newSpeaker(out), proceed: make(chan bool, 1), gone: make(chan struct{})}
-	ctx, interrupts := job.Listen(func() {})
+	ctx, interrupts := job.Listen(context.Background(), func() {})
 	a.Interrupts = interrupts
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, a reboot is never seen to end, and that is said
 	a.out.say(message{Hello: &hello{Protocol: protocolVersion, BootID: strings.TrimSpace(string(bootID))}})
@@ -43,7 +43,10 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 		return nil //nolint:nilerr // the workstation has only looked, as it does while it waits for a reboot
 	}
 	events := event.NewStream(func(e event.Event) { a.out.soon(message{Event: &e}) })
+	ctx = host.WithTimeLimit(ctx, m.Request.Settings.Timeout)
 	report := a.run(ctx, dir, m.Request, events)
+	report.Diagnostics = host.NoteOverdue(ctx, report.Diagnostics)
+	report.Conclude()
 	events.Finish(report)
 	a.out.flush()
 	a.out.close(silence)

@@ -113,7 +113,7 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 	store := job.NewCacheStore()
 	defer store.Close()
 
-	sessions, diags := p.prepare(ctx, store)
+	sessions, diags := host.UnlessStopped(ctx, func() ([]*session, []diag.Diagnostic) { return p.prepare(ctx, store) })
 	fleet.Diagnostics = append(fleet.Diagnostics, diags...)
 	if sessions != nil {
 		var notes event.Report

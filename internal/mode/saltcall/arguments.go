@@ -51,6 +51,9 @@ func (c *Call) takeOptions(args jinja.Args) error {
 		return Names(jinja.Text(v))
 	}
 	c.Tree.SLS = list(args.Get(0, "mods", jinja.Str("")))
+	if named := args.Get(0, "mods", jinja.None); named != jinja.None && len(c.Tree.SLS) == 0 {
+		return fmt.Errorf("the name of the SLS for %s is empty; leave it out to mean the top file's", c.Function)
+	}
 	for key, value := range args.Named.All() {
 		var err error
 		switch name := jinja.Text(key); name {

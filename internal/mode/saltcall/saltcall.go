@@ -35,6 +35,7 @@ type Call struct {
 	Words    []string
 	// Reporter, if set, is shown a run, whose Answer then has no value.
 	Reporter report.Reporter
+	Timeout  time.Duration
 
 	test bool
 }
@@ -64,6 +65,21 @@ func (a Answer) Text(outputter string) string {
 
 // Do makes the call. An error is one in the command line, or in printing.
 func (c Call) Do(ctx context.Context) (Answer, error) {
+	ctx = host.WithTimeLimit(ctx, c.Timeout)
+	var (
+		answer Answer
+		err    error
+	)
+	if !host.Await(host.Overrun(ctx), func() { answer, err = c.do(ctx) }) {
+		return c.failure(host.NoteOverdue(ctx, nil), notCompiled), nil
+	}
+	if answer.Code != 0 && answer.Diagnostics != nil {
+		answer.Diagnostics = host.NoteOverdue(ctx, answer.Diagnostics)
+	}
+	return answer, err
+}
+
+func (c Call) do(ctx context.Context) (Answer, error) {
 	args := arguments(c.Words)
 	runs := slices.Contains([]string{"state.apply", "state.highstate", "state.sls", "state.test"}, c.Function)
 	shows := slices.Contains([]string{"state.show_sls", "state.show_highstate", "state.show_top"}, c.Function)
@@ -83,7 +99,7 @@ func (c Call) Do(ctx context.Context) (Answer, error) {
 	var value jinja.Value
 	switch {
 	case runs:
-		return c.run(m)
+		return c.run(ctx, m)
 	case c.Function == "state.show_top":
 		var names []string
 		found, _ := m.Top()
@@ -109,7 +125,7 @@ func (c Call) failure(diags []diag.Diagnostic, code int) Answer {
 	return Answer{Value: salt.Errors(diags), Diagnostics: diags, Code: code}
 }
 
-func (c Call) run(m *render.Minion) (answer Answer, err error) {
+func (c Call) run(ctx context.Context, m *render.Minion) (answer Answer, err error) {
 	translated := c.Tree.Translate(m, true)
 	if diag.HasErrors(m.Diagnostics) {
 		return c.failure(m.Diagnostics, notCompiled), nil
@@ -125,7 +141,7 @@ func (c Call) run(m *render.Minion) (answer Answer, err error) {
 		return answer, fmt.Errorf("write the translation: %w", err)
 	}
 
-	ctx, _ := job.Listen(func() {})
+	ctx, _ = job.Listen(ctx, func() {})
 	outcome := salt.Outcome{Started: map[string]time.Time{}}
 	withVersions := c.Reporter == nil && translated.HasPackages()
 	if withVersions {

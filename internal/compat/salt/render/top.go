@@ -15,15 +15,16 @@ import (
 var globToRegexp = strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[`, "[", `\]`, "]")
 
 // Glob matches as Python's fnmatch does, in which * also matches a slash. A malformed pattern matches only itself.
-func Glob(pattern, text string) bool {
-	if !strings.ContainsAny(pattern, "*?[") {
-		return pattern == text
+func Glob(pattern, text string) bool { return Globber(pattern)(text) }
+
+// Globber returns Glob for one pattern.
+func Globber(pattern string) func(text string) bool {
+	if strings.ContainsAny(pattern, "*?[") {
+		if compiled, err := regexp.Compile("(?s)^" + globToRegexp.Replace(regexp.QuoteMeta(pattern)) + "$"); err == nil {
+			return compiled.MatchString
+		}
 	}
-	matches, err := regexp.MatchString("(?s)^"+globToRegexp.Replace(regexp.QuoteMeta(pattern))+"$", text)
-	if err != nil {
-		return pattern == text
-	}
-	return matches
+	return func(text string) bool { return text == pattern }
 }
 
 // Top returns the entries of top.sls that are for this minion, and whether that file exists.
