@@ -26,6 +26,11 @@ type Past struct {
 	Paths []string `json:"paths"`
 	// Report lacks the resources that were ok. There is none if the run was cut off, or is under way.
 	Report *event.Report `json:"report"`
+	// Damage says what is wrong with its record, of which the other fields have only the rest.
+	Damage string `json:"damage,omitempty"`
+
+	// quiet means that it succeeded and changed nothing. unfinished marks an undo that was killed or stopped.
+	quiet, unfinished bool
 }
 
 // History returns the runs that a state directory has kept, the latest first.
@@ -48,13 +53,16 @@ func summarize(runs []journal.Run) []Past {
 			ID: run.ID, Started: run.Started, States: run.Path,
 			Undid: run.Undid, UndoneBy: undoneBy[run.ID], Paths: []string{}, Report: run.Report,
 		}
-		if run.Undid != "" && run.Report.Success && past.UndoneBy == "" {
+		past.quiet = run.Quiet
+		past.unfinished = isUnfinishedUndo(run)
+		if run.Damage != nil {
+			past.Damage = run.Damage.Error()
+		}
+		if run.Undid != "" && run.Report != nil && run.Report.Success && past.UndoneBy == "" {
 			undoneBy[run.Undid] = run.ID
 		}
 		for _, a := range alterations(run) {
-			if a.after == nil || !a.after.Same(a.before) {
-				past.Paths = append(past.Paths, a.before.Path)
-			}
+			past.Paths = append(past.Paths, a.before.Path)
 		}
 		slices.Sort(past.Paths)
 		all = append(all, past)
@@ -62,23 +70,53 @@ func summarize(runs []journal.Run) []Past {
 	return all
 }
 
-// Pick returns the index of the run whose id starts with a text. For "", it is the latest that has
-// altered files and has not been undone, and is no undo itself.
+func isUnfinishedUndo(run journal.Run) bool {
+	return run.Undid != "" && (run.Report == nil || run.Stopped)
+}
+
+// Pick returns the index of the run whose id starts with a text.
 func Pick(runs []Past, id string) (int, error) {
 	fits := func(p Past) bool { return strings.HasPrefix(p.ID, id) }
-	if id == "" {
-		fits = func(p Past) bool { return len(p.Paths) > 0 && p.Undid == "" && p.UndoneBy == "" }
-	}
 	switch i := slices.IndexFunc(runs, fits); {
-	case i < 0 && id == "":
-		return 0, errors.New("no run that is kept has files left to restore")
 	case i < 0:
 		return 0, fmt.Errorf("there is no run %s; trueup history lists them", id)
-	case id != "" && slices.ContainsFunc(runs[i+1:], fits):
+	case slices.ContainsFunc(runs[i+1:], fits):
 		return 0, fmt.Errorf("several runs start with %s; give more of the id", id)
 	default:
 		return i, nil
 	}
+}
+
+// pickToUndo is Pick, and for "" returns the latest run that did anything and has not been undone. If an
+// undo was cut off after that, it returns the run which that was undoing.
+func pickToUndo(runs []Past, id string) (int, error) {
+	if id != "" {
+		return Pick(runs, id)
+	}
+	finished := map[string]bool{}
+	for i, past := range runs {
+		switch {
+		case past.unfinished && !finished[past.Undid]:
+			return Pick(runs, past.Undid)
+		case past.Undid != "":
+			finished[past.Undid] = true
+		case past.quiet || past.UndoneBy != "":
+		case len(past.Paths) == 0 && past.Damage == "":
+			return 0, fmt.Errorf("the latest run, %s, left no file to restore%s", past.ID, offerEarlier(runs[i+1:]))
+		default:
+			return i, nil
+		}
+	}
+	return 0, errors.New("no run that is kept has files left to restore")
+}
+
+// offerEarlier names the first of the runs that can be undone, as the end of an error.
+func offerEarlier(runs []Past) string {
+	i := slices.IndexFunc(runs, func(p Past) bool { return len(p.Paths) > 0 && p.Undid == "" && p.UndoneBy == "" })
+	if i < 0 {
+		return ""
+	}
+	return "; to go further back, name the run: trueup undo " + runs[i].ID
 }
 
 // alteration is all that a run did to one path.
@@ -90,7 +128,8 @@ type alteration struct {
 	watchers []journal.Watcher
 }
 
-// alterations folds the steps of a run by path, in the order that each path was first altered.
+// alterations folds the steps of a run by path, in the order that each path was first altered. It leaves
+// out the paths that ended as they began.
 func alterations(past journal.Run) (all []*alteration) {
 	byPath := map[string]*alteration{}
 	for _, step := range past.Steps {
@@ -113,5 +152,5 @@ func alterations(past journal.Run) (all []*alteration) {
 			}
 		}
 	}
-	return all
+	return slices.DeleteFunc(all, func(a *alteration) bool { return a.after != nil && a.after.Same(a.before) })
 }

@@ -46,6 +46,7 @@ func Run(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcom
 func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcome {
 	s := newSession(settings, hooks, src.Bake)
 	defer s.Host.Close()
+	s.Types = src.Types
 	s.Stranded = src.Stranded
 
 	states, diags := host.UnlessStopped(ctx, func() (*States, []diag.Diagnostic) { return load(src, s.Host) })
@@ -206,10 +207,10 @@ func forget(j *journal.Journal, names []string) error {
 				debts = append(debts, owed...)
 			}
 		}
-		if debts == nil {
+		if _, unfinished := j.Attempt(name); debts == nil && !unfinished {
 			return fmt.Errorf("--forget %s: it is owed nothing.%s", name, diag.Suggest(name, watchers))
 		}
-		if err := j.Pay(debts); err != nil {
+		if err := errors.Join(j.Pay(debts), j.Settle(name)); err != nil {
 			return err
 		}
 	}

@@ -22,13 +22,13 @@ import (
 // Undoing says what to undo.
 type Undoing struct {
 	Dir statedir.Dir
-	// Run is an id, as Pick takes it.
+	// Run is an id or its start, or "" for the latest run.
 	Run string
-	// Force also restores what has changed since.
+	// Force also restores what has changed since, and what can be read of a damaged record.
 	Force bool
 	Types []*resource.Type
-	// Afterwards returns the resources to run last, given the paths that are restored and their watchers.
-	Afterwards func(restored []string, watchers []resource.Declaration) []resource.Declaration
+	// Afterwards returns the resources to run last, given the watchers of the paths that are restored.
+	Afterwards func(watchers []resource.Declaration) []resource.Declaration
 }
 
 // Undo puts back the files that a run altered, and refreshes their watchers. It is a run itself, which
@@ -40,6 +40,7 @@ func Undo(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *ev
 func undoRun(ctx context.Context, what Undoing, settings Settings, hooks Hooks) *event.Report {
 	u := &undoer{session: newSession(settings, hooks, false), what: what, standalone: map[string]resource.Declaration{}}
 	defer u.Host.Close()
+	u.Types = what.Types
 	if !u.Plan {
 		u.Report.Command = "undo"
 	}
@@ -53,8 +54,15 @@ func undoRun(ctx context.Context, what Undoing, settings Settings, hooks Hooks) 
 type undoer struct {
 	*session
 	what Undoing
-	// restored are the paths that have been put back, and standalone has their watchers by the key of each.
-	restored   []string
+	past journal.Run
+	// resumes means that an earlier undo of the run was cut off, and midway has the paths that it may have been at.
+	resumes bool
+	midway  map[string]bool
+
+	differ    run.Differ
+	followers *run.Followers
+	// restored is all that has been put back, and standalone has its watchers by the key of each.
+	restored   resource.Restoring
 	standalone map[string]resource.Declaration
 }
 
@@ -64,48 +72,94 @@ func (u *undoer) undo(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := Pick(kept, u.what.Run); err != nil {
-		return fmt.Errorf("%w; that is of the runs in %s, and each user has their own", err, u.what.Dir)
+	if _, err := pickToUndo(kept, u.what.Run); err != nil {
+		return fmt.Errorf("%w\nthat is of the runs in %s, and each user has their own", err, u.what.Dir)
 	}
 	if err := u.openJournal(ctx, u.what.Dir, "undo"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, u.Journal.Close()) }()
-	past, err := u.pick()
+	if err := u.pick(); err != nil {
+		return err
+	}
+	u.announce()
+	if err := u.Journal.Undoing(u.past.ID); err != nil {
+		return err
+	}
+	u.differ = run.Differ{Host: u.Host}
+	u.followers = run.NewFollowers(u.Setup)
+
+	u.restoreAll(ctx)
+	u.follow(ctx)
+	u.tellWhatStays()
+	err = u.refresh(ctx)
+	if host.Stopping(ctx) {
+		u.Journal.MarkStopped()
+	}
+	u.conclude(ctx)
+	return errors.Join(err, u.Journal.Finish(u.past.ID, *u.Report))
+}
+
+// pick finds the run to undo, and what earlier undos of it have left half done.
+func (u *undoer) pick() error {
+	runs, err := u.Journal.Runs()
 	if err != nil {
 		return err
 	}
+	kept := summarize(runs)
+	i, err := pickToUndo(kept, u.what.Run)
+	if err != nil {
+		return err
+	}
+	u.past = runs[i]
+	if u.past.Damage != nil && !u.what.Force {
+		return fmt.Errorf("the record of the run %s cannot be read whole: %w; --force restores the files that it still lists%s",
+			u.past.ID, u.past.Damage, offerEarlier(kept[i+1:]))
+	}
+	u.midway = map[string]bool{}
+	for _, later := range runs[:i] {
+		if later.Undid != u.past.ID || !isUnfinishedUndo(later) {
+			continue
+		}
+		u.resumes = true
+		for _, a := range alterations(later) {
+			u.midway[a.before.Path] = u.midway[a.before.Path] || a.after == nil
+		}
+	}
+	return nil
+}
 
+func (u *undoer) announce() {
 	started := event.New(event.RunStarted)
 	started.Command = u.Report.Command
 	u.Events(started)
-	u.Events(event.NewProgress("the run to undo is " + past.ID + ", of " + cmp.Or(past.Path, "unknown states")))
-	u.Journal.Undoing(past.ID)
-
-	// The latest first, so that a new directory is empty by the time that it goes.
-	for _, a := range slices.Backward(alterations(past)) {
-		u.tell(past, a.address, u.restore(ctx, a))
+	note := "the run to undo is " + u.past.ID + ", of " + cmp.Or(u.past.Path, "unknown states")
+	if u.resumes {
+		note += "; this finishes an undo that was cut off"
 	}
-	for _, step := range past.Steps {
-		if step.Beyond != nil {
-			u.tell(past, step.Address, skippedResult("only files can be restored, and this stays: "+strings.Join(step.Beyond, "; ")))
-		}
-	}
-	err = u.refresh(ctx)
-	u.conclude(ctx)
-	return errors.Join(err, u.Journal.Finish(past.ID, *u.Report))
+	u.Events(event.NewProgress(note))
 }
 
-func (u *undoer) pick() (journal.Run, error) {
-	runs, err := u.Journal.Runs()
-	if err != nil {
-		return journal.Run{}, err
+// followUp is the address of the changes that follow from all restored files together.
+const followUp = "undo"
+
+// follow redoes what follows from the restored files, such as the trust store.
+func (u *undoer) follow(ctx context.Context) {
+	for _, step := range u.past.Steps {
+		u.restored.Ended = append(u.restored.Ended, step.Ended...)
 	}
-	i, err := Pick(summarize(runs), u.what.Run)
-	if err != nil {
-		return journal.Run{}, err
+	made, err := u.followers.After(ctx, followUp, u.restored)
+	u.tellChanges(followUp, made, err)
+}
+
+// tellWhatStays lists the changes that were not to files, unless they have been reversed along with a file.
+func (u *undoer) tellWhatStays() {
+	reversed := slices.Concat(u.followers.Retired, u.followers.Revived)
+	for _, step := range u.past.Steps {
+		if step.Beyond != nil && (step.Thing == nil || !slices.Contains(reversed, *step.Thing)) {
+			u.tell(step.Address, skippedResult("only files with a backup can be restored, and this stays: "+strings.Join(step.Beyond, "; ")))
+		}
 	}
-	return runs[i], nil
 }
 
 func skippedResult(reason string) event.Result {
@@ -117,9 +171,9 @@ func failedResult(err error) event.Result {
 }
 
 // tell completes a result, and adds it to the report.
-func (u *undoer) tell(past journal.Run, address string, result event.Result) {
+func (u *undoer) tell(address string, result event.Result) {
 	result.Address = address
-	result.File = "run " + past.ID
+	result.File = "run " + u.past.ID
 	if result.Changes == nil {
 		result.Changes = []event.ChangeReport{}
 	}
@@ -127,95 +181,31 @@ func (u *undoer) tell(past journal.Run, address string, result event.Result) {
 	u.Events(event.NewResult(&result))
 }
 
-// restore puts one path back, unless it is as it was already, or has changed since.
-func (u *undoer) restore(ctx context.Context, a *alteration) event.Result {
-	path := a.before.Path
-	target := journal.Target{Path: path, AttrsOnly: a.before.AttrsOnly}
-	now, err := u.Journal.Describe(target)
-	switch {
-	case err != nil:
-		return failedResult(err)
-	case now.Same(a.before):
-		return event.Result{Status: event.OK}
-	case host.Stopping(ctx):
-		return failedResult(host.ErrStopped)
-	case a.before.Kind == host.Special && now.Kind != host.Special:
-		return skippedResult(path + " was a pipe, a socket or a device, which cannot be restored")
-	}
-	if err := a.checkUntouched(now); err != nil && !u.what.Force {
-		return failedResult(err)
-	}
-	if now.Kind == host.Directory && a.before.Kind != host.Directory {
-		if names, err := u.Host.List(path); err != nil || len(names) > 0 {
-			return skippedResult(path + " stays, since it is not empty")
-		}
-	}
-	if err := u.change(ctx, a, target); err != nil {
-		return failedResult(err)
-	}
-	u.restored = append(u.restored, path)
-	return event.Result{Status: event.Changed, Changes: []event.ChangeReport{{Summary: a.summary(now)}}}
-}
-
-// checkUntouched fails unless the path is as the run left it.
-func (a *alteration) checkUntouched(now journal.Snapshot) error {
-	if a.after == nil {
-		return fmt.Errorf("the run was cut off before it recorded what it wrote to %s, so that may have changed since; "+
-			"--force restores it all the same", now.Path)
-	}
-	if !now.Same(*a.after) {
-		return fmt.Errorf("%s has changed since; --force restores it all the same, after backing it up, and a run's id leads past this one", now.Path)
-	}
-	return nil
-}
-
-func (a *alteration) summary(now journal.Snapshot) string {
-	switch {
-	case a.before.Kind == host.Absent:
-		return "remove " + now.Path
-	case now.Kind == a.before.Kind && now.Mode != a.before.Mode:
-		return fmt.Sprintf("restore %s (mode %04o -> %04o)", now.Path, now.Mode, a.before.Mode)
-	}
-	return "restore " + now.Path
-}
-
-// change journals what a restored path owes before it restores it, as any change does.
-func (u *undoer) change(ctx context.Context, a *alteration, target journal.Target) error {
-	intent := journal.Intent{Paths: []string{target.Path}, Secret: a.before.Secret}
-	for _, w := range a.watchers {
-		w.Cause = "the undoing of " + a.address
-		w.Paths = intent.Paths
-		intent.Debts = append(intent.Debts, w.Debt)
-		if w.Standalone != nil {
-			u.standalone[w.Key] = *w.Standalone
-		}
-	}
-	if u.Plan {
-		if a.before.Kind == host.Absent {
-			u.Forecast.Expect(target.Path, host.Planned{By: a.address, Kind: host.Absent})
-		}
-		_, err := u.Journal.Begin(intent)
-		return err
-	}
-	targets := []journal.Target{target}
-	if _, err := u.Journal.Keep(a.address, targets); err != nil {
-		return err
-	}
-	change, err := u.Journal.Begin(intent)
+// tellChanges reports some changes and the error that they ended in, if there is either.
+func (u *undoer) tellChanges(address string, made []event.ChangeReport, err error) {
+	result := event.Result{Status: event.Changed}
 	if err != nil {
-		return err
+		result = failedResult(err)
 	}
-	err = u.Journal.Restore(ctx, host.NewWriter(u.Host, u.Journal), a.before)
-	return errors.Join(err, u.Journal.End(change), u.Journal.Record(a.address, targets, journal.Made{Watchers: a.watchers}))
+	result.Changes = made
+	if made != nil || err != nil {
+		u.tell(address, result)
+	}
 }
 
 // refresh runs the watchers, which find their debts in the journal.
 func (u *undoer) refresh(ctx context.Context) error {
+	for _, thing := range u.followers.Retired {
+		delete(u.standalone, thing.String())
+		if err := u.Journal.Pay(u.Journal.Debts(thing.String())); err != nil {
+			return err
+		}
+	}
 	var watchers []resource.Declaration
 	for _, key := range slices.Sorted(maps.Keys(u.standalone)) {
 		watchers = append(watchers, u.standalone[key])
 	}
-	declared := append([]resource.Declaration{}, u.what.Afterwards(u.restored, watchers)...)
+	declared := append([]resource.Declaration{}, u.what.Afterwards(watchers)...)
 	opts := config.Options{Path: "/watchers.hcl", Declarations: declared, Files: os.DirFS("/"), Types: u.what.Types, Host: u.Host}
 	states, diags := build(opts, "")
 	u.Report.Diagnostics = append(u.Report.Diagnostics, diags...)

@@ -39,6 +39,7 @@ type caCertificate struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Follower
 } = (*caCertificate)(nil)
 
 func (c *caCertificate) Validate(known resource.Known) error {
@@ -87,29 +88,50 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 	bundle, err := readText(h, store.bundle)
 	s.add(nil, err)
 	if s.changes != nil || slices.ContainsFunc(certificates, func(one string) bool { return !strings.Contains(bundle, one) }) {
-		update := store.update
-		if c.Ensure == absent && system.Family == "debian" {
-			update = append(slices.Clip(update), "--fresh") // or its links would stay
-		}
-		change := toolChange("rebuild the system's bundle", update...)
-		change.Missing = missingProgram(h, update[0], "ca-certificates")
-		s.then(change)
+		s.then(store.rebuild(h, c.Ensure == absent))
 	}
 	return s.result()
+}
+
+// Follow rebuilds the bundle once a file that it is made from has been put back.
+func (*caCertificate) Follow(_ context.Context, h *host.Reader, r resource.Restoring) (before, after []resource.Change, _ error) {
+	system, _ := h.OS() // on a system that is not known, no store is
+	store, known := trustStores[system.Family]
+	feeds := func(path string) bool {
+		return strings.HasPrefix(path, store.dir) || path == "/etc/ca-certificates.conf"
+	}
+	if !known || !slices.ContainsFunc(r.Paths, feeds) || !h.Has(store.update[0]) {
+		return nil, nil, nil
+	}
+	return nil, []resource.Change{store.rebuild(h, true)}, nil
+}
+
+// rebuild returns the change that makes the bundle anew. withdraws means that a certificate may have gone.
+func (s trustStore) rebuild(h *host.Reader, withdraws bool) resource.Change {
+	update := s.update
+	if withdraws && s.keepsLinks {
+		update = append(slices.Clip(update), "--fresh")
+	}
+	change := toolChange("rebuild the system's bundle", update...)
+	change.Refresh = true
+	change.Missing = missingProgram(h, update[0], "ca-certificates")
+	return change
 }
 
 // trustStore is how a family of distributions keeps its authorities.
 type trustStore struct {
 	dir, bundle string
 	update      []string
+	// keepsLinks means that the links to a certificate that has gone stay, unless update is given --fresh.
+	keepsLinks bool
 }
 
 var trustStores = map[string]trustStore{
-	"debian": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
-	"alpine": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}},
-	"redhat": {"/etc/pki/ca-trust/source/anchors/", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []string{"update-ca-trust", "extract"}},
-	"suse":   {"/etc/pki/trust/anchors/", "/var/lib/ca-certificates/ca-bundle.pem", []string{"update-ca-certificates"}},
-	"arch":   {"/etc/ca-certificates/trust-source/anchors/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-trust", "extract"}},
+	"debian": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}, true},
+	"alpine": {"/usr/local/share/ca-certificates/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-certificates"}, false},
+	"redhat": {"/etc/pki/ca-trust/source/anchors/", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", []string{"update-ca-trust", "extract"}, false},
+	"suse":   {"/etc/pki/trust/anchors/", "/var/lib/ca-certificates/ca-bundle.pem", []string{"update-ca-certificates"}, false},
+	"arch":   {"/etc/ca-certificates/trust-source/anchors/", "/etc/ssl/certs/ca-certificates.crt", []string{"update-ca-trust", "extract"}, false},
 }
 
 // certificatesIn returns each certificate as tidy PEM. Anything else, a private key above all, is refused.

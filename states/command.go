@@ -21,6 +21,9 @@ import (
 // changed. It has no terminal and cannot prompt. A `timeout` ends its whole process group. Its
 // output is shown if it fails, and then the last 30 lines of each stream.
 //
+// If it has failed, it runs again even if what it left satisfies `creates` or `unless`. If a run is killed, it goes
+// on, and the next run waits for it. A process that it starts in the background lives on, and its output is discarded.
+//
 //	command "make_key" {
 //	  run     = "head -c 64 /dev/urandom > /etc/example.key"
 //	  creates = "/etc/example.key"
@@ -49,6 +52,7 @@ var _ interface {
 	resource.Refresher
 	resource.Fingerprinter
 	resource.GuardRunner
+	resource.Judge
 } = (*command)(nil)
 
 func (c *command) Traits() resource.Traits {
@@ -97,6 +101,7 @@ func (c *command) PlanRefresh(ctx context.Context, h *host.Reader, _ []resource.
 func (c *command) run(ctx context.Context, w *host.Writer) error {
 	cmd := c.command()
 	cmd.Log = c.Log
+	cmd.Tracked = true
 	cmd.Quiet = c.Sensitive
 	if c.warnOn != nil {
 		cmd.Limit = 16 << 20
@@ -121,6 +126,10 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 		return resource.ErrUnchanged
 	}
 	return nil
+}
+
+func (c *command) Succeeded(code int) bool {
+	return checkCode(host.Outcome{Code: code}, "", c.SuccessCodes) == nil
 }
 
 // checkCode fails on any exit code other than the given ones, or other than 0 if none is given.

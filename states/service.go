@@ -26,6 +26,10 @@ const (
 // up for `settle` and pass `health`, or the resource fails and shows the end of its journal. systemd
 // does not start a socket whose service runs, so that service is stopped first and started afterwards.
 //
+// It is up only if the units that are `PartOf` it are, as `postgresql@15-main` is of `postgresql`: those that it
+// wants, and those that ran before it was restarted. One that is down is started. A oneshot that has finished counts as up,
+// and so does a part that is masked, whose condition is not met, or that another block declares `"stopped"`.
+//
 //	service "systemd-tmpfiles-clean.timer" {}
 //
 //	service "debug-shell" {
@@ -47,23 +51,34 @@ type service struct {
 	// Resources to watch whose changes need only a reload. If others change too, a restart wins.
 	ReloadOn resource.Watches `arg:"reload_on"`
 	// With `"manual"`, a restart stays owed and is reported, until a run has `--allow-restart` or
-	// someone restarts the unit.
+	// someone restarts the unit. Meanwhile it is still reloaded for the changes that need no more.
 	Restart string `arg:"restart" default:"auto" enum:"auto,manual"`
-	// How to tell that it works. Every apply checks this, also one that changes nothing.
+	// A command that must pass before any start, restart or reload, and while a restart is owed, such as
+	// `"nginx -t"`. Without one, sshd is checked by `sshd -t`, a running nginx by the `nginx -t` of its unit, and
+	// Debian's PostgreSQL by `postgres -C`. `"true"` turns that off.
+	Validator *resource.Program `arg:"validate"`
+	// How to tell that it works. Every apply checks this, also one that changes nothing or leaves a restart owed.
 	Health *health `arg:"health"`
 	// How long a service must stay up, without systemd restarting it, to count as started.
 	Settle time.Duration `arg:"settle" default:"500ms"`
-	// If it fails to start or is not healthy, give it back the watched files that it was last healthy
-	// on, and refresh all their watchers. The run still fails. Packages and commands are not undone.
-	Rollback bool `arg:"rollback,early" default:"false"`
+	// If it fails `validate`, fails to start or is not healthy, give it back the watched files that it was last healthy
+	// on, and refresh all their watchers. The run still fails. Packages and commands are not undone. Without
+	// this, only `ssh` and `sshd` are rolled back.
+	Rollback *bool `arg:"rollback,early"`
 
+	declared  resource.Declared
 	lastStart unitStart
+	// ranBefore names the parts that were up when this run went to start, restart or reload it.
+	ranBefore []string
+	// refused means that its files have failed validation, so that it has not been given them.
+	refused bool
 }
 
 var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Considerate
 	resource.Preparer
 	resource.Prefetcher
 	resource.Verifier
@@ -73,8 +88,18 @@ var _ interface {
 } = (*service)(nil)
 
 func (s *service) Traits() resource.Traits {
-	return resource.Traits{RollsBack: s.Rollback && s.Ensure == running}
+	return resource.Traits{RollsBack: s.rollsBack() && s.Ensure == running}
 }
+
+// rollsBack is true for sshd by default, since nobody could log in to mend its files.
+func (s *service) rollsBack() bool {
+	if s.Rollback != nil {
+		return *s.Rollback
+	}
+	return isSSHUnit(s.unit())
+}
+
+func (s *service) SetDeclared(d resource.Declared) { s.declared = d }
 
 func (s *service) Validate(known resource.Known) error {
 	if err := systemd.CheckName(s.unit()); err != nil {
@@ -86,10 +111,11 @@ func (s *service) Validate(known resource.Known) error {
 	if s.Ensure == masked && s.Enabled != nil && *s.Enabled {
 		return resource.BadArg("enabled", "a masked unit cannot be enabled")
 	}
+	s.Rollback = new(s.rollsBack())
 	return s.Health.validate(known)
 }
 
-func (s *service) Relations(resource.Known) resource.Relations {
+func (s *service) Relations(known resource.Known) resource.Relations {
 	unit := s.unit()
 	r := resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Unit.Named(unit)}}, Removal: s.Ensure != running && s.Ensure != unmasked, Lane: resource.Services,
@@ -101,6 +127,9 @@ func (s *service) Relations(resource.Known) resource.Relations {
 			{Thing: unitDropIn.Named(unit), Why: "drop-in"},
 			{Thing: unitDropIn.Named(systemd.Template(unit)), Why: "drop-in"},
 		},
+	}
+	if s.Validator != nil || known.IsLate("validate") { // it may need the services before it to be up
+		r.Lane = resource.Alone
 	}
 	if !strings.HasSuffix(unit, ".service") {
 		activated := systemd.Template(unit[:strings.LastIndexByte(unit, '.')] + ".service")
@@ -140,17 +169,19 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	if err != nil {
 		return nil, err
 	}
-	verbs, err := s.verbs(u, causes, func() bool { return u.Redefined(h) })
+	parts, err := s.partsOf(ctx, h, u)
 	if err != nil {
 		return nil, err
 	}
-	var changes []resource.Change
-	for _, verb := range verbs {
-		change, err := s.planJob(ctx, h, u, verb)
-		if err != nil {
-			return nil, err
-		}
-		changes = append(changes, change)
+	causes = s.unanswered(u, parts, causes)
+	redefined := func() bool { return slices.ContainsFunc(causes, isNoRevert) && u.Redefined(h) }
+	verbs, err := s.verbs(withParts(u, parts), causes, redefined)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := s.planJobs(ctx, h, u, parts, verbs, causes)
+	if err != nil {
+		return nil, err
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
 		problem := "there is no unit " + u.Name + "; declare its package or its unit file"
@@ -162,69 +193,4 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	return changes, nil
 }
 
-// unitStart describes the latest start, restart or reload of this run.
-type unitStart struct {
-	at         time.Time
-	uptime     time.Duration
-	invocation string
-}
-
 func (s *service) unit() string { return systemd.FullName(s.Name) }
-
-// planJob returns the change that has systemd do one thing to the unit.
-func (s *service) planJob(ctx context.Context, h *host.Reader, u systemd.Unit, verb systemd.Verb) (resource.Change, error) {
-	job := systemd.Job{Verb: verb, Unit: u.Name}
-	change := resource.Change{
-		Summary:             string(verb),
-		Action:              activates(verb),
-		Refresh:             verb == systemd.Restart || verb == systemd.Reload,
-		NeedsRunningMachine: activates(verb) || verb == systemd.Stop,
-	}
-	interrupts := verb == systemd.Restart && u.Active()
-	if u.Serves != "" && (verb == systemd.Start || verb == systemd.Restart) {
-		served, err := systemd.For(h).Unit(ctx, u.Serves)
-		if err != nil {
-			return resource.Change{}, err
-		}
-		job.Serves = served.Name
-		if !served.Down() {
-			change.Summary += ", and restart " + served.Name + " with it"
-			interrupts = true
-		}
-	}
-	if interrupts && s.Restart == "manual" {
-		change.Consent = resource.AllowRestart
-	}
-	change.Batch = unitJob{s, job}
-	return change, nil
-}
-
-// activates reports whether a job has the unit run its start or reload commands.
-func activates(verb systemd.Verb) bool {
-	return verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload
-}
-
-// unitJob is one service's part in a batch.
-type unitJob struct {
-	service *service
-	systemd.Job
-}
-
-func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
-	client := systemd.For(w.Reader)
-	jobs := make([]systemd.Job, len(all))
-	for i, member := range all {
-		job := member.(unitJob)
-		if activates(job.Verb) {
-			lastStart := &job.service.lastStart
-			lastStart.at = time.Now()
-			job.Done = func() {
-				u, _ := client.Unit(ctx, job.Unit) // if this fails, so will Verify
-				lastStart.uptime = host.Now().Uptime
-				lastStart.invocation = u.Invocation
-			}
-		}
-		jobs[i] = job.Job
-	}
-	return client.Do(ctx, jobs)
-}

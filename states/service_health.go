@@ -154,6 +154,7 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	client := systemd.For(h)
 	since := cmp.Or(s.lastStart.at, time.Now().Add(-time.Minute))
 	invocation := s.lastStart.invocation
+	parts := &partWatch{service: s, host: h, since: since, invocations: map[string]string{}}
 	var u systemd.Unit
 	stillUp := func() (err error) {
 		u, err = client.Unit(ctx, s.unit())
@@ -164,26 +165,31 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 		if !u.Active() || u.Invocation != invocation {
 			return fmt.Errorf("%s did not stay up: %s", u.Name, client.Explain(ctx, u, since))
 		}
-		return nil
+		return parts.check(ctx, u)
 	}
 	if err := stillUp(); err != nil {
 		return err
 	}
-	settled := max(u.ActiveSince, s.lastStart.uptime) + s.Settle
+	settled := max(u.ActiveSince, parts.upSince, s.lastStart.uptime) + s.Settle
 
 	if s.Health != nil {
 		if err := s.awaitHealth(ctx, h, u.Name, since, stillUp); err != nil {
 			return err
 		}
 	}
-	if wait := settled - host.Now().Uptime; wait > 0 && strings.HasSuffix(u.Name, ".service") {
+	wait := settled - host.Now().Uptime
+	mustSettle := wait > 0 && (strings.HasSuffix(u.Name, ".service") || parts.upSince > 0)
+	if mustSettle {
 		if err := host.Sleep(ctx, min(wait, s.Settle)); err != nil {
 			return err
 		}
-	} else if s.Health == nil {
-		return nil
 	}
-	return stillUp()
+	if mustSettle || s.Health != nil {
+		if err := stillUp(); err != nil {
+			return err
+		}
+	}
+	return parts.forget(ctx)
 }
 
 // awaitHealth repeats the health check until it passes, its time is up, or stillUp fails. An error

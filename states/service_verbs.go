@@ -87,8 +87,6 @@ func whyNotEnabled(fileState string) string {
 
 // activation returns the one job that starts, stops or refreshes the unit, or "" if it needs none.
 func (s *service) activation(u systemd.Unit, causes []resource.Cause, redefined func() bool) systemd.Verb {
-	startedSince := func(c resource.Cause) bool { return c.Done != nil && c.Done.Before(u.Began) }
-	causes = slices.DeleteFunc(slices.Clone(causes), startedSince)
 	switch {
 	case s.Ensure == unmasked:
 		return ""
@@ -109,6 +107,26 @@ func (s *service) activation(u systemd.Unit, causes []resource.Cause, redefined 
 	}
 	return systemd.Restart
 }
+
+// unanswered leaves out the causes that the unit needs nothing for: it has started since, or they are a
+// rollback to files that it never stopped running on.
+func (s *service) unanswered(u systemd.Unit, parts []part, causes []resource.Cause) []resource.Cause {
+	first := withParts(u, parts).Began
+	last := u.Began
+	for _, p := range parts {
+		if p.isAtWork() {
+			last = max(last, p.Began)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(causes), func(c resource.Cause) bool {
+		if c.Reverts != nil && !c.Reverts.Before(last) {
+			return s.refused || !u.CanReload || s.needsRestart(c)
+		}
+		return c.Done != nil && c.Done.Before(first)
+	})
+}
+
+func isNoRevert(c resource.Cause) bool { return c.Reverts == nil }
 
 // needsRestart reports whether a reload is not enough for a change.
 func (s *service) needsRestart(c resource.Cause) bool {

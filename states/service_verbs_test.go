@@ -66,6 +66,9 @@ func TestServiceVerbs(t *testing.T) {
 	doneAt := func(boot string, uptime time.Duration) []resource.Cause {
 		return []resource.Cause{{Via: "watch", Done: &host.Instant{Boot: boot, Uptime: uptime}}}
 	}
+	reverting := func(via string, uptime time.Duration) []resource.Cause {
+		return []resource.Cause{{Via: via, Reverts: &host.Instant{Boot: boot, Uptime: uptime}}}
+	}
 	for name, test := range map[string]struct {
 		ensure, state, subState, fileState string
 		reload, cannotReload, redefined    bool
@@ -90,6 +93,9 @@ func TestServiceVerbs(t *testing.T) {
 		"changed since its start":    {ensure: running, state: "active", causes: doneAt(boot, 2*began), want: "[restart]"},
 		"started since the change":   {ensure: running, state: "active", causes: doneAt(boot, began/2), want: "[]"},
 		"booted since the change":    {ensure: running, state: "active", causes: doneAt("another", 2*began), want: "[]"},
+		"back to what it runs on":    {ensure: running, state: "active", causes: reverting("watch", 2*began), want: "[]"},
+		"back from a restart":        {ensure: running, state: "active", causes: reverting("watch", began/2), want: "[restart]"},
+		"back from a reload":         {ensure: running, state: "active", causes: reverting("reload_on", 2*began), want: "[reload]"},
 		"to be stopped":              {ensure: "stopped", state: "activating", want: "[stop]"},
 		"stopped, with a change":     {ensure: "stopped", state: "failed", causes: []resource.Cause{watch}, want: "[]"},
 		"to be masked":               {ensure: masked, state: "active", want: "[stop mask]"},
@@ -103,7 +109,7 @@ func TestServiceVerbs(t *testing.T) {
 			ActiveState: test.state, SubState: test.subState, FileState: cmp.Or(test.fileState, "enabled"),
 			CanReload: !test.cannotReload, Began: began,
 		}
-		verbs, err := s.verbs(u, test.causes, func() bool { return test.redefined })
+		verbs, err := s.verbs(u, s.unanswered(u, nil, test.causes), func() bool { return test.redefined })
 		if err != nil || fmt.Sprint(verbs) != test.want {
 			t.Errorf("%s: got %v, %v; want %s", name, verbs, err, test.want)
 		}
@@ -123,7 +129,7 @@ func TestOnlyAManualRestartOfARunningUnitNeedsConsent(t *testing.T) {
 		{"auto", "active", systemd.Restart, ""},
 	} {
 		s := service{Ensure: running, Restart: test.restart}
-		change, err := s.planJob(t.Context(), planReader(t, nil), systemd.Unit{ActiveState: test.state}, test.verb)
+		change, err := s.planJob(t.Context(), planReader(t, nil), systemd.Unit{ActiveState: test.state}, test.verb, nil)
 		if err != nil || change.Consent != test.want {
 			t.Errorf("%+v: the consent is %q, %v", test, change.Consent, err)
 		}

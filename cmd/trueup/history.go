@@ -89,6 +89,10 @@ func describePast(p engine.Past, whole bool) string {
 			lines = append(lines, describeResult(result, whole)...)
 		}
 	}
+	if p.Damage != "" {
+		head += "; its record is damaged"
+		lines = append([]string{p.Damage}, lines...)
+	}
 	if p.UndoneBy != "" {
 		head += "; undone"
 	}

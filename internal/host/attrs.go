@@ -10,11 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	capabilityXattr = "security.capability"
-	aclXattr        = "system.posix_acl_access"
-)
-
 // Attrs are the owner and mode that a path should have. A nil field keeps what is there.
 type Attrs struct {
 	UID, GID *int
@@ -61,37 +56,9 @@ func (a Attrs) ids() (uid, gid int) {
 	return uid, gid
 }
 
-// xattrs holds a file's extended attributes, among them its ACL, SELinux label and capabilities.
-type xattrs map[string][]byte
-
-func readXattrs(f *os.File) (xattrs, error) {
-	fd := int(f.Fd())
-	buf := make([]byte, 64<<10) // the kernel's limit, for the list and for one value
-	n, err := unix.Flistxattr(fd, buf)
-	if errors.Is(err, unix.ENOTSUP) {
-		return xattrs{}, nil
-	}
-	if err != nil {
-		return nil, &fs.PathError{Op: "list attributes of", Path: f.Name(), Err: err}
-	}
-	found := xattrs{}
-	for name := range strings.SplitSeq(string(buf[:n]), "\x00") {
-		// IMA and EVM hold digests of the old content, which would condemn the new.
-		if name == "" || name == "security.ima" || name == "security.evm" {
-			continue
-		}
-		size, err := unix.Fgetxattr(fd, name, buf)
-		if err != nil {
-			return nil, &fs.PathError{Op: "read " + name + " of", Path: f.Name(), Err: err}
-		}
-		found[name] = append([]byte(nil), buf[:size]...)
-	}
-	return found, nil
-}
-
 // setAttrs works in the one order that loses nothing: a change of owner clears setuid bits and
 // capabilities, and setting an ACL rewrites the mode.
-func setAttrs(f *os.File, a Attrs, keep xattrs) error {
+func setAttrs(f *os.File, a Attrs, keep Xattrs) error {
 	now, err := statOpen(f)
 	if err != nil {
 		return err
@@ -148,7 +115,7 @@ func (w *Writer) SetAttrs(path string, a Attrs) error {
 	if err := d.refusePlantedLink(name, info, a); err != nil {
 		return err
 	}
-	keep := xattrs{}
+	keep := Xattrs{}
 	if info.Kind == File && a.changesOwner(info) {
 		all, err := readXattrs(f)
 		if err != nil {

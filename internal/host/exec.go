@@ -17,8 +17,11 @@ const (
 	// killGrace is how long a process group has between SIGTERM and SIGKILL.
 	killGrace  = 2 * time.Second
 	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// scriptLoader takes the script from descriptor 3, since anyone can read a process's arguments.
-	scriptLoader = `trueup_script=$(command -p cat <&3) || exit 126; exec 3<&-; eval "unset trueup_script; $trueup_script"`
+	// A script comes by descriptor 3, since anyone can read a process's arguments. It is followed by a
+	// mark, so that it does not run if we are killed before all of it has been sent.
+	readScript = `trueup_script=$(command -p cat <&3) || exit 126; exec 3<&-; case $trueup_script in *"` + scriptEnd + `") ;; *) exit 126; esac; `
+	runScript  = `eval "unset trueup_script; ${trueup_script%"` + scriptEnd + `"}"`
+	scriptEnd  = "#trueup-end"
 )
 
 // Command is a process to run: Argv, or else Script in /bin/sh.
@@ -37,6 +40,8 @@ type Command struct {
 	Quiet bool
 	// Log, if set, is a file that both streams are added to as they come. The Outcome has them as Stdout.
 	Log string
+	// Tracked marks the user's own work, which goes on if we are killed. The context's Tracker follows it.
+	Tracked bool
 }
 
 // Tool returns a Command for one of the system's programs, whose output we may parse.

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -30,64 +29,124 @@ func (p processes) Run(ctx context.Context, c Command) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	limit := c.Limit
-	if limit == 0 {
-		limit = defaultOutputLimit
+	child := &child{Command: c, cmd: cmd, tracker: trackerFor(ctx, c)}
+	defer func() { _ = closeAll(child.files) }() // some are closed already
+	if err := child.openFiles(); err != nil {
+		return Outcome{}, err
 	}
-	stdout := &tailBuffer{limit: limit}
-	stderr := &tailBuffer{limit: limit}
-	cmd.Stdout = stdout
-	cmd.Stderr = stderr
-	readLog := func() {}
-	if c.Log != "" {
-		log, err := os.OpenFile(c.Log, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
-		if err != nil {
-			return Outcome{}, err
-		}
-		defer log.Close()
-		start, _ := log.Seek(0, io.SeekEnd) // what has no end has nothing to read back
-		cmd.Stdout = log
-		cmd.Stderr = log
-		readLog = func() {
-			end, _ := log.Seek(0, io.SeekEnd) // likewise
-			_, _ = io.Copy(stdout, io.NewSectionReader(log, start, max(end-start, 0)))
-		}
-	}
+	return child.run(ctx)
+}
+
+// child is a command as it is run.
+type child struct {
+	Command
+	cmd     *exec.Cmd
+	tracker Tracker
+	output  output
+
+	// files are all that have been opened for it. feed is where its script goes, and log is that of Command.Log.
+	files     []*os.File
+	feed, log *os.File
+	logStart  int64
+}
+
+func (c *child) openFiles() (err error) {
 	if len(c.Argv) == 0 {
 		script, feed, err := os.Pipe()
 		if err != nil {
-			return Outcome{}, err
+			return err
 		}
-		defer script.Close()
-		cmd.ExtraFiles = []*os.File{script}
-		go func() {
-			_, _ = io.WriteString(feed, c.Script) // fails only if the shell is gone, which Wait reports
-			_ = feed.Close()
-		}()
+		c.files = append(c.files, script, feed)
+		c.feed = feed
+		c.cmd.ExtraFiles = []*os.File{script}
 	}
-	if err := cmd.Start(); err != nil {
+	if c.tracker.Receipt != "" {
+		receipt, err := os.OpenFile(c.tracker.Receipt, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return err
+		}
+		c.files = append(c.files, receipt)
+		addReceipt(c.cmd, c.Command, receipt)
+	}
+	c.output.stdout.limit = cmp.Or(c.Limit, defaultOutputLimit)
+	c.output.stderr.limit = c.output.stdout.limit
+	if c.Log == "" {
+		return c.output.connect(c.cmd)
+	}
+	c.log, err = os.OpenFile(c.Log, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	c.files = append(c.files, c.log)
+	c.logStart, _ = c.log.Seek(0, io.SeekEnd) // what has no end has nothing to read back
+	c.cmd.Stdout = c.log
+	c.cmd.Stderr = c.log
+	return nil
+}
+
+func (c *child) run(parent context.Context) (Outcome, error) {
+	ctx, end := context.WithCancelCause(parent)
+	defer end(nil)
+	if c.Tracked {
+		c.output.standBy()
+	}
+	if err := c.cmd.Start(); err != nil {
+		c.output.finish()
 		return Outcome{}, fmt.Errorf("start %s: %w", c.name(), err)
 	}
-
+	pid := c.cmd.Process.Pid
 	killed := make(chan struct{})
 	stopWatching := context.AfterFunc(ctx, func() {
-		endGroup(cmd.Process.Pid)
+		endGroup(pid)
 		close(killed)
 	})
-	err = cmd.Wait()
-	readLog()
-	out := Outcome{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Cut: stdout.cut(), quiet: c.Quiet}
+	if err := c.announce(pid); err != nil {
+		end(err)
+	}
+	err := c.cmd.Wait()
+	out := c.outcome()
 	var exit *exec.ExitError
 	switch {
 	case !stopWatching():
 		<-killed
 		return out, fmt.Errorf("%s was ended: %w%s", c.name(), context.Cause(ctx), out.tail())
 	case out.Code < 0:
+		if c.tracker.Receipt != "" { // the signal was meant for the command below the shell
+			endGroup(pid)
+		}
 		return out, fmt.Errorf("%s died: %w%s", c.name(), err, out.tail())
 	case err == nil, errors.As(err, &exit), errors.Is(err, exec.ErrWaitDelay):
 		return out, nil
 	}
 	return out, fmt.Errorf("run %s: %w", c.name(), err)
+}
+
+// announce tells the tracker of the process, and only then lets a script begin.
+func (c *child) announce(pid int) error {
+	if c.tracker.Started != nil {
+		if err := c.tracker.Started(processWithID(pid)); err != nil {
+			return err
+		}
+	}
+	if c.feed != nil {
+		go func() {
+			_, _ = io.WriteString(c.feed, c.Script+scriptEnd) // fails only if the shell is gone, which Wait reports
+			_ = c.feed.Close()
+		}()
+	}
+	return nil
+}
+
+func (c *child) outcome() Outcome {
+	c.output.finish()
+	if c.log != nil {
+		end, _ := c.log.Seek(0, io.SeekEnd) // as for its start
+		_, _ = io.Copy(&c.output.stdout, io.NewSectionReader(c.log, c.logStart, max(end-c.logStart, 0)))
+	}
+	out := Outcome{Code: c.cmd.ProcessState.ExitCode(), quiet: c.Quiet}
+	out.Stdout, out.Cut = c.output.stdout.text()
+	out.Stderr, _ = c.output.stderr.text()
+	return out
 }
 
 func endGroup(pid int) {
@@ -105,11 +164,11 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		Args:        c.Argv,
 		Dir:         c.Dir,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-		// A daemon that the command leaves behind holds its output open for good.
-		WaitDelay: 250 * time.Millisecond,
+		// A process that it leaves in the background may hold its input open, and never read it.
+		WaitDelay: outputGrace,
 	}
 	if len(c.Argv) == 0 {
-		cmd.Args = []string{cmp.Or(c.Shell, "/bin/sh"), "-c", scriptLoader}
+		cmd.Args = []string{cmp.Or(c.Shell, "/bin/sh"), "-c", readScript + runScript}
 	}
 	if c.Stdin != "" {
 		cmd.Stdin = strings.NewReader(c.Stdin)
@@ -192,31 +251,4 @@ func lookPath(program, path string) string {
 		}
 	}
 	return ""
-}
-
-// tailBuffer keeps the end of what is written to it.
-type tailBuffer struct {
-	limit   int
-	data    []byte
-	written int
-}
-
-func (t *tailBuffer) Write(p []byte) (int, error) {
-	t.written += len(p)
-	t.data = append(t.data, p...)
-	if len(t.data) > 2*t.limit {
-		t.data = append(t.data[:0], t.data[len(t.data)-t.limit:]...)
-	}
-	return len(p), nil
-}
-
-func (t *tailBuffer) cut() bool { return t.written > t.limit }
-
-func (t *tailBuffer) String() string {
-	if !t.cut() {
-		return string(t.data)
-	}
-	// Half a line may hold half a secret, which could no longer be recognised and scrubbed.
-	_, whole, _ := bytes.Cut(t.data[len(t.data)-t.limit:], []byte("\n"))
-	return leftOut + "\n" + string(whole)
 }

@@ -59,3 +59,13 @@ func (d dir) isMountPoint(name string) bool {
 	parent, err := d.stat(".")
 	return err == nil && parent.device != entry.device
 }
+
+// isOpenForWriting asks by way of a read lease, which the kernel grants only if nobody has f open so.
+// Where there are no leases, the answer is no.
+func isOpenForWriting(f *os.File) bool {
+	_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing f ends it too
+	}
+	return errors.Is(err, unix.EAGAIN)
+}

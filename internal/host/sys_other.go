@@ -2,7 +2,11 @@
 
 package host
 
-import "golang.org/x/sys/unix"
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 // Other systems only write, check and send states, so the portable forms are enough.
 
@@ -21,3 +25,5 @@ func (w *Writer) SetHostname(string) error { return unix.ENOTSUP }
 
 // SyncAll has all that was written reach the disk.
 func SyncAll(...string) { _ = unix.Sync() }
+
+func isOpenForWriting(*os.File) bool { return true }

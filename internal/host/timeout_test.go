@@ -10,15 +10,14 @@ import (
 )
 
 func TestTimeLimitEndsARunInSteps(t *testing.T) {
-	for _, test := range []struct{ limit, spent, stopped, cancelled time.Duration }{
+	for _, test := range []struct{ limit, stopped, cancelled time.Duration }{
 		{limit: 2 * time.Second, stopped: 2 * time.Second, cancelled: 3 * time.Second},
 		{limit: time.Hour, stopped: time.Hour, cancelled: 66 * time.Minute},
-		{limit: time.Hour, spent: time.Minute, stopped: 59 * time.Minute, cancelled: 65 * time.Minute},
 		{limit: 10 * time.Hour, stopped: 10 * time.Hour, cancelled: 10*time.Hour + maxGrace},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			ctx := WithRestOfLimit(context.Background(), test.limit, test.spent)
+			ctx := WithTimeLimit(context.Background(), test.limit)
 			expect := func(step string, reached <-chan struct{}, want time.Duration) {
 				<-reached
 				if got := time.Since(began); got != want {

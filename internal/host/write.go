@@ -25,6 +25,8 @@ const (
 type Put struct {
 	Content *Content
 	Attrs   Attrs
+	// Xattrs, unless nil, take the place of the old file's.
+	Xattrs Xattrs
 	// Check, if set, is given the finished copy under a temporary name, and can refuse it.
 	Check func(staged string) error
 	// StageIn, if set, is the directory for that copy, on the same file system. Otherwise it is beside the file.
@@ -50,6 +52,10 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 	attrs, keep, err := d.inherit(name, put.Attrs)
 	if err != nil {
 		return err
+	}
+
+	if put.Xattrs != nil {
+		keep = put.Xattrs
 	}
 
 	// A mount cannot be renamed over, and the directory around it is often read-only.
@@ -127,7 +133,7 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 
 // inherit returns the attributes for a file that takes the place of name. The xattrs are nil if
 // there is no old file to take them from.
-func (d dir) inherit(name string, attrs Attrs) (Attrs, xattrs, error) {
+func (d dir) inherit(name string, attrs Attrs) (Attrs, Xattrs, error) {
 	old, err := d.stat(name)
 	if err != nil {
 		return attrs, nil, err
@@ -150,7 +156,7 @@ func (d dir) inherit(name string, attrs Attrs) (Attrs, xattrs, error) {
 	return attrs.over(old), keep, err
 }
 
-func stage(ctx context.Context, f *os.File, content *Content, attrs Attrs, keep xattrs) error {
+func stage(ctx context.Context, f *os.File, content *Content, attrs Attrs, keep Xattrs) error {
 	src, err := content.Open()
 	if err != nil {
 		return err
@@ -175,7 +181,7 @@ func stage(ctx context.Context, f *os.File, content *Content, attrs Attrs, keep 
 	return f.Sync()
 }
 
-func (d dir) overwrite(name string, src io.Reader, attrs Attrs, keep xattrs) error {
+func (d dir) overwrite(name string, src io.Reader, attrs Attrs, keep Xattrs) error {
 	f, err := d.openRegular(name, unix.O_WRONLY)
 	if err != nil {
 		return err

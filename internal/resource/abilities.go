@@ -88,6 +88,31 @@ type Cause struct {
 	Paths []string
 	// Done is when the change ended. It is nil for one that is only planned.
 	Done *host.Instant
+	// Eased means that a change's Meanwhile has been made for it.
+	Eased bool
+	// Reverts is set if it is a rollback to the files as they were before an earlier change, and is when that ended.
+	Reverts *host.Instant
+}
+
+// Follower is a type whose things follow from files, as a unit's process does from its unit file. An
+// undo and a rollback ask one resource of each such type, with no arguments set, whatever wrote the files.
+type Follower interface {
+	// Follow returns the changes to make before the files are put back, and those to make afterwards.
+	// It must return no harmful ones for files that are back already.
+	Follow(ctx context.Context, h *host.Reader, r Restoring) (before, after []Change, err error)
+}
+
+// Restoring is what an undo or a rollback is about to put back.
+type Restoring struct {
+	// Removed are the paths that go, Revived those that come back from being absent, and Paths all of them.
+	Paths, Removed, Revived []string
+	// Ended are the things that the run which is being undone has brought to an end.
+	Ended []Thing
+}
+
+// Judge is a resource that runs a command, and can say whether an exit code is a success.
+type Judge interface {
+	Succeeded(code int) bool
 }
 
 // Standalone can be refreshed without the states that declare it, as an undo needs.

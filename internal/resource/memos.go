@@ -3,7 +3,11 @@ package resource
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+
+	"trueup/internal/event"
+	"trueup/internal/statedir"
 )
 
 // Memos is what resources can keep between runs, for what the machine itself cannot tell them.
@@ -27,15 +31,20 @@ func WithMemos(ctx context.Context, m Memos) context.Context {
 
 func memosOf(ctx context.Context) Memos { return ctx.Value(memosKey{}).(Memos) }
 
-// Recall returns the memo kept under key, or the zero T.
+// Recall returns the memo kept under key, or the zero T. One that is damaged counts as lost.
 func Recall[T any](ctx context.Context, key string) (T, error) {
-	var memo T
+	var memo, none T
 	data, err := memosOf(ctx).Memo(key)
+	if err != nil && !errors.Is(err, statedir.ErrDamaged) {
+		return none, fmt.Errorf("read what is kept of %s: %w", key, err)
+	}
 	if err == nil && data != nil {
 		err = json.Unmarshal(data, &memo)
 	}
 	if err != nil {
-		return memo, fmt.Errorf("read what is kept of %s: %w", key, err)
+		event.Note(ctx, "what was kept of "+key+" is damaged, so it is worked out again")
+		_ = memosOf(ctx).SetMemo(key, nil) // a plan cannot, and the next apply will
+		return none, nil
 	}
 	return memo, nil
 }

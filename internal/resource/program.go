@@ -14,7 +14,9 @@ import (
 type Program struct {
 	Script string
 	Argv   []string
-	dir    string
+	// Dir is its module's directory. Sensitive means that it holds a secret.
+	Dir       string
+	Sensitive bool
 }
 
 // Syntax implements Decoder.
@@ -22,7 +24,8 @@ func (*Program) Syntax() string { return "string or list" }
 
 // Decode implements Decoder.
 func (p *Program) Decode(v cty.Value, from Origin) error {
-	p.dir = from.WorkDir
+	p.Dir = from.WorkDir
+	p.Sensitive = from.Sensitive
 	if v.Type() == cty.String {
 		p.Script = v.AsString()
 	} else {
@@ -57,7 +60,7 @@ func (p *Program) In(settings host.Command) host.Command {
 	settings.Script = p.Script
 	settings.Argv = p.Argv
 	if settings.Dir == "" && settings.User == "" {
-		settings.Dir = p.dir
+		settings.Dir = p.Dir
 	}
 	return settings
 }

@@ -44,9 +44,19 @@ type Change struct {
 	// Consent names the permission that the user must give this run, as in --allow-restart.
 	// Without it the change is held back and stays owed.
 	Consent Consent
+	// Meanwhile, if set, is made while this change is held back, as a reload is for a restart. The debts
+	// stay owed, and their causes are then Eased.
+	Meanwhile *Change
+	// Check, if set, must pass before any of the resource's changes is made. An apply runs it even if this
+	// change is held back, and a plan does not.
+	Check func(ctx context.Context, h *host.Writer) error
+	// Ends names what this change brings to an end without touching a file, such as a unit's process.
+	Ends []Thing
+	// Retires names, in a Follower's change, the things that cease to exist, and so are owed nothing.
+	Retires []Thing
 	// Action marks a command or a restart, which leaves nothing to check afterwards.
 	Action bool
-	// Refresh marks an Action that only follows from a change to something else, as a restart does.
+	// Refresh marks a change that only follows from a change to something else, as a restart does.
 	Refresh bool
 	// NeedsRunningMachine marks a change to the running machine, not to its files. A bake leaves it out.
 	NeedsRunningMachine bool

@@ -76,24 +76,26 @@ func (l *Log[T]) Sync() error { return l.file.Sync() }
 func (l *Log[T]) Close() error { return l.file.Close() }
 
 // ReadLines calls each for every line after the header, and reports whether the last was cut short.
-// Such a line was never synced, so the change that it announced had not begun.
+// Such a line was never synced, so the change that it announced had not begun. A line that cannot be
+// read is passed over, and the error then wraps ErrDamaged.
 func ReadLines[T any](path string, each func(T)) (torn bool, err error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return false, err
 	}
 	defer f.Close()
+	var damage error
 	r := bufio.NewReader(f)
 	for number := 1; ; number++ {
 		data, err := r.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return len(data) > 0, nil
+			return len(data) > 0, damage
 		}
 		if err != nil {
-			return false, err
+			return false, fmt.Errorf("%s %w: %w", path, ErrDamaged, err)
 		}
 		if data[0] == 0 { // blocks that a power cut left unwritten
-			return true, nil
+			return true, damage
 		}
 		if number == 1 {
 			if err := refuseLater(path, data); err != nil {
@@ -103,8 +105,8 @@ func ReadLines[T any](path string, each func(T)) (torn bool, err error) {
 		} else {
 			err = decodeLine(data, each)
 		}
-		if err != nil {
-			return false, fmt.Errorf("%s is damaged at line %d (%w); mend or remove that line", path, number, err)
+		if err != nil && damage == nil {
+			damage = fmt.Errorf("%s %w at line %d (%w); mend or remove that line", path, ErrDamaged, number, err)
 		}
 	}
 }

@@ -116,6 +116,7 @@ func TestReadLines(t *testing.T) {
 		{text: header + "1\n2", want: []int{1}, torn: true},
 		{text: header + "1\n\x00\x00\n2\n", want: []int{1}, torn: true},
 		{text: header + "1\nx\n", want: []int{1}, problem: "is damaged at line 3"},
+		{text: header + "x\n2\n", want: []int{2}, problem: "is damaged at line 2"},
 		{text: "{\"format_version\":2}\n1\n", problem: "a newer trueup wrote"},
 	} {
 		path := filepath.Join(t.TempDir(), "lines")

@@ -19,7 +19,7 @@ func images() map[string]lab.Image {
 		"debian": {
 			Suite:     cmp.Or(os.Getenv("TRUEUP_LAB_SUITE"), "bookworm"),
 			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip"),
-			Available: []string{"nginx", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
+			Available: []string{"nginx", "postgresql", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
 		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},

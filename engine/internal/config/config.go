@@ -105,6 +105,8 @@ type Common struct {
 	Tags    []string
 	// Shared means that it may declare what another does too, in another way.
 	Shared bool
+	// NoBackup means that what it replaces or removes is not kept.
+	NoBackup bool
 }
 
 // Retry says how often a failing resource is tried.

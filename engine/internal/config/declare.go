@@ -56,12 +56,15 @@ func (i *instance) common(outer inherited) (inherited, status) {
 		tags     []string
 		parallel bool
 		retry    *Retry
+		backup   = !outer.NoBackup
 	)
 	all.add(setting(i.scope, i.block.attr("retry"), i, &retry))
 	all.add(setting(i.scope, i.block.attr("timeout"), i, &own.Timeout))
 	all.add(setting(i.scope, i.block.attr("tags"), i, &tags))
 	all.add(setting(i.scope, i.block.attr("parallel"), i, &parallel))
 	all.add(setting(i.scope, i.block.laterAttr("shared"), i, &own.Shared))
+	all.add(setting(i.scope, i.block.laterAttr("backup"), i, &backup))
+	own.NoBackup = !backup
 	i.reads = union(i.reads, all.reads)
 	if retry != nil {
 		own.Retry = *retry

@@ -24,13 +24,13 @@ var edgeKinds = []EdgeKind{Require, Watch, OnChanges, OnFail, Prereq}
 
 // laterArgs are those of commonArgs over which a module's own variable of the same name wins, so
 // that adding one breaks no module.
-var laterArgs = []string{"shared"}
+var laterArgs = []string{"shared", "backup"}
 
 // commonArgs are the arguments of every resource and module call.
 var commonArgs = []string{
 	"require", "watch", "onchanges", "onfail", "prereq",
 	"require_in", "watch_in", "onchanges_in", "onfail_in", "prereq_in",
-	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared",
+	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared", "backup",
 }
 
 // module is a parsed directory, shared by every call of it.

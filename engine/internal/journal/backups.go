@@ -1,14 +1,12 @@
 package journal
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"trueup/internal/host"
 	"trueup/internal/statedir"
@@ -17,131 +15,198 @@ import (
 // layout is the directory, within the backups and the cache, that has their present format.
 const layout = "v1"
 
-// Target is a path to take a snapshot of.
-type Target struct {
-	Path string
-	// AttrsOnly spares the copy of a file whose content will not change.
-	AttrsOnly bool
+// A backup is named by the hash of its content, so equal contents are stored once. A file that is about
+// to be removed gets a hard link there, which the removal turns into a move. Any other is copied.
+
+// added is what this run has added to the backups, so that it can give back the room of those that
+// turn out not to be needed.
+type added struct {
+	mu sync.Mutex
+	// uses counts, by digest, the snapshots that lead to each.
+	uses map[string]int
 }
 
-// Snapshot is how a path was.
-type Snapshot struct {
-	Path      string    `json:"path"`
-	Kind      host.Kind `json:"kind"`
-	Mode      uint32    `json:"mode,omitempty"`
-	UID       int       `json:"uid,omitempty"`
-	GID       int       `json:"gid,omitempty"`
-	Target    string    `json:"target,omitempty"`
-	Digest    string    `json:"sha256,omitempty"`
-	AttrsOnly bool      `json:"attrs_only,omitempty"`
-	Secret    bool      `json:"secret,omitempty"`
-	// Within is where the directory of Path led to, for an undo to compare.
-	Within string `json:"within,omitempty"`
+// pending is a file on its way into the backups.
+type pending struct {
+	*Snapshot
+	info    host.Info
+	removed bool
+	// staged is its link or its copy in the scratch directory. It needs none if it has a Digest.
+	staged string
 }
-
-func (s Snapshot) attrs() host.Attrs { return host.Attrs{UID: &s.UID, GID: &s.GID, Mode: &s.Mode} }
 
 func (j *Journal) backupPath(digest string) string {
 	return j.dir.Path(statedir.Backups, layout, digest)
 }
 
-// Snapshot describes a path, and makes sure that its content is among the backups.
-func (j *Journal) Snapshot(t Target) (Snapshot, error) {
-	s, err := j.snapshot(t, j.backUp)
-	if err != nil {
-		err = fmt.Errorf("back up %s: %w", t.Path, err)
-	}
-	return s, err
+func (j *Journal) isIntact(digest string) bool {
+	found, err := digestOf(os.Open, j.backupPath(digest))
+	return err == nil && found == digest
 }
 
-func (j *Journal) snapshot(t Target, digest func(path string) (string, error)) (Snapshot, error) {
-	info, err := j.reader.Stat(t.Path)
-	s := Snapshot{
-		Path: t.Path, Kind: info.Kind, Mode: info.Mode, UID: info.UID, GID: info.GID, Target: info.Target,
-		AttrsOnly: t.AttrsOnly && info.Kind == host.File, Secret: j.HoldsSecret(t.Path),
+// outlineAll returns the snapshots of targets, and those among them whose content needs a backup.
+func (j *Journal) outlineAll(targets []Target) (all []Snapshot, files []*pending, _ error) {
+	all = make([]Snapshot, len(targets))
+	for i, target := range targets {
+		s, info, err := j.outline(target)
+		if err != nil {
+			return nil, nil, fmt.Errorf("back up %s: %w", target.Path, err)
+		}
+		all[i] = s
+		if s.hasContent() {
+			files = append(files, &pending{Snapshot: &all[i], info: info, removed: target.Removed})
+		}
 	}
-	if err == nil && info.Kind == host.File && !t.AttrsOnly {
-		s.Digest, err = digest(t.Path)
-	}
-	return s, err
+	return all, files, nil
 }
 
-// backUp copies a file to a name made of its hash, so that equal contents are stored once.
-func (j *Journal) backUp(path string) (digest string, err error) {
+// backUp describes paths, and makes sure that their contents are among the backups. If it cannot keep
+// them all, it keeps none.
+func (j *Journal) backUp(targets ...Target) ([]Snapshot, error) {
+	all, files, err := j.outlineAll(targets)
+	if err != nil || files == nil {
+		return all, err
+	}
+	defer func() {
+		for _, file := range files {
+			if file.staged != "" {
+				_ = os.Remove(file.staged) // it is gone if it was put in place, and else the next run removes it
+			}
+		}
+	}()
+	if err := j.stage(files); err != nil {
+		return nil, err
+	}
+	return all, j.putInPlace(files)
+}
+
+// stage gives each file its digest, and its link or copy in the scratch directory.
+func (j *Journal) stage(files []*pending) error {
 	scratch, err := j.dir.MakeSubdir(statedir.Scratch)
-	if err != nil {
-		return "", err
+	if err == nil {
+		scratch, err = filepath.EvalSymlinks(scratch)
 	}
-	dir, err := j.dir.MakeSubdir(statedir.Backups, layout)
 	if err != nil {
-		return "", err
+		return fmt.Errorf("back up %s: %w", files[0].Path, err)
 	}
+	newName := func() string { return filepath.Join(scratch, "backup"+rand.Text()) }
+	var copies []*pending
+	for _, file := range files {
+		if link := newName(); file.removed && j.reader.LinkAside(file.Path, link) == nil {
+			file.staged = link
+		} else {
+			copies = append(copies, file)
+		}
+	}
+	if err := j.checkRoom(copies); err != nil {
+		return err
+	}
+	for _, file := range files {
+		switch {
+		case file.staged != "":
+			file.Digest, err = digestOf(os.Open, file.staged)
+		case file.Digest == "":
+			file.staged = newName()
+			file.Digest, err = j.copyAside(file.Path, file.staged)
+		}
+		if err != nil {
+			return fmt.Errorf("back up %s: %w", file.Path, err)
+		}
+	}
+	return nil
+}
+
+func (j *Journal) copyAside(path, aside string) (digest string, err error) {
 	src, err := j.reader.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer src.Close()
-	copied, err := os.CreateTemp(scratch, "backup")
+	copied, err := os.OpenFile(aside, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", err
 	}
-	defer func() {
-		_ = copied.Close()
-		_ = os.Remove(copied.Name()) // gone already, if it was renamed
-	}()
-	hash := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(copied, hash), src); err != nil {
-		return "", err
+	defer copied.Close()
+	digest, err = copyAndHash(copied, src)
+	if err != nil || j.hasBackup(digest) {
+		return digest, err
 	}
-	digest = hex.EncodeToString(hash.Sum(nil))
-	if _, err := os.Stat(j.backupPath(digest)); err == nil {
-		return digest, nil
-	}
-	if err := copied.Sync(); err != nil {
-		return "", err
-	}
-	return digest, errors.Join(os.Rename(copied.Name(), j.backupPath(digest)), statedir.Sync(dir))
+	return digest, copied.Sync()
 }
 
-// Restore puts a path back as a snapshot has it. A directory that has come since is removed only
-// if it is empty.
-func (j *Journal) Restore(ctx context.Context, w *host.Writer, s Snapshot) error {
-	now, err := w.Stat(s.Path)
+// hasBackup reports whether a content is kept, whole and safe from change. One that a killed run has
+// linked but not removed is still a live file.
+func (j *Journal) hasBackup(digest string) bool {
+	return isSoleName(j.backupPath(digest)) && j.isIntact(digest)
+}
+
+// putInPlace gives the staged files their names, unless the backups have their contents already.
+func (j *Journal) putInPlace(files []*pending) error {
+	dir, err := j.dir.MakeSubdir(statedir.Backups, layout)
 	if err != nil {
-		return err
+		return fmt.Errorf("back up %s: %w", files[0].Path, err)
 	}
-	if now.Kind == host.Directory && s.Kind != host.Directory {
-		if names, err := w.List(s.Path); err != nil || (len(names) > 0 && s.Kind == host.Absent) {
-			return err
+	j.added.mu.Lock()
+	renamed := false
+	for _, file := range files {
+		if j.added.uses[file.Digest] > 0 {
+			j.added.uses[file.Digest]++
+			continue
+		}
+		if j.hasBackup(file.Digest) {
+			continue
+		}
+		_, missing := os.Lstat(j.backupPath(file.Digest))
+		err = os.Rename(file.staged, j.backupPath(file.Digest))
+		if err != nil {
+			break
+		}
+		renamed = true
+		if missing != nil { // one that takes the place of a damaged backup serves older runs too
+			j.added.uses[file.Digest] = 1
 		}
 	}
-	if now.Kind != s.Kind && (now.Kind == host.Directory || s.Kind == host.Directory || s.Kind == host.Absent) {
-		if err := w.Remove(s.Path); err != nil {
-			return err
+	j.added.mu.Unlock()
+	if err == nil && renamed {
+		err = statedir.Sync(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("back up %s: %w", files[0].Path, err)
+	}
+	return nil
+}
+
+// release says that the snapshots' backups are not needed after all. Those go that this run has added,
+// and that nothing else leads to.
+func (j *Journal) release(unneeded []Snapshot) {
+	if len(unneeded) == 0 {
+		return
+	}
+	needed := j.neededByJournal()
+	j.added.mu.Lock()
+	defer j.added.mu.Unlock()
+	for _, s := range unneeded {
+		switch uses := j.added.uses[s.Digest]; {
+		case uses > 1:
+			j.added.uses[s.Digest]--
+		case uses == 1 && !needed[s.Digest]:
+			delete(j.added.uses, s.Digest)
+			_ = os.Remove(j.backupPath(s.Digest)) // or else a later sweep does
 		}
 	}
-	switch {
-	case s.Kind == host.Absent:
-		return nil
-	case s.Kind == now.Kind && (s.AttrsOnly || s.Kind == host.Directory || s.Kind == host.Special):
-		return w.SetAttrs(s.Path, s.attrs())
-	case s.AttrsOnly || s.Kind == host.Special:
-		return fmt.Errorf("restore %s: no copy of it was kept", s.Path)
+}
+
+// finishMove makes a backup our own, once the file that it was linked to has been removed. Until then
+// it has that file's owner and mode. If the removal has failed, the backup becomes a copy.
+func (j *Journal) finishMove(digest string) error {
+	path := j.backupPath(digest)
+	if isSoleName(path) {
+		return errors.Join(os.Chown(path, os.Geteuid(), os.Getegid()), os.Chmod(path, 0o600))
 	}
-	if err := w.MkdirAll(filepath.Dir(s.Path)); err != nil {
-		return err
-	}
-	switch s.Kind {
-	case host.Directory:
-		return w.Mkdir(s.Path, s.attrs())
-	case host.Symlink:
-		return w.Symlink(s.Path, s.Target, s.attrs())
-	}
-	backup := j.backupPath(s.Digest)
-	info, err := os.Stat(backup)
+	content, err := j.Content(Snapshot{Path: path, Kind: host.File, Digest: digest})
 	if err != nil {
-		return fmt.Errorf("restore %s: %w", s.Path, err)
+		return unlessMissing(err) // it has been released
 	}
-	content := &host.Content{Size: info.Size(), Open: func() (io.ReadCloser, error) { return os.Open(backup) }}
-	return w.WriteFile(ctx, s.Path, host.Put{Content: content, Attrs: s.attrs()})
+	own := host.Attrs{UID: new(os.Geteuid()), GID: new(os.Getegid()), Mode: new(uint32(0o600))}
+	return host.WriteWhole(path, host.Put{Content: content, Attrs: own, Xattrs: host.Xattrs{}})
 }

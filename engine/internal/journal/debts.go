@@ -35,6 +35,9 @@ func (j *Journal) Begin(in Intent) (int64, error) {
 	}
 	for i := range e.Owe {
 		e.Owe[i].Change = change
+		if e.Owe[i].Before != nil {
+			e.Owe[i].Run = j.runID
+		}
 	}
 	return change, j.write(e, true)
 }
@@ -71,44 +74,61 @@ func (j *Journal) Keys() []string {
 
 // Pay clears debts. Any that were added since they were read remain.
 func (j *Journal) Pay(debts []Debt) error {
-	var e entry
-	for _, d := range debts {
-		i := slices.IndexFunc(e.Paid, func(p paid) bool { return p.Key == d.Key && p.OnChanges == d.OnChanges })
-		if i < 0 {
-			i = len(e.Paid)
-			e.Paid = append(e.Paid, paid{Key: d.Key, OnChanges: d.OnChanges})
-		}
-		e.Paid[i].Changes = append(e.Paid[i].Changes, d.Change)
-	}
-	if e.Paid == nil {
+	if len(debts) == 0 {
 		return nil
 	}
-	return j.write(e, false)
+	return j.write(entry{Paid: paymentsFor(debts)}, false)
+}
+
+func paymentsFor(debts []Debt) (all []paid) {
+	for _, d := range debts {
+		i := slices.IndexFunc(all, func(p paid) bool { return p.Key == d.Key && p.OnChanges == d.OnChanges })
+		if i < 0 {
+			i = len(all)
+			all = append(all, paid{Key: d.Key, OnChanges: d.OnChanges})
+		}
+		all[i].Changes = append(all[i].Changes, d.Change)
+	}
+	return all
 }
 
 // Vouch records that the watcher with the given key is healthy on the files of its debts as they
 // are now. They are what a later rollback goes back to, even if someone edits them in between.
 func (j *Journal) Vouch(key string, debts []Debt) error {
-	var files []Snapshot
-	for _, before := range oldest(debts) {
-		now, err := j.Snapshot(Target{Path: before.Path, AttrsOnly: before.AttrsOnly})
-		if err != nil {
-			return err
-		}
-		files = append(files, now)
+	var targets []Target
+	for _, before := range Oldest(debts) {
+		targets = append(targets, Target{Path: before.Path, AttrsOnly: before.AttrsOnly})
 	}
-	if files == nil {
+	if targets == nil {
 		return nil
+	}
+	// Without room for these, the backups of the next change serve: they differ only after an edit by hand.
+	if j.CheckRoom(targets) != nil {
+		return j.write(entry{Altered: pathsOf(targets)}, false)
+	}
+	files, err := j.backUp(targets...)
+	if err != nil {
+		return err
 	}
 	return j.write(entry{Healthy: &healthy{key, files}}, false)
 }
+
+func pathsOf(targets []Target) (paths []string) {
+	for _, target := range targets {
+		paths = append(paths, target.Path)
+	}
+	return paths
+}
+
+// Ease records that a watcher has done what it can for debts that stay owed, as a reload while a restart waits.
+func (j *Journal) Ease(debts []Debt) error { return j.write(entry{Eased: paymentsFor(debts)}, false) }
 
 // LastHealthy returns the files of a watcher's debts as they were when it was last healthy. For a
 // file that it never vouched for, that is how it was before the first unpaid change.
 func (j *Journal) LastHealthy(key string, debts []Debt) []Snapshot {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	files := oldest(debts)
+	files := Oldest(debts)
 	for i, file := range files {
 		if vouched, ok := j.state.healthy[file.Path][key]; ok && (file.AttrsOnly || !vouched.AttrsOnly) {
 			files[i] = vouched
@@ -117,9 +137,9 @@ func (j *Journal) LastHealthy(key string, debts []Debt) []Snapshot {
 	return files
 }
 
-// oldest returns the first snapshot of each path. If that holds only attributes, the content comes
+// Oldest returns the first snapshot of each path. If that holds only attributes, the content comes
 // from the first that holds any.
-func oldest(debts []Debt) []Snapshot {
+func Oldest(debts []Debt) []Snapshot {
 	var files []Snapshot
 	index := map[string]int{}
 	for _, d := range debts {
@@ -141,6 +161,17 @@ func (j *Journal) HoldsSecret(path string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.state.secret[path]
+}
+
+// KeepSecret records that the files which held a secret are about to hold it again.
+func (j *Journal) KeepSecret(restored []Snapshot) error {
+	var paths []string
+	for _, file := range restored {
+		if file.Secret {
+			paths = append(paths, file.Path)
+		}
+	}
+	return j.Classify(paths)
 }
 
 // Declassify records that paths no longer hold a sensitive value.

@@ -1,11 +1,10 @@
 package journal
 
 import (
-	"crypto/sha256"
+	"cmp"
+	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +21,10 @@ type Made struct {
 	// Beyond are the summaries of the changes that were not to files.
 	Beyond   []string  `json:"beyond,omitempty"`
 	Watchers []Watcher `json:"watchers,omitempty"`
+	// Thing is what the resource stands for, if it has claimed anything.
+	Thing *resource.Thing `json:"thing,omitempty"`
+	// Ended are the things that those changes have brought to an end, such as a unit's process.
+	Ended []resource.Thing `json:"ended,omitempty"`
 }
 
 // Watcher is a resource that a change owed a refresh.
@@ -50,98 +53,121 @@ type Run struct {
 	// Undid is the id of the run that this one was the undoing of.
 	Undid string
 	Steps []Step
+	// Quiet means that it succeeded and changed nothing. Stopped marks an undo that was asked to stop.
+	Quiet, Stopped bool
+	// Damage says what is wrong with its record, of which Steps has only the rest.
+	Damage error
 }
 
-// Describe says how a path is, and keeps no copy of it.
-func (j *Journal) Describe(t Target) (Snapshot, error) {
-	// The content of a small file is worth a look even if only its attributes change.
-	if info, err := j.reader.Stat(t.Path); err == nil && info.Size <= 1<<20 {
-		t.AttrsOnly = false
-	}
-	s, err := j.snapshot(t, func(path string) (string, error) {
-		f, err := j.reader.Open(path)
-		if err != nil {
-			return "", err
+// Record notes in the run's record what a resource has done to the paths that it gave to Keep, and
+// gives back the backups of those that it has left as they were.
+func (j *Journal) Record(address string, before []Snapshot, made Made) error {
+	var (
+		unneeded []Snapshot
+		moved    []string
+	)
+	for _, was := range before {
+		after, err := j.Describe(Target{Path: was.Path, AttrsOnly: was.AttrsOnly})
+		if err != nil { // one that cannot be read, as its owner may have wanted, counts as changed since
+			continue
 		}
-		defer f.Close()
-		hash := sha256.New()
-		_, err = io.Copy(hash, f)
-		return fmt.Sprintf("%x", hash.Sum(nil)), err
-	})
-	s.Within, _ = j.reader.RealDir(filepath.Dir(t.Path)) // it may be gone
-	return s, err
-}
-
-// Same reports whether two snapshots agree in all that both tell.
-func (s Snapshot) Same(other Snapshot) bool {
-	if s.AttrsOnly || other.AttrsOnly {
-		s.Digest = ""
-		other.Digest = ""
-	}
-	if s.Kind == host.Symlink {
-		s.Mode = other.Mode
-	}
-	if s.Within == "" || other.Within == "" {
-		s.Within = other.Within
-	}
-	s.AttrsOnly = other.AttrsOnly
-	s.Secret = other.Secret
-	return s == other
-}
-
-// Record notes in the run's record what a resource has done to the paths that it gave to Keep.
-func (j *Journal) Record(address string, targets []Target, made Made) error {
-	for _, target := range targets {
-		// One that cannot be read, as its owner may have wanted, counts as changed since.
-		if after, err := j.Describe(target); err == nil {
-			made.After = append(made.After, after)
+		made.After = append(made.After, after)
+		untouched := after.Same(was)
+		if was.Digest != "" && untouched {
+			unneeded = append(unneeded, was)
+		}
+		if was.Digest != "" && (untouched || after.Kind != host.File) {
+			moved = append(moved, was.Digest)
 		}
 	}
-	if _, err := j.note(recordLine{Address: address, Made: &made}, ".jsonl"); err != nil {
+	j.release(unneeded)
+	for _, digest := range moved {
+		_ = j.finishMove(digest) // it serves as it is, and its hash is checked before use
+	}
+	if _, err := j.note(recordLine{Address: address, Made: &made}, recordSuffix); err != nil {
 		return fmt.Errorf("record the run: %w", err)
 	}
 	return nil
 }
 
-// Undoing marks this run as the undoing of another.
-func (j *Journal) Undoing(id string) { j.undid = id }
+// Undoing marks this run as the undoing of another. It does so at once, so that one which is killed is
+// known for what it was.
+func (j *Journal) Undoing(id string) error {
+	j.undid = id
+	if j.lock == nil {
+		return nil
+	}
+	record, err := j.note(recordLine{Undid: id}, recordSuffix)
+	if err == nil {
+		err = record.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("record the run: %w", err)
+	}
+	return nil
+}
 
-// Runs returns the records that are kept, the latest first.
-func (j *Journal) Runs() (runs []Run, _ error) {
+// MarkStopped says that this undo was asked to stop before it was done.
+func (j *Journal) MarkStopped() { j.stopped = true }
+
+// Runs returns the records of the other runs, the latest first.
+func (j *Journal) Runs() ([]Run, error) {
+	return j.readRuns(func(id string) bool { return id != j.runID })
+}
+
+// RunsSince returns the records of the run with the given id and of all later ones, this one included,
+// the latest first. For "" that is this one alone.
+func (j *Journal) RunsSince(first string) ([]Run, error) {
+	return j.readRuns(func(id string) bool { return id == j.runID || (first != "" && id >= first) })
+}
+
+func (j *Journal) readRuns(wanted func(id string) bool) (runs []Run, _ error) {
 	entries, err := os.ReadDir(j.dir.Path(statedir.Runs))
 	for _, entry := range slices.Backward(entries) {
-		stem, isRecord := strings.CutSuffix(entry.Name(), ".jsonl")
-		run := Run{ID: strings.TrimSuffix(stem, ".quiet")}
-		if !isRecord || run.ID == j.runID {
+		stem, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
+		id, quiet := strings.CutSuffix(stem, ".quiet")
+		if !isRecord || !wanted(id) {
 			continue
 		}
-		run.Started, _ = time.Parse(runIDLayout, run.ID) // a file of another name has no time
-		index := map[string]int{}
-		_, err := statedir.ReadLines(j.dir.Path(statedir.Runs, entry.Name()), func(line recordLine) {
-			if line.Report != nil {
-				run.Path = line.Path
-				run.Report = line.Report
-				run.Undid = line.Undid
-				return
-			}
-			// A retry or a rollback is a step of its own.
-			i, open := index[line.Address]
-			if !open || line.Before != nil {
-				i = len(run.Steps)
-				run.Steps = append(run.Steps, Step{Address: line.Address, Before: line.Before})
-			}
-			index[line.Address] = i
-			if line.Made != nil {
-				line.Made.migrate()
-				run.Steps[i].Made = *line.Made
-				delete(index, line.Address)
-			}
-		})
-		err = unlessMissing(err)
-		if err != nil {
+		run, err := readRun(j.dir.Path(statedir.Runs, entry.Name()))
+		switch {
+		case errors.Is(err, statedir.ErrDamaged):
+			run.Damage = err
+		case unlessMissing(err) != nil:
 			return nil, err
 		}
+		run.ID = id
+		run.Quiet = quiet
+		run.Started, _ = time.Parse(runIDLayout, id) // a file of another name has no time
 		runs = append(runs, run)
 	}
 	return runs, unlessMissing(err)
+}
+
+func readRun(path string) (run Run, err error) {
+	index := map[string]int{}
+	_, err = statedir.ReadLines(path, func(line recordLine) {
+		run.Undid = cmp.Or(line.Undid, run.Undid)
+		if line.Report != nil {
+			run.Path = line.Path
+			run.Report = line.Report
+			run.Stopped = line.Stopped
+		}
+		if line.Address == "" {
+			return
+		}
+		// A retry or a rollback is a step of its own.
+		i, open := index[line.Address]
+		if !open || line.Before != nil {
+			i = len(run.Steps)
+			run.Steps = append(run.Steps, Step{Address: line.Address, Before: line.Before})
+		}
+		index[line.Address] = i
+		if line.Made != nil {
+			line.Made.migrate()
+			run.Steps[i].Made = *line.Made
+			delete(index, line.Address)
+		}
+	})
+	return run, err
 }

@@ -24,7 +24,11 @@ type Journal struct {
 	log    *statedir.Log[entry]      // opened on the first entry
 	record *statedir.Log[recordLine] // opened on the first change
 	runID  string
-	undid  string
+	// undid is the run that this one undoes, and stopped means that it was asked to stop before it had.
+	undid   string
+	stopped bool
+
+	added added
 }
 
 // Peek reads the journal for a plan. Nothing is written, not even the directory.
@@ -45,6 +49,7 @@ func Open(ctx context.Context, dir statedir.Dir, h *host.Reader, purpose string)
 		return nil, err
 	}
 	j := &Journal{dir: dir, reader: h, lock: lock, runID: newRunID()}
+	j.added.uses = map[string]int{}
 	err = j.load()
 	if err == nil {
 		err = j.recover(ctx)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -69,7 +70,7 @@ func TestReadsFormat1(t *testing.T) {
 		t.Fatalf("the debts are %+v", debts)
 	}
 	want := Snapshot{Path: "/etc/app.conf", Kind: host.File, Mode: 0o640, GID: 4, Digest: "healthy"}
-	if got := j.LastHealthy("unit app.service", debts); len(got) != 1 || got[0] != want {
+	if got := j.LastHealthy("unit app.service", debts); !reflect.DeepEqual(got, []Snapshot{want}) {
 		t.Errorf("the files to roll back to are %+v", got)
 	}
 	if !j.HoldsSecret("/etc/app.key") || !j.state.temporary["/etc/.trueup-X"] || j.state.inPlace["/etc/hosts"].Digest != "hosts" || len(j.Keys()) != 1 {

@@ -113,15 +113,18 @@ func (j *Journal) Temporary(path string) (gone func(), err error) {
 
 // InPlace implements host.Journal.
 func (j *Journal) InPlace(path string, write func() error) error {
-	before, err := j.Snapshot(Target{Path: path})
+	target := Target{Path: path}
+	kept, err := j.backUp(target)
 	if err != nil {
 		return err
 	}
+	defer j.release(kept)
+	before := kept[0]
 	if err := j.write(entry{InPlace: &before}, true); err != nil {
 		return err
 	}
 	if err := write(); err != nil {
-		if now, lookErr := j.Snapshot(Target{Path: path}); lookErr == nil && now == before {
+		if now, lookErr := j.Describe(target); lookErr == nil && now.Same(before) {
 			return errors.Join(err, j.write(entry{Cleared: path}, true))
 		}
 		return errors.Join(err, j.putBack(before))
@@ -130,6 +133,10 @@ func (j *Journal) InPlace(path string, write func() error) error {
 }
 
 func (j *Journal) putBack(s Snapshot) error {
+	if _, err := j.Content(s); err != nil {
+		// Trying again would keep every later run from starting.
+		return errors.Join(fmt.Errorf("%s may be half written, and %w", s.Path, err), j.write(entry{Cleared: s.Path}, true))
+	}
 	backup, err := os.Open(j.backupPath(s.Digest))
 	if err == nil {
 		defer backup.Close()

@@ -17,22 +17,24 @@ import (
 const (
 	// keptRuns is how many records are kept of runs that changed or failed, and how many of the
 	// rest. They are counted apart, so that a timer's quiet runs never push out one that mattered.
-	keptRuns    = 100
-	quietSuffix = ".quiet.jsonl"
-	runIDLayout = "20060102T150405.000000Z"
+	keptRuns     = 100
+	recordSuffix = ".jsonl"
+	quietSuffix  = ".quiet" + recordSuffix
+	runIDLayout  = "20060102T150405.000000Z"
 	// keptBytes bounds the backups too, but those of the latest run that has any are always kept.
 	keptBytes = 1 << 30
 )
 
 // recordLine is one line of a run's record: files that a resource was about to alter, what it then
-// made of them, or the end.
+// made of them, or the end. That of an undo starts with a line that has only Undid.
 type recordLine struct {
 	Address string     `json:"address,omitempty"`
 	Before  []Snapshot `json:"before,omitempty"`
 	Made    *Made      `json:"made,omitempty"`
 
-	Path  string `json:"path,omitempty"`
-	Undid string `json:"undid,omitempty"`
+	Path    string `json:"path,omitempty"`
+	Undid   string `json:"undid,omitempty"`
+	Stopped bool   `json:"stopped,omitempty"`
 	// Report leaves out the resources that were ok.
 	Report *event.Report `json:"report,omitempty"`
 }
@@ -45,20 +47,17 @@ func (j *Journal) Keep(address string, targets []Target) ([]Snapshot, error) {
 	if len(targets) == 0 {
 		return nil, nil
 	}
-	before := make([]Snapshot, len(targets))
-	for i, target := range targets {
-		var err error
-		before[i], err = j.Snapshot(target)
-		if err != nil {
-			return nil, err
-		}
+	before, err := j.backUp(targets...)
+	if err != nil {
+		return nil, err
 	}
-	record, err := j.note(recordLine{Address: address, Before: before}, ".jsonl")
+	record, err := j.note(recordLine{Address: address, Before: before}, recordSuffix)
 	// Only a backup is worth a flush: without this line, nothing would lead to it.
 	if err == nil && slices.ContainsFunc(before, func(s Snapshot) bool { return s.Digest != "" }) {
 		err = record.Sync()
 	}
 	if err != nil {
+		j.release(before)
 		return nil, fmt.Errorf("record the run: %w", err)
 	}
 	return before, nil
@@ -90,11 +89,11 @@ func (j *Journal) Finish(path string, report event.Report) error {
 		return nil
 	}
 	report.Resources = slices.DeleteFunc(slices.Clone(report.Resources), func(r event.Result) bool { return r.Status == event.OK })
-	suffix := ".jsonl"
+	suffix := recordSuffix
 	if report.Success && report.Summary.Changed == 0 {
 		suffix = quietSuffix
 	}
-	record, err := j.note(recordLine{Path: path, Undid: j.undid, Report: &report}, suffix)
+	record, err := j.note(recordLine{Path: path, Undid: j.undid, Stopped: j.stopped, Report: &report}, suffix)
 	if record != nil {
 		err = errors.Join(err, record.Close())
 	}
@@ -127,7 +126,7 @@ func (j *Journal) prune() error {
 			if quiet <= keptRuns || isOwn {
 				continue
 			}
-		case strings.HasSuffix(name, ".jsonl"):
+		case strings.HasSuffix(name, recordSuffix):
 			eventful++
 			if eventful <= keptRuns || isOwn {
 				kept = append(kept, path)
@@ -170,11 +169,6 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 	}
 	needed := map[string]bool{}
 	held := int64(0)
-	need := func(files ...Snapshot) {
-		for _, file := range files {
-			needed[file.Digest] = true
-		}
-	}
 	for _, path := range records {
 		own := map[string]bool{}
 		more := int64(0)
@@ -186,6 +180,9 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 				}
 			}
 		})
+		if errors.Is(err, statedir.ErrDamaged) { // the rest of it still leads to its backups
+			err = nil
+		}
 		if err == nil && held > 0 && more > 0 && held+more > keptBytes {
 			err = os.Remove(path)
 		} else {
@@ -196,23 +193,34 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 			return err
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for _, e := range j.state.entries() {
-		for _, debt := range e.Owe {
-			need(debt.Before...)
-		}
-		if e.Healthy != nil {
-			need(e.Healthy.Files...)
-		}
-		if e.InPlace != nil {
-			need(*e.InPlace)
-		}
-	}
+	maps.Copy(needed, j.neededByJournal())
 	for digest := range sizes {
 		if !needed[digest] {
 			err = errors.Join(err, os.Remove(j.backupPath(digest)))
 		}
 	}
 	return err
+}
+
+// neededByJournal returns the digests of the backups that a rollback or a recovery may use.
+func (j *Journal) neededByJournal() map[string]bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	needed := map[string]bool{}
+	for _, debts := range j.state.debts {
+		for _, debt := range debts {
+			for _, file := range debt.Before {
+				needed[file.Digest] = true
+			}
+		}
+	}
+	for _, byKey := range j.state.healthy {
+		for _, file := range byKey {
+			needed[file.Digest] = true
+		}
+	}
+	for _, file := range j.state.inPlace {
+		needed[file.Digest] = true
+	}
+	return needed
 }

@@ -28,6 +28,10 @@ type Debt struct {
 	Paths     []string `json:"paths,omitempty"`
 	// Before is how the paths were, for a watcher that may roll back.
 	Before []Snapshot `json:"before,omitempty"`
+	// Run is the id of the run that made the change. It is kept along with Before.
+	Run string `json:"run,omitempty"`
+	// Eased means that the watcher has done what it can without the user's consent.
+	Eased bool `json:"eased,omitempty"`
 
 	// Change numbers the change, and Done is when it ended.
 	Change int64         `json:"change"`
@@ -43,6 +47,7 @@ type entry struct {
 	// Ended says that a change is over: at an instant, or without having altered anything.
 	Ended *ended `json:"ended,omitempty"`
 	Paid  []paid `json:"paid,omitempty"`
+	Eased []paid `json:"eased,omitempty"`
 	// Healthy records files that a watcher was last healthy on.
 	Healthy *healthy `json:"healthy,omitempty"`
 	// Altered lists paths about to change. A watcher that is not owed for it can no longer vouch for them.
@@ -52,6 +57,10 @@ type entry struct {
 	InPlace   *Snapshot `json:"in_place,omitempty"`
 	// Cleared ends a Temporary or an InPlace.
 	Cleared string `json:"cleared,omitempty"`
+
+	// Attempt takes the place of any other by the same resource, and Settled is the address of one to forget.
+	Attempt *Attempt `json:"attempt,omitempty"`
+	Settled string   `json:"settled,omitempty"`
 
 	// Secret lists paths that hold a sensitive value, and Public those that no longer do.
 	Secret []string `json:"secret,omitempty"`
@@ -84,12 +93,14 @@ type state struct {
 	temporary  map[string]bool
 	inPlace    map[string]Snapshot
 	secret     map[string]bool
+	attempts   map[string]Attempt // by address
 }
 
 func newState() *state {
 	return &state{
 		debts: map[string][]*Debt{}, running: map[int64][]*Debt{}, healthy: map[string]map[string]Snapshot{},
 		temporary: map[string]bool{}, inPlace: map[string]Snapshot{}, secret: map[string]bool{},
+		attempts: map[string]Attempt{},
 	}
 }
 
@@ -112,6 +123,13 @@ func (s *state) apply(e entry) {
 	}
 	for _, p := range e.Paid {
 		s.pay(p)
+	}
+	for _, p := range e.Eased {
+		s.ease(p)
+	}
+	delete(s.attempts, e.Settled)
+	if e.Attempt != nil {
+		s.attempts[e.Attempt.Address] = *e.Attempt
 	}
 	if e.Healthy != nil {
 		for _, file := range e.Healthy.Files {
@@ -148,14 +166,26 @@ func (s *state) end(e ended) {
 }
 
 func (s *state) pay(p paid) {
-	settled := make(map[int64]bool, len(p.Changes))
-	for _, change := range p.Changes {
-		settled[change] = true
-	}
-	s.debts[p.Key] = slices.DeleteFunc(s.debts[p.Key], func(d *Debt) bool { return settled[d.Change] && (d.OnChanges || !p.OnChanges) })
+	s.debts[p.Key] = slices.DeleteFunc(s.debts[p.Key], p.covers())
 	if len(s.debts[p.Key]) == 0 {
 		delete(s.debts, p.Key)
 	}
+}
+
+func (s *state) ease(p paid) {
+	covers := p.covers()
+	for _, debt := range s.debts[p.Key] {
+		debt.Eased = debt.Eased || covers(debt)
+	}
+}
+
+// covers returns a test of whether the payment is for a debt.
+func (p paid) covers() func(*Debt) bool {
+	changes := make(map[int64]bool, len(p.Changes))
+	for _, change := range p.Changes {
+		changes[change] = true
+	}
+	return func(d *Debt) bool { return changes[d.Change] && (d.OnChanges || !p.OnChanges) }
 }
 
 // closeInterrupted dates the changes that a killed run had begun: they ended no later than now.
@@ -183,6 +213,9 @@ func (s *state) entries() []entry {
 	for _, file := range s.inPlace {
 		all = append(all, entry{InPlace: &file})
 	}
+	for _, attempt := range s.attempts {
+		all = append(all, entry{Attempt: &attempt})
+	}
 	if len(s.secret) > 0 {
 		all = append(all, entry{Secret: slices.Sorted(maps.Keys(s.secret))})
 	}
@@ -194,7 +227,7 @@ func fold(debts []*Debt) []Debt {
 	var folded []Debt
 	index := map[identity]int{}
 	files := map[string]Snapshot{}
-	for _, file := range oldest(values(debts)) {
+	for _, file := range Oldest(values(debts)) {
 		files[file.Path] = file
 	}
 	for _, d := range debts {
@@ -210,6 +243,7 @@ func fold(debts []*Debt) []Debt {
 		into := &folded[i]
 		into.Change = d.Change
 		into.Done = d.Done
+		into.Eased = d.Eased
 		into.Fingerprint = cmp.Or(d.Fingerprint, into.Fingerprint)
 		into.Paths = append(into.Paths, d.Paths...)
 		for _, file := range d.Before {

@@ -88,8 +88,7 @@ func (r *runner) executeFirstPart(ctx context.Context, t *turn, o outcome) outco
 
 // confirm checks that the resource works, and that its changes got it there.
 func (r *runner) confirm(ctx context.Context, t *turn, o outcome) outcome {
-	// While a restart is held back, the process that runs says nothing about the new state.
-	if verifier, ok := t.resource.(resource.Verifier); ok && o.withheld() == nil && !r.Baking {
+	if verifier, ok := t.resource.(resource.Verifier); ok && !r.Baking {
 		if err := verifier.Verify(ctx, r.Host); err != nil {
 			return o.fail(err)
 		}
@@ -114,7 +113,7 @@ func (r *runner) confirm(ctx context.Context, t *turn, o outcome) outcome {
 // conclude settles the debts, the outputs and the status of an apply.
 func (r *runner) conclude(ctx context.Context, t *turn, o outcome) *finished {
 	if o.err == nil && o.reached() {
-		o = o.fail(errors.Join(r.settle(t, o), r.publish(r.listening(ctx, t), t), r.addToImage(ctx, t)))
+		o = o.fail(errors.Join(r.settle(ctx, t, o), r.publish(r.listening(ctx, t), t), r.addToImage(ctx, t)))
 	}
 	switch {
 	case errors.Is(o.err, host.ErrStopped):
@@ -130,5 +129,7 @@ func (r *runner) conclude(ctx context.Context, t *turn, o outcome) *finished {
 	default:
 		o = o.end(event.OK, "")
 	}
-	return r.close(t, o)
+	f := r.close(t, o)
+	f.deed = deedOf(t, o)
+	return f
 }

@@ -45,6 +45,9 @@ func (r *runner) propose(ctx context.Context, t *turn) outcome {
 			o.proposal.live = append(o.proposal.live, change)
 		case change.Consent != "" && !r.allows(t.node, change.Consent):
 			o.proposal.withheld = append(o.proposal.withheld, change)
+			if change.Meanwhile != nil {
+				o.proposal.changes = append(o.proposal.changes, *change.Meanwhile)
+			}
 		default:
 			o.proposal.changes = append(o.proposal.changes, change)
 		}
@@ -56,9 +59,14 @@ func (r *runner) propose(ctx context.Context, t *turn) outcome {
 func (r *runner) changesFor(ctx context.Context, t *turn, debts []journal.Debt) ([]resource.Change, error) {
 	var causes []resource.Cause
 	for _, debt := range debts {
-		if !debt.OnChanges {
-			causes = append(causes, resource.Cause{Via: debt.Via, Paths: debt.Paths, Done: debt.Done})
+		if debt.OnChanges {
+			continue
 		}
+		cause := resource.Cause{Via: debt.Via, Paths: debt.Paths, Done: debt.Done, Eased: debt.Eased}
+		if t.rollback != nil {
+			cause = t.rollback.revise(cause)
+		}
+		causes = append(causes, cause)
 	}
 	if refresher, ok := t.resource.(resource.Refresher); ok && causes != nil {
 		return refresher.PlanRefresh(ctx, r.Host, causes)

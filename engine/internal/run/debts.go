@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"trueup/engine/internal/config"
@@ -175,25 +176,66 @@ func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
 
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.
 // In a bake it also notes what the changes that were left out will owe.
-func (r *runner) settle(t *turn, o outcome) error {
+func (r *runner) settle(ctx context.Context, t *turn, o outcome) error {
 	// A boot starts a service before a clone's first run can, and that run would then see no change.
 	if o.live() != nil && o.changes() == nil {
 		if err := r.oweToClones(owingEdges(t.node), t.node); err != nil {
 			return err
 		}
 	}
-	if o.withheld() != nil || t.debts == nil || r.rebootFor() == t.node.Address {
+	if t.debts == nil || r.rebootFor() == t.node.Address {
 		return nil
+	}
+	if o.withheld() != nil {
+		return r.settleSome(ctx, t, o)
 	}
 	if o.live() != nil { // its gates must be open again when the rest can be done
 		return r.Journal.Pay(paidByBoot(t.debts))
 	}
-	if t.node.Traits.RollsBack && !r.Plan && !r.Baking {
-		if err := r.Journal.Vouch(t.node.Key, t.debts); err != nil {
+	return errors.Join(r.vouch(t, t.debts), r.Journal.Pay(t.debts))
+}
+
+func (r *runner) vouch(t *turn, debts []journal.Debt) error {
+	if !t.node.Traits.RollsBack || r.Plan || r.Baking {
+		return nil
+	}
+	return r.Journal.Vouch(t.node.Key, debts)
+}
+
+// settleSome clears the debts that did not need the change which was held back, such as those that a reload has answered.
+func (r *runner) settleSome(ctx context.Context, t *turn, o outcome) error {
+	var answered, waiting []journal.Debt
+	awaited := map[string]bool{}
+	for _, debt := range t.debts {
+		if debt.OnChanges { // its gate must be open again when the change can be made
+			continue
+		}
+		changes, err := r.changesFor(ctx, t, []journal.Debt{debt})
+		if err != nil {
 			return err
 		}
+		if !slices.ContainsFunc(changes, func(c resource.Change) bool { return c.Consent != "" }) {
+			answered = append(answered, debt)
+			continue
+		}
+		waiting = append(waiting, debt)
+		for _, path := range debt.Paths {
+			awaited[path] = true
+		}
 	}
-	return r.Journal.Pay(t.debts)
+	// A file with a change that still waits has not been seen to work.
+	proven := slices.DeleteFunc(slices.Clone(answered), func(d journal.Debt) bool {
+		return slices.ContainsFunc(d.Paths, func(path string) bool { return awaited[path] })
+	})
+	// One change may owe both a reload and a restart, and is paid as a whole.
+	answered = slices.DeleteFunc(answered, func(d journal.Debt) bool {
+		return slices.ContainsFunc(waiting, func(other journal.Debt) bool { return other.Change == d.Change })
+	})
+	err := errors.Join(r.vouch(t, proven), r.Journal.Pay(answered))
+	if o.withheld()[0].Meanwhile != nil {
+		err = errors.Join(err, r.Journal.Ease(t.debts))
+	}
+	return err
 }
 
 // unpaid lists what is still owed at the end of the run, and why.

@@ -17,7 +17,8 @@ type work struct {
 	changes []resource.Change
 	// reports describe the changes. They are made beforehand, while the old side exists.
 	reports []event.ChangeReport
-	targets []journal.Target
+	// before is how its paths were, and is nil if they have not been backed up.
+	before []journal.Snapshot
 	// number is the one that the journal has given to the changes as a whole.
 	number int64
 	// history is what an undo will need to know.
@@ -41,6 +42,7 @@ func (r *runner) executeTogether(ctx context.Context, turns []*turn, outcomes []
 	works := make([]*work, len(turns))
 	var members []batchMember
 	for i, t := range turns {
+		outcomes[i] = r.runChecks(ctx, t, outcomes[i])
 		if !outcomes[i].hasWork() {
 			continue
 		}
@@ -61,6 +63,22 @@ func (r *runner) executeTogether(ctx context.Context, turns []*turn, outcomes []
 	return outcomes
 }
 
+// runChecks fails a turn unless the checks of all its changes pass, also of those that are held back.
+func (r *runner) runChecks(ctx context.Context, t *turn, o outcome) outcome {
+	if o.ended() {
+		return o
+	}
+	for _, change := range slices.Concat(o.changes(), o.withheld()) {
+		if change.Check == nil {
+			continue
+		}
+		if err := change.Check(r.listening(ctx, t), r.writer); err != nil {
+			return o.fail(err)
+		}
+	}
+	return o
+}
+
 // journalWork backs up what the changes will replace, and journals what they will owe. From then on
 // a stop request waits for them: to stop between an unmount and its mount would do harm.
 func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Change) (*work, error) {
@@ -73,23 +91,22 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 		if len(change.Missing) > 0 {
 			return nil, errors.New(change.Missing[0].Problem)
 		}
-		for _, file := range change.Files {
-			w.targets = append(w.targets, journal.Target{Path: file.Path, AttrsOnly: file.AttrsOnly})
-		}
 	}
 	if err := r.recordChanges(); err != nil {
 		return nil, err
 	}
-	before, err := r.Journal.Keep(t.node.Address, w.targets)
+	before, err := r.Journal.Keep(t.node.Address, r.toKeep(t, changes))
 	if err != nil {
 		return nil, err
 	}
+	w.before = before
+	w.history.Thing = t.node.Thing
 	intent := r.intent(t, changes, journal.Debt{Before: before})
 	w.number, err = r.Journal.Begin(intent)
 	if err != nil {
 		return nil, err
 	}
-	if w.targets != nil {
+	if w.before != nil {
 		w.history.Watchers = r.watchers(intent.Debts)
 	}
 	return w, nil
@@ -119,12 +136,20 @@ func (r *runner) makeChange(ctx context.Context, w *work, i int) error {
 	if w.begun == 0 && !change.Opaque {
 		before = r.statAll(change.Files)
 	}
-	err := change.Apply(ctx, r.writer)
+	err := r.applyChange(ctx, w.turn, change)
 	r.noteResult(w, i, err)
 	if err != nil && before != nil && slices.Equal(before, r.statAll(change.Files)) {
 		w.begun = 0
 	}
 	return err
+}
+
+func (r *runner) applyChange(ctx context.Context, t *turn, change resource.Change) error {
+	apply := func(ctx context.Context) error { return change.Apply(ctx, r.writer) }
+	if _, isCommand := t.resource.(resource.Judge); isCommand {
+		return r.track(ctx, t, apply)
+	}
+	return apply(ctx)
 }
 
 // statAll returns nil if there are no files, or one cannot be seen.
@@ -164,7 +189,9 @@ func (r *runner) noteResult(w *work, i int, err error) {
 	switch {
 	case err == nil:
 		w.made = append(w.made, w.reports[i])
-		if change := w.changes[i]; change.Files == nil && !change.Refresh {
+		change := w.changes[i]
+		w.history.Ended = append(w.history.Ended, change.Ends...)
+		if isBeyondFiles(change) || (change.Files != nil && w.before == nil) {
 			w.history.Beyond = append(w.history.Beyond, r.scrub(w.reports[i].Summary))
 		}
 	case w.err == nil:
@@ -176,18 +203,19 @@ func (r *runner) noteResult(w *work, i int, err error) {
 
 // closeWork tells the journal that the changes are over, and returns their error or the journal's.
 func (r *runner) closeWork(w *work) error {
-	err := w.err
-	if w.targets != nil || w.history.Beyond != nil {
-		recordErr := r.Journal.Record(w.turn.node.Address, w.targets, w.history)
+	// The debts come first, since backups that they no longer lead to can then be given back.
+	end := r.Journal.End
+	if w.begun == 0 {
+		end = r.Journal.Withdraw
+	}
+	err := errors.Join(w.err, end(w.number))
+	if w.before != nil || w.history.Beyond != nil {
+		recordErr := r.Journal.Record(w.turn.node.Address, w.before, w.history)
 		if err == nil {
 			err = recordErr
 		}
 	}
-	if w.begun == 0 {
-		return errors.Join(err, r.Journal.Withdraw(w.number))
-	}
-	err = errors.Join(err, r.Journal.End(w.number))
-	if err != nil || w.turn.sensitive {
+	if err != nil || w.begun == 0 || w.turn.sensitive {
 		return err
 	}
 	return r.Journal.Declassify(rewritten(w.changes))

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"trueup/engine/internal/config"
+	"trueup/engine/internal/graph"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -24,7 +25,10 @@ type answer struct {
 
 // checkGuards asks the guards of the modules around the resource, and then its own.
 func (r *runner) checkGuards(ctx context.Context, t *turn) outcome {
-	var o outcome
+	o := r.awaitCommand(ctx, t.node)
+	if o.ended() || o.deferReason != "" {
+		return o
+	}
 	for _, g := range t.node.Guards {
 		var a answer
 		if g.Address == t.node.Address {
@@ -42,12 +46,23 @@ func (r *runner) checkGuards(ctx context.Context, t *turn) outcome {
 			break
 		}
 	}
+	if o.err == nil && o.ended() { // guards that can be trusted say that there is nothing to do
+		return o.fail(r.Journal.Settle(t.node.Address))
+	}
 	return o
 }
 
 // askModule asks a module's guards only once, or its own first step could satisfy them.
 func (r *runner) askModule(ctx context.Context, t *turn, g *config.Guard) answer {
-	once := sync.OnceValue(func() answer { return r.ask(ctx, t, g, host.Command{}) })
+	once := sync.OnceValue(func() answer {
+		attempted := r.attemptedWithin(g)
+		for _, n := range attempted {
+			if o := r.awaitCommand(ctx, n); o.ended() || o.deferReason != "" {
+				return answer{outcome: o}
+			}
+		}
+		return r.ask(ctx, t, g, host.Command{}, attempted)
+	})
 	first, _ := r.moduleGuards.LoadOrStore(g, once)
 	a := first.(func() answer)()
 	if a.reason != "" {
@@ -68,18 +83,22 @@ func (r *runner) askOwn(ctx context.Context, t *turn, g *config.Guard) answer {
 		}
 		maybe = cmp.Or(maybe, debt.Cause)
 	}
-	var settings host.Command
-	if lender, ok := t.resource.(resource.GuardRunner); ok {
-		settings = lender.GuardSettings()
-	}
-	a := r.ask(ctx, t, g, settings)
+	a := r.ask(ctx, t, g, guardSettings(t), []*graph.Node{t.node})
 	if a.status != "" && maybe != "" {
 		return answer{outcome: outcome{deferReason: "runs if " + maybe + " changes"}}
 	}
 	return a
 }
 
-func (r *runner) ask(ctx context.Context, t *turn, g *config.Guard, settings host.Command) answer {
+func guardSettings(t *turn) host.Command {
+	if lender, ok := t.resource.(resource.GuardRunner); ok {
+		return lender.GuardSettings()
+	}
+	return host.Command{}
+}
+
+// ask asks one block's guards. They are not believed if a failed command of one of the nodes may have deceived them.
+func (r *runner) ask(ctx context.Context, t *turn, g *config.Guard, settings host.Command, nodes []*graph.Node) answer {
 	guards, err := g.Resolve()
 	if err != nil {
 		return answer{outcome: failure(err)}
@@ -88,6 +107,19 @@ func (r *runner) ask(ctx context.Context, t *turn, g *config.Guard, settings hos
 		waiting := outcome{deferReason: "a guard waits on " + guards.Waits}
 		return answer{outcome: waiting, waits: guards.Waits, unknowable: guards.Unknowable}
 	}
+	o := r.askEach(ctx, t, guards, settings)
+	if o.status == "" {
+		return answer{outcome: o}
+	}
+	if a := r.deceiver(nodes, guards); a != nil {
+		onlyIf := func() outcome { return r.askEach(ctx, t, config.Guards{OnlyIf: guards.OnlyIf}, settings) }
+		o = r.overrule(ctx, t, a, o, onlyIf)
+	}
+	return answer{outcome: o}
+}
+
+// askEach asks the guards in turn, until one of them ends the turn.
+func (r *runner) askEach(ctx context.Context, t *turn, guards config.Guards, settings host.Command) outcome {
 	o := r.checkCreates(t, guards.Creates)
 	if !o.ended() && guards.OnlyIf != nil {
 		o = o.then(r.checkOnlyIf(ctx, t, guards.OnlyIf, settings))
@@ -95,7 +127,7 @@ func (r *runner) ask(ctx context.Context, t *turn, g *config.Guard, settings hos
 	if !o.ended() && guards.Unless != nil {
 		o = o.then(r.checkUnless(ctx, t, guards.Unless, settings))
 	}
-	return answer{outcome: o}
+	return o
 }
 
 // checkCreates ends the turn if all of the paths exist.

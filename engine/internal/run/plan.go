@@ -28,7 +28,7 @@ func (r *runner) plan(ctx context.Context, t *turn) *finished {
 	switch {
 	case o.err != nil:
 	case o.status == event.Changed || o.status == event.Deferred:
-		o = o.fail(r.expect(t, o))
+		o = o.fail(r.expect(ctx, t, o))
 	case !o.reached():
 		o = o.fail(r.passOver(t, o))
 	}
@@ -53,6 +53,9 @@ func (r *runner) foresee(ctx context.Context, t *turn, o outcome) outcome {
 	}
 	o.proposal.changes = r.forecast.withoutRepeats(t, o.changes())
 	o = r.checkCertainty(ctx, t, o)
+	if !o.ended() {
+		o = o.fail(r.Journal.CheckRoom(r.toKeep(t, o.changes())))
+	}
 	if o.ended() {
 		return o
 	}
@@ -158,14 +161,14 @@ func (r *runner) decide(ctx context.Context, t *turn, o outcome) outcome {
 	if bringer != "" && n.Removal && n.Lane != resource.Packages {
 		return o.end(event.Deferred, "nothing to do now, but "+bringer+" may bring it")
 	}
-	if err := errors.Join(r.settle(t, o), r.publish(ctx, t)); err != nil {
+	if err := errors.Join(r.settle(ctx, t, o), r.publish(ctx, t)); err != nil {
 		return o.fail(err)
 	}
 	return o.end(event.OK, "")
 }
 
 // expect adds a changed or deferred turn to the forecast, to its trail, and to what its watchers are owed.
-func (r *runner) expect(t *turn, o outcome) error {
+func (r *runner) expect(ctx context.Context, t *turn, o outcome) error {
 	if o.withheld() != nil && o.changes() == nil {
 		return nil
 	}
@@ -180,7 +183,7 @@ func (r *runner) expect(t *turn, o outcome) error {
 			t.trail.removal = t.node.Address
 		}
 	}
-	if err := r.settle(t, o); err != nil {
+	if err := r.settle(ctx, t, o); err != nil {
 		return err
 	}
 	_, err := r.Journal.Begin(r.intent(t, o.changes(), journal.Debt{Deferred: deferred}))

@@ -25,6 +25,8 @@ import (
 type Setup struct {
 	Settings
 	Hooks
+	// Types are all that there are, whether or not the states use them.
+	Types  []*resource.Type
 	Config *config.Config
 	Graph  *graph.Graph
 	// Nodes are those to run, in order, with their dependencies.
@@ -47,6 +49,8 @@ type runner struct {
 	finished  []atomic.Pointer[finished] // by position
 	ledger    ledger
 	exposures exposures
+	// attempted has a lock for each node whose command an earlier run has not seen succeed.
+	attempted map[*graph.Node]*sync.Mutex
 
 	// askToStop makes a stop request for this run.
 	askToStop func()
@@ -74,6 +78,10 @@ func Run(ctx context.Context, setup Setup, report *event.Report) Image {
 		return Image{}
 	}
 	r.ledger = newLedger(r.Graph, r.Journal)
+	if err := r.adoptAttempts(); err != nil {
+		report.Fail("Cannot take over the commands of an earlier run", err)
+		return Image{}
+	}
 
 	started := event.New(event.RunStarted)
 	started.Command = report.Command

@@ -49,7 +49,9 @@ func (r *runner) applyAll(ctx context.Context) {
 	}
 	r.rollbacks.mu.Lock()
 	defer r.rollbacks.mu.Unlock()
+	r.restoreLatePointees(ctx)
 	r.refreshStale(ctx)
+	r.failUndone(ctx)
 }
 
 func (r *runner) runStage(ctx context.Context, s *graph.Stage) {

@@ -23,6 +23,8 @@ type turn struct {
 	// repairing marks the work of a rollback, which goes on when the run is asked to stop and is
 	// not itself rolled back.
 	repairing bool
+	// rollback is set once its files have been rolled back.
+	rollback *rollback
 	// awaitEarlier is set while earlier turns may be running beside this one. It waits for them to end.
 	awaitEarlier func()
 
@@ -75,6 +77,8 @@ type finished struct {
 	followsUnbaked bool
 	// waitsFor is the consent that a change of its waits for, if any does.
 	waitsFor resource.Consent
+	// deed is set in an apply, for a resource that has come to be as declared.
+	deed *deed
 }
 
 func (f *finished) failed() bool { return f.result.Status == event.Failed }

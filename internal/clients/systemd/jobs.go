@@ -34,6 +34,8 @@ type Job struct {
 	Unit string
 	// Serves is the service of a socket that is to be started or restarted.
 	Serves string
+	// Parts are the units that a start or a restart of this one starts too.
+	Parts []string
 	// Done, if set, is called as soon as the job has succeeded.
 	Done func()
 }
@@ -197,7 +199,9 @@ func (c *Client) runAround(ctx context.Context, conn *sd.Conn, job Job) error {
 func (c *Client) run(ctx context.Context, conn *sd.Conn, job Job) error {
 	if job.Verb == Start || job.Verb == Restart {
 		// A unit that has crash-looped into its start limit refuses to start, however well it is mended.
-		_ = conn.ResetFailedUnitContext(ctx, job.Unit) // fails for a unit that is not loaded, which has no limit to lift
+		for _, name := range append([]string{job.Unit}, job.Parts...) {
+			_ = conn.ResetFailedUnitContext(ctx, name) // fails for a unit that is not loaded, which has no limit to lift
+		}
 	}
 	began := time.Now()
 	finished := make(chan string, 1)

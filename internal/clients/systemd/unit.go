@@ -36,13 +36,19 @@ type Unit struct {
 	// Serves is the one service that a socket starts, if it has one.
 	Serves string
 
-	loadState       string
-	file            string // the unit file that systemd has loaded
-	dropIns         []string
-	wantedBy        []string
-	needsReload     bool
-	beganAt         time.Time
-	conditionFailed bool
+	// Busy means that systemd has a job for it.
+	Busy bool
+
+	// consistsOf lists the loaded units that are PartOf this one, and pullsIn those that its start starts.
+	consistsOf, pullsIn []string
+	reloadsWith         []string
+	loadState           string
+	file                string // the unit file that systemd has loaded
+	dropIns             []string
+	wantedBy            []string
+	needsReload         bool
+	beganAt             time.Time
+	conditionFailed     bool
 }
 
 // Exists reports whether systemd knows the unit, or would after a reload.
@@ -156,6 +162,11 @@ func unitFrom(p map[string]dbus.Variant) Unit {
 		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
 		Requires:    slices.Concat(list("Requires"), list("BindsTo"), list("PartOf")),
 
+		Busy: hasJob(p),
+
+		consistsOf:      list("ConsistsOf"),
+		pullsIn:         slices.Concat(list("Wants"), list("Requires"), list("BindsTo"), list("Upholds")),
+		reloadsWith:     list("ReloadPropagatedFrom"),
 		loadState:       property[string](p, "LoadState"),
 		file:            property[string](p, "FragmentPath"),
 		dropIns:         list("DropInPaths"),
@@ -164,6 +175,12 @@ func unitFrom(p map[string]dbus.Variant) Unit {
 		beganAt:         time.UnixMicro(micros("InactiveExitTimestamp")),
 		conditionFailed: micros("ConditionTimestamp") != 0 && !property[bool](p, "ConditionResult"),
 	}
+}
+
+// hasJob reads the Job property, which is a struct of the job's number and its path.
+func hasJob(p map[string]dbus.Variant) bool {
+	job := property[[]any](p, "Job")
+	return len(job) > 0 && job[0] != uint32(0)
 }
 
 // stillEnabled reports whether a .wants link plainly leads to the unit's file. That spares systemd a

@@ -139,6 +139,10 @@ func (f *File) text() []byte {
 }
 
 func (b *Block) text() string {
+	// Salt and cloud-init let a command take back what came before it, and call that a success.
+	if b.Type == "command" && b.Get("shared") == "" {
+		b.Set("shared", "true")
+	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s %s {", b.Type, Quote(b.Label))
 	if len(b.fields) > 0 {

@@ -38,7 +38,7 @@ RequiresMountsFor=%s %s
 [Service]
 Environment=HOME=/root
 ExecStart=%s ` + Command + ` %s
-KillMode=mixed
+KillMode=process
 `
 
 // saved is a run to go on with.

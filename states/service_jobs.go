@@ -1,0 +1,136 @@
+package states
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// enablement is what disabling a unit brings to an end.
+const enablement resource.Kind = "enablement"
+
+// unitStart describes the latest start, restart or reload of this run.
+type unitStart struct {
+	at         time.Time
+	uptime     time.Duration
+	invocation string
+	reloaded   bool
+}
+
+// planJobs returns the changes for the unit's verbs, and for the parts that those would leave down.
+func (s *service) planJobs(
+	ctx context.Context, h *host.Reader, u systemd.Unit, parts []part, verbs []systemd.Verb, causes []resource.Cause,
+) ([]resource.Change, error) {
+	var changes []resource.Change
+	startsWanted := false
+	for _, verb := range verbs {
+		change, err := s.planJob(ctx, h, withParts(u, parts), verb, parts)
+		if err != nil {
+			return nil, err
+		}
+		awaitsReload := func(c resource.Cause) bool { return !c.Eased && !s.needsRestart(c) }
+		if change.Consent != "" && u.Active() && u.CanReload && slices.ContainsFunc(causes, awaitsReload) {
+			change.Meanwhile = new(s.jobChange(systemd.Job{Verb: systemd.Reload, Unit: u.Name}, false))
+		}
+		if change.Consent == "" && (verb == systemd.Start || verb == systemd.Restart) {
+			startsWanted = true
+		}
+		changes = append(changes, change)
+	}
+	for _, p := range parts {
+		if verb := p.revival(); verb != "" && (!p.Wanted || !startsWanted) {
+			change := s.jobChange(systemd.Job{Verb: verb, Unit: p.Name}, true)
+			change.Summary = "start " + p.Name
+			changes = append(changes, change)
+		}
+	}
+	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Action }); i >= 0 {
+		changes[i].Check = func(ctx context.Context, w *host.Writer) error { return s.checkFiles(ctx, w, u, parts) }
+	}
+	return changes, nil
+}
+
+// planJob returns the change that has systemd do one thing to the unit.
+func (s *service) planJob(ctx context.Context, h *host.Reader, u systemd.Unit, verb systemd.Verb, parts []part) (resource.Change, error) {
+	job := systemd.Job{Verb: verb, Unit: u.Name}
+	for _, p := range parts {
+		if p.due {
+			job.Parts = append(job.Parts, p.Name)
+		}
+	}
+	interrupts := verb == systemd.Restart && (u.Active() || slices.ContainsFunc(parts, part.isAtWork))
+	addition := ""
+	if u.Serves != "" && (verb == systemd.Start || verb == systemd.Restart) {
+		served, err := systemd.For(h).Unit(ctx, u.Serves)
+		if err != nil {
+			return resource.Change{}, err
+		}
+		job.Serves = served.Name
+		if !served.Down() {
+			addition = ", and restart " + served.Name + " with it"
+			interrupts = true
+		}
+	}
+	change := s.jobChange(job, false)
+	change.Summary += addition
+	if interrupts && s.Restart == "manual" {
+		change.Consent = resource.AllowRestart
+	}
+	return change, nil
+}
+
+func (s *service) jobChange(job systemd.Job, isPart bool) resource.Change {
+	change := resource.Change{
+		Summary:             string(job.Verb),
+		Action:              activates(job.Verb),
+		Refresh:             job.Verb == systemd.Restart || job.Verb == systemd.Reload,
+		NeedsRunningMachine: activates(job.Verb) || job.Verb == systemd.Stop,
+		Batch:               unitJob{service: s, Job: job, isPart: isPart},
+	}
+	switch job.Verb {
+	case systemd.Stop:
+		change.Ends = []resource.Thing{resource.Unit.Named(job.Unit)}
+	case systemd.Disable:
+		change.Ends = []resource.Thing{enablement.Named(job.Unit)}
+	}
+	return change
+}
+
+// activates reports whether a job has the unit run its start or reload commands.
+func activates(verb systemd.Verb) bool {
+	return verb == systemd.Start || verb == systemd.Restart || verb == systemd.Reload
+}
+
+// unitJob is one service's job in a batch, for its own unit or for a part of it.
+type unitJob struct {
+	service *service
+	systemd.Job
+	isPart bool
+}
+
+func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
+	client := systemd.For(w.Reader)
+	jobs := make([]systemd.Job, len(all))
+	for i, member := range all {
+		job := member.(unitJob)
+		if activates(job.Verb) {
+			lastStart := &job.service.lastStart
+			lastStart.at = time.Now()
+			job.Done = func() {
+				lastStart.uptime = host.Now().Uptime
+				if job.isPart {
+					return
+				}
+				u, _ := client.Unit(ctx, job.Unit) // if this fails, so will Verify
+				lastStart.invocation = u.Invocation
+				lastStart.reloaded = job.Verb == systemd.Reload
+			}
+		}
+		jobs[i] = job.Job
+	}
+	return client.Do(ctx, jobs)
+}

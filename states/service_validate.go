@@ -1,0 +1,155 @@
+package states
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
+)
+
+func isSSHUnit(unit string) bool {
+	return slices.Contains([]string{"ssh.service", "sshd.service", "ssh.socket", "sshd.socket"}, unit)
+}
+
+// checkFiles comes before any job that has the unit or its parts read their files.
+func (s *service) checkFiles(ctx context.Context, w *host.Writer, u systemd.Unit, parts []part) error {
+	err := s.runValidator(ctx, w, u, parts)
+	s.refused = err != nil
+	if err != nil {
+		return fmt.Errorf("its files were refused, so %s is left as it is: %w", u.Name, err)
+	}
+	return s.noteParts(ctx, parts)
+}
+
+func (s *service) runValidator(ctx context.Context, w *host.Writer, u systemd.Unit, parts []part) error {
+	if s.Validator != nil {
+		cmd := s.Validator.In(host.Command{})
+		out, err := w.Run(ctx, cmd)
+		if err != nil {
+			return err
+		}
+		return out.Err("validate")
+	}
+	if u.Serves != "" {
+		served, err := systemd.For(w.Reader).Unit(ctx, u.Serves)
+		if err != nil {
+			return err
+		}
+		u = served
+	}
+	if err := checkByDefault(ctx, w, u); err != nil {
+		return err
+	}
+	for _, p := range parts {
+		if p.due || p.Active() {
+			if err := checkCluster(ctx, w.Reader, p.Unit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkByDefault asks the daemons that we know whether they would take their files.
+func checkByDefault(ctx context.Context, w *host.Writer, u systemd.Unit) error {
+	var start systemd.Command
+	if u.Exists() && strings.HasSuffix(u.Name, ".service") {
+		var err error
+		start, err = systemd.For(w.Reader).Command(ctx, u.Name)
+		if err != nil || start.OwnView {
+			return err
+		}
+	}
+	switch program := filepath.Base(start.Program); {
+	case program == "sshd":
+		args, err := start.Arguments(w.Reader)
+		if err != nil {
+			return err
+		}
+		return checkSSHD(ctx, w, u, append([]string{start.Program, "-t"}, args...))
+	case isSSHUnit(u.Name) && w.Has("sshd"):
+		return checkSSHD(ctx, w, u, []string{w.Which("sshd"), "-t"})
+	case program == "nginx" && u.Active():
+		return checkNginx(ctx, w.Reader, start)
+	}
+	return checkCluster(ctx, w.Reader, u)
+}
+
+func passes(ctx context.Context, h *host.Reader, what string, argv []string) error {
+	out, err := h.Run(ctx, host.Tool(argv...))
+	if err != nil {
+		return err
+	}
+	return out.Err(what)
+}
+
+// checkNginx runs the test that the unit itself makes, which at a restart comes after nginx has stopped.
+func checkNginx(ctx context.Context, h *host.Reader, start systemd.Command) error {
+	for _, argv := range start.Before {
+		hasVariable := slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, "$") })
+		if argv[0] == start.Program && slices.Contains(argv, "-t") && !hasVariable {
+			return passes(ctx, h, "nginx -t", argv)
+		}
+	}
+	return nil
+}
+
+// clusterUnit matches Debian's unit for a PostgreSQL cluster, and captures its version and name.
+var clusterUnit = lazy.Regexp(`^postgresql@([\d.]+)-([\w.-]+)\.service$`)
+
+// checkCluster has PostgreSQL read its settings. At a reload it would only log a wrong one, and refuse it at its next start.
+func checkCluster(ctx context.Context, h *host.Reader, u systemd.Unit) error {
+	match := clusterUnit().FindStringSubmatch(u.Name)
+	if match == nil || u.Down() {
+		return nil
+	}
+	program := "/usr/lib/postgresql/" + match[1] + "/bin/postgres"
+	settings := "/etc/postgresql/" + match[1] + "/" + match[2] + "/postgresql.conf"
+	for _, path := range []string{program, settings} {
+		if found, err := h.Exists(path); err != nil || !found {
+			return err
+		}
+	}
+	return passes(ctx, h, "postgres -C", []string{program, "-C", "port", "-c", "config_file=" + settings})
+}
+
+var missingRuntimeDir = lazy.Regexp(`Missing privilege separation directory: ((?:/var)?/run/[\w./-]+)`)
+
+// checkSSHD runs sshd -t. That also wants two things which are no part of its configuration, and which
+// its unit provides when it starts: a runtime directory, and on a new machine the host keys.
+func checkSSHD(ctx context.Context, w *host.Writer, u systemd.Unit, argv []string) error {
+	out, err := w.Run(ctx, host.Tool(argv...))
+	if err != nil {
+		return err
+	}
+	keys, _ := filepath.Glob("/etc/ssh/ssh_host_*_key") // the pattern is valid
+	if keys == nil && !u.Active() && strings.Contains(out.Stderr, "no hostkeys available") {
+		dir, err := os.MkdirTemp("", host.TemporaryPrefix)
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		key := filepath.Join(dir, "key")
+		if err := runTool(ctx, w, "ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", key); err != nil {
+			return err
+		}
+		argv = append(argv, "-h", key)
+		out, err = w.Run(ctx, host.Tool(argv...))
+		if err != nil {
+			return err
+		}
+	}
+	if match := missingRuntimeDir().FindStringSubmatch(out.Stderr); match != nil {
+		if err := w.MkdirAll(match[1]); err != nil {
+			return err
+		}
+		return passes(ctx, w.Reader, "sshd -t", argv)
+	}
+	return out.Err("sshd -t")
+}
