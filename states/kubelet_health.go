@@ -30,6 +30,8 @@ const (
 type nodeHealth struct {
 	Up      bool `json:"up"`
 	Network bool `json:"network"`
+	// RuntimeDown means that the old runtime did not answer, so that going back has nothing to wait for.
+	RuntimeDown bool `json:"runtime_down,omitempty"`
 	// Static are the pods that kubelet starts by itself. The cluster may move the others meanwhile,
 	// so of those it is only noted that there were some.
 	Static []string `json:"static"`
@@ -73,9 +75,11 @@ func (s *runtimeSwitch) hasNetwork(ctx context.Context) bool {
 }
 
 func (s *runtimeSwitch) inspectNode(ctx context.Context) nodeHealth {
-	sandboxes, _ := s.kubelet.Sandboxes(ctx, s.memo.From.Runtime) // a runtime that is down runs nothing that we could miss
+	from := s.memo.From.Runtime
+	sandboxes, err := s.kubelet.Sandboxes(ctx, from) // a runtime that is down runs nothing that we could miss
+	down := err != nil && s.kubelet.Ask(ctx, from).Holds(cri.RuntimeReady) != nil
 	all, static := kubelet.Running(sandboxes)
-	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), Static: static, Pods: all != nil}
+	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), RuntimeDown: down, Static: static, Pods: all != nil}
 }
 
 // checkTarget checks the new runtime as far as is possible while kubelet is still on the old.

@@ -287,6 +287,8 @@ func (s *runtimeSwitch) goBack(ctx context.Context, w *host.Writer, failure erro
 		if !s.memo.Before.Up {
 			outcome = fmt.Errorf("%w, when kubelet did not run either", resource.ErrPutBack)
 			_ = s.start(ctx, from) // systemd keeps retrying it, as it did before the switch
+		} else if s.memo.Before.RuntimeDown {
+			outcome = errors.Join(fmt.Errorf("%w, when %s did not answer either", resource.ErrPutBack, from), s.start(ctx, from))
 		} else if err := errors.Join(s.start(ctx, from), s.verify(ctx, from, s.memo.Before)); err != nil {
 			outcome = fmt.Errorf("%w, but does not work on %s either, so it has not been uncordoned: %w", resource.ErrPutBack, from, err)
 			return errors.Join(fmt.Errorf("%w\n%w", failure, outcome), s.forget(ctx))
