@@ -25,6 +25,8 @@ type world struct {
 	made        map[int]bool
 	first, last map[int]int // the clock at a resource's first and last call
 	refreshes   map[int]int
+	// over has the addresses whose turns have ended. The second look at the end of a run is no part of those.
+	over map[string]bool
 }
 
 var worlds sync.Map // by name, since a resource is made from its arguments alone
@@ -34,11 +36,19 @@ func (w *world) touch(id int, change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock++
-	w.last[id] = w.clock
+	if !w.over[fmt.Sprint("step.s", id)] {
+		w.last[id] = w.clock
+	}
 	if w.first[id] == 0 {
 		w.first[id] = w.clock
 	}
 	change()
+}
+
+func (w *world) follow(e event.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.over[e.Address] = e.Type == event.ResourceFinished
 }
 
 // step is a resource type for the world.
@@ -210,8 +220,9 @@ func TestRandomGraphs(t *testing.T) {
 			run := func(plan bool) *event.Report {
 				w.first = map[int]int{}
 				w.last = map[int]int{}
+				w.over = map[string]bool{}
 				report := Run(t.Context(), Source{Path: dir, Types: []*resource.Type{resource.Define[step]("step")}},
-					Settings{Plan: plan, StateDir: filepath.Join(dir, "state")}, Hooks{Events: func(event.Event) {}}).Report
+					Settings{Plan: plan, StateDir: filepath.Join(dir, "state")}, Hooks{Events: w.follow}).Report
 				if len(report.Diagnostics) > 0 || len(report.Resources) != len(specs) {
 					t.Fatalf("%d of %d resources ran: %+v", len(report.Resources), len(specs), report.Diagnostics)
 				}

@@ -118,7 +118,7 @@ func (a *archive) Manages(ctx context.Context, _ *host.Reader) []resource.Manage
 	if found["."] {
 		managed[0].Own = resource.Presence
 	}
-	for _, e := range memo.Entries {
+	for _, e := range slices.Concat(memo.Entries, memo.Leftovers) {
 		m := resource.Managed{Path: filepath.Join(a.Path, e.Path), Own: own, Top: a.Path}
 		if e.Kind != host.Directory {
 			m.Own |= resource.Content | resource.Permissions
@@ -304,7 +304,7 @@ func (a *archive) finish(ctx context.Context, w *host.Writer, x *extraction) err
 	if a.Ensure == absent {
 		return resource.Remember[archiveMemo](ctx, a.memoKey(), nil)
 	}
-	x.memo.Leftovers = nil
+	x.memo.Leftovers = x.wanted
 	x.memo.Checked = map[string]int64{}
 	for _, e := range x.memo.Entries {
 		have, err := w.Stat(x.path(e))

@@ -32,6 +32,8 @@ type extraction struct {
 	left map[string]resource.Aspects
 	// outdated are those among them that are again as they were before this archive.
 	outdated []unpack.Entry
+	// wanted are the leftovers that stay for as long as another resource needs them.
+	wanted []unpack.Entry
 	// kept has, for an entry that is there, what others manage of it.
 	kept          map[string]resource.Aspects
 	remove        []string
@@ -104,7 +106,11 @@ func (x *extraction) findLeftovers(h *host.Reader) (map[string]bool, error) {
 		if err != nil {
 			return nil, err
 		}
-		if have.Kind != e.Kind || gone[e.Path] || unpack.Excludes(x.exclude, e.Path) || x.others.want(e.Path) {
+		if have.Kind != e.Kind || gone[e.Path] || unpack.Excludes(x.exclude, e.Path) {
+			continue
+		}
+		if x.others.want(e.Path) {
+			x.wanted = append(x.wanted, e)
 			continue
 		}
 		if dir, err := h.RealDir(filepath.Dir(x.path(e))); err != nil || !x.contains(dir) {

@@ -73,7 +73,7 @@ func (g *git) Validate(known resource.Known) error {
 	if strings.HasPrefix(g.URL, "-") || strings.HasPrefix(g.URL, ".") {
 		return resource.BadArg("url", "it must be a URL or a whole path")
 	}
-	if g.StallTimeout <= 0 {
+	if g.StallTimeout <= 0 && !known.IsLate("stall_timeout") {
 		return resource.BadArg("stall_timeout", "it must be more than 0")
 	}
 	if g.Ref != "" && !refName().MatchString(g.Ref) {

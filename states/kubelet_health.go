@@ -75,11 +75,9 @@ func (s *runtimeSwitch) hasNetwork(ctx context.Context) bool {
 }
 
 func (s *runtimeSwitch) inspectNode(ctx context.Context) nodeHealth {
-	from := s.memo.From.Runtime
-	sandboxes, err := s.kubelet.Sandboxes(ctx, from) // a runtime that is down runs nothing that we could miss
-	down := err != nil && s.kubelet.Ask(ctx, from).Holds(cri.RuntimeReady) != nil
+	sandboxes, err := s.kubelet.Sandboxes(ctx, s.memo.From.Runtime) // a runtime that is down runs nothing that we could miss
 	all, static := kubelet.Running(sandboxes)
-	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), RuntimeDown: down, Static: static, Pods: all != nil}
+	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), RuntimeDown: err != nil, Static: static, Pods: all != nil}
 }
 
 // checkTarget checks the new runtime as far as is possible while kubelet is still on the old.

@@ -59,7 +59,8 @@ type service struct {
 	Validator *resource.Program `arg:"validate"`
 	// How to tell that it works. Every apply checks this, also one that changes nothing or leaves a restart owed.
 	Health *health `arg:"health"`
-	// How long a service must stay up, without systemd restarting it, to count as started.
+	// How long a service must stay up, without systemd restarting it, to count as started. After a reload, `health` is checked
+	// only once this has passed.
 	Settle time.Duration `arg:"settle" default:"500ms"`
 	// If it fails `validate`, fails to start or is not healthy, give it back the watched files that it was last healthy
 	// on, and refresh all their watchers. The run still fails. Packages and commands are not undone. Without

@@ -172,6 +172,11 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	}
 	settled := max(u.ActiveSince, parts.upSince, s.lastStart.uptime) + s.Settle
 
+	if s.Health != nil && s.lastStart.reloaded { // at first, the workers from before the reload may still answer
+		if err := host.Sleep(ctx, min(settled-host.Now().Uptime, s.Settle)); err != nil {
+			return err
+		}
+	}
 	if s.Health != nil {
 		if err := s.awaitHealth(ctx, h, u.Name, since, stillUp); err != nil {
 			return err

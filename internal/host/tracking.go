@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"trueup/internal/lang/lazy"
 )
 
 // A command goes on when the run that started it is killed. These let the next run find it, wait for it,
@@ -82,7 +82,7 @@ const (
 	programWithReceipt = `"$@"` + writeReceipt
 )
 
-var shellVariable = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*=`)
+var shellVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`) })
 
 // addReceipt has cmd leave its exit code in the file. A program does not if a shell would drop part of its environment.
 func addReceipt(cmd *exec.Cmd, c Command, receipt *os.File) {

@@ -137,7 +137,8 @@ func TestAFurtherUseCostsTheSameAtAnySize(t *testing.T) {
 				if value == "late" || value == "mixed" {
 					continue
 				}
-				if less, more := cost(small, text, value), cost(large, text, value); more > less+100 {
+				less := cost(small, text, value)
+				if more := cost(large, text, value); more > less+100 {
 					t.Errorf("%s of %s takes %.0f allocations, and %.0f at four times the size", text, value, less, more)
 				}
 			}

@@ -21,11 +21,15 @@ type Made struct {
 	// Beyond are the summaries of the changes that were not to files.
 	Beyond   []string  `json:"beyond,omitempty"`
 	Watchers []Watcher `json:"watchers,omitempty"`
-	// Thing is what the resource stands for, if it has claimed anything.
+	// Thing is the unit that the resource stands for, if it does.
 	Thing *resource.Thing `json:"thing,omitempty"`
 	// Ended are the things that those changes have brought to an end, such as a unit's process.
 	Ended []resource.Thing `json:"ended,omitempty"`
+	// Unreached are the paths that it has not altered after all. If they differ, that is somebody else's work.
+	Unreached []string `json:"unreached,omitempty"`
 }
+
+func (m *Made) isUnreached(s Snapshot) bool { return slices.Contains(m.Unreached, s.Path) }
 
 // Watcher is a resource that a change owed a refresh.
 type Watcher struct {
@@ -67,6 +71,10 @@ func (j *Journal) Record(address string, before []Snapshot, made Made) error {
 		moved    []string
 	)
 	for _, was := range before {
+		if made.isUnreached(was) {
+			unneeded = append(unneeded, was)
+			continue
+		}
 		after, err := j.Describe(Target{Path: was.Path, AttrsOnly: was.AttrsOnly})
 		if err != nil { // one that cannot be read, as its owner may have wanted, counts as changed since
 			continue
@@ -166,6 +174,7 @@ func readRun(path string) (run Run, err error) {
 		if line.Made != nil {
 			line.Made.migrate()
 			run.Steps[i].Made = *line.Made
+			run.Steps[i].Before = slices.DeleteFunc(run.Steps[i].Before, line.Made.isUnreached)
 			delete(index, line.Address)
 		}
 	})

@@ -100,7 +100,9 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 		return nil, err
 	}
 	w.before = before
-	w.history.Thing = t.node.Thing
+	if isUnit(t.node) { // the name of another thing, such as a key, may be a secret
+		w.history.Thing = t.node.Thing
+	}
 	intent := r.intent(t, changes, journal.Debt{Before: before})
 	w.number, err = r.Journal.Begin(intent)
 	if err != nil {
@@ -138,6 +140,11 @@ func (r *runner) makeChange(ctx context.Context, w *work, i int) error {
 	}
 	err := r.applyChange(ctx, w.turn, change)
 	r.noteResult(w, i, err)
+	if errors.Is(err, host.ErrStale) {
+		for _, target := range targetsOf(w.changes[i:]) {
+			w.history.Unreached = append(w.history.Unreached, target.Path)
+		}
+	}
 	if err != nil && before != nil && slices.Equal(before, r.statAll(change.Files)) {
 		w.begun = 0
 	}
@@ -183,7 +190,7 @@ func (r *runner) noteResult(w *work, i int, err error) {
 	if errors.Is(err, resource.ErrUnchanged) {
 		return
 	}
-	if !errors.Is(err, host.ErrStopped) {
+	if !errors.Is(err, host.ErrStopped) && !errors.Is(err, host.ErrStale) {
 		w.begun++
 	}
 	switch {

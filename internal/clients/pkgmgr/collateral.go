@@ -25,7 +25,7 @@ func (m *Manager) checkCollateral(ctx context.Context, steps []Step, name string
 		return err
 	}
 	return clash{indispensable{fmt.Errorf(`to %s would also remove %s, %s; if that is meant, declare package %q { ensure = "absent" }`,
-		describe(steps), name, reason, name)}}
+		describeSteps(steps), name, reason, name)}}
 }
 
 // declaredAs returns the address under which a package is declared, with its architecture or without.

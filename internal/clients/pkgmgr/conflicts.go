@@ -25,10 +25,10 @@ func (c clash) Unwrap() error { return c.error }
 
 // newClash says that the steps would have an effect on a package which an address declares otherwise.
 func newClash(steps []Step, effect, name, address, declaredAs string) error {
-	return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold", describe(steps), effect, name, address, declaredAs)}
+	return clash{fmt.Errorf("to %s would %s %s, which %s declares %s; the two cannot both hold", describeSteps(steps), effect, name, address, declaredAs)}
 }
 
-func describe(steps []Step) string {
+func describeSteps(steps []Step) string {
 	doing := make([]string, len(steps))
 	for i, s := range steps {
 		doing[i] = string(s.Verb) + " " + s.Name

@@ -225,10 +225,11 @@ func (b *Bundle) add(path string, kind fs.FileMode, s scope) error {
 
 // bar notes a path that never travels.
 func (b *Bundle) bar(path string) {
-	dir, name := filepath.Split(path)
+	dir := filepath.Dir(path)
+	name := filepath.Base(path)
 	if name == ".git" || (backupName().MatchString(name) && b.isPrivate(path)) {
 		b.unlisted[path] = true
-	} else if dir = filepath.Clean(dir); !slices.Contains(b.barred[dir], name) {
+	} else if !slices.Contains(b.barred[dir], name) {
 		b.barred[dir] = append(b.barred[dir], name)
 	}
 }

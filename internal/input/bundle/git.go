@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"

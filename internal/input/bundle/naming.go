@@ -55,7 +55,8 @@ func (n namer) body(body *hclsyntax.Body) {
 	for name, attr := range body.Attributes {
 		// With exclude, only the load can tell what is copied.
 		if path := n.text(attr.Expr); strings.HasSuffix(name, "source") && isKnown(path) && body.Attributes["exclude"] == nil {
-			if path = lang.Abs(n.dir, path); !n.bundle.modules[path] || path == n.dir {
+			path = lang.Abs(n.dir, path)
+			if !n.bundle.modules[path] || path == n.dir {
 				n.bundle.needAll(path)
 			}
 		}

@@ -53,8 +53,9 @@ func (b *Bundle) needNamedIn(file string, roots []string) {
 
 func (b *Bundle) needInRoots(roots, names []string) {
 	for _, name := range names {
+		name = path.Join("/", name)
 		for _, root := range roots {
-			if name = path.Join("/", name); name != "/" {
+			if name != "/" {
 				b.needAll(filepath.Join(root, name))
 			}
 		}
