@@ -58,7 +58,9 @@ func (c *Content) ReadAll() ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(f)
+	all := bytes.NewBuffer(make([]byte, 0, c.Size+bytes.MinRead))
+	_, err = all.ReadFrom(f)
+	return all.Bytes(), err
 }
 
 // Equal compares two contents in constant memory.

@@ -24,6 +24,8 @@ type added struct {
 	mu sync.Mutex
 	// uses counts, by digest, the snapshots that lead to each.
 	uses map[string]int
+	// written has the digest that this run has left in each file whose first content it has kept.
+	written map[string]string
 }
 
 // pending is a file on its way into the backups.
@@ -52,12 +54,39 @@ func (j *Journal) outlineAll(targets []Target) (all []Snapshot, files []*pending
 		if err != nil {
 			return nil, nil, fmt.Errorf("back up %s: %w", target.Path, err)
 		}
+		if s.hasContent() && target.ForUndo {
+			s.Digest, s.interim = j.asWritten(target.Path)
+		}
 		all[i] = s
-		if s.hasContent() {
+		if s.hasContent() && !s.interim {
 			files = append(files, &pending{Snapshot: &all[i], info: info, removed: target.Removed})
 		}
 	}
 	return all, files, nil
+}
+
+// asWritten returns the digest of a file, if it still holds what this run has written.
+func (j *Journal) asWritten(path string) (digest string, ok bool) {
+	j.added.mu.Lock()
+	written := j.added.written[path]
+	j.added.mu.Unlock()
+	if written == "" {
+		return "", false
+	}
+	if now, err := digestOf(j.reader.Open, path); err != nil || now != written {
+		return "", false
+	}
+	return written, true
+}
+
+// noteWritten remembers what a change has made of a file.
+func (j *Journal) noteWritten(was, after Snapshot) {
+	if was.AttrsOnly || was.Digest == after.Digest {
+		return
+	}
+	j.added.mu.Lock()
+	defer j.added.mu.Unlock()
+	j.added.written[was.Path] = after.Digest
 }
 
 // backUp describes paths, and makes sure that their contents are among the backups. If it cannot keep
@@ -187,6 +216,7 @@ func (j *Journal) release(unneeded []Snapshot) {
 	defer j.added.mu.Unlock()
 	for _, s := range unneeded {
 		switch uses := j.added.uses[s.Digest]; {
+		case s.interim:
 		case uses > 1:
 			j.added.uses[s.Digest]--
 		case uses == 1 && !needed[s.Digest]:

@@ -104,7 +104,7 @@ func (j *Journal) Vouch(key string, debts []Debt) error {
 	}
 	// Without room for these, the backups of the next change serve: they differ only after an edit by hand.
 	if j.CheckRoom(targets) != nil {
-		return j.write(entry{Altered: pathsOf(targets)}, false)
+		return j.write(entry{Altered: PathsOf(targets)}, false)
 	}
 	files, err := j.backUp(targets...)
 	if err != nil {
@@ -113,7 +113,8 @@ func (j *Journal) Vouch(key string, debts []Debt) error {
 	return j.write(entry{Healthy: &healthy{key, files}}, false)
 }
 
-func pathsOf(targets []Target) (paths []string) {
+// PathsOf returns the path of each target.
+func PathsOf(targets []Target) (paths []string) {
 	for _, target := range targets {
 		paths = append(paths, target.Path)
 	}

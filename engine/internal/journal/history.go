@@ -80,11 +80,15 @@ func (j *Journal) Record(address string, before []Snapshot, made Made) error {
 			continue
 		}
 		made.After = append(made.After, after)
+		j.noteWritten(was, after)
+		if was.Digest == "" || was.interim {
+			continue
+		}
 		untouched := after.Same(was)
-		if was.Digest != "" && untouched {
+		if untouched {
 			unneeded = append(unneeded, was)
 		}
-		if was.Digest != "" && (untouched || after.Kind != host.File) {
+		if untouched || after.Kind != host.File {
 			moved = append(moved, was.Digest)
 		}
 	}

@@ -50,6 +50,7 @@ func Open(ctx context.Context, dir statedir.Dir, h *host.Reader, purpose string)
 	}
 	j := &Journal{dir: dir, reader: h, lock: lock, runID: newRunID()}
 	j.added.uses = map[string]int{}
+	j.added.written = map[string]string{}
 	err = j.load()
 	if err == nil {
 		err = j.recover(ctx)

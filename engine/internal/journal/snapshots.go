@@ -19,6 +19,9 @@ type Target struct {
 	AttrsOnly bool
 	// Removed means that the file is about to go, so that it can be moved among the backups.
 	Removed bool
+	// ForUndo means that only an undo will ask for the copy. That goes back to the start of the run, so
+	// it needs none of what the run itself has written.
+	ForUndo bool
 }
 
 // Snapshot is how a path was.
@@ -36,6 +39,9 @@ type Snapshot struct {
 	Xattrs host.Xattrs `json:"xattrs,omitzero"`
 	// Within is where the directory of Path led to, for an undo to compare.
 	Within string `json:"within,omitempty"`
+
+	// interim marks a content that this run has written, and of which no copy is kept.
+	interim bool
 }
 
 func (s Snapshot) attrs() host.Attrs { return host.Attrs{UID: &s.UID, GID: &s.GID, Mode: &s.Mode} }

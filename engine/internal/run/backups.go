@@ -28,6 +28,11 @@ func (r *runner) toKeep(t *turn, changes []resource.Change) []journal.Target {
 	if t.node.NoBackup && slices.ContainsFunc(targets, losesContent) {
 		return nil
 	}
+	if !slices.ContainsFunc(watchersOf(r.sourcesOf(t, changes)), mayRollBack) {
+		for i := range targets {
+			targets[i].ForUndo = true
+		}
+	}
 	return targets
 }
 

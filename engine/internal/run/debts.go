@@ -72,12 +72,16 @@ func (r *runner) owed(ctx context.Context, n *graph.Node) ([]journal.Debt, error
 
 // intent says what a turn's changes will owe. Each debt starts as a copy of template.
 func (r *runner) intent(t *turn, changes []resource.Change, template journal.Debt) journal.Intent {
-	var paths []string
+	paths := journal.PathsOf(targetsOf(changes))
+	template.Cause = t.node.Address
+	template.Paths = paths
+	return journal.Intent{Debts: debtsTo(watchersOf(r.sourcesOf(t, changes)), template), Paths: paths, Secret: t.sensitive}
+}
+
+// sourcesOf returns the nodes whose watchers a turn's changes concern: its own, and those that share a claim with it.
+func (r *runner) sourcesOf(t *turn, changes []resource.Change) []*graph.Node {
 	made := map[resource.Thing]bool{}
 	for _, change := range changes {
-		for _, file := range change.Files {
-			paths = append(paths, file.Path)
-		}
 		for _, thing := range change.Makes {
 			made[thing] = true
 		}
@@ -88,9 +92,7 @@ func (r *runner) intent(t *turn, changes []resource.Change, template journal.Deb
 			sources = append(sources, r.Graph.Claimants(claim.Thing)...)
 		}
 	}
-	template.Cause = t.node.Address
-	template.Paths = paths
-	return journal.Intent{Debts: debtsTo(watchersOf(sources), template), Paths: paths, Secret: t.sensitive}
+	return sources
 }
 
 // watchersOf returns the edges to the watchers of nodes.
@@ -128,6 +130,8 @@ func owingEdges(n *graph.Node) []graph.Edge {
 
 func isPlainWatch(e graph.Edge) bool { return e.Why == "watch" || e.Why == "watch_in" }
 
+func mayRollBack(e graph.Edge) bool { return e.Kind != config.OnChanges && e.Node.Traits.RollsBack }
+
 // debtsTo makes one debt like template for each edge, leaving out repeats.
 func debtsTo(edges []graph.Edge, template journal.Debt) []journal.Debt {
 	type identity struct{ key, via, gate string }
@@ -154,7 +158,7 @@ func debtTo(edge graph.Edge, debt journal.Debt) journal.Debt {
 	if debt.OnChanges || isPlainWatch(edge) {
 		debt.Via = string(edge.Kind)
 	}
-	if debt.OnChanges || !edge.Node.Traits.RollsBack {
+	if !mayRollBack(edge) {
 		debt.Before = nil
 	}
 	return debt

@@ -16,11 +16,13 @@ type Text struct {
 	ends   []string // of each line; that of the last may be empty
 	prefix string   // a byte order mark, or ""
 	end    string   // for new lines
+	size   int      // of the text that was split
 }
 
 // Split cuts text into lines.
 func Split(text string) *Text {
-	t := &Text{end: End(text)}
+	room := strings.Count(text, "\n") + 2 // for a last line without an end, and one more
+	t := &Text{Lines: make([]string, 0, room), ends: make([]string, 0, room), end: End(text), size: len(text)}
 	if rest, marked := strings.CutPrefix(text, byteOrderMark); marked {
 		t.prefix = byteOrderMark
 		text = rest
@@ -55,11 +57,19 @@ func (t *Text) Append(lines ...string) { t.Replace(len(t.Lines), len(t.Lines), l
 
 // Remove drops every line that matches.
 func (t *Text) Remove(match func(string) bool) {
-	for i, line := range slices.Backward(t.Lines) {
-		if match(line) {
-			t.Replace(i, i+1)
+	t.removeFrom(0, match)
+}
+
+func (t *Text) removeFrom(first int, match func(string) bool) {
+	kept := first
+	for i := first; i < len(t.Lines); i++ {
+		if !match(t.Lines[i]) {
+			t.Lines[kept] = t.Lines[i]
+			t.ends[kept] = t.ends[i]
+			kept++
 		}
 	}
+	t.Replace(kept, len(t.Lines))
 }
 
 // Only makes line the one line that matches, in the place of the first. If none does, it does nothing.
@@ -68,20 +78,18 @@ func (t *Text) Only(match func(string) bool, line string) {
 	if first < 0 {
 		return
 	}
-	for i := len(t.Lines) - 1; i > first; i-- {
-		if match(t.Lines[i]) {
-			t.Replace(i, i+1)
-		}
-	}
+	t.removeFrom(first+1, match)
 	t.Lines[first] = line
 }
 
 // String joins the lines again. One that was last and had no end gets one if another now follows it.
 func (t *Text) String() string {
 	var out strings.Builder
+	out.Grow(t.size + 1024)
 	out.WriteString(t.prefix)
 	for i, line := range t.Lines {
-		out.WriteString(line + t.ends[i])
+		out.WriteString(line)
+		out.WriteString(t.ends[i])
 		if t.ends[i] == "" && i < len(t.Lines)-1 {
 			out.WriteString(t.end)
 		}

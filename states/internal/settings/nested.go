@@ -43,6 +43,7 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 		return "", err
 	}
 	edited := text
+	anyChanged := false
 	for _, s := range all {
 		changed, err := put(want, s)
 		if err != nil {
@@ -51,10 +52,14 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 		if !changed {
 			continue
 		}
+		anyChanged = true
 		edited, err = f.change(edited, s)
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", s.Key, err)
 		}
+	}
+	if !anyChanged {
+		return text, nil
 	}
 	// The text was edited in place, so make sure that it says what was meant, and nothing else changed.
 	if got, err := f.decode(edited); err != nil || !same(withoutEmpty(got), withoutEmpty(want)) {
