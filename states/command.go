@@ -49,6 +49,7 @@ var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Implier
 	resource.Refresher
 	resource.Fingerprinter
 	resource.GuardRunner
@@ -64,6 +65,13 @@ func (c *command) Validate(known resource.Known) error {
 	c.warnOn, warnErr = compilePattern("warn_on", c.WarnOn)
 	c.changedOn, changedErr = compilePattern("changed_on", c.ChangedOn)
 	return errors.Join(warnErr, changedErr, c.process.Validate(known))
+}
+
+func (c *command) Manages(context.Context, *host.Reader) []resource.Managed {
+	if c.Log == "" {
+		return nil
+	}
+	return []resource.Managed{{Path: c.Log, Own: resource.Relied}}
 }
 
 func (c *command) Fingerprint() string {

@@ -97,8 +97,15 @@ func (d *directory) Validate(known resource.Known) error {
 func (d *directory) Relations(resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
-	if d.Ensure != absent && (d.Purge || d.Recursive) {
+	switch {
+	case d.Ensure == absent:
+	case d.Purge || d.Recursive:
 		r.Sweep = resource.Sweep{Arg: "path", Path: d.Path, MayBeSystemDir: d.AllowSystemDir, Spares: d.spares}
+		if d.Purge {
+			r.Sweep.From = "source"
+		}
+	case resource.IsSystemDir(d.Path) && d.aspects(d.Mode) != 0:
+		r.Sweep.Arg = "path"
 	}
 	return r
 }
@@ -157,7 +164,7 @@ func (d *directory) MayExposeSecret() bool {
 	}
 	found := d.Sensitive || d.HasSecret()
 	_ = d.walkSource(*d.Source, "", func(_ string, e sourceEntry) error { // Plan reports what cannot be read
-		found = found || e.WhySecret() != ""
+		found = found || e.template || e.WhySecret() != "" // a template may read a private file
 		return nil
 	})
 	return found

@@ -26,6 +26,8 @@ type tree struct {
 	root    entry
 	others  others
 	changes []resource.Change
+	// sparing is set within a directory that the purge leaves whole.
+	sparing bool
 }
 
 // sourceEntry is something to copy.
@@ -231,11 +233,8 @@ func (d *directory) contentOf(from sourceEntry) (content *host.Content, whySecre
 		content, err = from.Content()
 		return content, whySecret, err
 	}
-	text, sensitive, err := d.TemplateVars.Render(from.Source)
-	if sensitive {
-		whySecret = resource.HoldsSensitive
-	}
-	return host.Bytes([]byte(text)), whySecret, err
+	text, whyRendered, err := d.TemplateVars.Render(from.Source)
+	return host.Bytes([]byte(text)), cmp.Or(whyRendered, whySecret), err
 }
 
 // modeOfCopy returns the mode that makes a copy executable exactly if its source is, or nil if it is so already.
@@ -263,7 +262,11 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 	if t.Purge && t.others.claim(e.label) { // under another name
 		return nil
 	}
-	if t.Purge && !t.isKept(e.label) {
+	if t.Purge && !t.sparing && t.others.managed(e.label, never).Has(resource.Relied) {
+		t.sparing = true
+		defer func() { t.sparing = false }()
+	}
+	if t.Purge && !t.sparing && !t.isKept(e.label) {
 		spared, err := t.holdsExcluded(e, have)
 		if err != nil {
 			return err
@@ -278,7 +281,7 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 		}
 	}
 	// All in a directory that is another's to fill stays, so only a recursive change has anything to do there.
-	if have.Kind != host.Directory || (!t.Recursive && t.others.fill(e.label)) {
+	if have.Kind != host.Directory || (!t.Recursive && (t.sparing || t.others.fill(e.label))) {
 		return nil
 	}
 	return t.walk(ctx, e.label, nil, true)

@@ -70,7 +70,7 @@ func (f *fileLine) Relations(known resource.Known) resource.Relations {
 	if f.Ensure == absent || (f.match != nil && !known.IsLate("line")) {
 		r.Bans = []resource.Ban{{Of: resource.Path.Named(f.Path), Covers: f.removes, Remedy: "Make the two agree, or narrow the match."}}
 	}
-	if f.match != nil && f.match.MatchString("") && f.match.MatchString("\x00") {
+	if f.match != nil && f.match.MatchString("\x00\x01\x02") {
 		r.Sweep = resource.Sweep{Arg: "match", IsPattern: true}
 	}
 	return r

@@ -40,6 +40,17 @@ func (n packageNeeds) why(name string, files []string) (string, error) {
 	if program := firstAmong(programs, waysIn); program != "" {
 		return "which has " + program, nil
 	}
+	// A user who is declared with another shell still has this one until their turn.
+	users, err := n.host.LocalUsers(func(u *host.User) bool {
+		_, isDeclared := n.declared.Claimant(resource.User.Named(u.Name))
+		return !isDeclared && held[withoutUsr(u.Shell)]
+	})
+	if err != nil {
+		return "", err
+	}
+	if users != nil {
+		return "which has the login shell of " + users[0].Name, nil
+	}
 	inUse, err := runtimesInUse(n.host)
 	if program := firstAmong(programs, inUse); program != "" {
 		return "whose " + program + " has running containers", nil

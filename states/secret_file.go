@@ -2,6 +2,7 @@ package states
 
 import (
 	"fmt"
+	"sync"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -38,10 +39,15 @@ func markedIf(sensitive bool) string {
 // forContent returns the entry as it must be when new content is written. A secret makes a new file
 // its owner's alone, and is refused for a file that everyone may read.
 func (e entry) forContent(h *host.Reader, have host.Info) (entry, error) {
+	// An earlier block may have started the file that another puts a secret into.
+	started := host.Shared(h, "files that this run starts without a mode", func() *sync.Map { return &sync.Map{} })
+	if !have.Exists() && e.attrs.Mode == nil && !e.secret.readable {
+		started.Store(e.path, true)
+	}
 	if e.secret.why == "" || e.secret.readable || (e.attrs.Mode != nil && !e.attrs.modeIsImplied) {
 		return e, nil
 	}
-	if have.Kind != host.File {
+	if _, isNew := started.Load(e.path); isNew || have.Kind != host.File {
 		mode := host.SecretFileMode
 		if e.attrs.Mode != nil {
 			mode |= *e.attrs.Mode & 0o100

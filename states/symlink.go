@@ -33,6 +33,7 @@ type symlink struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Implier
 } = (*symlink)(nil)
 
 func (s *symlink) Validate(known resource.Known) error {
@@ -50,6 +51,14 @@ func (s *symlink) Relations(resource.Known) resource.Relations {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(r.LinksTo), Why: "target"})
 	}
 	return r
+}
+
+func (s *symlink) Manages(context.Context, *host.Reader) []resource.Managed {
+	target := s.Relations(resource.Known{}).LinksTo
+	if target == "" {
+		return nil
+	}
+	return []resource.Managed{{Path: target, Own: resource.Relied}}
 }
 
 func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

@@ -121,6 +121,9 @@ func (u *user) Validate(known resource.Known) error {
 		errs = append(errs, resource.BadArg("password_hash",
 			`it must be a hash, which starts with $, or "*" for no password; make one with openssl passwd -6`))
 	}
+	if u.Password != nil && *u.Password == "" {
+		errs = append(errs, resource.BadArg("password", `it is empty, which would let anyone log in; for no password, set password_hash = "*"`))
+	}
 	if u.Shell != "" && !filepath.IsAbs(u.Shell) {
 		errs = append(errs, resource.BadArg("shell", `it must be a whole path, such as "/bin/bash"`))
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"trueup/internal/clients/systemd"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
@@ -31,12 +32,30 @@ func (u *user) planRemoval(ctx context.Context, h *host.Reader, have *host.User)
 	case h.CameThrough(have):
 		return nil, fmt.Errorf("this run has logged in through %s, so that account is not removed; run it from another", u.Name)
 	}
+	if why := u.whyNeeded(h); why != "" {
+		return nil, fmt.Errorf("%s is not removed, since %s", u.Name, why)
+	}
 	var s steps
 	s.add(one(u.planAccountRemoval(h, have)))
 	if u.RemoveHome {
 		s.add(u.planHomeRemoval(h, formerHome{Path: have.Home, UID: have.UID}))
 	}
 	return s.result()
+}
+
+// whyNeeded names a service that could not run without the account, or returns "".
+func (u *user) whyNeeded(h *host.Reader) string {
+	for unit, service := range u.declared.All(resource.Unit) {
+		_, isRewritten := u.declared.Claimant(resource.Path.Named(systemd.FileOf(h, unit.Name)))
+		switch {
+		case service.Removal:
+		case u.Name == "sshd" && slices.Contains(systemd.ProgramsOf(h, unit.Name), h.Which("sshd")):
+			return "nobody could log in through " + service.Address + " without it"
+		case !isRewritten && systemd.UserOf(h, unit.Name) == u.Name:
+			return service.Address + " runs as that user; stop it, or give it another"
+		}
+	}
+	return ""
 }
 
 // planFormerHome finishes a removal that has got as far as the account.

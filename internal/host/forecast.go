@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 )
@@ -31,7 +32,7 @@ type Forecast struct {
 	// may or may not make or remove a path.
 	changedBy, doubts map[string]string
 
-	removedUsers, removedGroups []string
+	removedUsers, removedGroups, unmounted []string
 }
 
 // Planned is what a change would leave at a path.
@@ -183,6 +184,23 @@ func (f *Forecast) RemoveUser(name string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.removedUsers = append(f.removedUsers, name)
+}
+
+// Unmount records that nothing will be mounted on a path.
+func (f *Forecast) Unmount(path string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.begin()
+	f.unmounted = append(f.unmounted, f.walk(path, false).path)
+}
+
+func (f *Forecast) isUnmounted(path string) bool {
+	if f == nil {
+		return false
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Contains(f.unmounted, path)
 }
 
 // RemoveGroup records that a group will be gone.

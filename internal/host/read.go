@@ -189,6 +189,9 @@ func realPathOnDisk(path string) (string, error) {
 // IsMountPoint reports whether something is mounted on path.
 func (r *Reader) IsMountPoint(path string) (bool, error) {
 	seen := r.machine.Forecast.lookUp(path, false)
+	if r.machine.Forecast.isUnmounted(seen.path) { // what the mount hides cannot be seen
+		return false, &fs.PathError{Op: "look into", Path: path, Err: ErrPending}
+	}
 	d, name, err := openParent(seen.diskPath)
 	if _, planned := seen.described(); planned && isMissing(err) {
 		return false, nil

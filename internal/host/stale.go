@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +42,47 @@ func (d dir) holdUnchanged(name string, was *Reading, now *Content) (release fun
 		return nil, err
 	}
 	return release, nil
+}
+
+// oldFile is a file that an edit is about to replace. No lock keeps another program from adding to it
+// between the last look and the rename.
+type oldFile struct {
+	dir  dir
+	name string
+	// file is nil if there is nothing to carry over, and size is how much of it the edit has read.
+	file *os.File
+	size int64
+}
+
+func (d dir) holdOld(name string, was *Reading) oldFile {
+	if was == nil || was.Info.Kind != File {
+		return oldFile{}
+	}
+	file, _ := d.openRegular(name, unix.O_RDONLY) // it has just been read
+	return oldFile{dir: d, name: name, file: file, size: was.Info.Size}
+}
+
+func (o oldFile) close() {
+	if o.file != nil {
+		_ = o.file.Close()
+	}
+}
+
+// carryOver adds to the new file what has been added to the old one since it was read.
+func (o oldFile) carryOver() error {
+	if o.file == nil {
+		return nil
+	}
+	added, err := io.ReadAll(io.NewSectionReader(o.file, o.size, math.MaxInt64-o.size))
+	if err != nil || len(added) == 0 {
+		return err
+	}
+	replacement, err := o.dir.openRegular(o.name, unix.O_WRONLY|unix.O_APPEND)
+	if err != nil {
+		return err
+	}
+	_, err = replacement.Write(added)
+	return errors.Join(err, replacement.Close())
 }
 
 // lock takes the directory's advisory lock. A run holds that only for a moment, but any user may take

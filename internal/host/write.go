@@ -114,10 +114,12 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 	release = sync.OnceFunc(release)
 	defer release()
 	if !mounted {
+		old := d.holdOld(name, put.Over)
+		defer old.close()
 		err := unix.Renameat(stageIn.fd, temp, d.fd, name)
 		if err == nil {
 			release()
-			return d.sync()
+			return errors.Join(d.sync(), old.carryOver())
 		}
 		if !errors.Is(err, unix.EBUSY) { // how an old kernel says "mount point"
 			return d.wrap("replace", name, err)

@@ -77,18 +77,24 @@ func (f *Files) guarded(tables ...functions) functions {
 type scopeKey struct {
 	dir   string
 	depth int // of templates within templates
+	// marking has the functions mark what they read from a private file.
+	marking bool
 }
 
 // Functions returns a context with every function, in which relative paths start at dir.
-func (f *Files) Functions(dir string) *hcl.EvalContext { return f.functions(dir, 0) }
+func (f *Files) Functions(dir string) *hcl.EvalContext { return f.functions(scopeKey{dir: dir}) }
 
-func (f *Files) functions(dir string, depth int) *hcl.EvalContext {
+// MarkingFunctions is Functions for finding out what is computed from a private file; see PrivateFileAmong.
+func (f *Files) MarkingFunctions(dir string) *hcl.EvalContext {
+	return f.functions(scopeKey{dir: dir, marking: true})
+}
+
+func (f *Files) functions(key scopeKey) *hcl.EvalContext {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	key := scopeKey{dir: dir, depth: depth}
 	if f.scopes[key] == nil {
 		ctx := f.pure().NewChild()
-		ctx.Functions = f.guarded(f.fileFunctions(dir, depth))
+		ctx.Functions = f.guarded(f.fileFunctions(key))
 		f.scopes[key] = ctx
 	}
 	return f.scopes[key]

@@ -17,21 +17,18 @@ import (
 )
 
 // fileFunctions are those whose relative paths start at a module's directory.
-func (f *Files) fileFunctions(dir string, depth int) functions {
-	abs := func(path string) string { return Abs(dir, path) }
+func (f *Files) fileFunctions(in scopeKey) functions {
+	abs := func(path string) string { return Abs(in.dir, path) }
 	table := functions{
 		"abspath":    ofString("path", func(path string) (string, error) { return abs(path), nil }),
 		"pathexpand": ofString("path", expandHome),
-		"file": ofString("path", func(path string) (string, error) {
-			text, err := f.readText(abs(path))
-			f.noteIfPrivate(dir, abs(path), text)
-			return text, err
+		"file": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
+			text, err := f.readText(abs(args[0]))
+			return f.madeOf(in, abs(args[0]), cty.StringVal(text)), err
 		}),
-		"filebase64": ofString("path", func(path string) (string, error) {
-			data, err := f.Read(abs(path))
-			text := base64.StdEncoding.EncodeToString(data)
-			f.noteIfPrivate(dir, abs(path), text)
-			return text, err
+		"filebase64": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
+			data, err := f.Read(abs(args[0]))
+			return f.madeOf(in, abs(args[0]), cty.StringVal(base64.StdEncoding.EncodeToString(data))), err
 		}),
 		"fileexists": ofStrings(cty.Bool, []string{"path"}, func(args []string) (cty.Value, error) {
 			return f.fileExists(abs(args[0]))
@@ -39,8 +36,8 @@ func (f *Files) fileFunctions(dir string, depth int) functions {
 		"fileset": ofStrings(cty.Set(cty.String), []string{"path", "pattern"}, func(args []string) (cty.Value, error) {
 			return f.fileSet(abs(args[0]), args[1])
 		}),
-		"templatefile": f.templateFunc(dir, depth, func(path string) (*template, error) { return f.template(abs(path)) }),
-		"templatestring": f.templateFunc(dir, depth, func(text string) (*template, error) {
+		"templatefile": f.templateFunc(in, func(path string) (*template, error) { return f.template(abs(path)) }),
+		"templatestring": f.templateFunc(in, func(text string) (*template, error) {
 			t, diags := f.Memo.parseTemplate("the template", []byte(text))
 			if diags != nil {
 				return nil, diags

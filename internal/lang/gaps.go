@@ -16,7 +16,9 @@ const Gap = "\uFDD0"
 func CloseGaps(text string) string { return strings.ReplaceAll(text, Gap, "") }
 
 // firstInserted has, for each function that builds text of its arguments, the position of the first that goes into it.
-var firstInserted = map[string]int{"format": 1, "formatlist": 1, "join": 1, "replace": 2, "templatefile": 1, "templatestring": 1}
+var firstInserted = map[string]int{
+	"compact": 0, "format": 1, "formatlist": 1, "join": 1, "replace": 2, "templatefile": 1, "templatestring": 1,
+}
 
 // WithGaps returns a copy of expr in whose value a Gap shows each empty value that went into a text.
 // A value that is empty as a whole stays so, and so conditions decide as they do in expr.
@@ -107,8 +109,8 @@ func isLiteral(expr hclsyntax.Expression) bool {
 }
 
 func gapIfEmpty(text string) string {
-	if text == "" {
-		return Gap
+	if text == "" || text == "." { // the basename and the dirname of ""
+		return Gap + text
 	}
 	return text
 }

@@ -62,7 +62,6 @@ func NewFiles(fsys fs.FS, secrets *Secrets) *Files {
 	}
 	f.private.states = map[string]Audience{}
 	f.private.dirs = map[string]Audience{}
-	f.private.texts = map[string]string{}
 	f.words = sync.OnceValue(f.collectWords)
 	f.cwd, _ = os.Getwd()
 	if f.cwd == "" {

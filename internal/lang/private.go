@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zclconf/go-cty/cty"
 )
@@ -60,30 +61,50 @@ type privateFiles struct {
 	mu sync.Mutex
 	// states has the audience of the states in each directory, and dirs that of the directory itself.
 	states, dirs map[string]Audience
-	// texts has what functions have read from private files, each with its file.
-	texts map[string]string
+	// read means that a function has read a private file.
+	read atomic.Bool
 }
 
 // IsPrivate reports whether fewer may read the file at path than may read the states beside it, so
 // that a tree which was checked out under a strict umask has no private files. dir is the module that
-// names the file. top is path, or the directory above it that the module names.
-func (f *Files) IsPrivate(dir, top, path string) bool {
+// names the file.
+func (f *Files) IsPrivate(dir, path string) bool {
 	if !isBelow(path, dir) {
 		dir = f.RootDir
 	}
-	above := filepath.Dir(top)
-	if isBelow(path, dir) {
-		above = dir
-	}
-	audience := Everyone
-	for at := path; isBelow(at, above); at = filepath.Dir(at) {
-		audience = min(audience, f.audience(at))
+	audience := f.audienceFrom(dir, path)
+	// A link is no more open than what it leads to.
+	const maxLinks = 8
+	for at, links := path, 0; links < maxLinks; links++ {
+		target, err := fs.ReadLink(f.fsys, FSName(at))
+		if err != nil {
+			break
+		}
+		at = Abs(filepath.Dir(at), target)
+		audience = min(audience, f.audienceFrom(dir, at))
 	}
 	if audience == Everyone {
 		return false
 	}
 	// A file in another part of the machine has no states beside it.
 	return topLevel(path) != topLevel(dir) || audience < f.statesAudience(dir)
+}
+
+// audienceFrom returns who may get to path and read it, of those who may get to dir.
+func (f *Files) audienceFrom(dir, path string) Audience {
+	audience := f.audience(path)
+	for at := filepath.Dir(path); at != "/" && at != dir && !isBelow(dir, at); at = filepath.Dir(at) {
+		if own := f.audience(at); own < audience && !f.isTemporary(at) {
+			audience = own
+		}
+	}
+	return audience
+}
+
+// isTemporary reports whether a directory lies right in one such as /tmp, and so is closed only by habit.
+func (f *Files) isTemporary(dir string) bool {
+	parent, err := fs.Stat(f.fsys, FSName(filepath.Dir(dir)))
+	return err == nil && parent.Mode()&fs.ModeSticky != 0
 }
 
 // audience counts what does not exist as open to all.
@@ -127,34 +148,30 @@ func (f *Files) statesAudience(dir string) Audience {
 	return audience
 }
 
-// noteIfPrivate remembers the text that a function of the module in dir has made of a file, if that is private.
-func (f *Files) noteIfPrivate(dir, path, text string) {
-	text = strings.TrimSpace(text)
-	if text == "" || !f.IsPrivate(dir, path, path) {
-		return
+// privateMark is on what is computed from the private file that it names. Only MarkingFunctions set it.
+type privateMark string
+
+// madeOf returns a value that a function has made of the file at path, with a mark if that is wanted.
+func (f *Files) madeOf(in scopeKey, path string, v cty.Value) cty.Value {
+	if !f.IsPrivate(in.dir, path) {
+		return v
 	}
-	f.private.mu.Lock()
-	defer f.private.mu.Unlock()
-	f.private.texts[text] = path
+	f.private.read.Store(true)
+	if !in.marking {
+		return v
+	}
+	return v.Mark(privateMark(path))
 }
 
-// PrivateFileIn returns a private file whose text, as a function has read it, is in an unmarked value, or "".
-func (f *Files) PrivateFileIn(v cty.Value) string {
-	f.private.mu.Lock()
-	defer f.private.mu.Unlock()
-	if len(f.private.texts) == 0 {
-		return ""
-	}
-	for _, leaf := range cty.DeepValues(v) {
-		text, _ := leafText(leaf)
-		if path, whole := f.private.texts[strings.TrimSpace(text)]; whole {
-			return path
-		}
-		for private, path := range f.private.texts {
-			if len(private) >= minDerived && strings.Contains(text, private) {
-				return path
-			}
+// HasReadPrivate reports whether any function has read a private file so far.
+func (f *Files) HasReadPrivate() bool { return f.private.read.Load() }
+
+// PrivateFileAmong returns the first, by name, of the private files that marks stand for, or "".
+func PrivateFileAmong(marks cty.ValueMarks) (path string) {
+	for mark := range marks {
+		if file, ok := mark.(privateMark); ok && (path == "" || string(file) < path) {
+			path = string(file)
 		}
 	}
-	return ""
+	return path
 }

@@ -57,8 +57,7 @@ func (s *Secrets) Mark(v cty.Value) cty.Value {
 
 // notice remembers the text of a value that was computed from a secret.
 func (s *Secrets) notice(v cty.Value) {
-	v, marks := v.Unmark()
-	if len(marks) == 0 {
+	if !v.HasMark(sensitiveMark{}) {
 		return
 	}
 	v, _ = v.UnmarkDeep()

@@ -111,13 +111,14 @@ func (f *Files) template(path string) (*template, error) {
 	return t, nil
 }
 
-// Render evaluates the template file at path. Relative paths within it start at dir.
+// Render evaluates the template file at path. Relative paths within it start at dir. What it reads
+// from a private file marks the result.
 func (f *Files) Render(dir, path string, vars cty.Value) (cty.Value, error) {
 	t, err := f.template(path)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	return f.render(t, vars, f.functions(dir, 1))
+	return f.render(t, vars, f.functions(scopeKey{dir: dir, depth: 1, marking: true}))
 }
 
 func (f *Files) render(t *template, vars cty.Value, functions *hcl.EvalContext) (cty.Value, error) {
@@ -180,7 +181,7 @@ func (t *template) evaluate(ctx *hcl.EvalContext, marks cty.ValueMarks) (cty.Val
 }
 
 // templateFunc builds templatefile or templatestring from a way to find the template.
-func (f *Files) templateFunc(dir string, depth int, find func(string) (*template, error)) function.Function {
+func (f *Files) templateFunc(in scopeKey, find func(string) (*template, error)) function.Function {
 	return function.New(&function.Spec{
 		Params: []function.Parameter{
 			{Name: "template", Type: cty.String},
@@ -189,7 +190,7 @@ func (f *Files) templateFunc(dir string, depth int, find func(string) (*template
 		},
 		Type: function.StaticReturnType(cty.String),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			if depth >= maxTemplateDepth {
+			if in.depth >= maxTemplateDepth {
 				return cty.NilVal, fmt.Errorf("templates call each other more than %d deep", maxTemplateDepth)
 			}
 			t, err := find(args[0].AsString())
@@ -199,11 +200,13 @@ func (f *Files) templateFunc(dir string, depth int, find func(string) (*template
 			if !args[1].IsKnown() {
 				return cty.UnknownVal(cty.String).WithSameMarks(args[1]), nil
 			}
-			v, err := f.render(t, unseal(args[1]), f.functions(dir, depth+1))
-			if err == nil && t.path != "" && v.IsKnown() && !v.IsMarked() {
-				f.noteIfPrivate(dir, t.path, v.AsString())
+			within := in
+			within.depth++
+			v, err := f.render(t, unseal(args[1]), f.functions(within))
+			if err != nil || t.path == "" {
+				return v, err
 			}
-			return v, err
+			return f.madeOf(in, t.path, v), nil
 		},
 	})
 }

@@ -19,6 +19,8 @@ const (
 	// Owner includes the group.
 	Owner
 	Permissions
+	// Relied means that a resource relies on the path as it is found, so a purge that has no source for it leaves it whole.
+	Relied
 
 	// Everything is what the owner of a whole path manages.
 	Everything = Presence | Content | Owner | Permissions

@@ -17,11 +17,9 @@ import (
 // Source is a file or directory to copy from. Its bytes never pass through an HCL string, which
 // would normalise them.
 type Source struct {
-	Path  string
-	files fs.FS
-	// top is the source that the argument names, which is Path or lies above it.
-	top       string
-	isPrivate func(top, path string) bool
+	Path      string
+	files     fs.FS
+	isPrivate func(path string) bool
 	travel    lang.Travel
 }
 
@@ -38,7 +36,7 @@ func (s *Source) Decode(v cty.Value, from Origin) error {
 	if strings.Contains(written, "://") {
 		return errors.New("a source is a local path, not a URL")
 	}
-	*s = Source{Path: from.Abs(written), files: from.Files, top: from.Abs(written), isPrivate: from.IsPrivate, travel: from.Travel}
+	*s = Source{Path: from.Abs(written), files: from.Files, isPrivate: from.IsPrivate, travel: from.Travel}
 	s.Need()
 	if filepath.IsAbs(written) {
 		return nil
@@ -79,7 +77,7 @@ func (s *Source) Same(other Decoder) bool { return s.Path == other.(*Source).Pat
 
 // WhySecret says why a copy of the source is a secret, or returns "" if it is none.
 func (s Source) WhySecret() string {
-	if s.isPrivate(s.top, s.Path) {
+	if s.isPrivate(s.Path) {
 		return CopiedFromPrivate(s.Path)
 	}
 	return ""
@@ -140,21 +138,26 @@ func (t *TemplateVars) Decode(v cty.Value, from Origin) error {
 	if !v.Type().IsObjectType() && !v.Type().IsMapType() {
 		return errors.New("template values are an object, such as { port = 80 }")
 	}
-	if from.Sensitive { // the marks tell which templates hold a secret
+	if from.Sensitive || from.PrivateFile != "" { // the marks tell which templates hold a secret
 		v = from.Marked
 	}
 	*t = TemplateVars{vars: v, render: from.Render}
 	return nil
 }
 
-// Render evaluates a template file, and reports whether the result is sensitive.
-func (t *TemplateVars) Render(file Source) (text string, sensitive bool, err error) {
+// Render evaluates a template file, and says why the result is a secret if it is one.
+func (t *TemplateVars) Render(file Source) (text, whySecret string, err error) {
 	v, err := t.render(file.Path, t.vars)
 	if err != nil {
-		return "", false, err
+		return "", "", err
 	}
 	v, marks := v.Unmark()
-	return v.AsString(), len(marks) > 0, nil
+	if private := lang.PrivateFileAmong(marks); private != "" {
+		whySecret = CopiedFromPrivate(private)
+	} else if len(marks) > 0 {
+		whySecret = HoldsSensitive
+	}
+	return v.AsString(), whySecret, nil
 }
 
 // Same implements Comparer.

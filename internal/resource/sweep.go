@@ -10,6 +10,8 @@ import (
 type Sweep struct {
 	// Arg is the argument that has its path, which no empty value may cut down to a parent.
 	Arg string
+	// From is the argument that names what a purge keeps, which must not be cut down either.
+	From string
 	// IsPattern means that Arg is a pattern which matches everything, and that no empty value may have gone into it.
 	IsPattern bool
 	// Path is the top of all that it reaches. It is empty if only what the resource itself has brought is at stake.

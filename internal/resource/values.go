@@ -44,17 +44,17 @@ type Origin struct {
 	// Dir is the directory of the declaring module, and WorkDir where its commands start.
 	Dir, WorkDir string
 	Sensitive    bool
-	// Marked is the whole argument with its marks, if it is sensitive.
+	// Marked is the whole argument with its marks, if it is sensitive or has a PrivateFile.
 	Marked cty.Value
-	// PrivateFile is a private file whose text is in the value, if there is one.
+	// PrivateFile is a private file that the value is computed from, if there is one.
 	PrivateFile string
-	// IsPrivate reports whether a file that is copied from top, or is top, is private.
-	IsPrivate func(top, path string) bool
+	// IsPrivate reports whether a file is private.
+	IsPrivate func(path string) bool
 	// Travel is set for states that are going to another machine, or have come from one.
 	Travel lang.Travel
 	// Label is set if the value is the block's label, and has its text before cty normalised it.
 	Label string
-	// Render evaluates the template file at an absolute path.
+	// Render evaluates the template file at an absolute path. The result has the marks of what went into it.
 	Render func(path string, vars cty.Value) (cty.Value, error)
 }
 

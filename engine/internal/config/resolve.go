@@ -125,10 +125,7 @@ func (r *Resource) decodeArg(binding resource.Binding, field resource.Field, arg
 		return known
 	}
 	from := i.scope.origin(sensitive)
-	from.PrivateFile = i.scope.files.PrivateFileIn(v)
-	if sensitive {
-		from.Marked = arg.value
-	}
+	from.Marked, from.PrivateFile = i.withPrivateMarks(field.Name, arg.value)
 	if field.Label && !isWritten {
 		from.Label = i.block.label()
 	}

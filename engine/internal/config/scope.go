@@ -147,7 +147,7 @@ func (s *scope) render(path string, vars cty.Value) (cty.Value, error) {
 	return s.files.Render(s.module.dir, path, vars)
 }
 
-func (s *scope) isPrivate(top, path string) bool { return s.files.IsPrivate(s.module.dir, top, path) }
+func (s *scope) isPrivate(path string) bool { return s.files.IsPrivate(s.module.dir, path) }
 
 // checkValues evaluates every variable, local and output, so that an unused one is checked too.
 func (s *scope) checkValues() {

@@ -142,6 +142,12 @@ func (n *Node) keepings(ctx context.Context, h *host.Reader, r resource.Resource
 	for _, thing := range n.Offers {
 		add(thing, resource.Presence, resource.Presence, false)
 	}
+	for _, guard := range n.Guards {
+		guards, _ := guard.Resolve() // its turn reports the error
+		for _, path := range guards.Creates {
+			add(resource.Path.Named(path), resource.Relied, 0, false)
+		}
+	}
 	return all
 }
 

@@ -30,6 +30,10 @@ func (n *Node) CheckSweep(sweep resource.Sweep) error {
 		return fmt.Errorf("an empty value has cut the %s of %s down to the directory above, which it would remove or change instead; "+
 			"give the value, or turn the block off with when", sweep.Arg, n.Address)
 	}
+	if sweep.From != "" && n.IsCutShort(sweep.From) {
+		return fmt.Errorf("an empty value has cut the %s of %s down to the directory above, so all else would be purged; "+
+			"give the value, or turn the block off with when", sweep.From, n.Address)
+	}
 	return CheckSystemDir(sweep, sweep.Path)
 }
 

@@ -177,6 +177,8 @@ func (f *forecast) addThing(n *graph.Node, thing resource.Thing, present, doubtf
 		f.machine.RemoveUser(thing.Name)
 	case thing.Kind == resource.Group:
 		f.machine.RemoveGroup(thing.Name)
+	case thing.Kind == resource.Mount:
+		f.machine.Unmount(thing.Name)
 	}
 	f.supplied[thing] = present
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sort"
 	"strings"
@@ -56,9 +57,20 @@ func (d *deed) insists() bool {
 
 // deeds indexes the changes of a run.
 type deeds struct {
-	// blind are in the order of their starts, and lastWriter has the last to alter each path.
+	// blind are in the order of their starts, and lastWriter has the last to alter each path, by its place.
 	blind      []*deed
 	lastWriter map[string]*deed
+	// dirs has where each directory leads.
+	dirs map[string]string
+}
+
+// place is placeOf, which looks at each directory only once.
+func (index deeds) place(r *runner, path string) string {
+	dir := filepath.Dir(path)
+	if index.dirs[dir] == "" {
+		index.dirs[dir] = filepath.Dir(r.placeOf(path))
+	}
+	return filepath.Join(index.dirs[dir], filepath.Base(path))
 }
 
 // failUndone fails the resources that a later one has taken out of their declared state.
@@ -73,13 +85,13 @@ func (r *runner) failUndone(ctx context.Context) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *deed) int { return a.started.Compare(b.started) })
-	index := deeds{lastWriter: map[string]*deed{}}
+	index := deeds{lastWriter: map[string]*deed{}, dirs: map[string]string{}}
 	for _, d := range all {
 		if d.blind {
 			index.blind = append(index.blind, d)
 		}
 		for _, path := range d.paths {
-			index.lastWriter[path] = d
+			index.lastWriter[index.place(r, path)] = d
 		}
 	}
 	for _, d := range all {
@@ -134,7 +146,7 @@ func (r *runner) writersAfter(d *deed, index deeds, later []*deed) (writers []*d
 		paths = append(paths, thing.Name)
 	}
 	for _, path := range paths {
-		if writer := index.lastWriter[path]; writer != nil && writer.started.After(d.ended) {
+		if writer := index.lastWriter[index.place(r, path)]; writer != nil && writer.started.After(d.ended) {
 			writers = append(writers, writer)
 		} else if len(later) > 0 {
 			writers = append(writers, r.blindWriters(d, path, later)...)

@@ -72,6 +72,14 @@ func ProgramsOf(h *host.Reader, name string) []string {
 	return programs
 }
 
+// UserOf returns the account that a service's file and its drop-ins have it run as, or "".
+func UserOf(h *host.Reader, name string) (user string) {
+	for _, words := range valuesOf(textOf(h, name), "User") {
+		user = words[0]
+	}
+	return user
+}
+
 // LinksOf returns the links that enable, mask or alias a unit, or one that is enabled along with it.
 func LinksOf(h *host.Reader, name string) []string {
 	var candidates []string

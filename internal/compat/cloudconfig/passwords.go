@@ -45,6 +45,10 @@ func (t *translator) readPasswords() {
 		}
 	}
 	for _, p := range all {
+		if p.value == "" && p.kind != "RANDOM" {
+			p.from.Note(diag.Warning, "The password of "+p.user+" is not set", "It is empty, which would let anyone log in.")
+			continue
+		}
 		a := t.account(p.user, p.from)
 		a.expire = expire
 		switch p.kind {

@@ -123,7 +123,7 @@ func extended(old Value, items ...Value) Value {
 
 // filters returns Salt's filters, which add to Jinja's own.
 func (m *Minion) filters() map[string]Func {
-	all := map[string]Func{"which": m.which}
+	all := map[string]Func{"which": m.which, "path_join": m.joinPath}
 	maps.Copy(all, conversionFilters)
 	maps.Copy(all, textFilters)
 	maps.Copy(all, collectionFilters)
@@ -158,7 +158,6 @@ var conversionFilters = map[string]Func{
 var textFilters = map[string]Func{
 	"base64_decode": onText(decodeBase64),
 	"base64_encode": onText(encodeBase64),
-	"path_join":     joinPath,
 	"quote":         onText(host.ShellQuote),
 	"regex_escape":  onText(regexp.QuoteMeta),
 	"regex_match":   search(`\A`),

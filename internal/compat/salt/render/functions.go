@@ -26,7 +26,7 @@ func (m *Minion) functions() *Dict {
 	}
 	for _, table := range []map[string]Func{
 		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.hostFunctions(),
-		mergeFunctions, textFunctions(), calculations,
+		mergeFunctions, m.textFunctions(), calculations,
 	} {
 		for name, f := range table {
 			group, function, _ := strings.Cut(name, ".")
@@ -208,11 +208,11 @@ func mergeByStrategy(base, later Value, a Args, position int) Value {
 }
 
 // textFunctions returns the functions on texts and paths.
-func textFunctions() map[string]Func {
+func (m *Minion) textFunctions() map[string]Func {
 	all := map[string]Func{
 		"file.basename":                onText(func(s string) string { return s[strings.LastIndexByte(s, '/')+1:] }),
 		"file.dirname":                 onText(dirname),
-		"file.join":                    joinPath,
+		"file.join":                    m.joinPath,
 		"file.normpath":                onText(path.Clean),
 		"hashutil.base64_b64decode":    onText(decodeBase64),
 		"hashutil.base64_b64encode":    onText(encodeBase64),
@@ -236,7 +236,14 @@ func dirname(name string) string {
 	return cmp.Or(strings.TrimRight(head, "/"), head)
 }
 
-func joinPath(a Args) Value { return Str(path.Join(Texts(NewList(a.List...))...)) }
+func (m *Minion) joinPath(a Args) Value {
+	parts := Texts(NewList(a.List...))
+	joined := path.Join(parts...)
+	if len(parts) > 1 && parts[len(parts)-1] == "" {
+		m.cut[joined] = anyEnding
+	}
+	return Str(joined)
+}
 
 func encodeBase64Lines(s string) string {
 	var lines strings.Builder

@@ -32,7 +32,7 @@ type Minion struct {
 	// refusals counts the calls of Refuse, so that a rendering can tell whether it has caused one.
 	refusals int
 	// cut has the paths that end in a / only because a template has put an empty value after that.
-	cut map[string]bool
+	cut map[string]cutPath
 }
 
 // NewMinion returns a minion that has no pillar yet.
@@ -44,7 +44,7 @@ func NewMinion(ctx context.Context, roots []string, grains, config *jinja.Dict, 
 		Config: cmp.Or(config, &jinja.Dict{}),
 		Host:   h,
 		ctx:    ctx,
-		cut:    map[string]bool{},
+		cut:    map[string]cutPath{},
 	}
 }
 
@@ -111,15 +111,25 @@ func (m *Minion) noteCut(line string) {
 	line = line[max(0, len(line)-longestPath):]
 	for i, c := range line {
 		if (c == '/' || c == '~') && (i == 0 || strings.ContainsAny(line[i-1:i], " \t'\"[,")) {
-			m.cut[strings.TrimRight(line[i:], "/")] = true
+			path := strings.TrimRight(line[i:], "/")
+			m.cut[path] = max(m.cut[path], endingInSlash)
 		}
 	}
 }
 
 // IsCutShort reports whether a template has left the last name of a path empty, so that it names the directory above.
 func (m *Minion) IsCutShort(path string) bool {
-	return strings.HasSuffix(path, "/") && m.cut[strings.TrimRight(path, "/")]
+	cut := m.cut[strings.TrimRight(path, "/")]
+	return cut == anyEnding || (cut == endingInSlash && strings.HasSuffix(path, "/"))
 }
+
+// cutPath is how a path that an empty value has cut short is written.
+type cutPath int
+
+const (
+	endingInSlash cutPath = iota + 1
+	anyEnding
+)
 
 // option returns a setting of the minion's configuration, or None.
 func (m *Minion) option(name string) jinja.Value { return Traverse(m.Config, name, ":", jinja.None) }
