@@ -72,7 +72,8 @@ func (u *undoer) assess(ctx context.Context, a *alteration, going map[string]boo
 // propose returns the change that restores a path, or else the result that says why it is not.
 func (u *undoer) propose(r *restoration, going map[string]bool) event.Result {
 	path := r.before.Path
-	if err := r.checkUntouched(); err != nil && !u.what.Force && !(u.midway[path] && r.isHalfway()) {
+	isOwnWork := u.midway[path] && r.isHalfway()
+	if err := r.checkUntouched(); err != nil && !u.what.Force && !isOwnWork {
 		return failedResult(err)
 	}
 	if r.now.Kind == host.Directory && r.before.Kind != host.Directory {

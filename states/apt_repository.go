@@ -94,7 +94,7 @@ func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 	hasLogin := a.Ensure == present && login != ""
 	s.add(ownedFile{path: a.loginPath(), ensure: presentIf(hasLogin), text: managedNotice + login, whySecret: holdsLogin}.plan(h))
 	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
-	s.add(planOwned(h, legacy, absent, "", 0, nil))
+	s.add(planOwned(h, legacy, absent, "", 0))
 	s.add(ownedFile{path: sources, ensure: a.Ensure, text: text, whySecret: whySecret}.plan(h))
 	return s.result()
 }

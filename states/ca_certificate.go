@@ -83,7 +83,7 @@ func (c *caCertificate) Plan(_ context.Context, h *host.Reader) ([]resource.Chan
 		}
 	}
 	var s steps
-	s.add(planOwned(h, store.dir+c.Name+".crt", c.Ensure, strings.Join(certificates, ""), 0o644, nil))
+	s.add(planOwned(h, store.dir+c.Name+".crt", c.Ensure, strings.Join(certificates, ""), 0o644))
 	// The bundle is checked too, in case an earlier run died before it had rebuilt that.
 	bundle, err := readText(h, store.bundle)
 	s.add(nil, err)

@@ -80,7 +80,7 @@ func (c *cron) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		text += name + `="` + c.Env[name] + "\"\n"
 	}
 	text += strings.Join(strings.Fields(c.Schedule), " ") + " " + c.User + " " + strings.ReplaceAll(c.Command, "%", `\%`) + "\n"
-	changes, err := planOwned(h, c.path(), c.Ensure, text, 0o600, nil)
+	changes, err := planOwned(h, c.path(), c.Ensure, text, 0o600)
 	if err != nil || changes == nil || c.Ensure == absent {
 		return changes, err
 	}

@@ -162,9 +162,9 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 	})
 }
 
-// planOwned plans an ownedFile that holds no secret. check may be nil.
-func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode, check checker) ([]resource.Change, error) {
-	return ownedFile{path: path, ensure: ensure, text: text, mode: &mode, check: check}.plan(h)
+// planOwned plans an ownedFile that holds no secret.
+func planOwned(h *host.Reader, path, ensure, text string, mode resource.Mode) ([]resource.Change, error) {
+	return ownedFile{path: path, ensure: ensure, text: text, mode: &mode}.plan(h)
 }
 
 // managedNotice heads the files that a resource writes whole.

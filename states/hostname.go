@@ -58,7 +58,7 @@ func (n *hostname) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 			Apply:               func(_ context.Context, w *host.Writer) error { return w.SetHostname(n.Name) },
 		})
 	}
-	s.add(planOwned(h, hostnamePath, present, n.Name+"\n", 0o644, nil))
+	s.add(planOwned(h, hostnamePath, present, n.Name+"\n", 0o644))
 	return s.result()
 }
 

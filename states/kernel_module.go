@@ -93,7 +93,7 @@ func (k *kernelModule) Plan(_ context.Context, h *host.Reader) ([]resource.Chang
 		change.Opaque = true
 		s.then(change)
 	}
-	s.add(planOwned(h, load, presentIf(k.Ensure == present && k.Persist), managedNotice+k.name()+"\n", 0o644, nil))
+	s.add(planOwned(h, load, presentIf(k.Ensure == present && k.Persist), managedNotice+k.name()+"\n", 0o644))
 	return s.result()
 }
 

@@ -238,7 +238,7 @@ func (p *kubeletArgs) rewrites(h *host.Reader, k *kubelet.Kubelet, want kubelet.
 			keys = append(keys, settings.Setting{Key: settings.Key{name}, Value: e.Keys[name]})
 		}
 		if e.Text == nil && keys == nil {
-			s.add(planOwned(h, e.Path, absent, "", 0, nil))
+			s.add(planOwned(h, e.Path, absent, "", 0))
 			continue
 		}
 		s.add(edit{path: e.Path, summary: "edit " + e.Path, create: true, rereads: true, rewrite: func(text string) (string, error) {

@@ -82,7 +82,7 @@ func (r *kubeletRuntime) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	var files steps
 	files.add(r.rewrites(h, k, r.want()))
 	if r.Proxy != nil && r.Proxy.Unit != "" {
-		unit, err := planOwned(h, "/etc/systemd/system/"+kubelet.ProxyUnit, present, r.Proxy.Unit, 0o644, nil)
+		unit, err := planOwned(h, "/etc/systemd/system/"+kubelet.ProxyUnit, present, r.Proxy.Unit, 0o644)
 		for i := range unit {
 			unit[i].Makes = append(unit[i].Makes, resource.UnitFile.Named(kubelet.ProxyUnit))
 		}

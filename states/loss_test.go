@@ -66,7 +66,7 @@ file "name" { path = "/srv/named/${var.e}" }
 		`directory a: purge = true; path = local.dir; when = var.e != ""`:                  "",
 		`directory a: purge = true; path = var.e == "" ? "/srv/b" : local.dir`:             "",
 		`directory a: purge = true; path = "/srv/${coalesce(var.e, "b")}"`:                 "",
-		`directory a: purge = true; path = join("/", compact(["/srv/b", var.e]))`:          "",
+		`directory a: purge = true; path = join("/", compact(["/srv/b", var.e]))`:          cut,
 		`directory a: purge = true; path = "/srv/b${var.e == "" ? "" : "/${var.e}"}"`:      "",
 		`directory a: purge = true; path = "/srv/b%{ if var.e != "" }/${var.e}%{ endif }"`: "",
 		`module a: source = "./inner"; name = "a"`:                                         "",

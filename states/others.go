@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -52,7 +53,7 @@ func (o others) keepers(rel string) []resource.Keeper {
 func (o others) managed(rel string, winsTie func(resource.Keeper) bool) resource.Aspects {
 	var all resource.Aspects
 	for _, k := range o.keepers(rel) {
-		isAround := k.Top != "" && resource.Within(o.root(), k.Top)
+		isAround := k.Top != "" && lang.Within(o.root(), k.Top)
 		if isAround && (k.Top != o.root() || winsTie(k)) {
 			k.Own &= resource.Presence
 		}

@@ -135,7 +135,7 @@ type keyEncoder func([]pgpkeys.Key) []byte
 // planKeyring plans the file that holds the key. Without a key there is none.
 func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure string, encode keyEncoder) ([]resource.Change, error) {
 	if ensure == absent || !s.hasKey() {
-		return planOwned(h, path, absent, "", 0, nil)
+		return planOwned(h, path, absent, "", 0)
 	}
 	if err := s.load(ctx, h, path); err != nil {
 		// The key's server, or the certificate that it is trusted by, may be set up earlier in this run.
@@ -145,7 +145,7 @@ func (s *signing) planKeyring(ctx context.Context, h *host.Reader, path, ensure 
 		}
 		return nil, err
 	}
-	changes, err := planOwned(h, path, present, string(encode(s.keys)), 0o644, nil)
+	changes, err := planOwned(h, path, present, string(encode(s.keys)), 0o644)
 	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Files[0].New != nil }); i >= 0 {
 		changes[i].Summary = "install the key " + pgpkeys.Fingerprints(s.keys)
 		changes[i].Files[0].New = nil // the fingerprints say more than a diff would

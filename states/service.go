@@ -27,8 +27,9 @@ const (
 // does not start a socket whose service runs, so that service is stopped first and started afterwards.
 //
 // It is up only if the units that are `PartOf` it are, as `postgresql@15-main` is of `postgresql`: those that it
-// wants, and those that ran before it was restarted. One that is down is started. A oneshot that has finished counts as up,
-// and so does a part that is masked, whose condition is not met, or that another block declares `"stopped"`.
+// wants, and those that ran before it was restarted. One that is down is started. A part counts as up if it is a oneshot that has
+// finished, is masked, or has a condition that is not met. One that another block declares `"stopped"` is stopped again after
+// systemd has started it with the whole. A unit is stopped only once its parts are.
 //
 //	service "systemd-tmpfiles-clean.timer" {}
 //
@@ -46,7 +47,7 @@ type service struct {
 	// With false, a running unit too is left as it is unless `enabled` is given.
 	AutoEnable bool `arg:"auto_enable" default:"true"`
 	// Reload it for a watched change, rather than restart it. It is still restarted if it cannot
-	// reload, or if its unit file or a drop-in has changed.
+	// reload, or if its unit file or a drop-in has changed. An nginx that starts no new workers has failed to reload.
 	Reload bool `arg:"reload" default:"false"`
 	// Resources to watch whose changes need only a reload. If others change too, a restart wins.
 	ReloadOn resource.Watches `arg:"reload_on"`
@@ -55,7 +56,7 @@ type service struct {
 	Restart string `arg:"restart" default:"auto" enum:"auto,manual"`
 	// A command that must pass before any start, restart or reload, and while a restart is owed, such as
 	// `"nginx -t"`. Without one, sshd is checked by `sshd -t`, a running nginx by the `nginx -t` of its unit, and
-	// Debian's PostgreSQL by `postgres -C`. `"true"` turns that off.
+	// Debian's PostgreSQL by `postgres -C` and its view `pg_hba_file_rules`. `"true"` turns that off.
 	Validator *resource.Program `arg:"validate"`
 	// How to tell that it works. Every apply checks this, also one that changes nothing or leaves a restart owed.
 	Health *health `arg:"health"`
@@ -83,13 +84,15 @@ var _ interface {
 	resource.Preparer
 	resource.Prefetcher
 	resource.Verifier
+	resource.FileChecker
 	resource.Refresher
 	resource.Standalone
 	resource.Aliased
 } = (*service)(nil)
 
 func (s *service) Traits() resource.Traits {
-	return resource.Traits{RollsBack: s.rollsBack() && s.Ensure == running}
+	startsOnDemand := s.Ensure != masked && isSSHUnit(s.unit()) // by its socket
+	return resource.Traits{RollsBack: s.rollsBack() && (s.Ensure == running || startsOnDemand)}
 }
 
 // rollsBack is true for sshd by default, since nobody could log in to mend its files.
@@ -181,6 +184,9 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 		return nil, err
 	}
 	changes, err := s.planJobs(ctx, h, u, parts, verbs, causes)
+	if err == nil && s.Ensure != running && s.Ensure != unmasked {
+		changes, err = s.stopParts(ctx, h, u, changes)
+	}
 	if err != nil {
 		return nil, err
 	}

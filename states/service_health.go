@@ -170,6 +170,9 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	if err := stillUp(); err != nil {
 		return err
 	}
+	if err := s.awaitNewWorkers(ctx, h, u.Name); err != nil {
+		return err
+	}
 	settled := max(u.ActiveSince, parts.upSince, s.lastStart.uptime) + s.Settle
 
 	if s.Health != nil && s.lastStart.reloaded { // at first, the workers from before the reload may still answer
@@ -220,6 +223,9 @@ func (s *service) awaitHealth(ctx context.Context, h *host.Reader, unit string, 
 			return fmt.Errorf("%s is not healthy: %w%s", unit, last, client.Journal(ctx, unit, since))
 		}
 		if host.Sleep(limited, pause) != nil {
+			if ctx.Err() != nil {
+				return fmt.Errorf("%w, and %s is not healthy: %w%s", context.Cause(ctx), unit, last, client.Journal(ctx, unit, since))
+			}
 			return fmt.Errorf("%s is not healthy after %s: %w%s", unit, timeout, last, client.Journal(ctx, unit, since))
 		}
 	}

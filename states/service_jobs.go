@@ -19,6 +19,8 @@ type unitStart struct {
 	uptime     time.Duration
 	invocation string
 	reloaded   bool
+	// workers are those that nginx had before a reload.
+	workers []int
 }
 
 // planJobs returns the changes for the unit's verbs, and for the parts that those would leave down.
@@ -47,11 +49,32 @@ func (s *service) planJobs(
 			change.Summary = "start " + p.Name
 			changes = append(changes, change)
 		}
+		if startsWanted && p.Wanted && !p.Excused && s.isDeclaredDown(p.Name) {
+			changes = append(changes, s.stopPart(p.Name))
+		}
 	}
 	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Action }); i >= 0 {
 		changes[i].Check = func(ctx context.Context, w *host.Writer) error { return s.checkFiles(ctx, w, u, parts) }
 	}
 	return changes, nil
+}
+
+// stopParts adds a stop for each part that runs. systemd does not wait for one, and leaves one that has been started alone.
+func (s *service) stopParts(ctx context.Context, h *host.Reader, u systemd.Unit, changes []resource.Change) ([]resource.Change, error) {
+	parts, err := systemd.For(h).Parts(ctx, u, nil)
+	for _, p := range parts {
+		if (part{Part: p}).isAtWork() && !s.isDeclaredUp(p.Name) {
+			changes = append(changes, s.stopPart(p.Name))
+		}
+	}
+	return changes, err
+}
+
+func (s *service) stopPart(name string) resource.Change {
+	change := s.jobChange(systemd.Job{Verb: systemd.Stop, Unit: name}, true)
+	change.Summary = "stop " + name
+	change.Ends = nil // it goes with the whole
+	return change
 }
 
 // planJob returns the change that has systemd do one thing to the unit.
@@ -120,6 +143,9 @@ func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []
 		if activates(job.Verb) {
 			lastStart := &job.service.lastStart
 			lastStart.at = time.Now()
+			if job.Verb == systemd.Reload {
+				lastStart.workers = nginxWorkers(ctx, w.Reader, job.Unit)
+			}
 			job.Done = func() {
 				lastStart.uptime = host.Now().Uptime
 				if job.isPart {

@@ -70,6 +70,14 @@ func (s *service) isDeclaredDown(unit string) bool {
 	return claimant.Removal
 }
 
+func (s *service) isDeclaredUp(unit string) bool {
+	if s.declared == nil {
+		return false
+	}
+	claimant, isDeclared := s.declared.Claimant(resource.Unit.Named(unit))
+	return isDeclared && !claimant.Removal
+}
+
 // noteParts remembers which parts are up, before a job that may take them down.
 func (s *service) noteParts(ctx context.Context, parts []part) error {
 	var others []string

@@ -27,6 +27,21 @@ func (s *service) checkFiles(ctx context.Context, w *host.Writer, u systemd.Unit
 	return s.noteParts(ctx, parts)
 }
 
+func (s *service) CheckFiles(ctx context.Context, w *host.Writer) error {
+	u, err := systemd.For(w.Reader).Unit(ctx, s.unit())
+	if err != nil {
+		return err
+	}
+	parts, err := s.partsOf(ctx, w.Reader, u)
+	if err != nil {
+		return err
+	}
+	if err := s.runValidator(ctx, w, u, parts); err != nil {
+		return fmt.Errorf("%s would refuse its files at its next start: %w", u.Name, err)
+	}
+	return nil
+}
+
 func (s *service) runValidator(ctx context.Context, w *host.Writer, u systemd.Unit, parts []part) error {
 	if s.Validator != nil {
 		cmd := s.Validator.In(host.Command{})
@@ -89,17 +104,6 @@ func passes(ctx context.Context, h *host.Reader, what string, argv []string) err
 	return out.Err(what)
 }
 
-// checkNginx runs the test that the unit itself makes, which at a restart comes after nginx has stopped.
-func checkNginx(ctx context.Context, h *host.Reader, start systemd.Command) error {
-	for _, argv := range start.Before {
-		hasVariable := slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, "$") })
-		if argv[0] == start.Program && slices.Contains(argv, "-t") && !hasVariable {
-			return passes(ctx, h, "nginx -t", argv)
-		}
-	}
-	return nil
-}
-
 // clusterUnit matches Debian's unit for a PostgreSQL cluster, and captures its version and name.
 var clusterUnit = lazy.Regexp(`^postgresql@([\d.]+)-([\w.-]+)\.service$`)
 
@@ -116,7 +120,24 @@ func checkCluster(ctx context.Context, h *host.Reader, u systemd.Unit) error {
 			return err
 		}
 	}
-	return passes(ctx, h, "postgres -C", []string{program, "-C", "port", "-c", "config_file=" + settings})
+	if err := passes(ctx, h, "postgres -C", []string{program, "-C", "port", "-c", "config_file=" + settings}); err != nil {
+		return err
+	}
+	return checkAccessRules(ctx, h, match[1]+"/"+match[2])
+}
+
+// checkAccessRules has a running cluster read its pg_hba.conf. Nothing else can, so one that does not let
+// its own account in goes unchecked.
+func checkAccessRules(ctx context.Context, h *host.Reader, cluster string) error {
+	const faults = "select 'line ' || line_number || ': ' || error from pg_hba_file_rules where type is null and error is not null"
+	query := host.Tool("/usr/bin/psql", "--cluster", cluster, "--no-psqlrc", "--no-password", "-Atc", faults)
+	query.User = "postgres"
+	query.Dir = "/"
+	query.Env["PGCONNECT_TIMEOUT"] = "5"
+	if out, err := h.Run(ctx, query); err == nil && out.Code == 0 && out.Stdout != "" {
+		return fmt.Errorf("the pg_hba.conf of %s is not valid, at %s", cluster, strings.TrimSpace(out.Stdout))
+	}
+	return nil
 }
 
 var missingRuntimeDir = lazy.Regexp(`Missing privilege separation directory: ((?:/var)?/run/[\w./-]+)`)
@@ -134,7 +155,7 @@ func checkSSHD(ctx context.Context, w *host.Writer, u systemd.Unit, argv []strin
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
+		defer func() { _ = os.RemoveAll(dir) }()
 		key := filepath.Join(dir, "key")
 		if err := runTool(ctx, w, "ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", key); err != nil {
 			return err

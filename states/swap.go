@@ -143,7 +143,7 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		all.then(liveChange("turn on", append(turnOn, device)...))
 	}
 	if mask, _ := h.Stat(swapTarget); mask.Target == os.DevNull { // without an answer there is no mask to lift
-		all.add(planOwned(h, swapTarget, absent, "", 0, nil))
+		all.add(planOwned(h, swapTarget, absent, "", 0))
 	}
 	all.add(planFstab(h, isOurs, &entry))
 	return all.result()

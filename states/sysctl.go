@@ -64,7 +64,7 @@ func (s *sysctl) Relations(resource.Known) resource.Relations {
 
 func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	if s.Ensure == absent {
-		return planOwned(h, s.file(), absent, "", 0, nil)
+		return planOwned(h, s.file(), absent, "", 0)
 	}
 	live := "/proc/sys/" + swapSeparators(s.dotted())
 	change := resource.Change{

@@ -67,7 +67,7 @@ func planRetirement(ctx context.Context, h *host.Reader, path string, isRunning 
 	}
 	for _, link := range enablingLinks(h, path, have, outlives) {
 		if successor == "" {
-			s.add(planOwned(h, link, absent, "", 0, nil))
+			s.add(planOwned(h, link, absent, "", 0))
 			continue
 		}
 		info, err := h.Stat(link)

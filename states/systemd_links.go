@@ -90,7 +90,7 @@ func planRelink(h *host.Reader, path string, have host.Info, text string) ([]res
 		}
 		for _, link := range without(before, after) {
 			if ours(link) {
-				s.add(planOwned(h, link, absent, "", 0, nil))
+				s.add(planOwned(h, link, absent, "", 0))
 			}
 		}
 	}

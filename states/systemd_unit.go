@@ -111,7 +111,7 @@ func (u *systemdUnit) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	var s steps
 	if u.Ensure == absent && u.DropIn == "" {
 		for _, link := range linksTo(h, u.path()) {
-			s.add(planOwned(h, link, absent, "", 0, nil))
+			s.add(planOwned(h, link, absent, "", 0))
 		}
 	}
 	own, err := ownedFile{path: u.path(), ensure: u.Ensure, text: text, mode: u.Mode, whySecret: u.WhySecret("content", "sections")}.plan(h)

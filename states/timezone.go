@@ -59,7 +59,7 @@ func (z *timezone) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 		return nil, err
 	}
 	if err != nil || (old != "" && strings.TrimSpace(old) != z.Name) { // a file that cannot be read is replaced
-		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644, nil))
+		s.add(planOwned(h, timezonePath, present, z.Name+"\n", 0o644))
 	}
 	if data, _ := h.ReadFile(zone); !strings.HasPrefix(string(data), "TZif") && s.changes != nil { // a directory is no zone either
 		problem := "there is no time zone " + z.Name + " in /usr/share/zoneinfo; check the name, or declare the package tzdata"

@@ -10,6 +10,7 @@ import (
 	"trueup/internal/clients/systemd"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
@@ -78,7 +79,7 @@ func (u *user) planHomeRemoval(h *host.Reader, home formerHome) ([]resource.Chan
 	if err != nil || !have.Exists() {
 		return nil, err
 	}
-	others, err := h.LocalUsers(func(other *host.User) bool { return other.Name != u.Name && resource.Within(other.Home, home.Path) })
+	others, err := h.LocalUsers(func(other *host.User) bool { return other.Name != u.Name && lang.Within(other.Home, home.Path) })
 	switch {
 	case err != nil:
 		return nil, err

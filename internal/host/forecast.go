@@ -186,12 +186,14 @@ func (f *Forecast) RemoveUser(name string) {
 	f.removedUsers = append(f.removedUsers, name)
 }
 
-// Unmount records that nothing will be mounted on a path.
-func (f *Forecast) Unmount(path string) {
+// Unmount records that by takes away what is mounted on a path.
+func (f *Forecast) Unmount(path, by string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.begin()
-	f.unmounted = append(f.unmounted, f.walk(path, false).path)
+	path = f.walk(path, false).path
+	f.unmounted = append(f.unmounted, path)
+	f.changedBy[path] = by
 }
 
 func (f *Forecast) isUnmounted(path string) bool {

@@ -15,11 +15,10 @@ import (
 
 // Process is a process that runs on the machine.
 type Process struct {
-	PID int
+	PID, Parent int
 	// Name is its program's, cut to 15 bytes.
 	Name string
 
-	parent int
 	// uids are its real, effective and saved user ids.
 	uids []int
 	// nested means that it is in a PID namespace below ours.
@@ -48,7 +47,7 @@ func readProcess(pid int) (Process, bool) {
 		case "NSpid":
 			p.nested = len(strings.Fields(value)) > 1
 		case "PPid":
-			p.parent, _ = strconv.Atoi(value) // the kernel writes numbers
+			p.Parent, _ = strconv.Atoi(value) // the kernel writes numbers
 		case "Uid":
 			p.uids = make([]int, 3)
 			_, err = fmt.Sscan(value, &p.uids[0], &p.uids[1], &p.uids[2])
@@ -124,7 +123,7 @@ func (r *Reader) ProcessesOf(uid int) ([]Process, error) {
 // CameThrough reports whether this process descends from one of a user's, or from their login or sudo.
 func (r *Reader) CameThrough(user *User) bool {
 	self, alive := readProcess(os.Getpid())
-	for p := self; alive && !p.inContainer(); p, alive = readProcess(p.parent) {
+	for p := self; alive && !p.inContainer(); p, alive = readProcess(p.Parent) {
 		// The builder's accounts are not those of an image that has a root of its own.
 		if slices.Contains(p.uids, user.UID) && !p.isApart("root") {
 			return true

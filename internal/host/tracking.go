@@ -28,7 +28,7 @@ func processWithID(pid int) ProcessID {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // there is none once it has gone
 	// The fields from the third on follow its name, which is in brackets and may hold anything.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	const state, start = 3 - 3, 22 - 3
+	const state, start = 0, 19 // fields 3 and 22 of proc(5)
 	if len(fields) > start && fields[state] != "Z" {
 		p.Start = fields[start]
 	}

@@ -16,7 +16,6 @@ import (
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
-	"trueup/internal/input/bundle"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/secret"
 	"trueup/internal/input/sources"
@@ -113,7 +112,7 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 // keepOutOfCheckout passes over a state_dir among fetched states, which the next revision would
 // replace. One that already has a journal in it is used for as long as it lasts.
 func (t *Tree) keepOutOfCheckout(declared string) string {
-	if bundle.Within(declared, t.Top) && !statedir.Dir(declared).HasRun() {
+	if lang.Within(declared, t.Top) && !statedir.Dir(declared).HasRun() {
 		return ""
 	}
 	return declared

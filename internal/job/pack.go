@@ -177,7 +177,7 @@ func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic
 	sent := *t.Salt
 	if !p.WithPillar {
 		for _, root := range sent.Roots {
-			if slices.ContainsFunc(sent.PillarRoots, func(pillar string) bool { return bundle.Within(root, pillar) }) {
+			if slices.ContainsFunc(sent.PillarRoots, func(pillar string) bool { return lang.Within(root, pillar) }) {
 				return nil, diag.Failure("Cannot send the states", errors.New(root+" lies within a pillar root, which no host may see whole"))
 			}
 		}

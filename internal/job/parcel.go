@@ -37,7 +37,7 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 	src.Inputs = p.Inputs
 	src.Bake = bake
 	src.MoveStateDir = func(declared string) string {
-		if bundle.Within(declared, tree) {
+		if lang.Within(declared, tree) {
 			return ""
 		}
 		return declared
@@ -46,7 +46,7 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 		if place, sent := p.Modules[moduleKey(source, checksum)]; sent {
 			return filepath.Join(tree, place), nil
 		}
-		if lang.IsURL(source) || !bundle.Within(source, tree) {
+		if lang.IsURL(source) || !lang.Within(source, tree) {
 			return "", errors.New("it has not travelled with the states; name a module by a relative path")
 		}
 		return source, nil

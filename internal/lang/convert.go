@@ -54,7 +54,7 @@ func (m *Memo) loosen(defaults *typeexpr.Defaults, v cty.Value) cty.Value {
 func convertItems(v cty.Value, want cty.Type) (converted cty.Value, ok bool) {
 	plain, marks := v.Unmark()
 	switch {
-	case !plain.IsKnown() || plain.Type().IsSetType() || !(IsSequence(plain) || IsMapping(plain)) || plain.LengthInt() == 0:
+	case !plain.IsKnown() || plain.Type().IsSetType() || (!IsSequence(plain) && !IsMapping(plain)) || plain.LengthInt() == 0:
 	case plain.Type().Equals(want):
 		return v, true
 	case want.IsCollectionType() && want.IsMapType() == IsMapping(plain):
@@ -119,7 +119,7 @@ func toCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
 
 // mapItems returns an object or a tuple of what change makes of v's items, unless that refuses one.
 func mapItems(v cty.Value, change func(cty.Value) (cty.Value, bool)) (cty.Value, bool) {
-	ok := true
+	var ok bool
 	if IsMapping(v) {
 		items := v.AsValueMap()
 		for name, item := range items {

@@ -20,3 +20,9 @@ func FSName(path string) string {
 	}
 	return strings.TrimPrefix(path, "/")
 }
+
+// Within reports whether an absolute path is dir, or lies below it.
+func Within(path, dir string) bool {
+	rest, found := strings.CutPrefix(filepath.Clean(path), strings.TrimSuffix(filepath.Clean(dir), "/"))
+	return found && (rest == "" || rest[0] == '/')
+}

@@ -75,7 +75,8 @@ func (f *Files) IsPrivate(dir, path string) bool {
 	audience := f.audienceFrom(dir, path)
 	// A link is no more open than what it leads to.
 	const maxLinks = 8
-	for at, links := path, 0; links < maxLinks; links++ {
+	at := path
+	for range maxLinks {
 		target, err := fs.ReadLink(f.fsys, FSName(at))
 		if err != nil {
 			break

@@ -75,6 +75,11 @@ type Verifier interface {
 	Verify(ctx context.Context, h *host.Reader) error
 }
 
+// FileChecker can tell whether it would take its watched files, without being disturbed.
+type FileChecker interface {
+	CheckFiles(ctx context.Context, w *host.Writer) error
+}
+
 // Refresher reacts to a change in what it watches.
 type Refresher interface {
 	// PlanRefresh takes the place of Plan while a refresh is owed.

@@ -44,7 +44,7 @@ func Recall[T any](ctx context.Context, key string) (T, error) {
 	if err != nil {
 		event.Note(ctx, "what was kept of "+key+" is damaged, so it is worked out again")
 		_ = memosOf(ctx).SetMemo(key, nil) // a plan cannot, and the next apply will
-		return none, nil
+		memo = none
 	}
 	return memo, nil
 }

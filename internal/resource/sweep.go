@@ -3,7 +3,6 @@ package resource
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // Sweep is a removal, a purge or a recursive change. The engine refuses one that would reach too far.
@@ -22,12 +21,6 @@ type Sweep struct {
 	MayBeSystemDir bool
 	// Spares, if set, reports whether it leaves a path alone, which is given relative to Path.
 	Spares func(rel string) bool
-}
-
-// Within reports whether an absolute path is dir, or lies below it.
-func Within(path, dir string) bool {
-	rest, found := strings.CutPrefix(filepath.Clean(path), strings.TrimSuffix(filepath.Clean(dir), "/"))
-	return found && (rest == "" || rest[0] == '/')
 }
 
 // systemDirs has the names of the system's directories, by the directory that they are in.

@@ -149,7 +149,8 @@ func (i *instance) withPrivateMarks(name string, v cty.Value) (marked cty.Value,
 	}
 	shown := showPrivate.eval(i.scope, attr.Expr, i)
 	_, marks := i.scope.files.Memo.UnmarkDeep(shown)
-	if file = lang.PrivateFileAmong(marks); file == "" {
+	file = lang.PrivateFileAmong(marks)
+	if file == "" {
 		return v, ""
 	}
 	_, places := shown.UnmarkDeepWithPaths()

@@ -112,6 +112,11 @@ func (g *Graph) Touches(t resource.Thing) bool {
 	return g.claims.nodes[t] != nil || g.claims.editors[t] != nil
 }
 
+// IsDeclaredWhole reports whether a node says all that a thing holds.
+func (g *Graph) IsDeclaredWhole(t resource.Thing) bool {
+	return slices.ContainsFunc(g.claims.nodes[t], func(n *Node) bool { return n.claim(t).Whole })
+}
+
 // Claimants returns every node that claims t. They all ask for the same, so a change by one is a
 // change for the watchers of all.
 func (g *Graph) Claimants(t resource.Thing) []*Node { return g.claims.nodes[t] }

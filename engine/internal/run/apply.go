@@ -88,6 +88,9 @@ func (r *runner) executeFirstPart(ctx context.Context, t *turn, o outcome) outco
 
 // confirm checks that the resource works, and that its changes got it there.
 func (r *runner) confirm(ctx context.Context, t *turn, o outcome) outcome {
+	if err := r.checkUnread(ctx, t, o); err != nil {
+		return o.fail(err)
+	}
 	if verifier, ok := t.resource.(resource.Verifier); ok && !r.Baking {
 		if err := verifier.Verify(ctx, r.Host); err != nil {
 			return o.fail(err)

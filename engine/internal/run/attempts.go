@@ -100,7 +100,7 @@ func (r *runner) awaitCommand(ctx context.Context, n *graph.Node) outcome {
 	}
 	receipt := a.Receipt
 	if !r.Plan {
-		defer os.Remove(receipt)
+		defer func() { _ = os.Remove(receipt) }() // or else the cache is pruned of it
 	}
 	written, _ := os.ReadFile(receipt) // without it, its end is not known
 	code, err := strconv.Atoi(strings.TrimSpace(string(written)))
@@ -133,7 +133,7 @@ func (r *runner) track(ctx context.Context, t *turn, run func(context.Context) e
 			return err
 		}
 		a.Receipt = receipt
-		defer os.Remove(receipt)
+		defer func() { _ = os.Remove(receipt) }() // or else the cache is pruned of it
 	}
 	started := func(p host.ProcessID) error {
 		a.Process = &p

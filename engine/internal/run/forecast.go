@@ -178,7 +178,7 @@ func (f *forecast) addThing(n *graph.Node, thing resource.Thing, present, doubtf
 	case thing.Kind == resource.Group:
 		f.machine.RemoveGroup(thing.Name)
 	case thing.Kind == resource.Mount:
-		f.machine.Unmount(thing.Name)
+		f.machine.Unmount(thing.Name, n.Address)
 	}
 	f.supplied[thing] = present
 }

@@ -63,11 +63,11 @@ func newRollback(t *turn, files []journal.Snapshot) *rollback {
 // that, and refreshes it. The turn stays failed whatever happens. Like any change in progress, it is
 // finished even if the run is asked to stop.
 func (r *runner) rollBack(ctx context.Context, t *turn, o outcome) outcome {
-	if !o.reached() || t.repairing || r.Baking || !t.node.Traits.RollsBack || ctx.Err() != nil {
+	if !o.reached() || t.repairing || !r.mayRollBack(ctx, t.node) {
 		return o
 	}
-	files := r.Journal.LastHealthy(t.node.Key, t.debts)
-	if files == nil {
+	ways := r.waysBack(t)
+	if ways == nil {
 		return o
 	}
 	r.Host.Touch()
@@ -77,13 +77,56 @@ func (r *runner) rollBack(ctx context.Context, t *turn, o outcome) outcome {
 	ctx, done := pastTimeLimit(ctx)
 	defer done()
 	cause := o.err
-	b := newRollback(t, files)
-	r.rollbacks.done = append(r.rollbacks.done, b)
+	for _, b := range ways {
+		var isOver bool
+		o, isOver = r.goBack(ctx, b, o, cause)
+		if isOver || b == ways[len(ways)-1] || r.canRun(ctx, t) {
+			break
+		}
+	}
+	return o
+}
 
+// canRun reports whether a resource takes its files and has started on them, healthy or not.
+func (r *runner) canRun(ctx context.Context, t *turn) bool {
+	if checker, ok := t.resource.(resource.FileChecker); ok && checker.CheckFiles(ctx, r.writer) != nil {
+		return false
+	}
+	left, err := t.resource.Plan(ctx, r.Host)
+	return err == nil && left == nil
+}
+
+func (r *runner) mayRollBack(ctx context.Context, n *graph.Node) bool {
+	return !r.Baking && n.Traits.RollsBack && (ctx.Err() == nil || host.IsOverdue(ctx))
+}
+
+// waysBack returns the rollbacks to try, in order. What someone has put by hand into a file that the
+// states only edit is theirs, so it goes only if the resource cannot run with it.
+func (r *runner) waysBack(t *turn) []*rollback {
+	healthy := r.Journal.LastHealthy(t.node.Key, t.debts)
+	if healthy == nil {
+		return nil
+	}
+	found := journal.Oldest(t.debts)
+	for i, file := range found {
+		if r.Graph.IsDeclaredWhole(resource.Path.Named(file.Path)) {
+			found[i] = healthy[i]
+		}
+	}
+	if slices.EqualFunc(found, healthy, journal.Snapshot.Same) {
+		return []*rollback{newRollback(t, healthy)}
+	}
+	return []*rollback{newRollback(t, found), newRollback(t, healthy)}
+}
+
+// goBack restores the files of one rollback, and refreshes their watchers. It is not over if the resource still fails.
+func (r *runner) goBack(ctx context.Context, b *rollback, o outcome, cause error) (_ outcome, isOver bool) {
+	t := b.turn
+	r.rollbacks.done = append(r.rollbacks.done, b)
 	followers := NewFollowers(r.Setup)
 	o = o.then(r.restore(r.listening(ctx, t), b, followers))
 	if o.err != nil {
-		return o.fail(fmt.Errorf("%w\nthe rollback failed too: %w", cause, o.err))
+		return o.fail(fmt.Errorf("%w\nthe rollback failed too: %w", cause, o.err)), true
 	}
 	o.rolledBack = true
 	b.restored = host.Now()
@@ -92,16 +135,16 @@ func (r *runner) rollBack(ctx context.Context, t *turn, o outcome) outcome {
 	}
 	r.refreshStale(ctx)
 	if t.node.Thing != nil && slices.Contains(followers.Retired, *t.node.Thing) {
-		return o.fail(fmt.Errorf("%w\nits watched files were rolled back; its unit file was new, so it is stopped and disabled", cause))
+		return o.fail(fmt.Errorf("%w\nits watched files were rolled back; its unit file was new, so it is stopped and disabled", cause)), true
 	}
 
 	o = r.refreshAgain(ctx, b, o)
 	if o.err != nil {
 		const failing = "its watched files were rolled back, but it does not pass its checks, as they are declared now"
-		return o.fail(errors.Join(fmt.Errorf("%w\n%s: %w", cause, failing, o.err), o.stillOwed()))
+		return o.fail(errors.Join(fmt.Errorf("%w\n%s: %w", cause, failing, o.err), o.stillOwed())), false
 	}
 	healthy := fmt.Errorf("%w\nits watched files were rolled back, and it is healthy again", cause)
-	return o.fail(errors.Join(healthy, o.stillOwed(), r.settle(ctx, t, o)))
+	return o.fail(errors.Join(healthy, o.stillOwed(), r.settle(ctx, t, o))), true
 }
 
 // stillOwed is heldBack as a line of an error.
@@ -296,16 +339,20 @@ func (r *runner) refreshStale(ctx context.Context) {
 	}
 }
 
-// pastTimeLimit lets a rollback go on, for a while, after the run's time limit has ended the change that it takes back.
-func pastTimeLimit(ctx context.Context) (context.Context, func()) {
-	const limit = 5 * time.Minute
-	if !host.IsOverdue(ctx) {
-		return ctx, func() {}
-	}
-	ctx, done := host.Recovering(ctx)
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// pastTimeLimit lets a rollback go on, for a while, after the run's time limit has ended the changes.
+func pastTimeLimit(run context.Context) (context.Context, func()) {
+	const extra = 5 * time.Minute
+	ctx, done := host.Recovering(run)
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(run, func() {
+		if host.IsOverdue(run) {
+			_ = host.Sleep(ctx, extra) // the rollback's end cuts it short
+		}
+		cancel(context.Cause(run))
+	})
 	return ctx, func() {
-		cancel()
+		unhook()
+		cancel(nil)
 		done()
 	}
 }

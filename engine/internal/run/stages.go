@@ -49,6 +49,7 @@ func (r *runner) applyAll(ctx context.Context) {
 	}
 	r.rollbacks.mu.Lock()
 	defer r.rollbacks.mu.Unlock()
+	r.checkBlocked(ctx)
 	r.restoreLatePointees(ctx)
 	r.refreshStale(ctx)
 	r.failUndone(ctx)

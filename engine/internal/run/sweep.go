@@ -7,6 +7,7 @@ import (
 
 	"trueup/engine/internal/graph"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 	"trueup/internal/statedir"
 )
@@ -79,7 +80,7 @@ func (r *runner) realPath(path string) string {
 
 // reaches reports whether a sweep that starts at top gets to a state directory, or to one of its parts.
 func reaches(sweep resource.Sweep, top, dir string) bool {
-	if resource.Within(dir, top) {
+	if lang.Within(dir, top) {
 		rel, _ := filepath.Rel(top, dir) // both are absolute
 		return rel == "." || sweep.Spares == nil || !sweep.Spares(rel)
 	}

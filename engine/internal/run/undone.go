@@ -111,7 +111,8 @@ func (r *runner) checkStillDone(ctx context.Context, d *deed, index deeds) error
 	first := sort.Search(len(index.blind), func(i int) bool { return index.blind[i].started.After(d.ended) })
 	later := index.blind[first:]
 	suspects := r.writersAfter(d, index, later)
-	if suspects == nil && !(d.blind && slices.ContainsFunc(later, d.mayBeUndoneBy)) {
+	inDoubt := (d.blind || isUnit(d.node)) && slices.ContainsFunc(later, d.mayBeUndoneBy)
+	if suspects == nil && !inDoubt {
 		return nil
 	}
 	left := r.leftToDo(ctx, d)
@@ -238,6 +239,7 @@ func (r *runner) amend(n *graph.Node, o outcome) {
 	if added.failed() {
 		both.result.Status = event.Failed
 		both.result.Reason = ""
+		both.result.RolledBack = both.result.RolledBack || added.result.RolledBack
 		both.result.Error = strings.TrimSpace(first.result.Error + "\n" + added.result.Error)
 	}
 	r.finished[n.Position].Store(&both)

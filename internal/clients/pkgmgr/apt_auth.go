@@ -15,7 +15,8 @@ func SplitAptLogin(address string) (bare, login string) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	authority, _, _ := strings.Cut(rest, "/")
 	at := strings.LastIndexByte(authority, '@')
-	if at <= 0 || !(strings.HasSuffix(scheme, "http") || strings.HasSuffix(scheme, "https") || scheme == "ftp") {
+	takesLogin := strings.HasSuffix(scheme, "http") || strings.HasSuffix(scheme, "https") || scheme == "ftp"
+	if at <= 0 || !takesLogin {
 		return address, ""
 	}
 	user, password, _ := strings.Cut(authority[:at], ":")

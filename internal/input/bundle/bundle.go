@@ -88,11 +88,6 @@ func (b *Bundle) Withhold(dirs []string) { b.withheld = realPaths(dirs) }
 // AddCheckout says that top is the top of fetched states. No link leads out of those.
 func (b *Bundle) AddCheckout(top string) { b.checkouts = append(b.checkouts, top) }
 
-// Within reports whether path is dir, or lies below it.
-func Within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
-}
-
 // AddStates adds the root module, which is a directory or one file.
 func (b *Bundle) AddStates(path string) error {
 	info, err := os.Stat(path)
@@ -158,7 +153,7 @@ func namesPath(text, name string) bool {
 // AddModule adds a module's directory. That it is private or that git ignores it does not keep it back,
 // since the states name it.
 func (b *Bundle) AddModule(path string) error {
-	ignoredBelow := func(root string) bool { return Within(path, root) && b.leftOut(path, root) }
+	ignoredBelow := func(root string) bool { return lang.Within(path, root) && b.leftOut(path, root) }
 	if _, err := os.Stat(path); err != nil || b.modules[path] || slices.ContainsFunc(b.roots, ignoredBelow) {
 		return nil //nolint:nilerr // the loader says what is wrong with it
 	}
@@ -282,7 +277,7 @@ func (b *Bundle) isPrivate(path string) bool {
 func (b *Bundle) isWithheld(path string) bool {
 	return slices.ContainsFunc(b.withheld, func(dir string) bool {
 		resolved, _ := filepath.EvalSymlinks(path) // one that leads nowhere is not in it
-		return resolved != "" && Within(resolved, dir)
+		return resolved != "" && lang.Within(resolved, dir)
 	})
 }
 
@@ -324,13 +319,13 @@ func (b *Bundle) addChildren(dir string, s scope) error {
 func (b *Bundle) follow(link *Entry, s scope) error {
 	to := filepath.Join(filepath.Dir(link.local), link.Target)
 	info, err := os.Lstat(to)
-	overlaps := func(root string) bool { return (Within(to, root) && root != b.lone) || Within(root, to) }
+	overlaps := func(root string) bool { return (lang.Within(to, root) && root != b.lone) || lang.Within(root, to) }
 	inGit := slices.Contains(strings.Split(to, "/"), ".git")
 	if filepath.IsAbs(link.Target) || err != nil || inGit || slices.ContainsFunc(b.roots, overlaps) {
 		return nil //nolint:nilerr // one that dangles travels as it is
 	}
 	// A link in someone else's repository must not send our own files to the hosts.
-	if top := b.checkoutOf(link.local); top != "" && !Within(to, top) {
+	if top := b.checkoutOf(link.local); top != "" && !lang.Within(to, top) {
 		return nil
 	}
 	b.bases = append(b.bases, filepath.Dir(to))
@@ -338,7 +333,7 @@ func (b *Bundle) follow(link *Entry, s scope) error {
 }
 
 func (b *Bundle) checkoutOf(path string) string {
-	if i := slices.IndexFunc(b.checkouts, func(top string) bool { return Within(path, top) }); i >= 0 {
+	if i := slices.IndexFunc(b.checkouts, func(top string) bool { return lang.Within(path, top) }); i >= 0 {
 		return b.checkouts[i]
 	}
 	return ""
@@ -352,7 +347,7 @@ func (b *Bundle) Seal() []*Entry {
 			continue
 		}
 		b.base = cmp.Or(b.base, dir)
-		for !Within(dir, b.base) {
+		for !lang.Within(dir, b.base) {
 			b.base = filepath.Dir(b.base)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 )
 
@@ -42,7 +43,7 @@ func (b *Bundle) NeedSLS(roots []string, name string) {
 func slsFiles(stem string) []string { return []string{stem + ".sls", stem + "/init.sls"} }
 
 func (b *Bundle) needNamedIn(file string, roots []string) {
-	i := slices.IndexFunc(roots, func(root string) bool { return Within(file, root) })
+	i := slices.IndexFunc(roots, func(root string) bool { return lang.Within(file, root) })
 	if i < 0 {
 		return
 	}

@@ -79,7 +79,7 @@ func (b *Bundle) needAll(path string) {
 
 func (b *Bundle) optionalBelow(dir string) (paths []string) {
 	for path := range b.optional {
-		if Within(path, dir) {
+		if lang.Within(path, dir) {
 			paths = append(paths, path)
 		}
 	}
@@ -100,7 +100,7 @@ func (b *Bundle) reconsider(dir string) error {
 		s := own
 		s.rules = o.scope.rules
 		for _, above := range slices.Backward(slices.Collect(resource.Ancestors(path))) {
-			if !Within(above, dir) {
+			if !lang.Within(above, dir) {
 				continue
 			}
 			s.git = s.git.enter(above)

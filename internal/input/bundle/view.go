@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -51,7 +52,7 @@ func (b *Bundle) nearest(path string) (*Entry, string) {
 
 // Elsewhere reports whether a path is the target's own, rather than among the states.
 func (b *Bundle) Elsewhere(path string) bool {
-	return !slices.ContainsFunc(b.roots, func(root string) bool { return Within(filepath.Clean(path), root) })
+	return !slices.ContainsFunc(b.roots, func(root string) bool { return lang.Within(filepath.Clean(path), root) })
 }
 
 // Open implements fs.FS.
