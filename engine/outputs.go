@@ -10,6 +10,7 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"trueup/internal/event"
+	"trueup/internal/lang"
 )
 
 // addOutputs reports the root module's outputs. One that is not known, as in a plan, is left out.
@@ -33,5 +34,5 @@ func (s *States) addOutputs(report *event.Report) error {
 func toJSON(v cty.Value) (json.RawMessage, error) {
 	encoded, err := ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
 	// These are escaped for the sake of HTML, and only get in a reader's way.
-	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(encoded))), err
+	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(lang.Exact(string(encoded)))), err
 }

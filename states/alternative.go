@@ -14,7 +14,7 @@ import (
 
 // The choice among programs that share a name, through update-alternatives.
 //
-// The choice is set in manual mode, so no package overrules it.
+// The choice is set in manual mode, so no package overrules it. The links that follow the choice, such as its manual page, stay.
 //
 //	alternative "pager" {
 //	  path = "/bin/more"
@@ -29,7 +29,7 @@ type alternative struct {
 	// The group's link, such as `"/usr/bin/editor"`. Only a new group needs this.
 	Link string `arg:"link,path"`
 	// The priority to list `path` with. Without this, one that is listed keeps its own, and a new one gets 50.
-	Priority *int `arg:"priority"`
+	Priority *resource.Signed `arg:"priority"`
 }
 
 var _ interface {
@@ -79,10 +79,10 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 	link := cmp.Or(a.Link, have.link)
 	priority := cmp.Or(have.priority, "50")
 	if a.Priority != nil {
-		priority = strconv.Itoa(*a.Priority)
+		priority = strconv.Itoa(int(*a.Priority))
 	}
 	if link != have.link || priority != have.priority {
-		changes = append(changes, a.planListing(h, link, priority))
+		changes = append(changes, a.planListing(h, link, priority, have.options))
 	}
 	if have.chosen != a.Path || have.mode != "manual" {
 		summary := "choose " + a.Path + " (was " + cmp.Or(have.chosen, "none") + ")"
@@ -96,6 +96,8 @@ type alternativeGroup struct {
 	mode, link, chosen string
 	// priority is that of the declared path, or "" if the group does not list it.
 	priority string
+	// options list the path again as it is: with its followers, and on Red Hat its family and init script.
+	options []string
 }
 
 func (a *alternative) inspect(h *host.Reader) (alternativeGroup, error) {
@@ -105,20 +107,44 @@ func (a *alternative) inspect(h *host.Reader) (alternativeGroup, error) {
 	if err := errors.Join(errDebian, errRedhat, errChosen); err != nil {
 		return alternativeGroup{}, err
 	}
-	// Both records have a line for the mode, one for the link, and then each path with its priority under it.
-	record := strings.Split(cmp.Or(debian, redhat)+"\n\n", "\n")
-	group := alternativeGroup{mode: record[0], link: record[1], chosen: chosen.Target}
-	paths := record[2:]
-	if i := slices.Index(paths, a.Path); i >= 0 {
-		line := paths[i+1] // Red Hat's may start with "@family@"
-		group.priority = line[strings.LastIndexByte(line, '@')+1:]
-	}
+	group := parseAlternative(cmp.Or(debian, redhat), a.Path)
+	group.chosen = chosen.Target
 	return group, nil
 }
 
+// parseAlternative reads a record: the mode, the link, a name and a link for each follower, and a blank line.
+// Then come each path, its priority, and its file for each follower, which may be blank.
+func parseAlternative(text, path string) alternativeGroup {
+	record := strings.Split(text+"\n\n\n", "\n")
+	group := alternativeGroup{mode: record[0], link: record[1]}
+	followers := record[2:][:slices.Index(record[2:], "")]
+	for entry := range slices.Chunk(record[len(followers)+3:], 2+len(followers)/2) {
+		if entry[0] != path || len(entry) < 2+len(followers)/2 {
+			continue
+		}
+		rest := entry[1] // Red Hat's may be "@family@priority script"
+		if family, after, found := strings.Cut(strings.TrimPrefix(rest, "@"), "@"); found {
+			group.options = append(group.options, "--family", family)
+			rest = after
+		}
+		priority, script, hasScript := strings.Cut(rest, " ")
+		group.priority = priority
+		if hasScript {
+			group.options = append(group.options, "--initscript", script)
+		}
+		for i, file := range entry[2:] {
+			if file != "" {
+				group.options = append(group.options, "--slave", followers[2*i+1], followers[2*i], file)
+			}
+		}
+	}
+	return group
+}
+
 // planListing adds the path to the group, or changes its link or priority.
-func (a *alternative) planListing(h *host.Reader, link, priority string) resource.Change {
-	change := toolChange("list "+a.Path+" with priority "+priority, "update-alternatives", "--install", link, a.Name, a.Path, priority)
+func (a *alternative) planListing(h *host.Reader, link, priority string, options []string) resource.Change {
+	argv := append([]string{"update-alternatives", "--install", link, a.Name, a.Path, priority}, options...)
+	change := toolChange("list "+a.Path+" with priority "+priority, argv...)
 	if found, _ := h.Exists(a.Path); !found { // a path that cannot be seen counts as missing
 		change.Missing = append(change.Missing, missingPath(a.Path, a.Path+" does not exist"))
 	}

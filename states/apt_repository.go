@@ -21,6 +21,9 @@ import (
 // repository, and has the indexes refreshed if one has changed. Only then is the repository contacted.
 // With no key, apt's own keys are used.
 //
+// apt reads none of its sources if two entries for one repository differ in their key or options. So if another file lists
+// this repository with a keyring that holds the same keys, that keyring is named here too. Any other difference is an error.
+//
 //	apt_repository "internal" {
 //	  url        = "https://apt.example.com/debian"
 //	  components = ["main"]
@@ -52,6 +55,7 @@ type aptRepository struct {
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Overridable
 } = (*aptRepository)(nil)
 
 func (a *aptRepository) Validate(known resource.Known) error {
@@ -84,8 +88,12 @@ func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		s    steps
 		text string
 	)
-	if a.Ensure == present {
-		text, s.err = a.render(h, address, keyring)
+	keyChanges, err := a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary)
+	if err == nil && a.Ensure == present {
+		text, err = a.renderAmongOthers(h, address)
+	}
+	if err != nil {
+		return nil, err
 	}
 	whySecret := cmp.Or(a.WhySecret("suites", "components", "architectures", "options"), whyLogin(text))
 	if login == "" {
@@ -93,7 +101,7 @@ func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 	}
 	hasLogin := a.Ensure == present && login != ""
 	s.add(ownedFile{path: a.loginPath(), ensure: presentIf(hasLogin), text: managedNotice + login, whySecret: holdsLogin}.plan(h))
-	s.add(a.planKeyring(ctx, h, keyring, a.Ensure, pgpkeys.Binary))
+	s.add(keyChanges, nil)
 	s.add(planOwned(h, legacy, absent, "", 0))
 	s.add(ownedFile{path: sources, ensure: a.Ensure, text: text, whySecret: whySecret}.plan(h))
 	return s.result()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +19,9 @@ import (
 
 // The contents of a tar or zip archive, in a directory.
 //
-// A tar may be plain, or in gzip, bzip2, xz or zstd. Its files are compared by content, so a new
+// A tar may be plain, or in gzip, bzip2, xz or zstd; of xz's filters, those for ARM64 and RISC-V are not read. A compressed file
+// that is no tar, such as `tool.gz`, gives the file `tool`, which is executable if it is a program or a script. Files get the times that
+// the archive has for them. They are compared by content, so a new
 // archive with the same names is extracted and a changed or deleted file comes back. While they are
 // right, no request is made. Files that only an earlier archive of the same `name` and `path` had
 // are removed; anything else in the directory stays. An archive with an entry or a link that
@@ -219,14 +222,14 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 	if len(a.Exclude) > 0 {
 		identity += fmt.Sprintf(" except %q", a.Exclude)
 	}
-	if memo.Identity == identity {
+	if memo.Identity == identity && !memo.hasMangledNames() {
 		return memo, true, nil
 	}
 	content, err := open()
 	if err != nil || content == nil {
 		return memo, false, err
 	}
-	options := unpack.Options{Strip: a.StripComponents, Include: a.Include, Exclude: a.Exclude, MaxSize: int64(a.MaxSize)}
+	options := unpack.Options{Name: a.fileName(), Strip: a.StripComponents, Include: a.Include, Exclude: a.Exclude, MaxSize: int64(a.MaxSize)}
 	entries, err := unpack.List(ctx, content, options)
 	if err != nil {
 		return memo, false, fmt.Errorf("the archive %s is refused: %w", a.origin(), err)
@@ -236,6 +239,14 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 	next.Identity = identity
 	next.Found = memo.foundAmong(h, a.Path, entries)
 	return next, true, err
+}
+
+func (a *archive) fileName() string {
+	if a.Source != nil {
+		return filepath.Base(a.Source.Path)
+	}
+	address, _ := url.Parse(a.URL[0]) // Validate has checked it
+	return filepath.Base(address.Path)
 }
 
 func (a *archive) origin() string {
@@ -304,6 +315,7 @@ func (a *archive) finish(ctx context.Context, w *host.Writer, x *extraction) err
 	if a.Ensure == absent {
 		return resource.Remember[archiveMemo](ctx, a.memoKey(), nil)
 	}
+	x.setTimes(w)
 	x.memo.Leftovers = x.wanted
 	x.memo.Checked = map[string]int64{}
 	for _, e := range x.memo.Entries {

@@ -341,10 +341,27 @@ func (x *extraction) writeFiles(ctx context.Context, w *host.Writer, same []unpa
 	}
 	for _, e := range same {
 		put.Attrs = x.attrs(e, false).Attrs
+		put.ModTime = e.Time
 		if err := w.WriteFile(ctx, x.path(e), put); err != nil {
 			return err
 		}
 		put = host.Put{Content: w.Content(x.path(first), host.Info{Kind: host.File, Size: first.Size})}
 	}
 	return nil
+}
+
+// setTimes gives a new archive's times also to the files that were right already, since make goes by their order.
+func (x *extraction) setTimes(w *host.Writer) {
+	if len(x.memo.Checked) > 0 || len(x.write) == 0 {
+		return
+	}
+	written := map[string]bool{}
+	for _, e := range x.write {
+		written[e.Path] = true
+	}
+	for _, e := range x.memo.Entries {
+		if _, isLeft := x.left[e.Path]; e.Kind == host.File && !isLeft && !written[e.Path] {
+			_ = w.SetModTime(x.path(e), e.Time) // its content is right, whether or not this works
+		}
+	}
 }

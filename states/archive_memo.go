@@ -5,6 +5,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"trueup/internal/clients/unpack"
 	"trueup/internal/host"
@@ -26,6 +27,13 @@ type archiveMemo struct {
 	Replaced map[string]string `json:"replaced,omitempty"`
 	// Found has the directories that were there before an archive needed them. It is nil if that was not noted.
 	Found []string `json:"found"`
+	// Exact means that the names were listed with their bytes, and with Windows' backslashes as separators.
+	Exact bool `json:"exact,omitempty"`
+}
+
+// hasMangledNames reports whether the archive must be listed again for the sake of its names.
+func (m archiveMemo) hasMangledNames() bool {
+	return !m.Exact && slices.ContainsFunc(m.Entries, func(e unpack.Entry) bool { return strings.ContainsAny(e.Path, "\\\ufffd") })
 }
 
 // followedBy returns the memo of another listing. What only the old one has is left over.
@@ -34,7 +42,7 @@ func (m archiveMemo) followedBy(entries []unpack.Entry, digest string) archiveMe
 	for _, e := range entries {
 		listed[e.Path] = e
 	}
-	next := archiveMemo{Entries: entries, Digest: digest, Replaced: map[string]string{}}
+	next := archiveMemo{Exact: true, Entries: entries, Digest: digest, Replaced: map[string]string{}}
 	next.Leftovers = slices.DeleteFunc(slices.Concat(m.Leftovers, m.Entries), func(e unpack.Entry) bool { return listed[e.Path].Kind == e.Kind })
 	if digest != m.Digest {
 		return next
@@ -43,7 +51,7 @@ func (m archiveMemo) followedBy(entries []unpack.Entry, digest string) archiveMe
 	maps.Copy(next.Replaced, m.Replaced)
 	next.Checked = map[string]int64{}
 	for _, e := range m.Entries {
-		if ctime, extracted := m.Checked[e.Path]; extracted && listed[e.Path] == e {
+		if ctime, extracted := m.Checked[e.Path]; extracted && listed[e.Path].SameFile(e) {
 			next.Checked[e.Path] = ctime
 		}
 	}

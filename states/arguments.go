@@ -64,6 +64,13 @@ func oneWord(arg string, values ...string) error {
 	return nil
 }
 
+func oneWordIfAny(arg, value string) error {
+	if value == "" {
+		return nil
+	}
+	return oneWord(arg, value)
+}
+
 // fileStem checks a name that becomes part of a file's name. It allows letters, digits, _, - and the
 // characters in more, since programs such as cron and sudo skip files with other names.
 func fileStem(name, more string) error {

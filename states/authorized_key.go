@@ -90,7 +90,7 @@ func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 	if a.Path != "" { // a file in a shared directory stays root's, and must be readable by the user
 		e = keyFile(a.Path, a.rewrite)
 	}
-	changes, err := e.plan(h)
+	changes, err := planKeys(ctx, h, e)
 	if changes != nil {
 		changes[0].Missing = append(changes[0].Missing, missing...)
 	}

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
+	"trueup/states/internal/settings"
 )
 
 const maxEditedSize = 64 << 20
@@ -215,9 +217,14 @@ func setOrRemove(ensure, what string) string {
 }
 
 // placement says where new lines go.
-type placement struct{ after, before *regexp.Regexp }
+type placement struct {
+	after, before *regexp.Regexp
+	// inSSHD keeps them out of a Match block that they have not asked for.
+	inSSHD bool
+}
 
-func (p *placement) compile(after, before string) error {
+func (p *placement) compile(path, after, before string) error {
+	p.inSSHD = settings.FormatOf(path, "") == "sshd"
 	var afterErr, beforeErr error
 	p.after, afterErr = compilePattern("after", after)
 	p.before, beforeErr = compilePattern("before", before)
@@ -226,6 +233,9 @@ func (p *placement) compile(after, before string) error {
 
 func (p placement) insert(t *lines.Text, added ...string) {
 	at := len(t.Lines)
+	if p.inSSHD && !slices.ContainsFunc(added, settings.IsMatchLine) {
+		at = settings.AboveMatch(t.Lines)
+	}
 	for i, line := range t.Lines {
 		if p.after != nil && p.after.MatchString(line) {
 			at = i + 1

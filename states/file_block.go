@@ -16,7 +16,8 @@ import (
 // Lines between two markers, in a file that something else owns.
 //
 // The markers are `# BEGIN trueup NAME` and `# END trueup NAME`. If one is missing or repeated, that
-// is an error, and the file is left alone. The rest of the file is kept as for `file_line`.
+// is an error, and the file is left alone. The rest of the file is kept as for `file_line`. In sshd's
+// configuration, a new block without a `Match` line of its own goes above the first `Match`.
 //
 //	file_block "history" {
 //	  path    = "/etc/bash.bashrc"
@@ -77,7 +78,7 @@ func (f *fileBlock) Validate(known resource.Known) error {
 		plainText("begin", f.Begin, ""),
 		plainText("end", f.End, ""),
 		needed(known, f.Ensure, given{"content", f.Content != nil}),
-		f.place.compile(f.After, f.Before),
+		f.place.compile(f.Path, f.After, f.Before),
 	)
 }
 

@@ -5,16 +5,22 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
+	"trueup/states/internal/settings"
 )
 
 // One line of a file that something else owns.
 //
 // Any number of edits can share a file. All that they do not change is kept byte for byte, and a
 // new line ends as the file's others do. Patterns are regular expressions, in Go's syntax.
+//
+// In sshd's configuration, a line without `after` or `before` is for every connection: it goes above the first `Match`,
+// and the lines in `Match` blocks are left alone. A `Match` line itself goes at the end. sshd must accept a new line,
+// and it goes above any `Include` or line that would override it.
 //
 //	file_line "umask" {
 //	  path  = "/etc/login.defs"
@@ -55,7 +61,7 @@ func (f *fileLine) Validate(known resource.Known) (err error) {
 		return resource.BadArg("line", "it cannot hold a newline or another control character; for several lines use file_block")
 	}
 	f.match, err = compilePattern("match", f.Match)
-	return errors.Join(err, needed(known, f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.After, f.Before))
+	return errors.Join(err, needed(known, f.Ensure, given{"line", f.Line != nil}), f.place.compile(f.Path, f.After, f.Before))
 }
 
 func (f *fileLine) Relations(known resource.Known) resource.Relations {
@@ -77,7 +83,15 @@ func (f *fileLine) Relations(known resource.Known) resource.Relations {
 }
 
 func (f *fileLine) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	return f.edit(setOrRemove(f.Ensure, "the line"), f.Create, f.whyAdded(f.Ensure, "line"), byLine(f.rewrite)).plan(h)
+	rewrite := byLine(f.rewrite)
+	if f.isForAllConnections() {
+		rewrite = func(text string) (string, error) { return f.rewriteAboveMatch(h, text) }
+	}
+	e := f.edit(setOrRemove(f.Ensure, "the line"), f.Create, f.whyAdded(f.Ensure, "line"), rewrite)
+	if f.place.inSSHD {
+		e = e.judgedBy("sshd")
+	}
+	return e.plan(h)
 }
 
 func (f *fileLine) rewrite(t *lines.Text) error {
@@ -90,6 +104,24 @@ func (f *fileLine) rewrite(t *lines.Text) error {
 		t.Only(f.isOurs, *f.Line)
 	}
 	return nil
+}
+
+func (f *fileLine) isForAllConnections() bool {
+	return f.place.inSSHD && f.Ensure == present && f.After == "" && f.Before == "" && !settings.IsMatchLine(*f.Line)
+}
+
+// rewriteAboveMatch edits only the part of sshd's configuration that comes before its Match blocks.
+func (f *fileLine) rewriteAboveMatch(h *host.Reader, text string) (string, error) {
+	t := lines.Split(text)
+	blocks := t.CutOff(settings.AboveMatch(t.Lines))
+	// An indented line that a block has already is that block's.
+	if strings.TrimLeft(*f.Line, " \t") != *f.Line && slices.Contains(lines.Split(blocks).Lines, *f.Line) {
+		return text, nil
+	}
+	if err := f.rewrite(t); err != nil {
+		return "", err
+	}
+	return settings.File{Path: f.Path, Format: "sshd", Machine: h}.MakeLineWin(t.String()+blocks, *f.Line)
 }
 
 func (f *fileLine) isOurs(line string) bool {

@@ -23,14 +23,14 @@ import (
 //
 // A branch or a tag is looked up on the server in every run, a plan too; a commit is not. Local
 // changes are left alone, and if the checkout must move they are an error, as are commits that the
-// server never had. git never prompts.
+// server never had. git never prompts. A checkout that was cut off is finished by the next run.
 //
 //	git "/srv/site" {
 //	  url = "/srv/git/site.git"
 //	  ref = "main"
 //	}
 type git struct {
-	// Where the checkout is. It must be missing, empty or a checkout.
+	// Where the checkout is. It must be missing, a checkout, or empty but for `lost+found`.
 	Path string `arg:"path,label,path"`
 	// With `"absent"`, it is removed, unless it holds anything that the server does not have.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
@@ -38,7 +38,7 @@ type git struct {
 	URL string `arg:"url,early"`
 	// A branch, a tag or a full commit id. Without this, the server's default branch.
 	Ref string `arg:"ref,quoted,public"`
-	// Who runs git, and so owns the checkout.
+	// Who runs git, and so owns the checkout. Without this, the directory's owner.
 	User string `arg:"user,public"`
 	// Fetch only this many commits.
 	Depth int `arg:"depth"`
@@ -55,6 +55,8 @@ type git struct {
 	Commit *string `out:"commit"`
 
 	target *revision
+	// owner is who runs git if no user is declared, or "" for ourselves.
+	owner string
 }
 
 var _ interface {
@@ -147,6 +149,8 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 	}
 	moves := have.commit != g.target.commit || have.branch != g.target.branch
 	switch {
+	case have.cutOff != nil:
+		change.Summary = "finish the interrupted checkout, at " + g.target.String()
 	case have.commit == "":
 		change.Summary += " at " + g.target.String()
 	case moves:
@@ -161,8 +165,8 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		g.Commit = &have.commit
 		return nil, nil
 	}
-	if have.commit != "" && (moves || g.Force) {
-		work, err := g.localWork(ctx, h, have.changes, "HEAD", "--glob=refs/heads/"+literalGlob(g.target.branch))
+	if have.cutOff != nil || (have.commit != "" && (moves || g.Force)) {
+		work, err := g.workAtRisk(ctx, h, have)
 		if err != nil {
 			return nil, err
 		}
@@ -175,6 +179,25 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		}
 	}
 	return one(&change, nil)
+}
+
+// workAtRisk lists the changes and the commits that only this checkout has, and that a move would lose.
+func (g *git) workAtRisk(ctx context.Context, h *host.Reader, have checkout) (string, error) {
+	if have.commit == "" {
+		return strings.TrimSpace(have.changes), nil
+	}
+	revisions := []string{"HEAD", "--glob=refs/heads/" + literalGlob(g.target.branch)}
+	if g.target.branch != "" {
+		dropped, err := g.refsInTheWay(ctx, h, "refs/heads/"+g.target.branch)
+		if err != nil {
+			return "", err
+		}
+		revisions = append(revisions, dropped...)
+	}
+	if have.cutOff != nil && have.commit == have.cutOff.Commit { // it had not been marked as deployed yet
+		revisions = append(revisions, "^"+have.commit)
+	}
+	return g.localWork(ctx, h, have.changes, revisions...)
 }
 
 // revision is what ref stands for on the server.
@@ -191,7 +214,7 @@ var (
 // command is git in dir. It takes no optional locks, so a plan writes nothing.
 func (g *git) command(dir string, args ...string) host.Command {
 	cmd := host.Tool(append([]string{"git", "--no-optional-locks"}, args...)...)
-	cmd.User = g.User
+	cmd.User = cmp.Or(g.User, g.owner)
 	cmd.Dir = dir
 	cmd.Env["GIT_TERMINAL_PROMPT"] = "0"
 	cmd.Env["GIT_CEILING_DIRECTORIES"] = filepath.Dir(g.Path)

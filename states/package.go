@@ -24,6 +24,10 @@ import (
 // not running, does not start during the install. A change that would remove a package declared
 // present, or install one declared absent, is an error.
 //
+// The package manager chooses the version and the provider, by its own priorities, pins, excludes and obsoletes. If a mirror has moved
+// on, the indexes are refreshed and the install is tried again. A declared package that came as a dependency is marked as
+// manually installed, so that no autoremove takes it; that refreshes no watcher.
+//
 // A package that goes as a side effect, because it depends on a removed one or conflicts with a new
 // one, is named in the plan. That is an error if a resource needs it, if it has the unit or the program of a
 // `service` that is to run, or if it has sshd, sudo or the runtime of running containers. To allow
@@ -33,7 +37,8 @@ import (
 //	  names = ["hello", "tree"]
 //	}
 type pkg struct {
-	// The package. A virtual package is present if anything that provides it is.
+	// The package, or `NAME:ARCH` for apt and `NAME.ARCH` for dnf. A virtual package is present if anything that provides it is.
+	// `@NAME` is a group of dnf's or pacman's or a pattern of zypper's, and `@MODULE:STREAM/PROFILE` a module's profile.
 	Name string `arg:"name,label"`
 	// Several packages, in place of `name`.
 	Names []string `arg:"names,early"`
@@ -41,7 +46,8 @@ type pkg struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,latest,absent,purged"`
 	// The acceptable versions: exact (`"1:1.2-1"`), with wildcards (`"1.2.*"`) or a range
 	// (`">= 1.2, < 2"`). An epoch or revision that is left out matches any. If the installed version
-	// does not match, the best one that does is installed, even if it is older.
+	// does not match, the best one that does is installed, even if it is older, with the packages that are tied to that version.
+	// Of a package that installs side by side, such as a kernel, this version is added, or with `"absent"` removed.
 	Pin string `arg:"version,quoted,public"`
 	// Whether other tools are kept from changing it. With true, `version` still moves it. Without
 	// this, a held package that must change is an error. dnf and yum need their versionlock plugin;
@@ -51,6 +57,10 @@ type pkg struct {
 	Source *resource.Source `arg:"source,early"`
 	// Whether to install the packages that it recommends. Without this, as the machine is set up.
 	Recommends *bool `arg:"recommends"`
+	// For apt, the release to prefer when it is installed or upgraded, such as `"bookworm-backports"`.
+	TargetRelease string `arg:"target_release,public"`
+	// For dnf and yum, the excludes to lift: `"all"`, `"main"` or a repository's id. Other managers have none.
+	DisableExcludes string `arg:"disable_excludes,public"`
 	// Let the install also start units that a `service` declares, for software that must run once before it is configured.
 	StartUnits bool `arg:"start_units" default:"false"`
 	// The package manager, if not the distribution's own.
@@ -93,7 +103,12 @@ func (p *pkg) Validate(resource.Known) (err error) {
 	}
 	held := p.Hold != nil && *p.Hold
 	latest := p.Ensure == "latest"
+	hasGroup := given{"a group", slices.ContainsFunc(p.names(), pkgmgr.IsGroup)}
 	return errors.Join(
+		oneWordIfAny("target_release", p.TargetRelease),
+		oneWordIfAny("disable_excludes", p.DisableExcludes),
+		atMostOne(hasGroup, given{"version", p.Pin != ""}),
+		atMostOne(hasGroup, given{"hold", p.Hold != nil}),
 		atMostOne(given{"source", p.Source != nil}, given{"names", p.Names != nil}),
 		atMostOne(given{"source", p.Source != nil}, given{"version", p.Pin != ""}),
 		atMostOne(given{`ensure = "latest"`, latest}, given{"source", p.Source != nil}),
@@ -114,6 +129,9 @@ func (p *pkg) Relations(known resource.Known) resource.Relations {
 		}
 		r.Claims = append(r.Claims, claim)
 		r.Needs = append(r.Needs, resource.Need{Thing: answersFor.Named(name), Why: "debconf answer"})
+		if !p.removes() && (p.Pin != "" || known.IsLate("version")) {
+			r.Needs = append(r.Needs, resource.Need{Thing: pinOf.Named(name).In(p.Pin)})
+		}
 	}
 	// Late terms cannot be compared, but no version or hold can agree with a removal.
 	if termsLate || p.removes() {
@@ -123,7 +141,7 @@ func (p *pkg) Relations(known resource.Known) resource.Relations {
 	}
 	// A repository's key may not be fetchable before this package is there.
 	if !slices.Contains(p.names(), "ca-certificates") {
-		r.Needs = append(r.Needs, resource.Need{Thing: anyRepository, Why: "repository"})
+		r.Needs = append(r.Needs, resource.Need{Thing: anyRepository, Why: "repository"}, resource.Need{Thing: anyStream, Why: "module stream"})
 	}
 	return r
 }
@@ -157,7 +175,7 @@ func (p *pkg) Prepare(ctx context.Context, w *host.Writer) error {
 	if err != nil {
 		return err
 	}
-	return m.Prepare(ctx, p.wants(), p.allDeclared(w.Reader))
+	return m.Prepare(ctx, p.wants(), declaredPackages(w.Reader, p.declared))
 }
 
 func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -178,13 +196,13 @@ func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		errs    []error
 	)
 	for _, want := range p.wants() {
-		steps, err := m.Plan(ctx, want, p.allDeclared(h))
+		steps, err := m.Plan(ctx, want, declaredPackages(h, p.declared))
 		errs = append(errs, err)
 		for _, step := range steps {
 			changes = append(changes, resource.Change{
-				Summary: step.String(), DeferReason: step.DeferReason, Opaque: step.Verb != pkgmgr.Hold && step.Verb != pkgmgr.Unhold,
+				Summary: step.String(), DeferReason: step.DeferReason, Opaque: !step.OnlyMarks(), Inert: step.Verb == pkgmgr.MarkManual,
 				Makes: []resource.Thing{resource.Package.Named(want.Name)},
-				Batch: packageStep{m, step, p.allDeclared(h), p.StartUnits},
+				Batch: packageStep{m, step, declaredPackages(h, p.declared), p.StartUnits},
 			})
 		}
 	}
@@ -208,6 +226,9 @@ func (p *pkg) removes() bool { return p.Ensure == absent || p.Ensure == "purged"
 
 // packageIn is the package that a file holds, whose name only the file can tell.
 const packageIn resource.Kind = "package in"
+
+// pinOf is a package's declared version, which stands in the place of a path. An upgrade must respect it.
+const pinOf resource.Kind = "version of the package"
 
 // presenceOf is claimed by a removal, and by a package with late terms, so that the two conflict at load.
 const presenceOf resource.Kind = "presence of the package"
@@ -235,6 +256,7 @@ func (p *pkg) wants() []pkgmgr.Want {
 	for _, name := range p.names() {
 		want := pkgmgr.Want{
 			Name: name, Pin: p.pin, Hold: p.Hold, Recommends: p.Recommends,
+			Scope:  pkgmgr.Scope{Release: p.TargetRelease, DisableExcludes: p.DisableExcludes},
 			Latest: p.Ensure == "latest", Remove: p.removes(), Purge: p.Ensure == "purged",
 		}
 		if p.Source != nil {
@@ -246,28 +268,6 @@ func (p *pkg) wants() []pkgmgr.Want {
 		wants = append(wants, want)
 	}
 	return wants
-}
-
-// allDeclared gathers, once for the run, what all the states say of packages and units.
-func (p *pkg) allDeclared(h *host.Reader) pkgmgr.Declared {
-	return *host.Shared(h, "", func() *pkgmgr.Declared {
-		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}, Sources: map[string]string{}}
-		d.WhyNeeded = packageNeeds{host: h, declared: p.declared}.why
-		for thing, address := range p.declared.Needed(packageIn) {
-			d.Sources[thing.Name] = address
-		}
-		for thing, claimant := range p.declared.All(resource.Package) {
-			if claimant.Removal {
-				d.Absent[thing.Name] = claimant.Address
-			} else {
-				d.Present[thing.Name] = claimant.Address
-			}
-		}
-		for thing := range p.declared.All(resource.Unit) {
-			d.Units = append(d.Units, thing.Name)
-		}
-		return d
-	})
 }
 
 // packageStep is one package's part in a transaction.

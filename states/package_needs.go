@@ -5,10 +5,36 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
+
+// declaredPackages gathers, once for the run, what all the states say of packages and units.
+func declaredPackages(h *host.Reader, declared resource.Declared) pkgmgr.Declared {
+	return *host.Shared(h, "", func() *pkgmgr.Declared {
+		d := &pkgmgr.Declared{Present: map[string]string{}, Absent: map[string]string{}, Sources: map[string]string{}, Pins: map[string]string{}}
+		d.WhyNeeded = packageNeeds{host: h, declared: declared}.why
+		for thing, address := range declared.Needed(packageIn) {
+			d.Sources[thing.Name] = address
+		}
+		for thing := range declared.Needed(pinOf) {
+			d.Pins[thing.Name] = thing.Path
+		}
+		for thing, claimant := range declared.All(resource.Package) {
+			if claimant.Removal {
+				d.Absent[thing.Name] = claimant.Address
+			} else {
+				d.Present[thing.Name] = claimant.Address
+			}
+		}
+		for thing := range declared.All(resource.Unit) {
+			d.Units = append(d.Units, thing.Name)
+		}
+		return d
+	})
+}
 
 // packageNeeds knows which packages must not be removed as a side effect of a change to another.
 type packageNeeds struct {

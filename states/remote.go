@@ -66,7 +66,8 @@ func trustNeeds() []resource.Need {
 type remote struct {
 	// An `https:`, `http:` or `file:` URL, or a list of mirrors to try in order.
 	URL resource.Strings `arg:"url"`
-	// `"sha256:…"`, `"sha512:…"` or `"md5:…"`, or the URL of a list of sums in which the file is named.
+	// `"sha256:…"`, or the like for `sha512`, `sha384`, `sha224`, `sha1` or `md5`. Or the URL of a list of sums in which
+	// the file is named, as coreutils, BSD, OpenSSL or `gpg --print-md` writes one.
 	Checksum string `arg:"checksum"`
 	// Allow it to have no `checksum`. It is then fetched once for each `url`, and a web page is refused.
 	SkipChecksum bool `arg:"skip_checksum" default:"false"`

@@ -31,6 +31,10 @@ const (
 // finished, is masked, or has a condition that is not met. One that another block declares `"stopped"` is stopped again after
 // systemd has started it with the whole. A unit is stopped only once its parts are.
 //
+// A service that a socket starts is stopped with that socket, so that nothing answers, and disabled with it; to keep the socket, declare it
+// too. A refresh also restarts the socket if a watched file is the socket's own, or if a generator makes its addresses, as Ubuntu's does from
+// `sshd_config`. An init script is enabled and disabled like any unit.
+//
 //	service "systemd-tmpfiles-clean.timer" {}
 //
 //	service "debug-shell" {
@@ -129,6 +133,7 @@ func (s *service) Relations(known resource.Known) resource.Relations {
 			{Thing: managedUnit.Named(unit), Why: "its systemd_unit", Watch: true},
 			{Thing: managedUnit.Named(systemd.Template(unit)), Why: "its systemd_unit", Watch: true},
 			{Thing: unitDropIn.Named(unit), Why: "drop-in"},
+			{Thing: selinuxRule, Why: "SELinux rule", Weak: true},
 			{Thing: unitDropIn.Named(systemd.Template(unit)), Why: "drop-in"},
 		},
 	}
@@ -177,7 +182,14 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	if err != nil {
 		return nil, err
 	}
+	sockets, err := s.socketsToReopen(ctx, h, u, causes)
+	if err != nil {
+		return nil, err
+	}
 	causes = s.unanswered(u, parts, causes)
+	if len(sockets) > 0 { // it is restarted with them
+		causes = nil
+	}
 	redefined := func() bool { return slices.ContainsFunc(causes, isNoRevert) && u.Redefined(h) }
 	verbs, err := s.verbs(withParts(u, parts), causes, redefined)
 	if err != nil {
@@ -185,10 +197,16 @@ func (s *service) PlanRefresh(ctx context.Context, h *host.Reader, causes []reso
 	}
 	changes, err := s.planJobs(ctx, h, u, parts, verbs, causes)
 	if err == nil && s.Ensure != running && s.Ensure != unmasked {
-		changes, err = s.stopParts(ctx, h, u, changes)
+		changes, err = s.stopWithAll(ctx, h, u, changes)
 	}
 	if err != nil {
 		return nil, err
+	}
+	for _, socket := range sockets {
+		changes = slices.Insert(changes, 0, s.reopen(socket, u))
+	}
+	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Action }); i >= 0 {
+		changes[i].Check = func(ctx context.Context, w *host.Writer) error { return s.checkFiles(ctx, w, u, parts) }
 	}
 	if !u.Exists() && (s.Ensure == running || slices.Contains(verbs, systemd.Enable)) {
 		problem := "there is no unit " + u.Name + "; declare its package or its unit file"

@@ -53,14 +53,17 @@ func (s *service) planJobs(
 			changes = append(changes, s.stopPart(p.Name))
 		}
 	}
-	if i := slices.IndexFunc(changes, func(c resource.Change) bool { return c.Action }); i >= 0 {
-		changes[i].Check = func(ctx context.Context, w *host.Writer) error { return s.checkFiles(ctx, w, u, parts) }
-	}
 	return changes, nil
 }
 
-// stopParts adds a stop for each part that runs. systemd does not wait for one, and leaves one that has been started alone.
-func (s *service) stopParts(ctx context.Context, h *host.Reader, u systemd.Unit, changes []resource.Change) ([]resource.Change, error) {
+// stopWithAll puts the sockets' changes first, and adds a stop for each part that runs. systemd does not wait
+// for a part, and leaves one that has been started alone.
+func (s *service) stopWithAll(ctx context.Context, h *host.Reader, u systemd.Unit, changes []resource.Change) ([]resource.Change, error) {
+	first, err := s.closeSockets(ctx, h, u)
+	if err != nil {
+		return nil, err
+	}
+	changes = append(first, changes...)
 	parts, err := systemd.For(h).Parts(ctx, u, nil)
 	for _, p := range parts {
 		if (part{Part: p}).isAtWork() && !s.isDeclaredUp(p.Name) {
@@ -79,7 +82,7 @@ func (s *service) stopPart(name string) resource.Change {
 
 // planJob returns the change that has systemd do one thing to the unit.
 func (s *service) planJob(ctx context.Context, h *host.Reader, u systemd.Unit, verb systemd.Verb, parts []part) (resource.Change, error) {
-	job := systemd.Job{Verb: verb, Unit: u.Name}
+	job := systemd.Job{Verb: verb, Unit: u.Name, IsScript: u.IsScript()}
 	for _, p := range parts {
 		if p.due {
 			job.Parts = append(job.Parts, p.Name)
@@ -93,6 +96,7 @@ func (s *service) planJob(ctx context.Context, h *host.Reader, u systemd.Unit, v
 			return resource.Change{}, err
 		}
 		job.Serves = served.Name
+		job.Regenerate = verb == systemd.Restart && u.FollowsConfig(h)
 		if !served.Down() {
 			addition = ", and restart " + served.Name + " with it"
 			interrupts = true

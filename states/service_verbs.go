@@ -78,7 +78,7 @@ func whyNotEnabled(fileState string) string {
 	case "indirect":
 		return "its [Install] section only names other units or aliases"
 	case "generated":
-		return "a generator makes it, from an init script or from fstab"
+		return "a generator makes it, as from fstab"
 	case "transient":
 		return "it exists only until it stops"
 	}

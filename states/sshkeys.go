@@ -108,6 +108,18 @@ func userKeyFile(name, path string, rewrite func(string) string) edit {
 	return e
 }
 
+// planKeys plans a file of keys, and mends its SELinux label and its directory's: with others, sshd may not read it.
+func planKeys(ctx context.Context, h *host.Reader, e edit) ([]resource.Change, error) {
+	var all steps
+	all.add(e.plan(h))
+	for _, path := range []string{filepath.Dir(e.path), e.path} {
+		if real, err := h.RealPath(path); err == nil {
+			all.add(planRelabel(ctx, h, host.LabelSearch{Root: real}))
+		}
+	}
+	return all.result()
+}
+
 // sshFile finds a file in a user's .ssh. If there is no such user yet, it says where that would be.
 func sshFile(ctx context.Context, h *host.Reader, name, file string) (path string, missing []resource.Requirement, err error) {
 	account, err := h.LookupUser(ctx, name)

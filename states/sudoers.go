@@ -14,7 +14,8 @@ import (
 // Rules for sudo, in `/etc/sudoers.d/NAME`.
 //
 // visudo checks the file before it takes effect. Give either `content`, or `users` or `groups`
-// with `commands`.
+// with `commands`. Where sudo is sudo-rs, a rule that it would never match is an error: one with a wildcard or a
+// pattern in a command's arguments, or with a host's address.
 //
 //	sudoers "operators" {
 //	  groups   = ["adm"]
@@ -74,7 +75,7 @@ func (s *sudoers) Validate(known resource.Known) error {
 
 func (s *sudoers) Relations(resource.Known) resource.Relations {
 	r := ownedRelations(s.Ensure, s.path())
-	r.Needs = packageNeed("sudo")
+	r.Needs = packageNeed("sudo", "sudo-rs")
 	for _, name := range s.Users {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(name), Why: "user"})
 	}
@@ -84,13 +85,17 @@ func (s *sudoers) Relations(resource.Known) resource.Relations {
 	return r
 }
 
-func (s *sudoers) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
-	visudo := &resource.Program{Argv: []string{"visudo", "--check", "--file", "%s"}}
+func (s *sudoers) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	if s.Ensure == present {
+		if err := refuseIgnored(ctx, h, s.render()); err != nil {
+			return nil, err
+		}
+	}
 	changes, err := ownedFile{
 		path: s.path(), ensure: s.Ensure, text: s.render(), mode: new(resource.Mode(0o440)),
-		wording: "ALL NOPASSWD", check: validateWith(visudo, false),
+		wording: "ALL NOPASSWD", check: checkSudoers,
 	}.plan(h)
-	if changes != nil && s.Ensure == present {
+	if changes != nil && s.Ensure == present && !h.Has("visudo-rs") {
 		changes[0].Missing = missingProgram(h, "visudo", "sudo")
 	}
 	return changes, err

@@ -40,10 +40,10 @@ type swap struct {
 	// With `"absent"`, it is turned off and taken out of fstab, and a swap file with a `size` is removed.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// Make it a file of this size, such as `"2G"`. A swap file of another size is made again, and the old one
-	// stays in use until the new one is ready.
+	// stays in use until the new one is ready. On btrfs it is made without copy-on-write.
 	Size resource.Size `arg:"size"`
-	// Its priority; higher is used first.
-	Priority *int `arg:"priority"`
+	// Its priority; higher is used first. With -1, the kernel chooses.
+	Priority *resource.Signed `arg:"priority"`
 	overwriteArgs
 
 	declared resource.Declared
@@ -129,12 +129,12 @@ func (s *swap) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	}
 	entry := fstabEntry{device: s.Device, path: "none", kind: "swap", options: "sw"}
 	turnOn := []string{"swapon"}
-	if s.Priority != nil {
-		entry.options += ",pri=" + strconv.Itoa(*s.Priority)
-		turnOn = append(turnOn, "--priority", strconv.Itoa(*s.Priority))
+	if s.hasPriority() {
+		entry.options += ",pri=" + strconv.Itoa(int(*s.Priority))
+		turnOn = append(turnOn, "--priority", strconv.Itoa(int(*s.Priority)))
 	}
 	on = on && making == nil // a new swap file turns the old one off
-	if on && s.Priority != nil && priority != strconv.Itoa(*s.Priority) {
+	if on && s.hasPriority() && priority != strconv.Itoa(int(*s.Priority)) {
 		all.then(off)
 		on = false
 	}
@@ -197,7 +197,7 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 		}
 	}
 	switch {
-	case isSwap(found) && s.isRightSize(have):
+	case isSwap(found) && s.isRightSize(have) && (s.Size == 0 || !h.IsCopyOnWrite(device)):
 		return nil, nil
 	case have.Kind == host.File && have.Size > 0 && !isSwap(found) && !s.Force:
 		return nil, fmt.Errorf("%s is a file that is not swap, so it is left alone; if it may be destroyed, set force = true", device)
@@ -211,7 +211,7 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 	}}
 	return []resource.Change{{Summary: "make a swap file of " + s.Size.String(), Apply: func(ctx context.Context, w *host.Writer) error {
 		return errors.Join(w.MkdirAll(filepath.Dir(device)), w.WriteFile(ctx, device, host.Put{
-			Content: zeros, Attrs: host.Attrs{Mode: new(uint32(0o600))},
+			Content: zeros, InPlaceOnDisk: true, Attrs: host.Attrs{Mode: new(uint32(0o600))},
 			Check: func(staged string) error {
 				if err := runTool(ctx, w, "mkswap", staged); err != nil || !on {
 					return err
@@ -221,6 +221,8 @@ func (s *swap) planMaking(ctx context.Context, h *host.Reader, device string, on
 		}))
 	}}}, nil
 }
+
+func (s *swap) hasPriority() bool { return s.Priority != nil && *s.Priority >= 0 }
 
 func (s *swap) isRightSize(have host.Info) bool { return s.Size == 0 || have.Size == int64(s.Size) }
 

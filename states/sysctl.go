@@ -17,7 +17,9 @@ import (
 
 // A kernel setting, now and at every boot.
 //
-// It is kept in `/etc/sysctl.d/99-trueup-NAME.conf`, once the kernel has taken it. Numbers are
+// It is kept in `/etc/sysctl.d/99-trueup-NAME.conf`, once the kernel has taken it. If a later file has another value,
+// the name is `zzzz-trueup-NAME.conf` instead, and one that comes even after that is an error. Another value in
+// `/etc/sysctl.conf` is commented out, since `sysctl --system` reads that last. Numbers are
 // compared as numbers, however they are spaced; text is compared and written exactly. `net.bridge.*`
 // comes after a declared `br_netfilter` module, and `net.netfilter.*` after `nf_conntrack`.
 //
@@ -35,11 +37,16 @@ type sysctl struct {
 	Persist bool `arg:"persist" default:"true"`
 
 	resource.Secrecy
+	declared resource.Declared
+	// awaits is the block that declares /etc/sysctl.conf, if one does.
+	awaits string
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Considerate
+	resource.Overridable
 } = (*sysctl)(nil)
 
 func (s *sysctl) Validate(known resource.Known) error {
@@ -57,14 +64,16 @@ func (s *sysctl) Validate(known resource.Known) error {
 }
 
 func (s *sysctl) Relations(resource.Known) resource.Relations {
-	r := ownedRelations(s.Ensure, s.file())
+	r := ownedRelations(s.Ensure, s.file(), s.lateFile())
 	r.Needs = []resource.Need{{Thing: moduleKind.Named(s.module()), Why: "module that provides it"}}
 	return r
 }
 
+func (s *sysctl) SetDeclared(declared resource.Declared) { s.declared = declared }
+
 func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 	if s.Ensure == absent {
-		return planOwned(h, s.file(), absent, "", 0)
+		return s.planBoot(h)
 	}
 	live := "/proc/sys/" + swapSeparators(s.dotted())
 	change := resource.Change{
@@ -95,8 +104,7 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
 		all.then(change)
 	}
-	text := managedNotice + s.dotted() + " = " + *s.Value + "\n"
-	all.add(ownedFile{path: s.file(), ensure: presentIf(s.Persist), text: text, whySecret: s.WhySecret("value")}.plan(h))
+	all.add(s.planBoot(h))
 	return all.result()
 }
 
@@ -115,6 +123,8 @@ func (s *sysctl) dotted() string {
 func (s *sysctl) file() string {
 	return "/etc/sysctl.d/99-trueup-" + strings.ReplaceAll(s.dotted(), "/", "+") + ".conf"
 }
+
+func (s *sysctl) lateFile() string { return strings.Replace(s.file(), "/99-", "/zzzz-", 1) }
 
 func (s *sysctl) module() string {
 	switch name := s.dotted(); {

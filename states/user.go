@@ -71,13 +71,14 @@ type user struct {
 	// The day on which the account stops working, such as `"2030-12-31"`, or `"never"`.
 	Expires string `arg:"expires,public"`
 	// The days that must pass between two changes of the password. For this and the next three, -1 is none.
-	MinDays *int `arg:"min_days"`
+	// shadow 4.20 has dropped this limit, so there it can only be 0 or -1.
+	MinDays *resource.Signed `arg:"min_days"`
 	// The days after which the password must be changed.
-	MaxDays *int `arg:"max_days"`
+	MaxDays *resource.Signed `arg:"max_days"`
 	// The days of warning before that.
-	WarnDays *int `arg:"warn_days"`
+	WarnDays *resource.Signed `arg:"warn_days"`
 	// The days after that until the account is disabled.
-	InactiveDays *int `arg:"inactive_days"`
+	InactiveDays *resource.Signed `arg:"inactive_days"`
 	// Whether its password is locked. SSH keys still work.
 	Locked *bool `arg:"locked"`
 	// Lines for `~/.ssh/authorized_keys`. A key that is there with other options or another comment
@@ -107,6 +108,9 @@ var _ interface {
 } = (*user)(nil)
 
 func (u *user) Validate(known resource.Known) error {
+	if err := u.checkAging(); err != nil {
+		return err
+	}
 	errs := []error{checkAccountName("name", u.Name), atMostOne(given{"group", u.Group != ""}, given{"gid", u.GID != nil})}
 	for _, name := range u.Groups {
 		errs = append(errs, checkAccountName("groups", name))

@@ -125,7 +125,7 @@ func copySkeletonEntry(ctx context.Context, w *host.Writer, source, target strin
 	return nil
 }
 
-func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+func (u *user) planKeys(ctx context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
 	if u.AuthorizedKeys.items == nil {
 		return nil, nil
 	}
@@ -134,7 +134,7 @@ func (u *user) planKeys(_ context.Context, h *host.Reader, have *host.User) ([]r
 		home = cmp.Or(u.Home, have.Home)
 	}
 	rewrite := func(text string) string { return withKeys(text, u.keys, u.ExclusiveKeys) }
-	return userKeyFile(u.Name, keysPath(home), rewrite).plan(h)
+	return planKeys(ctx, h, userKeyFile(u.Name, keysPath(home), rewrite))
 }
 
 // keyList is a list of lines for an authorized_keys file.

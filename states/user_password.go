@@ -3,6 +3,7 @@ package states
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -141,22 +142,22 @@ func (u *user) Prepare(ctx context.Context, w *host.Writer) error {
 }
 
 // expiryDay returns `expires` as /etc/shadow has it: in days since 1970, with -1 for never.
-func (u *user) expiryDay() (*int, error) {
+func (u *user) expiryDay() (*resource.Signed, error) {
 	switch u.Expires {
 	case "":
 		return nil, nil
 	case "never":
-		return new(-1), nil
+		return new(resource.Signed(-1)), nil
 	}
 	day, err := time.Parse(time.DateOnly, u.Expires)
 	if err != nil || day.Unix() < 0 {
 		return nil, resource.BadArg("expires", `it must be a date such as "2030-12-31", or "never"`)
 	}
-	return new(int(day.Unix() / (24 * 60 * 60))), nil
+	return new(resource.Signed(day.Unix() / (24 * 60 * 60))), nil
 }
 
 // planAging plans the fields of /etc/shadow that limit how long the password and the account last.
-func (u *user) planAging(_ context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
+func (u *user) planAging(ctx context.Context, h *host.Reader, have *host.User) ([]resource.Change, error) {
 	expires, err := u.expiryDay()
 	if err != nil {
 		return nil, err
@@ -165,7 +166,7 @@ func (u *user) planAging(_ context.Context, h *host.Reader, have *host.User) ([]
 		arg, option string
 		// field is its place on a line of /etc/shadow, from 0.
 		field int
-		days  *int
+		days  *resource.Signed
 	}
 	limits := slices.DeleteFunc([]limit{
 		{"min_days", "--mindays", 3, u.MinDays},
@@ -187,14 +188,38 @@ func (u *user) planAging(_ context.Context, h *host.Reader, have *host.User) ([]
 	var details []string
 	argv := []string{"chage"}
 	for _, l := range limits {
-		days := strconv.Itoa(*l.days)
-		if l.field >= len(fields) || cmp.Or(fields[l.field], "-1") != days {
-			details = append(details, l.arg)
-			argv = append(argv, l.option+"="+days)
+		days := strconv.Itoa(int(*l.days))
+		if l.field < len(fields) && cmp.Or(fields[l.field], "-1") == days {
+			continue
 		}
+		if l.arg == "min_days" && !hasMinDays(ctx, h) {
+			if *l.days > 0 {
+				return nil, errors.New("this machine's shadow tools have no minimum age for a password, and erase one; leave min_days out")
+			}
+			continue
+		}
+		details = append(details, l.arg)
+		argv = append(argv, l.option+"="+days)
 	}
 	if details == nil {
 		return nil, nil
 	}
 	return []resource.Change{toolChange("set "+strings.Join(details, ", "), append(argv, "--", u.Name)...)}, nil
+}
+
+// hasMinDays reports whether chage knows that limit. Without a chage it is taken to, since one may yet be installed.
+func hasMinDays(ctx context.Context, h *host.Reader) bool {
+	out, err := h.Run(ctx, host.Tool("chage", "--help"))
+	usage := out.Stdout + out.Stderr
+	return err != nil || !strings.Contains(usage, "--maxdays") || strings.Contains(usage, "--mindays")
+}
+
+func (u *user) checkAging() error {
+	var errs []error
+	for i, days := range []*resource.Signed{u.MinDays, u.MaxDays, u.WarnDays, u.InactiveDays} {
+		if args := []string{"min_days", "max_days", "warn_days", "inactive_days"}; days != nil && *days < -1 {
+			errs = append(errs, resource.BadArg(args[i], "it must be a number of days, or -1 for no limit"))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -77,6 +77,11 @@ file "proxy" {
   require = [package.web]
 }
 
+# Under SELinux, a web server may open no connection of its own until it is allowed to.
+selinux_boolean "httpd_can_network_connect" {
+  when = fact.selinux != "disabled"
+}
+
 service "nginx" {
   require   = [service.app]
   reload_on = [file.proxy, symlink.default_site]

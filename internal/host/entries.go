@@ -11,7 +11,7 @@ import (
 
 // Mkdir makes a directory, which appears with its owner and mode already set.
 func (w *Writer) Mkdir(path string, attrs Attrs) error {
-	return w.place(path, renameFresh, func(d dir, temp string) error {
+	return w.place(path, Directory, renameFresh, func(d dir, temp string) error {
 		if err := unix.Mkdirat(d.fd, temp, 0o700); err != nil {
 			return &fs.PathError{Op: "make directory", Path: path, Err: err}
 		}
@@ -61,7 +61,7 @@ func (w *Writer) MkdirAll(path string) error {
 
 // Symlink makes path a link to target in one step, in place of any file or link there.
 func (w *Writer) Symlink(path, target string, attrs Attrs) error {
-	return w.place(path, unix.Renameat, func(d dir, temp string) error {
+	return w.place(path, Symlink, unix.Renameat, func(d dir, temp string) error {
 		if err := unix.Symlinkat(target, d.fd, temp); err != nil {
 			return &fs.PathError{Op: "make symlink", Path: path, Err: err}
 		}
@@ -71,7 +71,7 @@ func (w *Writer) Symlink(path, target string, attrs Attrs) error {
 }
 
 // place has build make an entry under a temporary name, then gives it its real one.
-func (w *Writer) place(path string, rename func(int, string, int, string) error, build func(d dir, temp string) error) error {
+func (w *Writer) place(path string, kind Kind, rename func(int, string, int, string) error, build func(d dir, temp string) error) error {
 	d, name, err := openParent(path)
 	if err != nil {
 		return err
@@ -84,6 +84,9 @@ func (w *Writer) place(path string, rename func(int, string, int, string) error,
 	}
 	defer gone()
 	err = build(d, temp)
+	if err == nil {
+		err = w.label(d, temp, d.join(name), kind)
+	}
 	if err == nil {
 		err = d.wrap("create", name, rename(d.fd, temp, d.fd, name))
 	}

@@ -54,6 +54,7 @@ func Facts() []Fact {
 		{"arch", text(architecture)},
 		{"hostname", text(shortHostname)},
 		{"fqdn", text(fqdn)},
+		{"selinux", text(func(r *Reader) (string, error) { return r.SELinux().Mode, nil })},
 		{"kernel.release", kernelFact},
 		{"cpu.count", func(*Reader) (cty.Value, error) { return cty.NumberIntVal(int64(runtime.NumCPU())), nil }},
 		{"memory.total_bytes", totalMemory},

@@ -69,3 +69,33 @@ func isOpenForWriting(f *os.File) bool {
 	}
 	return errors.Is(err, unix.EAGAIN)
 }
+
+// noCopyOnWrite is the flag of chattr +C, and compressed that of chattr +c.
+const (
+	noCopyOnWrite = 0x00800000
+	compressed    = 0x00000004
+)
+
+// turnOffCopyOnWrite works only on an empty file. Most file systems have no such flag, and need none.
+func turnOffCopyOnWrite(f *os.File) {
+	if flags, err := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS); err == nil && isOnBtrfs(f) {
+		_ = unix.IoctlSetPointerInt(int(f.Fd()), unix.FS_IOC_SETFLAGS, int(flags&^compressed))
+		_ = unix.IoctlSetPointerInt(int(f.Fd()), unix.FS_IOC_SETFLAGS, int(flags&^compressed|noCopyOnWrite))
+	}
+}
+
+func isOnBtrfs(f *os.File) bool {
+	var st unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &st) == nil && uint32(st.Type) == unix.BTRFS_SUPER_MAGIC
+}
+
+// IsCopyOnWrite reports whether a file is one that the kernel refuses to swap to, as btrfs makes them by default.
+func (r *Reader) IsCopyOnWrite(path string) bool {
+	f, err := r.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	flags, err := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
+	return err == nil && isOnBtrfs(f) && flags&noCopyOnWrite == 0
+}

@@ -27,3 +27,8 @@ func (w *Writer) SetHostname(string) error { return unix.ENOTSUP }
 func SyncAll(...string) { _ = unix.Sync() }
 
 func isOpenForWriting(*os.File) bool { return true }
+
+func turnOffCopyOnWrite(*os.File) {}
+
+// IsCopyOnWrite is for Linux only.
+func (r *Reader) IsCopyOnWrite(string) bool { return false }

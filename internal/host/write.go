@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,6 +34,10 @@ type Put struct {
 	StageIn string
 	// Over, if set, is the file that Content was made from. If that has changed since, the write fails with ErrStale.
 	Over *Reading
+	// ModTime, unless zero, is the time that the file says it was last written.
+	ModTime time.Time
+	// InPlaceOnDisk turns copy-on-write off for the file, as btrfs needs for swap.
+	InPlaceOnDisk bool
 }
 
 // TemporaryPrefix starts the name of an unfinished file. It is hidden, so that a daemon's "include *"
@@ -89,7 +94,13 @@ func (w *Writer) WriteFile(ctx context.Context, path string, put Put) error {
 		_ = unix.Unlinkat(stageIn.fd, temp, 0)
 	}()
 
-	if err := stage(ctx, staged, put.Content, attrs, keep); err != nil {
+	if isUnlabelled(string(keep[labelXattr])) {
+		keep = keep.unlabelled()
+		if err := w.label(stageIn, temp, d.join(name), File); err != nil {
+			return err
+		}
+	}
+	if err := stage(ctx, staged, put, attrs, keep); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	if put.Check != nil {
@@ -158,7 +169,11 @@ func (d dir) inherit(name string, attrs Attrs) (Attrs, Xattrs, error) {
 	return attrs.over(old), keep, err
 }
 
-func stage(ctx context.Context, f *os.File, content *Content, attrs Attrs, keep Xattrs) error {
+func stage(ctx context.Context, f *os.File, put Put, attrs Attrs, keep Xattrs) error {
+	if put.InPlaceOnDisk {
+		turnOffCopyOnWrite(f)
+	}
+	content := put.Content
 	src, err := content.Open()
 	if err != nil {
 		return err
@@ -177,10 +192,28 @@ func stage(ctx context.Context, f *os.File, content *Content, attrs Attrs, keep 
 		// The directory's default ACL must not open up a file that had none. Mostly there is none.
 		_ = unix.Fremovexattr(int(f.Fd()), aclXattr)
 	}
-	if err := setAttrs(f, attrs, keep); err != nil {
+	if err := errors.Join(setModTime(f, put.ModTime), setAttrs(f, attrs, keep)); err != nil {
 		return err
 	}
 	return f.Sync()
+}
+
+func setModTime(f *os.File, at time.Time) error {
+	if at.IsZero() {
+		return nil
+	}
+	times := []unix.Timeval{unix.NsecToTimeval(time.Now().UnixNano()), unix.NsecToTimeval(at.UnixNano())}
+	return os.NewSyscallError("set the time of "+f.Name(), unix.Futimes(int(f.Fd()), times))
+}
+
+// SetModTime changes when a file says that it was last written.
+func (w *Writer) SetModTime(path string, at time.Time) error {
+	f, err := w.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return setModTime(f, at)
 }
 
 func (d dir) overwrite(name string, src io.Reader, attrs Attrs, keep Xattrs) error {

@@ -27,12 +27,13 @@ func (x Xattrs) Agree(other Xattrs) bool {
 	if x == nil || other == nil {
 		return true
 	}
-	unlabelled := func(all Xattrs) Xattrs {
-		all = maps.Clone(all)
-		delete(all, labelXattr)
-		return all
-	}
-	return maps.EqualFunc(unlabelled(x), unlabelled(other), bytes.Equal)
+	return maps.EqualFunc(x.unlabelled(), other.unlabelled(), bytes.Equal)
+}
+
+func (x Xattrs) unlabelled() Xattrs {
+	x = maps.Clone(x)
+	delete(x, labelXattr)
+	return x
 }
 
 // Xattrs returns those of the file or directory at path, as it is on the disk.

@@ -259,6 +259,7 @@ func common(all []engine.Inputs) engine.Inputs {
 		if entry := &shared.Inventory[i]; agreeing[entry.Name] < len(all) {
 			entry.Value = cty.DynamicVal
 			entry.Literal = ""
+			entry.AsTyped = cty.NilVal
 		}
 	}
 	return shared

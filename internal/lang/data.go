@@ -27,6 +27,9 @@ type Entry struct {
 	Range hcl.Range
 	// Literal is the value as it was written, where that is known.
 	Literal string
+	// AsTyped is a YAML value with each number and bool as the text that it was typed as. It is
+	// cty.NilVal if Value loses nothing.
+	AsTyped cty.Value
 }
 
 // ReadData reads a file of values in HCL, JSON, YAML or TOML, told by its extension. Its text is

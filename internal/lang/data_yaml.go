@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
 
 	"trueup/internal/lang/lazy"
@@ -31,6 +32,10 @@ func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 	if err := root.Decode(&values); err != nil {
 		return nil, invalidYAML(path, root.Line, err)
 	}
+	var texts map[string]any
+	if retagAsText(root) {
+		_ = root.Decode(&texts) // the same shape has just been decoded
+	}
 	lines := map[string]int{}
 	for i := 0; i < len(root.Content); i += 2 {
 		lines[root.Content[i].Value] = root.Content[i].Line
@@ -42,7 +47,12 @@ func ReadYAML(path string, text []byte) ([]Entry, hcl.Diagnostics) {
 		if err != nil {
 			return nil, invalidYAML(path, line, err)
 		}
-		entries = append(entries, Entry{Name: name, Value: v, Range: LineOf(path, line)})
+		entry := Entry{Name: name, Value: v, Range: LineOf(path, line)}
+		if texts != nil {
+			entry.AsTyped, _ = fromPlain(texts[name])
+			entry.Value = eachScalar(v, entry.AsTyped, cty.DynamicPseudoType, withAllDigits)
+		}
+		entries = append(entries, entry)
 	}
 	return entries, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/hashicorp/go-cty-funcs/cidr"
 	"github.com/hashicorp/go-cty-funcs/crypto"
-	"github.com/hashicorp/go-cty-funcs/encoding"
 	"github.com/hashicorp/go-cty-funcs/uuid"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
@@ -39,9 +38,8 @@ func libraryFunctions() functions {
 		"setproduct": checked(stdlib.SetProductFunc, boundedProduct), "setsubtract": stdlib.SetSubtractFunc, "setunion": stdlib.SetUnionFunc,
 		"slice": stdlib.SliceFunc, "sort": stdlib.SortFunc, "values": stdlib.ValuesFunc, "zipmap": stdlib.ZipmapFunc,
 
-		"base64decode": encoding.Base64DecodeFunc, "base64encode": encoding.Base64EncodeFunc,
 		"csvdecode": stdlib.CSVDecodeFunc, "jsondecode": stdlib.JSONDecodeFunc, "jsonencode": stdlib.JSONEncodeFunc,
-		"urlencode": encoding.URLEncodeFunc, "yamldecode": checked(ctyyaml.YAMLDecodeFunc, boundedYAML), "yamlencode": ctyyaml.YAMLEncodeFunc,
+		"yamldecode": checked(ctyyaml.YAMLDecodeFunc, boundedYAML), "yamlencode": ctyyaml.YAMLEncodeFunc,
 
 		"formatdate": stdlib.FormatDateFunc, "timeadd": stdlib.TimeAddFunc,
 		"bcrypt": crypto.BcryptFunc, "rsadecrypt": crypto.RsaDecryptFunc, "uuid": uuid.V4Func, "uuidv5": uuid.V5Func,
@@ -122,7 +120,7 @@ func ofStrings(result cty.Type, names []string, impl func(args []string) (cty.Va
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			texts := make([]string, len(args))
 			for i, arg := range args {
-				texts[i] = arg.AsString()
+				texts[i] = Text(arg)
 			}
 			return impl(texts)
 		},
@@ -137,7 +135,7 @@ func ofStrings(result cty.Type, names []string, impl func(args []string) (cty.Va
 func ofString(name string, impl func(string) (string, error)) function.Function {
 	return ofStrings(cty.String, []string{name}, func(args []string) (cty.Value, error) {
 		text, err := impl(args[0])
-		return cty.StringVal(text), err
+		return exactVal(text), err
 	})
 }
 

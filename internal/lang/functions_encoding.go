@@ -13,7 +13,9 @@ import (
 	"hash"
 	"io"
 	"math/big"
+	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -47,6 +49,9 @@ func (d digest) of(r io.Reader) (string, error) {
 
 func encodingFunctions() functions {
 	table := functions{
+		"base64encode":     ofString("string", func(text string) (string, error) { return base64.StdEncoding.EncodeToString([]byte(text)), nil }),
+		"base64decode":     ofString("string", decodeBase64),
+		"urlencode":        ofString("string", func(text string) (string, error) { return url.QueryEscape(text), nil }),
 		"base64gzip":       ofString("string", base64Gzip),
 		"textencodebase64": inCharset(encodeText),
 		"textdecodebase64": inCharset(decodeText),
@@ -59,6 +64,17 @@ func encodingFunctions() functions {
 		table[name] = ofString("string", func(text string) (string, error) { return d.of(strings.NewReader(text)) })
 	}
 	return table
+}
+
+func decodeBase64(text string) (string, error) {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return "", errors.New("it is not valid base64")
+	}
+	if !utf8.Valid(data) {
+		return "", errors.New("what it decodes to is not UTF-8; for other bytes, use content_base64")
+	}
+	return string(data), nil
 }
 
 func base64Gzip(text string) (string, error) {
@@ -94,7 +110,7 @@ func inCharset(impl func(text string, charset encoding.Encoding) (string, error)
 			return cty.NilVal, function.NewArgErrorf(1, "%q is not a known character encoding", args[1])
 		}
 		text, err := impl(args[0], charset)
-		return cty.StringVal(text), err
+		return exactVal(text), err
 	})
 }
 

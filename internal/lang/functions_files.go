@@ -24,7 +24,7 @@ func (f *Files) fileFunctions(in scopeKey) functions {
 		"pathexpand": ofString("path", expandHome),
 		"file": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
 			text, err := f.readText(abs(args[0]))
-			return f.madeOf(in, abs(args[0]), cty.StringVal(text)), err
+			return f.madeOf(in, abs(args[0]), exactVal(text)), err
 		}),
 		"filebase64": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
 			data, err := f.Read(abs(args[0]))
@@ -36,7 +36,7 @@ func (f *Files) fileFunctions(in scopeKey) functions {
 		"fileset": ofStrings(cty.Set(cty.String), []string{"path", "pattern"}, func(args []string) (cty.Value, error) {
 			return f.fileSet(abs(args[0]), args[1])
 		}),
-		"templatefile": f.templateFunc(in, func(path string) (*template, error) { return f.template(abs(path)) }),
+		"templatefile": f.templateFunc(in, func(path string) (*template, error) { return f.template(abs(Exact(path))) }),
 		"templatestring": f.templateFunc(in, func(text string) (*template, error) {
 			t, diags := f.Memo.parseTemplate("the template", []byte(text))
 			if diags != nil {
@@ -143,7 +143,7 @@ func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
 	}
 	values := make([]cty.Value, len(names))
 	for i, name := range names {
-		values[i] = cty.StringVal(name)
+		values[i] = exactVal(name)
 	}
 	return cty.SetVal(values), nil
 }

@@ -73,7 +73,7 @@ func leafText(v cty.Value) (string, bool) {
 	case !v.IsKnown() || v.IsNull():
 		return "", false
 	case v.Type() == cty.String:
-		return v.AsString(), true
+		return Text(v), true
 	case v.Type() == cty.Number:
 		return v.AsBigFloat().Text('f', -1), true
 	}
@@ -167,7 +167,7 @@ func (s *Secrets) Redact(v cty.Value) cty.Value {
 	case !v.IsKnown() || v.IsNull():
 		return v
 	case v.Type() == cty.String:
-		return cty.StringVal(s.Scrub(v.AsString()))
+		return exactVal(s.Scrub(Text(v)))
 	case IsSequence(v):
 		items := v.AsValueSlice()
 		for i, item := range items {

@@ -32,7 +32,7 @@ func (f *Files) collectWords() map[string]bool {
 	words := map[string]bool{}
 	for _, text := range f.texts {
 		// A heredoc has no escapes, so both readings count.
-		for word := range wordsOf(string(text) + " " + escapes.Replace(string(text))) {
+		for word := range wordsOf(Exact(string(text) + " " + escapes.Replace(string(text)))) {
 			words[word] = true
 		}
 	}

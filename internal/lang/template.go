@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -98,6 +99,9 @@ func (f *Files) template(path string) (*template, error) {
 	}
 	if bytes.HasPrefix(text, []byte{0xff, 0xfe}) || bytes.HasPrefix(text, []byte{0xfe, 0xff}) {
 		return nil, fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	}
+	if utf8.Valid(text) { // or else the parser says where it is not
+		text = []byte(protectTemplate(string(text)))
 	}
 	f.remember(path, text)
 	t, diags := f.Memo.parseTemplate(path, text)

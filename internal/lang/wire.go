@@ -18,10 +18,11 @@ type wireValue struct {
 }
 
 type wireEntry struct {
-	Name    string    `json:"name"`
-	Value   wireValue `json:"value"`
-	Range   hcl.Range `json:"range"`
-	Literal string    `json:"literal,omitempty"`
+	Name    string     `json:"name"`
+	Value   wireValue  `json:"value"`
+	Range   hcl.Range  `json:"range"`
+	Literal string     `json:"literal,omitempty"`
+	AsTyped *wireValue `json:"as_typed,omitempty"`
 }
 
 func toWire(v cty.Value) wireValue {
@@ -93,6 +94,9 @@ func (e Entry) MarshalJSON() ([]byte, error) {
 	if w.Value.Number != "" { // only a number is judged by its spelling
 		w.Literal = e.Literal
 	}
+	if e.hasTyped() {
+		w.AsTyped = new(toWire(e.AsTyped))
+	}
 	return json.Marshal(w)
 }
 
@@ -107,5 +111,8 @@ func (e *Entry) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*e = Entry{Name: w.Name, Value: v, Range: w.Range, Literal: w.Literal}
-	return nil
+	if w.AsTyped != nil {
+		e.AsTyped, err = w.AsTyped.value()
+	}
+	return err
 }

@@ -75,6 +75,12 @@ type Verifier interface {
 	Verify(ctx context.Context, h *host.Reader) error
 }
 
+// Overridable is a setting that another file can override. It is asked once every resource has had its turn.
+type Overridable interface {
+	// CheckInEffect fails if the setting's program will not have it. mayHaveChanged is false after a run without changes.
+	CheckInEffect(h *host.Reader, mayHaveChanged bool) error
+}
+
 // FileChecker can tell whether it would take its watched files, without being disturbed.
 type FileChecker interface {
 	CheckFiles(ctx context.Context, w *host.Writer) error

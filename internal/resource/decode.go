@@ -87,12 +87,16 @@ func decodePrimitive(target reflect.Value, v cty.Value) error {
 	}
 	switch target.Kind() {
 	case reflect.String:
-		target.SetString(converted.AsString())
+		target.SetString(lang.Text(converted))
 	case reflect.Bool:
 		target.SetBool(converted.True())
 	default:
 		whole, accuracy := converted.AsBigFloat().Int64()
-		if accuracy != big.Exact || whole < 0 || whole >= 1<<32-1 {
+		if target.Type() == reflect.TypeFor[Signed]() {
+			if accuracy != big.Exact || whole != int64(int32(whole)) {
+				return errors.New("it must be a whole number of at most 32 bits")
+			}
+		} else if accuracy != big.Exact || whole < 0 || whole >= 1<<32-1 {
 			return errors.New("it must be a whole number from 0 to 4294967294")
 		}
 		target.SetInt(whole)
@@ -152,7 +156,7 @@ func (d decoder) collection(target reflect.Value, v cty.Value) error {
 		case isList:
 			target.Set(reflect.Append(target, element))
 		default:
-			target.SetMapIndex(reflect.ValueOf(key.AsString()), element)
+			target.SetMapIndex(reflect.ValueOf(lang.Text(key)), element)
 		}
 	}
 	return nil

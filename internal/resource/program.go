@@ -8,6 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"trueup/internal/host"
+	"trueup/internal/lang"
 )
 
 // Program is something to run: shell text, or a list of arguments that no shell reads.
@@ -27,7 +28,7 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 	p.Dir = from.WorkDir
 	p.Sensitive = from.Sensitive
 	if v.Type() == cty.String {
-		p.Script = v.AsString()
+		p.Script = lang.Text(v)
 	} else {
 		list, err := convert.Convert(v, cty.List(cty.String))
 		if err != nil {
@@ -40,7 +41,7 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 			if word.IsNull() {
 				return errors.New("the list holds a null")
 			}
-			p.Argv = append(p.Argv, word.AsString())
+			p.Argv = append(p.Argv, lang.Text(word))
 		}
 	}
 	switch text := p.Script + strings.Join(p.Argv, " "); {

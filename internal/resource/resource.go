@@ -58,6 +58,8 @@ type Change struct {
 	Action bool
 	// Refresh marks a change that only follows from a change to something else, as a restart does.
 	Refresh bool
+	// Inert marks a change to what is only noted of a thing, which no watcher needs to react to.
+	Inert bool
 	// NeedsRunningMachine marks a change to the running machine, not to its files. A bake leaves it out.
 	NeedsRunningMachine bool
 	// PlanAgain means that the later changes are planned anew once this one is made, since it may alter what they find.

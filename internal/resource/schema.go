@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"trueup/internal/diag"
+	"trueup/internal/lang"
 )
 
 // Type is a kind of block. Its schema is plain data; Define reads one from a Go struct.
@@ -85,7 +86,7 @@ func (f Field) Read(v cty.Value, from Origin) (Argument, error) {
 	if err != nil {
 		return arg, err
 	}
-	arg.Text = converted.AsString()
+	arg.Text = lang.Text(converted)
 	if from.Label != "" {
 		arg.Text = from.Label
 	}

@@ -32,7 +32,7 @@ func (s *Source) Decode(v cty.Value, from Origin) error {
 	if v.Type() != cty.String || v.AsString() == "" {
 		return errors.New("a source is the path of a file or directory")
 	}
-	written := v.AsString()
+	written := lang.Text(v)
 	if strings.Contains(written, "://") {
 		return errors.New("a source is a local path, not a URL")
 	}
@@ -157,7 +157,7 @@ func (t *TemplateVars) Render(file Source) (text, whySecret string, err error) {
 	} else if len(marks) > 0 {
 		whySecret = HoldsSensitive
 	}
-	return v.AsString(), whySecret, nil
+	return lang.Text(v), whySecret, nil
 }
 
 // Same implements Comparer.

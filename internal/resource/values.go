@@ -83,6 +83,9 @@ func (m *Mode) Decode(v cty.Value, _ Origin) error {
 	return errors.New(`a mode is three or four octal digits in quotes, such as "0644"`)
 }
 
+// Signed is a whole number that may be negative, as no other argument's may.
+type Signed int
+
 // Size is a number of bytes.
 type Size int64
 
@@ -146,7 +149,7 @@ func (s *Strings) Decode(v cty.Value, _ Origin) error {
 	*s = Strings{}
 	for _, item := range list.AsValueSlice() {
 		if item.IsKnown() && !item.IsNull() {
-			*s = append(*s, item.AsString())
+			*s = append(*s, lang.Text(item))
 		}
 	}
 	return nil

@@ -149,7 +149,7 @@ func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
 		script += bakesRemoval
 	}
 	if machine := header(string(live.Comment), "machine"); machine != "vm" {
-		script = "# machine: " + machine + script
+		script = "# machine: " + strings.TrimPrefix(machine, "vm-") + script
 	}
 	files := slices.Clone(live.Files)
 	for _, own := range live.Files {

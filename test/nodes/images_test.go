@@ -5,6 +5,7 @@ package nodes
 import (
 	"cmp"
 	"os"
+	"slices"
 
 	"trueup/test/internal/lab"
 )
@@ -15,13 +16,22 @@ const noSSHYet = "systemctl disable ssh; rm /etc/ssh/ssh_host_*\n"
 // images are the kinds of machine that a script can ask for.
 func images() map[string]lab.Image {
 	base := []string{"systemd", "systemd-sysv", "procps"}
+	selinux := lab.Image{
+		Suite:     "bookworm",
+		Installed: slices.Concat(base, []string{"dbus", "selinux-policy-default", "policycoreutils-python-utils", "netbase", "openssh-client", "curl"}),
+		Available: []string{"openssh-server", "sudo", "nginx", "busybox"},
+		// The policy keeps journald from opening its own files, and units would wait for it.
+		Last: `echo Storage=none >> /etc/systemd/journald.conf
+echo 0123456789abcdef0123456789abcdef > /etc/machine-id
+setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_contexts /`,
+	}
 	return map[string]lab.Image{
 		"debian": {
 			Suite:     cmp.Or(os.Getenv("TRUEUP_LAB_SUITE"), "bookworm"),
 			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip"),
 			Available: []string{"nginx", "postgresql", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
-		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
+		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs", "btrfs-progs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
 		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
 		// The hosts of a fleet. The second user's login shell is not POSIX.
@@ -32,6 +42,21 @@ func images() map[string]lab.Image {
 			Suite: "trixie", Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "openssh-server", "sudo", "tzdata", "openssl"), Available: []string{"hello"},
 			// cloud-init runs only when a script starts it, and contacts no metadata service.
 			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg; touch /etc/cloud/cloud-init.disabled; systemctl disable NetworkManager ssh",
+		},
+		// Programs that judge an edit of their own stock files.
+		"readers": {
+			Suite: "bookworm",
+			Installed: append(base, "dbus", "openssh-server", "postgresql", "mariadb-server", "php-cli", "samba-common-bin", "fail2ban",
+				"python3-yaml", "grub2-common", "cloud-init"),
+			Finish: "touch /etc/cloud/cloud-init.disabled; systemctl disable ssh postgresql mariadb fail2ban",
+		},
+		"selinux":    selinux,
+		"vm-selinux": selinux,
+		// The next releases of dnf, rpm, shadow and sudo. Its systemd needs cgroup v2, which not every builder has.
+		"unstable": {
+			Suite: "sid", NoInit: true,
+			Installed: append(base, "dnf5", "rpm", "createrepo-c", "passwd", "sudo-rs", "busybox"),
+			Finish:    "mkdir -p /etc/yum.repos.d /etc/dnf/vars; echo 9 > /etc/dnf/vars/releasever",
 		},
 		// Debian's builds of the other package managers, on a system that says it is not Debian.
 		"rpm": {

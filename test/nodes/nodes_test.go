@@ -119,6 +119,9 @@ func newMachine(t *testing.T, text, own string) func() string {
 		vm.KernelArgs = header(text, "kernel")
 		return func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
 	}
+	if image.NoInit {
+		return func() string { return lab.RunWithoutInit(t, image, own+":/lab", "sh", "/lab/boot") }
+	}
 	return func() string {
 		var node *lab.Node
 		if size, _ := strconv.Atoi(header(text, "fleet")); size > 0 {
@@ -193,6 +196,11 @@ func TestScripts(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		runScript(t, strings.TrimSuffix(filepath.Base(path), ".txtar"), archive)
+		name := strings.TrimSuffix(filepath.Base(path), ".txtar")
+		runScript(t, name, archive)
+		if other := header(string(archive.Comment), "also on"); other != "" { // the first of each header counts
+			headers := "# machine: " + other + "\n# suite: slow\n"
+			runScript(t, name+"_on_"+other, &txtar.Archive{Comment: append([]byte(headers), archive.Comment...), Files: archive.Files})
+		}
 	}
 }

@@ -37,6 +37,9 @@ type Inputs struct {
 func (l *loader) readInputs(m *module) map[string]input {
 	undeclared := func(name string) string { return diag.NotAmong("There is no variable", name, maps.Keys(m.variables)) }
 	of := func(entry lang.Entry) input {
+		if v := m.variables[entry.Name]; v != nil {
+			entry.Value = entry.For(v.impliedType())
+		}
 		l.secrets.Learn(entry.Value)
 		return input{result: valueOf(entry.Value), rng: entry.Range, literal: entry.Literal}
 	}

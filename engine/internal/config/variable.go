@@ -27,6 +27,14 @@ type variable struct {
 	fallback  *input // its default
 }
 
+// impliedType returns the declared type, or else that of the default.
+func (v *variable) impliedType() cty.Type {
+	if v.typ != cty.DynamicPseudoType || v.fallback == nil || v.fallback.failed {
+		return v.typ
+	}
+	return v.fallback.value.Type()
+}
+
 // input is a value given to a variable, and where.
 type input struct {
 	result

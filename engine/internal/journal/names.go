@@ -3,30 +3,9 @@ package journal
 import (
 	"encoding/json"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
+
+	"trueup/internal/statedir"
 )
-
-// A file's name is any bytes, but JSON has only Unicode. One that is not UTF-8 is stored as a Go
-// string literal behind a NUL, which no name holds.
-const quotedName = "\x00"
-
-func storeName(name string) string {
-	if utf8.ValidString(name) {
-		return name
-	}
-	return quotedName + strconv.Quote(name)
-}
-
-func loadName(stored string) string {
-	if literal, quoted := strings.CutPrefix(stored, quotedName); quoted {
-		if name, err := strconv.Unquote(literal); err == nil {
-			return name
-		}
-	}
-	return stored
-}
 
 // These types have the same fields without the JSON methods, so that those can call json without recursing.
 type (
@@ -43,14 +22,14 @@ func (s plainSnapshot) renamed(by func(string) string) plainSnapshot {
 
 // MarshalJSON keeps every byte of its names.
 func (s Snapshot) MarshalJSON() ([]byte, error) {
-	return json.Marshal(plainSnapshot(s).renamed(storeName))
+	return json.Marshal(plainSnapshot(s).renamed(statedir.StoreName))
 }
 
 // UnmarshalJSON undoes MarshalJSON.
 func (s *Snapshot) UnmarshalJSON(data []byte) error {
 	var stored plainSnapshot
 	err := json.Unmarshal(data, &stored)
-	*s = Snapshot(stored.renamed(loadName))
+	*s = Snapshot(stored.renamed(statedir.LoadName))
 	return err
 }
 
@@ -66,11 +45,13 @@ func (e plainEntry) renamed(by func(string) string) plainEntry {
 	return e
 }
 
-func (e entry) MarshalJSON() ([]byte, error) { return json.Marshal(plainEntry(e).renamed(storeName)) }
+func (e entry) MarshalJSON() ([]byte, error) {
+	return json.Marshal(plainEntry(e).renamed(statedir.StoreName))
+}
 
 func (e *entry) UnmarshalJSON(data []byte) error {
 	var stored plainEntry
 	err := json.Unmarshal(data, &stored)
-	*e = entry(stored.renamed(loadName))
+	*e = entry(stored.renamed(statedir.LoadName))
 	return err
 }

@@ -134,5 +134,6 @@ func (r *runner) conclude(ctx context.Context, t *turn, o outcome) *finished {
 	}
 	f := r.close(t, o)
 	f.deed = deedOf(t, o)
+	f.overridable = overridableOf(t, o)
 	return f
 }

@@ -80,6 +80,9 @@ func (r *runner) intent(t *turn, changes []resource.Change, template journal.Deb
 
 // sourcesOf returns the nodes whose watchers a turn's changes concern: its own, and those that share a claim with it.
 func (r *runner) sourcesOf(t *turn, changes []resource.Change) []*graph.Node {
+	if len(changes) > 0 && !slices.ContainsFunc(changes, func(c resource.Change) bool { return !c.Inert }) {
+		return nil
+	}
 	made := map[resource.Thing]bool{}
 	for _, change := range changes {
 		for _, thing := range change.Makes {

@@ -17,6 +17,7 @@ func (r *runner) planAll(ctx context.Context) {
 	for _, n := range r.Nodes {
 		r.finish(r.plan(ctx, r.begin(n)))
 	}
+	r.failOverridden(ctx)
 }
 
 // plan takes a turn without changing anything.
@@ -32,7 +33,9 @@ func (r *runner) plan(ctx context.Context, t *turn) *finished {
 	case !o.reached():
 		o = o.fail(r.passOver(t, o))
 	}
-	return r.close(t, o)
+	f := r.close(t, o)
+	f.overridable = overridableOf(t, o)
+	return f
 }
 
 // foresee works out what apply would do with a turn that has been admitted.

@@ -53,6 +53,7 @@ func (r *runner) applyAll(ctx context.Context) {
 	r.restoreLatePointees(ctx)
 	r.refreshStale(ctx)
 	r.failUndone(ctx)
+	r.failOverridden(ctx)
 }
 
 func (r *runner) runStage(ctx context.Context, s *graph.Stage) {

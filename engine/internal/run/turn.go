@@ -79,6 +79,8 @@ type finished struct {
 	waitsFor resource.Consent
 	// deed is set in an apply, for a resource that has come to be as declared.
 	deed *deed
+	// overridable is its resource, if that must be asked at the end of the run whether it is in effect.
+	overridable resource.Overridable
 }
 
 func (f *finished) failed() bool { return f.result.Status == event.Failed }

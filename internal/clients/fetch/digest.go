@@ -1,13 +1,14 @@
 package fetch
 
 import (
-	"crypto/md5"
-	"crypto/sha256"
-	"crypto/sha512"
+	"crypto"
+	_ "crypto/md5" // each registers its hashes
+	_ "crypto/sha1"
+	_ "crypto/sha256"
+	_ "crypto/sha512"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"net/url"
 	"path"
@@ -27,51 +28,48 @@ func (d Digest) IsSet() bool { return d.Hex != "" }
 
 func (d Digest) String() string { return d.Algorithm + ":" + d.Hex }
 
+// algorithms has each hash by its name.
+var algorithms = map[string]crypto.Hash{
+	"md5": crypto.MD5, "sha1": crypto.SHA1, "sha224": crypto.SHA224, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512,
+}
+
 // DigestOf reads a bare checksum, whose length tells its algorithm.
 func DigestOf(digits string) (Digest, bool) {
 	d := Digest{Hex: strings.ToLower(digits)}
-	switch len(digits) {
-	case 2 * md5.Size:
-		d.Algorithm = "md5"
-	case 2 * sha256.Size:
-		d.Algorithm = "sha256"
-	case 2 * sha512.Size:
-		d.Algorithm = "sha512"
+	for name, algorithm := range algorithms {
+		if len(digits) == 2*algorithm.Size() {
+			d.Algorithm = name
+		}
 	}
 	_, err := hex.DecodeString(digits)
 	return d, d.Algorithm != "" && err == nil
 }
 
-// ParseDigest reads "sha256:…", "sha512:…" or "md5:…".
+// ParseDigest reads the name of an algorithm, a colon and the digits.
 func ParseDigest(text string) (Digest, error) {
 	algorithm, digits, _ := strings.Cut(strings.TrimSpace(text), ":")
 	if d, ok := DigestOf(digits); ok && d.Algorithm == strings.ToLower(algorithm) {
 		return d, nil
 	}
-	return Digest{}, errors.New(`a checksum is "sha256:" and 64 hex digits, "sha512:" and 128, "md5:" and 32, or the URL of a list of sums`)
+	return Digest{}, errors.New(`a checksum is "sha256:" and 64 hex digits, the like for sha512, sha384, sha224, sha1 or md5, or the URL of a list of sums`)
 }
 
 // Sum hashes all that r holds.
 func Sum(algorithm string, r io.Reader) (Digest, error) {
-	var h hash.Hash
-	switch algorithm {
-	case "md5":
-		h = md5.New()
-	case "sha256":
-		h = sha256.New()
-	case "sha512":
-		h = sha512.New()
-	default:
+	if algorithms[algorithm] == 0 {
 		return Digest{}, fmt.Errorf("%q is not a checksum's algorithm", algorithm)
 	}
+	h := algorithms[algorithm].New()
 	_, err := io.Copy(h, r)
 	return Digest{Algorithm: algorithm, Hex: hex.EncodeToString(h.Sum(nil))}, err
 }
 
-// The two layouts of a list of sums: coreutils', in which a lone sum may have no name, and BSD's.
+// The layouts of a list of sums: coreutils', in which a lone sum may have no name; BSD's; and gpg's, which
+// has groups of digits over several lines.
 var (
 	gnuSum = lazy.Regexp(`^([0-9A-Fa-f]+)(?:\s+\*?(.+))?$`)
-	bsdSum = lazy.Regexp(`^[A-Z0-9-]+ ?\((.+)\) ?= ([0-9A-Fa-f]+)$`)
+	bsdSum = lazy.Regexp(`^([\w-]+) ?\((.+)\) ?= ?([0-9A-Fa-f]+)$`)
+	gpgSum = lazy.Regexp(`(?m)^(?:(\S.*?):\s+)?(?:(\w+) = +)?([0-9A-F]{2,8}(?:(?: +|\r?\n +)[0-9A-F]{2,8}){3,})[ \r]*$`)
 )
 
 // FindSum picks the checksum of the file at any of the URLs out of a list of sums.
@@ -100,18 +98,23 @@ func FindSum(list string, urls []string) (Digest, error) {
 // parseSums returns the strongest checksum that the list has for each name.
 func parseSums(list string) map[string]Digest {
 	sums := map[string]Digest{}
-	for line := range strings.Lines(strings.TrimPrefix(list, "\ufeff")) {
-		var digits, name string
-		if m := gnuSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
-			digits = m[1]
-			name = m[2]
-		} else if m := bsdSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
-			name = m[1]
-			digits = m[2]
-		}
-		if d, ok := DigestOf(digits); ok && len(d.Hex) > len(sums[name].Hex) {
+	add := func(name, algorithm, digits string) {
+		d, ok := DigestOf(strings.Join(strings.Fields(digits), ""))
+		algorithm = strings.NewReplacer("sha2-", "sha", "-", "").Replace(strings.ToLower(algorithm))
+		if ok && (algorithm == "" || algorithm == d.Algorithm) && len(d.Hex) > len(sums[name].Hex) {
 			sums[name] = d
 		}
+	}
+	list = strings.TrimPrefix(list, "\ufeff")
+	for line := range strings.Lines(list) {
+		if m := gnuSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
+			add(m[2], "", m[1])
+		} else if m := bsdSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
+			add(m[2], m[1], m[3])
+		}
+	}
+	for _, m := range gpgSum().FindAllStringSubmatch(list, -1) {
+		add(m[1], m[2], m[3])
 	}
 	return sums
 }

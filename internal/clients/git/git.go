@@ -4,6 +4,7 @@ package git
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,6 +27,14 @@ func Ask(ctx context.Context, h *host.Reader, cmd host.Command, stall time.Durat
 	ctx, cancel := context.WithTimeoutCause(ctx, stall, stalled(stall))
 	defer cancel()
 	return h.Output(ctx, cmd)
+}
+
+// Init returns the arguments that make a repository for a commit. Its id's length tells how the server names its objects.
+func Init(commit string, args ...string) []string {
+	if len(commit) == 2*sha256.Size {
+		args = append(args, "--object-format=sha256")
+	}
+	return append([]string{"init", "--quiet"}, args...)
 }
 
 // Fetch returns the arguments for a Transfer that fetches. Without the setting, git would unpack a

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 )
 
 // apt is the backend for Debian and the distributions that derive from it.
@@ -20,7 +21,7 @@ type apt struct {
 
 func (a *apt) watched() watchedFiles {
 	return watchedFiles{
-		database: []string{dpkgStatus, dpkgUpdates},
+		database: []string{dpkgStatus, dpkgUpdates, aptMarks},
 		indexes:  []string{"/var/lib/apt/lists/*_Packages*", "/var/lib/apt/lists/*Release"},
 		sources: []string{
 			"/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/sources.list.d/*", "/etc/apt/keyrings/*",
@@ -32,7 +33,7 @@ func (a *apt) watched() watchedFiles {
 // cacheIsCurrent reports whether apt's binary cache is newer than all that it is built from.
 func (a *apt) cacheIsCurrent() bool {
 	files := a.watched()
-	inputs := slices.Concat(files.database, files.indexes, files.sources, []string{"/var/lib/apt/lists", "/etc/apt/apt.conf.d"})
+	inputs := slices.Concat([]string{dpkgStatus, dpkgUpdates}, files.indexes, files.sources, []string{"/var/lib/apt/lists", "/etc/apt/apt.conf.d"})
 	_, changed := stamp(inputs)
 	cache, err := os.Stat("/var/cache/apt/pkgcache.bin")
 	return err == nil && cache.ModTime().After(changed)
@@ -48,8 +49,11 @@ func (a *apt) query(ctx context.Context, program string, args ...string) (string
 	return a.host.Output(ctx, host.Tool(append(argv, args...)...))
 }
 
-func (a *apt) offers(ctx context.Context, names []string) (map[string]offer, error) {
-	out, err := a.query(ctx, "apt-cache", append([]string{"policy"}, names...)...)
+func (a *apt) offers(ctx context.Context, names []string, scope Scope) (map[string]offer, error) {
+	out, err := a.query(ctx, "apt-cache", slices.Concat([]string{"policy"}, targetRelease(scope), names)...)
+	if err != nil && strings.Contains(err.Error(), "APT::Default-Release") {
+		return nil, unavailablef("no repository has the release %s", scope.Release)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -70,11 +74,18 @@ func (a *apt) offers(ctx context.Context, names []string) (map[string]offer, err
 		}
 	}
 	for _, name := range names { // apt leaves the native architecture out of its answers
-		if bare, native := strings.CutSuffix(name, ":"+a.arch); native {
+		if bare, architecture, _ := strings.Cut(name, ":"); architecture == a.arch || architecture == "all" {
 			found[name] = found[bare]
 		}
 	}
 	return found, nil
+}
+
+func targetRelease(scope Scope) []string {
+	if scope.Release == "" {
+		return nil
+	}
+	return []string{"--target-release", scope.Release}
 }
 
 // parsePolicy reads apt-cache policy: a heading for each package, and a line for each version,
@@ -93,8 +104,8 @@ func parsePolicy(text string) map[string]offer {
 		case fields[0] == "Candidate:" && fields[1] != "(none)":
 			current.candidate = fields[1]
 		case strings.HasPrefix(line, "      "): // a place; the status file only says that the version is installed
-			if fields[1] != dpkgStatus && !slices.Contains(current.versions, version) {
-				current.versions = append(current.versions, version)
+			if fields[1] != dpkgStatus {
+				current = current.from(version, strings.Join(fields[1:], " "))
 			}
 		default:
 			version = fields[0]
@@ -132,6 +143,8 @@ func (a *apt) transaction(steps []Step, db *database) []string {
 	if setting := recommends(steps...); setting != "" {
 		args = append(args, "-o", "APT::Install-Recommends="+setting)
 	}
+	args = append(args, targetRelease(scopeOf(steps))...)
+	tied := tiedTo(steps)
 	if db.broken() {
 		args = append(args, "--fix-broken")
 	}
@@ -143,7 +156,7 @@ func (a *apt) transaction(steps []Step, db *database) []string {
 			args = append(args, s.Name+"-")
 		case s.want.File != "":
 			args = append(args, s.want.File)
-		default:
+		case !s.want.Pin.isZero() || s.want.Latest || !slices.ContainsFunc(tied, func(move Move) bool { return move.Name == s.Name }):
 			args = append(args, s.Name+"="+s.To)
 		}
 		if s.Verb == Downgrade {
@@ -152,7 +165,20 @@ func (a *apt) transaction(steps []Step, db *database) []string {
 			args = append(args, "--reinstall")
 		}
 	}
+	for _, move := range tied {
+		args = append(args, move.Name+"="+move.To)
+	}
+	if tied != nil { // they are dependencies; the declared packages are marked afterwards
+		args = append(args, "--allow-downgrades", "--mark-auto")
+	}
 	return args
+}
+
+func tiedTo(steps []Step) (tied []Move) {
+	for _, s := range steps {
+		tied = append(tied, s.Tied...)
+	}
+	return tied
 }
 
 func (a *apt) simulate(ctx context.Context, steps []Step, db *database) (effects, error) {
@@ -161,16 +187,24 @@ func (a *apt) simulate(ctx context.Context, steps []Step, db *database) (effects
 	return parseAptSimulation(out), err
 }
 
+// aptAction captures the verb, the package, and the versions before and after.
+var aptAction = lazy.Regexp(`^(Inst|Remv|Purg) (\S+)(?: \[([^\]]*)\])?(?: \((\S+))?`)
+
 // parseAptSimulation reads apt-get --simulate, which prints a line for each thing that dpkg would do.
-func parseAptSimulation(text string) effects {
-	var e effects
+func parseAptSimulation(text string) (e effects) {
+	listsKeptBack := false
 	for line := range strings.Lines(text) {
-		switch fields := strings.Fields(line); {
-		case len(fields) < 2:
-		case fields[0] == "Inst":
-			e.installs = append(e.installs, fields[1])
-		case fields[0] == "Remv" || fields[0] == "Purg":
-			e.removes = append(e.removes, fields[1])
+		if line[0] != ' ' {
+			listsKeptBack = strings.Contains(line, "have been kept back")
+		} else if listsKeptBack {
+			e.keptBack = append(e.keptBack, strings.Fields(line)...)
+		}
+		switch match := aptAction().FindStringSubmatch(line); {
+		case match == nil:
+		case match[1] == "Inst":
+			e.add(Move{Name: match[2], From: match[3], To: match[4]})
+		default:
+			e.add(Move{Name: match[2], From: match[3]})
 		}
 	}
 	return e
@@ -215,13 +249,14 @@ func (a *apt) refresh(ctx context.Context) error {
 	return a.change(ctx, "apt-get", "update", "--quiet", "-o", "APT::Update::Error-Mode=any")
 }
 
+// dpkgOptions keep the configuration files that are there, since the states may have written them.
+var dpkgOptions = []string{
+	"-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=false",
+	"-o", "APT::Cmd::Pattern-Only=true",
+}
+
 func (a *apt) commit(ctx context.Context, steps []Step, db *database) error {
-	// Configuration files that are already there stay, since the states may have written them.
-	options := []string{
-		"-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=false",
-		"-o", "APT::Cmd::Pattern-Only=true",
-	}
-	return a.change(ctx, slices.Concat([]string{"apt-get"}, a.transaction(steps, db), options)...)
+	return a.change(ctx, slices.Concat([]string{"apt-get"}, a.transaction(steps, db), dpkgOptions)...)
 }
 
 func (a *apt) hold(ctx context.Context, _ *host.Writer, name string, on bool) error {

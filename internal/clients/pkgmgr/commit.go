@@ -41,6 +41,7 @@ func (m *Manager) Commit(ctx context.Context, w *host.Writer, steps []Step, decl
 	}
 	m.changeHolds(ctx, w, tasks, Unhold)
 	m.changePackages(ctx, w, tasks, declared)
+	m.markAll(ctx, tasks)
 	m.changeHolds(ctx, w, tasks, Hold)
 
 	errs := make([]error, len(tasks))
@@ -73,7 +74,7 @@ func (t *task) failedToInstall(name string) bool {
 // changePackages takes the tasks that need a transaction, and keeps the declared units from starting
 // meanwhile.
 func (m *Manager) changePackages(ctx context.Context, w *host.Writer, all []*task, declared Declared) {
-	tasks := slices.DeleteFunc(slices.Clone(all), (*task).changesHold)
+	tasks := slices.DeleteFunc(slices.Clone(all), (*task).OnlyMarks)
 	if len(tasks) == 0 {
 		return
 	}
@@ -101,11 +102,12 @@ func bySettings(tasks []*task) [][]*task {
 	type settings struct {
 		recommends string
 		purge      bool
+		scope      Scope
 	}
 	var groups [][]*task
 	groupOf := map[settings]int{}
 	for _, t := range tasks {
-		key := settings{recommends: recommends(*t.Step), purge: t.Verb == Purge}
+		key := settings{recommends: recommends(*t.Step), purge: t.Verb == Purge, scope: t.want.Scope}
 		if i, ok := groupOf[key]; ok {
 			groups[i] = append(groups[i], t)
 			continue
@@ -125,6 +127,14 @@ func recommends(steps ...Step) string {
 		}
 	}
 	return ""
+}
+
+// scopeOf returns the scope of steps that share a transaction.
+func scopeOf(steps []Step) Scope {
+	if len(steps) == 0 {
+		return Scope{}
+	}
+	return steps[0].want.Scope
 }
 
 // takeTogether takes a group of tasks as one transaction. If that fails, those that it left undone
@@ -171,8 +181,8 @@ func (m *Manager) transactOrRefresh(ctx context.Context, group []*task, declared
 			continue
 		}
 		again, err := m.resolve(ctx, t.want, declared)
-		if err == nil && again != nil {
-			t.To = again.To
+		if err == nil && again != nil && m.tie(ctx, again, declared) == nil {
+			*t.Step = *again
 			event.Note(ctx, "the new indexes make it: "+again.String())
 		}
 	}
@@ -182,15 +192,22 @@ func (m *Manager) transactOrRefresh(ctx context.Context, group []*task, declared
 // reached reports whether the database shows that a step has been taken.
 func (m *Manager) reached(db *database, s Step) bool {
 	have := db.packages[s.Name]
-	switch s.Verb {
-	case Resume:
+	isThere := func(version string) bool { return m.compare(version, s.To) == 0 }
+	switch {
+	case s.Verb == Resume:
 		return !db.interrupted
-	case Purge:
+	case IsGroup(s.Name):
+		return groupReached(db, s)
+	case s.removes() && s.From != "":
+		return !slices.Contains(db.versions[s.Name], s.From)
+	case s.Verb == Purge:
 		return have.State == NotInstalled
-	case Remove:
+	case s.Verb == Remove:
 		return !have.present()
 	}
-	return have.State == Installed && m.compare(have.Version, s.To) == 0
+	// Another package may be tied to another version of it, or the manager may have renewed its indexes.
+	anyWillDo := s.Verb == Install && s.want.Pin.isZero() && !s.want.Latest && s.want.File == ""
+	return have.State == Installed && (anyWillDo || isThere(have.Version) || slices.ContainsFunc(db.versions[s.Name], isThere))
 }
 
 // transact completes any interrupted transaction, and then takes the steps that are still needed.

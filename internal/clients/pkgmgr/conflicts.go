@@ -40,14 +40,19 @@ func describeSteps(steps []Step) string {
 func (m *Manager) simulateOnce(ctx context.Context, steps []Step) (effects, error) {
 	var keys []string
 	for _, s := range steps {
-		keys = append(keys, fmt.Sprintln(s.Verb, s.Name, s.To, s.want.File, recommends(s)))
+		keys = append(keys, fmt.Sprintln(s.Verb, s.Name, s.To, s.want.File, recommends(s), s.From, s.Tied, s.want.Scope))
 	}
 	slices.Sort(keys)
-	key := strings.Join(keys, "\n")
+	return m.remember(ctx, strings.Join(keys, "\n"), func() (effects, error) { return m.simulate(ctx, steps, m.db) })
+}
+
+// remember keeps the result of a simulation for as long as the database and the indexes stay as they are.
+func (m *Manager) remember(ctx context.Context, key string, simulate func() (effects, error)) (effects, error) {
 	if known, ok := m.simulated[key]; ok {
 		return known.effects, known.err
 	}
-	e, err := m.simulate(ctx, steps, m.db)
+	e, err := simulate()
+	e = e.withOldVersions(m.db)
 	if ctx.Err() == nil {
 		m.simulated[key] = simulation{effects: e, err: err}
 	}
@@ -73,16 +78,25 @@ func (m *Manager) vet(ctx context.Context, steps []Step, declared Declared) (vet
 	}
 	var refusals []error
 	for _, name := range e.removes {
-		if slices.ContainsFunc(vetted, func(s Step) bool { return s.Name == name }) {
+		if slices.ContainsFunc(vetted, func(s Step) bool { return m.accountsFor(s, name) }) {
 			continue
 		}
 		refusals = append(refusals, m.checkCollateral(ctx, steps, name, e, declared))
-		collateral = append(collateral, name)
+		if !slices.ContainsFunc(steps, func(s Step) bool { return slices.Contains(s.Members, name) }) {
+			collateral = append(collateral, name)
+		}
 	}
 	if err := errors.Join(refusals...); err != nil {
 		return nil, nil, err
 	}
 	return vetted, collateral, nil
+}
+
+// accountsFor reports whether a step is meant to remove a package, or to put another in its place.
+func (m *Manager) accountsFor(s Step, name string) bool {
+	bare, _, _ := strings.Cut(s.Name, ":")
+	isSame := s.Name == name || s.want.Name == name || (bare == name && m.db.packages[s.Name] == m.db.packages[name])
+	return isSame
 }
 
 // absentAmong returns those of the packages that are declared absent.
@@ -104,7 +118,7 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 		return err
 	}
 	// The joint simulation speaks for this step only if it has the same version and settings.
-	covered := want.Recommends == nil && want.File == "" &&
+	covered := want.Recommends == nil && want.File == "" && want.Scope == (Scope{}) && step.Tied == nil && step.From == "" &&
 		slices.ContainsFunc(all, func(s Step) bool { return s.Name == step.Name && s.To == step.To })
 	var togetherErr error
 	if covered {
@@ -131,24 +145,34 @@ func (m *Manager) foresee(ctx context.Context, step *Step, want Want, declared D
 
 // outstanding returns the steps for all declared packages that are missing or are to go.
 func (m *Manager) outstanding(ctx context.Context, declared Declared) ([]Step, error) {
+	m.checkIndexStamp()
+	if m.pending != nil {
+		return *m.pending, nil
+	}
 	var steps []Step
 	for _, name := range slices.Sorted(maps.Keys(declared.Present)) {
-		if m.db.packages[name].present() || CheckName(name) != nil {
+		if m.db.packages[name].present() || CheckName(name) != nil || IsGroup(name) {
 			continue
 		}
 		found, err := m.offer(ctx, name, declared)
 		if err != nil {
 			return nil, err
 		}
-		if found.candidate != "" {
-			steps = append(steps, Step{Verb: Install, Name: name, To: found.candidate})
+		if found.candidate == "" {
+			continue
+		}
+		want := Want{Name: name}
+		want.Pin, _ = ParsePin(declared.Pins[name])                                                      // without one, any version will do
+		if step, _ := m.resolve(ctx, want, declared); step != nil && m.tie(ctx, step, declared) == nil { // its own block reports a failure
+			steps = append(steps, *step)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared.Absent)) {
-		if m.db.packages[name].present() {
+		if m.db.packages[name].present() && !m.db.sideBySide[name] {
 			steps = append(steps, Step{Verb: Remove, Name: name})
 		}
 	}
+	m.pending = &steps
 	return steps, nil
 }
 

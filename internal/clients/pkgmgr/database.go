@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -39,12 +40,35 @@ type database struct {
 	packages map[string]Package
 	// providers lists the installed packages that provide a name other than their own.
 	providers map[string][]string
+	// aliases has the keys of packages that are no name which the manager would print.
+	aliases map[string]bool
+	// successors has, for a name, the installed package that both obsoletes and provides it.
+	successors map[string]string
+	// sideBySide has the packages of which several versions may be installed, and versions has all that are.
+	sideBySide map[string]bool
+	versions   map[string][]string
+	// automatic has the packages that came as dependencies, once it has been asked for. pacman lists them in dependencies.
+	automatic    map[string]bool
+	dependencies []string
 	// interrupted means that the manager died in mid-transaction, and the rest may be out of date.
 	interrupted bool
 }
 
 func newDatabase() *database {
-	return &database{packages: map[string]Package{}, providers: map[string][]string{}}
+	return &database{
+		packages: map[string]Package{}, providers: map[string][]string{},
+		successors: map[string]string{}, sideBySide: map[string]bool{}, versions: map[string][]string{},
+	}
+}
+
+// allowed returns the installed versions of a package that a pin allows, the newest first.
+func (m *Manager) allowed(name string, pin Pin) []string {
+	versions := slices.Clone(m.db.versions[name])
+	if have := m.db.packages[name]; versions == nil && have.present() {
+		versions = []string{have.Version}
+	}
+	slices.SortFunc(versions, func(a, b string) int { return m.compare(b, a) })
+	return slices.DeleteFunc(versions, func(version string) bool { return !pin.allows(version, m.compare) })
 }
 
 func (db *database) markHeld(names []string) {
@@ -103,6 +127,9 @@ func (m *Manager) Version(ctx context.Context, want Want) (string, error) {
 	if !db.packages[name].present() {
 		return "", nil
 	}
+	if versions := m.allowed(name, want.Pin); len(versions) > 0 {
+		return versions[0], nil
+	}
 	return db.packages[name].Version, nil
 }
 
@@ -116,7 +143,7 @@ func (m *Manager) Installed(ctx context.Context) (map[string]string, error) {
 	}
 	versions := map[string]string{}
 	for name, p := range db.packages {
-		if p.State == Installed {
+		if p.State == Installed && !db.aliases[name] {
 			versions[name] = p.Version
 		}
 	}

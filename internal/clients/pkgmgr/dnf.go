@@ -17,7 +17,7 @@ import (
 // versionLocks are the files in which dnf 4, yum and dnf 5 list the packages that are held.
 var versionLocks = []string{"/etc/dnf/plugins/versionlock.list", "/etc/yum/pluginconf.d/versionlock.list", "/etc/dnf/versionlock.toml"}
 
-// dnf is the backend for both dnf and yum. It uses only the commands and output that they share.
+// dnf is the backend for dnf 4, dnf 5 and yum.
 type dnf struct {
 	lockFinder
 	host    *host.Reader
@@ -32,6 +32,26 @@ func (d *dnf) watched() watchedFiles {
 		},
 		sources: []string{"/etc/yum.repos.d", "/etc/yum.repos.d/*.repo", "/etc/dnf/dnf.conf", "/etc/yum.conf", "/etc/pki/rpm-gpg/*"},
 	}
+}
+
+func (d *dnf) priorities() map[string]int { return readPriorities(d.host, "/etc/yum.repos.d/*.repo") }
+
+func (d *dnf) isVersion5() bool {
+	program, _ := filepath.EvalSymlinks(d.host.Which(d.program)) // without one, there is no version to tell
+	return filepath.Base(program) == "dnf5"
+}
+
+// lifting returns the options that turn excludes off. dnf 4 calls them all "all", and dnf 5 "*".
+func (d *dnf) lifting(scope Scope) []string {
+	switch {
+	case scope.DisableExcludes == "":
+		return nil
+	case d.program == "yum":
+		return []string{"--disableexcludes=" + scope.DisableExcludes}
+	case scope.DisableExcludes == "all":
+		return []string{"--setopt=disable_excludes=all,*"}
+	}
+	return []string{"--setopt=disable_excludes=" + scope.DisableExcludes}
 }
 
 // query looks only at the indexes that are on disk, and ignores holds.
@@ -53,66 +73,38 @@ func (d *dnf) search(ctx context.Context, args ...string) (string, error) {
 	return out.Stdout, out.Err(d.program)
 }
 
-func (d *dnf) offers(ctx context.Context, names []string) (map[string]offer, error) {
-	out, err := d.search(ctx, append([]string{"list", "--showduplicates"}, names...)...)
+func (d *dnf) offers(ctx context.Context, names []string, scope Scope) (map[string]offer, error) {
+	out, err := d.search(ctx, slices.Concat(d.lifting(scope), []string{"list", "--showduplicates"}, names)...)
 	if err != nil {
 		return nil, err
 	}
 	found := map[string]offer{}
 	for _, row := range parseList(out) {
 		for _, name := range []string{withoutArch(row.name), row.name} {
-			found[name] = found[name].with(row.version, d.compare)
+			found[name] = found[name].with(row.version, row.repository, d.compare)
 		}
 	}
 	for _, name := range names {
 		if found[name].versions != nil {
 			continue
 		}
-		out, err = d.search(ctx, "provides", name)
+		providers, err := d.providers(ctx, name, scope)
 		if err != nil {
 			return nil, err
 		}
-		found[name] = offer{providers: parseProvides(out)}
+		found[name] = offer{providers: providers}
 	}
 	return found, nil
 }
 
-// withoutArch returns the name in name.arch.
-func withoutArch(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
-
-// listed is a row of dnf list. Its name ends in the architecture.
-type listed struct{ name, version string }
-
-// parseList reads rows of name.arch, version and repository. A long row wraps onto the next line.
-func parseList(text string) []listed {
-	var (
-		rows []listed
-		row  []string
-	)
-	for line := range strings.Lines(text) {
-		if line[0] != ' ' {
-			row = nil
-		}
-		row = append(row, strings.Fields(line)...)
-		if len(row) == 3 && strings.Contains(row[0], ".") && !strings.HasSuffix(row[0], ".src") {
-			rows = append(rows, listed{name: row[0], version: row[1]})
-			row = nil
-		}
+// providers avoids dnf's provides command, which in version 5 needs file lists that makecache leaves out.
+func (d *dnf) providers(ctx context.Context, name string, scope Scope) ([]string, error) {
+	if d.program == "yum" {
+		out, err := d.search(ctx, append(d.lifting(scope), "provides", name)...)
+		return parseProvides(out), err
 	}
-	return rows
-}
-
-// parseProvides returns the packages in the headings of dnf provides, sorted.
-func parseProvides(text string) []string {
-	var providers []string
-	for line := range strings.Lines(text) {
-		fullName, _, isHeading := strings.Cut(line, " : ")
-		if isHeading && nameOf(fullName) != "" {
-			providers = append(providers, nameOf(fullName))
-		}
-	}
-	slices.Sort(providers)
-	return slices.Compact(providers)
+	out, err := d.search(ctx, append(d.lifting(scope), "repoquery", "--queryformat", `%{name}\n`, "--whatprovides", name)...)
+	return slices.Compact(slices.Sorted(strings.FieldsSeq(out))), err
 }
 
 // commands spells steps as the manager's commands: it cannot install and remove at once.
@@ -121,6 +113,7 @@ func (d *dnf) commands(steps []Step) [][]string {
 	if setting := recommends(steps...); setting != "" {
 		options = append(options, "--setopt=install_weak_deps="+setting)
 	}
+	options = append(options, d.lifting(scopeOf(steps))...)
 	operands := map[string][]string{}
 	for _, s := range steps {
 		verb := "install"
@@ -131,7 +124,12 @@ func (d *dnf) commands(steps []Step) [][]string {
 			continue
 		case s.removes():
 			verb = "remove"
-			operand = s.Name
+			operand = spec(s.Name, s.From)
+			for _, other := range s.Tied {
+				operands[verb] = append(operands[verb], spec(other.Name, other.From))
+			}
+		case s.Verb == Upgrade && s.To == "":
+			verb = "upgrade"
 		case s.Verb == Downgrade && d.program == "yum":
 			verb = "downgrade"
 		}
@@ -141,7 +139,7 @@ func (d *dnf) commands(steps []Step) [][]string {
 		operands[verb] = append(operands[verb], operand)
 	}
 	var commands [][]string
-	for _, verb := range []string{"remove", "downgrade", "install"} {
+	for _, verb := range []string{"remove", "downgrade", "install", "upgrade"} {
 		if operands[verb] != nil {
 			commands = append(commands, slices.Concat(options, []string{verb}, operands[verb]))
 		}
@@ -149,53 +147,25 @@ func (d *dnf) commands(steps []Step) [][]string {
 	return commands
 }
 
-func (d *dnf) simulate(ctx context.Context, steps []Step, _ *database) (effects, error) {
-	var all effects
+func (d *dnf) simulate(ctx context.Context, steps []Step, _ *database) (all effects, _ error) {
 	for _, command := range d.commands(steps) {
-		out, err := d.query(ctx, append([]string{"--assumeno"}, command...)...)
+		e, err := d.decline(ctx, append([]string{"--disableplugin=versionlock"}, command...))
 		if err != nil {
 			return all, err
 		}
-		// Declining a transaction is a failure too, but one that comes after its summary.
-		if !strings.Contains(out.Stdout, "Transaction Summary") && out.Code != 0 {
-			return all, out.Err(d.program)
-		}
-		e := parseTransaction(out.Stdout)
-		all.installs = append(all.installs, e.installs...)
-		all.removes = append(all.removes, e.removes...)
+		all.addAll(e)
 	}
 	return all, nil
 }
 
-// parseTransaction reads the table that the manager shows before it asks.
-func parseTransaction(text string) effects {
-	var (
-		e       effects
-		section *[]string
-	)
-	for line := range strings.Lines(text) {
-		switch fields := strings.Fields(line); {
-		case strings.HasPrefix(line, "Installing"), strings.HasPrefix(line, "Upgrading"), strings.HasPrefix(line, "Updating"),
-			strings.HasPrefix(line, "Downgrading"):
-			section = &e.installs
-		case strings.HasPrefix(line, "Removing"):
-			section = &e.removes
-		case len(fields) == 0 || line[0] != ' ':
-			section = nil
-		case section == nil:
-		case fields[0] == "replacing" && len(fields) > 1:
-			name := fields[1]
-			if len(fields) <= 3 { // dnf 5 has more columns, and one of them is the architecture
-				name = withoutArch(name)
-			}
-			if !slices.Contains(e.installs, name) {
-				e.removes = append(e.removes, name)
-			}
-		case line[1] != ' ': // a deeper indent is the rest of a wrapped row
-			*section = append(*section, fields[0])
-		}
+// decline has the manager work out a transaction from the indexes on disk, and says no to it.
+func (d *dnf) decline(ctx context.Context, command []string) (effects, error) {
+	out, err := d.host.Run(ctx, host.Tool(append([]string{d.program, "--cacheonly", "--assumeno"}, command...)...))
+	// Declining a transaction is a failure too, but one that comes after its summary.
+	if err == nil && !strings.Contains(out.Stdout, "Transaction Summary") {
+		err = out.Err(d.program)
 	}
-	return e
+	return parseTransaction(out.Stdout), err
 }
 
 func dnfLock() (path string, pid int) {
@@ -223,7 +193,7 @@ func (d *dnf) resume(context.Context) error { return nil }
 func (d *dnf) commit(ctx context.Context, steps []Step, _ *database) error {
 	for _, command := range d.commands(steps) {
 		if err := d.change(ctx, command...); err != nil {
-			return markStale(err, "Error downloading packages")
+			return markStale(err, "Error downloading packages", "Failed to download packages", "Cannot download", "No match for argument", "Unable to find a match")
 		}
 	}
 	return nil

@@ -51,7 +51,7 @@ func parseStatus(text string) (db *database, nativeArch string) {
 		}
 	}
 
-	db = &database{packages: make(map[string]Package, 2*len(stanzas)), providers: map[string][]string{}}
+	db = &database{packages: make(map[string]Package, 2*len(stanzas)), providers: map[string][]string{}, aliases: map[string]bool{}}
 	for _, s := range stanzas {
 		status := strings.Fields(s.status) // such as "hold ok installed"
 		if len(status) != 3 {
@@ -63,6 +63,10 @@ func parseStatus(text string) (db *database, nativeArch string) {
 			continue
 		}
 		db.packages[s.name] = p
+		if s.arch == "all" { // apt takes it for one of the native architecture
+			db.packages[s.name+":"+nativeArch] = p
+			db.aliases[s.name+":"+nativeArch] = true
+		}
 		for provided := range strings.SplitSeq(s.provides, ",") {
 			name, _, _ := strings.Cut(strings.TrimSpace(provided), " ") // a version may follow
 			if name != "" && p.present() {

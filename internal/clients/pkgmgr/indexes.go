@@ -24,42 +24,76 @@ type offer struct {
 	candidate string // the version that the manager would choose
 	versions  []string
 	providers []string // of a virtual package
+	// repositories has those that offer each version.
+	repositories map[string][]string
 }
 
-// with returns the offer with one more version. The newest is the candidate.
-func (o offer) with(version string, compare func(a, b string) int) offer {
-	o.versions = append(o.versions, version)
+// with returns the offer with one more version. The newest is the candidate, until a solver has been asked.
+func (o offer) with(version, repository string, compare func(a, b string) int) offer {
+	o = o.from(version, repository)
 	if o.candidate == "" || compare(version, o.candidate) > 0 {
 		o.candidate = version
 	}
 	return o
 }
 
-func (m *Manager) forgetIndexes() {
-	m.offered = map[string]offer{}
-	m.simulated = map[string]simulation{}
+func (o offer) from(version, repository string) offer {
+	if o.repositories == nil {
+		o.repositories = map[string][]string{}
+	}
+	if o.repositories[version] == nil {
+		o.versions = append(o.versions, version)
+	}
+	o.repositories[version] = append(o.repositories[version], repository)
+	return o
 }
 
-// offer looks a name up in the indexes. Since that costs a process, every declared name is looked
-// up along with it.
-func (m *Manager) offer(ctx context.Context, name string, declared Declared) (offer, error) {
+type offerKey struct {
+	name  string
+	scope Scope
+}
+
+func (m *Manager) forgetIndexes() {
+	m.offered = map[offerKey]offer{}
+	m.simulated = map[string]simulation{}
+	m.pending = nil
+}
+
+// checkIndexStamp forgets what was read from indexes that have changed since.
+func (m *Manager) checkIndexStamp() {
 	files := m.watched()
 	if now, _ := stamp(slices.Concat(files.indexes, files.sources)); now != m.indexStamp {
 		m.indexStamp = now
 		m.forgetIndexes()
 	}
-	if found, ok := m.offered[name]; ok {
+}
+
+func (m *Manager) offer(ctx context.Context, name string, declared Declared) (offer, error) {
+	return m.offerIn(ctx, name, Scope{}, declared)
+}
+
+// offerIn looks a name up in the indexes. Since that costs a process, every declared name is looked
+// up along with it.
+func (m *Manager) offerIn(ctx context.Context, name string, scope Scope, declared Declared) (offer, error) {
+	m.checkIndexStamp()
+	if found, ok := m.offered[offerKey{name, scope}]; ok {
 		return found, nil
 	}
 	names := slices.AppendSeq([]string{name}, maps.Keys(declared.Present))
-	names = slices.DeleteFunc(names, func(n string) bool { return CheckName(n) != nil })
+	names = slices.DeleteFunc(names, func(n string) bool {
+		_, isKnown := m.offered[offerKey{n, scope}]
+		return isKnown || CheckName(n) != nil || IsGroup(n)
+	})
 	slices.Sort(names)
-	found, err := m.offers(ctx, slices.Compact(names))
+	found, err := m.offers(ctx, slices.Compact(names), scope)
+	if isUnavailable(err) {
+		return offer{}, err
+	}
 	if err != nil {
 		return offer{}, fmt.Errorf("look %s up in the package indexes: %w", name, err)
 	}
 	for _, n := range names {
-		m.offered[n] = found[n]
+		m.offered[offerKey{n, scope}] = found[n]
 	}
 	return found[name], nil
 }
@@ -109,10 +143,10 @@ func (m *Manager) refreshIfPossible(ctx context.Context) error {
 	return err
 }
 
-// markStale wraps err in errStaleIndexes if it holds the words with which the manager reports a
-// failed download.
-func markStale(err error, words string) error {
-	if err != nil && strings.Contains(err.Error(), words) {
+// markStale wraps err in errStaleIndexes if it holds any of the words with which the manager reports a
+// package that is no longer there.
+func markStale(err error, words ...string) error {
+	if err != nil && slices.ContainsFunc(words, func(each string) bool { return strings.Contains(err.Error(), each) }) {
 		return fmt.Errorf("%w: %w", errStaleIndexes, err)
 	}
 	return err

@@ -79,7 +79,13 @@ func (b *memory) installed(context.Context) (*database, error) {
 	return &database{packages: maps.Clone(b.have), providers: b.providers, interrupted: b.interrupted}, nil
 }
 
-func (b *memory) offers(context.Context, []string) (map[string]offer, error) { return b.index, nil }
+func (b *memory) offers(context.Context, []string, Scope) (map[string]offer, error) {
+	return b.index, nil
+}
+
+func (b *memory) upgrade(context.Context, upgrading, *database) (effects, error) {
+	return effects{}, errors.ErrUnsupported
+}
 
 func (b *memory) files(_ context.Context, name string) (string, error) {
 	return "/usr/bin/" + name, nil

@@ -70,6 +70,9 @@ func addPacmanPackage(db *database, desc string) {
 	}
 	name := fields["%NAME%"]
 	db.packages[name] = Package{Version: fields["%VERSION%"], State: Installed}
+	if strings.TrimSpace(fields["%REASON%"]) == "1" {
+		db.dependencies = append(db.dependencies, name)
+	}
 	for _, provided := range strings.Fields(fields["%PROVIDES%"]) {
 		provided, _, _ = strings.Cut(provided, "=")
 		db.providers[provided] = append(db.providers[provided], name)
@@ -89,7 +92,7 @@ func (p *pacman) run(ctx context.Context, args ...string) (string, error) {
 	return p.host.Output(ctx, host.Tool(append([]string{"pacman", "--noconfirm"}, args...)...))
 }
 
-func (p *pacman) offers(ctx context.Context, names []string) (map[string]offer, error) {
+func (p *pacman) offers(ctx context.Context, names []string, _ Scope) (map[string]offer, error) {
 	if noneExist(p.watched().indexes) {
 		return map[string]offer{}, nil
 	}
@@ -110,7 +113,7 @@ func (p *pacman) search(ctx context.Context, names []string) (map[string]offer, 
 		}
 		// Only the first repository that has a package counts.
 		if name := fields[1]; found[name].versions == nil {
-			found[name] = offer{}.with(fields[2], p.compare)
+			found[name] = offer{}.with(fields[2], fields[0], p.compare)
 		}
 	}
 	for _, name := range names {
@@ -129,11 +132,11 @@ func (p *pacman) commands(steps []Step) [][]string {
 		switch {
 		case s.Verb == exclude: // pacman pulls in nothing that it can do without
 		case s.removes():
-			removals = append(removals, s.Name)
+			removals = append(removals, strings.TrimPrefix(s.Name, "@"))
 		case s.want.File != "":
 			files = append(files, s.want.File)
 		default:
-			names = append(names, s.Name)
+			names = append(names, strings.TrimPrefix(s.Name, "@"))
 		}
 	}
 	var commands [][]string
@@ -221,8 +224,11 @@ func setIgnored(conf, name string, ignored bool) string {
 		return "IgnorePkg = " + strings.Join(names, " ") + "\n"
 	})
 	heading := optionsLine().FindStringIndex(conf)
-	if !ignored || heading == nil {
+	if !ignored {
 		return conf
+	}
+	if heading == nil {
+		return "[options]\nIgnorePkg = " + name + "\n" + conf
 	}
 	return conf[:heading[1]] + "IgnorePkg = " + name + "\n" + conf[heading[1]:]
 }

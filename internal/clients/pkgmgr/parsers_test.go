@@ -65,13 +65,15 @@ func TestDpkgStatus(t *testing.T) {
 func TestRPMDatabase(t *testing.T) {
 	db := parseRPMs(`kernel x86_64 5.14.0-503.el9 installonlypkg(kernel) kernel kernel(x86-64)
 kernel x86_64 5.14.0-70.el9 installonlypkg(kernel) kernel kernel(x86-64)
-postfix x86_64 2:3.5.25-1.el9 MTA config(postfix) postfix
+postfix x86_64 2:3.5.25-1.el9 MTA config(postfix) postfix | MTA sendmail
 `)
 	same(t, "packages", db.packages, map[string]Package{
 		"kernel": installed("5.14.0-503.el9"), "kernel.x86_64": installed("5.14.0-503.el9"),
 		"postfix": installed("2:3.5.25-1.el9"), "postfix.x86_64": installed("2:3.5.25-1.el9"),
 	})
-	same(t, "providers", db.providers, map[string][]string{"MTA": {"postfix"}})
+	same(t, "providers", db.providers["MTA"], []string{"postfix"})
+	same(t, "successors", db.successors, map[string]string{"MTA": "postfix"})
+	same(t, "side by side", db.sideBySide["kernel"] && !db.sideBySide["postfix"], true)
 }
 
 func TestPacmanDatabase(t *testing.T) {
@@ -159,7 +161,9 @@ func TestOffers(t *testing.T) {
 		t.Helper()
 		same(t, "the error", err, nil)
 		for name, offer := range want {
-			same(t, name, found[name], offer)
+			got := found[name]
+			got.repositories = nil
+			same(t, name, got, offer)
 		}
 	}
 	t.Run("apt", func(t *testing.T) {
@@ -168,18 +172,19 @@ func TestOffers(t *testing.T) {
 			programs.Answer{To: "apt-cache showpkg mta", Stdout: aptShowpkg},
 		)
 		preferred := offer{candidate: "1.22-9", versions: []string{"1.26-1~bpo12", "1.22-9"}}
-		found, err := b.offers(t.Context(), names)
+		found, err := b.offers(t.Context(), names, Scope{})
 		check(t, found, err, map[string]offer{"mta": mta, "nginx": preferred, "nginx:amd64": preferred})
 	})
 	t.Run("dnf", func(t *testing.T) {
 		b, _ := scripted(t, "dnf",
 			programs.Answer{To: "dnf --cacheonly list", Stdout: dnfList},
-			programs.Answer{To: "dnf --cacheonly provides mta", Stdout: dnfProvides},
-			programs.Answer{To: "dnf --cacheonly provides", Code: 1, Stderr: "Error: No matches found.\n"},
+			programs.Answer{To: "dnf --cacheonly repoquery --whatprovides mta", Stdout: "postfix\n\nexim\n"},
+			programs.Answer{To: "dnf --cacheonly repoquery"},
 		)
-		found, err := b.offers(t.Context(), names)
+		found, err := b.offers(t.Context(), names, Scope{})
 		check(t, found, err, map[string]offer{"mta": mta, "nginx": nginx, "nginx.x86_64": nginx, "nginx:amd64": {}})
 	})
+	same(t, "yum's providers", parseProvides(dnfProvides), mta.providers)
 	t.Run("zypper", func(t *testing.T) {
 		b, _ := scripted(t, "zypper",
 			programs.Answer{To: "zypper --no-refresh search --provides mta", Stdout: zypperFound(`<solvable name="postfix"/><solvable name="exim"/>`)},
@@ -269,6 +274,7 @@ func TestSimulations(t *testing.T) {
 		b, _ := scripted(t, c.backend, c.answers...)
 		got, err := b.simulate(t.Context(), c.steps, newDatabase())
 		same(t, c.backend, err, nil)
+		got.moves = nil
 		same(t, c.backend, got, effects{installs: []string{"libedit", "chrony"}, removes: []string{"ntp"}})
 	}
 }

@@ -15,9 +15,6 @@ import (
 	"trueup/internal/host"
 )
 
-// effects is what a transaction would do, dependencies included.
-type effects struct{ installs, removes []string }
-
 // watchedFiles holds globs of the files that change with the database, with the indexes, and with
 // the list of repositories.
 type watchedFiles struct{ database, indexes, sources []string }
@@ -28,7 +25,7 @@ type backend interface {
 	// installed reads the package database.
 	installed(ctx context.Context) (*database, error)
 	// offers looks names up in the indexes on disk, without fetching anything.
-	offers(ctx context.Context, names []string) (map[string]offer, error)
+	offers(ctx context.Context, names []string, scope Scope) (map[string]offer, error)
 	inspect(ctx context.Context, file string) (packageFile, error)
 	// files lists what an installed package holds, a path on each line.
 	files(ctx context.Context, name string) (string, error)
@@ -45,6 +42,8 @@ type backend interface {
 	resume(ctx context.Context) error
 	// commit installs and removes. A failure that new indexes may cure is errStaleIndexes.
 	commit(ctx context.Context, steps []Step, db *database) error
+	// upgrade upgrades the whole machine, or says what that would do.
+	upgrade(ctx context.Context, u upgrading, db *database) (effects, error)
 	// hold keeps a package at its version, or releases it.
 	hold(ctx context.Context, w *host.Writer, name string, on bool) error
 }
@@ -59,9 +58,11 @@ type Manager struct {
 	// db, offered and simulated hold for as long as the stamps match.
 	dbStamp, indexStamp string
 	db                  *database
-	offered             map[string]offer
+	offered             map[offerKey]offer
 	simulated           map[string]simulation
-	inspected           map[string]packageFile
+	// pending is what outstanding has returned.
+	pending   *[]Step
+	inspected map[string]packageFile
 	// refreshedFor is the stamp of the repositories when this run refreshed the indexes.
 	refreshedFor *string
 	refreshErr   error
@@ -87,7 +88,10 @@ func newBackend(h *host.Reader, name string) backend {
 	switch name {
 	case "apt":
 		return &apt{host: h, lockFinder: aptLock}
-	case "dnf", "yum":
+	case "dnf", "dnf5", "yum":
+		if name == "dnf" && !h.Has(name) && h.Has("dnf5") {
+			name = "dnf5"
+		}
 		return &dnf{host: h, lockFinder: dnfLock, program: name}
 	case "zypper":
 		return &zypper{host: h, lockFinder: zypperLock}
@@ -120,13 +124,13 @@ func programsOf(family string) []string {
 	case "debian":
 		return []string{"apt-get"}
 	case "redhat":
-		return []string{"dnf", "yum"}
+		return []string{"dnf", "dnf5", "yum"}
 	case "suse":
 		return []string{"zypper"}
 	case "arch":
 		return []string{"pacman"}
 	}
-	return []string{"apt-get", "dnf", "yum", "zypper", "pacman"}
+	return []string{"apt-get", "dnf", "dnf5", "yum", "zypper", "pacman"}
 }
 
 // stamp sums up the files that match the globs, and returns when the newest was written. That is

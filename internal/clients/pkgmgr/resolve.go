@@ -1,6 +1,7 @@
 package pkgmgr
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,35 +26,51 @@ func (m *Manager) resolve(ctx context.Context, want Want, declared Declared) (*S
 		return nil, err
 	}
 	have := db.packages[want.Name]
+	allowed := m.allowed(want.Name, want.Pin)
+	if err := m.checkScope(want.Scope); err != nil {
+		return nil, err
+	}
 	switch {
-	case want.Purge && have.State != NotInstalled:
-		return &Step{Verb: Purge, Name: want.Name}, nil
-	case want.Remove && have.present():
-		return &Step{Verb: Remove, Name: want.Name}, nil
+	case IsGroup(want.Name):
+		return m.resolveGroup(ctx, want)
 	case want.Remove:
-		return nil, nil
+		return m.removal(want), nil
 	case want.File != "":
 		file, err := m.identify(ctx, want.File)
 		if err != nil {
 			return nil, err
 		}
 		return m.move(file.name, file.version, want), nil
-	case have.present() && !want.Latest && want.Pin.allows(have.Version, m.compare):
-		return m.move(want.Name, have.Version, want), nil
+	case len(allowed) > 0 && !want.Latest:
+		return m.move(want.Name, allowed[0], want), nil
+	case !have.present() && db.successors[want.Name] != "" && want.Pin.isZero():
+		want.Name = db.successors[want.Name]
+		return m.resolve(ctx, want, declared)
 	}
 
-	found, err := m.offer(ctx, want.Name, declared)
+	found, err := m.offerIn(ctx, want.Name, want.Scope, declared)
 	if err != nil {
 		return nil, err
 	}
 	if found.versions == nil && !have.present() {
 		return m.resolveVirtual(ctx, want, found, declared)
 	}
+	if _, solves := m.backend.(solver); solves && !have.Held && found.versions != nil {
+		switch chosen := m.choose(ctx, want, found, declared); {
+		case chosen.settled && want.Pin.isZero():
+			return nil, nil
+		case chosen.Name == want.Name:
+			found.candidate = chosen.To
+		case chosen.Name != "" && want.Pin.isZero(): // it obsoletes the one that is asked for
+			return m.move(chosen.Name, chosen.To, want), nil
+		case chosen.settled:
+			found.candidate = have.Version
+		}
+	}
 	version := m.bestOffered(found, want.Pin)
 	// An installed version that the pin allows is never given up for an older one.
-	installedFits := have.present() && want.Pin.allows(have.Version, m.compare)
-	if installedFits && (version == "" || m.compare(have.Version, version) >= 0) {
-		version = have.Version
+	if len(allowed) > 0 && (version == "" || m.compare(allowed[0], version) >= 0) {
+		version = allowed[0]
 	}
 	if version == "" {
 		return nil, unavailablef("no version of %s matches %q; the indexes have %s", want.Name, want.Pin, m.listVersions(found))
@@ -61,22 +78,52 @@ func (m *Manager) resolve(ctx context.Context, want Want, declared Declared) (*S
 	return m.move(want.Name, version, want), nil
 }
 
-// bestOffered returns the manager's own choice if the pin allows it, or else the newest version that
-// the pin does allow. It is "" for none.
+func (m *Manager) checkScope(scope Scope) error {
+	if _, isApt := m.backend.(*apt); scope.Release != "" && !isApt {
+		return errors.New("only apt has a target release")
+	}
+	return nil
+}
+
+// removal returns the step that removes a package, or nil. Of one that installs side by side, a pin picks the version.
+func (m *Manager) removal(want Want) *Step {
+	have := m.db.packages[want.Name]
+	switch {
+	case m.db.sideBySide[want.Name] && !want.Pin.isZero():
+		allowed := m.allowed(want.Name, want.Pin)
+		if len(allowed) == 0 {
+			return nil
+		}
+		step := &Step{Verb: Remove, Name: want.Name, From: allowed[0]}
+		for _, version := range allowed[1:] {
+			step.Tied = append(step.Tied, Move{Name: want.Name, From: version})
+		}
+		return step
+	case want.Purge && have.State != NotInstalled:
+		return &Step{Verb: Purge, Name: want.Name}
+	case have.present():
+		return &Step{Verb: Remove, Name: want.Name}
+	}
+	return nil
+}
+
+// bestOffered returns the manager's own choice if the pin allows it. Otherwise it is the newest version
+// that the pin does allow, from the repository with the best priority. It is "" for none.
 func (m *Manager) bestOffered(found offer, pin Pin) string {
 	if found.candidate != "" && pin.allows(found.candidate, m.compare) {
 		return found.candidate
 	}
-	if pin.isZero() { // the manager's preferences rule every version out, and no pin overrides them
+	allowed := slices.DeleteFunc(slices.Clone(found.versions), func(version string) bool { return !pin.allows(version, m.compare) })
+	if pin.isZero() || len(allowed) == 0 { // the manager's preferences rule every version out, and no pin overrides them
 		return ""
 	}
-	best := ""
-	for _, version := range found.versions {
-		if pin.allows(version, m.compare) && (best == "" || m.compare(version, best) > 0) {
-			best = version
-		}
+	var priorities map[string]int
+	if s, solves := m.backend.(solver); solves {
+		priorities = s.priorities()
 	}
-	return best
+	return slices.MaxFunc(allowed, func(a, b string) int {
+		return cmp.Or(found.rank(b, priorities)-found.rank(a, priorities), m.compare(a, b))
+	})
 }
 
 // listVersions returns the versions on offer for a message, newest first.
@@ -104,8 +151,16 @@ func (m *Manager) resolveVirtual(ctx context.Context, want Want, found offer, de
 	if len(providers) == 0 {
 		providers = found.providers
 	}
+	if _, solves := m.backend.(solver); solves && len(providers) > 1 && slices.Equal(providers, found.providers) && installed == nil {
+		if chosen := m.choose(ctx, want, found, declared); chosen.Name != "" {
+			providers = []string{chosen.Name}
+		}
+	}
 	choices := strings.Join(providers, ", ")
+	_, architecture, hasArchitecture := strings.Cut(want.Name, ":")
 	switch {
+	case len(providers) == 0 && hasArchitecture && !strings.Contains(want.Name, "("):
+		return nil, unavailablef("the package indexes have no package named %s; they list %s only after dpkg --add-architecture", want.Name, architecture)
 	case len(providers) == 0 || providers[0] == want.Name:
 		return nil, unavailablef("the package indexes have no package named %s", want.Name)
 	case !want.Pin.isZero() || want.Hold != nil:
@@ -121,7 +176,10 @@ func (m *Manager) resolveVirtual(ctx context.Context, want Want, found offer, de
 func (m *Manager) move(name, version string, want Want) *Step {
 	have := m.db.packages[name]
 	step := &Step{Verb: Install, Name: name, To: version, want: want}
-	if !have.present() {
+	if m.db.sideBySide[name] && slices.Contains(m.db.versions[name], version) {
+		return nil
+	}
+	if !have.present() || m.db.sideBySide[name] {
 		return step
 	}
 	step.From = have.Version

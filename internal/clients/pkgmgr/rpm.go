@@ -49,7 +49,7 @@ func rpmLockHolder(pidFiles ...string) (string, int) {
 
 // readRPMs asks rpm what is installed. Its database has three formats, so this costs one process.
 func readRPMs(ctx context.Context, h *host.Reader, options ...string) (*database, error) {
-	query := []string{"rpm", "--query", "--all", "--queryformat", `%{NAME} %{ARCH} ` + rpmVersionFormat + `[ %{PROVIDENAME}]\n`}
+	query := []string{"rpm", "--query", "--all", "--queryformat", `%{NAME} %{ARCH} ` + rpmVersionFormat + `[ %{PROVIDENAME}] |[ %{OBSOLETENAME}]\n`}
 	out, err := h.Output(ctx, host.Tool(append(query, options...)...))
 	if err != nil {
 		return nil, err
@@ -57,11 +57,13 @@ func readRPMs(ctx context.Context, h *host.Reader, options ...string) (*database
 	return parseRPMs(out), nil
 }
 
-// parseRPMs reads a line for each package: its name, architecture and version, then what it provides.
+// parseRPMs reads a line for each package: its name, architecture and version, then what it provides,
+// and after a | what it obsoletes.
 // A package is listed both by its name and as name.arch.
 func parseRPMs(text string) *database {
 	db := newDatabase()
 	for line := range strings.Lines(text) {
+		line, obsoleted, _ := strings.Cut(line, " |")
 		fields := strings.Fields(line)
 		if len(fields) < 3 {
 			continue
@@ -69,18 +71,33 @@ func parseRPMs(text string) *database {
 		name := fields[0]
 		version := fields[2]
 		for _, key := range []string{name, name + "." + fields[1]} {
+			db.versions[key] = append(db.versions[key], version)
+			db.sideBySide[key] = slices.ContainsFunc(fields[3:], marksSideBySide) || hasSeveral(db.versions[key])
 			// Of several kernels, the newest counts.
 			if other, ok := db.packages[key]; !ok || compareRPM(version, other.Version) > 0 {
 				db.packages[key] = Package{Version: version, State: Installed}
 			}
 		}
 		for _, provided := range fields[3:] {
-			if provided != name && !strings.Contains(provided, "(") {
+			if provided != name && !strings.Contains(provided, ".so") {
 				db.providers[provided] = append(db.providers[provided], name)
+			}
+		}
+		for old := range strings.FieldsSeq(obsoleted) {
+			if old != name && slices.Contains(fields[3:], old) {
+				db.successors[old] = name
 			}
 		}
 	}
 	return db
+}
+
+func marksSideBySide(provided string) bool {
+	return provided == "kernel" || strings.HasPrefix(provided, "installonlypkg(") || strings.HasPrefix(provided, "multiversion(")
+}
+
+func hasSeveral(versions []string) bool {
+	return slices.ContainsFunc(versions, func(version string) bool { return version != versions[0] })
 }
 
 // listRPM lists the files of an installed package.
@@ -111,6 +128,9 @@ func nameOf(text string) string {
 
 // spec names one version of a package. The epoch is left out, since dnf and yum place it differently.
 func spec(name, version string) string {
+	if version == "" {
+		return name
+	}
 	version = withoutEpoch(version)
 	if hasRPMArch(name) {
 		return withoutArch(name) + "-" + version + filepath.Ext(name)

@@ -1,6 +1,7 @@
 package pkgmgr
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,12 +18,21 @@ type Want struct {
 	Latest, Remove, Purge bool
 	// Hold and Recommends are nil where the state does not say.
 	Hold, Recommends *bool
+	Scope            Scope
+}
+
+// Scope changes which versions the manager chooses among.
+type Scope struct {
+	// Release is apt's target release, and DisableExcludes is dnf's list of the excludes to lift.
+	Release, DisableExcludes string
 }
 
 // Declared is what all the states say, so that one package is never installed at another's expense.
 type Declared struct {
 	// Present and Absent give, for each package, the address that declares it so.
 	Present, Absent map[string]string
+	// Pins gives the declared version of each package that has one.
+	Pins map[string]string
 	// Sources gives, for each package file that is to be installed, the address that declares it.
 	Sources map[string]string
 	// WhyNeeded, if set, says why a package with these files must not go as a side effect, or returns "".
@@ -44,6 +54,8 @@ const (
 	Purge     Verb = "purge"
 	Hold      Verb = "hold"
 	Unhold    Verb = "release the hold on"
+	// MarkManual keeps a package that came as a dependency from being removed with what needed it.
+	MarkManual Verb = "mark as manually installed:"
 	// Resume completes a transaction that someone else left, and has no package.
 	Resume Verb = "finish the interrupted package transaction"
 	// exclude keeps a package from being pulled in.
@@ -54,14 +66,19 @@ const (
 type Step struct {
 	Verb Verb
 	Name string
-	// From and To are the versions before and after.
+	// From and To are the versions before and after. Without To, the manager chooses.
 	From, To string
+	// Tied lists the packages that must move along, and Members those that a group stands for.
+	Tied    []Move
+	Members []string
 	// Collateral lists the other packages that the step removes.
 	Collateral []string
 	// DeferReason says why the step may turn out otherwise.
 	DeferReason string
 
 	want Want
+	// before has the version of each member.
+	before map[string]string
 }
 
 func (s Step) installs() bool {
@@ -70,16 +87,24 @@ func (s Step) installs() bool {
 
 func (s Step) removes() bool { return s.Verb == Remove || s.Verb == Purge }
 
-// changesHold reports whether the step only sets or releases a hold, which needs no transaction.
-func (s Step) changesHold() bool { return s.Verb == Hold || s.Verb == Unhold }
+// OnlyMarks reports whether the step changes only what the manager notes of a package, which needs no transaction.
+func (s Step) OnlyMarks() bool { return s.Verb == Hold || s.Verb == Unhold || s.Verb == MarkManual }
 
 // String returns the step as a plan shows it.
 func (s Step) String() string {
 	text := strings.TrimSpace(string(s.Verb) + " " + s.Name)
-	if s.Verb == Upgrade || s.Verb == Downgrade {
+	switch {
+	case s.Members != nil:
+		text += ": " + strings.Join(s.Members, ", ")
+	case s.Verb == Upgrade || s.Verb == Downgrade:
 		text += " from " + s.From + " to " + s.To
-	} else if s.Verb == Install && s.To != "" {
+	case s.Verb == Install && s.To != "":
 		text += " " + s.To
+	case s.removes() && s.From != "":
+		text += " " + s.From
+	}
+	for _, tied := range s.Tied {
+		text += ", with " + tied.Name + " " + cmp.Or(tied.To, tied.From)
 	}
 	if s.Collateral != nil {
 		text += ", which also removes " + strings.Join(s.Collateral, ", ")
@@ -126,14 +151,22 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	name := want.Name
 	if step != nil {
 		name = step.Name
-	} else if want.Hold != nil && want.File != "" {
+	} else if want.File != "" && !want.Remove {
 		file, err := m.identify(ctx, want.File)
 		if err != nil {
 			return nil, err
 		}
 		name = file.name
 	}
-	return m.withHolds(name, step, want.Hold)
+	steps, err := m.withHolds(name, step, want.Hold)
+	if err != nil || step != nil || want.Remove {
+		return steps, err
+	}
+	name, err = m.unmarked(ctx, name)
+	if name != "" {
+		steps = append(steps, Step{Verb: MarkManual, Name: name})
+	}
+	return steps, err
 }
 
 // mainStep returns the step that installs or removes a package, with what it would take with it and
@@ -142,7 +175,7 @@ func (m *Manager) mainStep(ctx context.Context, want Want, declared Declared) (*
 	step, err := m.resolve(ctx, want, declared)
 	switch {
 	case isUnavailable(err) && !m.fresh():
-		step = &Step{Verb: Install, Name: want.Name, To: want.Pin.String()}
+		step = &Step{Verb: Install, Name: want.Name, To: want.Pin.String(), want: want}
 		// With no indexes at all, there is no reason to doubt the step.
 		if !noneExist(m.watched().indexes) {
 			step.DeferReason = err.Error() + "; apply refreshes the indexes first"
@@ -154,6 +187,9 @@ func (m *Manager) mainStep(ctx context.Context, want Want, declared Declared) (*
 		return nil, err
 	case step == nil || step.Verb == Finish:
 		return step, nil
+	}
+	if err := m.tie(ctx, step, declared); err != nil {
+		return nil, err
 	}
 	if err := m.foresee(ctx, step, want, declared); err != nil {
 		return nil, err

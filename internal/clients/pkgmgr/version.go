@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	validName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9+._-]*(:[a-z0-9-]+)?$`)
+	validName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9+._-]*(:[a-z0-9-]+|\([\w:./+-]+\))?$|^@\^?\w[\w .:/+&()-]*$`)
 	validTerm = lazy.Regexp(`^(<=|>=|<<|>>|==|!=|<|>|=)?\s*([A-Za-z0-9*][A-Za-z0-9.+~^_:*-]*)$`)
 )
 

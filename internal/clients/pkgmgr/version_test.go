@@ -40,7 +40,7 @@ func TestPins(t *testing.T) {
 }
 
 func TestNamesThatWouldMeanSomethingElse(t *testing.T) {
-	for _, bad := range []string{"-y", "nginx-", "nginx=1", "a b", "lib*", "./a.deb", "~nfoo", "?all", "@group", ""} {
+	for _, bad := range []string{"-y", "nginx-", "nginx=1", "a b", "lib*", "./a.deb", "~nfoo", "?all", "@-group", ""} {
 		if CheckName(bad) == nil {
 			t.Errorf("%q was taken for a name", bad)
 		}

@@ -46,6 +46,27 @@ type solvable struct {
 	Name       string `xml:"name,attr"`
 	Edition    string `xml:"edition,attr"`
 	Repository string `xml:"repository,attr"`
+	Arch       string `xml:"arch,attr"`
+	// Type tells a package from a patch or a pattern, in a summary.
+	Type string `xml:"type,attr"`
+}
+
+func (a zypperAnswer) effects() (e effects) {
+	for _, s := range slices.Concat(a.Install, a.Upgrade, a.Downgrade) {
+		if s.Type == "package" {
+			e.add(Move{Name: s.Name, arch: s.Arch, To: s.Edition})
+		}
+	}
+	for _, s := range a.Remove {
+		if s.Type == "package" {
+			e.add(Move{Name: s.Name, arch: s.Arch, From: s.Edition})
+		}
+	}
+	return e
+}
+
+func (z *zypper) priorities() map[string]int {
+	return readPriorities(z.host, "/etc/zypp/repos.d/*.repo")
 }
 
 func (z *zypper) watched() watchedFiles {
@@ -115,7 +136,7 @@ func zypperSucceeded(code int, args []string) bool {
 	return false
 }
 
-func (z *zypper) offers(ctx context.Context, names []string) (map[string]offer, error) {
+func (z *zypper) offers(ctx context.Context, names []string, _ Scope) (map[string]offer, error) {
 	// With no index on disk, zypper would fetch one even when told not to refresh.
 	if noneExist(z.watched().indexes) {
 		return map[string]offer{}, nil
@@ -133,7 +154,7 @@ func (z *zypper) search(ctx context.Context, names []string) (map[string]offer, 
 	found := map[string]offer{}
 	for _, s := range answer.Found {
 		if s.Repository != "(System Packages)" {
-			found[s.Name] = found[s.Name].with(s.Edition, compareRPM)
+			found[s.Name] = found[s.Name].with(s.Edition, s.Repository, compareRPM)
 		}
 	}
 	for _, name := range names {
@@ -151,9 +172,9 @@ func (z *zypper) search(ctx context.Context, names []string) (map[string]offer, 
 	return found, nil
 }
 
-func namesOf(lists ...[]solvable) []string {
+func namesOf(all []solvable) []string {
 	var names []string
-	for _, s := range slices.Concat(lists...) {
+	for _, s := range all {
 		names = append(names, s.Name)
 	}
 	return names
@@ -172,13 +193,16 @@ func (z *zypper) transaction(steps []Step, options ...string) []string {
 	for _, s := range steps {
 		switch {
 		case !s.installs():
-			operands = append(operands, "!"+s.Name)
+			operands = append(operands, "!"+zypperSpec(s.Name, s.From))
+			for _, other := range s.Tied {
+				operands = append(operands, "!"+zypperSpec(other.Name, other.From))
+			}
 		case s.want.File != "":
 			// As with apt and dnf, whoever supplies the file vouches for it.
 			options = append(options, "--allow-unsigned-rpm")
 			operands = append(operands, s.want.File)
 		default:
-			operands = append(operands, s.Name+"="+s.To)
+			operands = append(operands, zypperSpec(s.Name, s.To))
 		}
 	}
 	onlyRemoves := !slices.ContainsFunc(steps, func(s Step) bool { return !s.removes() })
@@ -188,14 +212,21 @@ func (z *zypper) transaction(steps []Step, options ...string) []string {
 	return slices.Concat(options, []string{"--"}, operands)
 }
 
+func zypperSpec(name, version string) string {
+	if pattern, isGroup := strings.CutPrefix(name, "@"); isGroup {
+		return "pattern()=" + pattern // the package that stands for it
+	}
+	return strings.TrimSuffix(name+"="+version, "=")
+}
+
 func (z *zypper) simulate(ctx context.Context, steps []Step, _ *database) (effects, error) {
 	answer, err := z.ask(ctx, z.transaction(steps, "--dry-run")...)
-	return effects{installs: namesOf(answer.Install, answer.Upgrade, answer.Downgrade), removes: namesOf(answer.Remove)}, err
+	return answer.effects(), err
 }
 
 func (z *zypper) commit(ctx context.Context, steps []Step, _ *database) error {
 	_, err := z.ask(ctx, z.transaction(steps)...)
-	return markStale(err, "not found on medium")
+	return markStale(err, "not found on medium", "Failed to provide Package", "Digest verification failed")
 }
 
 func zypperLock() (path string, pid int) { return rpmLockHolder("/run/zypp.pid") }

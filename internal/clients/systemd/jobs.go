@@ -36,6 +36,8 @@ type Job struct {
 	Serves string
 	// Parts are the units that a start or a restart of this one starts too.
 	Parts []string
+	// IsScript means that the unit stands for an init script. Regenerate has the generators run first.
+	IsScript, Regenerate bool
 	// Done, if set, is called as soon as the job has succeeded.
 	Done func()
 }
@@ -127,6 +129,14 @@ func socketsFirst(jobs []Job) (order []int) {
 func (c *Client) do(ctx context.Context, job Job) (onlyWants bool, _ error) {
 	if c.host.IsImage() {
 		return false, c.offlineJob(ctx, job)
+	}
+	if job.IsScript && (job.Verb == Enable || job.Verb == Disable) {
+		return false, c.linkScript(ctx, job)
+	}
+	if job.Regenerate {
+		if err := c.Reload(ctx); err != nil {
+			return false, err
+		}
 	}
 	conn, err := c.connect(ctx)
 	if err != nil {

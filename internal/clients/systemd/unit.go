@@ -35,6 +35,8 @@ type Unit struct {
 	Requires []string
 	// Serves is the one service that a socket starts, if it has one.
 	Serves string
+	// Sockets are those that start a service.
+	Sockets []string
 
 	// Busy means that systemd has a job for it.
 	Busy bool
@@ -44,6 +46,7 @@ type Unit struct {
 	reloadsWith         []string
 	loadState           string
 	file                string // the unit file that systemd has loaded
+	source              string // what a generator has made that from
 	dropIns             []string
 	wantedBy            []string
 	needsReload         bool
@@ -118,6 +121,9 @@ func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
 		return Unit{}, fmt.Errorf("ask systemd whether %s is enabled: %w", name, err)
 	}
+	if u.FileState == "generated" && u.IsScript() {
+		u.FileState = scriptState(u.source)
+	}
 	return u, nil
 }
 
@@ -162,6 +168,8 @@ func unitFrom(p map[string]dbus.Variant) Unit {
 		ActiveSince: time.Duration(micros("ActiveEnterTimestampMonotonic")) * time.Microsecond,
 		Requires:    slices.Concat(list("Requires"), list("BindsTo"), list("PartOf")),
 
+		Sockets: slices.DeleteFunc(list("TriggeredBy"), func(name string) bool { return !strings.HasSuffix(name, ".socket") }),
+
 		Busy: hasJob(p),
 
 		consistsOf:      list("ConsistsOf"),
@@ -169,6 +177,7 @@ func unitFrom(p map[string]dbus.Variant) Unit {
 		reloadsWith:     list("ReloadPropagatedFrom"),
 		loadState:       property[string](p, "LoadState"),
 		file:            property[string](p, "FragmentPath"),
+		source:          property[string](p, "SourcePath"),
 		dropIns:         list("DropInPaths"),
 		wantedBy:        list("WantedBy"),
 		needsReload:     property[bool](p, "NeedDaemonReload"),

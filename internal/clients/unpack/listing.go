@@ -4,17 +4,20 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
 const (
@@ -24,6 +27,8 @@ const (
 
 // Options choose what to take from an archive.
 type Options struct {
+	// Name is the archive's own. If it is one such as tool.gz, the archive may be just the file tool.
+	Name string
 	// Strip is how many leading names are dropped from each path.
 	Strip int
 	// Include holds globs of paths, after stripping. One that names a directory takes all in it.
@@ -44,12 +49,38 @@ type Entry struct {
 	Target string    `json:"target,omitempty"`
 	// Member is the position in the archive of a file's bytes. Hard links share one.
 	Member int `json:"member,omitempty"`
+	// Time is when a file was last written. It is zero if the archive does not say.
+	Time time.Time `json:"time,omitzero"`
+}
+
+// plainEntry has the same fields without the JSON methods.
+type plainEntry Entry
+
+// MarshalJSON keeps every byte of its names.
+func (e Entry) MarshalJSON() ([]byte, error) {
+	e.Path = statedir.StoreName(e.Path)
+	e.Target = statedir.StoreName(e.Target)
+	return json.Marshal(plainEntry(e))
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (e *Entry) UnmarshalJSON(data []byte) error {
+	err := json.Unmarshal(data, (*plainEntry)(e))
+	e.Path = statedir.LoadName(e.Path)
+	e.Target = statedir.LoadName(e.Target)
+	return err
+}
+
+// SameFile reports whether two entries put the same thing in the same place, whatever its time.
+func (e Entry) SameFile(other Entry) bool {
+	e.Time = other.Time
+	return e == other
 }
 
 // List reads a whole archive, and returns its entries, each directory before what it holds.
 func List(ctx context.Context, archive *host.Content, opts Options) ([]Entry, error) {
 	l := lister{Options: opts, byName: map[string]Entry{}, chosen: map[string]Entry{}, used: map[string]bool{}}
-	err := each(archive, func(m member) error {
+	err := each(archive, loneName(opts.Name), func(m member) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -139,6 +170,9 @@ func (l *lister) describe(m member) (Entry, error) {
 		e.Size = size
 		e.SHA256 = hex.EncodeToString(hash.Sum(nil))
 		e.Member = l.members
+		if m.time.Unix() >= 0 && m.time.Year() < 2262 { // beyond that, no file system can say
+			e.Time = m.time.UTC()
+		}
 	}
 	return e, nil
 }
@@ -201,7 +235,7 @@ func Extract(archive *host.Content, files []Entry, write func(same []Entry, body
 		wanted[e.Member] = append(wanted[e.Member], e)
 	}
 	position := 0
-	return each(archive, func(m member) error {
+	return each(archive, "whatever List has called it", func(m member) error {
 		position++
 		if wanted[position] == nil {
 			return nil

@@ -13,15 +13,39 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
+	"golang.org/x/text/encoding/charmap"
 
 	"trueup/internal/host"
 )
 
-// tarMagicEnd is where "ustar" ends in a tar header. The other formats have their magic at the start.
-const tarMagicEnd = 262
+const (
+	tarBlock = 512
+	// maxDictionary is the most memory that xz itself lets an archive ask for.
+	maxDictionary = 1536 << 20
+)
+
+// isTar goes by the checksum of the first header, since the oldest format has no magic.
+func isTar(head []byte) bool {
+	const sumStart, sumEnd = 148, 156
+	if len(head) < tarBlock {
+		return false
+	}
+	sum := int64(sumEnd-sumStart) * ' '
+	for i, b := range head[:tarBlock] {
+		if i < sumStart || i >= sumEnd {
+			sum += int64(b)
+		}
+	}
+	stated, err := strconv.ParseInt(strings.Trim(string(head[sumStart:sumEnd]), " \x00"), 8, 64)
+	return (err == nil && stated == sum) || bytes.HasPrefix(head[257:], []byte("ustar"))
+}
 
 // member is an entry as the archive has it.
 type member struct {
@@ -30,22 +54,26 @@ type member struct {
 	mode uint32
 	// link is a symlink's target, or for a file the member that it is a hard link to.
 	link string
+	time time.Time
 	body io.Reader
 }
 
-// each reads the members in order. The format is told from the first bytes.
-func each(archive *host.Content, visit func(member) error) error {
+// each reads the members in order. The format is told from the first bytes. Compressed data
+// that is no tar is one member with the name lone, unless that is empty.
+func each(archive *host.Content, lone string, visit func(member) error) error {
 	f, err := archive.Open()
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	buffered := bufio.NewReaderSize(f, 256<<10)
-	head, _ := buffered.Peek(tarMagicEnd) // a shorter file is no archive, as is found below
+	head, _ := buffered.Peek(tarBlock) // a shorter file is no archive, as is found below
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
-	var stream io.Reader = buffered
+	var stream io.Reader
 	switch {
+	case isTar(head):
+		return eachInTar(buffered, visit)
 	case starts("PK"):
 		at, ok := f.(io.ReaderAt)
 		if !ok {
@@ -57,7 +85,7 @@ func each(archive *host.Content, visit func(member) error) error {
 	case starts("BZh"):
 		stream = bzip2.NewReader(buffered)
 	case starts("\xfd7zXZ"):
-		stream, err = xz.NewReader(buffered)
+		stream, err = xz.NewReader(buffered, maxDictionary)
 	case starts("\x28\xb5\x2f\xfd"):
 		var decoder *zstd.Decoder
 		decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
@@ -65,13 +93,32 @@ func each(archive *host.Content, visit func(member) error) error {
 			defer decoder.Close()
 		}
 		stream = decoder
-	case !bytes.HasSuffix(head, []byte("ustar")):
+	default:
 		return errors.New("it is not a zip or a tar archive, plain or in gzip, bzip2, xz or zstd")
 	}
 	if err != nil {
 		return err
 	}
-	return eachInTar(stream, visit)
+	inner := bufio.NewReaderSize(stream, 64<<10)
+	head, _ = inner.Peek(tarBlock) // reading on gives any error again
+	if lone == "" || isTar(head) {
+		return eachInTar(inner, visit)
+	}
+	m := member{name: lone, kind: host.File, mode: host.DefaultFileMode, body: inner}
+	if starts("\x7fELF") || starts("#!") {
+		m.mode |= 0o111
+	}
+	return visit(m)
+}
+
+// loneName returns the name of the one file that a compressed file may be, or "" if its own name says otherwise.
+func loneName(name string) string {
+	for _, suffix := range []string{".gz", ".bz2", ".xz", ".zst"} {
+		if stem, found := strings.CutSuffix(name, suffix); found && !strings.HasSuffix(stem, ".tar") {
+			return stem
+		}
+	}
+	return ""
 }
 
 func eachInTar(stream io.Reader, visit func(member) error) error {
@@ -89,7 +136,7 @@ func eachInTar(stream io.Reader, visit func(member) error) error {
 		if err != nil {
 			return err
 		}
-		m := member{name: header.Name, kind: host.Special, mode: uint32(header.Mode) & 0o777, link: header.Linkname, body: r}
+		m := member{name: header.Name, kind: host.Special, mode: uint32(header.Mode) & 0o777, link: header.Linkname, time: header.ModTime, body: r}
 		switch header.Typeflag {
 		case tar.TypeXGlobalHeader:
 			continue
@@ -128,14 +175,14 @@ func eachInZip(at io.ReaderAt, size int64, visit func(member) error) error {
 }
 
 func visitZipped(file *zip.File, body io.Reader, visit func(member) error) error {
-	m := member{name: file.Name, kind: host.Special, mode: uint32(file.Mode().Perm()), body: body}
-	switch file.Mode().Type() {
-	case 0:
-		m.kind = host.File
-	case fs.ModeDir:
+	m := member{name: zippedName(file), kind: host.Special, mode: uint32(file.Mode().Perm()), time: file.Modified, body: body}
+	switch kind := file.Mode().Type(); {
+	case kind == fs.ModeDir || strings.HasSuffix(m.name, "/"):
 		m.kind = host.Directory
 		m.mode |= 0o111 // Windows gives a directory no search bits
-	case fs.ModeSymlink:
+	case kind == 0:
+		m.kind = host.File
+	case kind == fs.ModeSymlink:
 		target, err := io.ReadAll(io.LimitReader(body, 4096))
 		if err != nil {
 			return err
@@ -144,4 +191,18 @@ func visitZipped(file *zip.File, body io.Reader, visit func(member) error) error
 		m.link = string(target)
 	}
 	return visit(m)
+}
+
+// zippedName reads a name as the system that made the archive has meant it. Windows separates with
+// backslashes, and without a flag to the contrary writes in code page 437.
+func zippedName(file *zip.File) string {
+	const unix, macOS = 3, 19
+	name := file.Name
+	if system := file.CreatorVersion >> 8; system == unix || system == macOS {
+		return name
+	}
+	if !utf8.ValidString(name) {
+		name, _ = charmap.CodePage437.NewDecoder().String(name) // every byte stands for a character
+	}
+	return strings.ReplaceAll(name, `\`, "/")
 }

@@ -97,7 +97,7 @@ func Merge(layers []Given) []lang.Entry {
 	merged := map[string]lang.Entry{}
 	for _, given := range layers {
 		if under, ok := merged[given.Name]; ok {
-			given.Value = lang.DeepMerge(under.Value, given.Value)
+			given.Entry = given.Over(under)
 		}
 		merged[given.Name] = given.Entry
 	}

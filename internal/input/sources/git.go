@@ -95,9 +95,13 @@ func (r repository) latest(ctx context.Context) (string, error) {
 	return "", fmt.Errorf("it has no branch or tag %s", name)
 }
 
-func (r repository) fetch(ctx context.Context, dir, _ string) (string, error) {
+func (r repository) fetch(ctx context.Context, dir, latest string) (string, error) {
 	run := func(args ...string) (string, error) { return r.run(ctx, dir, args...) }
-	if _, err := run("init", "--quiet", "--template="); err != nil {
+	if latest == "" { // a short id does not tell how long the others are
+		head, _ := git.Ask(ctx, r.host, command("", "ls-remote", "--", r.url, "HEAD"), stallTimeout) // the fetch reports a failure
+		latest, _, _ = strings.Cut(head, "\t")
+	}
+	if _, err := run(git.Init(latest, "--template=")...); err != nil {
 		return "", err
 	}
 	if _, err := run("remote", "add", "--", "origin", r.url); err != nil {

@@ -189,4 +189,5 @@ func (b *baker) finishImage() {
 	if b.Seal {
 		b.take("image.seal", b.planSeal)
 	}
+	b.labelImage()
 }

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
+	"trueup/internal/host"
 	"trueup/internal/mode/firstboot"
 	"trueup/internal/statedir"
 )
@@ -55,6 +57,8 @@ func (b *booter) publish(plan *cloudconfig.Plan) error {
 	if target, _ := os.Readlink(link); target != own { // anything else there is replaced
 		err = errors.Join(err, os.RemoveAll(link), os.Symlink(own, link))
 	}
+	writer := host.NewWriter(host.NewReader(), host.Unjournalled{})
+	err = errors.Join(err, writer.Relabel(context.Background(), host.LabelSearch{Root: cloudDir, Recursive: true}))
 	if plan.Values != nil {
 		err = errors.Join(err, os.WriteFile(firstboot.ValuesFollowPath, nil, 0o644))
 	}

@@ -93,7 +93,7 @@ func writeWhole(path string, data []byte, mode fs.FileMode) error {
 	if have, err := os.ReadFile(path); err == nil && bytes.Equal(have, data) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := host.NewWriter(host.NewReader(), host.Unjournalled{}).MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	return host.WriteWhole(path, host.Put{Content: host.Bytes(data), Attrs: host.Attrs{Mode: new(uint32(mode))}})

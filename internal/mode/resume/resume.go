@@ -29,6 +29,7 @@ const (
 )
 
 // The unit is not a oneshot: that would hold up multi-user.target, which a declared service may wait for.
+// A shell starts the binary, since SELinux lets systemd itself run nothing from the state directory.
 const unit = `[Unit]
 Description=Go on with the trueup run that rebooted this machine
 Wants=network-online.target
@@ -37,7 +38,7 @@ RequiresMountsFor=%s %s
 
 [Service]
 Environment=HOME=/root
-ExecStart=%s ` + Command + ` %s
+ExecStart=/bin/sh -c 'exec "$$0" "$$@"' %s ` + Command + ` %s
 KillMode=process
 `
 
@@ -130,7 +131,7 @@ func (run *saved) install(w *host.Writer, dir statedir.Dir) error {
 		states = string(dir)
 	}
 	quotedDir := systemd.Quote(string(dir))
-	text := fmt.Appendf(nil, unit, systemd.Quote(states), quotedDir, systemd.Quote(binary), strings.ReplaceAll(quotedDir, "$", "$$"))
+	text := fmt.Appendf(nil, unit, systemd.Quote(states), quotedDir, strings.ReplaceAll(systemd.Quote(binary), "$", "$$"), strings.ReplaceAll(quotedDir, "$", "$$"))
 	file, link := systemd.BootUnitPaths(unitName)
 	if err := put(w, file, host.Bytes(text), 0o644); err != nil {
 		return err

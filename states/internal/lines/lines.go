@@ -52,6 +52,13 @@ func (t *Text) Replace(i, j int, lines ...string) {
 	t.ends = slices.Replace(t.ends, i, j, slices.Repeat([]string{t.end}, len(lines))...)
 }
 
+// CutOff takes away the lines from i on, and returns their text.
+func (t *Text) CutOff(i int) string {
+	rest := (&Text{Lines: t.Lines[i:], ends: t.ends[i:]}).String()
+	t.Replace(i, len(t.Lines))
+	return rest
+}
+
 // Append adds lines at the end.
 func (t *Text) Append(lines ...string) { t.Replace(len(t.Lines), len(t.Lines), lines...) }
 

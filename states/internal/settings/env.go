@@ -1,99 +1,99 @@
 package settings
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 
 	"trueup/internal/lang/lazy"
-	"trueup/states/internal/lines"
 )
 
 var (
 	envName = lazy.Regexp(`^[A-Za-z_]\w*$`)
-	// envAssignment captures all up to the value, the name, the value, and the rest of the line.
-	envAssignment = lazy.Regexp(`(?m)^(\x{feff}?[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=)((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)([^\n]*\n?)`)
+	// envAssignment captures the name and the value, and matches on to the end of the line.
+	envAssignment = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)[^\n]*\n?`)
 	// envPiece is a quoted string, an escaped character or a plain one.
 	envPiece = lazy.Regexp(`"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|(?s:.)`)
 	// envEscape is what is special within double quotes.
-	envEscape = lazy.Regexp("\\\\[\"$`\\\\]|[$`]")
+	envEscape = lazy.Regexp("\\\\[\"$`\\\\\n]|[$`]")
 	// envShell is a piece at which the shell ends a value.
 	envShell = lazy.Regexp(`^[;&|()<> \t]$`)
 	// envBare is a value that needs no quotes.
 	envBare = lazy.Regexp(`^[\w./:@,+=%-]+$`)
 )
 
-func applyEnv(text string, all []Setting) (string, error) {
-	var refusal error
-	for _, s := range all {
-		found := false
-		text = envAssignment().ReplaceAllStringFunc(text, func(assignment string) string {
-			line := parseEnvLine(assignment)
-			if line.name != s.Key[0] {
-				return assignment
-			}
-			found = true
-			switch {
-			case s.Value != nil && unquoteEnv(line.value) == flatValue(s.Value):
-				return assignment
-			case line.hasMore():
-				refusal = fmt.Errorf("the line that sets %s has more on it than one value, which would be lost; use file_line", s.Key)
-				return assignment
-			case s.Value == nil:
-				return ""
-			}
-			return line.start + quoteEnv(flatValue(s.Value)) + line.rest
-		})
-		if !found && s.Value != nil {
-			t := lines.Split(text)
-			t.Append(s.Key[0] + "=" + quoteEnv(flatValue(s.Value)))
-			text = t.String()
+// expands marks, in a value, a $ or a backtick that the shell acts on. So such a value equals no declared text.
+const expands = "\x02"
+
+// envDialect is a file of variables that a shell reads, or systemd.
+func envDialect() dialect {
+	d := plainDialect("the shell", parseEnv)
+	d.locate = locateVariable
+	d.spell = spellEnv
+	d.title = nil
+	d.separator = "="
+	d.everyLine = true // they may be the branches of a condition
+	return d
+}
+
+func locateVariable(s Setting, _ []statement) (section, name string, err error) {
+	if len(s.Key) > 1 || !envName().MatchString(s.Key.name()) {
+		err = errors.New("a name has only letters, digits and _, and there are no sections")
+	}
+	return "", s.Key.name(), err
+}
+
+func parseEnv(text string) (all []statement) {
+	for _, match := range envAssignment().FindAllStringSubmatchIndex(text, -1) {
+		st := statement{
+			name: text[match[2]:match[3]], spelt: text[match[4]:match[5]], rest: strings.TrimSpace(text[match[5]:match[1]]),
+			start: match[0], nameEnd: match[3], from: match[4], to: match[5], end: match[1],
 		}
+		st.value = unquoteEnv(st.spelt)
+		st.adds = strings.Contains(st.value, expands+"$"+st.name) || strings.Contains(st.value, expands+"${"+st.name)
+		if (st.rest != "" && st.rest[0] != '#') || slices.ContainsFunc(envPiece().FindAllString(st.spelt, -1), envShell().MatchString) {
+			st.obstacle = "its line has more on it than one value, which would be lost; use file_line"
+		}
+		all = append(all, st)
 	}
-	return text, refusal
+	return all
 }
 
-// envLine is an assignment, which is spelt start + value + rest. A quoted value may span lines.
-type envLine struct{ start, name, value, rest string }
-
-func parseEnvLine(assignment string) envLine {
-	match := envAssignment().FindStringSubmatch(assignment)
-	return envLine{start: match[1], name: match[2], value: match[3], rest: match[4]}
-}
-
-// hasMore reports whether the line holds anything but one value and a comment.
-func (l envLine) hasMore() bool {
-	if rest := strings.TrimSpace(l.rest); rest != "" && rest[0] != '#' {
-		return true
+// spellEnv uses double quotes where any are needed, since they mean the same to the shell and to systemd.
+func spellEnv(value string, old statement) (string, error) {
+	runsCommand := strings.Contains(value, expands+"`") || strings.Contains(value, expands+"$(")
+	isQuoted := withoutQuotes(old.spelt) != old.spelt
+	switch {
+	case value == noValue || (strings.Contains(value, "\n") && !strings.Contains(old.value, "\n")):
+		return "", checkOneLine(value)
+	case runsCommand && envPiece().FindString(old.spelt) != old.spelt:
+		return "", errors.New("its value runs a command, and is quoted in a way that would be lost; use file_line")
+	case isQuoted && old.spelt[0] == '\'' && !strings.ContainsAny(value, "'"+expands):
+		return "'" + value + "'", nil
+	case !isQuoted && envBare().MatchString(value):
+		return value, nil
 	}
-	return slices.ContainsFunc(envPiece().FindAllString(l.value, -1), envShell().MatchString)
+	escapes := strings.NewReplacer(expands+"$", "$", expands+"`", "`", `\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+	return `"` + escapes.Replace(value) + `"`, nil
 }
 
-// quoteEnv uses double quotes where any are needed, since they mean the same to the shell and to systemd.
-func quoteEnv(value string) string {
-	if envBare().MatchString(value) {
-		return value
+// unquoteEnv reads a value as the shell would, without expanding anything.
+func unquoteEnv(spelt string) string {
+	unescape := func(special string) string {
+		if len(special) == 1 {
+			return expands + special
+		}
+		return strings.TrimPrefix(special[1:], "\n")
 	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
-}
-
-// unquoteEnv reads a value as the shell would. What the shell would expand equals no declared text.
-func unquoteEnv(raw string) string {
-	const expanded = "\x00"
-	return envPiece().ReplaceAllStringFunc(raw, func(piece string) string {
+	return envPiece().ReplaceAllStringFunc(spelt, func(piece string) string {
 		switch {
-		case piece == "$" || piece == "`":
-			return expanded
+		case piece == "$" || piece == "`" || (len(piece) > 1 && piece[0] == '\\'):
+			return unescape(piece)
 		case len(piece) > 1 && piece[0] == '\'':
-			return piece[1 : len(piece)-1]
+			return withoutQuotes(piece)
 		case len(piece) > 1 && piece[0] == '"':
-			return envEscape().ReplaceAllStringFunc(piece[1:len(piece)-1], func(special string) string {
-				if len(special) == 1 {
-					return expanded
-				}
-				return special[1:]
-			})
+			return envEscape().ReplaceAllStringFunc(withoutQuotes(piece), unescape)
 		}
-		return strings.TrimPrefix(piece, `\`)
+		return piece
 	})
 }

@@ -1,155 +1,225 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"trueup/internal/lang/lazy"
-	"trueup/states/internal/lines"
 )
+
+// Programs disagree on INI. This dialect follows Python's configparser, keeps the quotes and comments
+// that others know, and refuses an edit whose result would depend on the reader.
 
 var (
-	iniSection = lazy.Regexp(`^\s*\[(.*?)\]\s*(?:[;#].*)?$`)
-	// iniAssignment captures the fields of an iniLine.
-	iniAssignment = lazy.Regexp(`^(\s*)([^=;#\s\[][^=]*?)(\s*=[ \t]*|\s*:[ \t]+)("[^"]*"|.*?)(\s+[;#].*|\s*)$`)
+	iniSection    = lazy.Regexp(`^\s*\[(.*?)\]\s*(?:[;#].*)?$`)
+	iniAssignment = lazy.Regexp(`^\s*([^=\s][^=]*?)(?:\s*=[ \t]*|\s*:(?:[ \t]+|$))("[^"]*"|'[^']*'|.*?)(?:\s+[;#].*|\s*)$`)
+	iniTightColon = lazy.Regexp(`^\s*([\w .-]*\w)\s*:(.*?)(?:\s+[;#].*|\s*)$`)
+	iniBare       = lazy.Regexp(`^\s*(\S.*?)(?:\s+[;#].*|\s*|(\x00))$`)
+	iniLooksNamed = lazy.Regexp(`^\s*[\w.-]+\s*=`)
+	iniComment    = lazy.Regexp(`\s[;#]`)
 )
 
-// iniLine is an assignment, in the pieces that it is spelt in. The rest is a comment, or blank.
-type iniLine struct{ indent, name, separator, value, rest string }
+const severalLines = "its value may or may not run over several lines, depending on the reader; use file_replace"
 
-func parseINILine(text string) (line iniLine, ok bool) {
-	match := iniAssignment().FindStringSubmatch(text)
-	if match == nil {
-		return iniLine{}, false
+func iniDialect() dialect {
+	d := plainDialect("its reader", parseINI)
+	d.everyLine = true
+	d.spell = spellINI
+	d.vet = vetINI
+	d.has = func(st statement, value string) bool {
+		return st.spelt == value || strings.TrimSpace(st.spelt+st.rest) == value || (st.value == noValue && value == "true")
 	}
-	return iniLine{indent: match[1], name: match[2], separator: match[3], value: match[4], rest: match[5]}, true
+	return d
 }
 
-// has reports whether any program would read the value from the line: some take a ; or # after a
-// value for a comment, and some take quotes away.
-func (l iniLine) has(value string) bool {
-	return l.value == value || l.value == `"`+value+`"` || strings.TrimSpace(l.value+l.rest) == value
-}
-
-// with returns the line with another value, in quotes if the old one was.
-func (l iniLine) with(value string) string {
-	if strings.HasPrefix(l.value, `"`) && !strings.Contains(value, `"`) {
-		value = `"` + value + `"`
-	}
-	return l.indent + l.name + l.separator + value + l.rest
-}
-
-// sectionOf returns the section of each line. A heading is in its own section, and the lines before
-// the first one are in "".
-func sectionOf(all []string) []string {
-	sections := make([]string, len(all))
-	current := ""
-	for i, line := range all {
-		if heading := iniSection().FindStringSubmatch(line); heading != nil {
-			current = strings.TrimSpace(heading[1])
-		}
-		sections[i] = current
-	}
-	return sections
-}
-
-func applyINI(text string, all []Setting) (string, error) {
-	t := lines.Split(text)
-	for _, s := range all {
-		if err := changeINI(t, s); err != nil {
-			return "", err
-		}
-	}
-	return t.String(), nil
-}
-
-// changeINI makes one setting. Removing a key that has no section also removes a section of that name.
-func changeINI(t *lines.Text, s Setting) error {
+func parseINI(text string) (all []statement) {
 	section := ""
-	if len(s.Key) == 2 {
-		section = s.Key[0]
-	}
-	var toRemove []int
-	found := false
-	last := -1 // the last line of the section that is a heading or an assignment
-	for i, current := range sectionOf(t.Lines) {
-		if s.Value == nil && section == "" && current == s.Key.name() {
-			toRemove = append(toRemove, i)
-		}
-		if current != section {
+	last := -1 // the assignment that a deeper line would go on
+	for _, l := range splitLines(text) {
+		if l.isComment(";#") {
+			all = l.suggest(all, section, "=")
 			continue
 		}
-		if iniSection().MatchString(t.Lines[i]) {
-			last = i
+		if l.isBlank() || (last >= 0 && goesOn(&all[last], text, l)) {
 			continue
 		}
-		line, ok := parseINILine(t.Lines[i])
-		if !ok {
+		if match := iniSection().FindStringSubmatch(l.text); match != nil {
+			section = strings.TrimSpace(match[1])
+			all = append(all, l.heading(section))
+			last = -1
 			continue
 		}
-		last = i
-		if line.name != s.Key.name() {
-			continue
+		st := l.assignment(section, matchINI(l.text))
+		st.value = unquoteINI(st.value)
+		if strings.HasSuffix(l.text, `\`) {
+			st.open = true
+			st.obstacle = severalLines
 		}
-		switch {
-		case s.Value != nil && line.has(flatValue(s.Value)): // it is as wanted
-		case runsOn(t.Lines, i):
-			return fmt.Errorf("the value of %s seems to run over several lines; use file_replace", s.Key)
-		case s.Value == nil:
-			toRemove = append(toRemove, i)
-		case found:
-			return fmt.Errorf("%s is given more than once, and may be a list; use file_line", s.Key)
-		default:
-			t.Lines[i] = line.with(flatValue(s.Value))
+		if last >= 0 && len(st.indent) > len(all[last].indent) && all[last].value != noValue {
+			st.open = true // a line that is indented like this one might not be read as a key
+		} else {
+			last = len(all)
 		}
-		found = true
+		all = append(all, st)
 	}
-	for _, i := range slices.Backward(toRemove) {
-		t.Replace(i, i+1)
-	}
-	if !found && s.Value != nil {
-		insertINI(t, section, last, s.Key.name()+usualSeparator(t.Lines)+flatValue(s.Value))
-	}
-	return nil
+	return slices.DeleteFunc(all, insideValues())
 }
 
-// runsOn reports whether the value on line i may go on in the next, as some programs allow.
-func runsOn(all []string, i int) bool {
-	if i+1 == len(all) {
+// insideValues returns a test, for statements in their order, of whether one lies inside a value of several lines.
+func insideValues() func(statement) bool {
+	end := 0
+	return func(st statement) bool {
+		isInside := st.start < end
+		end = max(end, st.end)
+		return isInside
+	}
+}
+
+func matchINI(text string) []int {
+	if match := iniAssignment().FindStringSubmatchIndex(text); match != nil {
+		return match
+	}
+	if match := iniTightColon().FindStringSubmatchIndex(text); match != nil {
+		return match
+	}
+	if match := iniBare().FindStringSubmatchIndex(text); match != nil {
+		return match
+	}
+	return []int{0, len(text), 0, len(text), -1, -1}
+}
+
+// goesOn adds a line to a value if it is indented more deeply than the key. One that could as well be a
+// key or a heading of its own is left as that.
+func goesOn(st *statement, text string, l line) bool {
+	if len(indentOf(l.text)) <= len(st.indent) || st.value == noValue {
 		return false
 	}
-	if strings.HasSuffix(all[i], `\`) {
-		return true
+	isSettled := st.value == "" || strings.Contains(st.value, "\n")
+	if (!isSettled || st.obstacle != "") && looksLikeStatement(l.text) {
+		st.obstacle = severalLines
+		st.open = true
+		return false
 	}
-	next := strings.TrimSpace(all[i+1])
-	return next != "" && !strings.ContainsAny(next[:1], "[;#") && len(indentOf(all[i+1])) > len(indentOf(all[i]))
+	for _, between := range splitLines(text[st.end:l.start]) {
+		if between.isBlank() {
+			st.value += "\n"
+		}
+	}
+	st.value += "\n" + strings.TrimSpace(l.text)
+	st.runOn(text, l)
+	st.open = strings.HasSuffix(l.text, `\`)
+	return true
 }
 
-// usualSeparator returns = with spaces or without, as in the first assignment that has a value.
-func usualSeparator(all []string) string {
-	for _, text := range all {
-		line, ok := parseINILine(text)
-		if !ok || line.value == "" {
-			continue
-		}
-		if strings.Contains(line.separator, " ") {
-			return " = "
-		}
-		break
-	}
-	return "="
+func looksLikeStatement(text string) bool {
+	return iniLooksNamed().MatchString(text) || iniSection().MatchString(text)
 }
 
-// insertINI adds a line after the one at an index. If that is -1, the line goes at the top of the file
-// if it has no section, and otherwise into a new section at the end.
-func insertINI(t *lines.Text, section string, after int, line string) {
-	if after >= 0 || section == "" {
-		t.Replace(after+1, after+1, line)
-		return
+func unquoteINI(spelt string) string {
+	if inner := withoutQuotes(spelt); inner != spelt && !strings.Contains(inner, spelt[:1]) {
+		return inner
 	}
-	if len(t.Lines) > 0 && t.Lines[len(t.Lines)-1] != "" {
-		t.Append("")
+	return spelt
+}
+
+func spellINI(value string, old statement) (string, error) {
+	if value == noValue {
+		return value, nil
 	}
-	t.Append("["+section+"]", line)
+	if strings.Contains(value, "\n") {
+		return spellINILines(value, old)
+	}
+	if unquoteINI(old.spelt) == old.spelt || strings.IndexAny(value, `"'`) == 0 {
+		if old.spelt == "" && strings.HasPrefix(old.rest, ";") {
+			value += " "
+		}
+		return spellPlainly(value, old)
+	}
+	quote := old.spelt[:1]
+	if strings.Contains(value, quote) {
+		return "", fmt.Errorf("the file has it in quotes, which cannot hold %s; give the value with the quotes and escapes that its reader needs", quote)
+	}
+	return quote + value + quote, nil
+}
+
+// spellINILines indents the further lines of a value, as the old one's were.
+func spellINILines(value string, old statement) (string, error) {
+	indent := old.indent + "    "
+	if i := strings.LastIndexByte(old.spelt, '\n'); i >= 0 {
+		indent = indentOf(old.spelt[i+1:])
+	}
+	all := strings.Split(value, "\n")
+	for i, text := range all {
+		_, err := spellPlainly(text, old)
+		switch {
+		case err != nil:
+			return "", err
+		case text == "" && i == len(all)-1:
+			return "", errors.New("a value cannot end with a newline; take it off with chomp")
+		case i > 0 && strings.IndexAny(text, ";#") == 0:
+			return "", errors.New("no line of a value can start with ; or #")
+		case i == 1 && all[0] != "" && looksLikeStatement(text):
+			return "", errors.New("it cannot hold a newline before text that would be read as a key or a section; start the value with a newline too")
+		case i > 0 && text != "":
+			all[i] = indent + text
+		}
+	}
+	return strings.Join(all, "\n"), nil
+}
+
+func vetINI(d *draft, t target) (target, error) {
+	own := d.own(t)
+	if len(t.values) == 0 {
+		return t, nil
+	}
+	value := t.values[0]
+	differs := func(st statement) bool { return !d.agrees(st, t, value) }
+	switch {
+	case len(own) > 1 && slices.ContainsFunc(own, differs):
+		return t, errors.New("it is given more than once, and may be a list; use file_line")
+	case len(own) > 0 && !differs(own[0]):
+		return t, nil
+	case mayInject(d, value):
+		return t, errors.New("no value in this file runs over several lines, so its reader may take the further lines for keys of their own")
+	case len(own) == 0:
+		if err := checkNewINIKey(d, t); err != nil {
+			return t, err
+		}
+	case unquoteINI(own[0].spelt) != own[0].spelt:
+		return t, nil
+	}
+	showsComments := func(st statement) bool {
+		other, isDeclared := d.declared[place{st.scope, st.key}]
+		return strings.TrimSpace(st.rest) != "" && (!isDeclared || other.key == t.key)
+	}
+	if iniComment().MatchString(" "+value) && unquoteINI(value) == value && slices.ContainsFunc(d.all, showsComments) {
+		return t, errors.New("this file has comments after values, so its reader would end the value at the ; or #")
+	}
+	return t, nil
+}
+
+// mayInject reports whether a value has further lines that look like keys, in a file that shows no such values.
+func mayInject(d *draft, value string) bool {
+	isLong := func(st statement) bool { return strings.Contains(st.value, "\n") }
+	hasKey := func(text string) bool { return strings.ContainsAny(text, "=[") }
+	return slices.ContainsFunc(strings.Split(value, "\n")[1:], hasKey) && !slices.ContainsFunc(d.all, isLong)
+}
+
+// checkNewINIKey refuses a key that the file probably has in another section or spelling.
+func checkNewINIKey(d *draft, t target) error {
+	for _, st := range d.all {
+		isOurs := st.role == assignment && st.scope == t.scope
+		if isOurs && (strings.EqualFold(st.name, t.name) || strings.HasPrefix(st.name, t.name+":")) {
+			return fmt.Errorf("the file has %s, which some readers take for the same key; spell it so, or use file_line", st.name)
+		}
+	}
+	if _, isSuggested := d.suggested[place{"", t.key}]; t.section != "" || isSuggested || d.blocks[""][0].first != nil {
+		return nil
+	}
+	if found := sectionsWith(d.all, func(st statement) bool { return st.key == t.key }); found != nil {
+		return fmt.Errorf("the file has it in a section; write { %q = { %s = … } }", found[0], t.name)
+	}
+	return nil
 }

@@ -26,10 +26,34 @@ func decodeJSON(text string) (table, error) {
 		}
 		return nil, fmt.Errorf("it is not valid JSON: %s", problem)
 	}
-	if json.Unmarshal(standard, &document) != nil || document == nil {
+	decoder := json.NewDecoder(bytes.NewReader(standard))
+	decoder.UseNumber()
+	if decoder.Decode(&document) != nil || document == nil {
 		return nil, errors.New("it does not hold a JSON object")
 	}
-	return document, nil
+	return withNumbers(document).(table), nil
+}
+
+// withNumbers gives each number of a decoded value the one form that all its spellings share.
+func withNumbers(value any) any {
+	switch v := value.(type) {
+	case table:
+		for name, item := range v {
+			v[name] = withNumbers(item)
+		}
+	case []any:
+		for i, item := range v {
+			v[i] = withNumbers(item)
+		}
+	case json.Number:
+		if !strings.ContainsAny(string(v), ".eE") {
+			return wholeNumber(v)
+		}
+		if fraction, err := v.Float64(); err == nil {
+			return fraction
+		}
+	}
+	return value
 }
 
 var firstIndent = lazy.Regexp(`\n([ \t]+)"`)

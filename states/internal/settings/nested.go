@@ -13,14 +13,27 @@ import (
 // nested is a format whose values have types and can nest.
 type nested struct {
 	decode func(text string) (table, error)
-	// change sets or removes one key. If it is to be set, whatever lies on the way to it is a table.
-	change func(text string, s Setting) (string, error)
+	// edit turns the text of have into that of want, which differ by the given settings.
+	edit func(text string, have, want table, changed []Setting) (string, error)
 }
 
-// applyToFile hides a byte order mark and CRLF line ends from the parser, and puts them back afterwards.
+// oneByOne makes an edit of a function that sets or removes one key. If that is to be set, whatever lies
+// on the way to it is a table.
+func oneByOne(change func(string, Setting) (string, error)) func(string, table, table, []Setting) (string, error) {
+	return func(text string, _, _ table, changed []Setting) (_ string, err error) {
+		for _, s := range changed {
+			text, err = change(text, s)
+			if err != nil {
+				return "", fmt.Errorf("%s: %w", s.Key, err)
+			}
+		}
+		return text, nil
+	}
+}
+
+// applyToFile hides CRLF line ends from the parser, and puts them back afterwards.
 func (f nested) applyToFile(text string, all []Setting) (string, error) {
-	before := strings.TrimPrefix(text, "\ufeff")
-	mark := strings.TrimSuffix(text, before)
+	before := text
 	crlf := lines.End(before) == "\r\n"
 	if crlf {
 		before = strings.ReplaceAll(before, "\r\n", "\n")
@@ -32,7 +45,7 @@ func (f nested) applyToFile(text string, all []Setting) (string, error) {
 	if crlf {
 		after = strings.ReplaceAll(after, "\n", "\r\n")
 	}
-	return mark + after, nil
+	return after, nil
 }
 
 // apply makes each setting twice: in the decoded document, which says whether anything changes and
@@ -42,24 +55,29 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	edited := text
-	anyChanged := false
+	var changed []Setting
 	for _, s := range all {
-		changed, err := put(want, s)
+		if s.Words != nil {
+			s, err = withWords(want, s)
+			if err != nil {
+				return "", err
+			}
+		}
+		differs, err := put(want, &s)
 		if err != nil {
 			return "", err
 		}
-		if !changed {
-			continue
-		}
-		anyChanged = true
-		edited, err = f.change(edited, s)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", s.Key, err)
+		if differs {
+			changed = append(changed, s)
 		}
 	}
-	if !anyChanged {
+	if changed == nil {
 		return text, nil
+	}
+	have, _ := f.decode(text) // it has just been decoded
+	edited, err := f.edit(text, have, want, changed)
+	if err != nil {
+		return "", err
 	}
 	// The text was edited in place, so make sure that it says what was meant, and nothing else changed.
 	if got, err := f.decode(edited); err != nil || !same(withoutEmpty(got), withoutEmpty(want)) {
@@ -69,9 +87,23 @@ func (f nested) apply(text string, all []Setting) (string, error) {
 	return edited, nil
 }
 
-// put makes a setting in a decoded document, and reports whether that changed it.
-func put(document table, s Setting) (bool, error) {
+// withWords returns the setting of the whole value that a change of words comes to.
+func withWords(document table, s Setting) (Setting, error) {
 	t, err := tableFor(document, s)
+	old := t[s.Key.name()]
+	if err != nil || (old == nil && s.Words.Add == nil) {
+		return Setting{Key: append(slices.Clip(s.Key), "")}, err // the removal of what is not there
+	}
+	value, err := s.Words.inValue(old)
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", s.Key, err)
+	}
+	return Setting{Key: s.Key, Value: value}, nil
+}
+
+// put makes a setting in a decoded document, and reports whether that changed it.
+func put(document table, s *Setting) (bool, error) {
+	t, err := tableFor(document, *s)
 	if err != nil || t == nil {
 		return false, err
 	}
@@ -86,7 +118,7 @@ func put(document table, s Setting) (bool, error) {
 		return false, fmt.Errorf("%s holds keys, which a plain value would destroy; name one of them, or remove it first", s.Key)
 	}
 	if _, wasFloat := old.(float64); wasFloat { // HCL cannot tell 2 from 2.0, but a reader of TOML can
-		if whole, isWhole := s.Value.(int64); isWhole {
+		if whole, isWhole := s.Value.(int64); isWhole && int64(float64(whole)) == whole {
 			s.Value = float64(whole)
 		}
 	}
@@ -147,13 +179,14 @@ func withoutEmpty(t table) table {
 }
 
 // same compares values as JSON, in which 1 and 1.0 agree.
-func same(a, b any) bool {
-	left, leftErr := json.Marshal(a)
-	right, rightErr := json.Marshal(b)
-	if leftErr != nil || rightErr != nil { // an infinity, or a YAML key that is no string
-		return fmt.Sprint(a) == fmt.Sprint(b)
+func same(a, b any) bool { return canonical(a) == canonical(b) }
+
+func canonical(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil { // an infinity
+		return fmt.Sprint(v)
 	}
-	return string(left) == string(right)
+	return string(text)
 }
 
 // nest wraps a value in tables for the names that lead to it.

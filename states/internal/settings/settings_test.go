@@ -42,13 +42,13 @@ func TestApply(t *testing.T) {
 		{
 			"ini",
 			"\ufeff; top\r\n[a]\r\nx = 1 ; why\r\nq = \"v\"\r\n;y = 0\r\n\r\n[old]\r\nk = 1\r\n",
-			"\ufefft = 1\r\n; top\r\n[a]\r\nx = 2 ; why\r\nq = \"v\"\r\ny = a ; b\r\n;y = 0\r\n\r\n[new]\r\nk = true\r\n",
-			[]Setting{set("a/x", 2), set("a/q", "v"), set("a/y", "a ; b"), set("old", nil), set("new/k", true), set("t", 1)},
+			"\ufefft = 1\r\n; top\r\n[a]\r\nx = 2 ; why\r\nq = \"v\"\r\ny = a;b\r\n;y = 0\r\n\r\n[new]\r\nk = true\r\n",
+			[]Setting{set("a/x", 2), set("a/q", "v"), set("a/y", "a;b"), set("old", nil), set("new/k", true), set("t", 1)},
 		},
 		{
 			"env",
 			"export A='x y' # why\nB=\"one\nC=inside\"\nD=\"$HOME\"\r\nE=1\n#F=1",
-			"export A='x y' # why\nB=2\nD=\"\\$HOME\"\r\n#F=1\nC=\"\\`a\\` \\\"b\\\"\"\nF=\"\"\n",
+			"export A='x y' # why\nB=\"2\"\nD=\"\\$HOME\"\r\n#F=1\nC=\"\\`a\\` \\\"b\\\"\"\nF=\"\"\n",
 			[]Setting{set("A", "x y"), set("C", "`a` \"b\""), set("B", 2), set("D", "$HOME"), set("E", nil), set("F", "")},
 		},
 	} {
@@ -74,7 +74,13 @@ func TestWhatCannotBeEditedIsRefused(t *testing.T) {
 		{"env", "A=1; B=2\n", "A", "more on it than one value"},
 		{"env", "A=1 B=2\n", "A", "more on it than one value"},
 		{"env", "A=(a\n b)\n", "A", "more on it than one value"},
-		{"ini", "k =\n  a>=1\n", "k", "several lines"},
+		{"ini", "k = 1\n  a = 1\n", "k", "several lines"},
+		{"ini", "[a]\nk = 1\n", "k", "has it in a section"},
+		{"ini", "K = 1\n", "k", "take for the same key"},
+		{"yaml", "a: &x\n  k: 1\nb: *x\n", "b/k", "come from an alias"},
+		{"systemd", "[Service]\nEnvironment=A=1\nEnvironment=B=1\n", "Service/Environment", "give a list"},
+		{"systemd", "[Unit]\n[Service]\n", "Nice", "only in a section"},
+		{"sshd", "Port 22\nPort 23\n", "port", "give a list"},
 		{"ini", "k=a\nk=b\n", "k", "more than once"},
 		{"toml", "a = 1\n", "a/k", "holds a value and not keys"},
 	} {
@@ -97,9 +103,15 @@ func TestWhatAFormatCannotHoldIsRefused(t *testing.T) {
 		{"ini", []Setting{set("a/b/c", 1)}, "only sections and keys"},
 		{"ini", []Setting{set("#a", 1)}, "a key cannot hold"},
 		{"ini", []Setting{set("a]/b", 1)}, "a section's name cannot hold ]"},
+		{"environment", []Setting{set("A", "x#y")}, "no way to quote it"},
+		{"sshd", []Setting{set("Banner", "a #b")}, "start of a comment"},
+		{"sshd", []Setting{set("User ada/X11Forwarding", true)}, "one of sshd's keywords"},
+		{"samba", []Setting{set("a/comment", "x  y")}, "one space"},
+		{"systemd", []Setting{set("Service/ExecStart", "a\nb")}, "cannot hold a newline"},
+		{"env", []Setting{words("A", "a b", "")}, "an item of its own"},
 		{"ini", []Setting{set("a", "x ")}, "cannot start or end with a space"},
 	} {
-		if err := Check(c.format, c.settings); err == nil || !strings.Contains(err.Error(), c.problem) {
+		if err := (File{Format: c.format}).Check(c.settings); err == nil || !strings.Contains(err.Error(), c.problem) {
 			t.Errorf("%s %v: the error is %v", c.format, c.settings, err)
 		}
 	}

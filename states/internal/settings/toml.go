@@ -26,8 +26,8 @@ func decodeTOML(text string) (table, error) {
 	return document, nil
 }
 
-// statement is a table's header, or a key with its value, and where it stands in the text.
-type statement struct {
+// tomlStatement is a table's header, or a key with its value, and where it stands in the text.
+type tomlStatement struct {
 	key      Key // from the top of the document
 	section  Key // the header that it is under, or is
 	isHeader bool
@@ -35,10 +35,10 @@ type statement struct {
 	start, valueStart, valueEnd, end int
 }
 
-func parseStatements(text string) ([]statement, error) {
+func parseStatements(text string) ([]tomlStatement, error) {
 	var (
 		parser  unstable.Parser
-		all     []statement
+		all     []tomlStatement
 		section Key
 	)
 	parser.Reset([]byte(text))
@@ -52,7 +52,7 @@ func parseStatements(text string) ([]statement, error) {
 			key = append(key, string(parts.Node().Data))
 			keyEnd = int(parts.Node().Raw.Offset + parts.Node().Raw.Length)
 		}
-		s := statement{key: slices.Concat(section, key), isHeader: node.Kind != unstable.KeyValue, valueEnd: keyEnd}
+		s := tomlStatement{key: slices.Concat(section, key), isHeader: node.Kind != unstable.KeyValue, valueEnd: keyEnd}
 		if s.isHeader {
 			section = key
 			s.key = key
@@ -73,6 +73,9 @@ func parseStatements(text string) ([]statement, error) {
 
 // changeTOML splices the text, going by the places that the library's parser gives.
 func changeTOML(text string, s Setting) (string, error) {
+	if hasLeaf[wholeNumber](s.Value) {
+		return "", errors.New("TOML's whole numbers have at most 64 bits; give it as a string")
+	}
 	all, err := parseStatements(text)
 	if err != nil {
 		return "", err
@@ -97,13 +100,13 @@ func changeTOML(text string, s Setting) (string, error) {
 
 // changeValue makes a setting that is a statement's value, or lies within its inline table. The value
 // is decoded alone, under a key of its own, and then written again.
-func changeValue(text string, st statement, s Setting) (string, error) {
+func changeValue(text string, st tomlStatement, s Setting) (string, error) {
 	holder, err := decodeTOML("v = " + text[st.valueStart:st.valueEnd])
 	if err != nil {
 		return "", err
 	}
 	inner := Setting{Key: slices.Concat(Key{"v"}, s.Key[len(st.key):]), Value: s.Value}
-	if _, err := put(holder, inner); err != nil {
+	if _, err := put(holder, &inner); err != nil {
 		return "", err
 	}
 	value, err := inlineTOML(holder["v"])

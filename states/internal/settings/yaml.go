@@ -3,8 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"io"
-	"slices"
+	"math/big"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,144 +14,168 @@ import (
 // quotedValue matches what the decoders' errors repeat of a file, which may be private.
 var quotedValue = lazy.Regexp(" `.*`|: strconv\\..*| '[^']{2,}'")
 
+// parseYAML returns the root of the first document, or nil if there is none.
+func parseYAML(text string) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+		return nil, err
+	}
+	return document.Content[0], nil
+}
+
 func decodeYAML(text string) (table, error) {
-	var document table
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+	root, err := parseYAML(text)
+	if err == nil && (root == nil || root.Tag == "!!null") {
+		return table{}, nil
+	}
+	var document any
+	if err == nil {
+		budget := maxYAMLValues + len(text)
+		document, err = fromNode(root, &budget)
+	}
+	if _, isTable := document.(table); err == nil && !isTable {
+		err = errors.New("it has no keys at its top")
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it is not a valid YAML mapping: %s", quotedValue().ReplaceAllString(err.Error(), ""))
 	}
-	if document == nil {
-		document = table{}
+	return document.(table), nil
+}
+
+// maxYAMLValues bounds what aliases may expand to. It also ends one that contains itself.
+const maxYAMLValues = 200_000
+
+// fromNode differs from the library's decoder in that every key is a string, and no digit is lost.
+func fromNode(node *yaml.Node, budget *int) (any, error) {
+	*budget--
+	if *budget < 0 {
+		return nil, errors.New("its aliases expand too far")
 	}
-	return document, nil
+	switch node.Kind {
+	case yaml.AliasNode:
+		return fromNode(node.Alias, budget)
+	case yaml.MappingNode:
+		return fromMapping(node, budget)
+	case yaml.SequenceNode:
+		items := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			var err error
+			items[i], err = fromNode(item, budget)
+			if err != nil {
+				return nil, err
+			}
+		}
+		return items, nil
+	}
+	return fromScalar(node)
+}
+
+func fromScalar(node *yaml.Node) (value any, err error) {
+	switch node.Tag {
+	case "!!str", "!!timestamp":
+		return node.Value, nil
+	case "!!float":
+		if whole, isWhole := new(big.Int).SetString(node.Value, 10); isWhole {
+			return wholeNumber(whole.String()), nil
+		}
+	case "!!int", "!!bool", "!!null":
+	default: // such as a !vault, which is not the text that it holds
+		return []any{node.Tag, node.Value}, nil
+	}
+	err = node.Decode(&value)
+	return value, err
+}
+
+func fromMapping(node *yaml.Node, budget *int) (table, error) {
+	own := table{}
+	var merged []any
+	for i := 0; i < len(node.Content); i += 2 {
+		key := node.Content[i]
+		value, err := fromNode(node.Content[i+1], budget)
+		_, isRepeated := own[key.Value]
+		list, isList := value.([]any)
+		switch {
+		case err != nil:
+			return nil, err
+		case key.Tag == "!!merge" && isList:
+			merged = append(merged, list...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		case isRepeated:
+			return nil, fmt.Errorf("line %d: a key is repeated", key.Line)
+		default:
+			own[key.Value] = value
+		}
+	}
+	for _, source := range merged {
+		inherited, _ := source.(table)
+		for name, value := range inherited {
+			if _, isOwn := own[name]; !isOwn {
+				own[name] = value
+			}
+		}
+	}
+	return own, nil
 }
 
 var (
-	firstYAMLIndent = lazy.Regexp(`(?m)^( +)[^ #\n-]`)
-	unindentedList  = lazy.Regexp(`(?m)^[^ #\n-].*:\n- `)
+	firstYAMLIndent = lazy.Regexp(`(?m)^[^ #\n-].*:.*\n( +)[^ #\n-]`)
+	indentedList    = lazy.Regexp(`(?m)^( *)[^ #\n-].*:(?: +#.*)?\n( *)- `)
 )
 
-func parseDocuments(text string) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		document := &yaml.Node{}
-		err := decoder.Decode(document)
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
+// yamlStyle is how a file indents.
+type yamlStyle struct {
+	step int
+	// flushLists means that a list's dashes stand right below its key.
+	flushLists bool
 }
 
-// encoderLike returns an encoder that indents as text does.
-func encoderLike(text string, w io.Writer) *yaml.Encoder {
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
+func styleOf(text string) yamlStyle {
+	style := yamlStyle{step: 2}
 	if match := firstYAMLIndent().FindStringSubmatch(text); match != nil {
-		encoder.SetIndent(len(match[1]))
+		style.step = min(max(len(match[1]), 2), 8)
 	}
-	if unindentedList().MatchString(text) {
+	if match := indentedList().FindStringSubmatch(text); match != nil {
+		style.flushLists = match[1] == match[2]
+	}
+	return style
+}
+
+// block spells a value as a document, with every line but the first indented, and without the last line's end.
+func (s yamlStyle) block(value any, indent int) (string, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(s.step)
+	if s.flushLists {
 		encoder.CompactSeqIndent()
 	}
-	return encoder
-}
-
-// changeYAML edits the first document's syntax tree, which keeps comments, and writes all of them again.
-func changeYAML(text string, s Setting) (string, error) {
-	documents, err := parseDocuments(text)
-	if err != nil {
-		return "", err
-	}
-	var out strings.Builder
-	if documents == nil { // nothing but comments, which the library would drop
-		out.WriteString(text)
-		if text != "" && !strings.HasSuffix(text, "\n") {
-			out.WriteString("\n")
-		}
-		documents = []*yaml.Node{{Kind: yaml.DocumentNode, Content: []*yaml.Node{{}}}}
-	} else if strings.HasPrefix(text, "---\n") {
-		out.WriteString("---\n")
-	}
-	if err := changeNode(documents[0].Content[0], s.Key, s.Value); err != nil {
-		return "", err
-	}
-
-	encoder := encoderLike(text, &out)
-	for _, document := range documents {
-		untagMerges(document)
-		if err := encoder.Encode(document); err != nil {
-			return "", err
+	err := errors.Join(encoder.Encode(value), encoder.Close())
+	all := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
+	for i := 1; i < len(all); i++ {
+		if all[i] != "" {
+			all[i] = strings.Repeat(" ", indent) + all[i]
 		}
 	}
-	err = encoder.Close()
-	return out.String(), err
+	return strings.Join(all, "\n"), err
 }
 
-// untagMerges keeps the library from writing << as "!!merge <<".
-func untagMerges(node *yaml.Node) {
-	if node.Tag == "!!merge" {
-		node.Tag = ""
+// flow spells a value on one line, as it may stand within brackets.
+func (s yamlStyle) flow(value any) (string, error) {
+	var node yaml.Node
+	if err := node.Encode([]any{value}); err != nil {
+		return "", err
+	}
+	node.Style = yaml.FlowStyle
+	quoteLines(&node)
+	text, err := s.block(&node, 0)
+	return strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), err
+}
+
+func quoteLines(node *yaml.Node) {
+	if strings.Contains(node.Value, "\n") {
+		node.Style = yaml.DoubleQuotedStyle
 	}
 	for _, child := range node.Content {
-		untagMerges(child)
-	}
-}
-
-// changeNode sets the key below a node, or removes it if value is nil.
-func changeNode(node *yaml.Node, key Key, value any) error {
-	if len(key) == 0 || node.Kind != yaml.MappingNode {
-		var fresh yaml.Node
-		if err := fresh.Encode(nest(key, value)); err != nil {
-			return err
-		}
-		fresh.HeadComment = node.HeadComment
-		fresh.LineComment = node.LineComment
-		fresh.FootComment = node.FootComment
-		fresh.Anchor = node.Anchor
-		*node = fresh
-		return nil
-	}
-	for i := 0; i < len(node.Content); i += 2 {
-		if node.Content[i].Value != key[0] {
-			continue
-		}
-		if value != nil || len(key) > 1 {
-			return changeNode(node.Content[i+1], key[1:], value)
-		}
-		removePair(node, i)
-		return nil
-	}
-	if value == nil {
-		return nil
-	}
-	if len(node.Content) == 0 {
-		node.Style = 0 // {} grows into a block
-	}
-	name := &yaml.Node{}
-	added := &yaml.Node{}
-	node.Content = append(node.Content, name, added)
-	if err := name.Encode(key[0]); err != nil {
-		return err
-	}
-	return added.Encode(nest(key[1:], value))
-}
-
-// removePair removes the key at index i of a mapping, and its value.
-func removePair(node *yaml.Node, i int) {
-	// What stands below a key is more likely a setting that is commented out than a note on that key,
-	// so it is kept.
-	below := strings.TrimSpace(node.Content[i].FootComment + "\n" + node.Content[i+1].FootComment)
-	node.Content = slices.Delete(node.Content, i, i+2)
-	switch {
-	case below == "":
-	case i > 0:
-		node.Content[i-2].FootComment = strings.TrimSpace(node.Content[i-2].FootComment + "\n" + below)
-	case len(node.Content) > 0:
-		node.Content[0].HeadComment = strings.TrimSpace(below + "\n" + node.Content[0].HeadComment)
-	default:
-		node.FootComment = below
+		quoteLines(child)
 	}
 }

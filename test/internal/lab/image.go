@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,10 @@ type Image struct {
 	Available []string
 	// Finish is a shell script to run in the root at the end.
 	Finish string
+	// Last is shell that runs after all else, also after what makes the image bootable.
+	Last string
+	// NoInit means that its nodes run one command, and no systemd.
+	NoInit bool
 }
 
 // mirror downloads packages into a local repository, and makes that the only one.
@@ -79,8 +84,9 @@ func baseRoot(suite string) (string, error) {
 
 // Root builds the image unless it is cached, and returns its directory.
 func (i Image) Root() (string, error) {
-	finish := fmt.Sprintf(mirror, strings.Join(i.Available, " ")) + i.Finish
-	return cached(i.Suite, fmt.Sprint(i, finish), func(path string) error {
+	finish := fmt.Sprintf(mirror, strings.Join(i.Available, " ")) + i.Finish + i.Last
+	recipe := fmt.Sprintf("{%s %v %v %s}%s", i.Suite, i.Installed, i.Available, i.Finish, finish)
+	return cached(i.Suite, recipe, func(path string) error {
 		base, err := baseRoot(i.Suite)
 		if err != nil {
 			return err
@@ -103,6 +109,9 @@ func (i Image) Root() (string, error) {
 // mmdebstrap returns a command that runs in its own mount namespace, so that a killed build cannot leave
 // /proc or /dev mounted in the root.
 func mmdebstrap(args ...string) *exec.Cmd {
+	if slices.Contains(args, "sid") { // its index expires within a week, sooner than some mirrors renew it
+		args = append([]string{`--aptopt=Acquire::Check-Valid-Until "false"`}, args...)
+	}
 	return exec.Command("unshare", append([]string{"--mount", "mmdebstrap"}, args...)...)
 }
 

@@ -28,8 +28,8 @@ for cgroup in $cgroups; do mkdir "$cgroup"; echo $$ > "$cgroup/cgroup.procs"; do
 mount -t tmpfs tmpfs /run
 mkdir -p "$dir/upper" "$dir/work" "$dir/root"
 mount -t overlay overlay -o "lowerdir=$root,upperdir=$dir/upper,workdir=$dir/work" "$dir/root"
-exec systemd-nspawn --quiet --boot --directory "$dir/root" --machine node --register=no --keep-unit \
-	--console=passive --resolv-conf=off --timezone=off --link-journal=no "$@"
+exec systemd-nspawn --quiet --directory "$dir/root" --machine node --register=no --keep-unit \
+	--resolv-conf=off --timezone=off --link-journal=no "$@"
 `
 
 // rebooted is systemd-nspawn's exit code when the node has asked for a reboot.
@@ -84,6 +84,7 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 			args = append(args, "--bind-ro="+bind)
 		}
 	}
+	args = append(args, "--boot", "--console=passive")
 	// These would write to the disk, or take apt's locks, at a time of their own choosing.
 	for _, unit := range []string{"console-getty.service", "apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "dnf-makecache.timer"} {
 		args = append(args, "systemd.mask="+unit)
@@ -125,6 +126,19 @@ func (net Network) Boot(t testing.TB, image Image, binds ...string) *Node {
 	}
 	t.Fatalf("the node was not up after %s", bootTimeout)
 	return nil
+}
+
+// RunWithoutInit runs a command in a fresh container that has no systemd and no network, and returns its output.
+func RunWithoutInit(t testing.TB, image Image, bind string, argv ...string) string {
+	t.Helper()
+	root, err := image.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var log bytes.Buffer
+	args := append([]string{"--private-network", "--as-pid2", "--console=pipe", "--bind-ro=" + bind}, argv...)
+	new(Node).runOneBoot(&log, t.TempDir(), root, args)
+	return log.String()
 }
 
 // runOneBoot runs the node until it stops, and reports whether it asked for a reboot.
