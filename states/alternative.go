@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +73,7 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 		if have.priority == "" {
 			return nil, nil
 		}
-		return []resource.Change{toolChange("remove "+a.Path, "update-alternatives", "--remove", a.Name, a.Path)}, nil
+		return []resource.Change{toolChange("remove "+a.Path, "update-alternatives", "--remove", a.Name, have.path)}, nil
 	}
 
 	var changes []resource.Change
@@ -82,11 +83,11 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 		priority = strconv.Itoa(int(*a.Priority))
 	}
 	if link != have.link || priority != have.priority {
-		changes = append(changes, a.planListing(h, link, priority, have.options))
+		changes = append(changes, a.planListing(h, link, priority, have))
 	}
-	if have.chosen != a.Path || have.mode != "manual" {
+	if have.chosen != have.path || have.mode != "manual" {
 		summary := "choose " + a.Path + " (was " + cmp.Or(have.chosen, "none") + ")"
-		changes = append(changes, toolChange(summary, "update-alternatives", "--set", a.Name, a.Path))
+		changes = append(changes, toolChange(summary, "update-alternatives", "--set", a.Name, have.path))
 	}
 	return changes, nil
 }
@@ -94,6 +95,8 @@ func (a *alternative) Plan(_ context.Context, h *host.Reader) ([]resource.Change
 // alternativeGroup is what the machine has recorded of a group. All is empty if there is no such group.
 type alternativeGroup struct {
 	mode, link, chosen string
+	// path is the declared one, as the group spells it.
+	path string
 	// priority is that of the declared path, or "" if the group does not list it.
 	priority string
 	// options list the path again as it is: with its followers, and on Red Hat its family and init script.
@@ -107,21 +110,31 @@ func (a *alternative) inspect(h *host.Reader) (alternativeGroup, error) {
 	if err := errors.Join(errDebian, errRedhat, errChosen); err != nil {
 		return alternativeGroup{}, err
 	}
-	group := parseAlternative(cmp.Or(debian, redhat), a.Path)
+	// With /bin a link to /usr/bin, the group may list the same program under the other name.
+	place := func(path string) string {
+		dir, _ := h.RealDir(filepath.Dir(path)) // one that is missing is like no other
+		return filepath.Join(cmp.Or(dir, filepath.Dir(path)), filepath.Base(path))
+	}
+	group := parseAlternative(cmp.Or(debian, redhat), func(path string) bool { return path == a.Path })
+	if group.path == "" {
+		group = parseAlternative(cmp.Or(debian, redhat), func(path string) bool { return filepath.IsAbs(path) && place(path) == place(a.Path) })
+	}
+	group.path = cmp.Or(group.path, a.Path)
 	group.chosen = chosen.Target
 	return group, nil
 }
 
 // parseAlternative reads a record: the mode, the link, a name and a link for each follower, and a blank line.
 // Then come each path, its priority, and its file for each follower, which may be blank.
-func parseAlternative(text, path string) alternativeGroup {
+func parseAlternative(text string, isWanted func(path string) bool) alternativeGroup {
 	record := strings.Split(text+"\n\n\n", "\n")
 	group := alternativeGroup{mode: record[0], link: record[1]}
 	followers := record[2:][:slices.Index(record[2:], "")]
 	for entry := range slices.Chunk(record[len(followers)+3:], 2+len(followers)/2) {
-		if entry[0] != path || len(entry) < 2+len(followers)/2 {
+		if !isWanted(entry[0]) || len(entry) < 2+len(followers)/2 {
 			continue
 		}
+		group.path = entry[0]
 		rest := entry[1] // Red Hat's may be "@family@priority script"
 		if family, after, found := strings.Cut(strings.TrimPrefix(rest, "@"), "@"); found {
 			group.options = append(group.options, "--family", family)
@@ -142,8 +155,8 @@ func parseAlternative(text, path string) alternativeGroup {
 }
 
 // planListing adds the path to the group, or changes its link or priority.
-func (a *alternative) planListing(h *host.Reader, link, priority string, options []string) resource.Change {
-	argv := append([]string{"update-alternatives", "--install", link, a.Name, a.Path, priority}, options...)
+func (a *alternative) planListing(h *host.Reader, link, priority string, have alternativeGroup) resource.Change {
+	argv := append([]string{"update-alternatives", "--install", link, a.Name, have.path, priority}, have.options...)
 	change := toolChange("list "+a.Path+" with priority "+priority, argv...)
 	if found, _ := h.Exists(a.Path); !found { // a path that cannot be seen counts as missing
 		change.Missing = append(change.Missing, missingPath(a.Path, a.Path+" does not exist"))

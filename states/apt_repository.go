@@ -102,7 +102,7 @@ func (a *aptRepository) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 	hasLogin := a.Ensure == present && login != ""
 	s.add(ownedFile{path: a.loginPath(), ensure: presentIf(hasLogin), text: managedNotice + login, whySecret: holdsLogin}.plan(h))
 	s.add(keyChanges, nil)
-	s.add(planOwned(h, legacy, absent, "", 0))
+	s.add(planLegacyRemoval(h, legacy))
 	s.add(ownedFile{path: sources, ensure: a.Ensure, text: text, whySecret: whySecret}.plan(h))
 	return s.result()
 }
@@ -156,4 +156,19 @@ func (a *aptRepository) render(h *host.Reader, address, keyring string) (string,
 		field(name, a.Options[name])
 	}
 	return text, nil
+}
+
+// planLegacyRemoval names what the file lists, without any login, since that may be more than this repository.
+func planLegacyRemoval(h *host.Reader, path string) ([]resource.Change, error) {
+	changes, err := planOwned(h, path, absent, "", 0)
+	if changes == nil {
+		return nil, err
+	}
+	text, _ := readText(h, path) // it goes, whatever it holds
+	for _, source := range pkgmgr.ParseAptSources(path, text) {
+		address, suite, _ := strings.Cut(source.Release, " ")
+		server, _, _ := strings.Cut(address, "/") // a path may hold a token
+		changes[0].Summary += ", which lists " + suite + " at " + server
+	}
+	return changes, err
 }

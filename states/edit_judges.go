@@ -22,6 +22,8 @@ func (e edit) judgedBy(format string) edit {
 	case e.check != nil:
 		return e
 	case format == "sshd":
+		judge = askSSHDOfWhole
+	case format == sshdLines:
 		judge = askSSHD
 	case format == "postgresql":
 		judge = askPostgreSQL
@@ -61,6 +63,37 @@ func (f editedFile) blamesNewLine(message string) bool {
 	}
 	number, _ := strconv.Atoi(match[1]) // one that is too large is no line's
 	return number >= 1 && number <= len(f.after) && !slices.Contains(f.before, f.after[number-1])
+}
+
+// sshdLines is the format of an edit that may be one of several, between which the whole need not be valid.
+const sshdLines = "lines of sshd's"
+
+// askSSHDOfWhole also minds what sshd says of settings that do not go together, unless it has said so before.
+func askSSHDOfWhole(ctx context.Context, h *host.Reader, f editedFile) ([]string, error) {
+	complaints, err := askSSHD(ctx, h, f)
+	if err != nil || complaints != nil || !h.Has("sshd") {
+		return complaints, err
+	}
+	ask := func(path string) (host.Outcome, error) {
+		cmd := host.Tool(h.Which("sshd"), "-t", "-f", "/dev/stdin")
+		cmd.Stdin = "Include " + strconv.Quote(path) + "\n"
+		if dir, isDropIn := strings.CutSuffix(filepath.Dir(f.path), ".d"); isDropIn {
+			cmd.Stdin += "Include " + strconv.Quote(dir) + "\n"
+		}
+		return h.Run(ctx, cmd)
+	}
+	after, err := ask(f.staged)
+	if err != nil || after.Code == 0 {
+		return nil, err
+	}
+	before, err := ask(f.path)
+	for _, message := range lines.Split(after.Stderr).Lines {
+		isOld := strings.Contains(before.Stderr, message) || strings.Contains(message, f.staged) || missingRuntimeDir().MatchString(message)
+		if !isOld && (before.Code == 0 || missingRuntimeDir().MatchString(before.Stderr)) {
+			complaints = append(complaints, "sshd says "+message)
+		}
+	}
+	return complaints, err
 }
 
 func askSSHD(ctx context.Context, h *host.Reader, f editedFile) (complaints []string, _ error) {

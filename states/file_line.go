@@ -89,7 +89,7 @@ func (f *fileLine) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 	}
 	e := f.edit(setOrRemove(f.Ensure, "the line"), f.Create, f.whyAdded(f.Ensure, "line"), rewrite)
 	if f.place.inSSHD {
-		e = e.judgedBy("sshd")
+		e = e.judgedBy(sshdLines)
 	}
 	return e.plan(h)
 }
@@ -97,6 +97,9 @@ func (f *fileLine) Plan(_ context.Context, h *host.Reader) ([]resource.Change, e
 func (f *fileLine) rewrite(t *lines.Text) error {
 	switch {
 	case f.Ensure == absent:
+		if err := settings.CheckMatchRemoval(t.Lines, f.isOurs); err != nil && f.place.inSSHD {
+			return err
+		}
 		t.Remove(f.isOurs)
 	case !slices.ContainsFunc(t.Lines, f.isOurs):
 		f.place.insert(t, *f.Line)

@@ -32,7 +32,7 @@ import (
 type git struct {
 	// Where the checkout is. It must be missing, a checkout, or empty but for `lost+found`.
 	Path string `arg:"path,label,path"`
-	// With `"absent"`, it is removed, unless it holds anything that the server does not have.
+	// With `"absent"`, it is removed, unless it has files, commits or working trees that the server does not.
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The repository. It shows in the process list, so credentials go in `env` or an SSH key.
 	URL string `arg:"url,early"`
@@ -40,7 +40,7 @@ type git struct {
 	Ref string `arg:"ref,quoted,public"`
 	// Who runs git, and so owns the checkout. Without this, the directory's owner.
 	User string `arg:"user,public"`
-	// Fetch only this many commits.
+	// Fetch only this many commits. A checkout that has the whole history keeps it.
 	Depth int `arg:"depth"`
 	// Check submodules out too.
 	Submodules bool `arg:"submodules" default:"false"`

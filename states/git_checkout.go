@@ -133,7 +133,7 @@ func (g *git) checkOut(ctx context.Context, w *host.Writer) error {
 			[]string{"config", "--replace-all", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"},
 		)
 		if err == nil {
-			err = g.fetch(ctx, w)
+			err = g.fetch(ctx, w, have)
 		}
 		if err == nil {
 			err = g.move(ctx, w, have)
@@ -184,10 +184,12 @@ func (g *git) transfer(ctx context.Context, w *host.Writer, args []string) error
 	return gitclient.Transfer(ctx, w.Reader, g.command(g.Path, args...), g.StallTimeout)
 }
 
-func (g *git) fetch(ctx context.Context, w *host.Writer) error {
+func (g *git) fetch(ctx context.Context, w *host.Writer, have checkout) error {
+	isShallow, _ := w.Exists(filepath.Join(g.Path, ".git", "shallow"))
+	cutsHistory := g.Depth > 0 && (have.commit == "" || isShallow) // a history that is there stays
 	fetch := func(more ...string) error {
 		args := gitclient.Fetch("--force", "origin")
-		if g.Depth > 0 {
+		if cutsHistory {
 			args = append(args, "--no-tags", "--depth", strconv.Itoa(g.Depth))
 		}
 		return g.transfer(ctx, w, append(args, more...))
@@ -204,7 +206,7 @@ func (g *git) fetch(ctx context.Context, w *host.Writer) error {
 	}
 	// Not every server hands out a commit by its id, and one may be on no branch, as that of a pull request is.
 	attempts := [][]string{{"--prune", "--tags"}, {g.target.commit}, {"--prune", "+refs/*:refs/trueup/server/*"}}
-	if g.Depth > 0 {
+	if cutsHistory {
 		attempts = attempts[1:2]
 	}
 	var errs []error
@@ -269,6 +271,25 @@ func (g *git) move(ctx context.Context, w *host.Writer, have checkout) error {
 	return g.transfer(ctx, w, submodules)
 }
 
+// hiddenWork lists what git status does not: the files that it is told to pass over, and other working trees.
+func (g *git) hiddenWork(ctx context.Context, h *host.Reader) (work string, _ error) {
+	files, err := g.run(ctx, h, g.Path, "ls-files", "-v", "-z")
+	for entry := range strings.SplitSeq(files, "\x00") {
+		tag, path, _ := strings.Cut(entry, " ")
+		if tag != "S" && tag != "s" && tag != "h" {
+			continue
+		}
+		if found, _ := h.Exists(filepath.Join(g.Path, path)); found { // a sparse checkout marks those that it lacks
+			work += "not watched by git: " + path + "\n"
+		}
+	}
+	trees, _ := h.List(filepath.Join(g.Path, ".git", "worktrees")) // mostly there is none
+	for _, name := range trees {
+		work += "working tree: " + name + "\n"
+	}
+	return work, err
+}
+
 func (g *git) planRemoval(ctx context.Context, h *host.Reader, have checkout) ([]resource.Change, error) {
 	if have.commit != "" && !g.Force {
 		// Untracked and ignored files count here: nothing else has them.
@@ -276,7 +297,11 @@ func (g *git) planRemoval(ctx context.Context, h *host.Reader, have checkout) ([
 		if err != nil {
 			return nil, err
 		}
-		work, err := g.localWork(ctx, h, changes+"\n", "HEAD", "--branches", "--glob=refs/[s]tash")
+		hidden, err := g.hiddenWork(ctx, h)
+		if err != nil {
+			return nil, err
+		}
+		work, err := g.localWork(ctx, h, changes+"\n"+hidden, "HEAD", "--branches", "--glob=refs/[s]tash")
 		if err != nil {
 			return nil, err
 		}

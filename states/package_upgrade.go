@@ -34,7 +34,7 @@ import (
 //	}
 type packageUpgrade struct {
 	// Take only security updates: under apt those of an archive or a suite with `security` in its address, and under
-	// dnf and zypper those that an advisory marks. pacman has none.
+	// dnf and zypper those that an advisory marks. If a later version has the fix too, that is installed. pacman has none.
 	SecurityOnly bool `arg:"security_only" default:"false"`
 	// Globs of the packages to leave as they are, such as `"postgresql-*"`.
 	Exclude []string `arg:"exclude,public"`

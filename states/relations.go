@@ -2,6 +2,7 @@ package states
 
 import (
 	"slices"
+	"strings"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/resource"
@@ -21,6 +22,8 @@ func pathRelations(path, ensure string, o ownership) resource.Relations {
 		r.Offers = []resource.Thing{unitDropIn.Named(unit)}
 	} else if ok {
 		r.Offers = []resource.Thing{resource.UnitFile.Named(systemd.Template(unit))}
+	} else if script, isScript := strings.CutPrefix(path, "/etc/init.d/"); isScript {
+		r.Offers = []resource.Thing{resource.UnitFile.Named(script + ".service")}
 	}
 	return r
 }

@@ -33,7 +33,8 @@ const (
 //
 // A service that a socket starts is stopped with that socket, so that nothing answers, and disabled with it; to keep the socket, declare it
 // too. A refresh also restarts the socket if a watched file is the socket's own, or if a generator makes its addresses, as Ubuntu's does from
-// `sshd_config`. An init script is enabled and disabled like any unit.
+// `sshd_config`. Where none does, a `Port` for sshd that its socket does not listen on is an error.
+// An init script is enabled and disabled like any unit, and counts as running when systemd says so.
 //
 //	service "systemd-tmpfiles-clean.timer" {}
 //

@@ -2,6 +2,7 @@ package states
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -82,4 +83,24 @@ func (s *service) reopen(socket, u systemd.Unit) resource.Change {
 		change.Consent = resource.AllowRestart
 	}
 	return change
+}
+
+// checkSSHPorts refuses a port that sshd is told to listen on, while a socket that knows nothing of it listens in its place.
+func (s *service) checkSSHPorts(ctx context.Context, h *host.Reader, u systemd.Unit) error {
+	if !isSSHUnit(s.unit()) || len(u.Sockets) == 0 || !h.Has("sshd") {
+		return nil
+	}
+	sockets, err := s.socketsOf(ctx, h, u)
+	if err != nil || len(sockets) == 0 || !sockets[0].Active() || sockets[0].FollowsConfig(h) {
+		return err
+	}
+	out, err := h.Run(ctx, host.Tool(h.Which("sshd"), "-T"))
+	for line := range strings.Lines(out.Stdout) {
+		port, isPort := strings.CutPrefix(strings.TrimSpace(line), "port ")
+		hasIt := func(address string) bool { return strings.HasSuffix(address, ":"+port) }
+		if isPort && port != "22" && !slices.ContainsFunc(sockets[0].Listens, hasIt) {
+			return fmt.Errorf("%s listens in sshd's place, and not on port %s; give it that ListenStream, or declare it stopped and disabled", sockets[0].Name, port)
+		}
+	}
+	return err
 }

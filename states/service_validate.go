@@ -61,6 +61,9 @@ func (s *service) runValidator(ctx context.Context, w *host.Writer, u systemd.Un
 	if err := checkByDefault(ctx, w, u); err != nil {
 		return err
 	}
+	if err := s.checkSSHPorts(ctx, w.Reader, u); err != nil {
+		return err
+	}
 	for _, p := range parts {
 		if p.due || p.Active() {
 			if err := checkCluster(ctx, w.Reader, p.Unit); err != nil {

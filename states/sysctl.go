@@ -1,10 +1,12 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -100,7 +102,7 @@ func (s *sysctl) Plan(_ context.Context, h *host.Reader) ([]resource.Change, err
 		all.then(change)
 	case err != nil:
 		return nil, err
-	case !sameSetting(strings.TrimSuffix(string(data), "\n"), *s.Value):
+	case !s.isInEffect(strings.TrimSuffix(string(data), "\n")):
 		change.Text = strings.Join(strings.Fields(string(data)), " ") + " -> " + *s.Value
 		all.then(change)
 	}
@@ -134,6 +136,32 @@ func (s *sysctl) module() string {
 		return "nf_conntrack"
 	}
 	return ""
+}
+
+// isInEffect reports whether the kernel's answer is the declared value. It merges a list of ports into
+// ranges, and keeps the rest of a row of numbers of which only the first are given.
+func (s *sysctl) isInEffect(have string) bool {
+	if strings.HasSuffix(s.dotted(), "_reserved_ports") {
+		return maps.Equal(portsIn(have), portsIn(*s.Value))
+	}
+	given := len(strings.Fields(*s.Value))
+	if numbers := strings.Fields(have); given > 0 && given < len(numbers) && strings.Trim(have, "0123456789\t") == "" {
+		have = strings.Join(numbers[:given], " ")
+	}
+	return sameSetting(have, *s.Value)
+}
+
+func portsIn(list string) map[uint64]bool {
+	ports := map[uint64]bool{}
+	for item := range strings.SplitSeq(list, ",") {
+		first, last, _ := strings.Cut(strings.TrimSpace(item), "-")
+		low, _ := strconv.ParseUint(first, 10, 16) // the kernel refuses what is no number
+		high, _ := strconv.ParseUint(cmp.Or(last, first), 10, 16)
+		for port := low; port <= high; port++ {
+			ports[port] = true
+		}
+	}
+	return ports
 }
 
 // sameSetting compares numbers by value, however they are spaced or spelled, and text exactly.

@@ -73,7 +73,7 @@ type user struct {
 	// The days that must pass between two changes of the password. For this and the next three, -1 is none.
 	// shadow 4.20 has dropped this limit, so there it can only be 0 or -1.
 	MinDays *resource.Signed `arg:"min_days"`
-	// The days after which the password must be changed.
+	// The days after which the password must be changed. Limits that would shut out the account which this run has come through are refused.
 	MaxDays *resource.Signed `arg:"max_days"`
 	// The days of warning before that.
 	WarnDays *resource.Signed `arg:"warn_days"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -204,7 +205,48 @@ func (u *user) planAging(ctx context.Context, h *host.Reader, have *host.User) (
 	if details == nil {
 		return nil, nil
 	}
-	return []resource.Change{toolChange("set "+strings.Join(details, ", "), append(argv, "--", u.Name)...)}, nil
+	summary := "set " + strings.Join(details, ", ")
+	after := slices.Clone(fields)
+	for _, l := range limits {
+		if l.field < len(after) {
+			after[l.field] = strconv.Itoa(int(*l.days))
+		}
+	}
+	keepsPassword := u.Password == nil && (u.PasswordHash == nil || (len(fields) > 1 && fields[1] == *u.PasswordHash))
+	if why := whyShutOut(after, keepsPassword); why != "" && why != whyShutOut(fields, keepsPassword) {
+		if h.CameThrough(have) {
+			return nil, fmt.Errorf("with these limits %s, and this run has come through that account; renew its password first, or lift them", why)
+		}
+		summary += ", so that " + why
+	}
+	return []resource.Change{toolChange(summary, append(argv, "--", u.Name)...)}, nil
+}
+
+// whyShutOut says why an account with these fields of /etc/shadow cannot log in today, even by key, or returns "".
+// A password that is about to be replaced is not old.
+func whyShutOut(fields []string, keepsPassword bool) string {
+	days := func(field int) int {
+		number, err := strconv.Atoi(fields[field])
+		if err != nil {
+			return -1
+		}
+		return number
+	}
+	const changed, maximum, inactive, expires = 2, 4, 6, 7
+	if len(fields) <= expires {
+		return ""
+	}
+	today := int(time.Now().Unix() / (24 * 60 * 60))
+	overdue := today - days(changed) - days(maximum)
+	switch {
+	case days(expires) > 0 && days(expires) <= today:
+		return "the account has expired"
+	case !keepsPassword || days(changed) <= 0 || days(maximum) < 0 || overdue <= 0:
+		return ""
+	case days(inactive) >= 0 && overdue > days(inactive):
+		return "the account is disabled at once, for the age of its password"
+	}
+	return "the password is too old already, and a login without a terminal fails"
 }
 
 // hasMinDays reports whether chage knows that limit. Without a chage it is taken to, since one may yet be installed.

@@ -110,8 +110,8 @@ func swallowedText(node *yaml.Node) int {
 	return 0
 }
 
-// lossyNumber matches the numbers that would not come back as they were written: 0644 and 1.10.
-var lossyNumber = lazy.Regexp(`^(0\d+|\d+\.\d*0)$`)
+// lossyNumber matches the numbers that would not come back as they were written: 0644, 1.10 and .inf.
+var lossyNumber = lazy.Regexp(`^(0\d+|\d+\.\d*0|[-+]?\.(?i:inf|nan))$`)
 
 // keepAsWritten makes strings of keys, dates and lossy numbers. A variable of type number still
 // converts such a string.

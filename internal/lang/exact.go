@@ -1,11 +1,15 @@
 package lang
 
 import (
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 	"golang.org/x/text/unicode/norm"
+
+	"trueup/internal/lang/lazy"
 )
 
 // cty normalises every string to Unicode NFC. So that a file's text keeps its bytes, the characters that
@@ -87,3 +91,21 @@ func Text(v cty.Value) string { return Exact(v.AsString()) }
 
 // exactVal makes a string that keeps its bytes.
 func exactVal(text string) cty.Value { return cty.StringVal(protect(text)) }
+
+var escapedNibble = lazy.Regexp(`\\\\|\\uFD[DE][0-9A-F]`)
+
+// keepingBytes wraps an encoder that may write the code's characters as escapes, which Exact would not see.
+func keepingBytes(encode function.Function) function.Function {
+	return ofKnown(encode.Params(), nil, func(args []cty.Value) (cty.Value, error) {
+		encoded, err := encode.Call(args)
+		if err != nil || !encoded.IsKnown() {
+			return encoded, err
+		}
+		return cty.StringVal(escapedNibble().ReplaceAllStringFunc(encoded.AsString(), func(escape string) string {
+			if code, err := strconv.ParseUint(escape[2:], 16, 16); err == nil {
+				return string(rune(code))
+			}
+			return escape
+		})), nil
+	})
+}

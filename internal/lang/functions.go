@@ -39,7 +39,7 @@ func libraryFunctions() functions {
 		"slice": stdlib.SliceFunc, "sort": stdlib.SortFunc, "values": stdlib.ValuesFunc, "zipmap": stdlib.ZipmapFunc,
 
 		"csvdecode": stdlib.CSVDecodeFunc, "jsondecode": stdlib.JSONDecodeFunc, "jsonencode": stdlib.JSONEncodeFunc,
-		"yamldecode": checked(ctyyaml.YAMLDecodeFunc, boundedYAML), "yamlencode": ctyyaml.YAMLEncodeFunc,
+		"yamldecode": checked(ctyyaml.YAMLDecodeFunc, boundedYAML), "yamlencode": keepingBytes(ctyyaml.YAMLEncodeFunc),
 
 		"formatdate": stdlib.FormatDateFunc, "timeadd": stdlib.TimeAddFunc,
 		"bcrypt": crypto.BcryptFunc, "rsadecrypt": crypto.RsaDecryptFunc, "uuid": uuid.V4Func, "uuidv5": uuid.V5Func,

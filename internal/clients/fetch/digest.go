@@ -14,6 +14,9 @@ import (
 	"path"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"trueup/internal/lang/lazy"
 )
 
@@ -105,7 +108,7 @@ func parseSums(list string) map[string]Digest {
 			sums[name] = d
 		}
 	}
-	list = strings.TrimPrefix(list, "\ufeff")
+	list, _, _ = transform.String(unicode.BOMOverride(transform.Nop), list) // what cannot be decoded names no file
 	for line := range strings.Lines(list) {
 		if m := gnuSum().FindStringSubmatch(strings.TrimSpace(line)); m != nil {
 			add(m[2], "", m[1])

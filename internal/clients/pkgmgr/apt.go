@@ -77,6 +77,10 @@ func (a *apt) offers(ctx context.Context, names []string, scope Scope) (map[stri
 		if bare, architecture, _ := strings.Cut(name, ":"); architecture == a.arch || architecture == "all" {
 			found[name] = found[bare]
 		}
+		if _, isKnown := found[name]; !isKnown { // only another architecture has it, and apt has answered for that
+			foreign := slices.DeleteFunc(slices.Sorted(maps.Keys(found)), func(other string) bool { return !strings.HasPrefix(other, name+":") })
+			found[name] = offer{providers: foreign}
+		}
 	}
 	return found, nil
 }
@@ -109,6 +113,9 @@ func parsePolicy(text string) map[string]offer {
 			}
 		default:
 			version = fields[0]
+			if strings.HasPrefix(fields[1], "-") {
+				current.banned = append(current.banned, version)
+			}
 		}
 		found[name] = current
 	}

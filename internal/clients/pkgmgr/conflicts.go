@@ -86,6 +86,11 @@ func (m *Manager) vet(ctx context.Context, steps []Step, declared Declared) (vet
 			collateral = append(collateral, name)
 		}
 	}
+	for _, move := range e.moves { // an older kernel, or the package that a successor replaces
+		if move.To == "" && slices.ContainsFunc(steps, func(s Step) bool { return s.installs() && m.accountsFor(s, move.Name) }) {
+			collateral = append(collateral, move.Name+" "+move.From)
+		}
+	}
 	if err := errors.Join(refusals...); err != nil {
 		return nil, nil, err
 	}

@@ -24,6 +24,8 @@ type offer struct {
 	candidate string // the version that the manager would choose
 	versions  []string
 	providers []string // of a virtual package
+	// banned has the versions that a negative priority rules out.
+	banned []string
 	// repositories has those that offer each version.
 	repositories map[string][]string
 }

@@ -113,7 +113,9 @@ func (m *Manager) bestOffered(found offer, pin Pin) string {
 	if found.candidate != "" && pin.allows(found.candidate, m.compare) {
 		return found.candidate
 	}
-	allowed := slices.DeleteFunc(slices.Clone(found.versions), func(version string) bool { return !pin.allows(version, m.compare) })
+	allowed := slices.DeleteFunc(slices.Clone(found.versions), func(version string) bool {
+		return !pin.allows(version, m.compare) || (slices.Contains(found.banned, version) && strings.ContainsAny(pin.String(), "<>*!"))
+	})
 	if pin.isZero() || len(allowed) == 0 { // the manager's preferences rule every version out, and no pin overrides them
 		return ""
 	}

@@ -84,8 +84,9 @@ func (m *Manager) restrain(ctx context.Context, request *upgrading, e effects, w
 		list := &request.keep
 		isExcluded := slices.ContainsFunc(want.Exclude, func(glob string) bool { return matches(glob, move.Name) })
 		switch isInstalled := m.db.packages[move.Name].present(); {
-		case move.To == "" && move.replaced && !isExcluded:
+		case move.replaced && !isExcluded && !fromFiles[move.Name] && !hasPin(declared, move.Name):
 			continue
+		case move.replaced:
 		case move.To == "" && !isExcluded && !m.db.sideBySide[move.Name]:
 			if err := m.checkCollateral(ctx, []Step{{Verb: Upgrade, Name: "the machine"}}, move.Name, e, declared); err != nil {
 				return false, err
@@ -103,6 +104,11 @@ func (m *Manager) restrain(ctx context.Context, request *upgrading, e effects, w
 		more = true
 	}
 	return more, nil
+}
+
+func hasPin(declared Declared, name string) bool {
+	_, found := declared.Pins[name]
+	return found
 }
 
 func matches(glob, name string) bool {

@@ -53,7 +53,7 @@ func (c *Client) LoadsWithoutReload(ctx context.Context, paths []string) bool {
 // stale reports whether systemd has yet to read the unit's files as they are. Its own flag misses
 // files in places where it found none before, so those are looked at too.
 func (u Unit) stale() bool {
-	if u.needsReload {
+	if u.needsReload || (u.loadState == "not-found" && scriptFor(u.Name) != "") {
 		return true
 	}
 	names := slices.Compact([]string{u.Name, Template(u.Name)})

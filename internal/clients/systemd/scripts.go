@@ -2,6 +2,7 @@ package systemd
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -12,6 +13,15 @@ import (
 
 // IsScript reports whether the unit stands for an init script.
 func (u Unit) IsScript() bool { return filepath.Base(filepath.Dir(u.source)) == "init.d" }
+
+// scriptFor returns the init script from which a reload would generate a service, or "".
+func scriptFor(name string) string {
+	script := "/etc/init.d/" + strings.TrimSuffix(name, ".service")
+	if info, err := os.Stat(script); err != nil || info.IsDir() || info.Mode()&0o100 == 0 {
+		return ""
+	}
+	return script
+}
 
 // scriptState returns "enabled" if a run level of a multi-user system starts the script, or else "disabled".
 func scriptState(script string) string {

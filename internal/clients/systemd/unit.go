@@ -35,6 +35,8 @@ type Unit struct {
 	Requires []string
 	// Serves is the one service that a socket starts, if it has one.
 	Serves string
+	// Listens has the addresses of such a socket.
+	Listens []string
 	// Sockets are those that start a service.
 	Sockets []string
 
@@ -121,7 +123,10 @@ func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 	if err != nil && !isError(err, "FileNotFound", "NoSuchUnit") {
 		return Unit{}, fmt.Errorf("ask systemd whether %s is enabled: %w", name, err)
 	}
-	if u.FileState == "generated" && u.IsScript() {
+	if !u.Exists() {
+		u.source = scriptFor(u.Name)
+	}
+	if (u.FileState == "generated" || u.FileState == "") && u.IsScript() {
 		u.FileState = scriptState(u.source)
 	}
 	return u, nil
@@ -148,6 +153,10 @@ func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
 	// A socket that accepts connections itself lists an instance for each, and serves no one service.
 	if !property[bool](socket, "Accept") {
 		u.Serves = triggers[0]
+	}
+	for _, listen := range property[[][]any](socket, "Listen") { // its kind, and its address
+		address, _ := listen[1].(string)
+		u.Listens = append(u.Listens, address)
 	}
 	return u, nil
 }

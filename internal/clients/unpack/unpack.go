@@ -27,6 +27,8 @@ import (
 
 const (
 	tarBlock = 512
+	// gnuDumpDir is a directory in an incremental archive.
+	gnuDumpDir = 'D'
 	// maxDictionary is the most memory that xz itself lets an archive ask for.
 	maxDictionary = 1536 << 20
 )
@@ -145,7 +147,7 @@ func eachInTar(stream io.Reader, visit func(member) error) error {
 			m.link = ""
 		case tar.TypeLink:
 			m.kind = host.File
-		case tar.TypeDir:
+		case tar.TypeDir, gnuDumpDir:
 			m.kind = host.Directory
 		case tar.TypeSymlink:
 			m.kind = host.Symlink

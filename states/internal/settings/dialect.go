@@ -40,6 +40,8 @@ type dialect struct {
 	repeats func(key string) bool
 	// spoils reports whether a line in another file takes from the declared values of such a key.
 	spoils func(t target, other statement, isLater bool) bool
+	// removesSynonyms has a removal take the key's other names too.
+	removesSynonyms bool
 	// takesLists means that any key may be given a line for each item of a list.
 	takesLists bool
 	// usesSuggestions has a new line go below the comment that suggests its key.

@@ -145,6 +145,18 @@ func TestDialects(t *testing.T) {
 			"/a.yaml", "é: {a: 1, b: [1], c: \"x\"} # why\nd: &d 1 # kept\ne: # note\n  f: 1\n", "é: {b: [2, 'a,b'], g: 1} # why\nd: &d |- # kept\n  a\n  b\ne: {} # note\n",
 			[]Setting{set("é/a", nil), set("é/c", nil), set("é/b", []any{2, "a,b"}), set("é/g", 1), set("d", "a\nb"), set("e/f", nil)}, nil,
 		},
+		{
+			"/a.yaml", "a: yes\nb: [no, !x y]\nl:\n  -\n    k: 1\nt: |\n  x", "a: \"yes\"\nb: [no, !x y, \"=\"]\nl:\n  -\n    k: 1\n  - 0.00001\nt: |\n  x",
+			[]Setting{set("a", "yes"), words("b", "=", ""), set("l", []any{table{"k": 1}, 0.00001})}, nil,
+		},
+		{"/a.yaml", "# top\na: 1\n", "# top\n{}\n", []Setting{set("a", nil)}, nil},
+		{smbConf, "[s]\nvalid users = a, e,b\npublic = yes\n", "[s]\nvalid users = a,b,c\n", []Setting{words("s/valid users", "c", "e"), set("s/guest ok", nil)}, nil},
+		{"/tox.ini", "[t]\ndeps =\n  a\n  low: b\n", "[t]\ndeps =\n  low: b\n  c\n", []Setting{words("t/deps", "c", "a")}, nil},
+		{myCnf, "[mysqld]\n", "[mysqld]\nsync_binlog=1\nlog_bin\n", []Setting{set("mysqld/sync_binlog", true), set("mysqld/log_bin", true)}, nil},
+		{
+			sshdConfig, "Subsystem sftp a\nMatch Address 10.0.0.1\n PermitTTY no\n", "Subsystem sftp a\nSubsystem b c\n",
+			[]Setting{set("Subsystem", "b c"), set("Match Address 10/0/0/1", nil)}, nil,
+		},
 		{"/a.yaml", "---\n# none\n---\nb: 1\n", "---\n# none\na: 1\n---\nb: 1\n", []Setting{set("a", 1)}, nil},
 	} {
 		got, err := c.edit(c.before)
@@ -187,10 +199,15 @@ func TestTheWinnerIsNamed(t *testing.T) {
 	}
 }
 
-func TestWordsDoNotReplaceADefault(t *testing.T) {
+func TestEditsThatWouldMislead(t *testing.T) {
 	for _, c := range []editCase{
 		{sshdConfig, "", "goes by a default", []Setting{words("AllowUsers", "ada", "")}, nil},
 		{sshdConfig, "AllowUsers ada\n", "no word would be left", []Setting{words("AllowUsers", "", "ada")}, nil},
+		{sshdConfig, "Ciphers +a,b\n", "relative to sshd's default", []Setting{words("Ciphers", "", "a")}, nil},
+		{myCnf, "", "any value would turn it on", []Setting{set("mysqld/log-bin", false)}, nil},
+		{grub, "A=a\nA+=b\n", "adds to it with +=", []Setting{set("A", "a")}, nil},
+		{"/a.yaml", "x: &d\n  r: 1\ns:\n  <<: *d\n  r: 2\n", "would not give the right values", []Setting{set("s/r", nil)}, nil},
+		{"/a.ini", "[a]\n", "take the further lines for keys", []Setting{set("a/k", "\nadmin = true")}, nil},
 		{pgConf, "", "goes by a default", []Setting{words("search_path", "app", "")}, nil},
 	} {
 		if _, err := c.edit(c.before); err == nil || !strings.Contains(err.Error(), c.after) {

@@ -11,7 +11,7 @@ import (
 var (
 	envName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 	// envAssignment captures the name and the value, and matches on to the end of the line.
-	envAssignment = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)=((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)[^\n]*\n?`)
+	envAssignment = lazy.Regexp(`(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_]\w*)\+?=((?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|[^\s"'\\]|[ \t]+[^\s"'\\#])*)[^\n]*\n?`)
 	// envPiece is a quoted string, an escaped character or a plain one.
 	envPiece = lazy.Regexp(`"(?:[^"\\]|\\(?s:.))*"|'[^']*'|\\(?s:.)|(?s:.)`)
 	// envEscape is what is special within double quotes.
@@ -53,6 +53,14 @@ func parseEnv(text string) (all []statement) {
 		st.adds = strings.Contains(st.value, expands+"$"+st.name) || strings.Contains(st.value, expands+"${"+st.name)
 		if (st.rest != "" && st.rest[0] != '#') || slices.ContainsFunc(envPiece().FindAllString(st.spelt, -1), envShell().MatchString) {
 			st.obstacle = "its line has more on it than one value, which would be lost; use file_line"
+		}
+		if text[st.nameEnd] == '+' {
+			st.value = expands + "$" + st.name + st.value
+			st.adds = true
+			st.obstacle = "a line adds to it with +=, which would be lost; use file_line"
+		}
+		if strings.HasPrefix(st.spelt, "~") {
+			st.value = expands + "$HOME" + st.value[1:]
 		}
 		all = append(all, st)
 	}

@@ -58,6 +58,7 @@ func (d *draft) aimAll(all []Setting) ([]target, error) {
 		d.declared[place{t.scope, t.key}] = t
 		targets = append(targets, t)
 	}
+	targets = append(targets, d.synonymsOfRemoved(targets)...)
 	for i, t := range targets {
 		var err error
 		targets[i], err = d.vet(d, t)
@@ -66,6 +67,24 @@ func (d *draft) aimAll(all []Setting) ([]target, error) {
 		}
 	}
 	return targets, nil
+}
+
+// synonymsOfRemoved returns a removal for each other name under which the file has a key that is to go.
+func (d *draft) synonymsOfRemoved(targets []target) (more []target) {
+	for _, t := range targets {
+		if !t.removes() || !d.removesSynonyms {
+			continue
+		}
+		for _, h := range d.reading.bySubject[d.subject(t.scope, t.key)] {
+			if _, isDeclared := d.declared[place{t.scope, h.key}]; h.file == "" && !isDeclared {
+				synonym := t
+				synonym.key = h.key
+				d.declared[place{t.scope, h.key}] = synonym
+				more = append(more, synonym)
+			}
+		}
+	}
+	return more
 }
 
 func (d *draft) change(t target) error {
@@ -143,7 +162,7 @@ func (d *draft) setList(t target, own []statement) error {
 
 // removeSection removes the section that a lone name may stand for, up to its last assignment.
 func (d *draft) removeSection(t target) {
-	if len(t.Key) != 1 || t.section != "" {
+	if t.section != "" {
 		return
 	}
 	for _, b := range d.blocks[d.foldSection(t.name)] {
@@ -190,7 +209,7 @@ func (d *draft) next(targets []target) (*draft, error) {
 	after.declared = d.declared
 	removedSections := map[string]bool{}
 	for _, t := range targets {
-		if t.removes() && len(t.Key) == 1 {
+		if t.removes() && t.section == "" {
 			removedSections[d.foldSection(t.name)] = true
 		}
 	}

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"math/big"
 	"strings"
 
@@ -32,13 +34,38 @@ func mysqlDialect() dialect {
 	d.mean = meanMySQL
 	d.spell = spellMySQL
 	d.unquote = unquoteMySQL
-	d.yes = noValue
-	d.no = "OFF"
+	d.yes = "1"
+	d.no = "0"
+	d.vet = vetMySQL
 	d.repeats = mysqlRepeats().MatchString
 	d.wordsOf = func(key string) wording {
 		return wording{separator: ",", startsEmpty: d.repeats(key), onePerLine: d.repeats(key)}
 	}
 	return d
+}
+
+// mysqlNamesAFile has the switches whose value would be taken for the name of a file.
+var mysqlNamesAFile = isAmong("log_bin log_error relay_log")
+
+// vetMySQL writes true as an option without a value, except where the server may insist on one.
+func vetMySQL(_ *draft, t target) (target, error) {
+	on, isBool := t.Value.(bool)
+	prefix, _, _ := strings.Cut(t.key, "_")
+	switch {
+	case !isBool:
+	case !on && mysqlNamesAFile(t.key):
+		return t, fmt.Errorf("any value would turn it on, as the name of its file; remove it, or set skip-%s", t.name)
+	case on && (mysqlNamesAFile(t.key) || isAmong("skip disable enable no ansi ssl")(prefix) || !mysqlServer().MatchString(t.scope)):
+		t.values = []string{noValue}
+	case on && strings.HasSuffix(t.key, "_mode"): // there, 1 is the second of several
+		t.values = []string{"ON"}
+	}
+	return t, nil
+}
+
+// mysqlShortNames has the abbreviations that older stock files use, and that MariaDB still takes.
+var mysqlShortNames = map[string]string{
+	"key_buffer": "key_buffer_size", "thread_cache": "thread_cache_size", "myisam_recover": "myisam_recover_options", "table_cache": "table_open_cache",
 }
 
 func parseMySQL(text string) (all []statement) {
@@ -104,5 +131,5 @@ func meanMySQL(scope, key, value string) (subject, meaning string) {
 	case "enable":
 		key = governed
 	}
-	return scope + "\n" + key, meaning
+	return scope + "\n" + cmp.Or(mysqlShortNames[key], key), meaning
 }

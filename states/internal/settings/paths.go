@@ -91,6 +91,9 @@ func orderOf(f File) order {
 		}
 	case "php":
 		o.files = []string{top + "/php.ini", top + "/conf.d/*.ini", top + "/php.d/*.ini"}
+		if strings.HasSuffix(f.Path, ".conf") {
+			o.files = []string{top + "/php-fpm.conf", top + "/pool.d/*.conf", top + "/php-fpm.d/*.conf"}
+		}
 	case "systemd":
 		return systemdOrder(f, o)
 	case "environment":

@@ -51,9 +51,10 @@ func sambaDialect() dialect {
 	d.yes = "yes"
 	d.no = "no"
 	d.leaksSection = true
+	d.removesSynonyms = true
 	d.repeats = isAmong("include")
 	d.wordsOf = func(key string) wording {
-		return wording{separator: " ", startsEmpty: isAmong("adminusers hostsdeny invalidusers readlist vfsobjects writelist")(key)}
+		return wording{separator: spaceOrComma, startsEmpty: isAmong("adminusers hostsdeny invalidusers readlist vfsobjects writelist")(key)}
 	}
 	return d
 }

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,6 +46,8 @@ func sshdDialect() dialect {
 	d.usesSuggestions = true
 	d.repeats = sshdRepeats
 	d.spoils = addsToSSHD
+	d.vet = vetSSHD
+	d.removesSynonyms = true
 	d.wordsOf = func(key string) wording {
 		if key == "ciphers" || key == "macs" || strings.HasSuffix(key, "algorithms") {
 			return wording{separator: ","}
@@ -52,6 +55,49 @@ func sshdDialect() dialect {
 		return wording{separator: " ", startsEmpty: isAmong("acceptenv denygroups denyusers include")(key), onePerLine: sshdRepeats(key) && !sshdTakesWords(key)}
 	}
 	return d
+}
+
+func vetSSHD(d *draft, t target) (target, error) {
+	if t.Words != nil && d.wordsOf(t.key).separator == "," {
+		isRelative := func(value string) bool { return strings.IndexAny(value, "+-^") == 0 }
+		if slices.ContainsFunc(slices.Concat(valuesOf(d.live(t)), t.Words.Add, t.Words.Remove), isRelative) {
+			return t, errors.New("with +, - or ^ the list is relative to sshd's default, which words cannot see; give the whole value with set")
+		}
+	}
+	if t.key != "subsystem" || t.isList || len(t.values) != 1 {
+		return t, nil
+	}
+	// Subsystems go by their names, so one value leaves the others.
+	declared := t.values[0]
+	nameOf := func(value string) string { return strings.Join(sshdArguments(value + " ''")[:1], "") }
+	t.values = nil
+	t.isList = true
+	for _, st := range d.own(t) {
+		if nameOf(st.value) == nameOf(declared) {
+			st.value = declared
+		}
+		t.values = append(t.values, st.value)
+	}
+	if !slices.Contains(t.values, declared) {
+		t.values = append(t.values, declared)
+	}
+	return t, nil
+}
+
+// CheckMatchRemoval refuses to take a Match line away from the lines below it, which would then count for others.
+func CheckMatchRemoval(all []string, goes func(string) bool) error {
+	header := 0
+	for i, text := range all {
+		switch {
+		case IsMatchLine(text) && goes(text):
+			header = i + 1
+		case IsMatchLine(text):
+			header = 0
+		case header > 0 && !goes(text) && !(line{text: text}).isBlank() && !(line{text: text}).isComment("#"):
+			return fmt.Errorf(`without the Match on line %d, line %d would count for other connections; remove the whole block with file_setting`, header, i+1)
+		}
+	}
+	return nil
 }
 
 // IsMatchLine reports whether a line of sshd's configuration opens a Match block.
@@ -168,7 +214,8 @@ func locateSSHD(s Setting, _ []statement) (section, name string, err error) {
 	name = s.Key.name()
 	section = s.Key.parent().String()
 	switch {
-	case s.Value == nil && s.Words == nil && section == "" && IsMatchLine(name):
+	case s.Value == nil && s.Words == nil && IsMatchLine(s.Key.String()) && (section == "" || !sshdKeyword().MatchString(name)):
+		return "", s.Key.String(), nil // an address has dots
 	case !sshdKeyword().MatchString(name) || strings.EqualFold(name, "match") || (section != "" && !IsMatchLine(section)):
 		err = errors.New(`a key is one of sshd's keywords, or a block of them such as { "Match User ada" = { X11Forwarding = true } }`)
 	}

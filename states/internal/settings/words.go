@@ -20,6 +20,9 @@ type Words struct {
 	Separator string
 }
 
+// spaceOrComma is the separator of a reader that takes both.
+const spaceOrComma = "\t"
+
 // wording is how a program splits one key's value.
 type wording struct {
 	separator string
@@ -74,7 +77,7 @@ func (w *Words) take(leaf Setting) error {
 	case name == "remove":
 		w.Remove = words
 		return nil
-	case name == "separator" && len(words) == 1 && words[0] != "" && !hasControl(words[0]):
+	case name == "separator" && len(words) == 1 && words[0] != "" && !strings.ContainsAny(words[0], "\t\r\x00"):
 		w.Separator = words[0]
 		return nil
 	}
@@ -85,7 +88,7 @@ func (w *Words) check(implied wording) error {
 	separator := cmp.Or(w.Separator, implied.separator)
 	for _, word := range slices.Concat(w.Add, w.Remove) {
 		if found := splitWords(word, separator); hasControl(word) || len(found) != 1 || found[0].text != word {
-			return fmt.Errorf("each word is an item of its own, so none can be empty or hold %q outside quotes", separator)
+			return fmt.Errorf("each word is an item of its own, so none can be empty or hold %q outside quotes", strings.ReplaceAll(separator, spaceOrComma, " ,"))
 		}
 	}
 	if slices.ContainsFunc(w.Add, func(word string) bool { return slices.Contains(w.Remove, word) }) {
@@ -117,12 +120,19 @@ type word struct {
 	at   int
 }
 
-var spacedWord = lazy.Regexp(`(?:"(?:[^"\\]|\\.)*"|'[^']*'|\S)+`)
+var (
+	spacedWord = lazy.Regexp(`(?:"(?:[^"\\]|\\.)*"|'[^']*'|\S)+`)
+	listedWord = lazy.Regexp(`(?:"[^"]*"|[^\s,])+`)
+)
 
 func splitWords(value, separator string) (all []word) {
-	mark := strings.TrimSpace(separator)
+	mark := strings.Trim(separator, " \t")
 	if mark == "" {
-		for _, match := range spacedWord().FindAllStringIndex(value, -1) {
+		pattern := spacedWord
+		if separator == spaceOrComma {
+			pattern = listedWord
+		}
+		for _, match := range pattern().FindAllStringIndex(value, -1) {
 			all = append(all, word{text: value[match[0]:match[1]], at: match[0]})
 		}
 		return all
@@ -162,7 +172,7 @@ func (w *Words) rewrite(value, separator string, added []string) string {
 		return value
 	}
 	var out strings.Builder
-	between := separator
+	between := strings.ReplaceAll(separator, spaceOrComma, " ")
 	for i, each := range all {
 		if i > 0 {
 			between = value[all[i-1].at+len(all[i-1].text) : each.at]
@@ -175,7 +185,7 @@ func (w *Words) rewrite(value, separator string, added []string) string {
 		}
 		out.WriteString(each.text)
 	}
-	if strings.TrimSpace(separator) == "" && between != "\n" {
+	if separator == " " {
 		between = separator
 	}
 	for _, each := range added {
@@ -194,6 +204,9 @@ func (w *Words) inValue(old any) (any, error) {
 		old = ""
 	}
 	separator := cmp.Or(w.Separator, " ")
+	if scalar, isPlain := old.(verbatim); isPlain && scalar.Tag == "" {
+		old = scalar.Text
+	}
 	if text, isText := old.(string); isText {
 		return w.rewrite(text, separator, w.missingFrom(separator, text)), nil
 	}
@@ -210,7 +223,12 @@ func (w *Words) inValue(old any) (any, error) {
 	return items, nil
 }
 
+// separatorOf takes an INI value of several lines as a list of those.
 func (d *draft) separatorOf(t target) string {
+	hasLines := d.file.Format == "ini" && strings.Contains(strings.Join(valuesOf(d.live(t)), ""), "\n")
+	if t.Words.Separator == "" && hasLines {
+		return "\n"
+	}
 	return cmp.Or(t.Words.Separator, d.wordsOf(t.key).separator)
 }
 
@@ -259,7 +277,7 @@ func (d *draft) changeWords(t target) error {
 	case d.repeats(t.key) && !style.startsEmpty && !d.firstWins:
 		return errors.New("this file has no line for it; give the whole value with set")
 	case d.repeats(t.key):
-		return d.insert(t, strings.Join(missing, separator))
+		return d.insert(t, t.Words.rewrite("", separator, missing))
 	}
 	return d.takeOverWords(t, live, whole, missing)
 }
@@ -277,7 +295,7 @@ func (d *draft) changeOwnWords(t target, own []heard, missing []string) error {
 		case value == old:
 		case value == "" && d.repeats(t.key):
 			err = d.remove(h.statement)
-		case strings.HasPrefix(old, "\n"):
+		case strings.HasPrefix(old, "\n") && value != "":
 			err = d.setValue(h.statement, "\n"+value)
 		default:
 			err = d.setValue(h.statement, value)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -70,17 +71,57 @@ func fromNode(node *yaml.Node, budget *int) (any, error) {
 	return fromScalar(node)
 }
 
+// yaml11NoString matches what is a string to YAML 1.2, but not to a reader of 1.1 such as PyYAML.
+var yaml11NoString = lazy.Regexp(`^((?i:yes|no|on|off)|[-+]?[1-9][\d_]*(:[0-5]?\d)+(\.\d*)?|=|<<)$`)
+
+// verbatim is a scalar that equals no declared value, since its meaning depends on the reader.
+type verbatim struct{ Tag, Text string }
+
+func (v verbatim) String() string { return v.Text }
+
+// forYAML returns a value in the form that every reader gets back as it is meant.
+func forYAML(value any) any {
+	switch v := value.(type) {
+	case table:
+		copied := table{}
+		for name, item := range v {
+			copied[name] = forYAML(item)
+		}
+		return copied
+	case []any:
+		copied := make([]any, len(v))
+		for i, item := range v {
+			copied[i] = forYAML(item)
+		}
+		return copied
+	case verbatim:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: v.Tag, Value: v.Text}
+	case float64:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: strconv.FormatFloat(v, 'f', -1, 64)}
+	case string:
+		if yaml11NoString().MatchString(v) || strings.HasSuffix(v, "\n\n") { // as a block, it would take in the blank lines below
+			return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: v, Style: yaml.DoubleQuotedStyle}
+		}
+	}
+	return value
+}
+
 func fromScalar(node *yaml.Node) (value any, err error) {
 	switch node.Tag {
-	case "!!str", "!!timestamp":
+	case "!!str":
+		if node.Style == 0 && yaml11NoString().MatchString(node.Value) {
+			return verbatim{Text: node.Value}, nil
+		}
 		return node.Value, nil
+	case "!!timestamp":
+		return verbatim{Text: node.Value}, nil
 	case "!!float":
 		if whole, isWhole := new(big.Int).SetString(node.Value, 10); isWhole {
 			return wholeNumber(whole.String()), nil
 		}
 	case "!!int", "!!bool", "!!null":
 	default: // such as a !vault, which is not the text that it holds
-		return []any{node.Tag, node.Value}, nil
+		return verbatim{Tag: node.Tag, Text: node.Value}, nil
 	}
 	err = node.Decode(&value)
 	return value, err
@@ -149,7 +190,7 @@ func (s yamlStyle) block(value any, indent int) (string, error) {
 	if s.flushLists {
 		encoder.CompactSeqIndent()
 	}
-	err := errors.Join(encoder.Encode(value), encoder.Close())
+	err := errors.Join(encoder.Encode(forYAML(value)), encoder.Close())
 	all := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
 	for i := 1; i < len(all); i++ {
 		if all[i] != "" {
@@ -162,7 +203,7 @@ func (s yamlStyle) block(value any, indent int) (string, error) {
 // flow spells a value on one line, as it may stand within brackets.
 func (s yamlStyle) flow(value any) (string, error) {
 	var node yaml.Node
-	if err := node.Encode([]any{value}); err != nil {
+	if err := node.Encode(forYAML([]any{value})); err != nil {
 		return "", err
 	}
 	node.Style = yaml.FlowStyle

@@ -31,7 +31,8 @@ var (
 
 // editYAML changes the first document from have to want. All other text stays as it is.
 func editYAML(text string, have, want table, _ []Setting) (string, error) {
-	if text != "" && !strings.HasSuffix(text, "\n") {
+	isUnended := text != "" && !strings.HasSuffix(text, "\n")
+	if isUnended {
 		text += "\n"
 	}
 	root, err := parseYAML(text)
@@ -46,11 +47,18 @@ func editYAML(text string, have, want table, _ []Setting) (string, error) {
 		err = e.fillRoot(root, want)
 	default:
 		err = e.mapping(root, have, want)
+		if len(want) == 0 && isBlock(root) { // or else it would be null
+			e.splices[len(e.splices)-1].text = "{}\n"
+		}
 	}
 	if err != nil {
 		return "", err
 	}
-	return spliced(text, e.splices)
+	text, err = spliced(text, e.splices)
+	if isUnended && !slices.ContainsFunc(e.splices, func(s splice) bool { return s.to >= len(e.text)-1 }) {
+		text = strings.TrimSuffix(text, "\n")
+	}
+	return text, err
 }
 
 // documentEnd returns where the document that has the given line ends.
@@ -238,6 +246,10 @@ func (e *yamlEditor) flowPairs(node *yaml.Node, gone []int, want table, added []
 	return nil
 }
 
+func hasMerge(mapping *yaml.Node) bool {
+	return slices.ContainsFunc(mapping.Content, func(node *yaml.Node) bool { return node.Tag == "!!merge" })
+}
+
 // pair gives a key another value.
 func (e *yamlEditor) pair(key, value *yaml.Node, have, want any, inFlow bool) error {
 	haveTable, wasTable := have.(table)
@@ -247,7 +259,7 @@ func (e *yamlEditor) pair(key, value *yaml.Node, have, want any, inFlow bool) er
 	switch {
 	case wasTable && isTable && value.Kind == yaml.AliasNode:
 		return errAlias
-	case isTable && value.Kind == yaml.MappingNode && len(value.Content) > 0 && len(wantTable) > 0:
+	case isTable && value.Kind == yaml.MappingNode && len(value.Content) > 0 && (len(wantTable) > 0 || hasMerge(value)):
 		return e.mapping(value, haveTable, wantTable)
 	case value.Kind == yaml.SequenceNode && isBlock(value) && len(wantList) > 0:
 		return e.items(value, haveList, wantList)
@@ -304,10 +316,10 @@ func (e *yamlEditor) spellValue(key, old *yaml.Node, want any, inFlow bool) (str
 // items rewrites a list of dashes. An item that stays keeps its text, and the comments above it.
 func (e *yamlEditor) items(node *yaml.Node, have, want []any) error {
 	first := e.lineAt(e.start(node.Content[0]))
-	indent := len(indentOf(first.text))
-	if !strings.HasPrefix(first.text[indent:], "-") {
-		return errors.New("its first item does not start on the line of its dash; declare the file with a file block")
+	for first.start > 0 && !first.isComment("-") { // a dash may be alone on its line
+		first = e.lineAt(first.start - 1)
 	}
+	indent := len(indentOf(first.text))
 	texts := map[string][]string{}
 	at := first.start
 	for i, item := range node.Content {
