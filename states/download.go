@@ -40,6 +40,8 @@ type download struct {
 	Makedirs bool `arg:"makedirs" default:"false"`
 	// A command that must accept the new file before it takes the old one's place, as for `file`.
 	Check *resource.Program `arg:"validate"`
+	// With `"absent"`, leave a file that no download has put there, or that has been replaced since.
+	OnlyOwn bool `arg:"only_own" default:"false"`
 }
 
 var _ interface {
@@ -96,6 +98,9 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	case have.Kind == host.Directory || have.Kind == host.Special:
 		return nil, fmt.Errorf("%s is a %s; path must name the file itself", d.Path, have.Kind)
 	case d.Ensure == absent:
+		if spared, err := d.isSpared(ctx, h, have); err != nil || spared {
+			return nil, err
+		}
 		return one(e.removal(h, have))
 	}
 	e.attrs, err = d.lookUp(ctx, h, d.Mode)
@@ -162,6 +167,19 @@ type downloadMemo struct {
 }
 
 func (d *download) memoKey() string { return "the download " + d.Path }
+
+// isSpared reports whether only_own keeps the file.
+func (d *download) isSpared(ctx context.Context, h *host.Reader, have host.Info) (bool, error) {
+	if !d.OnlyOwn || !have.Exists() {
+		return false, nil
+	}
+	memo, err := resource.Recall[downloadMemo](ctx, d.memoKey())
+	if err != nil || !memo.Digest.IsSet() || have.Kind != host.File {
+		return true, err
+	}
+	digest, err := digestOf(h.Content(d.Path, have), memo.Digest.Algorithm)
+	return digest != memo.Digest, err
+}
 
 // isRight tells, from the file and the memo alone, whether the file is the one that is wanted.
 func (d *download) isRight(ctx context.Context, h *host.Reader, have host.Info) (bool, error) {

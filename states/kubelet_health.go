@@ -66,25 +66,24 @@ func (s *runtimeSwitch) job(ctx context.Context, verb systemd.Verb, unit string)
 
 // hasNetwork reports whether the old runtime gives pods a network through plugins. Docker's own
 // bridge is always "ready", and says nothing of what another runtime will find.
-func (s *runtimeSwitch) hasNetwork(ctx context.Context) bool {
-	from := s.memo.From.Runtime
-	if from.OnDocker() && slices.Contains(s.kubelet.ShimFlags(kubelet.Want{}), "--network-plugin=") {
+func hasNetwork(ctx context.Context, k *kubelet.Kubelet, from kubelet.Runtime) bool {
+	if from.OnDocker() && slices.Contains(k.ShimFlags(kubelet.Want{}), "--network-plugin=") {
 		return false
 	}
-	return s.kubelet.Ask(ctx, from).Holds(cri.NetworkReady) == nil
+	return k.Ask(ctx, from).Holds(cri.NetworkReady) == nil
 }
 
-func (s *runtimeSwitch) inspectNode(ctx context.Context) nodeHealth {
-	sandboxes, err := s.kubelet.Sandboxes(ctx, s.memo.From.Runtime) // a runtime that is down runs nothing that we could miss
+func inspectNode(ctx context.Context, k *kubelet.Kubelet, from kubelet.Runtime) nodeHealth {
+	sandboxes, err := k.Sandboxes(ctx, from) // a runtime that is down runs nothing that we could miss
 	all, static := kubelet.Running(sandboxes)
-	return nodeHealth{Up: s.kubelet.Unit.Active(), Network: s.hasNetwork(ctx), RuntimeDown: err != nil, Static: static, Pods: all != nil}
+	return nodeHealth{Up: k.Unit.Active(), Network: hasNetwork(ctx, k, from), RuntimeDown: err != nil, Static: static, Pods: all != nil}
 }
 
 // checkTarget checks the new runtime as far as is possible while kubelet is still on the old.
 func (s *runtimeSwitch) checkTarget(ctx context.Context, _ *host.Writer) error {
 	to := s.chain().Runtime
 	var part kubelet.Part
-	network := !s.memo.Stopped && s.hasNetwork(ctx)
+	network := !s.memo.Stopped && hasNetwork(ctx, s.kubelet, s.memo.From.Runtime)
 	err := poll(ctx, min(s.patience, answerTimeout), func(ctx context.Context) error {
 		if to.BuiltIn() {
 			client, err := docker.Dial(ctx, s.host, s.kubelet.DockerSocket())
@@ -164,11 +163,15 @@ func (s *runtimeSwitch) awaitAnswer(ctx context.Context, r kubelet.Runtime) erro
 	return poll(ctx, min(s.patience, answerTimeout), func(ctx context.Context) error { return s.kubelet.Ask(ctx, r).Holds(cri.RuntimeReady) })
 }
 
-// verify waits until all that worked before works on the chain. A runtime that answers is not
-// enough: one with no sandbox image, or no runc, answers well.
 func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before nodeHealth) error {
-	client := systemd.For(s.host)
-	k, err := kubelet.Read(ctx, s.host, s.unit(), s.FlagsFile)
+	return verifyNode(ctx, s.host, s.kubelet, chain, before, s.patience)
+}
+
+// verifyNode waits until all that worked before works on the chain. A runtime that answers is not
+// enough: one with no sandbox image, or no runc, answers well.
+func verifyNode(ctx context.Context, h *host.Reader, k *kubelet.Kubelet, chain kubelet.Chain, before nodeHealth, patience time.Duration) error {
+	client := systemd.For(h)
+	k, err := k.ReadAgain(ctx)
 	if err != nil {
 		return err
 	}
@@ -177,8 +180,8 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 		event.Note(ctx, "waiting for the pods to run on "+chain.Runtime.String())
 	}
 	var wellSince time.Time
-	err = poll(ctx, s.patience, func(ctx context.Context) error {
-		unit, err := client.Unit(ctx, s.unit())
+	err = poll(ctx, patience, func(ctx context.Context) error {
+		unit, err := client.Unit(ctx, k.Unit.Name)
 		if err != nil {
 			return err
 		}
@@ -197,7 +200,7 @@ func (s *runtimeSwitch) verify(ctx context.Context, chain kubelet.Chain, before 
 		return nil
 	})
 	if _, explained := errors.AsType[fatal](err); err != nil && !explained {
-		return fmt.Errorf("%w%s", err, client.Journal(ctx, s.unit(), since))
+		return fmt.Errorf("%w%s", err, client.Journal(ctx, k.Unit.Name, since))
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/containerd"
 	"trueup/internal/clients/docker"
 	"trueup/internal/clients/kubelet"
 	"trueup/internal/clients/systemd"
@@ -76,6 +77,9 @@ func (p *kubeletProbe) Relations(resource.Known) resource.Relations {
 }
 
 func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	if err := containerd.CheckNotEmbedded(h); err != nil {
+		return nil, err
+	}
 	k, err := kubelet.Read(ctx, h, p.unit(), p.FlagsFile)
 	if err != nil {
 		return nil, err

@@ -159,6 +159,9 @@ func (s *runtimeSwitch) planMove(ctx context.Context, left []kubelet.Runtime) ([
 	if to.Same(s.memo.From) {
 		all.changes[0].Summary = fmt.Sprintf("check that %s answers", to.Runtime)
 	}
+	if s.carriesImages() && !s.memo.Stopped {
+		all.then(s.step("", "copy the images of the pods", s.carryImages))
+	}
 	if left != nil && (s.Drain != nil || s.Uncordon != nil) && !s.memo.Stopped {
 		drain := s.step(stepDrain, "drain", func(ctx context.Context, w *host.Writer) error { return s.hook(ctx, "drain", s.Drain) })
 		s.drains = true
@@ -243,7 +246,7 @@ func (s *runtimeSwitch) step(name, summary string, do applyFunc) resource.Change
 			s.memo.Drained = s.memo.Drained || s.drains
 		}
 		if name == stepStop && !s.memo.Stopped {
-			s.memo.Before = s.inspectNode(ctx)
+			s.memo.Before = inspectNode(ctx, s.kubelet, s.memo.From.Runtime)
 			s.memo.Stopped = true
 		}
 		if name != "" {
@@ -339,13 +342,21 @@ func hookText(hook *resource.Program) string {
 }
 
 func (s *runtimeSwitch) hook(ctx context.Context, name string, hook *resource.Program) error {
+	return runHook(ctx, s.host, name, hook, hookEnv(s.cluster(s.kubelet, "").Node, s.Kubeconfig))
+}
+
+func hookEnv(node, kubeconfig string) map[string]string {
+	env := map[string]string{"NODE_NAME": node}
+	if kubeconfig != "" {
+		env["KUBECONFIG"] = kubeconfig
+	}
+	return env
+}
+
+func runHook(ctx context.Context, h *host.Reader, name string, hook *resource.Program, env map[string]string) error {
 	if hook == nil {
 		return nil
 	}
-	env := map[string]string{"NODE_NAME": s.cluster(s.kubelet, "").Node}
-	if s.Kubeconfig != "" {
-		env["KUBECONFIG"] = s.Kubeconfig
-	}
-	out, err := s.host.Run(ctx, hook.In(host.Command{Env: env}))
+	out, err := h.Run(ctx, hook.In(host.Command{Env: env}))
 	return errors.Join(err, out.Err("the "+name+" command"))
 }

@@ -252,6 +252,18 @@ var ownFaults = []fault{
 	{`user a: authorized_keys = ["a", local.late]`, "not a public key"},
 	{`wait a: port = null; url = null; socket = null; path = null`, "needs one of"},
 	{`wait a: port = "a"`, "Invalid port"},
+	{`container_image A/B`, "not the name of an image"},
+	{`containerd_config a: settings = "a ="`, "Invalid settings"},
+	{`containerd_preflight a: override = "a ="`, "Invalid override"},
+	{`containerd_registries a: mirrors = [{ registry = "a/b", url = local.late }]`, "not a host"},
+	{`containerd_registries a: mirrors = [{ registry = "a", url = "a.test" }]`, "must have a host"},
+	{`containerd_registries a: mirrors = [{ registry = "a", url = "https://a", capabilities = ["get"] }]`, "capabilities are"},
+	{`kubeadm_init a: token = "a"`, "Invalid token"},
+	{`kubeadm_init a: config = { kind = "JoinConfiguration" }`, "would ignore a JoinConfiguration"},
+	{`kubeadm_join a: certificate_key = "a"`, "Invalid certificate_key"},
+	{`kubeadm_join a: server = "https://a.test:6443"`, "Invalid server"},
+	{`kubeadm_join a: ca_cert_hash = ["a", local.late]`, "Invalid ca_cert_hash"},
+	{`kubeadm_upgrade a: version = "1.34"`, "one release"},
 	{`wait a: url = "a"`, "Invalid url"},
 }
 

@@ -10,11 +10,14 @@ import (
 
 // These are the arguments that several types share.
 const (
-	ownerArgs   = `owner = "app"; group = "app";`
-	serverArgs  = `headers = { A = "b" }; proxy = "http://proxy.test"; ca = file("ca.pem"); retries = 1; stall_timeout = "5s";`
-	sumsArgs    = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
-	keyArgs     = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
-	processArgs = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
+	ownerArgs      = `owner = "app"; group = "app";`
+	serverArgs     = `headers = { A = "b" }; proxy = "http://proxy.test"; ca = file("ca.pem"); retries = 1; stall_timeout = "5s";`
+	sumsArgs       = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
+	keyArgs        = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
+	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
+	containerdText = `adopt = "keep"; defaults = "a = 1"; settings = "b = 1"; additions = "c = 1"; handlers = ["a"]; cgroup_driver = "systemd";
+		uses_hosts = true; override = "d = 1"; is_new = true; version = "2.1";`
+	kubeadmText = `token = "abcdef.0123456789abcdef"; certificate_key = sha256("a"); config = { nodeRegistration = { name = "a" } };`
 	kubeletText = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
 		criproxy = { socket = "/run/p.sock", version = "0.14.0", runtimes = { a = "/run/a.sock" }, unit = "x" };
 		sandbox_image = "pause"; cni_bin_dir = "/b"; cni_conf_dir = "/c"; extra_args = ["--v=2"]; node_labels = { a = "b" };
@@ -37,6 +40,12 @@ var validBlocks = []string{
 	`ca_certificate a: content = file("ca.pem")`,
 	`ca_certificate a: source = "ca.pem"`,
 	`command a: success_codes = [0, 1]; show_output = true; log = "/log"; warn_on = "a"; changed_on = "b";` + processArgs,
+	`container_image a: pinned = true`,
+	`containerd_config a: ` + containerdText,
+	`containerd_preflight a: program = "/a"; url = "https://a.test"; checksum = local.sum;` + containerdText,
+	`containerd_probe a: adopt = "replace"; override = "a = 1"`,
+	`containerd_registries a: mirrors = [{ registry = "*", url = "https://a.test", capabilities = ["pull"] }]; purge = true;
+		registries = { "a.test" = { server = "http://a.test", ca = "/ca" } }`,
 	`cron a: schedule = "@daily"; command = "true"; user = "app"; env = { A = "b" }`,
 	`debconf a/b: type = "multiselect"; value = ["a", " b ", "c"]`,
 	`debconf a/b: type = "boolean"; value = ["true"]`,
@@ -44,7 +53,7 @@ var validBlocks = []string{
 	`directory /d: source = "tree"; template_vars = { port = 1 }; allow_readable = true`,
 	`directory /d: source = "faulty"; template_vars = {}; exclude = ["*.tmpl"]`,
 	`download /f: mode = "0644"; makedirs = true; validate = ["test", "-s"];` + sumsArgs + serverArgs + ownerArgs,
-	`download /f: url = ["https://a.test/x"]; skip_checksum = true`,
+	`download /f: url = ["https://a.test/x"]; skip_checksum = true; only_own = true`,
 	`file /f: content = "a"; mode = "0644"; makedirs = true; validate = "true"; replace = false; follow = true; force = true;` + ownerArgs,
 	`file /f: content_base64 = "YQ=="; allow_readable = true`,
 	`file_block a: path = "/f"; content = "a"; after = "b"; create = true; validate = "true"`,
@@ -72,6 +81,9 @@ var validBlocks = []string{
 	`kernel_module a: options = { a = "b" }; persist = true`,
 	`kernel_module a: ensure = "absent"; blacklist = true`,
 	`known_host a: key = [local.a]`,
+	`kubeadm_init a: ` + kubeadmText,
+	`kubeadm_join a: server = "a.test:6443"; ca_cert_hash = ["sha256:${sha256("a")}"]; control_plane = true;` + kubeadmText,
+	`kubeadm_upgrade a: version = "1.34.3"; phase = "node"; config = {}; drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m"`,
 	`kubelet_probe a: runtime_version = "1.0"; runtime_program = "x"; runtime_cgroup_driver = "systemd"; stops = ["a"];
 		restarts = ["b"]; manage = true;` + kubeletText,
 	`kubelet_runtime a: drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m";` + kubeletText,
@@ -86,7 +98,7 @@ var validBlocks = []string{
 	`rpm_repository r: mirrorlist = "https://a.test"; key_url = "https://a.test/key"`,
 	`rpm_repository r: metalink = "https://a.test"; unsigned = true`,
 	`service a: enabled = true; auto_enable = true; reload = true; restart = "manual"; settle = "1s";
-		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", timeout = "1s" }`,
+		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", containerd = true, timeout = "1s" }`,
 	`service a: health = { http = "http://a.test" }; validate = "true"`,
 	`service a: health = { command = ["test", "a"] }`,
 	`sudoers a: content = "a"`,
@@ -98,6 +110,7 @@ var validBlocks = []string{
 	`systemd_unit a: content = "a"; mode = "0600"`,
 	`systemd_unit a: sections = { Unit = { Description = "a" }, Service = { Environment = ["A=1", "B=2"] } }`,
 	`timezone Etc/UTC`,
+	`unit_probe a: mark = "b"`,
 	`user a: uid = 1; group = "a"; groups = ["b"]; optional_groups = ["c"]; exclusive_groups = true; home = "/h"; create_home = true;
 		remove_home = true; shell = "/bin/sh"; comment = "a"; system = true; password_hash = "*"; expire_password = true;
 		expires = "never"; min_days = 1; max_days = 2; warn_days = 3; inactive_days = 4; locked = true;

@@ -33,6 +33,9 @@ type serverAccess struct {
 	StallTimeout time.Duration `arg:"stall_timeout" default:"1m"`
 }
 
+// usualAccess is the defaults of those arguments.
+var usualAccess = serverAccess{Retries: 3, StallTimeout: time.Minute}
+
 var headerName = lazy.Regexp(`^[\w!#$%&'*+.^|~-]+$`)
 
 func (r serverAccess) validate(known resource.Known) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"trueup/internal/clients/containerd"
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -79,6 +80,8 @@ type service struct {
 	ranBefore []string
 	// refused means that its files have failed validation, so that it has not been given them.
 	refused bool
+	// pods are those that ran on a containerd before it was restarted.
+	pods containerd.Pods
 }
 
 var _ interface {
@@ -163,6 +166,7 @@ func (s *service) Prefetch(ctx context.Context, h *host.Reader) {
 
 func (s *service) Prepare(ctx context.Context, w *host.Writer) error {
 	s.lastStart = unitStart{} // a retry or a rollback starts afresh
+	s.pods = containerd.Pods{}
 	err := systemd.For(w.Reader).ReloadIfStale(ctx, s.unit())
 	if errors.Is(err, systemd.ErrHidden) && s.Ensure != running { // stopping the unit resolves it
 		return nil

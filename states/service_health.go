@@ -32,6 +32,8 @@ type health struct {
 	TCP string `arg:"tcp"`
 	// The socket of a container runtime, which must answer CRI's Version and Status with `RuntimeReady`.
 	CRI string `arg:"cri"`
+	// Whether `cri` is a containerd, which must then run on what its config says, have the program of its default handler, and lose no pod in a restart.
+	Containerd bool `arg:"containerd" default:"false"`
 	// How long to keep trying. It ends early if the unit dies.
 	Timeout *time.Duration `arg:"timeout" default:"30s"`
 }
@@ -44,6 +46,8 @@ func (c *health) validate(known resource.Known) error {
 		return resource.BadArg("health", "it needs one of command, http, tcp and cri")
 	case c.CRI != "" && !strings.HasPrefix(strings.TrimPrefix(c.CRI, "unix://"), "/"):
 		return resource.BadArg("health", "cri: it must be the whole path of a socket")
+	case c.Containerd && c.CRI == "" && !known.IsLate("health"):
+		return resource.BadArg("health", "containerd needs cri")
 	case c.Timeout != nil && *c.Timeout == 0: // it has a default, so it is nil only while it is late
 		return resource.BadArg("health", "timeout must be more than zero")
 	}
@@ -183,6 +187,11 @@ func (s *service) Verify(ctx context.Context, h *host.Reader) error {
 	if s.Health != nil {
 		if err := s.awaitHealth(ctx, h, u.Name, since, stillUp); err != nil {
 			return err
+		}
+	}
+	if s.checksContainerd() {
+		if err := s.verifyContainerd(ctx, h); err != nil {
+			return fmt.Errorf("%s is not healthy: %w", u.Name, err)
 		}
 	}
 	wait := settled - host.Now().Uptime

@@ -20,6 +20,9 @@ func isSSHUnit(unit string) bool {
 // checkFiles comes before any job that has the unit or its parts read their files.
 func (s *service) checkFiles(ctx context.Context, w *host.Writer, u systemd.Unit, parts []part) error {
 	err := s.runValidator(ctx, w, u, parts)
+	if err == nil && s.checksContainerd() {
+		err = s.beforeContainerd(ctx, w.Reader)
+	}
 	s.refused = err != nil
 	if err != nil {
 		return fmt.Errorf("its files were refused, so %s is left as it is: %w", u.Name, err)

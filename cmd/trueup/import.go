@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/compat/containerdhcl"
 	"trueup/internal/compat/hclgen"
 	"trueup/internal/diag"
 	"trueup/internal/host"
@@ -20,7 +21,7 @@ import (
 
 func importCommand() *cobra.Command {
 	cmd := group("import", "Write the HCL that another format is translated to")
-	cmd.AddCommand(importCloudConfigCommand(), importSaltCommand())
+	cmd.AddCommand(importCloudConfigCommand(), importContainerdCommand(), importSaltCommand())
 	return cmd
 }
 
@@ -54,6 +55,20 @@ func importCloudConfigCommand() *cobra.Command {
 		in.Fetch = job.Include(cmd.Context(), 1)
 		plan := cloudconfig.Translate(in)
 		return writeImport(&plan.States, plan.Diagnostics, *out)
+	}
+	return cmd
+}
+
+func importContainerdCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "containerd", Args: cobra.NoArgs, Short: "Print the module block that describes this node's containerd"}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		h := host.NewReader()
+		defer h.Close()
+		text, err := containerdhcl.Describe(cmd.Context(), h)
+		if err != nil {
+			return err
+		}
+		return say(text)
 	}
 	return cmd
 }

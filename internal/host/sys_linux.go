@@ -2,8 +2,10 @@ package host
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -98,4 +100,23 @@ func (r *Reader) IsCopyOnWrite(path string) bool {
 	defer f.Close()
 	flags, err := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
 	return err == nil && isOnBtrfs(f) && flags&noCopyOnWrite == 0
+}
+
+// InMemory returns a path at which our own programs can read or run content that is in no file, until release is called.
+func InMemory(content io.Reader) (path string, release func(), err error) {
+	fd, err := unix.MemfdCreate("trueup", unix.MFD_CLOEXEC)
+	if err != nil {
+		return "", nil, os.NewSyscallError("memfd_create", err)
+	}
+	f := os.NewFile(uintptr(fd), "memory")
+	release = func() { _ = f.Close() }
+	self, err := os.Readlink("/proc/self") // our id there, which in an image need not be the one that we know
+	if err == nil {
+		_, err = io.Copy(f, content)
+	}
+	if err != nil {
+		release()
+		return "", nil, err
+	}
+	return "/proc/" + self + "/fd/" + strconv.Itoa(fd), release, nil
 }

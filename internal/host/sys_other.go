@@ -3,6 +3,7 @@
 package host
 
 import (
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -32,3 +33,6 @@ func turnOffCopyOnWrite(*os.File) {}
 
 // IsCopyOnWrite is for Linux only.
 func (r *Reader) IsCopyOnWrite(string) bool { return false }
+
+// InMemory is for Linux only.
+func InMemory(io.Reader) (string, func(), error) { return "", nil, unix.ENOTSUP }

@@ -1,6 +1,12 @@
+containerd_probe "found" {
+  adopt    = var.adopt
+  override = var.config_override
+}
+
 locals {
   from_archive = var.install == "archive"
-  program      = local.from_archive ? "/usr/local/bin/containerd" : "containerd"
+  own_program  = "/usr/local/bin/containerd"
+  found        = containerd_probe.found
 
   # What each project calls its release for this machine, and the list of sums beside it.
   upstream = {
@@ -23,7 +29,7 @@ locals {
   wanted = {
     for name, choice in {
       containerd  = local.from_archive ? { version = var.version, archive = var.archive } : null
-      runc        = local.from_archive ? var.runc : null
+      runc        = local.from_archive && var.runc_package == null ? var.runc : null
       cni_plugins = var.cni_plugins
       crictl      = var.crictl
       nerdctl     = var.nerdctl
@@ -46,7 +52,7 @@ locals {
   )
   unpacked = {
     containerd  = { path = "/usr/local", include = ["bin"] }
-    cni_plugins = { path = local.cni_bin_dir, include = null }
+    cni_plugins = { path = coalesce(var.cni.bin_dir, "/opt/cni/bin"), include = null }
     crictl      = { path = "/usr/local/bin", include = ["crictl"] }
     nerdctl     = { path = "/usr/local/bin", include = ["nerdctl"] }
   }
@@ -58,15 +64,44 @@ assert "releases" {
   message   = "there is no version, and no archive for ${fact.arch}, of: ${join(", ", setsubtract(keys(local.wanted), keys(local.releases)))}"
 }
 
+# Unless a package is named, the containerd that is there is the one that is used.
+locals {
+  package      = coalesce(var.package, local.found.package, "containerd")
+  is_by_hand   = local.found.installed && !local.leaves_archive && !can(regex("^/(usr/)?s?bin/", local.found.program))
+  needs_none   = var.package == null && var.version == null && local.found.installed && !local.leaves_archive
+  packages     = var.package != null ? [var.package] : var.version == null ? ["containerd"] : ["containerd", "containerd.io"]
+  next_version = try(regex("^(?:\\d+:)?v?(\\d+\\.\\d+(?:\\.\\d+)?)", var.version)[0], null)
+}
+
+assert "package" {
+  when      = var.install == "package" && var.version != null
+  condition = !local.is_by_hand && contains(local.packages, local.package)
+  message = (local.is_by_hand
+    ? "its unit starts ${local.found.program}, which no package replaces; set install = \"archive\""
+    : "it comes from the package ${local.package}; to choose a version, give that as package"
+  )
+}
+
 package "containerd" {
   when    = var.install == "package"
-  name    = var.package
+  name    = local.packages[0]
   version = var.version
+  unless  = local.package != local.packages[0] || local.needs_none && local.found.package == ""
+  require = [containerd_probe.found, assert.package, containerd_preflight.next]
+}
+
+package "dockers" {
+  when    = var.install == "package" && length(local.packages) > 1
+  name    = "containerd.io"
+  version = var.version
+  unless  = local.package != "containerd.io"
+  require = [assert.package, containerd_preflight.next]
 }
 
 package "runc" {
-  when = var.runc_package != null
-  name = var.runc_package
+  when    = var.runc_package != null
+  name    = var.runc_package
+  require = [containerd_probe.found]
 }
 
 package "ca-certificates" {
@@ -80,22 +115,22 @@ archive "release" {
   include  = local.unpacked[each.key].include
   url      = each.value.url
   checksum = each.value.checksum
-  require  = [assert.releases]
+  require  = [containerd_probe.found, assert.releases, containerd_preflight.next]
 }
 
 download "runc" {
-  when     = contains(keys(local.releases), "runc") && var.runc_package == null
+  when     = contains(keys(local.releases), "runc")
   path     = "/usr/local/sbin/runc"
   url      = local.releases.runc.url
   checksum = local.releases.runc.checksum
   mode     = "0755"
   makedirs = true
-  require  = [assert.releases]
+  require  = [containerd_probe.found, assert.releases, containerd_preflight.next]
 }
 
 # A package labels its own files.
 command "label" {
-  when      = var.selinux && local.from_archive
+  when      = var.selinux == true && local.from_archive
   run       = "restorecon -RF /usr/local/bin /usr/local/sbin"
   onlyif    = "command -v restorecon"
   onchanges = [archive.release, download.runc]
@@ -112,37 +147,15 @@ archive "former" {
   ensure  = "absent"
   name    = "containerd"
   path    = local.unpacked.containerd.path
-  require = [package.containerd]
-}
-
-systemd_unit "containerd" {
-  when    = local.from_archive || local.leaves_archive
-  ensure  = local.from_archive ? "present" : "absent"
-  require = [assert.releases, archive.former]
-  sections = {
-    Unit = { Description = local.description, After = "network.target local-fs.target" }
-    Service = {
-      Type         = "notify"
-      ExecStartPre = "-/sbin/modprobe overlay"
-      ExecStart    = local.program
-      Restart      = "always"
-      RestartSec   = 5
-
-      # Containers are not the daemon's: they keep their cgroups, and outlive its restart.
-      Delegate = true
-      KillMode = "process"
-
-      LimitCORE      = "infinity"
-      LimitNPROC     = "infinity"
-      TasksMax       = "infinity"
-      OOMScoreAdjust = -999
-    }
-    Install = { WantedBy = "multi-user.target" }
-  }
+  require = [package.containerd, package.dockers, containerd_preflight.packaged]
 }
 
 locals {
-  daemon = concat([package.containerd, archive.former], [for name in keys(local.releases) : archive.release[name] if name == "containerd"])
+  daemon = concat(
+    [package.containerd, package.dockers, archive.former],
+    [for name in keys(local.releases) : archive.release[name] if name == "containerd"],
+  )
+  program = local.from_archive ? local.own_program : local.leaves_archive ? "containerd" : coalesce(local.found.program, "containerd")
 }
 
 # The schema follows the program that is there once this run has installed or upgraded it.

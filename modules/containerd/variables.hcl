@@ -1,3 +1,15 @@
+variable "adopt" {
+  description = "With \"keep\", what containerd had before trueup managed it stays unless it is declared. \"replace\" starts clean."
+  type        = string
+  default     = "keep"
+  nullable    = false
+
+  validation {
+    condition     = contains(["keep", "replace"], var.adopt)
+    error_message = "It must be \"keep\" or \"replace\"."
+  }
+}
+
 variable "install" {
   description = "Where containerd comes from: \"package\", \"archive\", or \"none\" if it is there already with its unit."
   type        = string
@@ -19,10 +31,9 @@ variable "install" {
 }
 
 variable "package" {
-  description = "The package of containerd, such as \"containerd.io\" from Docker's repository."
+  description = "The package of containerd, such as \"containerd.io\" from Docker's repository. Without this, the containerd that is installed, or else the package \"containerd\"."
   type        = string
-  default     = "containerd"
-  nullable    = false
+  default     = null
 }
 
 variable "runc_package" {
@@ -77,13 +88,12 @@ variable "nerdctl" {
 }
 
 variable "cgroup_driver" {
-  description = "\"systemd\" or \"cgroupfs\". It must be the same as kubelet's."
+  description = "\"systemd\" or \"cgroupfs\". Without this, that of the kubelet on it, or the one that it was found with, or else \"systemd\"."
   type        = string
-  default     = "systemd"
-  nullable    = false
+  default     = null
 
   validation {
-    condition     = contains(["systemd", "cgroupfs"], var.cgroup_driver)
+    condition     = contains(["systemd", "cgroupfs"], coalesce(var.cgroup_driver, "systemd"))
     error_message = "It must be \"systemd\" or \"cgroupfs\"."
   }
 }
@@ -113,13 +123,12 @@ variable "state" {
 }
 
 variable "address" {
-  description = "Its socket. The health check and /etc/crictl.yaml follow this, so give it with a config_override that moves the socket."
+  description = "Its socket, if not /run/containerd/containerd.sock."
   type        = string
-  default     = "/run/containerd/containerd.sock"
-  nullable    = false
+  default     = null
 
   validation {
-    condition     = startswith(var.address, "/")
+    condition     = startswith(coalesce(var.address, "/"), "/")
     error_message = "It must be the whole path of a socket, without unix://."
   }
 }
@@ -138,8 +147,7 @@ variable "log_level" {
 variable "selinux" {
   description = "Label containers for SELinux."
   type        = bool
-  default     = false
-  nullable    = false
+  default     = null
 }
 
 variable "cni" {
@@ -167,13 +175,12 @@ variable "runtimes" {
 }
 
 variable "default_runtime" {
-  description = "The handler for pods that name none."
+  description = "The handler for pods that name none, if not runc."
   type        = string
-  default     = "runc"
-  nullable    = false
+  default     = null
 
   validation {
-    condition     = var.default_runtime == "runc" || try(var.runtimes[var.default_runtime], null) != null
+    condition     = coalesce(var.default_runtime, "runc") == "runc" || try(var.runtimes[var.default_runtime], null) != null
     error_message = "It must be runc, or one of runtimes."
   }
 }
@@ -207,10 +214,68 @@ variable "registry_mirrors" {
   }
 }
 
+variable "registries" {
+  description = "For each registry or mirror, by its host: username and password; ca, as a file among the states, an absolute path on the machine or PEM text; client_cert, client_key and skip_verify; server, a URL in place of https:// and its host; and fallback = false, never to ask it when its mirrors fail."
+  type = map(object({
+    username    = optional(string)
+    password    = optional(string)
+    ca          = optional(string)
+    client_cert = optional(string)
+    client_key  = optional(string)
+    skip_verify = optional(bool)
+    server      = optional(string)
+    fallback    = optional(bool)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = alltrue([for registry in keys(var.registries) : can(regex("^(\\*|\\w[\\w.:-]*)$", registry))])
+    error_message = "A registry is a host with an optional port, such as \"docker.io\", or \"*\"."
+  }
+  validation {
+    condition     = alltrue([for registry in values(var.registries) : (registry.username == null) == (registry.password == null)])
+    error_message = "A login has both a username and a password."
+  }
+  validation {
+    condition     = try(var.registries["*"].username, null) == null
+    error_message = "A login is for one host, so \"*\" cannot have one."
+  }
+}
+
+variable "proxy" {
+  description = "The proxy for pulls: the URLs http and https, and no_proxy, a list of the hosts, .domains and networks to reach directly."
+  type        = object({ http = optional(string), https = optional(string), no_proxy = optional(list(string), []) })
+  default     = null
+
+  validation {
+    condition     = alltrue([for url in compact([try(var.proxy.http, null), try(var.proxy.https, null)]) : can(regex("^(https?|socks5h?)://[^\\s]+$", url))])
+    error_message = "A proxy is a URL, such as \"http://proxy.example.com:3128\"."
+  }
+}
+
+variable "open_files" {
+  description = "Its limit of open files, which containers inherit, if not that of its unit."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = var.open_files == null || can(regex("^[1-9]\\d{3,}$", tostring(var.open_files)))
+    error_message = "It must be a whole number of at least 1000."
+  }
+}
+
+variable "defaults" {
+  description = "sandbox_image, cni_bin_dir and cni_conf_dir, for where containerd was found without them and they are not declared."
+  type        = object({ sandbox_image = optional(string), cni_bin_dir = optional(string), cni_conf_dir = optional(string) })
+  default     = {}
+  nullable    = false
+}
+
 variable "nri" {
   description = "The Node Resource Interface: enabled, socket_path, plugin_registration_timeout and plugin_request_timeout. It needs containerd 1.7."
   type = object({
-    enabled                     = optional(bool, false)
+    enabled                     = optional(bool)
     socket_path                 = optional(string)
     plugin_registration_timeout = optional(string)
     plugin_request_timeout      = optional(string)
@@ -228,7 +293,7 @@ variable "nri" {
 }
 
 variable "config_additions" {
-  description = "A nested object that is merged into config.toml last. Its keys must be those of the installed containerd's schema."
+  description = "A nested object that is merged into config.toml last. Its keys may be those of any of containerd's schemas. One that containerd would ignore is an error."
   type        = any
   default     = {}
   nullable    = false
@@ -265,8 +330,8 @@ variable "config_override" {
     error_message = "It replaces the whole file, so ${join(", ", local.overridden)} would be lost. Put that in it."
   }
   validation {
-    condition     = var.config_override == null || length(var.registry_mirrors) == 0 || strcontains(var.config_override, local.hosts_dir)
-    error_message = "For registry_mirrors to count, it must set registry.config_path to ${local.hosts_dir}."
+    condition     = var.config_override == null || !local.uses_hosts || strcontains(var.config_override, local.hosts_dir)
+    error_message = "For registry_mirrors and registries to count, it must set registry.config_path to ${local.hosts_dir}."
   }
 }
 
@@ -282,7 +347,8 @@ locals {
       config_additions = length(var.config_additions) > 0
       cni              = var.cni.conf_dir != null || var.cni.conf_template != null
       log_level        = var.log_level != null
-      nri              = var.nri.enabled
+      nri              = var.nri.enabled == true
+      registries       = nonsensitive(length(local.logins) > 0)
       root             = var.root != null
       runtimes         = anytrue([for handler in values(var.runtimes) : handler != null])
       sandbox_image    = var.sandbox_image != null

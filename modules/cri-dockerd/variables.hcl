@@ -10,6 +10,18 @@ variable "ensure" {
   }
 }
 
+variable "adopt" {
+  description = "With \"keep\", the flags and limits that its unit had before trueup wrote it stay unless others are declared. \"replace\" starts clean."
+  type        = string
+  default     = "keep"
+  nullable    = false
+
+  validation {
+    condition     = contains(["keep", "replace"], var.adopt)
+    error_message = "It must be \"keep\" or \"replace\"."
+  }
+}
+
 variable "download" {
   description = "Install a release in /usr/local/bin: the checksum of its .tgz, and its url if not upstream's for version. Without this, it must be installed."
   type        = object({ url = optional(string), checksum = string })

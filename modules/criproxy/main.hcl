@@ -13,20 +13,22 @@ locals {
   # It would take the "unix" of a URL for a runtime's id.
   connect = concat([local.primary_socket], [for id, socket in var.runtimes : "${id}:${trimprefix(socket, "unix://")}"])
 
-  # Only a dockershim answers with URLs that lack a host, for criproxy to complete.
-  stream_url = var.primary != "dockershim" ? var.stream_url : coalesce(var.stream_url, "http://${coalesce(fact.network.ipv4, "127.0.0.1")}:${var.stream_port}")
+  # Only a dockershim answers with URLs that lack a host. But without one to complete them, criproxy wants a default route.
+  stream_url = coalesce(var.stream_url, "http://${coalesce(fact.network.ipv4, "127.0.0.1")}:${var.stream_port}")
 
-  command = concat(
-    [local.program, "-logtostderr", "-v", tostring(var.verbosity), "-listen", var.socket, "-connect", join(",", local.connect)],
-    local.stream_url == null ? [] : ["-streamUrl", local.stream_url],
-  )
+  command = [
+    local.program, "-logtostderr", "-v", tostring(var.verbosity), "-listen", var.socket, "-connect", join(",", local.connect),
+    "-streamUrl", local.stream_url,
+  ]
+  description = "criproxy, as builtin/criproxy installs it"
+  is_ours     = strcontains(try(file("/etc/systemd/system/criproxy.service"), ""), local.description)
 
   # It connects again by itself, so it need not stop with its runtime, and with it the other runtimes' pods' only way to kubelet.
   unit = <<-UNIT
     # Managed by trueup. Changes here are overwritten.
 
     [Unit]
-    Description=criproxy, as builtin/criproxy installs it
+    Description=${local.description}
     Wants=${local.primary.unit}
     After=${local.primary.unit}
     Before=kubelet.service
@@ -68,9 +70,9 @@ probe "installed" {
 }
 
 systemd_unit "criproxy" {
-  when    = var.start || !local.present
+  when    = local.present ? var.start : local.is_ours
   ensure  = var.ensure
-  content = local.unit
+  content = local.present ? local.unit : null
   require = [download.program, probe.installed]
 }
 
@@ -87,6 +89,7 @@ service "criproxy" {
 
 # criproxy reads nothing here. It is where Virtlet's tooling and the Salt formula look for it.
 directory "config" {
+  when    = local.present || local.is_ours
   path    = "/etc/criproxy"
   ensure  = var.ensure
   mode    = "0750"
@@ -94,10 +97,11 @@ directory "config" {
 }
 
 download "former" {
-  when    = !local.present
-  ensure  = "absent"
-  path    = local.own
-  require = [service.criproxy]
+  when     = !local.present
+  ensure   = "absent"
+  path     = local.own
+  only_own = true
+  require  = [service.criproxy]
 }
 
 output "endpoint" {

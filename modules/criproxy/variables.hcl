@@ -1,5 +1,5 @@
 variable "ensure" {
-  description = "With \"absent\", it is stopped and disabled, and its unit, /etc/criproxy and /usr/local/bin/criproxy are removed."
+  description = "With \"absent\", it is stopped and disabled, and what this module installed is removed."
   type        = string
   default     = "present"
   nullable    = false

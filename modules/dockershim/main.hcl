@@ -3,6 +3,9 @@ locals {
   standalone = local.present && var.standalone
   downloaded = "/usr/local/bin/dockershim"
   program    = var.download == null ? var.program : local.downloaded
+
+  description = "dockershim, as builtin/dockershim installs it"
+  is_ours     = strcontains(try(file("/etc/systemd/system/dockershim.service"), ""), local.description)
 }
 
 download "program" {
@@ -41,11 +44,12 @@ service "docker" {
 }
 
 systemd_unit "dockershim" {
+  when    = local.standalone || local.is_ours
   ensure  = local.standalone ? "present" : "absent"
   require = [kubelet_probe.node, probe.installed]
   sections = !local.standalone ? null : {
     Unit = {
-      Description = "dockershim, as builtin/dockershim installs it"
+      Description = local.description
       Wants       = "docker.service"
       After       = "docker.service"
       Before      = "kubelet.service"
@@ -79,10 +83,11 @@ service "dockershim" {
 }
 
 download "former" {
-  when    = !local.standalone
-  ensure  = "absent"
-  path    = local.downloaded
-  require = [service.dockershim]
+  when     = !local.standalone
+  ensure   = "absent"
+  path     = local.downloaded
+  only_own = true
+  require  = [service.dockershim]
 }
 
 output "endpoint" {

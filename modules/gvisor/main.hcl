@@ -76,6 +76,7 @@ download "program" {
   url      = "${local.release}/${each.key}"
   checksum = "${local.release}/${each.key}.sha512"
   mode     = "0755"
+  only_own = true
   require  = [assert.kernel, archive.release]
 }
 

@@ -9,7 +9,7 @@ locals {
   )
 
   socket = {
-    containerd  = coalesce(local.containerd.address, "/run/containerd/containerd.sock")
+    containerd  = local.on_containerd ? coalesce(local.containerd.address, containerd_probe.node.socket) : null
     cri-dockerd = var.cri_dockerd.socket
     dockershim  = local.standalone ? var.dockershim.socket : null
   }[var.runtime]
@@ -27,9 +27,7 @@ locals {
     dockershim  = local.standalone && var.dockershim.download == null ? coalesce(var.dockershim.program, "/usr/bin/kubelet") : null
   }[var.runtime]
 
-  overridden_driver = !local.on_containerd || local.containerd.config_override == null ? null : anytrue([
-    for plugin in values(try(tomldecode(local.containerd.config_override).plugins, {})) : try(plugin.containerd.runtimes.runc.options.SystemdCgroup, false)
-  ]) ? "systemd" : "cgroupfs"
+  overridden_driver = local.on_containerd && local.containerd.config_override != null ? containerd_probe.node.cgroup_driver : null
 
   gvisor_labels = { "gvisor.dev/runtime" = "runsc" }
   labels        = local.has_gvisor ? local.gvisor_labels : {}
@@ -48,6 +46,12 @@ locals {
     cri-dockerd = ["cri-docker", "cri-docker.socket"]
     docker      = ["docker", "docker.socket"]
   }
+}
+
+containerd_probe "node" {
+  when     = local.on_containerd
+  adopt    = local.containerd.adopt
+  override = local.containerd.config_override
 }
 
 kubelet_probe "node" {

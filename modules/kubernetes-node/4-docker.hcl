@@ -49,6 +49,7 @@ module "cri_dockerd" {
   download      = var.cri_dockerd.download
   version       = var.cri_dockerd.version
   program       = var.cri_dockerd.program
+  adopt         = var.cri_dockerd.adopt
   socket        = var.cri_dockerd.socket
   extra_args    = var.cri_dockerd.extra_args
   cgroup_driver = kubelet_probe.node.cgroup_driver

@@ -82,11 +82,12 @@ variable "dockershim" {
 }
 
 variable "cri_dockerd" {
-  description = "download, version, program, socket and extra_args, for builtin/cri-dockerd."
+  description = "download, version, program, adopt, socket and extra_args, for builtin/cri-dockerd."
   type = object({
     download   = optional(object({ url = optional(string), checksum = string }))
     version    = optional(string)
     program    = optional(string)
+    adopt      = optional(string)
     socket     = optional(string, "/run/cri-dockerd.sock")
     extra_args = optional(list(string))
   })

@@ -34,6 +34,16 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs", "btrfs-progs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
 		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
+		// A machine that is to become a node, and one with a registry and all that a control plane takes.
+		"vm-bare": {
+			Suite: "bookworm", Installed: append(base, "dbus", "iproute2"),
+			Available: []string{"conntrack", "iptables", "containernetworking-plugins", "etcd-server"},
+		},
+		"registry": {
+			Suite:     "bookworm",
+			Installed: append(base, "dbus", "containerd", "docker-registry", "apache2-utils", "busybox-static", "curl", "etcd-server", "gpg", "gpg-agent", "iproute2", "openssl"),
+			Finish:    "systemctl disable docker-registry etcd",
+		},
 		// The hosts of a fleet. The second user's login shell is not POSIX.
 		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates", "fdisk"}, Finish: noSSHYet},
 		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},

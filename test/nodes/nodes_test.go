@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -95,9 +96,9 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		own := ownKit(t, needs.programs)
-		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=20m", scriptVariable, name)
+		start := fmt.Sprintf("%s=/lab/%s.txtar exec /lab/runner -test.v -test.timeout=38m", scriptVariable, name)
 		check(t, os.WriteFile(filepath.Join(own, "boot"), []byte(start), 0o644))
-		boot := newMachine(t, text, own)
+		boot := newMachine(t, archive, own)
 		for part := range strings.SplitSeq(text, nextBoot) {
 			file := txtar.Format(&txtar.Archive{Comment: []byte(part), Files: archive.Files})
 			check(t, os.WriteFile(filepath.Join(own, name+".txtar"), file, 0o644))
@@ -110,13 +111,18 @@ func runScript(t *testing.T, name string, archive *txtar.Archive) {
 
 // newMachine returns a function that boots the machine that a script asks for, with own as /lab, runs
 // /lab/boot there, and returns the output.
-func newMachine(t *testing.T, text, own string) func() string {
+func newMachine(t *testing.T, archive *txtar.Archive, own string) func() string {
 	t.Helper()
+	text := string(archive.Comment)
 	kind := machineOf(text)
 	image := images()[kind]
 	if isVM(kind) {
 		vm := lab.NewVM(t, image)
 		vm.KernelArgs = header(text, "kernel")
+		vm.Memory = header(text, "memory")
+		if neighbour := header(text, "beside"); neighbour != "" {
+			vm.Network = bootBeside(t, images()[neighbour], archive, own)
+		}
 		return func() string { return strings.ReplaceAll(vm.Boot(own), "\r", "") }
 	}
 	if image.NoInit {
@@ -132,6 +138,16 @@ func newMachine(t *testing.T, text, own string) func() string {
 		out, _ := node.Command("sh", "/lab/boot").CombinedOutput() // The output says whether the script passed.
 		return string(out)
 	}
+}
+
+// bootBeside starts a node in a new network, and runs a script's beside.sh there, which may add to the kit.
+func bootBeside(t *testing.T, image lab.Image, archive *txtar.Archive, own string) lab.Network {
+	t.Helper()
+	i := slices.IndexFunc(archive.Files, func(f txtar.File) bool { return f.Name == "beside.sh" })
+	network := lab.NewNetwork(t)
+	node := network.Boot(t, image, own+":/lab:rw")
+	mustRun(t, node.Command("sh", "-ec", "PATH=/lab/bin:$PATH\n"+string(archive.Files[i].Data)))
+	return network
 }
 
 // fromCheckout holds the sets of programs that are built from this checkout, and so are never cached.

@@ -57,6 +57,9 @@ func scenarioOf(t *testing.T, text string) scenario {
 	if header(text, "fleet") != "" {
 		s.machines = append(s.machines, "sshd")
 	}
+	if neighbour := header(text, "beside"); neighbour != "" {
+		s.machines = append(s.machines, neighbour)
+	}
 	switch suite := header(text, "suite"); {
 	case suite == slowSuite:
 		s.suite = slowSuite

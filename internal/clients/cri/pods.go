@@ -106,3 +106,10 @@ func (c *Client) End(ctx context.Context, s Sandbox) error {
 	}
 	return nil
 }
+
+// HasVanished reports whether a container has ended without the runtime seeing how. One that has been removed has not.
+func (c *Client) HasVanished(ctx context.Context, container Container) bool {
+	answer, err := call[api.ContainerStatusResponse](ctx, c, "ContainerStatus", &api.ContainerStatusRequest{ContainerId: container.ID})
+	status := answer.GetStatus()
+	return err == nil && (status.GetState() == api.ContainerState_CONTAINER_UNKNOWN || status.GetReason() == "Unknown")
+}

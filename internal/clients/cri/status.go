@@ -32,6 +32,8 @@ type Status struct {
 	CgroupDriver string
 	// TellsDriver means that it answers RuntimeConfig, from which a recent kubelet takes its own driver.
 	TellsDriver bool
+	// Config is the JSON in which containerd reports its settings.
+	Config string
 }
 
 // Holds fails unless the condition is reported, and true.
@@ -74,7 +76,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 func statusFrom(answer *api.StatusResponse) Status {
-	var s Status
+	s := Status{Config: answer.Info["config"]}
 	for _, c := range answer.GetStatus().GetConditions() {
 		s.Conditions = append(s.Conditions, Condition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message})
 	}
@@ -84,7 +86,7 @@ func statusFrom(answer *api.StatusResponse) Status {
 		}
 	}
 	var config containerdConfig
-	if json.Unmarshal([]byte(answer.Info["config"]), &config) == nil && len(config.Containerd.Runtimes) > 0 {
+	if json.Unmarshal([]byte(s.Config), &config) == nil && len(config.Containerd.Runtimes) > 0 {
 		s.Handlers = slices.Collect(maps.Keys(config.Containerd.Runtimes))
 		s.CgroupDriver = "cgroupfs"
 		for _, handler := range config.Containerd.Runtimes { // only runc's shim has the option

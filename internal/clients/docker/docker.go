@@ -51,6 +51,12 @@ func Dial(ctx context.Context, h *host.Reader, socket string) (*Client, error) {
 	return connect(ctx, socket)
 }
 
+// IsStopped reports whether Docker has a unit, which is not up.
+func IsStopped(ctx context.Context, h *host.Reader) bool {
+	unit, err := systemd.For(h).Unit(ctx, "docker.service")
+	return err == nil && unit.Exists() && (unit.Down() || unit.SubState == "auto-restart")
+}
+
 // connect returns a client of the daemon at a socket, with its Info.
 func connect(ctx context.Context, socket string) (c *Client, err error) {
 	c = &Client{http: &http.Client{Transport: &http.Transport{
@@ -66,15 +72,23 @@ func connect(ctx context.Context, socket string) (c *Client, err error) {
 // Close is for symmetry with a runtime's client: no connection is kept open.
 func (c *Client) Close() error { return nil }
 
-// do makes a request. "Gone already" and "stopped already" are success, with no body.
-func (c *Client) do(ctx context.Context, method, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://docker"+path, nil)
+func (c *Client) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://docker"+path, body)
 	if err != nil {
 		return nil, err
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("ask Docker: %w", errors.Unwrap(err))
+	}
+	return response, nil
+}
+
+// do makes a request. "Gone already" and "stopped already" are success, with no body.
+func (c *Client) do(ctx context.Context, method, path string) ([]byte, error) {
+	response, err := c.send(ctx, method, path, nil)
+	if err != nil {
+		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

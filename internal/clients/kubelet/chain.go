@@ -120,15 +120,15 @@ func runtimeName(socket string) string {
 func (k *Kubelet) endpoint(given flags) string {
 	socket := Socket(given.get("container-runtime-endpoint"))
 	switch {
-	case k.Version != "" && !atLeast(k.Version, "1.24") && given.get("container-runtime") != "remote":
+	case k.Version != "" && !AtLeast(k.Version, "1.24") && given.get("container-runtime") != "remote":
 		return ""
 	case given.get("container-runtime") == "docker":
 		return ""
 	case socket != "":
 		return socket
-	case !atLeast(k.Version, "1.24"):
+	case !AtLeast(k.Version, "1.24"):
 		return DefaultSocket(Dockershim)
-	case !atLeast(k.Version, "1.27") || k.Version == "":
+	case !AtLeast(k.Version, "1.27") || k.Version == "":
 		return ""
 	}
 	socket = Socket(k.configured(func(c config) string { return c.Endpoint }))

@@ -11,8 +11,8 @@ import (
 	"trueup/internal/host"
 )
 
-// socketAnnotation is where kubeadm remembers a node's runtime, unless the node has an InstanceConfig.
-const socketAnnotation = "kubeadm.alpha.kubernetes.io/cri-socket"
+// SocketAnnotation is where kubeadm remembers a node's runtime, unless the node has an InstanceConfig.
+const SocketAnnotation = "kubeadm.alpha.kubernetes.io/cri-socket"
 
 // Task is something that only the cluster can do, as a call of kubectl.
 type Task struct {
@@ -75,7 +75,7 @@ func (c Cluster) Assumed() []Task {
 	node.Metadata.Labels = k.flags.labels()
 	node.Metadata.Annotations = map[string]string{}
 	if k.byKubeadm {
-		node.Metadata.Annotations[socketAnnotation] = registered(k.Chain)
+		node.Metadata.Annotations[SocketAnnotation] = registered(k.Chain)
 	}
 	// The label is given together with the class.
 	hasClass := len(c.Want.Labels) > 0 && c.labelTasks(node) == nil
@@ -136,13 +136,13 @@ func (c Cluster) tasks(node *object, hasClass bool) []Task {
 
 // socketTasks returns the task that updates kubeadm's annotation, if the node needs it.
 func (c Cluster) socketTasks(node *object) []Task {
-	old := node.Metadata.Annotations[socketAnnotation]
+	old := node.Metadata.Annotations[SocketAnnotation]
 	wanted := registered(c.Want.Chain)
 	usesAnnotation := c.Kubelet.instance == nil && (old != "" || c.Kubelet.byKubeadm)
 	if !usesAnnotation || Socket(old) == Socket(wanted) {
 		return nil
 	}
-	args := []string{"annotate", "node", c.Node, "--overwrite", socketAnnotation + "=" + wanted}
+	args := []string{"annotate", "node", c.Node, "--overwrite", SocketAnnotation + "=" + wanted}
 	return []Task{{Summary: "tell kubeadm of the socket", args: args}}
 }
 
@@ -150,7 +150,7 @@ func (c Cluster) classTask() Task {
 	class := object{APIVersion: "node.k8s.io/v1", Kind: "RuntimeClass", Handler: c.Handler}
 	class.Metadata.Name = c.Class
 	class.Scheduling.NodeSelector = c.Want.Labels
-	if !atLeast(c.Kubelet.Version, "1.20") {
+	if !AtLeast(c.Kubelet.Version, "1.20") {
 		class.APIVersion = "node.k8s.io/v1beta1"
 	}
 	manifest, _ := json.Marshal(class) // it has only strings

@@ -11,15 +11,15 @@ import (
 
 func TestPendingTasks(t *testing.T) {
 	const (
-		doneNode = `{"metadata": {"labels": {"gvisor": "true"}, "annotations": {"` + socketAnnotation + `": "/var/run/containerd/containerd.sock"}}}`
-		oldNode  = `{"metadata": {"labels": {"old": ""}, "annotations": {"` + socketAnnotation + `": "/var/run/dockershim.sock"}}}`
+		doneNode = `{"metadata": {"labels": {"gvisor": "true"}, "annotations": {"` + SocketAnnotation + `": "/var/run/containerd/containerd.sock"}}}`
+		oldNode  = `{"metadata": {"labels": {"old": ""}, "annotations": {"` + SocketAnnotation + `": "/var/run/dockershim.sock"}}}`
 		class    = `{"handler": "runsc"}`
 	)
 	for name, c := range map[string]struct{ node, class, want string }{
 		"all done": {doneNode, class, ""},
 		"an old node": {
 			oldNode, class,
-			"kubectl annotate node n1 --overwrite " + socketAnnotation + "=unix:///run/containerd/containerd.sock\n" +
+			"kubectl annotate node n1 --overwrite " + SocketAnnotation + "=unix:///run/containerd/containerd.sock\n" +
 				"kubectl label node n1 --overwrite gvisor=true old-\n",
 		},
 		"no class": {

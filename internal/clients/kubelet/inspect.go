@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -60,6 +62,10 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 	if r.BuiltIn() {
 		p.Socket = cmp.Or(Socket(k.inEffect().get("container-runtime-endpoint")), DefaultSocket(Dockershim))
 	}
+	if r.OnDocker() && docker.IsStopped(ctx, k.host) { // a shim would wait for it, and its socket would start both
+		p.Error = docker.ErrDown.Error()
+		return p
+	}
 	client, err := cri.Dial(ctx, p.Socket)
 	if err != nil {
 		p.Error = err.Error()
@@ -70,7 +76,11 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 		p.Name = client.Name
 	}
 	p.Version = strings.TrimPrefix(client.Version, "v")
-	p.APIs = client.Served(ctx)
+	if client.Name == Containerd && client.API == v1 && !r.OnDocker() { // it would note a call of v1alpha2 as a deprecated use
+		p.APIs = Serves(Containerd, Release(p.Version))
+	} else {
+		p.APIs = client.Served(ctx)
+	}
 	if r.OnDocker() {
 		p.Version = "on Docker " + p.Version
 	}
@@ -97,7 +107,7 @@ func (k *Kubelet) Ask(ctx context.Context, r Runtime) Part {
 
 // DriverInUse returns the driver that kubelet's pods are under, which from 1.31 on a runtime can dictate.
 func (k *Kubelet) DriverInUse(ctx context.Context) string {
-	if k.Configured && atLeast(k.Version, "1.31") && !k.Chain.Runtime.BuiltIn() {
+	if k.Configured && AtLeast(k.Version, "1.31") && !k.Chain.Runtime.BuiltIn() {
 		if p := k.Ask(ctx, k.Chain.Runtime); p.status.TellsDriver {
 			return p.CgroupDriver
 		}
@@ -146,13 +156,25 @@ func (k *Kubelet) Inspect(ctx context.Context) (parts []Part, problems []string)
 	return parts, found
 }
 
+// RunningVersion returns the release of the process if one runs, and otherwise that of the program.
+func (k *Kubelet) RunningVersion(ctx context.Context) string {
+	if k.live == nil || !strings.HasSuffix(k.Program, "kubelet") {
+		return k.Version
+	}
+	path := fmt.Sprintf("/proc/%d/exe", k.PID)
+	process, _ := os.Stat(path) // it may just have gone
+	program, _ := os.Stat(k.Program)
+	target, _ := os.Readlink(path)
+	if os.SameFile(process, program) || !strings.Contains(filepath.Base(target), "kubelet") {
+		return k.Version
+	}
+	running, _ := ProgramVersion(ctx, k.host, path)
+	return cmp.Or(running, k.Version)
+}
+
 // inspectSelf returns kubelet's own part, with the release of the process if one runs.
 func (k *Kubelet) inspectSelf(ctx context.Context, found *findings) Part {
-	release := k.Version
-	if k.live != nil && strings.HasSuffix(k.Program, "kubelet") {
-		running, _ := ProgramVersion(ctx, k.host, fmt.Sprintf("/proc/%d/exe", k.PID)) // it may just have gone
-		release = cmp.Or(running, release)
-	}
+	release := k.RunningVersion(ctx)
 	if !k.Unit.Active() {
 		found.addf("%s is %s (%s)", k.Unit.Name, k.Unit.ActiveState, k.Unit.SubState)
 	}

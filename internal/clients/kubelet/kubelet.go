@@ -125,6 +125,11 @@ func Read(ctx context.Context, h *host.Reader, unit, flagsFile string) (*Kubelet
 	return k, err
 }
 
+// ReadAgain looks at the same kubelet as it is now.
+func (k *Kubelet) ReadAgain(ctx context.Context) (*Kubelet, error) {
+	return Read(ctx, k.host, k.Unit.Name, k.flagsFile)
+}
+
 // assumeCommand stands in for a unit that is missing, or that runs a wrapper: the flags are in the file
 // that the user has named, or else where the packages will look for them.
 func (k *Kubelet) assumeCommand(actual systemd.Command) (systemd.Command, error) {

@@ -43,7 +43,7 @@ func (k *Kubelet) DockerSocket() string {
 func (k *Kubelet) podHolderOf(ctx context.Context, r Runtime) (podHolder, error) {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
-	if !r.BuiltIn() {
+	if !r.BuiltIn() && (!r.OnDocker() || !docker.IsStopped(ctx, k.host)) {
 		client, err := cri.Dial(ctx, r.Socket)
 		if err == nil {
 			return client, nil

@@ -200,9 +200,9 @@ func (r *rewriter) setRemote() {
 	// With no kubelet yet, only the parts that never served v1 tell that it will be an old one.
 	willBeOld := r.Version == "" && (r.want.Chain.Proxy != "" || r.want.Chain.Runtime.Name == Dockershim)
 	switch {
-	case willBeOld || !atLeast(r.Version, "1.24"):
+	case willBeOld || !AtLeast(r.Version, "1.24"):
 		r.set("container-runtime", "remote")
-	case atLeast(r.Version, "1.27") || r.next.get("container-runtime") != "remote":
+	case AtLeast(r.Version, "1.27") || r.next.get("container-runtime") != "remote":
 		r.drop("container-runtime")
 	}
 }
@@ -211,16 +211,16 @@ func (r *rewriter) setRemote() {
 // all must agree. It adds the flag only if neither a file nor kubelet's default gives the endpoint.
 func (r *rewriter) setRuntimeEndpoint(endpoint string) {
 	inFiles := false
-	for i, c := range r.configs {
-		if c.Endpoint != "" || (i == 0 && r.instance != nil) {
+	for _, c := range r.configs {
+		if c.Endpoint != "" || (r.isMain(c) && r.instance != nil) {
 			r.setKey(c, "containerRuntimeEndpoint", c.Endpoint, endpoint)
-			inFiles = atLeast(r.Version, "1.27")
+			inFiles = AtLeast(r.Version, "1.27")
 		}
 	}
 	if r.instance != nil {
 		r.setKey(*r.instance, "containerRuntimeEndpoint", r.instance.Endpoint, endpoint)
 	}
-	isDefault := r.Configured && atLeast(r.Version, "1.27") && Socket(endpoint) == DefaultSocket(Containerd)
+	isDefault := r.Configured && AtLeast(r.Version, "1.27") && Socket(endpoint) == DefaultSocket(Containerd)
 	if r.next.has("container-runtime-endpoint") || (!inFiles && !isDefault) {
 		r.setSocket("container-runtime-endpoint", endpoint)
 	}
@@ -253,13 +253,16 @@ func (r *rewriter) setImageEndpoint(endpoint string) {
 	for _, c := range r.configs {
 		if c.ImageEndpoint != "" {
 			r.setKey(c, "imageServiceEndpoint", c.ImageEndpoint, r.imageEndpointAfter(c.ImageEndpoint, endpoint))
-			inFiles = atLeast(r.Version, "1.27")
+			inFiles = AtLeast(r.Version, "1.27")
 		}
 	}
 	if old := r.next.get("image-service-endpoint"); old != "" || (r.want.ImageEndpoint != "" && !inFiles) {
 		r.setSocket("image-service-endpoint", r.imageEndpointAfter(old, endpoint))
 	}
 }
+
+// isMain reports whether a configuration file is no drop-in. Before a join, there may be only drop-ins.
+func (r *rewriter) isMain(c config) bool { return c.path == r.flags.get("config") }
 
 // setDriver changes the cgroup driver wherever it is given. If it is given nowhere, the main
 // configuration file is preferred to a flag.
@@ -275,7 +278,7 @@ func (r *rewriter) setDriver() {
 	case r.next.has("cgroup-driver"):
 		r.set("cgroup-driver", r.want.CgroupDriver)
 	case inFiles || r.CgroupDriver() == r.want.CgroupDriver: // nothing more is needed
-	case len(r.configs) > 0:
+	case len(r.configs) > 0 && r.isMain(r.configs[0]):
 		r.setKey(r.configs[0], "cgroupDriver", "", r.want.CgroupDriver)
 	default:
 		r.set("cgroup-driver", r.want.CgroupDriver)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hashicorp/go-version"
 
@@ -27,8 +28,8 @@ var releaseNumber = lazy.Regexp(`\d+\.\d+(\.\d+)?`)
 // Release returns the first release number in a text, or "".
 func Release(text string) string { return releaseNumber().FindString(text) }
 
-// atLeast reports whether a release is the given one or later. One that is not known counts as the newest.
-func atLeast(release, first string) bool {
+// AtLeast reports whether a release is the given one or later. One that is not known counts as the newest.
+func AtLeast(release, first string) bool {
 	v, err := version.NewVersion(Release(release))
 	return err != nil || v.GreaterThanOrEqual(version.Must(version.NewVersion(first)))
 }
@@ -43,7 +44,7 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 	if err != nil {
 		return "", err
 	}
-	known := host.Shared(h, fmt.Sprint("version of ", argv, info.Size(), info.ModTime()), func() *string { return new("") })
+	known := host.Shared(h, fmt.Sprint("version of ", argv, info.Size(), info.ModTime(), info.Sys().(*syscall.Stat_t).Ino), func() *string { return new("") })
 	if *known != "" {
 		return *known, nil
 	}
@@ -61,11 +62,11 @@ func ProgramVersion(ctx context.Context, h *host.Reader, argv ...string) (string
 // Speaks returns the versions of CRI that a release of kubelet can call, the one it prefers first.
 func Speaks(release string) []string {
 	switch {
-	case atLeast(release, "1.26"):
+	case AtLeast(release, "1.26"):
 		return []string{v1}
-	case atLeast(release, "1.23"):
+	case AtLeast(release, "1.23"):
 		return []string{v1, v1alpha2}
-	case atLeast(release, "1.10"):
+	case AtLeast(release, "1.10"):
 		return []string{v1alpha2}
 	}
 	return []string{v1alpha1}
@@ -73,19 +74,19 @@ func Speaks(release string) []string {
 
 // Serves returns the versions of CRI that a release of a runtime or of "criproxy" answers, or nil if that cannot be told.
 func Serves(name, release string) []string {
-	between := func(first, after string) bool { return atLeast(release, first) && !atLeast(release, after) }
+	between := func(first, after string) bool { return AtLeast(release, first) && !AtLeast(release, after) }
 	switch {
-	case name == "criproxy" && atLeast(release, "0.11"):
+	case name == "criproxy" && AtLeast(release, "0.11"):
 		return []string{v1alpha2, v1alpha1}
-	case name == Dockershim && atLeast(release, "1.10"):
+	case name == Dockershim && AtLeast(release, "1.10"):
 		return []string{v1alpha2}
 	case release == "":
 		return nil
-	case name == "criproxy", name == Dockershim, name == Containerd && !atLeast(release, "1.1"):
+	case name == "criproxy", name == Dockershim, name == Containerd && !AtLeast(release, "1.1"):
 		return []string{v1alpha1}
-	case name == Containerd && !atLeast(release, "1.6"), name == CRIDockerd && !atLeast(release, "0.3"):
+	case name == Containerd && !AtLeast(release, "1.6"), name == CRIDockerd && !AtLeast(release, "0.3"):
 		return []string{v1alpha2}
-	case name == Containerd && !atLeast(release, "2.0"), name == CRIDockerd && (between("0.3", "0.3.22") || between("0.4", "0.4.2")):
+	case name == Containerd && !AtLeast(release, "2.0"), name == CRIDockerd && (between("0.3", "0.3.22") || between("0.4", "0.4.2")):
 		return []string{v1, v1alpha2}
 	}
 	return []string{v1}
@@ -103,7 +104,7 @@ func (l Link) String() string { return strings.TrimSpace(l.Name + " " + l.Versio
 // or returns nil. A nil runtime is the built-in dockershim. With no kubelet, any release may come.
 func Mismatch(kubelet string, proxy, runtime *Link) error {
 	if runtime == nil {
-		if kubelet != "" && atLeast(kubelet, "1.24") {
+		if kubelet != "" && AtLeast(kubelet, "1.24") {
 			return fmt.Errorf("kubelet %s has no built-in dockershim, which was removed in 1.24; use cri-dockerd to stay on Docker, or containerd", kubelet)
 		}
 		return nil
@@ -144,7 +145,7 @@ var lastWithV1alpha2 = map[string]string{Containerd: "containerd 1.7 or older", 
 func proxyMismatch(kubelet string, speaks []string, proxy, runtime *Link) error {
 	common := shared(speaks, proxy.APIs)
 	switch {
-	case common == nil && atLeast(kubelet, "1.26"):
+	case common == nil && AtLeast(kubelet, "1.26"):
 		return fmt.Errorf("kubelet %s speaks only CRI v1, which criproxy never served; turn criproxy off, or use kubelet 1.25 or older", kubelet)
 	case common == nil:
 		return noneInCommon("kubelet "+kubelet, speaks, proxy, "use criproxy 0.11 or later")
@@ -170,7 +171,7 @@ func noneInCommon(caller string, speaks []string, server *Link, remedy string) e
 
 // CheckStandalone refuses a release of kubelet that cannot be run as a dockershim of its own.
 func CheckStandalone(program, release string) error {
-	if release != "" && atLeast(release, "1.19") {
+	if release != "" && AtLeast(release, "1.19") {
 		return fmt.Errorf("%s is kubelet %s, and the standalone dockershim was removed in 1.19; "+
 			"give it the program of kubelet 1.18 or older, or use cri-dockerd", program, release)
 	}
@@ -200,5 +201,5 @@ func removedIn(name string) string {
 
 // refuses reports whether this kubelet fails to start with a flag.
 func (k *Kubelet) refuses(name string) bool {
-	return k.Version != "" && removedIn(name) != "" && atLeast(k.Version, removedIn(name))
+	return k.Version != "" && removedIn(name) != "" && AtLeast(k.Version, removedIn(name))
 }

@@ -66,8 +66,8 @@ func (c *Client) Command(ctx context.Context, name string) (Command, error) {
 	return command, nil
 }
 
-// Arguments returns Args as the next start will expand them.
-func (c Command) Arguments(h *host.Reader) ([]string, error) {
+// Variables returns the environment that the next start will have.
+func (c Command) Variables(h *host.Reader) (map[string]string, error) {
 	env := map[string]string{}
 	maps.Copy(env, c.Environment)
 	for _, path := range c.EnvironmentFiles {
@@ -77,6 +77,15 @@ func (c Command) Arguments(h *host.Reader) ([]string, error) {
 		}
 		values, _ := Environment{Text: string(data)}.Parse()
 		maps.Copy(env, values)
+	}
+	return env, nil
+}
+
+// Arguments returns Args as the next start will expand them.
+func (c Command) Arguments(h *host.Reader) ([]string, error) {
+	env, err := c.Variables(h)
+	if err != nil {
+		return nil, err
 	}
 	var args []string
 	for _, arg := range c.Args {

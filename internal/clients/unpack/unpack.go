@@ -72,7 +72,6 @@ func each(archive *host.Content, lone string, visit func(member) error) error {
 	head, _ := buffered.Peek(tarBlock) // a shorter file is no archive, as is found below
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
-	var stream io.Reader
 	switch {
 	case isTar(head):
 		return eachInTar(buffered, visit)
@@ -82,25 +81,12 @@ func each(archive *host.Content, lone string, visit func(member) error) error {
 			return errors.New("a zip archive must be a regular file")
 		}
 		return eachInZip(at, archive.Size, visit)
-	case starts("\x1f\x8b"):
-		stream, err = gzip.NewReader(buffered)
-	case starts("BZh"):
-		stream = bzip2.NewReader(buffered)
-	case starts("\xfd7zXZ"):
-		stream, err = xz.NewReader(buffered, maxDictionary)
-	case starts("\x28\xb5\x2f\xfd"):
-		var decoder *zstd.Decoder
-		decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
-		if err == nil {
-			defer decoder.Close()
-		}
-		stream = decoder
-	default:
-		return errors.New("it is not a zip or a tar archive, plain or in gzip, bzip2, xz or zstd")
 	}
+	stream, err := decompress(buffered, head)
 	if err != nil {
 		return err
 	}
+	defer stream.Close()
 	inner := bufio.NewReaderSize(stream, 64<<10)
 	head, _ = inner.Peek(tarBlock) // reading on gives any error again
 	if lone == "" || isTar(head) {
@@ -111,6 +97,47 @@ func each(archive *host.Content, lone string, visit func(member) error) error {
 		m.mode |= 0o111
 	}
 	return visit(m)
+}
+
+// decompress reads a stream that starts with head.
+func decompress(compressed io.Reader, head []byte) (io.ReadCloser, error) {
+	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
+	switch {
+	case starts("\x1f\x8b"):
+		return gzip.NewReader(compressed)
+	case starts("BZh"):
+		return io.NopCloser(bzip2.NewReader(compressed)), nil
+	case starts("\xfd7zXZ"):
+		stream, err := xz.NewReader(compressed, maxDictionary)
+		return io.NopCloser(stream), err
+	case starts("\x28\xb5\x2f\xfd"):
+		decoder, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	}
+	return nil, errors.New("it is not a zip or a tar archive, plain or in gzip, bzip2, xz or zstd")
+}
+
+// CopyPlain writes a tar without its compression, if it has any.
+func CopyPlain(to io.Writer, archive *host.Content) error {
+	f, err := archive.Open()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	buffered := bufio.NewReaderSize(f, 256<<10)
+	stream := io.NopCloser(buffered)
+	if head, _ := buffered.Peek(tarBlock); !isTar(head) { // a shorter file is no archive, as decompress finds
+		stream, err = decompress(buffered, head)
+		if err != nil {
+			return err
+		}
+	}
+	defer stream.Close()
+	_, err = io.Copy(to, stream)
+	return err
 }
 
 // loneName returns the name of the one file that a compressed file may be, or "" if its own name says otherwise.

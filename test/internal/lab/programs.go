@@ -30,19 +30,23 @@ helper fdparking runsc-fd-parking
 helper procumounter gvisor-proc-umounter`,
 }
 
-// condaPackage is a build from conda-forge, and the program that is taken from it.
-type condaPackage struct{ file, sha256, program string }
+// condaPackage is a build from conda-forge, and a glob of the programs that are taken from it.
+type condaPackage struct{ file, sha256, programs string }
 
 // packaged are the programs whose Go modules cannot be built on their own.
 var packaged = map[string]condaPackage{
-	"kubelet-1.17":   {"kubernetes-node-1.17.5-haa36a5b_0.tar.bz2", "3b6c8beb9a9caccaa3013421236d680ea93425595e12efa23464c7355a1d5c7e", "kubelet"},
-	"kubelet-1.23":   {"kubernetes-node-1.23.6-h77c71de_0.tar.bz2", "1ff0f058dc3cb67b0db55fdd16e6ce885d744507fbb88f73f5fb67dcff734a39", "kubelet"},
-	"kubelet-1.24":   {"kubernetes-node-1.24.3-h889fc20_0.tar.bz2", "0e76f5b6d9ee2176fea188412091b6366cb4240c6754979cb65271b12fc0cace", "kubelet"},
-	"kubelet-1.29":   {"kubernetes-node-1.29.4-hca7a7c1_0.conda", "1b2c35e8f021cb8aa0f98c54456645bb42dd646ad32a060bf58ab0fb7942db6b", "kubelet"},
-	"kubelet-1.34":   {"kubernetes-node-1.34.3-h6950dcc_0.conda", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16", "kubelet"},
-	"kube-apiserver": {"kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907", "kube-apiserver"},
-	"packer":         {"packer-1.15.1-h76a2195_0.conda", "ab8e627cab6980a4833d3cb51797674dfe7ef0dd3a0f7268176f75cc75008f8f", "packer"},
-	"kubectl":        {"kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e", "kubectl"},
+	"kubelet-1.17":             {"kubernetes-node-1.17.5-haa36a5b_0.tar.bz2", "3b6c8beb9a9caccaa3013421236d680ea93425595e12efa23464c7355a1d5c7e", "kubelet"},
+	"kubelet-1.23":             {"kubernetes-node-1.23.6-h77c71de_0.tar.bz2", "1ff0f058dc3cb67b0db55fdd16e6ce885d744507fbb88f73f5fb67dcff734a39", "kubelet"},
+	"kubelet-1.24":             {"kubernetes-node-1.24.3-h889fc20_0.tar.bz2", "0e76f5b6d9ee2176fea188412091b6366cb4240c6754979cb65271b12fc0cace", "kubelet"},
+	"kubelet-1.29":             {"kubernetes-node-1.29.4-hca7a7c1_0.conda", "1b2c35e8f021cb8aa0f98c54456645bb42dd646ad32a060bf58ab0fb7942db6b", "kubelet"},
+	"kubelet-1.34":             {"kubernetes-node-1.34.3-h6950dcc_0.conda", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16", "kubelet"},
+	"kube-apiserver":           {"kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907", "kube-apiserver"},
+	"kubernetes-node-1.33.4":   {"kubernetes-node-1.33.4-hc050d84_0.conda", "9b18045f00f969cfd1691a7744bdd536e531c80b01178b73fadfc3fc181cb8aa", "kube[la]*"},
+	"kubernetes-node-1.34.3":   {"kubernetes-node-1.34.3-h6950dcc_0.conda", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16", "kube[la]*"},
+	"kubernetes-server-1.33.4": {"kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9", "kube-*"},
+	"kubernetes-server-1.34.3": {"kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907", "kube-*"},
+	"packer":                   {"packer-1.15.1-h76a2195_0.conda", "ab8e627cab6980a4833d3cb51797674dfe7ef0dd3a0f7268176f75cc75008f8f", "packer"},
+	"kubectl":                  {"kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e", "kubectl"},
 }
 
 func (p condaPackage) recipe() string {
@@ -51,10 +55,10 @@ cd "$OUT"
 curl --fail --silent --show-error --location --retry 3 --output package https://conda.anaconda.org/conda-forge/linux-64/%[1]s
 echo '%[2]s  package' | sha256sum --check --quiet
 case %[1]s in
-*.conda) unzip -p package 'pkg-*' | tar --zstd -x --strip-components=1 bin/%[3]s ;;
-*) tar -xf package --strip-components=1 bin/%[3]s ;;
+*.conda) unzip -p package 'pkg-*' | tar --zstd -x --strip-components=1 --wildcards 'bin/%[3]s' ;;
+*) tar -xf package --strip-components=1 --wildcards 'bin/%[3]s' ;;
 esac
-rm package`, p.file, p.sha256, p.program)
+rm package`, p.file, p.sha256, p.programs)
 }
 
 // gvisorSite lays the programs in $IN out as upstream's server has them: today's tarball, the loose

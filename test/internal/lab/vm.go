@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -13,7 +14,7 @@ import (
 )
 
 // vmTimeout is long because the processor is emulated: build machines have no KVM.
-const vmTimeout = 22 * time.Minute
+const vmTimeout = 40 * time.Minute
 
 // cpu has the features that current programs require. Wider vectors and five-level paging are slow to emulate.
 const cpu = "Nehalem,+xsave,+fsgsbase,+aes,+pclmulqdq,+rdrand"
@@ -49,6 +50,10 @@ type VM struct {
 	root, dir string
 	// KernelArgs are added to the kernel's command line.
 	KernelArgs string
+	// Network, if set, is the only one that it is on. There it is 10.0.2.15, and reaches the loopback addresses as 10.0.2.2.
+	Network Network
+	// Memory is in MiB, if it is not the usual.
+	Memory string
 }
 
 // Bootable returns the image with what a VM needs.
@@ -105,7 +110,7 @@ func (vm *VM) read(name string) string {
 
 func (vm *VM) qemu(nic string) []string {
 	return []string{
-		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", "1536", "-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", cmp.Or(vm.Memory, "1536"), "-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.tiny"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 " + fastKernelArgs + " " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
@@ -116,8 +121,11 @@ func (vm *VM) qemu(nic string) []string {
 // once the VM has powered off or rebooted.
 func (vm *VM) Boot(kit string) string {
 	vm.t.Helper()
-	vm.run("mkfs.ext4", "-q", "-F", "-O", "^has_journal", "-d", kit, "vdb", "1G")
+	vm.run("mkfs.ext4", "-q", "-F", "-O", "^has_journal", "-d", kit, "vdb", "2G")
 	argv := vm.qemu("none")
+	if vm.Network != "" {
+		argv = append([]string{"nsenter", "--net=" + string(vm.Network)}, vm.qemu("user,model=virtio-net-pci,ipv6=off")...)
+	}
 	for _, disk := range []string{"vdb", "vdc", "vdd"} {
 		argv = append(argv, "-drive", "file="+disk+",if=virtio,format=raw,cache=unsafe")
 	}

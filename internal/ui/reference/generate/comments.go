@@ -112,6 +112,9 @@ func (c comments) rows(parent reflect.Type, fields []resource.TaggedField, prefi
 			row.Default = `"` + f.Default + `"`
 		}
 		rows = append(rows, row)
+		if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+			t = t.Elem()
+		}
 		if t.Kind() == reflect.Struct {
 			rows = append(rows, c.rows(t, resource.TaggedFields(t, "arg"), row.Name+".")...)
 		}

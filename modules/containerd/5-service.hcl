@@ -1,11 +1,11 @@
 locals {
-  endpoint = "unix://${var.address}"
+  endpoint = "unix://${local.socket}"
 }
 
 service "containerd" {
-  require  = [package.runc, download.runc, file.runsc]
-  watch    = [local.daemon, file.config]
-  health   = { cri = var.address, timeout = "2m" }
+  require  = [package.runc, download.runc, file.runsc, containerd_registries.all]
+  watch    = [local.daemon, containerd_preflight.next, containerd_preflight.packaged, containerd_config.main, file.proxy]
+  health   = { cri = local.socket, containerd = true, timeout = "2m" }
   rollback = true
 }
 
@@ -21,7 +21,5 @@ output "version" {
 
 output "cgroup_driver" {
   description = "The driver that kubelet must have too. With a config_override, it is the one that this gives runc."
-  value = var.config_override == null ? var.cgroup_driver : anytrue([
-    for plugin in values(try(tomldecode(var.config_override).plugins, {})) : try(plugin.containerd.runtimes.runc.options.SystemdCgroup, false)
-  ]) ? "systemd" : "cgroupfs"
+  value       = local.cgroup_driver
 }
