@@ -13,7 +13,6 @@ import (
 	"github.com/distribution/reference"
 
 	"trueup/internal/clients/containerd"
-	"trueup/internal/clients/cri"
 	"trueup/internal/clients/unpack"
 	"trueup/internal/event"
 	"trueup/internal/host"
@@ -159,12 +158,7 @@ func (c *containerImage) change(h *host.Reader, d *containerd.Daemon, summary st
 }
 
 func (c *containerImage) pull(ctx context.Context, s containerd.Store) error {
-	client, err := cri.Dial(ctx, s.Socket)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if err := client.Pull(ctx, c.Name); err != nil {
+	if err := s.Pull(ctx, c.Name); err != nil {
 		return err
 	}
 	return c.pin(ctx, s)

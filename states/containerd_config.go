@@ -159,7 +159,7 @@ func (w configWrite) check(ctx context.Context, judge containerd.Judge) error {
 		}
 		next = containerd.Merged(next, dump)
 	}
-	if err := w.daemon.CheckMove(ctx, next); err != nil {
+	if err := errors.Join(w.daemon.CheckWritable(), w.daemon.CheckMove(ctx, next)); err != nil {
 		return err
 	}
 	ofKubelet, runs, err := w.daemon.KubeletDriver(ctx)

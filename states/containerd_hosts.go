@@ -40,7 +40,7 @@ func (t *hostsTree) plan() ([]resource.Change, error) {
 		all.add(one(entry{path: root, label: root, parents: makeParents}.directory(t.host, have)))
 	}
 	var declared []string
-	for _, name := range t.needingFiles() {
+	for _, name := range t.registries() {
 		declared = append(declared, filepath.Base(t.dirOf(name)))
 		all.add(t.planRegistry(name))
 	}
@@ -54,6 +54,26 @@ func (t *hostsTree) plan() ([]resource.Change, error) {
 		}
 	}
 	return all.result()
+}
+
+// registries names those that get a file. A directory for any registry would hide all in the later roots, so those get one too.
+func (t *hostsTree) registries() []string {
+	names := t.needingFiles()
+	if !slices.Contains(names, "*") {
+		return names
+	}
+	for _, root := range t.roots[1:] {
+		hidden, _ := t.host.List(root) // mostly there is no such directory
+		for _, dir := range hidden {
+			name := containerd.RegistryOf(dir)
+			text, _ := readText(t.host, filepath.Join(t.dirOf(name), hostsFile)) // the write reports what cannot be read
+			isOurs := t.inUse(name, t.roots[:1]) == "" || strings.HasPrefix(text, containerd.Notice)
+			if isOurs && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 // spellings returns the names that containerd tries for a registry's directory, in its order.
@@ -89,9 +109,12 @@ func (t *hostsTree) found(registry string) (text, path string, err error) {
 	if t.Purge {
 		return "", "", nil
 	}
-	for _, name := range []string{foundHostsFile, hostsFile} {
-		path = filepath.Join(t.dirOf(registry), name)
-		text, err = readText(t.host, path)
+	paths := []string{filepath.Join(t.dirOf(registry), foundHostsFile), filepath.Join(t.dirOf(registry), hostsFile)}
+	if later := t.inUse(registry, t.roots[1:]); later != "" {
+		paths = append(paths, filepath.Join(later, hostsFile))
+	}
+	for _, path := range paths {
+		text, err := readText(t.host, path)
 		if err != nil || (text != "" && !strings.HasPrefix(text, containerd.Notice)) {
 			return text, path, err
 		}

@@ -74,9 +74,13 @@ func (p *containerdProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.
 	}
 	p.Socket = containerd.Merged(kept, d.Flags).Socket()
 	ofKubelet, _, err := d.KubeletDriver(ctx)
-	p.Driver = cmp.Or(ofKubelet, kept.Driver(), "systemd")
-	if p.Override != nil {
+	switch {
+	case p.Override != nil:
 		p.Driver = cmp.Or(kept.Driver(), "cgroupfs")
+	case kept.Has(containerd.Handlers): // one that does not name a driver has cgroupfs
+		p.Driver = cmp.Or(ofKubelet, kept.Driver(), "cgroupfs")
+	default:
+		p.Driver = cmp.Or(ofKubelet, kept.Driver(), "systemd")
 	}
 	return nil, err
 }

@@ -34,7 +34,7 @@ type containerdRegistries struct {
 }
 
 type registryMirror struct {
-	// The host of the registry that it stands for, or `"*"` for any that has no mirrors of its own.
+	// The host of the registry that it stands for, or `"*"` for any that has no mirrors or `*.crt` of its own.
 	Registry string `arg:"registry"`
 	// Where it is.
 	URL string `arg:"url"`

@@ -19,6 +19,9 @@ import (
 
 const kubeletUnit = "kubelet.service"
 
+// clusterOf is claimed by an init and by a join.
+const clusterOf resource.Kind = "cluster of"
+
 // kubeadmConfig is the JSON of kubeadm's documents.
 type kubeadmConfig string
 
@@ -91,7 +94,7 @@ func (*kubeadmSecrets) Traits() resource.Traits { return resource.Traits{NeedsRu
 // Relations has an init and a join conflict, and puts either after what sets up kubelet and its runtime.
 func (*kubeadmSecrets) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Kind("cluster of").Named(kubeletUnit)}},
+		Claims: []resource.Claim{{Thing: clusterOf.Named(kubeletUnit)}},
 		Offers: []resource.Thing{resource.Path.Named(kubeadm.AdminConfig)},
 		Needs: append(packageNeed("kubeadm", "kubelet"),
 			resource.Need{Thing: resource.Unit.Named(kubeletUnit), Why: "kubelet"},
@@ -111,7 +114,7 @@ type kubeadmRun struct {
 func kubeadmChange(h *host.Reader, summary string, config kubeadm.Config, steps func(context.Context, kubeadmRun) error) []resource.Change {
 	return []resource.Change{{
 		Summary: summary, Opaque: true, Missing: missingProgram(h, "kubeadm", "kubeadm"),
-		Makes: []resource.Thing{resource.Path.Named(kubeadm.KubeletConfig), resource.Path.Named(kubeadm.AdminConfig)},
+		Makes: []resource.Thing{resource.Path.Named(kubeadm.KubeletConfig)},
 		Apply: func(ctx context.Context, w *host.Writer) (err error) {
 			r := kubeadmRun{w: w, config: config}
 			r.release, err = kubeadm.Release(ctx, w.Reader)

@@ -85,6 +85,9 @@ func (u *kubeadmUpgrade) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 	if byKubeadm, err := h.Exists(kubelet.KubeadmFlags); err != nil || !byKubeadm {
 		return nil, err
 	}
+	if attempt, err := kubeadm.FindAttempt(h); err != nil || attempt != nil {
+		return nil, err
+	}
 	n := &nodeUpgrade{kubeadmUpgrade: u, host: h, node: node}
 	n.kubelet, err = kubelet.Read(ctx, h, kubeletUnit, "")
 	if err != nil {

@@ -2,9 +2,11 @@ package states
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/distribution/reference"
 
@@ -37,10 +39,8 @@ func (s *runtimeSwitch) copyImages(ctx context.Context) error {
 		return err
 	}
 	socket := s.chain().Runtime.Socket
-	carry := imagesToContainerd
 	if s.chain().Runtime.OnDocker() {
 		socket = s.memo.From.Runtime.Socket
-		carry = imagesToDocker
 	}
 	d, err := containerd.Find(ctx, s.host)
 	if err != nil {
@@ -50,7 +50,35 @@ func (s *runtimeSwitch) copyImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return carry(ctx, dockerd, store)
+	if s.chain().Runtime.OnDocker() {
+		return imagesToDocker(ctx, dockerd, store)
+	}
+	if err := imagesToContainerd(ctx, dockerd, store); err != nil {
+		return err
+	}
+	return supplySandboxImage(ctx, dockerd, store, d.Effective(ctx).Get(containerd.SandboxImage))
+}
+
+// supplySandboxImage has containerd pull its sandbox image. If it cannot, Docker's stands in under that name.
+func supplySandboxImage(ctx context.Context, from *docker.Client, to containerd.Store, name string) error {
+	inDocker, err := from.SandboxImage(ctx)
+	if err != nil || inDocker == "" {
+		return err
+	}
+	old, oldErr := reference.ParseDockerRef(inDocker)
+	wanted, wantedErr := reference.ParseDockerRef(name)
+	images, err := to.List(ctx)
+	if err := errors.Join(oldErr, wantedErr, err); err != nil || images[wanted.String()].Digest != "" {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	failure := to.Pull(limited, wanted.String())
+	if failure == nil {
+		return nil
+	}
+	event.Warn(ctx, fmt.Sprintf("%s stands in for %s", old, wanted), fmt.Sprintf("That sandbox image could not be pulled: %v", failure))
+	return to.Tag(ctx, old.String(), wanted.String())
 }
 
 // imagesToContainerd also replaces a tag that containerd has, since the pods have run on Docker's.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -69,7 +70,7 @@ var _ interface {
 } = (*kubeletProbe)(nil)
 
 func (*kubeletProbe) Traits() resource.Traits {
-	return resource.Traits{Observes: true, NeedsRunningMachine: true}
+	return resource.Traits{Observes: true}
 }
 
 func (p *kubeletProbe) Relations(resource.Known) resource.Relations {
@@ -99,15 +100,12 @@ func (p *kubeletProbe) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	}
 	p.Version = k.Version
 	p.ShimFlags = k.ShimFlags(want)
-	p.Inherited = map[string]string{}
+	p.Inherited = map[string]string{
+		"sandbox_image": k.SandboxImageFor(p.Runtime), "cni_bin_dir": k.Inherited("cni-bin-dir"), "cni_conf_dir": k.Inherited("cni-conf-dir"),
+	}
+	maps.DeleteFunc(p.Inherited, func(_, value string) bool { return value == "" })
 	p.ClusterCommands = []string{}
 	p.InUse = inUse(k)
-	flagOf := map[string]string{"sandbox_image": "pod-infra-container-image", "cni_bin_dir": "cni-bin-dir", "cni_conf_dir": "cni-conf-dir"}
-	for name, flag := range flagOf {
-		if value := k.Inherited(flag); value != "" {
-			p.Inherited[name] = value
-		}
-	}
 	for _, task := range p.cluster(k, "").All() {
 		p.ClusterCommands = append(p.ClusterCommands, task.String())
 	}

@@ -122,6 +122,10 @@ func (r *kubeletRuntime) tellCluster(ctx context.Context, h *host.Reader, k *kub
 	if err != nil {
 		return nil, err
 	}
+	if joiner, joins := r.declared.Claimant(clusterOf.Named(r.unit())); !found && joins && !k.Configured {
+		event.Note(ctx, "the cluster is told in the next run, since "+r.Kubeconfig+" waits on "+joiner.Address)
+		return nil, nil
+	}
 	if !found {
 		change.Missing = append(change.Missing, missingPath(r.Kubeconfig, "the kubeconfig "+r.Kubeconfig+" does not exist"))
 	}

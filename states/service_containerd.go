@@ -18,7 +18,7 @@ func (s *service) beforeContainerd(ctx context.Context, h *host.Reader) error {
 		return err
 	}
 	s.pods = d.Pods(ctx, s.Health.CRI)
-	return errors.Join(d.CheckHandler(ctx), d.CheckRestart(s.pods))
+	return errors.Join(d.CheckHandler(ctx), d.CheckRestart(s.pods), d.CheckMove(ctx, d.Effective(ctx)))
 }
 
 // verifyContainerd checks a containerd that answers.

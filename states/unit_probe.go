@@ -8,12 +8,13 @@ import (
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 
 // The flags and limits of a service whose unit file is about to be replaced, so that they can be kept.
 //
-// It changes nothing. Write `drop_in` as the drop-in `"00-found"` before the unit: once the unit is yours, the answers come from there.
+// It changes nothing. Write `drop_in` as the drop-in `"00-found"` before the unit: from then on, the answers come from there.
 // `builtin/containerd` and `builtin/cri-dockerd` use it.
 //
 //	unit_probe "systemd-journald" {
@@ -44,6 +45,9 @@ const (
 	foundUnitNotice = "# What the unit had before trueup wrote it. To drop a setting, delete it here and apply.\n"
 )
 
+// startLines are what gives the found arguments to a unit file that is not ours.
+var startLines = lazy.Regexp(`(?m)^ExecStart=.*\n`)
+
 // replacedOptions are the settings that belong to the way in which a unit file runs its program.
 var replacedOptions = []string{"ExecStart", "Type", "NotifyAccess", "PIDFile", "KillMode", "Delegate"}
 
@@ -57,9 +61,10 @@ func (p *unitProbe) Plan(_ context.Context, h *host.Reader) ([]resource.Change, 
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(text, p.Mark) {
-		p.DropIn, err = readText(h, filepath.Join(adminUnitDir, unit+".d", foundDropIn))
-	} else {
+	record := filepath.Join(adminUnitDir, unit+".d", foundDropIn)
+	p.DropIn, err = readText(h, record)
+	p.DropIn = startLines().ReplaceAllString(p.DropIn, "")
+	if p.DropIn == "" && !strings.Contains(text, p.Mark) {
 		p.DropIn = keptOf(text)
 	}
 	for _, option := range systemd.OptionsIn(p.DropIn) {
@@ -70,7 +75,7 @@ func (p *unitProbe) Plan(_ context.Context, h *host.Reader) ([]resource.Change, 
 	for _, path := range systemd.DropInsOf(h, unit) {
 		text, _ := readText(h, path) // what cannot be read says nothing
 		for _, option := range systemd.OptionsIn(text) {
-			if option.Name == "ExecStart" && !strings.Contains(text, p.Mark) {
+			if option.Name == "ExecStart" && path != record && !strings.Contains(text, p.Mark) {
 				p.Overridden = true
 				p.Arguments = afterProgram(option.Value)
 			}

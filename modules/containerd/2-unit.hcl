@@ -2,12 +2,16 @@
 
 locals {
   drop_ins   = "/etc/systemd/system/containerd.service.d"
-  keeps_unit = local.from_archive && var.adopt == "keep"
-  command    = trimspace("${local.own_program} ${local.keeps_unit ? unit_probe.containerd.arguments : ""}")
+  keeps_unit = (local.from_archive || local.leaves_archive) && var.adopt == "keep"
+  arguments  = local.keeps_unit ? unit_probe.containerd.arguments : ""
+  command    = trimspace("${local.own_program} ${local.arguments}")
+
+  # On the way back to a package, its unit is given what ours had kept.
+  handed_on = local.leaves_archive && local.arguments != "" ? "ExecStart=\nExecStart=/usr/bin/containerd ${local.arguments}\n" : ""
 }
 
 unit_probe "containerd" {
-  when    = local.from_archive
+  when    = local.from_archive || local.leaves_archive
   mark    = local.description
   require = [containerd_probe.found]
 }
@@ -17,7 +21,7 @@ systemd_unit "found" {
   name    = "containerd"
   drop_in = "00-found"
   ensure  = local.keeps_unit ? "present" : "absent"
-  content = local.keeps_unit ? unit_probe.containerd.drop_in : null
+  content = local.keeps_unit ? "${unit_probe.containerd.drop_in}${unit_probe.containerd.overridden ? "" : local.handed_on}" : null
   mode    = local.keeps_unit && strcontains(unit_probe.containerd.drop_in, "Environment=") ? "0600" : null
   unless  = local.keeps_unit && unit_probe.containerd.drop_in == ""
   require = [local.daemon]
@@ -68,7 +72,7 @@ locals {
   proxy_path = "/etc/containerd/proxy.env"
   has_proxy  = nonsensitive(var.proxy != null)
   proxy = !local.has_proxy ? {} : {
-    HTTP_PROXY = var.proxy.http, HTTPS_PROXY = var.proxy.https, NO_PROXY = join(",", var.proxy.no_proxy)
+    HTTP_PROXY = var.proxy.http, HTTPS_PROXY = var.proxy.https, NO_PROXY = try(join(",", var.proxy.no_proxy), null)
   }
   has_settings = local.has_proxy || var.open_files != null
 }

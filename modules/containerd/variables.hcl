@@ -245,7 +245,7 @@ variable "registries" {
 
 variable "proxy" {
   description = "The proxy for pulls: the URLs http and https, and no_proxy, a list of the hosts, .domains and networks to reach directly."
-  type        = object({ http = optional(string), https = optional(string), no_proxy = optional(list(string), []) })
+  type        = object({ http = optional(string), https = optional(string), no_proxy = optional(list(string)) })
   default     = null
 
   validation {

@@ -7,7 +7,7 @@ locals {
   description = "kubelet, as builtin/kubelet installs it"
   # Going over to packages takes away the programs and the unit that would otherwise still be what runs.
   leaves_binary = local.by_package && strcontains(try(file("/etc/systemd/system/kubelet.service"), ""), local.description)
-  has_joined    = fileexists("/etc/kubernetes/kubelet.conf")
+  has_joined    = fileexists("/etc/kubernetes/kubelet.conf") && !fileexists("/etc/kubernetes/trueup-unfinished")
   health_port   = try(local.config.healthzPort, local.joined_config.healthzPort, 10248)
 }
 
@@ -47,7 +47,10 @@ file "config" {
   path     = "${local.config_dir}/50-trueup.conf"
   content  = yamlencode(merge({ apiVersion = "kubelet.config.k8s.io/v1beta1", kind = "KubeletConfiguration" }, local.config))
   makedirs = true
-  require  = [kubeadm_upgrade.node]
+  require  = [package.program, download.program]
+
+  # kubelet has no way to only check a file. With that port it ends once it has read one, and of an unknown key it only logs a line.
+  validate = "! kubelet --config %s --healthz-port=-1 2>&1 | grep -E 'strict decoding error|failed to load'"
 }
 
 systemd_unit "config" {

@@ -42,6 +42,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		"registry": {
 			Suite:     "bookworm",
 			Installed: append(base, "dbus", "containerd", "docker-registry", "apache2-utils", "busybox-static", "curl", "etcd-server", "gpg", "gpg-agent", "iproute2", "openssl"),
+			Available: []string{"conntrack", "iptables"},
 			Finish:    "systemctl disable docker-registry etcd",
 		},
 		// The hosts of a fleet. The second user's login shell is not POSIX.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Want is what the states say of the config. All of its settings are canonical.
@@ -153,6 +155,15 @@ func (d *Daemon) CheckFlags(c Config) error {
 		if value, isDeclared := c.Declared[key]; isDeclared && value != d.Flags[key] {
 			return fmt.Errorf("%s is declared as %s, but a flag in %s says %s, and that wins; take the flag out", key, value, Unit, d.Flags[key])
 		}
+	}
+	return nil
+}
+
+// CheckWritable refuses a config on a read-only file system, where a distribution such as Flatcar has it.
+func (d *Daemon) CheckWritable() error {
+	if errors.Is(unix.Access(d.ConfigPath, unix.W_OK), unix.EROFS) {
+		return fmt.Errorf("its unit reads %s, which is on a read-only file system; copy that to %s, and name the copy in a drop-in of %s",
+			d.ConfigPath, DefaultConfig, Unit)
 	}
 	return nil
 }

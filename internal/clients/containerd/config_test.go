@@ -96,6 +96,21 @@ func TestATakeoverKeepsWhatItFinds(t *testing.T) {
 			lacks: []string{"vm.options"},
 		},
 		{
+			name: "an option in lower case is the same option", release: "1.7.24", driver: "cgroupfs",
+			found: `version = 2
+				[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+				options = { systemdCgroup = true, binaryName = "/opt/runc" }`,
+			has:   []string{`CRI.containerd.runtimes.runc.options.SystemdCgroup = false`, `CRI.containerd.runtimes.runc.options.BinaryName = '/opt/runc'`},
+			lacks: []string{"systemdCgroup", "binaryName"},
+		},
+		{
+			name: "a name that two plugins have is the images' in schema 2", release: "1.7.24", driver: "systemd",
+			found: `version = 4
+				plugins."io.containerd.cri.v1.images".stats_collect_period = 10
+				plugins."io.containerd.cri.v1.runtime".stats_collect_period = "1s"`,
+			has: []string{`CRI.stats_collect_period = 10`},
+		},
+		{
 			name: "schema 4 goes back to 2", release: "1.7.24", driver: "systemd",
 			found: `version = 4
 				plugins."io.containerd.server.v1.grpc".address = "/run/moved.sock"

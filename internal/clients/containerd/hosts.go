@@ -102,3 +102,15 @@ func (h Hosts) Text() string {
 	}
 	return strings.Join(parts, "\n")
 }
+
+// RegistryOf returns the registry that a directory is for.
+func RegistryOf(dir string) string {
+	if dir == "_default" {
+		return "*"
+	}
+	if stem, hasPort := strings.CutSuffix(dir, "_"); hasPort && strings.Contains(stem, "_") {
+		i := strings.LastIndex(stem, "_")
+		return stem[:i] + ":" + stem[i+1:]
+	}
+	return dir
+}

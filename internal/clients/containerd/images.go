@@ -15,6 +15,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"trueup/internal/clients/cri"
 	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 )
@@ -99,6 +100,16 @@ func (s Store) InUse(ctx context.Context) (names []string, _ error) {
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "-" }), err
+}
+
+// Pull has the daemon pull an image as it would for kubelet, through its mirrors and with its credentials.
+func (s Store) Pull(ctx context.Context, name string) error {
+	client, err := cri.Dial(ctx, s.Socket)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.Pull(ctx, name)
 }
 
 var unpacked = lazy.Regexp(`(?m)^unpacking (\S+) \((\w+:\w+)\)`)

@@ -119,7 +119,8 @@ func (j Judge) Check(ctx context.Context, c Config) (Settings, error) {
 	for _, key := range before.Keys() {
 		_, isKept := c.found.Settings[key]
 		isChosen := !before[key].IsZero() && !before[key].Means(defaults[key])
-		if isKept && isChosen && c.Settings[key] == c.found.Settings[key] && !before[key].Means(dump[key]) && key != disabledPlugins {
+		isRenamed := key == disabledPlugins || key == requiredPlugins
+		if isKept && isChosen && c.Declared[key] == "" && c.Settings[key] == c.found.Settings[key] && !before[key].Means(dump[key]) && !isRenamed {
 			lost = append(lost, key)
 		}
 	}

@@ -62,6 +62,7 @@ func (l Live) value(key Key) (value Value, isReported bool) {
 	case key == CNIBinDirs && l[KeyOf("cni", "bindirs")] == "":
 		value, isReported = l[KeyOf("cni", "bindir")]
 		value = ValueOf([]string{Decode[string](value)})
+	case key.Within(imagesPlugin) && l["maxconcurrentdownloads"] == "":
 	case key.Within(runtimePlugin) || key.Within(imagesPlugin):
 		old := key.For("1.7")
 		if key == CNIBinDirs {

@@ -146,8 +146,17 @@ func (k Key) canonical() Key {
 		return CNIBinDirs
 	case k.isOfHandler("sandbox_mode"):
 		return k[:len(k)-len("sandbox_mode")] + "sandboxer"
+	case k.Within(Handlers) && names[len(names)-2] == "options":
+		if i := slices.IndexFunc(runcOptions, func(name string) bool { return strings.EqualFold(name, k.Name()) }); i >= 0 {
+			return k[:len(k)-len(k.Name())] + Key(runcOptions[i])
+		}
 	}
 	return k
+}
+
+// runcOptions are those of runc's shim, which also reads them in lower case.
+var runcOptions = []string{
+	"BinaryName", "CriuImagePath", "CriuPath", "CriuWorkPath", "IoGid", "IoUid", "NoNewKeyring", "NoPivotRoot", "Root", "ShimCgroup", "SystemdCgroup",
 }
 
 func (k Key) isOfHandler(name string) bool {
@@ -221,6 +230,7 @@ func (s Settings) For(r Release) Settings {
 		switch {
 		case key == CNIBinDirs && name.Name() == "bin_dir":
 			all[name] = ValueOf(append(s.List(key), "")[0])
+		case r.Schema() == 2 && key.Within(runtimePlugin) && name.canonical() != key: // there the name means the images' setting
 		case name.Within(plugins) && !key.Within(plugins) && value.IsEmpty(): // a socket's plugin would take "" at its word
 		default:
 			all[name] = value

@@ -41,6 +41,17 @@ func (c *Client) TagsOfPods(ctx context.Context) (tags []string, _ error) {
 	return slices.DeleteFunc(tags, func(tag string) bool { return tag == "<none>:<none>" }), err
 }
 
+// SandboxImage returns the name of the image that a sandbox has been started from, or "".
+func (c *Client) SandboxImage(ctx context.Context) (string, error) {
+	containers, err := get[[]container](ctx, c, "/containers/json")
+	for _, one := range containers {
+		if one.ofKubernetes() && one.sandboxID() == one.ID {
+			return one.Image, nil
+		}
+	}
+	return "", err
+}
+
 // Save writes a tar of images.
 func (c *Client) Save(ctx context.Context, to io.Writer, tags []string) error {
 	body, err := c.stream(ctx, http.MethodGet, "/images/get?"+url.Values{"names": tags}.Encode(), nil)

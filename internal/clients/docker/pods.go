@@ -24,11 +24,11 @@ const (
 )
 
 type container struct {
-	ID      string
-	ImageID string
-	Names   []string
-	State   string
-	Labels  map[string]string
+	ID             string
+	Image, ImageID string
+	Names          []string
+	State          string
+	Labels         map[string]string
 }
 
 // ofKubernetes reports whether a dockershim made the container. It goes by the name too, since an

@@ -29,6 +29,7 @@ const (
 var (
 	// secrets matches a bootstrap token, and a key for the certificates with what names it.
 	secrets     = lazy.Regexp(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b|(?i)certificate[- ]?key\W+[0-9a-f]{32,}`)
+	givenSecret = lazy.Regexp(`(?i)(?:token|certificateKey)": ?"([^"]{4,})"`)
 	serverImage = lazy.Regexp(`(?m)^\s*(?:- )?image:\s*\S+:v?(\d+\.\d+\.\d+)`)
 )
 
@@ -50,8 +51,9 @@ type Call struct {
 // Run runs a release of kubeadm. An error has the end of its output, without secrets.
 func (c Call) Run(ctx context.Context, h *host.Reader, release string) error {
 	command := host.Tool(append([]string{"kubeadm"}, c.Args...)...)
+	text := c.Config.text(release, c.Skip)
 	if c.Config != nil {
-		path, free, err := host.InMemory(strings.NewReader(c.Config.text(release, c.Skip)))
+		path, free, err := host.InMemory(strings.NewReader(text))
 		if err != nil {
 			return err
 		}
@@ -62,10 +64,14 @@ func (c Call) Run(ctx context.Context, h *host.Reader, release string) error {
 	if err == nil {
 		err = out.Err("kubeadm " + strings.Join(c.Args, " "))
 	}
-	if err != nil {
-		return errors.New(secrets().ReplaceAllString(err.Error(), "(sensitive)"))
+	if err == nil {
+		return nil
 	}
-	return nil
+	message := secrets().ReplaceAllString(err.Error(), "(sensitive)")
+	for _, match := range givenSecret().FindAllStringSubmatch(text, -1) { // kubeadm quotes one that is malformed
+		message = strings.ReplaceAll(message, match[1], "(sensitive)")
+	}
+	return errors.New(message)
 }
 
 // Validate fails for a key that kubeadm would only warn of. Before 1.28 it cannot be asked.

@@ -65,7 +65,9 @@ func ask[Answer any](ctx context.Context, s *Server, method, path, patch string)
 	if err != nil {
 		return answer, err
 	}
-	request.Header.Set("Content-Type", "application/merge-patch+json")
+	if patch != "" {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	response, err := s.client.Do(request)
 	if err != nil {
 		return answer, fmt.Errorf("ask the API server: %w", err)

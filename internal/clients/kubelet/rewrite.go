@@ -57,11 +57,7 @@ func (k *Kubelet) rewrite(want Want) (*rewriter, error) {
 	} else {
 		r.toEndpoint()
 	}
-	if r.refuses("pod-infra-container-image") {
-		r.retire("pod-infra-container-image")
-	} else if want.SandboxImage != "" && (want.Chain.Runtime.BuiltIn() || r.next.has("pod-infra-container-image")) {
-		r.set("pod-infra-container-image", want.SandboxImage)
-	}
+	r.setSandboxImage()
 	if want.CgroupDriver != "" {
 		r.setDriver()
 	}
@@ -79,6 +75,36 @@ func (k *Kubelet) rewrite(want Want) (*rewriter, error) {
 	maps.Copy(labels, want.Labels)
 	r.relabel(labels, want.RemoveLabels)
 	return r, nil
+}
+
+// sandboxFlag names the sandbox image to the built-in dockershim. Up to 1.29 it also keeps that image from being collected.
+const sandboxFlag = "pod-infra-container-image"
+
+func (r *rewriter) setSandboxImage() {
+	to := r.want.Chain.Runtime
+	if r.Chain.Runtime.OnDocker() && to.Name == Containerd && r.isKubeadms(sandboxFlag) {
+		r.keep(sandboxFlag)
+	}
+	switch hasEffect := r.next.has(sandboxFlag) && (r.Version == "" || !AtLeast(r.Version, "1.30")); {
+	case r.refuses(sandboxFlag):
+		r.retire(sandboxFlag)
+	case r.want.SandboxImage != "" && (to.BuiltIn() || hasEffect):
+		r.set(sandboxFlag, r.want.SandboxImage)
+	}
+}
+
+func (k *Kubelet) isKubeadms(name string) bool {
+	f, has := k.flags.find(name)
+	return has && k.fileOf[f.variable] == KubeadmFlags
+}
+
+// SandboxImageFor returns the sandbox image that a runtime takes over from kubelet, or "". The flag that kubeadm
+// writes at a join or an upgrade does not count for a containerd that kubelet is on, whose image would change with it.
+func (k *Kubelet) SandboxImageFor(runtime string) string {
+	if runtime == Containerd && k.Chain.Runtime.Name == Containerd && k.isKubeadms(sandboxFlag) {
+		return k.retired.get(sandboxFlag)
+	}
+	return k.Inherited(sandboxFlag)
 }
 
 // usableVariables returns the variables that new flags may go in. If the user has named a file, those
@@ -134,11 +160,16 @@ func (r *rewriter) drop(names ...string) {
 	r.next = slices.DeleteFunc(r.next, func(f flag) bool { return slices.Contains(names, f.name) })
 }
 
-// retire drops flags, and keeps their values.
-func (r *rewriter) retire(names ...string) {
+// keep notes the values of flags among the retired ones.
+func (r *rewriter) keep(names ...string) {
 	for _, f := range r.next.only(names...) {
 		r.kept = append(slices.DeleteFunc(r.kept, func(old flag) bool { return old.name == f.name }), f)
 	}
+}
+
+// retire drops flags, and keeps their values.
+func (r *rewriter) retire(names ...string) {
+	r.keep(names...)
 	r.drop(names...)
 }
 

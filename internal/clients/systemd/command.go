@@ -31,6 +31,9 @@ type Command struct {
 
 // Command looks up how a service is started.
 func (c *Client) Command(ctx context.Context, name string) (Command, error) {
+	if running, err := Running(c.host); err != nil || !running {
+		return CommandInFiles(c.host, name), err
+	}
 	p, err := c.properties(ctx, name, "Service")
 	if err != nil {
 		return Command{}, fmt.Errorf("ask systemd how %s is started: %w", name, err)

@@ -99,24 +99,12 @@ func (b *block) addMirrors(h *host.Reader, root string) {
 			mirrors = append(mirrors, "{"+strings.Join(fields, ", ")+"}")
 		}
 		if mirrors != nil {
-			b.inputs[containerd.KeyOf("registry_mirrors", registryOf(name))] = containerd.Value("[" + strings.Join(mirrors, ", ") + "]")
+			b.inputs[containerd.KeyOf("registry_mirrors", containerd.RegistryOf(name))] = containerd.Value("[" + strings.Join(mirrors, ", ") + "]")
 		}
 		if !isWhole {
 			b.notes = append(b.notes, path+" says more than this, which stays on the node.")
 		}
 	}
-}
-
-// registryOf returns the registry that a directory is for.
-func registryOf(dir string) string {
-	if dir == "_default" {
-		return "*"
-	}
-	if stem, hasPort := strings.CutSuffix(dir, "_"); hasPort && strings.Contains(stem, "_") {
-		i := strings.LastIndex(stem, "_")
-		return stem[:i] + ":" + stem[i+1:]
-	}
-	return dir
 }
 
 var (
