@@ -125,7 +125,8 @@ func (w Want) completeHandlers(all, kept Settings, r Release) {
 		}
 		driver := Handlers.In(name, "options", "SystemdCgroup")
 		isDeclared := w.Settings[driver] != "" || w.Additions[driver] != ""
-		if all.Get(shim) == runcShim && !isDeclared && !(keepsDriver && slices.Contains(found, name)) {
+		staysAsFound := keepsDriver && slices.Contains(found, name)
+		if all.Get(shim) == runcShim && !isDeclared && !staysAsFound {
 			all[driver] = ValueOf(w.Driver == "systemd")
 		}
 	}

@@ -186,7 +186,7 @@ func (d *Daemon) StoredImages() (map[string]Image, error) {
 	if err != nil {
 		return nil, fmt.Errorf("containerd does not answer, and %s cannot be read: %w", path, err)
 	}
-	defer db.Close()
+	defer func() { _ = db.Close() }()
 	return images, db.View(func(tx *bolt.Tx) error {
 		all := bucketIn(tx.Bucket([]byte("v1")), podNamespace, "images")
 		if all == nil {

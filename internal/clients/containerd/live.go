@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func Ask(ctx context.Context, socket string) (Live, error) {
 
 func (l Live) add(tables []string, doc document) {
 	for name, value := range doc {
-		names := append(tables[:len(tables):len(tables)], name)
+		names := append(slices.Clone(tables), name)
 		if table, isTable := value.(document); isTable {
 			l.add(names, table)
 		} else if value != nil {
@@ -84,7 +85,8 @@ func (l Live) Differs(s Settings) (keys []Key) {
 			value = ValueOf(filepath.Clean(Decode[string](value)))
 			want = ValueOf(filepath.Clean(s.Get(key)))
 		}
-		if isReported && !s[key].IsEmpty() && !want.Means(value) && !(value == "" && want.IsZero()) {
+		isLeftOut := value == "" && want.IsZero()
+		if isReported && !s[key].IsEmpty() && !want.Means(value) && !isLeftOut {
 			keys = append(keys, key)
 		}
 	}
