@@ -257,30 +257,3 @@ func (t *translator) at(n *yaml11.Node) diag.Place {
 	}
 	return n.Place
 }
-
-// DefaultUser returns the name of the image's default user.
-func DefaultUser(system host.OS, root fs.FS) string {
-	config := ImageConfig(root, &yaml11.Findings{})
-	name := config.Get("system_info").Get("default_user").Get("name").Str()
-	return cmp.Or(name, stockName(system))
-}
-
-// ImageConfig reads the settings in /etc/cloud. Most are cloud-init's own, so none is warned of.
-func ImageConfig(root fs.FS, findings *yaml11.Findings) (config *yaml11.Node) {
-	if root == nil {
-		return nil
-	}
-	names, _ := fs.Glob(root, "etc/cloud/cloud.cfg.d/*.cfg") // the pattern is valid
-	for _, name := range append([]string{"etc/cloud/cloud.cfg"}, names...) {
-		text, err := fs.ReadFile(root, name)
-		if err != nil {
-			continue
-		}
-		later := findings.Parse(yaml11.Source{Name: "/" + name, Text: text})
-		if later.Is(yaml11.Map) {
-			fillIn(later, config, false)
-			config = later
-		}
-	}
-	return config.Take()
-}
