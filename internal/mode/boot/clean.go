@@ -40,7 +40,7 @@ func Clean(c Cleaning) error {
 		patterns = append(patterns, cloudDir+"/seed")
 	}
 	if c.Network {
-		patterns = append(patterns, network.Netplan.Glob, network.Systemd.Glob, network.Manager.Glob)
+		patterns = append(patterns, network.Netplan.Glob, network.Systemd.Glob, network.Manager.Glob, network.Ifupdown.Glob, network.NamesPath)
 	}
 	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(pattern) // the patterns are ours

@@ -3,9 +3,12 @@
 package datasource
 
 import (
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"context"
 	"encoding/base64"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -15,6 +18,7 @@ import (
 
 	"trueup/internal/compat/cloudconfig"
 	"trueup/internal/host"
+	"trueup/internal/lang"
 )
 
 // Data is what a source gives for an instance. Its JSON is a stored format.
@@ -93,6 +97,14 @@ func (m *Machine) Argument(name string) (value string) {
 	return value
 }
 
+// HasNetworkRoot reports whether the initramfs has brought a card up, as it does for a root on iSCSI or NFS.
+func (m *Machine) HasNetworkRoot() bool {
+	klibc, _ := filepath.Glob(m.path("/run/net*-*.conf")) // the pattern is valid
+	root := m.Argument("root")
+	return klibc != nil || m.exists("/run/initramfs/open-iscsi.interface") || m.Argument("netroot") != "" ||
+		m.Argument("rd.iscsi.firmware") != "" || root == "/dev/nfs" || strings.HasPrefix(root, "nfs") || strings.HasPrefix(root, "iscsi:")
+}
+
 // volume returns the device that has a label in either case, or "".
 func (m *Machine) volume(label string) string {
 	for _, name := range []string{"/dev/disk/by-label/" + label, "/dev/disk/by-label/" + strings.ToUpper(label)} {
@@ -165,6 +177,19 @@ func perhapsBase64(data []byte) []byte {
 		return decoded
 	}
 	return data
+}
+
+// PerhapsGzip unpacks data that is packed with gzip, and returns any other as it is.
+func PerhapsGzip(data []byte) []byte {
+	packed, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return data
+	}
+	plain, err := io.ReadAll(io.LimitReader(packed, lang.MaxFileSize+1))
+	if err != nil || len(plain) > lang.MaxFileSize {
+		return data
+	}
+	return plain
 }
 
 func newData(cloud host.Cloud) *Data { return &Data{Instance: cloudconfig.Instance{Cloud: cloud}} }

@@ -18,5 +18,12 @@ func FuzzParse(f *testing.F) {
 	for _, text := range mutants.Of(`{"links": [{"id": "a", "type": "phy"}], "networks": [{"link": "a", "type": "ipv4_dhcp"}], "services": []}`, 300) {
 		f.Add(text)
 	}
-	f.Fuzz(func(_ *testing.T, text string) { Parse(&yaml11.Findings{}, "network-config", []byte(text)) })
+	f.Fuzz(func(_ *testing.T, text string) {
+		for _, r := range []*Renderer{Netplan, Systemd, Manager, Ifupdown} {
+			if c := Parse(&yaml11.Findings{}, "network-config", []byte(text), r); c != nil {
+				c.Resolve(cards, func(string, string) error { return nil })
+				r.Render(c)
+			}
+		}
+	})
 }

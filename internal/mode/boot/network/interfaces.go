@@ -12,6 +12,9 @@ import (
 	"trueup/internal/diag"
 )
 
+// synthetic is the driver of Hyper-V's own cards.
+const synthetic = "hv_netvsc"
+
 // Interface is a network card.
 type Interface struct {
 	Name, MAC, Driver string
@@ -64,7 +67,6 @@ func readInterface(dir string) (Interface, bool) {
 // isHyperVCompanion reports whether a card is passed through by Hyper-V. It then shares its address with
 // a synthetic card, which is the one to configure.
 func (i Interface) isHyperVCompanion(all []Interface) bool {
-	const synthetic = "hv_netvsc"
 	return i.Driver != synthetic &&
 		slices.ContainsFunc(all, func(other Interface) bool { return other.Driver == synthetic && other.MAC == i.MAC })
 }
@@ -75,10 +77,7 @@ func Fallback(cards []Interface, linkLocal bool) *Config {
 	if cards == nil {
 		return nil
 	}
-	card := cards[0]
-	if i := slices.IndexFunc(cards, func(i Interface) bool { return i.Carrier }); i >= 0 {
-		card = cards[i]
-	}
+	card := FirstCard(cards)
 	l := &link{
 		kind:      ethernet,
 		id:        card.Name,
@@ -86,8 +85,26 @@ func Fallback(cards []Interface, linkLocal bool) *Config {
 		dhcp4:     !linkLocal,
 		dhcp6:     !linkLocal,
 		linkLocal: linkLocal,
+		guessed:   true,
+		mac:       card.MAC,
 	}
 	return &Config{links: []*link{l}}
+}
+
+// FirstCard returns the first card that has a carrier, or else the first. Without a card, its name is "".
+func FirstCard(cards []Interface) Interface {
+	if i := slices.IndexFunc(cards, func(i Interface) bool { return i.Carrier }); i >= 0 {
+		return cards[i]
+	}
+	if len(cards) == 0 {
+		return Interface{}
+	}
+	return cards[0]
+}
+
+// HasNameServers reports whether the configuration names any.
+func (c *Config) HasNameServers() bool {
+	return slices.ContainsFunc(c.links, func(l *link) bool { return l.dns != nil })
 }
 
 // HasAllCards reports whether every card that is named by its address is there.
@@ -107,16 +124,17 @@ func (l *link) matches(card Interface) bool {
 }
 
 // Resolve gives each link the name that the kernel has for it. A card that is to have another is
-// handed to rename, and keeps its own if that fails, as it does for one that is up.
+// handed to rename, and keeps its own if that fails.
 func (c *Config) Resolve(cards []Interface, rename func(old, name string) error) {
 	cards = slices.Clone(cards)
 	for _, l := range slices.Clone(c.links) {
 		hasMatch := l.mac != "" || l.pattern != "" || l.driver != ""
-		if l.kind == ethernet && (hasMatch || l.name == "") {
+		if l.kind == ethernet && !l.guessed && (hasMatch || l.name == "") {
 			c.resolveLink(l, cards, rename)
 		}
 	}
 	for _, l := range c.links {
+		l.absent = l.kind == ethernet && !slices.ContainsFunc(cards, func(card Interface) bool { return card.Name == l.name })
 		if l.name == "" { // only one of OpenStack's VLANs can still lack a name
 			l.name = fmt.Sprintf("%.10s.%d", c.find(l.parent).name, l.tag)
 		}
@@ -135,10 +153,14 @@ func (c *Config) resolveLink(l *link, cards []Interface, rename func(old, name s
 		found++
 		switch {
 		case found == 1:
-			if wanted != "" && wanted != card.Name && rename(card.Name, wanted) == nil {
-				cards[i].Name = wanted
+			if wanted != "" && wanted != card.Name {
+				c.renameCard(cards, i, wanted, rename)
 			}
 			l.name = cards[i].Name
+			l.resolved = true
+			if l.name == wanted {
+				l.card = new(cards[i])
+			}
 		case wanted == "":
 			c.repeatLink(l, fmt.Sprint(l.id, "-", found), card.Name)
 		}
@@ -147,6 +169,46 @@ func (c *Config) resolveLink(l *link, cards []Interface, rename func(old, name s
 		l.from.Note(diag.Warning, "No network card matches "+l.id, "It is configured by its name, if it has one.")
 		l.name = cmp.Or(l.name, fmt.Sprint("missing", slices.Index(c.links, l)))
 	}
+}
+
+// renameCard gives a card a name. Another card that has that name is moved aside first, so two can swap theirs.
+func (c *Config) renameCard(cards []Interface, i int, name string, rename func(old, name string) error) {
+	if holder := slices.IndexFunc(cards, func(card Interface) bool { return card.Name == name }); holder >= 0 {
+		aside := fmt.Sprint("cirename", holder)
+		if rename(name, aside) != nil {
+			return
+		}
+		cards[holder].Name = aside
+		for _, l := range c.links {
+			if l.resolved && l.name == name {
+				l.name = aside
+				l.card = nil
+			}
+		}
+	}
+	if rename(cards[i].Name, name) == nil {
+		cards[i].Name = name
+	}
+}
+
+// NamesPath is the file that NameRules are written to.
+const NamesPath = "/etc/udev/rules.d/70-trueup-net.rules"
+
+// NameRules returns udev's rules for the names that a resolved Config has given, or "". With them the
+// cards keep their names in a boot in which trueup does not run.
+func (c *Config) NameRules() string {
+	rules := ""
+	for _, l := range c.links {
+		if l.card == nil || l.mac == "" {
+			continue
+		}
+		driver := "?*"
+		if l.card.Driver == synthetic { // its companion has the same address
+			driver = synthetic
+		}
+		rules += fmt.Sprintf(`SUBSYSTEM=="net", ACTION=="add", DRIVERS==%q, ATTR{address}==%q, NAME=%q`+"\n", driver, l.mac, l.name)
+	}
+	return when(rules != "", header+rules)
 }
 
 // repeatLink adds a copy of a link for another card, in the same bond or bridge.

@@ -1,12 +1,49 @@
 package network
 
 import (
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"trueup/internal/compat/yaml11"
 )
 
 const netplanPath = "/etc/netplan/50-cloud-init.yaml"
+
+// passOn takes a version 2 configuration as it is. netplan knows more keys and values than are read here,
+// so it alone judges them. Only the cards are kept, to be renamed and looked for.
+func passOn(root *yaml11.Node) *Config {
+	text, _ := yaml.Marshal(map[string]*yaml.Node{"network": toYAML(root.Take())}) // every such node encodes
+	var ignored yaml11.Findings
+	c := &Config{netplan: text}
+	c.readV2(ignored.Parse(yaml11.Source{Text: text}).Get("network"))
+	c.links = slices.DeleteFunc(c.links, func(l *link) bool { return l.kind != ethernet })
+	return c
+}
+
+// toYAML keeps each scalar's spelling, so that a MAC address or a password stays what it was.
+func toYAML(n *yaml11.Node) *yaml.Node {
+	out := &yaml.Node{Kind: yaml.ScalarNode, Value: n.Text}
+	switch n.Kind {
+	case yaml11.Map:
+		out = &yaml.Node{Kind: yaml.MappingNode}
+		for _, pair := range n.Pairs {
+			out.Content = append(out.Content, toYAML(pair.Key), toYAML(pair.Value))
+		}
+	case yaml11.List:
+		out = &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range n.Items {
+			out.Content = append(out.Content, toYAML(item))
+		}
+	case yaml11.Null:
+		out.Value = "null"
+	case yaml11.String:
+		out.Tag = "!!str"
+	default:
+	}
+	return out
+}
 
 type netplanLink struct {
 	MAC         string               `yaml:"macaddress,omitempty"`

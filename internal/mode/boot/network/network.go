@@ -1,8 +1,10 @@
 // Package network reads cloud-init's and OpenStack's network configurations, and writes them for
-// netplan, systemd-networkd or NetworkManager.
+// netplan, systemd-networkd, NetworkManager or ifupdown.
 package network
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
 	"regexp"
@@ -27,7 +29,7 @@ type Config struct {
 	// Disabled means that the network is someone else's to configure.
 	Disabled bool
 	links    []*link
-	// netplan is the text of a version 2 configuration. netplan gets it unchanged, since it knows more keys.
+	// netplan is the text of a version 2 configuration that is passed on to netplan.
 	netplan []byte
 	root    *yaml11.Node
 }
@@ -49,10 +51,43 @@ type link struct {
 	// members are the ids of the links in a bond or a bridge.
 	members []string
 	// parent is the id of the link that a VLAN is on, and tag is the VLAN's number.
-	parent  string
-	tag     int
-	options []setting
+	parent                 string
+	tag                    int
+	options                []setting
+	rules                  []rule
+	overrides4, overrides6 dhcpOverrides
+	// guessed means that nobody has asked for its DHCP, and absent that no card has its name.
+	guessed, absent bool
+	// resolved means that a card has been matched to it.
+	resolved bool
+	// card is set if the configuration has given that card its name.
+	card *Interface
 }
+
+// dhcpOverrides limit what is taken from a lease.
+type dhcpOverrides struct {
+	metric          int
+	noDNS, noRoutes bool
+}
+
+// rule sends the packets from or to a network to a routing table.
+type rule struct {
+	from, to        netip.Prefix
+	table, priority int
+}
+
+// address returns an address of the rule's family.
+func (r rule) address() netip.Addr { return cmp.Or(r.from, r.to).Addr() }
+
+// selector returns the rule in the words of ip rule, which NetworkManager also takes. The latter needs
+// a priority, so one that is not given is just before the main table's.
+func (r rule) selector() string {
+	return strings.Join(strings.Fields(fmt.Sprintln(
+		"priority", cmp.Or(r.priority, 32765), labelled("from", prefixText(r.from)), labelled("to", prefixText(r.to)), "table", r.table)), " ")
+}
+
+// prefixText returns a prefix as text, or "" if there is none.
+func prefixText(p netip.Prefix) string { return when(p.IsValid(), p.String()) }
 
 type route struct {
 	to            netip.Prefix
@@ -67,24 +102,23 @@ func (r route) gateway() string { return when(r.via.IsValid(), r.via.String()) }
 // scope returns "link" for a route without a gateway, and otherwise "".
 func (r route) scope() string { return when(!r.via.IsValid(), "link") }
 
-// Parse reads version 1, version 2 or OpenStack's format. It returns nil for an empty text, and after an error.
-func Parse(findings *yaml11.Findings, name string, data []byte) *Config {
-	before := len(findings.Diagnostics)
+// Parse reads version 1, version 2 or OpenStack's format, for a renderer, which may be nil. It returns nil for an
+// empty text, and after an error.
+func Parse(findings *yaml11.Findings, name string, data []byte, r *Renderer) *Config {
 	if text, diags := lang.Normalize(name, data); diags == nil {
 		data = text
 	}
-	root := findings.Parse(yaml11.Source{Name: name, Text: data})
+	document := findings.Parse(yaml11.Source{Name: name, Text: data})
+	root := document
 	text := belowNetworkKey(string(data))
-	if inner := root.Get("network"); inner.Given() {
+	if inner := document.Get("network"); inner.Given() {
 		root = inner
-		text = string(data)
+		text = when(len(document.Pairs) == 1, string(data))
 	}
-	c := FromNode(root)
-	if c != nil && root.Get("version").Str() == "2" {
+	c := FromNode(findings, root, r)
+	// The text keeps its comments, unless it has what netplan's reader does not take: merge keys or tabs.
+	if c != nil && c.netplan != nil && text != "" && !strings.Contains(text, "<<") && !strings.Contains(text, "\t") {
 		c.netplan = []byte(strings.TrimRight(text, " "))
-	}
-	if diag.HasErrors(findings.Diagnostics[before:]) {
-		return nil
 	}
 	return c
 }
@@ -95,8 +129,20 @@ func belowNetworkKey(document string) string {
 	return "network:\n  " + strings.ReplaceAll(document, "\n", "\n  ")
 }
 
-// FromNode is like Parse for YAML that has been read already.
-func FromNode(root *yaml11.Node) *Config {
+// FromNode is like Parse for YAML that has been read already, with the same findings.
+func FromNode(findings *yaml11.Findings, root *yaml11.Node, r *Renderer) *Config {
+	if r == Netplan && root.Is(yaml11.Map) && root.Get("version").Str() == "2" && root.Get("config") == nil {
+		return passOn(root)
+	}
+	before := len(findings.Diagnostics)
+	c := read(root)
+	if diag.HasErrors(findings.Diagnostics[before:]) {
+		return nil
+	}
+	return c
+}
+
+func read(root *yaml11.Node) *Config {
 	c := &Config{root: root}
 	version := root.Get("version").Str()
 	config := root.Get("config")

@@ -13,7 +13,7 @@ var cards = []Interface{{Name: "ens3", MAC: "52:54:00:00:00:01"}, {Name: "ens4",
 
 func render(text string) string {
 	var findings yaml11.Findings
-	c := Parse(&findings, "config", []byte(text))
+	c := Parse(&findings, "config", []byte(text), Systemd)
 	if c == nil {
 		return fmt.Sprint(findings.Diagnostics)
 	}
@@ -47,5 +47,21 @@ func TestFormats(t *testing.T) {
 func TestFallbackTakesTheCardThatHasACarrier(t *testing.T) {
 	if got := fmt.Sprint(Systemd.Render(Fallback(cards, false))); !strings.Contains(got, "Name=ens4\n") || !strings.Contains(got, "DHCP=yes") {
 		t.Error(got)
+	}
+}
+
+func TestCardsSwapTheirNames(t *testing.T) {
+	const text = `{version: 1, config: [{type: physical, name: ens4, mac_address: "52:54:00:00:00:01"}, {type: physical, name: ens3, mac_address: "52:54:00:00:00:02"}]}`
+	c := Parse(&yaml11.Findings{}, "config", []byte(text), Systemd)
+	got := ""
+	c.Resolve(cards, func(old, name string) error {
+		got += old + ">" + name + " "
+		return nil
+	})
+	if want := "ens4>cirename1 ens3>ens4 cirename1>ens3 "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if rules := c.NameRules(); !strings.Contains(rules, `ATTR{address}=="52:54:00:00:00:02", NAME="ens3"`) {
+		t.Errorf("the rules are %s", rules)
 	}
 }

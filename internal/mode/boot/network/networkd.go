@@ -89,7 +89,24 @@ func (c *Config) networkFile(l *link) string {
 		f.section("DHCPv4").
 			set("UseMTU", when(l.mtu == 0, "true")).
 			set("UseDomains", "true").
-			set("ClientIdentifier", "mac")
+			set("ClientIdentifier", "mac").
+			set("RouteMetric", number(l.overrides4.metric)).
+			set("UseDNS", when(l.overrides4.noDNS, "false")).
+			set("UseRoutes", when(l.overrides4.noRoutes, "false"))
+	}
+	if l.overrides6 != (dhcpOverrides{}) {
+		f.section("DHCPv6").set("UseDNS", when(l.overrides6.noDNS, "false"))
+		// IPv6 takes its routes from advertisements, and not from leases.
+		f.section("IPv6AcceptRA").
+			set("RouteMetric", number(l.overrides6.metric)).
+			set("UseGateway", when(l.overrides6.noRoutes, "false"))
+	}
+	for _, r := range l.rules {
+		f.section("RoutingPolicyRule")
+		f.set("From", prefixText(r.from))
+		f.set("To", prefixText(r.to))
+		f.set("Table", number(r.table))
+		f.set("Priority", number(r.priority))
 	}
 	for _, r := range l.routes {
 		f.section("Route")

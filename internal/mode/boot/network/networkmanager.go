@@ -3,6 +3,7 @@ package network
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -52,12 +53,17 @@ func (c *Config) connectionFile(l *link) string {
 func (l *link) writeFamily(f *ini, is4 bool) {
 	addresses := texts(l.addresses, func(p netip.Prefix) bool { return p.Addr().Is4() == is4 })
 	automatic := l.dhcp4
+	overrides := l.overrides4
 	if !is4 {
+		overrides = l.overrides6
 		automatic = l.dhcp6 || (l.acceptRA != nil && *l.acceptRA)
 	}
 	switch {
 	case automatic:
 		f.set("method", "auto")
+		f.set("route-metric", number(overrides.metric))
+		f.set("ignore-auto-dns", when(overrides.noDNS, "true"))
+		f.set("ignore-auto-routes", when(overrides.noRoutes, "true"))
 	case addresses != nil:
 		f.set("method", "manual")
 	case is4 && l.linkLocal:
@@ -83,6 +89,10 @@ func (l *link) writeFamily(f *ini, is4 bool) {
 		}
 		n++
 		r.writeForManager(f, fmt.Sprint("route", n))
+	}
+	rules := slices.DeleteFunc(slices.Clone(l.rules), func(r rule) bool { return r.address().Is4() != is4 })
+	for i, r := range rules {
+		f.set(fmt.Sprint("routing-rule", i+1), r.selector())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/diag"
 )
 
 // v1Kinds has the kind of link for each type of version 1.
@@ -96,6 +97,9 @@ func readChoice(n *yaml11.Node) *bool {
 // readSubnet reads a subnet of version 1, or one of OpenStack's networks.
 func (l *link) readSubnet(n *yaml11.Node) {
 	n.Get("ipv4", "ipv6") // accepted and ignored: the type tells the family
+	if control := n.Get("control"); control.Str() == "manual" {
+		control.Note(diag.Warning, control.Path+" is not carried out", "The link is brought up at every boot.")
+	}
 	switch n.Get("type").Str() {
 	case "dhcp", "dhcp4", "ipv4_dhcp":
 		l.dhcp4 = true
@@ -149,7 +153,9 @@ func (c *Config) readV2(root *yaml11.Node) {
 	root.Get("renderer") // ignored: the image decides which program is used
 	for _, kind := range []string{ethernet, bond, bridge, vlan} {
 		for _, pair := range root.Get(kind).Entries() {
-			c.links = append(c.links, readV2Link(kind, pair.Key.Text, pair.Value))
+			if pair.Key.Text != "renderer" {
+				c.links = append(c.links, readV2Link(kind, pair.Key.Text, pair.Value))
+			}
 		}
 	}
 }
@@ -192,7 +198,34 @@ func readV2Link(kind, id string, n *yaml11.Node) *link {
 	}
 	l.addResolvers(n.Get("nameservers").Get("addresses"), n.Get("nameservers").Get("search"))
 	l.readOptions(n.Get("parameters"))
+	l.overrides4 = readOverrides(n.Get("dhcp4-overrides"))
+	l.overrides6 = readOverrides(n.Get("dhcp6-overrides"))
+	for _, entry := range n.Get("routing-policy").List() {
+		l.rules = append(l.rules, readRule(entry))
+	}
 	return l
+}
+
+func readOverrides(n *yaml11.Node) dhcpOverrides {
+	return dhcpOverrides{
+		metric:   n.Get("route-metric").Number(0),
+		noDNS:    !n.Get("use-dns").Flag(true),
+		noRoutes: !n.Get("use-routes").Flag(true),
+	}
+}
+
+func readRule(n *yaml11.Node) rule {
+	const mainTable = 254
+	r := rule{
+		from:     readPrefix(n.Get("from"), nil, "32", "128"),
+		to:       readPrefix(n.Get("to"), nil, "32", "128"),
+		table:    n.Get("table").Number(mainTable),
+		priority: n.Get("priority").Number(0),
+	}
+	if !r.address().IsValid() {
+		n.Errorf("A rule needs from or to.")
+	}
+	return r
 }
 
 func (c *Config) readOpenStack(root *yaml11.Node) {

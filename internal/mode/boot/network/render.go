@@ -18,7 +18,11 @@ type Renderer struct {
 	Mode fs.FileMode
 	// Prepare is the command to run after a change if the network is not up yet, and Activate if it is.
 	Prepare, Activate []string
-	render            func(*Config) map[string]string
+	// Release is the command to run while the old files are still there, if the network is up.
+	Release []string
+	// Check is a command that fails if the program rejects its files, and changes nothing.
+	Check  []string
+	render func(*Config) map[string]string
 }
 
 // The renderers.
@@ -29,6 +33,7 @@ var (
 		Mode:     0o600,
 		Prepare:  []string{"netplan", "generate"},
 		Activate: []string{"netplan", "apply"},
+		Check:    []string{"netplan", "get", "version"},
 		render:   (*Config).forNetplan,
 	}
 	Systemd = &Renderer{
@@ -45,14 +50,25 @@ var (
 		Activate: []string{"sh", "-c", activateConnections},
 		render:   (*Config).forNetworkManager,
 	}
+	Ifupdown = &Renderer{
+		Name:     "ifupdown",
+		Glob:     ifupdownPath,
+		Mode:     0o644,
+		Release:  []string{"sh", "-c", releaseInterfaces},
+		Activate: []string{"ifup", "--all", "--no-loopback", "--interfaces", ifupdownPath},
+		render:   (*Config).forIfupdown,
+	}
 )
+
+// releaseInterfaces names the links, since ifdown --all would also take down those of other files.
+const releaseInterfaces = `ifdown --interfaces ` + ifupdownPath + ` $(ifquery --list --no-loopback --interfaces ` + ifupdownPath + `)`
 
 const activateConnections = `nmcli connection reload && for file in ` + managerPrefix +
 	`*; do nmcli --wait 0 connection up filename "$file"; done`
 
 // Render returns the files for a Config that has been resolved, by path, and warns of what they leave out.
 func (r *Renderer) Render(c *Config) map[string]string {
-	if r == Netplan && c.netplan != nil {
+	if c.netplan != nil {
 		return map[string]string{netplanPath: header + string(c.netplan)}
 	}
 	c.root.Unread(func(n *yaml11.Node, suggestion string) {
@@ -84,6 +100,9 @@ func (f *ini) set(key, value string) *ini {
 
 // number returns a number as text, or "" for 0.
 func number(n int) string { return when(n != 0, fmt.Sprint(n)) }
+
+// labelled returns a value behind its label, or "" for an empty value.
+func labelled(label, value string) string { return when(value != "", label+" "+value) }
 
 func when(condition bool, text string) string {
 	if condition {

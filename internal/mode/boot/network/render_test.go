@@ -9,22 +9,22 @@ import (
 	"trueup/test/golden"
 )
 
-// Each case is a configuration, which is written for all three programs.
+// Each case is a configuration, which is written for every program.
 func TestExpectedFiles(t *testing.T) {
 	golden.Run(t, "testdata/expected.txtar", func(_ *testing.T, _, input string) string {
-		var findings yaml11.Findings
-		c := Parse(&findings, "config", []byte(input))
-		if c == nil {
-			return golden.Findings(findings.Diagnostics)
-		}
-		c.Resolve(cards, func(string, string) error { return nil })
 		text := ""
-		for _, renderer := range []*Renderer{Netplan, Systemd, Manager} {
-			files := renderer.Render(c)
+		for _, renderer := range []*Renderer{Netplan, Systemd, Manager, Ifupdown} {
+			var findings yaml11.Findings
+			var files map[string]string
+			if c := Parse(&findings, "config", []byte(input), renderer); c != nil {
+				c.Resolve(cards, func(string, string) error { return nil })
+				files = renderer.Render(c)
+			}
+			text += golden.Findings(findings.Diagnostics)
 			for _, path := range slices.Sorted(maps.Keys(files)) {
 				text += "==> " + path + "\n" + files[path]
 			}
 		}
-		return golden.Findings(findings.Diagnostics) + text
+		return text
 	})
 }
