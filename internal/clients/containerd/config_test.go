@@ -178,10 +178,10 @@ func TestMirrorsKeepTheirOrder(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := hosts.Text(), "server = 'https://s.test'\n\n[host.'https://z.test']\n\n[host.'https://a.test']\nca = '/ca'\n"; got != want {
+	if got := hosts.Text(); got != "server = 'https://s.test'\n\n[host.'https://z.test']\n\n[host.'https://a.test']\nca = '/ca'\n" {
 		t.Errorf("the file is:\n%s", got)
 	}
-	if got, want := hosts.WithoutFallback().Text(), "ca = '/ca'\nserver = 'https://a.test'\n\n[host.'https://z.test']\n"; got != want {
+	if got := hosts.WithoutFallback().Text(); got != "ca = '/ca'\nserver = 'https://a.test'\n\n[host.'https://z.test']\n" {
 		t.Errorf("without a fallback, the file is:\n%s", got)
 	}
 }
