@@ -32,6 +32,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 			Available: []string{"nginx", "postgresql", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
 		},
 		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs", "btrfs-progs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
+		"vm-builder":    {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo"), Available: []string{"nginx"}},
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
 		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
 		// A machine that is to become a node, and one with a registry and all that a control plane takes.
@@ -53,6 +54,13 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 			Suite: "trixie", Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "openssh-server", "sudo", "tzdata", "openssl"), Available: []string{"hello"},
 			// cloud-init runs only when a script starts it, and contacts no metadata service.
 			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg; touch /etc/cloud/cloud-init.disabled; systemctl disable NetworkManager ssh",
+		},
+		// A cloud image with all three ways to set up a network, of which a test keeps one.
+		"vm-cloud-init": {
+			Suite: "trixie",
+			Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "ifupdown", "iproute2", "fdisk", "openssh-server", "sudo",
+				"tzdata"),
+			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg",
 		},
 		// Programs that judge an edit of their own stock files.
 		"readers": {
