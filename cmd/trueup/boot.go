@@ -18,7 +18,7 @@ import (
 
 func bootCommand() *cobra.Command {
 	cmd := group("boot", "Carry out a cloud machine's user-data, in cloud-init's place")
-	cmd.AddCommand(bootRunCommand(), bootStatusCommand(), bootCleanCommand())
+	cmd.AddCommand(bootRunCommand(), bootStatusCommand(), bootCleanCommand(), bootHoldCommand(), bootAwaitCommand())
 	return cmd
 }
 
@@ -37,11 +37,11 @@ would do, use trueup plan FILE. The network's files are written, and the running
 	}
 	var opts boot.Options
 	cmd.Flags().StringVar(&opts.Seed, "seed", "", "take meta-data, user-data and the rest from `DIR`, and ask no platform")
-	stage := cmd.Flags().String("stage", "", "run only the stage `NAME`, as its unit does: local, network or final")
+	stage := cmd.Flags().String("stage", "", "run only the stage `NAME`, as its unit does: local, network, config or final")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		opts.Stage = cloudconfig.Stage(*stage)
 		if *stage != "" && !slices.Contains(boot.Stages, opts.Stage) {
-			return errors.New("--stage is local, network or final")
+			return errors.New("--stage is local, network, config or final")
 		}
 		if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {
 			return fmt.Errorf("--seed %q is not a directory", opts.Seed)
@@ -52,6 +52,19 @@ would do, use trueup plan FILE. The network's files are written, and the running
 		}))
 	}
 	return cmd
+}
+
+// bootHoldCommand and bootAwaitCommand are what the units run to keep the boot's order.
+func bootHoldCommand() *cobra.Command {
+	return &cobra.Command{Use: "hold", Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return boot.Hold(cmd.Context(), func(reason string) { fmt.Fprintln(os.Stderr, reason) })
+	}}
+}
+
+func bootAwaitCommand() *cobra.Command {
+	return &cobra.Command{Use: "await-services", Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return boot.AwaitServices(cmd.Context())
+	}}
 }
 
 func bootStatusCommand() *cobra.Command {

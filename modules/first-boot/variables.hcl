@@ -31,7 +31,7 @@ variable "install_fdisk" {
 }
 
 variable "final_timeout" {
-  description = "How long the last stage, with its packages and scripts, may take. It does not delay logins."
+  description = "How long each of the last two stages, with their packages and scripts, may take. They do not delay logins."
   type        = string
   default     = "12h"
   nullable    = false

@@ -29,7 +29,7 @@ sync -f /`
 func BenchmarkBoot(b *testing.B) {
 	tools := [][2]string{
 		{"cloud-init", "cloud-init init --local; cloud-init init; cloud-init modules --mode config; cloud-init modules --mode final"},
-		{"trueup", "for stage in local network final; do /lab/bin/trueup boot run --stage $stage; done"},
+		{"trueup", "for stage in local network config final; do /lab/bin/trueup boot run --stage $stage; done"},
 	}
 	for _, tool := range tools {
 		b.Run(tool[0], func(b *testing.B) {

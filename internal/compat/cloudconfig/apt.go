@@ -40,7 +40,7 @@ func (t *translator) aptConfig() *yaml11.Node {
 }
 
 func (t *translator) apt() {
-	step := t.step("apt", Final)
+	step := t.step("apt", Config)
 	config := t.aptConfig()
 	addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-aptproxy", aptProxies(config), placeOf(config))
 	addAptFile(step, "/etc/apt/apt.conf.d/94cloud-init-config", config.Get("conf").Str(), placeOf(config.Get("conf")))

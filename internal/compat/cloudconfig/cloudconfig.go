@@ -65,10 +65,11 @@ const OutputLog = "/var/log/cloud-init-output.log"
 // Stage is a part of the boot.
 type Stage string
 
-// The stages, which run before the network, before sshd, and after all else.
+// The stages, which run before the network, before ordinary services, beside them, and after all else.
 const (
 	Local   Stage = "local"
 	Network Stage = "network"
+	Config  Stage = "config"
 	Final   Stage = "final"
 )
 

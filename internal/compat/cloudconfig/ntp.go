@@ -54,7 +54,7 @@ func (t *translator) findNTPClient(name string) (ntpClient, bool) {
 }
 
 func (t *translator) ntp() {
-	step := t.step("ntp", Final)
+	step := t.step("ntp", Config)
 	config := t.config.Get("ntp")
 	if config == nil || !config.Get("enabled").Flag(true) {
 		config.Take()

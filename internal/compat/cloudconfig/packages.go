@@ -88,7 +88,7 @@ func yumOption(option yaml11.Pair) string {
 }
 
 func (t *translator) yumRepos() {
-	step := t.step("yum_repos", Final)
+	step := t.step("yum_repos", Config)
 	dir := cmp.Or(t.config.Get("yum_repo_dir").Str(), "/etc/yum.repos.d")
 	for _, repo := range t.config.Get("yum_repos").Entries() {
 		id := strings.NewReplacer(" ", "_", "/", "_", "\n", "_").Replace(repo.Key.Text)

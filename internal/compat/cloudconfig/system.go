@@ -79,7 +79,7 @@ func (t *translator) etcHosts() {
 var packageNeededBy = map[string]string{"locales": "locale", "tzdata": "timezone"}
 
 func (t *translator) localeAndZone() {
-	step := t.step("locale_and_timezone", Final)
+	step := t.step("locale_and_timezone", Config)
 	// All other packages are installed in a later step.
 	for _, entry := range t.config.Get("packages").List() {
 		if key := packageNeededBy[entry.Text]; key != "" && t.config.Get(key).Given() {

@@ -1,5 +1,5 @@
 // Package boot takes cloud-init's place: it asks the platform who this machine is, and carries out its
-// user-data in three stages. Each is a process of its own, and they share only what they store.
+// user-data in four stages. Each is a process of its own, and they share only what they store.
 package boot
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 // Stages lists them in their order.
-var Stages = []cloudconfig.Stage{cloudconfig.Local, cloudconfig.Network, cloudconfig.Final}
+var Stages = []cloudconfig.Stage{cloudconfig.Local, cloudconfig.Network, cloudconfig.Config, cloudconfig.Final}
 
 // Options describe a run.
 type Options struct {
@@ -44,6 +44,10 @@ type booter struct {
 	progress progress
 	status   Status
 	report   *event.Report
+	// previous is the stage that has run before this one, in this boot.
+	previous cloudconfig.Stage
+	// awaitsInclude means that the user-data has an #include which only the network stage can fetch.
+	awaitsInclude bool
 }
 
 // Run runs the stages. Whatever goes wrong is in the status, and in the report, which is left for the caller to send.
@@ -77,6 +81,9 @@ func (b *booter) runStages(ctx context.Context) error {
 		b.fail("Cannot read what earlier boots have kept", err)
 		b.status.State = Failed
 		return errors.Join(err, b.status.write())
+	}
+	if b.skipsBoot() {
+		return b.skipBoot()
 	}
 	for _, stage := range Stages {
 		if (b.Stage == "" || b.Stage == stage) && !b.status.Interrupted {
@@ -112,6 +119,7 @@ func (b *booter) open() (held io.Closer, err error) {
 }
 
 func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
+	b.previous = b.status.Stage
 	b.status.State = Running
 	b.status.Stage = stage
 	b.status.PID = os.Getpid()
@@ -137,6 +145,9 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 	var plan *cloudconfig.Plan
 	if b.instance != nil && (stage != cloudconfig.Local || (asks && b.Stage != "")) {
 		plan = b.carryOut(ctx, stage)
+	}
+	if b.Stage == cloudconfig.Local {
+		b.check("Cannot hold the ordinary services back", b.tellHold(plan))
 	}
 	if stage == cloudconfig.Network {
 		b.check("Cannot make the SSH host keys", ensureHostKeys())

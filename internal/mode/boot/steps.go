@@ -35,10 +35,11 @@ func (b *booter) input() cloudconfig.Input {
 func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(string, bool) ([]byte, error) {
 	return func(url string, once bool) ([]byte, error) {
 		kept, has := b.instance.Includes[url]
-		if has && (once || stage == cloudconfig.Final) {
+		if has && (once || stage == cloudconfig.Config || stage == cloudconfig.Final) {
 			return kept, nil
 		}
 		if stage != cloudconfig.Network {
+			b.awaitsInclude = true
 			return nil, errors.New("it could not be fetched") // which the network stage says better
 		}
 		data, err := job.Include(ctx, 10)(url, once)
@@ -54,7 +55,19 @@ func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(stri
 	}
 }
 
-// carryOut runs the steps that are due in a stage. The host name's, from before the network, may be overdue.
+// isDue reports whether a step belongs to a stage, or is overdue there: the host name's, if the source is remote,
+// and those of the config stage, for which the units of an earlier release have none.
+func (b *booter) isDue(step *cloudconfig.Step, stage cloudconfig.Stage) bool {
+	switch {
+	case step.Stage == cloudconfig.Local && stage == cloudconfig.Network:
+		return true
+	case step.Stage == cloudconfig.Config && stage == cloudconfig.Final:
+		return b.previous != cloudconfig.Config
+	}
+	return step.Stage == stage
+}
+
+// carryOut runs the steps that are due in a stage.
 func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudconfig.Plan {
 	waiting, cancel := host.UntilStopped(ctx)
 	defer cancel()
@@ -78,7 +91,7 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 		b.once("ready", func() error { return b.source.Ready(waiting) })
 	}
 	for _, step := range plan.Steps {
-		if step.Stage != stage && (step.Stage != cloudconfig.Local || stage != cloudconfig.Network) {
+		if !b.isDue(step, stage) {
 			continue
 		}
 		b.status.Interrupted = b.status.Interrupted || host.Stopping(ctx)
