@@ -55,6 +55,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 			// cloud-init runs only when a script starts it, and contacts no metadata service.
 			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg; touch /etc/cloud/cloud-init.disabled; systemctl disable NetworkManager ssh",
 		},
+		"ifupdown": {Suite: "bookworm", Installed: append(base, "dbus", "ifupdown", "isc-dhcp-client", "busybox")},
 		// A cloud image with all three ways to set up a network, of which a test keeps one.
 		"vm-cloud-init": {
 			Suite: "trixie",

@@ -129,11 +129,7 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 		_, _ = b.host.Run(ctx, host.Tool("udevadm", "settle", "--timeout=30"))
 	}
 	if b.machine == nil {
-		b.machine = datasource.ThisMachine(cloudconfig.DefaultUser(b.system, b.root))
-		b.source = datasource.Seed(b.Seed)
-		if b.Seed == "" {
-			b.source = b.machine.Detect()
-		}
+		b.findSource(ctx)
 	}
 	asks := b.source != nil && ((stage == cloudconfig.Local && !b.source.Remote) || (stage == cloudconfig.Network && b.source.Remote))
 	if asks {
@@ -141,6 +137,9 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 	}
 	if stage == cloudconfig.Local || asks {
 		b.check("Cannot configure the network", b.configureNetwork(ctx, stage))
+	}
+	if stage == cloudconfig.Network {
+		b.complete(ctx)
 	}
 	var plan *cloudconfig.Plan
 	if b.instance != nil && (stage != cloudconfig.Local || (asks && b.Stage != "")) {
@@ -160,6 +159,28 @@ func (b *booter) runStage(ctx context.Context, stage cloudconfig.Stage) {
 	}
 }
 
+func (b *booter) findSource(ctx context.Context) {
+	b.machine = datasource.ThisMachine(cloudconfig.DefaultUser(b.system, b.root))
+	switch {
+	case b.Seed != "":
+		b.source = datasource.Seed(b.Seed)
+	case b.instance != nil:
+		b.source = b.machine.Detect(ctx, b.instance.Source)
+	default:
+		b.source = b.machine.Detect(ctx, "")
+	}
+}
+
+// complete lets a local source that has answered do what needs the network.
+func (b *booter) complete(ctx context.Context) {
+	if b.source == nil || b.source.Complete == nil || b.instance == nil || b.instance.Source != b.source.Name {
+		return
+	}
+	ctx, cancel := host.UntilStopped(ctx)
+	defer cancel()
+	b.check("Cannot finish with the source "+b.source.Name, errors.Join(b.source.Complete(ctx, &b.instance.Data), b.saveInstance()))
+}
+
 // ask asks the source. If that has no answer, the machine stays the instance that it was.
 func (b *booter) ask(ctx context.Context) {
 	var last *datasource.Data
@@ -175,6 +196,10 @@ func (b *booter) ask(ctx context.Context) {
 	case err != nil:
 		b.instance = nil
 		b.fail("Cannot read the source "+b.source.Name, err)
+		if b.source.Fallback != nil {
+			b.source = b.source.Fallback
+			b.ask(ctx)
+		}
 	default:
 		b.status.NewInstance = last == nil || last.InstanceID != data.InstanceID
 		if !b.status.NewInstance && b.Stage == "" {

@@ -32,6 +32,7 @@ func Clean(c Cleaning) error {
 	patterns := []string{
 		dir.Path(statedir.Boot), runDir, cloudRunDir,
 		cloudDir + "/instance", cloudDir + "/instances", cloudDir + "/data", cloudDir + "/sem",
+		"/var/lib/waagent/ovf-env.xml",
 	}
 	if c.Logs {
 		patterns = append(patterns, cloudconfig.OutputLog)

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"trueup/internal/compat/cloudconfig"
@@ -231,10 +233,7 @@ func (n *networkChange) activate(ctx context.Context) error {
 	n.say("configuring the network through " + n.renderer.Name)
 	for _, argv := range commands {
 		if _, err := n.host.Output(ctx, host.Tool(argv...)); err != nil {
-			if rejected := n.judge(ctx); rejected != nil {
-				return rejected
-			}
-			return err
+			return cmp.Or(n.judge(ctx), err)
 		}
 	}
 	return nil
@@ -246,10 +245,11 @@ func (n *networkChange) judge(ctx context.Context) error {
 	if n.renderer.Check == nil {
 		return nil
 	}
-	if _, err := n.host.Output(ctx, host.Tool(n.renderer.Check...)); err != nil {
+	_, err := n.host.Output(ctx, host.Tool(n.renderer.Check...))
+	if err != nil && strings.Contains(err.Error(), n.renderer.Glob) {
 		return rejectedError{errors.Join(err, n.removeExcept(nil))}
 	}
-	return nil
+	return err
 }
 
 // awaitRoute gives the network's program some time to bring the default route back, since the wait for

@@ -3,18 +3,11 @@ package datasource
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
-	"encoding/xml"
-	"errors"
 	"fmt"
-	"html"
+	"maps"
 	"net/http"
-	"net/netip"
-	"os"
-	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 
 	"trueup/internal/compat/jinja"
@@ -24,11 +17,10 @@ import (
 // azureAssetTag is the chassis asset tag of every Azure machine.
 const azureAssetTag = "7783-7084-3265-9085-8269-3286-77"
 
-// provisioning is the content of ovf-env.xml, which is on a disc that is there for the first boot only.
-type provisioning struct {
-	HostName, UserName, UserPassword, CustomData, DisableSshPasswordAuthentication string
-
-	Keys []string `xml:"SSH>PublicKeys>PublicKey>Value"`
+// azureInstance is the metadata service's document.
+type azureInstance struct {
+	Compute azureCompute
+	Network struct{ Interface []azureCard }
 }
 
 type azureCompute struct {
@@ -37,27 +29,22 @@ type azureCompute struct {
 	OSProfile                        struct{ AdminUsername, ComputerName, DisablePasswordAuthentication string }
 }
 
-func (m *Machine) azure() *Source {
-	return &Source{Remote: true, Fetch: m.fetchAzure, Ready: m.reportReady}
+type azureCard struct {
+	MACAddress string
+	IPv4, IPv6 azureAddresses
 }
 
-// readProvisioning reads the disc. It returns nil if there is none.
-func (m *Machine) readProvisioning() (*provisioning, error) {
-	var text []byte
-	err := m.Mount(m.path("/dev/sr0"), func(dir string) (err error) {
-		text, err = directory(dir)("ovf-env.xml")
-		return err
-	})
-	if err != nil {
-		return nil, nil //nolint:nilerr // there is no disc
-	}
-	var environment struct {
-		Set provisioning `xml:"ProvisioningSection>LinuxProvisioningConfigurationSet"`
-	}
-	if err := xml.Unmarshal(text, &environment); err != nil {
-		return nil, fmt.Errorf("ovf-env.xml: %w", err)
-	}
-	return &environment.Set, nil
+type azureAddresses struct {
+	IPAddress []struct{ PrivateIPAddress string }
+	Subnet    []struct{ Prefix string }
+}
+
+func (m *Machine) isAzure() bool {
+	return m.dmi("chassis_asset_tag") == azureAssetTag || m.exists(azureSeed+"/ovf-env.xml")
+}
+
+func (m *Machine) azure() *Source {
+	return &Source{Remote: true, Fetch: m.fetchAzure, Ready: m.reportReady}
 }
 
 func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
@@ -65,6 +52,56 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 	if err != nil {
 		return nil, err
 	}
+	text, instance, outage := m.readAzureMetadata(ctx)
+	if outage != nil && disc == nil {
+		return nil, outage
+	}
+	f := &files{}
+	id := f.identity(strings.ToLower(m.dmi("product_uuid")))
+	// A new kernel may show the same UUID in the other byte order, which must not make a new instance.
+	if last != nil && last.InstanceID == swapUUID(id) {
+		id = last.InstanceID
+	}
+	if f.err != nil {
+		return nil, f.err
+	}
+	given := cmp.Or(disc, &provisioning{})
+	compute := instance.Compute
+	data := newData(host.Cloud{
+		Provider:     "azure",
+		InstanceID:   id,
+		InstanceType: compute.VMSize,
+		Hostname:     cmp.Or(given.HostName, compute.OSProfile.ComputerName),
+		Region:       compute.Location,
+		Zone:         compute.Zone,
+	})
+	data.Defaults = azureDefaults(given, compute)
+	data.MetaData, _ = json.Marshal(map[string]json.RawMessage{"imds": text}) // it has been decoded
+	m.addAzureKeys(ctx, data, given, compute)
+	data.UserData, err = decodeBase64(cmp.Or(given.CustomData, compute.UserData))
+	if err != nil {
+		data.UserData = nil
+		data.Warnings = append(data.Warnings, "The user-data is not valid base64, so it is not carried out")
+	}
+	if data.isSame(last) && disc == nil { // only the first boot had it
+		data.UserData = last.UserData
+		data.Defaults = last.Defaults
+	}
+	if outage != nil {
+		data.keepNetwork(last, outage)
+		data.Warnings = append(data.Warnings, "Only what the provisioning disc has is carried out, since the metadata service is down")
+	} else if cards := m.azureCards(instance.Network.Interface); !needsOnlyDHCP(cards) {
+		data.Network = versionTwo(cards)
+	}
+	if err := m.handToAgent(disc, compute, data.isSame(last)); err != nil {
+		data.Warnings = append(data.Warnings, "waagent cannot finish its provisioning: "+err.Error())
+	}
+	return data, nil
+}
+
+// readAzureMetadata asks for the instance's document, in an older version if the service rejects the newer
+// one. With an error, it returns an empty document.
+func (m *Machine) readAzureMetadata(ctx context.Context) ([]byte, azureInstance, error) {
 	s := &service{
 		Machine:  m,
 		bases:    []string{linkLocal},
@@ -74,51 +111,94 @@ func (m *Machine) fetchAzure(ctx context.Context, last *Data) (*Data, error) {
 		patience: 300,
 		retryOn:  []int{404, 410},
 	}
-	f := &files{read: s.reader(ctx, "/metadata/instance?api-version=")}
-	text := readAzureMetadata(f, disc)
-	compute := decodeJSON[struct{ Compute azureCompute }](f, "the instance's metadata", text).Compute
-	id := f.identity(strings.ToLower(m.dmi("product_uuid")))
-
-	given := cmp.Or(disc, &provisioning{})
-	data := newData(host.Cloud{
-		Provider:     "azure",
-		InstanceID:   id,
-		InstanceType: compute.VMSize,
-		Hostname:     cmp.Or(given.HostName, compute.OSProfile.ComputerName),
-		Region:       compute.Location,
-		Zone:         compute.Zone,
-	})
-	data.Keys = given.Keys
-	data.Defaults = azureDefaults(given, compute)
-	for _, key := range compute.PublicKeys {
-		data.Keys = append(data.Keys, key.KeyData)
-	}
-	encoded := strings.Join(strings.Fields(cmp.Or(given.CustomData, compute.UserData)), "")
-	data.UserData, err = base64.StdEncoding.DecodeString(encoded)
-	data.MetaData, _ = json.Marshal(map[string]json.RawMessage{"imds": text})
-	// A new kernel may show the same UUID in the other byte order, which must not make a new instance.
-	if last != nil && (last.InstanceID == id || last.InstanceID == swapUUID(id)) {
-		data.InstanceID = last.InstanceID
-		if disc == nil { // only the first boot had it
-			data.UserData = last.UserData
-			data.Defaults = last.Defaults
-		}
-	}
-	return data, errors.Join(f.err, err)
-}
-
-// readAzureMetadata asks for the instance's document, in an older version if the service rejects the newer one.
-func readAzureMetadata(f *files, disc *provisioning) []byte {
+	f := &files{read: s.configure(m.setting("Azure")).reader(ctx, "/metadata/instance?api-version=")}
 	text := f.required("2021-08-01&extended=true")
-	if f.err != nil && strings.Contains(f.err.Error(), ": 400 ") {
+	if statusOf(f.err) == http.StatusBadRequest {
 		f.err = nil
 		text = f.required("2019-06-01")
 	}
-	if f.err != nil && disc != nil && disc.CustomData != "" { // the disc has all that is needed
-		f.err = nil
-		return []byte("{}")
+	instance := decodeJSON[azureInstance](f, "the instance's metadata", text)
+	if f.err != nil || len(text) == 0 {
+		return []byte("{}"), azureInstance{}, f.err
 	}
-	return text
+	return text, instance, nil
+}
+
+// addAzureKeys adds the keys of the disc and of the service. If the disc has only fingerprints and the
+// service has no keys, they are taken from the host agent's certificates.
+func (m *Machine) addAzureKeys(ctx context.Context, data *Data, disc *provisioning, compute azureCompute) {
+	add := func(key string) {
+		key = strings.TrimSpace(key)
+		if key != "" && !slices.Contains(data.Keys, key) {
+			data.Keys = append(data.Keys, key)
+		}
+	}
+	var fingerprints []string
+	for _, key := range disc.Keys {
+		add(key.Value)
+		if strings.TrimSpace(key.Value) == "" && key.Fingerprint != "" {
+			fingerprints = append(fingerprints, strings.ToUpper(strings.TrimSpace(key.Fingerprint)))
+		}
+	}
+	for _, key := range compute.PublicKeys {
+		if strings.HasPrefix(key.KeyData, "-----BEGIN") {
+			data.Keys = append(data.Keys, slices.Sorted(maps.Values(certificateKeys([]byte(key.KeyData))))...)
+		} else {
+			add(key.KeyData)
+		}
+	}
+	if fingerprints == nil || len(compute.PublicKeys) > 0 {
+		return
+	}
+	keys, err := m.agentKeys(ctx)
+	for _, fingerprint := range fingerprints {
+		add(keys[fingerprint])
+		if keys[fingerprint] == "" {
+			data.Warnings = append(data.Warnings, fmt.Sprintf("The key %s is not installed: %v", fingerprint, cmp.Or(err, errAbsent)))
+		}
+	}
+}
+
+// azureCards configures the cards that both the service and the machine have. The service lists the primary one first.
+func (m *Machine) azureCards(all []azureCard) (cards []*ethernet) {
+	settings := m.setting("Azure")
+	if !settings.Get("apply_network_config").Flag(true) {
+		return nil
+	}
+	for i, given := range all {
+		card, found := m.card(given.MACAddress)
+		if !found || len(given.IPv4.IPAddress)+len(given.IPv6.IPAddress) == 0 {
+			continue
+		}
+		e := newEthernet(card)
+		e.Name = fmt.Sprint("eth", i)
+		if card.Driver == "hv_netvsc" { // with accelerated networking, a second card has the same address
+			e.Match.Driver = card.Driver
+		}
+		e.DHCP4 = true
+		e.DHCP6 = len(given.IPv6.IPAddress) > 0
+		e.rank(i)
+		if i > 0 { // Azure's name server answers only the primary card
+			e.Overrides4.UseDNS = new(false)
+		}
+		if settings.Get("apply_network_config_for_secondary_ips").Flag(true) {
+			given.IPv4.addTo(e, "24")
+			given.IPv6.addTo(e, "128")
+		}
+		cards = append(cards, e)
+	}
+	return cards
+}
+
+func (a azureAddresses) addTo(e *ethernet, length string) {
+	if len(a.Subnet) > 0 {
+		length = cmp.Or(a.Subnet[0].Prefix, length)
+	}
+	var addresses []string
+	for _, address := range a.IPAddress {
+		addresses = append(addresses, address.PrivateIPAddress)
+	}
+	e.addSecondary(addresses, length)
 }
 
 // azureDefaults makes the administrator the default user.
@@ -137,56 +217,5 @@ func azureDefaults(disc *provisioning, compute azureCompute) []byte {
 		config.Put("ssh_pwauth", jinja.Bool(!strings.EqualFold(disabled, "true")))
 	}
 	config.Put("system_info", (&jinja.Dict{}).Put("default_user", user))
-	return []byte("#cloud-config\n" + jinja.JSON(config, jinja.JSONStyle{}))
-}
-
-// wireServer returns the URL of Azure's host agent: the address in DHCP's option 245 if systemd-networkd
-// has a lease with that, or else the usual one.
-func (m *Machine) wireServer() string {
-	leases, _ := filepath.Glob(m.path("/run/systemd/netif/leases/*")) // the pattern is valid
-	for _, path := range leases {
-		text, _ := os.ReadFile(path) // a lease that cannot be read is skipped
-		if match := regexp.MustCompile(`(?m)^OPTION_245=([0-9a-fA-F]{8})$`).FindSubmatch(text); match != nil {
-			octets, _ := hex.DecodeString(string(match[1])) // the pattern admits only hexadecimal digits
-			return "http://" + netip.AddrFrom4([4]byte(octets)).String()
-		}
-	}
-	return "http://168.63.129.16"
-}
-
-const healthReport = `<?xml version="1.0" encoding="utf-8"?>
-<Health><GoalStateIncarnation>%s</GoalStateIncarnation><Container><ContainerId>%s</ContainerId><RoleInstanceList>` +
-	`<Role><InstanceId>%s</InstanceId><Health><State>Ready</State></Health></Role></RoleInstanceList></Container></Health>`
-
-// reportReady keeps Azure from failing the deployment.
-func (m *Machine) reportReady(ctx context.Context) error {
-	s := &service{
-		Machine:  m,
-		bases:    []string{m.wireServer()},
-		timeout:  30,
-		pause:    1,
-		patience: 20 * 60,
-		retryOn:  []int{404, 410},
-		headers: map[string]string{
-			"x-ms-version":    "2012-11-30",
-			"x-ms-agent-name": "WALinuxAgent",
-			"Content-Type":    "text/xml; charset=utf-8",
-		},
-	}
-	var goal struct {
-		Incarnation string
-		Container   string `xml:"Container>ContainerId"`
-		Instance    string `xml:"Container>RoleInstanceList>RoleInstance>InstanceId"`
-	}
-	text, err := s.ask(ctx, http.MethodGet, "/machine/?comp=goalstate", "")
-	if err != nil {
-		return err
-	}
-	if err := xml.Unmarshal(text, &goal); err != nil || goal.Instance == "" {
-		return errors.Join(err, errors.New("the goal state names no instance"))
-	}
-	report := fmt.Sprintf(healthReport,
-		html.EscapeString(goal.Incarnation), html.EscapeString(goal.Container), html.EscapeString(goal.Instance))
-	_, err = s.ask(ctx, http.MethodPost, "/machine?comp=health", report)
-	return err
+	return cloudConfig(config)
 }

@@ -1,13 +1,13 @@
 // Package datasource finds out which platform a machine is on, and asks that for the instance's data.
-// It contacts a service only if DMI, a volume's label or the kernel's command line points to it.
+// It contacts a service only if the machine, the kernel's command line or the image's settings point to it.
 package datasource
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -17,8 +17,11 @@ import (
 	"time"
 
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/yaml11"
 	"trueup/internal/host"
 	"trueup/internal/lang"
+	"trueup/internal/mode/boot/network"
 )
 
 // Data is what a source gives for an instance. Its JSON is a stored format.
@@ -41,6 +44,10 @@ type Source struct {
 	Fetch func(ctx context.Context, last *Data) (*Data, error)
 	// Ready, if set, tells the platform that the machine can be used.
 	Ready func(ctx context.Context) error
+	// Complete, if set, is what a local source has left to do once the network is up. It may add to the data.
+	Complete func(ctx context.Context, data *Data) error
+	// Fallback, if set, is for a machine to which no source has ever answered.
+	Fallback *Source
 }
 
 // Machine is where sources are looked for. Tests have one of their own.
@@ -55,6 +62,15 @@ type Machine struct {
 	Second time.Duration
 	// DefaultUser is the name of the image's default user. GCE lists keys by user.
 	DefaultUser string
+	// Run runs a program, and returns what it has printed. Its error has the program's own message.
+	Run func(ctx context.Context, argv ...string) (string, error)
+	// LookupHost resolves a name, and Getenv reads the environment.
+	LookupHost func(ctx context.Context, name string) ([]string, error)
+	Getenv     func(name string) string
+
+	// settings are the image's, and findings has what is wrong with the values that have been read from them.
+	settings *yaml11.Node
+	findings yaml11.Findings
 }
 
 // ThisMachine returns the real machine.
@@ -65,7 +81,29 @@ func ThisMachine(defaultUser string) *Machine {
 		Mount:       mount,
 		Second:      time.Second,
 		DefaultUser: defaultUser,
+		Run:         run,
+		LookupHost:  net.DefaultResolver.LookupHost,
+		Getenv:      os.Getenv,
 	}
+}
+
+func run(ctx context.Context, argv ...string) (string, error) {
+	machine := host.NewReader()
+	defer machine.Close()
+	if !machine.Has(argv[0]) {
+		return "", fmt.Errorf("%s: %w", argv[0], errAbsent)
+	}
+	command := host.Tool(argv...)
+	command.Limit = lang.MaxFileSize
+	return machine.Output(ctx, command)
+}
+
+// cards returns the machine's network cards.
+func (m *Machine) cards() []network.Interface { return network.Interfaces(m.path("/sys")) }
+
+// hasWord reports whether the kernel's command line has a parameter without a value.
+func (m *Machine) hasWord(word string) bool {
+	return slices.Contains(strings.Fields(m.hardware("/proc/cmdline")), word)
 }
 
 func (m *Machine) path(name string) string { return filepath.Join(m.Root, name) }
@@ -75,10 +113,14 @@ func (m *Machine) exists(name string) bool {
 	return err == nil
 }
 
+func (m *Machine) inContainer() bool {
+	return slices.ContainsFunc([]string{"/run/systemd/container", "/.dockerenv", "/run/.containerenv"}, m.exists)
+}
+
 // hardware reads a file that describes the machine, or returns "". A container would see its host's
 // file, so there it always returns "".
 func (m *Machine) hardware(name string) string {
-	if slices.ContainsFunc([]string{"/run/systemd/container", "/.dockerenv", "/run/.containerenv"}, m.exists) {
+	if m.inContainer() {
 		return ""
 	}
 	text, _ := os.ReadFile(m.path(name)) // a missing file points to no platform
@@ -113,35 +155,6 @@ func (m *Machine) volume(label string) string {
 		}
 	}
 	return ""
-}
-
-// Detect returns the source that the kernel's command line names, or else the first that the machine
-// shows signs of, or nil.
-func (m *Machine) Detect() *Source {
-	named, _, _ := strings.Cut(strings.ToLower(cmp.Or(m.Argument("ds"), m.Argument("ci.ds"))), ";")
-	vendor := m.dmi("sys_vendor")
-	candidates := []struct {
-		name   string
-		found  bool
-		source func() *Source
-	}{
-		{name: "nocloud", found: m.hasNoCloud(), source: m.noCloud},
-		{name: "configdrive", found: m.volume("config-2") != "", source: m.configDrive},
-		{name: "azure", found: m.dmi("chassis_asset_tag") == azureAssetTag, source: m.azure},
-		{name: "gce", found: m.isGCE(), source: m.gce},
-		{name: "hetzner", found: vendor == "Hetzner", source: m.hetzner},
-		{name: "digitalocean", found: vendor == "DigitalOcean", source: m.digitalOcean},
-		{name: "openstack", found: m.isOpenStack(), source: m.openStack},
-		{name: "ec2", found: m.isEC2(), source: m.ec2},
-	}
-	for _, c := range candidates {
-		if strings.TrimSuffix(named, "-net") == c.name || (named == "" && c.found) {
-			source := c.source()
-			source.Name = c.name
-			return source
-		}
-	}
-	return nil
 }
 
 // swapUUID reverses the bytes in each of the first three groups, which is how older kernels show them.
@@ -190,6 +203,28 @@ func PerhapsGzip(data []byte) []byte {
 		return data
 	}
 	return plain
+}
+
+// decodeBase64 allows white space anywhere.
+func decodeBase64(text string) ([]byte, error) {
+	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
+}
+
+// isSame reports whether the last boot's data, which may be nil, is that of the same instance.
+func (d *Data) isSame(last *Data) bool { return last != nil && last.InstanceID == d.InstanceID }
+
+// keepNetwork handles a failure to read the network's configuration, which must not cost the user-data
+// and the keys. An instance keeps what it had.
+func (d *Data) keepNetwork(last *Data, err error) {
+	d.Warnings = append(d.Warnings, "The platform has not told the network's configuration: "+err.Error())
+	if d.isSame(last) {
+		d.Network = last.Network
+	}
+}
+
+// cloudConfig returns settings as a document for Defaults.
+func cloudConfig(settings *jinja.Dict) []byte {
+	return []byte("#cloud-config\n" + jinja.JSON(settings, jinja.JSONStyle{}))
 }
 
 func newData(cloud host.Cloud) *Data { return &Data{Instance: cloudconfig.Instance{Cloud: cloud}} }

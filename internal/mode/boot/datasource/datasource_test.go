@@ -1,12 +1,16 @@
 package datasource
 
 import (
+	"bytes"
+	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -25,6 +29,13 @@ type platform struct {
 	// need are the headers without which a GET gets a 401.
 	need  map[string]string
 	asked []string
+	// guestInfo has the variables of VMware's tools, of which the image has only vmtoolsd. ran are the other commands.
+	guestInfo map[string]string
+	ran       []string
+	// hosts are the addresses that have been asked for, before they became the server's. ports are the clients'.
+	hosts    []string
+	ports    []int
+	previous string
 }
 
 func newPlatform(t *testing.T, files map[string]string, answers map[string][]string) *platform {
@@ -34,9 +45,13 @@ func newPlatform(t *testing.T, files map[string]string, answers map[string][]str
 	p.Machine = &Machine{
 		Root: t.TempDir(), Second: 2 * time.Millisecond, DefaultUser: "debian",
 		Address: func(url string) string {
+			p.hosts = append(p.hosts, url)
 			return regexp.MustCompile(`^https?://[^/]*`).ReplaceAllString(url, server.URL)
 		},
-		Mount: func(device string, read func(string) error) error { return read(device) },
+		Run:        p.run,
+		LookupHost: func(context.Context, string) ([]string, error) { return nil, errors.New("no such host") },
+		Getenv:     func(string) string { return "" },
+		Mount:      func(device string, read func(string) error) error { return read(device) },
 	}
 	for name, text := range files {
 		if !strings.HasPrefix(name, "/") {
@@ -49,10 +64,39 @@ func newPlatform(t *testing.T, files map[string]string, answers map[string][]str
 	return p
 }
 
+func (p *platform) run(ctx context.Context, argv ...string) (string, error) {
+	switch argv[0] {
+	case "openssl":
+		return run(ctx, argv...)
+	case "vmtoolsd":
+		verb, rest, _ := strings.Cut(argv[2], " guestinfo.")
+		key, value, _ := strings.Cut(rest, " ")
+		if verb == "info-set" {
+			p.guestInfo[key] = value
+		}
+		switch value, has := p.guestInfo[key]; {
+		case !has:
+			return "", errors.New("exit status 1: No value found")
+		case value == "fails":
+			return "", errors.New("exit status 1: Failed sending message to VMware")
+		default:
+			return value + "\n", nil
+		}
+	}
+	p.ran = append(p.ran, strings.Join(argv, " "))
+	return "", errAbsent
+}
+
 func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := r.Method + " " + r.RequestURI
+	if request := r.Header.Get("DomU_Request"); request != "" {
+		key = request
+	}
+	if client, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
+		p.ports = append(p.ports, int(client.Port()))
+	}
 	body, _ := io.ReadAll(r.Body)
 	p.asked = append(p.asked, key+string(body))
 	answer := "404"
@@ -75,7 +119,7 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *platform) summary(t *testing.T, last *Data) string {
-	source := p.Detect()
+	source := p.Detect(t.Context(), p.previous)
 	if source == nil {
 		return "none"
 	}
@@ -83,10 +127,60 @@ func (p *platform) summary(t *testing.T, last *Data) string {
 	if err != nil {
 		return source.Name + " fails: " + err.Error()
 	}
-	return fmt.Sprintf("%s %v keys=%q user=%q vendor=%q network=%s defaults=%s", source.Name, d.Cloud, d.Keys, d.UserData, d.VendorData, d.Network, d.Defaults)
+	return fmt.Sprintf("%s %v keys=%q user=%q vendor=%q network=%s defaults=%s warnings=%q",
+		source.Name, d.Cloud, d.Keys, d.UserData, d.VendorData, oneLine(d.Network), d.Defaults, d.Warnings)
 }
 
-type answers = map[string][]string
+// oneLine takes the layout out of JSON.
+func oneLine(text []byte) []byte {
+	var compact bytes.Buffer
+	if json.Compact(&compact, text) != nil {
+		return text
+	}
+	return compact.Bytes()
+}
+
+// sourceCase is a platform, and a pattern for the summary of what it gives.
+type sourceCase struct {
+	files, need, guestInfo map[string]string
+	answers                answers
+	last                   *Data
+	previous, want         string
+	// host is a pattern for the addresses that are asked.
+	host string
+	// outage means that it waits for a service in vain, and succeeds all the same.
+	outage bool
+}
+
+func runCases(t *testing.T, cases map[string]sourceCase) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPlatform(t, c.files, c.answers)
+			p.need = c.need
+			p.guestInfo = c.guestInfo
+			p.previous = c.previous
+			// Where it is to succeed, its patience must outlast a busy machine.
+			if !strings.Contains(c.want, "fails") && !c.outage {
+				p.Second = 200 * time.Millisecond
+			}
+			if got := p.summary(t, c.last); !regexp.MustCompile(c.want).MatchString(got) {
+				t.Errorf("got  %s\nwant %s", got, c.want)
+			}
+			if c.answers == nil && p.asked != nil {
+				t.Errorf("it has asked for %s", p.asked)
+			}
+			if !regexp.MustCompile(c.host).MatchString(strings.Join(p.hosts, " ")) {
+				t.Errorf("it has asked %s", p.hosts)
+			}
+		})
+	}
+}
+
+type (
+	answers = map[string][]string
+	texts   = map[string]string
+)
 
 func ec2Answers(userData ...string) answers {
 	const meta = "GET /2021-03-23/meta-data/"
@@ -105,53 +199,47 @@ const (
 )
 
 func TestSources(t *testing.T) {
-	type files = map[string]string
-	amazon := files{"product_uuid": "45E12AEC-DCD1-B213-94ED-012345ABCDEF", "product_serial": "ec2ae145"}
-	token := files{"X-aws-ec2-metadata-token": "token"}
+	amazon := texts{"product_uuid": "45E12AEC-DCD1-B213-94ED-012345ABCDEF", "product_serial": "ec2ae145"}
+	token := texts{"X-aws-ec2-metadata-token": "token"}
 	hetzner := "instance-id: 7\nhostname: h\npublic-keys: [K]\nvendor_data: V\nnetwork-config: {version: 1, config: [{mac_address: 52:54:00:12:34:56}]}"
-	for name, c := range map[string]struct {
-		files, need files
-		answers     answers
-		last        *Data
-		want        string
-	}{
-		"nothing names one":      {files: files{"sys_vendor": "QEMU", "product_uuid": "ec2e1916-0000"}, want: "^none$"},
-		"a container has no DMI": {files: files{"sys_vendor": "Amazon EC2", "/run/systemd/container": "x"}, want: "^none$"},
+	runCases(t, map[string]sourceCase{
+		"nothing names one":      {files: texts{"sys_vendor": "QEMU", "product_uuid": "ec2e1916-0000"}, want: "^none$"},
+		"a container has no DMI": {files: texts{"sys_vendor": "Amazon EC2", "/run/systemd/container": "x"}, want: "^none$"},
 		"a volume": {
-			files: files{"sys_vendor": "Amazon EC2", "/dev/disk/by-label/CIDATA/meta-data": "\ufeffinstance-id: 0123\r\npublic-keys: {a: [K]}", "/dev/disk/by-label/CIDATA/user-data": ""},
+			files: texts{"sys_vendor": "Amazon EC2", "/dev/disk/by-label/CIDATA/meta-data": "\ufeffinstance-id: 0123\r\npublic-keys: {a: [K]}", "/dev/disk/by-label/CIDATA/user-data": ""},
 			want:  `nocloud {nocloud 0123 .*keys=\["K"\] user=""`,
 		},
-		"half a seed": {files: files{"/var/lib/cloud/seed/nocloud/user-data": "U"}, want: "fails: meta-data: .*needs both"},
+		"half a seed": {files: texts{"/var/lib/cloud/seed/nocloud/user-data": "U"}, want: "fails: meta-data: .*needs both"},
 		"a seed in SMBIOS": {
-			files:   files{"product_serial": "ds=nocloud;s=http://seed/__dmi.chassis-serial-number__;h=name;i=id", "chassis_serial": "9"},
+			files:   texts{"product_serial": "ds=nocloud;s=http://seed/__dmi.chassis-serial-number__;h=name;i=id", "chassis_serial": "9"},
 			answers: answers{"GET /9/meta-data": {"502", "{}"}, "GET /9/user-data": {"U"}}, want: `{nocloud id  name  } keys=\[\] user="U"`,
 		},
 		"a seed on the command line": {
-			files:   files{"/proc/cmdline": "ro 'ds=nocloud-net;s=http://seed/%s?t=1'"},
+			files:   texts{"/proc/cmdline": "ro 'ds=nocloud-net;s=http://seed/%s?t=1'"},
 			answers: answers{"GET /meta-data?t=1": {"{}"}, "GET /user-data?t=1": {"U"}, "GET /network-config?t=1": {"503"}}, want: "fails: .* gave no answer",
 		},
 		"a config drive": {
-			files: files{
+			files: texts{
 				"product_name": "OpenStack Nova", "/dev/disk/by-label/config-2/openstack/latest/meta_data.json": `{"uuid": "u", "public_keys": {"a": "K"}}`,
 				"/dev/disk/by-label/config-2/openstack/latest/vendor_data.json": `{"cloud-init": "V"}`,
 			},
 			want: `configdrive {openstack u .*keys=\["K"\] user="" vendor="V"`,
 		},
 		"OpenStack": {
-			files:   files{"chassis_asset_tag": "HUAWEICLOUD"},
+			files:   texts{"chassis_asset_tag": "HUAWEICLOUD"},
 			answers: answers{"GET /openstack/2018-08-27/meta_data.json": {"429", `{"uuid": "u"}`}, "GET /openstack/2018-08-27/network_data.json": {"N"}}, want: `user="" .*network=N`,
 		},
 		"OpenStack's outage": {
-			files:   files{"product_name": "OpenStack Nova"},
+			files:   texts{"product_name": "OpenStack Nova"},
 			answers: answers{"GET /openstack/2018-08-27/meta_data.json": {`{"uuid": "u"}`}, "GET /openstack/2018-08-27/user_data": {"503"}}, want: "fails: .* gave no answer",
 		},
-		"a proxy's page":        {files: files{"product_name": "OpenStack Nova"}, answers: answers{"GET /openstack/latest/meta_data.json": {"<html>"}}, want: "fails: meta_data.json"},
+		"a proxy's page":        {files: texts{"product_name": "OpenStack Nova"}, answers: answers{"GET /openstack/latest/meta_data.json": {"<html>"}}, want: "fails: meta_data.json"},
 		"EC2":                   {files: amazon, need: token, answers: ec2Answers(base64.StdEncoding.EncodeToString([]byte("#!U"))), want: `{aws i-1  ip-1.internal r } keys=\["K"\] user="#!U"`},
 		"EC2 with no user-data": {files: amazon, need: token, answers: ec2Answers("404"), want: `user=""`},
 		"EC2's outage":          {files: amazon, need: token, answers: ec2Answers("503"), want: "fails: .* gave no answer"},
 		"EC2 reversed off":      {files: amazon, answers: answers{"PUT /latest/api/token": {"403", "token"}}, want: "fails: get a token: .*403"},
 		"GCE": {
-			files: files{"product_name": "Google Compute Engine"}, need: files{"Metadata-Flavor": "Google"},
+			files: texts{"product_name": "Google Compute Engine"}, need: texts{"Metadata-Flavor": "Google"},
 			answers: answers{
 				"GET /computeMetadata/v1/instance/id": {"503", "12"}, "GET /computeMetadata/v1/instance/zone": {"p/1/zones/us-east1-b"}, "GET /computeMetadata/v1/instance/hostname": {"h"},
 				"GET /computeMetadata/v1/instance/attributes/?recursive=True": {`{"user-data": "VQ==", "user-data-encoding": "base64", "block-project-ssh-keys": "TRUE",
@@ -161,12 +249,12 @@ func TestSources(t *testing.T) {
 			want: `{gce 12  h us-east1 us-east1-b} keys=\["K"\] user="U"`,
 		},
 		"Azure": {
-			files: files{"chassis_asset_tag": azureTag, "product_uuid": "AABB-CCDD", "/dev/sr0/ovf-env.xml": ovf}, need: files{"Metadata": "true"},
+			files: texts{"chassis_asset_tag": azureTag, "product_uuid": "AABB-CCDD", "/dev/sr0/ovf-env.xml": ovf}, need: texts{"Metadata": "true"},
 			answers: answers{azureIMDS: {"404", "410", "400"}, "GET /metadata/instance?api-version=2019-06-01": {`{"compute": {"location": "l", "publicKeys": [{"keyData": "K"}], "userData": "WA=="}}`}},
 			want:    `(?s){azure aabb-ccdd  vm l } keys=\["K"\] user="U".*"ssh_pwauth": false.*"name": "admin"`,
 		},
 		"Azure once its disc is gone": {
-			files: files{"chassis_asset_tag": azureTag, "product_uuid": "AABB-CCDD"}, answers: answers{azureIMDS: {"{}"}},
+			files: texts{"chassis_asset_tag": azureTag, "product_uuid": "AABB-CCDD"}, answers: answers{azureIMDS: {"{}"}},
 			last: func() *Data {
 				d := &Data{}
 				d.InstanceID = "bbaa-ddcc"
@@ -175,34 +263,18 @@ func TestSources(t *testing.T) {
 			}(), want: `{azure bbaa-ddcc .*user="U"`,
 		},
 		"Hetzner": {
-			files:   files{"sys_vendor": "Hetzner", "product_serial": "7"},
+			files:   texts{"sys_vendor": "Hetzner", "product_serial": "7"},
 			answers: answers{"GET /hetzner/v1/metadata": {"404", hetzner}, "GET /hetzner/v1/userdata": {"204"}}, want: `{hetzner 7  h  } keys=\["K"\] user="" vendor="V" .*"52:54:00:12:34:56"`,
 		},
-		"Hetzner's 404":  {files: files{"sys_vendor": "Hetzner", "product_serial": "7"}, answers: answers{"GET /hetzner/v1/metadata": {hetzner}}, want: "fails: .* gave no answer"},
-		"another server": {files: files{"sys_vendor": "Hetzner", "product_serial": "8"}, answers: answers{"GET /hetzner/v1/metadata": {hetzner}}, want: "fails: .*server 7"},
+		"Hetzner's 404":  {files: texts{"sys_vendor": "Hetzner", "product_serial": "7"}, answers: answers{"GET /hetzner/v1/metadata": {hetzner}}, want: "fails: .* gave no answer"},
+		"another server": {files: texts{"sys_vendor": "Hetzner", "product_serial": "8"}, answers: answers{"GET /hetzner/v1/metadata": {hetzner}}, want: "fails: .*server 7"},
 		"DigitalOcean": {
-			files: files{"sys_vendor": "DigitalOcean"},
+			files: texts{"sys_vendor": "DigitalOcean"},
 			answers: answers{"GET /metadata/v1.json": {"404", `{"droplet_id": 5, "user_data": "U", "interfaces": {"public": [{"mac": "m", "ipv4": {"ip_address": "192.0.2.5",
 				"netmask": "255.255.255.0", "gateway": "192.0.2.1"}}]}}`}},
 			want: `{digitalocean 5 .*user="U".*"address":"192.0.2.5/255.255.255.0","gateway":"192.0.2.1"`,
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			p := newPlatform(t, c.files, c.answers)
-			// Where it is to succeed, its patience must outlast a busy machine.
-			p.need = c.need
-			if !strings.Contains(c.want, "fails") {
-				p.Second = 200 * time.Millisecond
-			}
-			if got := p.summary(t, c.last); !regexp.MustCompile(c.want).MatchString(got) {
-				t.Errorf("got  %s\nwant %s", got, c.want)
-			}
-			if c.answers == nil && p.asked != nil {
-				t.Errorf("it has asked for %s", p.asked)
-			}
-		})
-	}
+	})
 }
 
 func TestAzureIsToldOfReadiness(t *testing.T) {
@@ -213,7 +285,7 @@ func TestAzureIsToldOfReadiness(t *testing.T) {
 	})
 	p.need = map[string]string{"x-ms-version": "2012-11-30"}
 	p.Second = 50 * time.Millisecond
-	if err := p.Detect().Ready(t.Context()); err != nil {
+	if err := p.Detect(t.Context(), "").Ready(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if last := p.asked[len(p.asked)-1]; len(p.asked) != 4 || !strings.Contains(last, "<ContainerId>c<") || !strings.Contains(last, "<InstanceId>i&amp;</InstanceId><Health><State>Ready") {

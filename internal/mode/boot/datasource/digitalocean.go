@@ -37,9 +37,11 @@ func (m *Machine) digitalOcean() *Source {
 
 func (m *Machine) fetchDigitalOcean(ctx context.Context, _ *Data) (*Data, error) {
 	// There is only the one document, so a 404 is a passing fault of the service.
-	s := &service{Machine: m, bases: []string{linkLocal}, timeout: 2, pause: 2, patience: 120, retryOn: []int{404}}
-	f := &files{read: s.reader(ctx, "/metadata/")}
-	text := f.required("v1.json")
+	settings := m.setting("DigitalOcean")
+	url := cmp.Or(settings.Get("metadata_url").Str(), linkLocal+"/metadata/v1.json")
+	s := &service{Machine: m, bases: []string{url}, timeout: 2, pause: 2, patience: 120, retryOn: []int{404}}
+	f := &files{read: s.configure(settings).reader(ctx, "")}
+	text := f.required("")
 	d := decodeJSON[droplet](f, "v1.json", text)
 	data := newData(host.Cloud{
 		Provider:   "digitalocean",
@@ -57,18 +59,6 @@ func (m *Machine) fetchDigitalOcean(ctx context.Context, _ *Data) (*Data, error)
 
 // network returns the interfaces in version 1. Only the public ones get a gateway and name servers.
 func (d droplet) network() []byte {
-	type subnet struct {
-		Type    string   `json:"type"`
-		Address string   `json:"address"`
-		Gateway string   `json:"gateway,omitempty"`
-		DNS     []string `json:"dns_nameservers,omitempty"`
-	}
-	type physical struct {
-		Type    string   `json:"type"`
-		Name    string   `json:"name"`
-		MAC     string   `json:"mac_address"`
-		Subnets []subnet `json:"subnets"`
-	}
 	var links []physical
 	for i, l := range append(d.Interfaces.Public, d.Interfaces.Private...) {
 		link := physical{Type: "physical", Name: fmt.Sprint("eth", i), MAC: l.MAC}
@@ -85,6 +75,5 @@ func (d droplet) network() []byte {
 		}
 		links = append(links, link)
 	}
-	config, _ := json.Marshal(links) // strings always encode
-	return fmt.Appendf(nil, `{"version": 1, "config": %s}`, config)
+	return versionOne(links)
 }

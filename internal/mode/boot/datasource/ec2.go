@@ -1,13 +1,18 @@
 package datasource
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 
 	"trueup/internal/compat/jinja"
 	"trueup/internal/host"
+	"trueup/internal/mode/boot/network"
 )
 
 func (m *Machine) isEC2() bool {
@@ -22,19 +27,23 @@ func (m *Machine) isEC2() bool {
 
 func (m *Machine) ec2() *Source { return &Source{Remote: true, Fetch: m.fetchEC2} }
 
-// renewEC2Token gets the token that IMDSv2 wants with every request. There is no fallback to IMDSv1.
+// renewEC2Token gets the token that IMDSv2 wants with every request. On Amazon there is no fallback to IMDSv1.
 // A 403 means that the service has been turned off.
 func (s *service) renewEC2Token(ctx context.Context) error {
 	s.headers = map[string]string{"X-aws-ec2-metadata-token-ttl-seconds": "21600"}
 	token, err := s.ask(ctx, http.MethodPut, "/latest/api/token", "")
 	s.headers = map[string]string{"X-aws-ec2-metadata-token": string(token)}
 	if err != nil {
+		if statusOf(err) != 0 && !s.isEC2() { // other clouds copy the service, but not its tokens
+			s.headers = map[string]string{}
+			return nil
+		}
 		return fmt.Errorf("get a token: %v", err) //nolint:errorlint // its 404 must not pass for that of a file
 	}
 	return nil
 }
 
-func (m *Machine) fetchEC2(ctx context.Context, _ *Data) (*Data, error) {
+func (m *Machine) fetchEC2(ctx context.Context, last *Data) (*Data, error) {
 	s := &service{
 		Machine:  m,
 		bases:    []string{linkLocal, "http://[fd00:ec2::254]"},
@@ -42,9 +51,15 @@ func (m *Machine) fetchEC2(ctx context.Context, _ *Data) (*Data, error) {
 		pause:    1,
 		patience: 240,
 	}
+	s.configure(m.setting("Ec2"))
 	s.denied = s.renewEC2Token
-	f := &files{read: s.reader(ctx, "/2021-03-23/")}
+	version := "/2021-03-23/"
+	f := &files{read: s.reader(ctx, version)}
 	f.err = s.renewEC2Token(ctx)
+	if !m.isEC2() && f.optional("meta-data/instance-id") == nil {
+		version = "/2009-04-04/"
+		f.read = s.reader(ctx, version)
+	}
 	meta := &jinja.Dict{}
 	placement := &jinja.Dict{}
 	// get reads a value, and also keeps it for templates.
@@ -73,5 +88,93 @@ func (m *Machine) fetchEC2(ctx context.Context, _ *Data) (*Data, error) {
 	}
 	data.UserData = perhapsBase64(f.optional("user-data"))
 	data.MetaData = []byte(jinja.JSON(meta.Put("placement", placement), jinja.JSONStyle{}))
-	return data, f.err
+	if f.err != nil {
+		return nil, f.err
+	}
+	if !m.setting("Ec2").Get("apply_full_imds_network_config").Flag(true) {
+		return data, nil
+	}
+	brief := s.briefly()
+	brief.denied = brief.renewEC2Token
+	f = &files{read: brief.reader(ctx, version+"meta-data/network/interfaces/macs/")}
+	if cards := m.ec2Cards(f); f.err != nil {
+		data.keepNetwork(last, f.err)
+	} else if !needsOnlyDHCP(cards) {
+		data.Network = versionTwo(cards)
+	}
+	return data, nil
+}
+
+// ec2Card is what the service tells of a card.
+type ec2Card struct {
+	network.Interface
+	slot, device                   int
+	ipv4, ipv6, subnets4, subnets6 []string
+}
+
+// ec2Cards configures the cards that both the service and the machine have, the primary one first.
+func (m *Machine) ec2Cards(f *files) (cards []*ethernet) {
+	var all []ec2Card
+	for entry := range strings.FieldsSeq(f.text("")) {
+		mac := strings.TrimSuffix(entry, "/")
+		card, found := m.card(mac)
+		if !found {
+			continue
+		}
+		list := func(name string) []string { return strings.Fields(f.text(mac + "/" + name)) }
+		slot, _ := strconv.Atoi(f.text(mac + "/network-card")) // most instances have only the one, and do not say so
+		device, _ := strconv.Atoi(f.text(mac + "/device-number"))
+		all = append(all, ec2Card{
+			Interface: card,
+			slot:      slot,
+			device:    device,
+			ipv4:      list("local-ipv4s"),
+			ipv6:      list("ipv6s"),
+			subnets4:  list("subnet-ipv4-cidr-block"),
+			subnets6:  list("subnet-ipv6-cidr-blocks"),
+		})
+	}
+	slices.SortStableFunc(all, func(a, b ec2Card) int { return cmp.Or(a.slot-b.slot, a.device-b.device) })
+	for i, card := range all {
+		e := newEthernet(card.Interface)
+		e.DHCP4 = len(card.ipv4) > 0 || len(card.ipv6) == 0
+		e.DHCP6 = len(card.ipv6) > 0
+		e.addSecondary(card.ipv4, prefixLength(card.subnets4, "24"))
+		e.addSecondary(card.ipv6, "128")
+		if len(all) > 1 {
+			e.rank(i)
+		}
+		if i > 0 {
+			e.routeBySource(100+i, card.ipv4, card.subnets4)
+			e.routeBySource(100+i, card.ipv6, card.subnets6)
+		}
+		cards = append(cards, e)
+	}
+	return cards
+}
+
+// prefixLength returns the length of the first of some subnets, or else the default.
+func prefixLength(subnets []string, otherwise string) string {
+	if len(subnets) == 0 {
+		return otherwise
+	}
+	_, length, _ := strings.Cut(subnets[0], "/")
+	return cmp.Or(length, otherwise)
+}
+
+// routeBySource makes the answers from a card's addresses leave by that card, since EC2 drops them on any other.
+func (e *ethernet) routeBySource(table int, addresses, subnets []string) {
+	if len(addresses) == 0 || len(subnets) == 0 {
+		return
+	}
+	for _, text := range subnets {
+		e.Routes = append(e.Routes, cardRoute{To: text, Scope: "link", Table: table})
+		if prefix, err := netip.ParsePrefix(text); err == nil && prefix.Addr().Is4() {
+			// A subnet's router has its first address.
+			e.Routes = append(e.Routes, cardRoute{To: "0.0.0.0/0", Via: prefix.Masked().Addr().Next().String(), Table: table})
+		}
+	}
+	for _, address := range addresses {
+		e.Rules = append(e.Rules, cardRule{From: address, Table: table})
+	}
 }

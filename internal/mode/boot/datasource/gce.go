@@ -27,7 +27,12 @@ func (m *Machine) fetchGCE(ctx context.Context, _ *Data) (*Data, error) {
 		pause:    1,
 		patience: 120,
 	}
-	f := &files{read: s.reader(ctx, "/computeMetadata/v1/")}
+	prefix := "/computeMetadata/v1/"
+	if url := m.setting("GCE").Get("metadata_url").Str(); url != "" {
+		s.bases = []string{strings.TrimSuffix(url, "/")}
+		prefix = "/"
+	}
+	f := &files{read: s.configure(m.setting("GCE")).reader(ctx, prefix)}
 	data := newData(host.Cloud{
 		Provider:     "gce",
 		InstanceID:   f.identity(string(f.required("instance/id"))),

@@ -18,7 +18,7 @@ func (m *Machine) isOpenStack() bool {
 }
 
 func (m *Machine) configDrive() *Source {
-	return &Source{Fetch: func(context.Context, *Data) (*Data, error) { return m.readVolume("config-2", readOpenStack) }}
+	return &Source{Fetch: func(context.Context, *Data) (*Data, error) { return readVolume(m, m.volume("config-2"), readOpenStack) }}
 }
 
 // openStackMetadata is the content of meta_data.json.
@@ -34,7 +34,12 @@ func (m *Machine) openStack() *Source {
 		Remote: true,
 		Fetch: func(ctx context.Context, _ *Data) (*Data, error) {
 			s := &service{Machine: m, bases: linkLocals(), timeout: 10, pause: 1, patience: 120}
-			return readOpenStack(s.reader(ctx, "/"))
+			settings := m.setting("OpenStack")
+			data, err := readOpenStack(s.configure(settings).reader(ctx, "/"))
+			if !settings.Get("apply_network_config").Flag(true) {
+				data.Network = nil
+			}
+			return data, err
 		},
 	}
 }

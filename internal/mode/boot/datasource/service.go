@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/compat/yaml11"
 	"trueup/internal/host"
 	"trueup/internal/lang"
 )
@@ -31,12 +33,62 @@ type service struct {
 	retryOn []int
 	// denied, if set, is called after a 401, which is then tried again.
 	denied func(ctx context.Context) error
+	// dial, if set, makes the connections.
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	deadline time.Time
 }
 
 // errAbsent means that a source does not have a file, as opposed to failing to deliver it.
 var errAbsent = errors.New("it is not there")
+
+// refusal is a final answer of a service, other than 404.
+type refusal struct {
+	address string
+	status  int
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s: %d %s", r.address, r.status, http.StatusText(r.status))
+}
+
+// statusOf returns the status with which a service has refused a request, or 0 for any other error.
+func statusOf(err error) int {
+	if r := (*refusal)(nil); errors.As(err, &r) {
+		return r.status
+	}
+	if errors.Is(err, errAbsent) {
+		return http.StatusNotFound
+	}
+	return 0
+}
+
+// configure applies the settings that an image may have for any service.
+func (s *service) configure(settings *yaml11.Node) *service {
+	if urls := settings.Get("metadata_urls").Strs(); urls != nil {
+		s.bases = nil
+		for _, url := range urls {
+			s.bases = append(s.bases, strings.TrimSuffix(url, "/"))
+		}
+	}
+	if seconds := settings.Get("timeout").Number(0); seconds > 0 {
+		s.timeout = seconds
+	}
+	if seconds := settings.Get("max_wait").Number(0); seconds > 0 {
+		s.patience = seconds
+	}
+	return s
+}
+
+// briefly returns a copy of the service with a little patience of its own, for what a boot can do without.
+func (s *service) briefly() *service {
+	copied := *s
+	copied.bases = slices.Clone(s.bases)
+	copied.deadline = time.Time{}
+	copied.patience = min(s.patience, 20)
+	copied.retryOn = nil
+	return &copied
+}
 
 // reader gets one of a source's files, or errAbsent.
 type reader func(path string) ([]byte, error)
@@ -126,7 +178,7 @@ func (s *service) ask(ctx context.Context, method, path, body string) ([]byte, e
 		case response.StatusCode == http.StatusNotFound:
 			return nil, fmt.Errorf("%s: %w", fetch.Show(address), errAbsent)
 		default:
-			return nil, fmt.Errorf("%s: %s", fetch.Show(address), response.Status)
+			return nil, &refusal{address: fetch.Show(address), status: response.StatusCode}
 		}
 		wait := time.Duration(pause) * s.Second
 		if time.Now().Add(wait).After(s.deadline) || host.Sleep(ctx, wait) != nil {
@@ -150,10 +202,10 @@ func (s *service) try(ctx context.Context, method, address, body string) ([]byte
 		return nil, nil, errors.New("it is not a valid URL")
 	}
 	for name, value := range s.headers {
-		request.Header.Set(name, value)
+		request.Header[name] = []string{value} // some servers mind the spelling
 	}
 	// This transport uses no proxy. Redirects are not followed with headers, which may hold a token.
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: s.dial}}
 	if s.headers != nil {
 		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}

@@ -20,7 +20,7 @@ type Renderer struct {
 	Prepare, Activate []string
 	// Release is the command to run while the old files are still there, if the network is up.
 	Release []string
-	// Check is a command that fails if the program rejects its files, and changes nothing.
+	// Check is a command that fails and names a file if the program rejects it. It leaves the running network alone.
 	Check  []string
 	render func(*Config) map[string]string
 }
@@ -32,15 +32,15 @@ var (
 		Glob:     netplanPath,
 		Mode:     0o600,
 		Prepare:  []string{"netplan", "generate"},
-		Activate: []string{"netplan", "apply"},
-		Check:    []string{"netplan", "get", "version"},
+		Activate: []string{"sh", "-c", "netplan apply || { netplan generate && " + restartNetworkd + "; }"},
+		Check:    []string{"netplan", "generate"},
 		render:   (*Config).forNetplan,
 	}
 	Systemd = &Renderer{
 		Name:     "systemd-networkd",
 		Glob:     networkdPrefix + "*",
 		Mode:     0o644,
-		Activate: []string{"networkctl", "reload"},
+		Activate: []string{"sh", "-c", "networkctl reload || " + restartNetworkd},
 		render:   (*Config).forNetworkd,
 	}
 	Manager = &Renderer{
@@ -59,6 +59,9 @@ var (
 		render:   (*Config).forIfupdown,
 	}
 )
+
+// restartNetworkd is for a boot in which D-Bus, which networkctl needs, has not started yet.
+const restartNetworkd = "systemctl restart systemd-networkd.service"
 
 // releaseInterfaces names the links, since ifdown --all would also take down those of other files.
 const releaseInterfaces = `ifdown --interfaces ` + ifupdownPath + ` $(ifquery --list --no-loopback --interfaces ` + ifupdownPath + `)`
