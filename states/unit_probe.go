@@ -30,6 +30,8 @@ type unitProbe struct {
 	// Text that only your own unit file has.
 	Mark string `arg:"mark,required"`
 
+	// The program that it starts now, or "" if there is no such unit.
+	Program string `out:"program"`
 	// What followed the program in its `ExecStart`, in systemd's syntax.
 	Arguments string `out:"arguments"`
 	// A drop-in with those, and with its limits, environment and commands before and after; or "" if it had none.
@@ -57,6 +59,7 @@ func (p *unitProbe) Plan(_ context.Context, h *host.Reader) ([]resource.Change, 
 	if own == "" {
 		return nil, nil
 	}
+	p.Program = systemd.CommandInFiles(h, unit).Program
 	text, err := readText(h, own)
 	if err != nil {
 		return nil, err

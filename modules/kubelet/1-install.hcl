@@ -14,9 +14,33 @@ locals {
   hold        = fact.os.family == "redhat" ? null : true
 }
 
+# A unit that is there already stays, so it must start what is installed here, and take the config.
+unit_probe "kubelet" {
+  mark = local.description
+}
+
+locals {
+  description    = "kubelet, as builtin/kubelet installs it"
+  is_ours        = strcontains(try(file("/etc/systemd/system/kubelet.service"), ""), local.description)
+  has_other_unit = !local.is_ours && unit_probe.kubelet.program != ""
+  program        = local.by_package ? "/usr/bin/kubelet" : "/usr/local/bin/kubelet"
+}
+
+assert "program" {
+  condition = !local.has_other_unit || unit_probe.kubelet.program == local.program
+  message   = "kubelet.service starts ${unit_probe.kubelet.program}, and install = \"${var.install}\" would put kubelet at ${local.program}; choose the other install, or change the unit"
+}
+
+assert "config" {
+  when      = local.has_config
+  condition = !local.has_other_unit || strcontains(unit_probe.kubelet.arguments, "$KUBELET_CONFIG_ARGS")
+  message   = "kubelet.service does not pass $KUBELET_CONFIG_ARGS as kubeadm's unit does, so config would not reach kubelet"
+}
+
 kubeadm_upgrade "check" {
   version = local.version
   phase   = "check"
+  require = [assert.program, assert.config]
 }
 
 package "ca-certificates" {

@@ -4,9 +4,8 @@ locals {
   config_dir = "/etc/kubernetes/kubelet.conf.d"
   unit_dir   = "/etc/systemd/system/kubelet.service.d"
 
-  description = "kubelet, as builtin/kubelet installs it"
   # Going over to packages takes away the programs and the unit that would otherwise still be what runs.
-  leaves_binary = local.by_package && strcontains(try(file("/etc/systemd/system/kubelet.service"), ""), local.description)
+  leaves_binary = local.by_package && local.is_ours
   has_joined    = fileexists("/etc/kubernetes/kubelet.conf") && !fileexists("/etc/kubernetes/trueup-unfinished")
   health_port   = try(local.config.healthzPort, local.joined_config.healthzPort, 10248)
 }
@@ -23,6 +22,7 @@ download "former" {
 systemd_unit "kubelet" {
   when    = !local.by_package || local.leaves_binary
   ensure  = local.by_package ? "absent" : "present"
+  unless  = local.has_other_unit
   require = [download.program, download.former]
   sections = {
     Unit = { Description = local.description, Wants = "network-online.target", After = "network-online.target", StartLimitIntervalSec = 0 }
