@@ -37,7 +37,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		// A machine that is to become a node, and one with a registry and all that a control plane takes.
 		"vm-bare": {
 			Suite: "bookworm", Installed: append(base, "dbus", "iproute2"),
-			Available: []string{"conntrack", "iptables", "containernetworking-plugins", "etcd-server"},
+			Available: []string{"conntrack", "iptables", "containernetworking-plugins", "containerd"},
 		},
 		"registry": {
 			Suite:     "bookworm",

@@ -119,7 +119,7 @@ func newMachine(t *testing.T, archive *txtar.Archive, own string) func() string 
 	if isVM(kind) {
 		vm := lab.NewVM(t, image)
 		vm.KernelArgs = header(text, "kernel")
-		vm.Memory = header(text, "memory")
+		vm.IsLarge = header(text, "size") == "large"
 		if neighbour := header(text, "beside"); neighbour != "" {
 			vm.Network = bootBeside(t, images()[neighbour], archive, own)
 		}

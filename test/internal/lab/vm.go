@@ -3,11 +3,11 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -52,8 +52,8 @@ type VM struct {
 	KernelArgs string
 	// Network, if set, is the only one that it is on. There it is 10.0.2.15, and reaches the loopback addresses as 10.0.2.2.
 	Network Network
-	// Memory is in MiB, if it is not the usual.
-	Memory string
+	// IsLarge gives it two processors and twice the memory, as a control plane needs.
+	IsLarge bool
 }
 
 // Bootable returns the image with what a VM needs.
@@ -109,8 +109,13 @@ func (vm *VM) read(name string) string {
 }
 
 func (vm *VM) qemu(nic string) []string {
+	cores := 1
+	if vm.IsLarge {
+		cores = 2
+	}
 	return []string{
-		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-m", cmp.Or(vm.Memory, "1536"), "-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
+		"qemu-system-x86_64", "-accel", "tcg", "-cpu", cpu, "-smp", strconv.Itoa(cores), "-m", strconv.Itoa(cores * 1536),
+		"-nodefaults", "-nic", nic, "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(vm.root, "vmlinuz"), "-initrd", filepath.Join(vm.root, "initrd.tiny"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 " + fastKernelArgs + " " + vm.KernelArgs, "-serial", "file:console", "-serial", "file:output",
 		"-drive", "file=vda,if=virtio,format=qcow2,cache=unsafe",
