@@ -42,6 +42,9 @@ var networkServices = []string{
 // tellHold leaves what Hold must know. The plan is nil if the source has not been read yet.
 func (b *booter) tellHold(plan *cloudconfig.Plan) error {
 	offline := plan != nil && !b.awaitsInclude && !needsNetwork(plan, b.system)
+	if offline && b.source.AwaitsNetwork != nil {
+		offline = !b.source.AwaitsNetwork(&b.instance.Data)
+	}
 	return errors.Join(setFlag(hasWorkPath, b.source != nil || b.instance != nil), setFlag(offlinePath, offline))
 }
 

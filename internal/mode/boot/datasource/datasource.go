@@ -46,6 +46,8 @@ type Source struct {
 	Ready func(ctx context.Context) error
 	// Complete, if set, is what a local source has left to do once the network is up. It may add to the data.
 	Complete func(ctx context.Context, data *Data) error
+	// AwaitsNetwork, if set, reports whether Complete will wait for the network.
+	AwaitsNetwork func(data *Data) bool
 	// Fallback, if set, is for a machine to which no source has ever answered.
 	Fallback *Source
 }

@@ -75,7 +75,13 @@ func (m *Machine) hasGuestInfo(ctx context.Context, previous string) bool {
 	})
 }
 
-func (m *Machine) vmware() *Source { return &Source{Fetch: m.fetchVMware, Complete: m.completeVMware} }
+func (m *Machine) vmware() *Source {
+	awaits := func(data *Data) bool {
+		wishes := readVMwareWishes(data)
+		return wishes.await4 || wishes.await6
+	}
+	return &Source{Fetch: m.fetchVMware, Complete: m.completeVMware, AwaitsNetwork: awaits}
+}
 
 // decodeGuestInfo undoes the encoding that is named beside a value.
 func decodeGuestInfo(name, text, encoding string) ([]byte, error) {
