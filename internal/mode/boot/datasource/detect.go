@@ -104,10 +104,10 @@ func lookUp(all []candidate, name string) candidate {
 	if i := slices.IndexFunc(all, func(c candidate) bool { return c.name == plain }); i >= 0 {
 		return all[i]
 	}
-	fail := func(context.Context, *Data) (*Data, error) {
+	unknown := &Source{Fetch: func(context.Context, *Data) (*Data, error) {
 		return nil, fmt.Errorf("trueup cannot read %s, and no other source is allowed", name)
-	}
-	return candidate{name: plain, found: func() bool { return false }, source: func() *Source { return &Source{Fetch: fail} }}
+	}}
+	return candidate{name: plain, found: func() bool { return false }, source: func() *Source { return unknown }}
 }
 
 // open returns a candidate's source, whose data also warns of the settings that it could not use.
