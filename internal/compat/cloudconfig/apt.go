@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"trueup/internal/clients/pkgmgr"
@@ -18,14 +19,16 @@ import (
 var oldAptKeys = []string{
 	"apt_sources", "apt_proxy", "apt_http_proxy", "apt_https_proxy", "apt_ftp_proxy",
 	"apt_preserve_sources_list", "apt_mirror", "apt_custom_sources_list", "debconf_selections",
+	"apt_mirror_search", "apt_mirror_search_dns",
 }
 
 // aptConfig returns the apt key, with the top-level keys of older releases moved into it.
 func (t *translator) aptConfig() *yaml11.Node {
+	config := t.config.Get("apt")
 	if t.OS.Family != "debian" {
+		t.noteOtherFamily(config, "apt")
 		return nil
 	}
-	config := t.config.Get("apt")
 	if !config.Given() {
 		config = t.config.Like(yaml11.Map, "")
 	}
@@ -45,6 +48,7 @@ func (t *translator) apt() {
 	addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-aptproxy", aptProxies(config), placeOf(config))
 	addAptFile(step, "/etc/apt/apt.conf.d/94cloud-init-config", config.Get("conf").Str(), placeOf(config.Get("conf")))
 	variables := t.aptMirrors(step, config)
+	config.Get("add_apt_repo_match") // which is for aptSource, if there are any
 	if sources := config.Get("sources"); sources.Is(yaml11.List) {
 		for i, entry := range sources.List() {
 			t.aptSource(step, fmt.Sprint("cloud_config_sources_", i+1), entry, variables)
@@ -54,7 +58,39 @@ func (t *translator) apt() {
 			t.aptSource(step, pair.Key.Text, pair.Value, variables)
 		}
 	}
-	debconf(step, config.Get("debconf_selections"))
+	for _, text := range itemsOrValues(config.Get("debconf_selections")) {
+		t.debconf(step, text)
+	}
+	if t.Booting {
+		hideTexts(step)
+	}
+}
+
+// hideTexts keeps what a step writes to files off the console, since a password may be anywhere in apt's settings.
+func hideTexts(step *Step) {
+	for _, b := range step.Blocks {
+		if b.Type == "file" && b.Get("content") != "" && b.Get("sensitive") == "" {
+			b.Set("sensitive", "true").Set("mode", `"0644"`)
+		}
+	}
+}
+
+func (t *translator) aptPipelining() {
+	step := t.step("apt_pipelining", Config)
+	n := t.config.Get("apt_pipelining")
+	depth := strings.ToLower(strings.TrimSpace(n.Str()))
+	if on, isFlag := n.AsFlag(); isFlag && !on {
+		depth = "0"
+	}
+	switch {
+	case slices.Contains([]string{"", "os", "none", "unchanged"}, depth):
+	case t.OS.Family != "debian":
+		t.noteOtherFamily(n, "apt")
+	case len(depth) == 1 && strings.Contains("012345", depth):
+		addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-pipelining", `Acquire::http::Pipeline-Depth "`+depth+`";`, n.Place)
+	default:
+		n.Errorf("It must be false, os or a depth from 0 to 5.")
+	}
 }
 
 // addAptFile writes a file unless its text is empty. Only root may read one that has a login in a URL.
@@ -114,86 +150,44 @@ func aptProxies(config *yaml11.Node) (text string) {
 	return text
 }
 
-// These match the distributions' own mirrors. The last group of each is the space that follows the URL.
-const (
-	stockPrimary  = `https?://([\w.-]*(archive|ports)\.ubuntu\.com/ubuntu(-ports)?|(deb|ftp[\w.]*)\.debian\.org/debian)/?(\s)`
-	stockSecurity = `https?://(security\.ubuntu\.com/ubuntu|(deb|security)\.debian\.org/debian-security)/?(\s)`
-)
-
-// aptMirrors writes the main list of sources, or else replaces the mirrors in it. It returns what fills
-// in variables such as $MIRROR.
-func (t *translator) aptMirrors(step *Step, config *yaml11.Node) *strings.Replacer {
-	primary := cmp.Or(mirror(config.Get("primary")), config.Get("mirror").Str())
-	security := mirror(config.Get("security"))
-	stock := "http://deb.debian.org/debian"
-	if t.OS.ID == "ubuntu" {
-		stock = "http://archive.ubuntu.com/ubuntu"
-	}
-	variables := strings.NewReplacer(
-		"$RELEASE", t.OS.Codename,
-		"$MIRROR", cmp.Or(primary, stock),
-		"$PRIMARY", cmp.Or(primary, stock),
-		"$SECURITY", cmp.Or(security, primary, stock),
-	)
-	list := config.Get("sources_list", "custom_sources_list")
-	switch {
-	case config.Get("preserve_sources_list").Flag(false):
-	case list.Given():
-		path := "/etc/apt/sources.list"
-		if isDeb822 := regexp.MustCompile(`(?m)^Types:`).MatchString(list.Str()); isDeb822 {
-			path = "/etc/apt/sources.list.d/" + t.OS.ID + ".sources"
-		}
-		addAptFile(step, path, moveLogins(step, "main", variables.Replace(list.Str()), list.Place), list.Place)
-	default:
-		t.replaceMirror(step, config, moveLogins(step, "primary", primary, placeOf(config)), stockPrimary, "$5")
-		t.replaceMirror(step, config, moveLogins(step, "security", security, placeOf(config)), stockSecurity, "$3")
-	}
-	return variables
-}
-
-// mirror returns the URI of the first entry that is for every architecture.
-func mirror(entries *yaml11.Node) string {
-	for _, entry := range entries.List() {
-		if arches := strings.Join(entry.Get("arches").Strs(), " "); strings.Contains(arches, "default") && entry.Get("uri").Given() {
-			return entry.Get("uri").Str()
-		}
-	}
-	return ""
-}
-
-func (t *translator) replaceMirror(step *Step, from *yaml11.Node, uri, pattern, space string) {
-	if uri == "" {
-		return
-	}
-	for _, path := range []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d/" + t.OS.ID + ".sources"} {
-		b := step.Add("file_replace", path, "path", from.Place).
-			Set("pattern", hcl.Quote(pattern)).
-			Set("replacement", hcl.Quote(strings.ReplaceAll(uri, "$", "$$")+space)).
-			Set("onlyif", hcl.Texts("test", "-f", path))
-		hideLogin(b, uri)
-	}
-}
-
 // aptShorthand matches a source for add-apt-repository, such as ppa:owner/name.
 var aptShorthand = lazy.Regexp(`^[\w-]+:\w`)
 
+// isShorthand reports whether a source goes to add-apt-repository.
+func (t *translator) isShorthand(source string) bool {
+	own := t.config.Get("apt").Get("add_apt_repo_match")
+	if own.Str() == "" {
+		return aptShorthand().MatchString(source)
+	}
+	pattern, err := regexp.Compile(own.Str())
+	if err != nil {
+		own.Errorf("It must be a regular expression: %v.", err)
+		return false
+	}
+	return pattern.MatchString(source)
+}
+
 // aptKey is the key of an apt source: its text, or its id on a keyserver.
 type aptKey struct{ text, id, server string }
+
+func readAptKey(entry *yaml11.Node) aptKey {
+	return aptKey{
+		text:   entry.Get("key").Str(),
+		id:     entry.Get("keyid").Str(),
+		server: cmp.Or(entry.Get("keyserver").Str(), "keyserver.ubuntu.com"),
+	}
+}
 
 func (k aptKey) given() bool { return k.text != "" || k.id != "" }
 
 func (t *translator) aptSource(step *Step, name string, entry *yaml11.Node, variables *strings.Replacer) {
 	name = strings.TrimSuffix(path.Base(cmp.Or(entry.Get("filename").Str(), name)), ".list")
 	source := strings.TrimSpace(variables.Replace(entry.Get("source").Str()))
-	key := aptKey{
-		text:   entry.Get("key").Str(),
-		id:     entry.Get("keyid").Str(),
-		server: cmp.Or(entry.Get("keyserver").Str(), "keyserver.ubuntu.com"),
-	}
+	key := readAptKey(entry)
 	appends := entry.Get("append").Flag(true)
 	namesKeyFile := strings.Contains(source, "$KEY_FILE")
 	switch {
-	case !isValidAptSource(source):
+	case !t.isShorthand(source) && !isValidAptSource(source):
 		entry.Errorf(`Its source must be a line such as "deb URL SUITE COMPONENT", or "ppa:OWNER/NAME".`)
 	case namesKeyFile && !key.given():
 		entry.Errorf("Its source names $KEY_FILE, so it needs a key or a keyid.")
@@ -219,7 +213,7 @@ func isAptLine(line string) bool { return hcl.AptLine(&hcl.Block{}, line) }
 func isValidAptSource(source string) bool {
 	for line := range strings.Lines(source) {
 		isComment := strings.TrimSpace(line) == "" || line[0] == '#'
-		if !isComment && !aptShorthand().MatchString(line) && !isAptLine(line) {
+		if !isComment && !isAptLine(line) {
 			return false
 		}
 	}
@@ -245,7 +239,8 @@ func (t *translator) addAptList(step *Step, name, source string, appends bool, f
 	list := "/etc/apt/sources.list.d/" + name + ".list"
 	switch {
 	case source == "":
-	case aptShorthand().MatchString(source):
+	case t.isShorthand(source):
+		t.installFor(step, "add-apt-repository", t.aptConfig(), "software-properties-common")
 		t.command(step, "add_"+name, from, hcl.Texts("add-apt-repository", "--yes", source))
 	case appends:
 		source = moveLogins(step, "source-"+name, source, from)
@@ -257,36 +252,5 @@ func (t *translator) addAptList(step *Step, name, source string, appends bool, f
 		hideLogin(b, source)
 	default:
 		addAptFile(step, list, moveLogins(step, "source-"+name, source, from), from)
-	}
-}
-
-// debconfLine has groups for the package, the question, the type and the value.
-var debconfLine = lazy.Regexp(`^\s*([^#\s]\S*)\s+(\S+)\s+(\S+)[ \t]*(.*)`)
-
-// debconf translates debconf_selections, which is a text or a mapping of names to texts.
-func debconf(step *Step, selections *yaml11.Node) {
-	if !selections.Is(yaml11.Map) {
-		addDebconfLines(step, selections)
-		return
-	}
-	for _, pair := range selections.Entries() {
-		addDebconfLines(step, pair.Value)
-	}
-}
-
-func addDebconfLines(step *Step, text *yaml11.Node) {
-	for line := range strings.Lines(text.Str()) {
-		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
-			continue
-		}
-		match := debconfLine().FindStringSubmatch(line)
-		if match == nil {
-			text.Errorf("Each line has a package, a question, a type and a value.")
-			continue
-		}
-		step.Add("debconf", match[2], "name", text.Place).
-			Set("package", hcl.Quote(match[1])).
-			Set("type", hcl.Quote(match[3])).
-			Set("value", hcl.Quote(match[4]))
 	}
 }

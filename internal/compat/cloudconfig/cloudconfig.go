@@ -4,10 +4,12 @@ package cloudconfig
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"trueup/internal/compat/hclgen"
@@ -43,6 +45,14 @@ type Input struct {
 	Fetch func(url string, once bool) ([]byte, error)
 	// Booting adds what a boot does by default, and makes scripts write to OutputLog.
 	Booting bool
+	// Resolves reports whether a mirror's host has an address. Without it, every host counts as having one.
+	Resolves func(hostname string) bool
+	// Program is the path of trueup itself, if that is not to be looked for on the PATH.
+	Program string
+	// RunsBoothooks makes the plan end before an #include that follows a boothook which has yet to run.
+	RunsBoothooks bool
+	// Earlier is the plan that this one replaces within a stage. All of its boothooks have run.
+	Earlier *Plan
 }
 
 // LocalInput returns the Input for user-data that is applied to this machine by hand.
@@ -89,8 +99,12 @@ type Step struct {
 	Name      string
 	Stage     Stage
 	Frequency Frequency
-	// Revision makes the step run again whenever it changes. Unless names a step that makes this one needless.
-	Revision, Unless string
+	// Revision makes the step run again whenever it changes.
+	Revision string
+	// Digest stands for the user-data that the step is made from.
+	Digest string
+	// Outdates means that the step may change what the later ones are translated from, such as sshd's configuration.
+	Outdates bool
 	// Script means that the step is not safe to repeat after an interruption.
 	Script bool
 	// Announce is text for the console. It may hold a password, so it must not be logged.
@@ -111,115 +125,117 @@ type Plan struct {
 	hclgen.States
 	yaml11.Findings
 	Steps []*Step
-	// Broken means that the user-data cannot be read, so the steps only let someone in.
+	// Broken means that some part cannot be read. The steps are those of all the other parts.
 	Broken bool
+	// Awaits means that the steps end with boothooks, and that the rest can be read only once those have run.
+	Awaits bool
 	// Values are the attributes of #trueup parts, for the states in the image.
 	Values []lang.Entry
 	Settings
+
+	// boothooks counts those that have been met.
+	boothooks int
+	// hadBoothooksToRun means that some of them had not run when the plan was made.
+	hadBoothooksToRun bool
+	// imageFiles are the files that the image's settings are from.
+	imageFiles []yaml11.Source
 }
 
 type translator struct {
 	Input
 	*Plan
 	config *yaml11.Node
+	// userParts and vendors are the sources. The stronger of the vendors comes first.
+	userParts *parts
+	vendors   []*parts
+	// configTexts has all cloud-config that could be read.
+	configTexts []byte
 	// start is the first line of the user-data, which stands as the place of whatever is done by default.
 	start diag.Place
 	users []*account
-	// hasScripts means that the user-data has a script or states of its own.
-	hasScripts bool
+	// snapUsers are the entries of users that snapd is to make.
+	snapUsers []*yaml11.Node
+	// mirrorKeys has "primary" and "security" if those mirrors of apt's come with a key.
+	mirrorKeys []string
+	// writeFiles are the entries of write_files.
+	writeFiles []*file
+	// listed has the entries of each module list that is given, and list names the one whose steps are being added.
+	listed map[moduleList][]listing
+	list   moduleList
 }
 
 // Translate never fails as a whole: it records problems in the plan's findings, and translates the rest.
 func Translate(in Input) *Plan {
-	t := &translator{Input: in, Plan: &Plan{}, start: diag.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
-	user, vendors := t.readSources()
-	t.readUsers()
-	if t.Broken {
-		t.rescueSteps()
-	} else {
-		t.steps(user, vendors)
+	t := translate(in)
+	if t.Awaits {
+		return t.Plan
 	}
-	t.settings()
 	t.config.Unread(func(n *yaml11.Node, suggestion string) {
-		n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hints[n.Path], suggestion)))
+		if !t.isImages(n) { // a bake names those
+			noteUnread(n, suggestion)
+		}
 	})
 	return t.Plan
 }
 
+func translate(in Input) *translator {
+	t := &translator{Input: in, Plan: &Plan{}, start: diag.Place{File: cmp.Or(in.Name, "user-data"), Line: 1}}
+	t.readSources()
+	t.readModuleLists()
+	t.readUsers()
+	t.hostname()
+	t.addBoothooks()
+	if !t.Awaits {
+		t.writeFiles = t.readFiles()
+		t.addModules()
+		t.settings()
+	}
+	return t
+}
+
+func noteUnread(n *yaml11.Node, suggestion string) {
+	n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hint(n.Path), suggestion)))
+}
+
 // readSources takes user-data and vendor-data apart, and merges all cloud-config into t.config.
 // The sources are read from the strongest to the weakest.
-func (t *translator) readSources() (user *parts, vendors []*parts) {
-	user = t.read(t.start.File, t.UserData)
-	t.Broken = diag.HasErrors(t.Diagnostics)
-	if t.Broken {
-		user = &parts{}
-	}
-	t.config = user.config
+func (t *translator) readSources() {
+	t.userParts = t.read(t.start.File, t.UserData)
+	t.config = t.userParts.config
 	if t.config == nil {
 		t.config = t.Parse(yaml11.Source{Name: t.start.File, Text: []byte("{}")})
 	}
-	if !t.Broken && t.config.Get("vendor_data").Get("enabled").Flag(true) {
-		vendors = []*parts{t.read("vendor-data2", t.VendorData2), t.read("vendor-data", t.VendorData)}
+	t.Broken = t.Faults > 0
+	t.imageFiles = t.currentImageFiles()
+	image := mergeImageFiles(t.imageFiles, &t.Findings, t.renderImageFile)
+	faults := t.Faults
+	enabled := cmp.Or(t.config.Get("vendor_data").Get("enabled"), image.Get("vendor_data").Get("enabled"))
+	if !t.Awaits && enabled.Flag(true) {
+		t.vendors = []*parts{t.read("vendor-data2", t.VendorData2), t.read("vendor-data", t.VendorData)}
 	}
-	for _, vendor := range vendors {
+	t.Broken = t.Broken || t.Faults > faults
+	for _, vendor := range t.vendors {
 		fillIn(t.config, vendor.config, true)
 	}
 	fillIn(t.config, t.read("the platform's defaults", t.Defaults).config.Take(), false)
-	fillIn(t.config, ImageConfig(t.Root, &t.Findings), false)
-	return user, vendors
+	fillIn(t.config, image, false)
 }
 
-// rescueSteps adds only what lets someone log in to a machine whose user-data cannot be read.
-func (t *translator) rescueSteps() {
-	t.hostname()
-	rescue := t.step("rescue", Network)
-	rescue.Unless = "users"
-	t.accounts(rescue)
-	t.step(HostKeysStep, Network)
-}
-
-// hints explain the best known of the keys that are not carried out.
-var hints = map[string]string{
-	"network":     "User-data comes too late for that; give it as network-config.",
-	"coreos":      "This is CoreOS's dialect, which cloud-init does not know either.",
-	"autoinstall": "This is for Ubuntu's installer, and not for a boot.",
-	"snap":        "Install snaps from runcmd.",
-	"output":      "Scripts write to " + OutputLog + ", and all else goes to the journal.",
-}
-
-// steps adds all steps, in cloud-init's order.
-func (t *translator) steps(user *parts, vendors []*parts) {
-	t.hasScripts = len(user.scripts)+len(user.trueup) > 0
-	t.hostname()
-	for _, source := range append(vendors, user) {
-		t.scripts("boothook", source.boothooks, Network, everyScript)
+// hint explains the best known of the keys that are not carried out, or returns "".
+func hint(key string) string {
+	switch key {
+	case "network":
+		return "User-data comes too late for that; give it as network-config."
+	case "datasource", "datasource_list":
+		return "User-data comes too late for that; put it in the image's /etc/cloud/cloud.cfg.d."
+	case "ansible", "chef", "puppet", "mcollective":
+		return "trueup sets up no other configuration manager; install and start it with packages and runcmd."
+	case "ubuntu_pro", "ubuntu_advantage", "rh_subscription", "landscape", "spacewalk":
+		return "trueup registers no subscription; do that from runcmd."
+	case "lxd":
+		return "Run lxd init from runcmd."
 	}
-	t.commands("bootcmd", Network, PerBoot)
-	files := t.readFiles()
-	t.files("write_files", Network, files, early)
-	t.grow()
-	t.disks()
-	t.mounts()
-	t.etcHosts()
-	t.caCerts()
-	t.accounts(t.step("users", Network))
-	t.files("write_files_of_users", Network, files, afterUsers)
-	t.step(HostKeysStep, Network)
-	t.ssh()
-
-	t.localeAndZone()
-	t.apt()
-	t.yumRepos()
-	t.ntp()
-	t.packages()
-	t.files("write_files_deferred", Final, files, deferred)
-	t.step(BakedStep, Final)
-	for _, source := range append(vendors, user) {
-		for _, part := range source.trueup {
-			t.trueupPart(part)
-		}
-	}
-	t.allScripts(user, vendors)
+	return ""
 }
 
 // step adds a step with an empty file, whose name is safe whatever the step is called.
@@ -230,7 +246,7 @@ func (t *translator) step(name string, stage Stage) *Step {
 		}
 		return c
 	}, name[:min(len(name), 100)])
-	s := &Step{Name: name, Stage: stage, File: t.NewFile(fmt.Sprintf("%03d-%s", len(t.Steps)+1, label))}
+	s := &Step{Name: name, Stage: stage, Digest: digest(t.configTexts), File: t.NewFile(fmt.Sprintf("%03d-%s", len(t.Steps)+1, label))}
 	t.Steps = append(t.Steps, s)
 	return s
 }
@@ -257,4 +273,32 @@ func (t *translator) at(n *yaml11.Node) diag.Place {
 		return t.start
 	}
 	return n.Place
+}
+
+func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+// hasProgram reports whether the machine has a program in one of the usual directories.
+func (t *translator) hasProgram(name string) bool {
+	dirs := []string{"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/", "/usr/bin/", "/sbin/", "/bin/", "/snap/bin/"}
+	if strings.HasPrefix(name, "/") {
+		return t.exists(name)
+	}
+	return slices.ContainsFunc(dirs, func(dir string) bool { return t.exists(dir + name) })
+}
+
+// unlessInvalid calls add, and takes back the blocks that it gives the step if it meets an invalid value.
+func (t *translator) unlessInvalid(step *Step, add func()) {
+	faults := t.Faults
+	count := len(step.Blocks)
+	add()
+	if t.Faults > faults {
+		step.Blocks = step.Blocks[:count]
+	}
+}
+
+// isValid calls read, and reports whether all the values that it has read are valid.
+func (t *translator) isValid(read func()) bool {
+	faults := t.Faults
+	read()
+	return t.Faults == faults
 }

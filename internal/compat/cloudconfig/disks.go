@@ -1,9 +1,9 @@
 package cloudconfig
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +12,7 @@ import (
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 )
 
 func (t *translator) grow() {
@@ -21,7 +22,12 @@ func (t *translator) grow() {
 	enabled, isFlag := growpart.Get("mode").AsFlag()
 	disabledByImage := !growpart.Get("ignore_growroot_disabled").Flag(false) && t.exists("/etc/growroot-disabled")
 	devices := growpart.Get("devices").Strs()
-	if (isFlag && !enabled) || disabledByImage {
+	mode := growpart.Get("mode")
+	isInvalid := !isFlag && !slices.Contains([]string{"", "auto", "growpart", "gpart"}, mode.Str())
+	if isInvalid {
+		mode.Errorf("It must be auto, growpart, gpart or off.")
+	}
+	if (isFlag && !enabled) || disabledByImage || isInvalid || !t.runs("growpart") {
 		devices = nil
 	} else if !growpart.Get("devices").Given() {
 		devices = []string{"/"}
@@ -30,7 +36,7 @@ func (t *translator) grow() {
 	if !t.Booting && growpart == nil && resize == nil {
 		return
 	}
-	resizeRoot := resize.Str() == "noblock" || resize.Flag(true)
+	resizeRoot := t.runs("resizefs") && (resize.Str() == "noblock" || resize.Flag(!resize.Given()))
 	from := t.at(cmp.Or(growpart, resize))
 	for _, device := range devices {
 		step.Add("grow", device, "path", from).Set("filesystem", hcl.When(device != "/" || !resizeRoot, "false"))
@@ -41,58 +47,149 @@ func (t *translator) grow() {
 }
 
 // device spells out what cloud-init lets people shorten: sdb, an alias, and alias.1 for a partition.
-// It is "" for a name that only the platform could explain.
+// It is "", with a warning, for an alias that neither the config nor the platform explains.
 func (t *translator) device(name string, from *yaml11.Node) string {
 	base, partition, _ := strings.Cut(name, ".")
-	if alias := t.config.Get("device_aliases").Get(base).Str(); alias != "" {
+	if alias := t.aliasedDevice(base); alias != "" {
 		if number, err := strconv.Atoi(partition); err == nil && number > 0 {
 			return host.Partition(alias, number)
 		}
 		return alias
 	}
-	if regexp.MustCompile(`^((x?v|s|h)d[a-z]+\d*|sr\d+|nvme\d+n\d+(p\d+)?)$`).MatchString(name) {
+	if shortDevice().MatchString(name) {
 		return "/dev/" + name
 	}
-	if regexp.MustCompile(`^(ephemeral\d+|swap)$`).MatchString(base) {
+	if platformDevice().MatchString(base) {
 		from.Take().Note(diag.Warning, from.Path+" is not carried out", "Say which device "+base+" is, in device_aliases.")
 		return ""
 	}
 	return name
 }
 
+var (
+	shortDevice    = lazy.Regexp(`^((x?v|s|h)d[a-z]+\d*|sr\d+|nvme\d+n\d+(p\d+)?)$`)
+	platformDevice = lazy.Regexp(`^(ephemeral\d*|swap|ami|root|ebs\d*)$`)
+)
+
+// azureScratchDisk is the link that udev makes to the temporary disk of a machine on Azure.
+const azureScratchDisk = "/dev/disk/cloud/azure_resource"
+
+// aliasedDevice returns the device that device_aliases or the platform has under a name, or "".
+func (t *translator) aliasedDevice(name string) string {
+	if name == "ephemeral" {
+		name = "ephemeral0"
+	}
+	for _, alias := range t.config.Get("device_aliases").Entries() {
+		if alias.Key.Text == name && shortDevice().MatchString(alias.Value.Str()) {
+			return "/dev/" + alias.Value.Text
+		}
+		if alias.Key.Text == name {
+			return alias.Value.Str()
+		}
+	}
+	if !platformDevice().MatchString(name) {
+		return ""
+	}
+	if name == "ephemeral0" && t.exists(azureScratchDisk) {
+		return azureScratchDisk
+	}
+	if !bytes.Contains(t.MetaData, []byte("mapping")) {
+		return ""
+	}
+	// A platform calls a disk sdb that Xen's and virtio's drivers call xvdb and vdb.
+	mapped := strings.TrimPrefix(t.metaNode().Get("block-device-mapping").Get(name).Str(), "/dev/")
+	for _, prefix := range []string{"sd", "xvd", "vd"} {
+		if device := "/dev/" + strings.Replace(mapped, "sd", prefix, 1); mapped != "" && t.exists(device) {
+			return device
+		}
+	}
+	return ""
+}
+
 func (t *translator) disks() {
 	step := t.step("disk_setup", Network)
-	partitioned := map[string]bool{}
+	step.Outdates = true
+	t.config.Get("device_aliases").Entries()
+	// partitions has how many each disk gets here, and -1 for one whose entry is invalid.
+	partitions := map[string]int{}
 	for _, pair := range t.config.Get("disk_setup").Entries() {
 		device := t.device(pair.Key.Text, pair.Value)
-		if addPartitionTable(step, device, pair.Value) {
-			partitioned[device] = true
+		faults := t.Faults
+		t.unlessInvalid(step, func() { partitions[device] = addPartitionTable(step, device, pair.Value) })
+		if t.Faults > faults {
+			partitions[device] = -1
 		}
 	}
 	for _, entry := range t.config.Get("fs_setup").List() {
-		device := t.device(entry.Get("device").Str(), entry)
-		partition := entry.Get("partition").Str()
-		if device == "" {
-			continue
-		}
-		if number, err := strconv.Atoi(partition); err == nil && number > 0 {
-			device = host.Partition(device, number)
-		} else if partition == "auto" || partition == "any" {
-			if first := host.Partition(device, 1); partitioned[device] || t.exists(first) {
-				device = first
-			}
-		}
-		t.filesystem(step, entry, device, partition == "any")
+		t.unlessInvalid(step, func() { t.fsSetup(step, entry, partitions) })
 	}
 }
 
-// addPartitionTable translates an entry of disk_setup, and reports whether it partitions the device.
-func addPartitionTable(step *Step, device string, entry *yaml11.Node) bool {
+// fsSetup translates an entry of fs_setup, unless its disk should have been partitioned and is not.
+func (t *translator) fsSetup(step *Step, entry *yaml11.Node, partitions map[string]int) {
+	device := t.device(entry.Get("device").Str(), entry)
+	partition := strings.ToLower(entry.Get("partition").Str())
+	number, err := strconv.Atoi(partition)
+	switch {
+	case !entry.Get("device").Given():
+		entry.Errorf("It needs a device.")
+	case device == "":
+	case partitions[device] < 0:
+		entry.Take().Note(diag.Warning, entry.Path+" is not carried out", "The entry of disk_setup for its disk is invalid.")
+	case err == nil && number > 0:
+		t.filesystem(step, entry, host.Partition(device, number), false)
+	case partition == "auto" || partition == "any":
+		t.firstBlank(step, entry, t.partitionsOf(device, partitions[device]), partition == "any")
+	case slices.Contains([]string{"", "none", "0", "false"}, partition):
+		t.filesystem(step, entry, device, false)
+	default:
+		entry.Get("partition").Errorf("It must be a number, auto, any or none.")
+		entry.Take()
+	}
+}
+
+// partitionsOf returns the partitions that a disk is about to get, or else has. A disk with none stands for itself.
+func (t *translator) partitionsOf(disk string, planned int) (all []string) {
+	for number := 1; number <= planned || (planned == 0 && t.exists(host.Partition(disk, number))); number++ {
+		all = append(all, host.Partition(disk, number))
+	}
+	return orElse(all, disk)
+}
+
+// firstBlank makes a file system on the first of the devices that has none, unless one of them has it already.
+func (t *translator) firstBlank(step *Step, entry *yaml11.Node, devices []string, anyLabel bool) {
+	if len(devices) == 1 {
+		t.filesystem(step, entry, devices[0], anyLabel)
+		return
+	}
+	kind := entry.Get("filesystem").Str()
+	label := entry.Get("label").Str()
+	probe := func(tag, device string) string { return `"$(blkid -p -o value -s ` + tag + " " + device + `)"` }
+	isThere := "test " + probe("TYPE", `"$d"`) + " = " + host.ShellQuote(kind)
+	if !anyLabel && label != "" && label != "None" {
+		isThere += " && test " + probe("LABEL", `"$d"`) + " = " + host.ShellQuote(label)
+	}
+	for _, device := range devices {
+		first := len(step.Blocks)
+		t.filesystem(step, entry, device, false)
+		found := probe("TYPE", host.ShellQuote(device))
+		isFree := "test -z " + found + " || test " + found + " = " + host.ShellQuote(entry.Get("replace_fs").Str())
+		guard := "for d in " + shellLine(devices) + "; do if " + isThere + "; then exit 1; fi; done; " + isFree
+		last := step.Blocks[len(step.Blocks)-1]
+		last.Set("onlyif", hcl.Quote(guard)).Set("shared", "true")
+		if wipe := step.Blocks[first]; wipe != last { // only the partition that is chosen loses what replace_fs names
+			wipe.Set("onlyif", hcl.Quote(guard))
+		}
+	}
+}
+
+// addPartitionTable translates an entry of disk_setup, and returns how many partitions it makes.
+func addPartitionTable(step *Step, device string, entry *yaml11.Node) int {
 	layout := entry.Get("layout")
 	table := cmp.Or(entry.Get("table_type").Str(), "mbr")
 	force := entry.Get("overwrite").Flag(false)
 	if device == "" || (!layout.Is(yaml11.List) && !layout.Flag(false)) {
-		return false
+		return 0
 	}
 	var sizes, types []hcl.Expr
 	if layout.Is(yaml11.List) {
@@ -108,7 +205,7 @@ func addPartitionTable(step *Step, device string, entry *yaml11.Node) bool {
 		Set("types", hcl.List(types...)).
 		Set("force", hcl.When(force, "true")).
 		Set("overwrite_unknown", overwriteUnknown(force))
-	return true
+	return max(len(sizes), 1)
 }
 
 // overwriteUnknown goes by signatures alone, as cloud-init does: a cloud's new encrypted volume is not all zeros.

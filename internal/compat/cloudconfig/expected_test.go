@@ -75,12 +75,12 @@ func TestEveryKeyOfTheManualHasACase(t *testing.T) {
 		t.Fatal("the manual has no table of keys")
 	}
 	table, _, _ = strings.Cut(table, "\n\n")
-	inputs := golden.Inputs(t, expectedCases)
+	inputs := golden.Inputs(t, "testdata/*.txtar")
 	for row := range strings.Lines(table) {
 		keys := strings.Split(row, "|")[1]
 		for _, key := range regexp.MustCompile(`\w+`).FindAllString(keys, -1) {
 			if !strings.Contains(inputs, key+":") {
-				t.Errorf("no case in %s uses %s", expectedCases, key)
+				t.Errorf("no case uses %s", key)
 			}
 		}
 	}

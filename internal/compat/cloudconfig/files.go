@@ -2,7 +2,6 @@ package cloudconfig
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"path"
@@ -14,6 +13,7 @@ import (
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -39,18 +39,21 @@ type file struct {
 
 func (t *translator) readFiles() (files []*file) {
 	for _, entry := range t.config.Get("write_files").List() {
-		errorsBefore := t.errorCount()
-		f := t.readFileEntry(entry)
-		if t.errorCount() > errorsBefore {
+		var f *file
+		if !t.isValid(func() { f = t.readFileEntry(entry) }) {
 			entry.Take()
 			continue
 		}
-		// Of two entries for one file, the second replaces the first or adds to it.
-		if i := slices.IndexFunc(files, f.supersedes); i >= 0 {
-			if f.appends {
-				f.content = append(files[i].content, f.content...)
-				f.appends = files[i].appends
-			}
+		if module := f.module(); !t.runs(module) {
+			t.noteUnlisted(entry.Take().Place, entry.Path, module)
+			continue
+		}
+		// An entry must not overtake an earlier one for the same file that waits for the users.
+		if f.when == early && slices.ContainsFunc(files, func(other *file) bool { return other.path == f.path && other.when == afterUsers }) {
+			f.when = afterUsers
+		}
+		if i := f.lastForSamePath(files); i >= 0 && !files[i].fetched && (!f.fetched || !f.appends) {
+			f.absorb(files[i])
 			files = slices.Delete(files, i, i+1)
 		}
 		files = append(files, f)
@@ -58,8 +61,35 @@ func (t *translator) readFiles() (files []*file) {
 	return files
 }
 
-func (f *file) supersedes(earlier *file) bool {
-	return earlier.path == f.path && earlier.when == f.when && !earlier.fetched
+func (f *file) module() string {
+	if f.when == deferred {
+		return "write_files_deferred"
+	}
+	return "write_files"
+}
+
+// lastForSamePath returns the index of the last entry that writes the same file at the same moment, or -1.
+func (f *file) lastForSamePath(earlier []*file) int {
+	for i, other := range slices.Backward(earlier) {
+		if other.path == f.path && other.when == f.when {
+			return i
+		}
+	}
+	return -1
+}
+
+// absorb makes one entry of two for the same file. One that appends keeps the mode and the owner that it leaves out.
+func (f *file) absorb(earlier *file) {
+	if !f.appends {
+		return
+	}
+	f.content = slices.Concat(earlier.content, f.content)
+	f.appends = earlier.appends
+	f.mode = cmp.Or(f.mode, earlier.mode)
+	if f.owner == "" && f.group == "" {
+		f.owner = earlier.owner
+		f.group = earlier.group
+	}
 }
 
 func (t *translator) readFileEntry(entry *yaml11.Node) *file {
@@ -75,19 +105,8 @@ func (t *translator) readFileEntry(entry *yaml11.Node) *file {
 	}
 	if f.path == "/" && entry.Is(yaml11.Map) {
 		entry.Errorf("It needs a path.")
-	} else if f.appends && (f.fetched || !utf8.Valid(f.content)) {
-		entry.Errorf("Only text in content can be appended.")
 	}
 	return f
-}
-
-func (t *translator) errorCount() (count int) {
-	for _, d := range t.Diagnostics {
-		if d.Severity == diag.Error {
-			count++
-		}
-	}
-	return count
 }
 
 // needsUser reports whether the file can be written only once the config has made a user.
@@ -136,8 +155,7 @@ func decode(content, encoding *yaml11.Node) []byte {
 	compression, inBase64 := strings.CutSuffix(strings.ReplaceAll(name, "base64", "b64"), "b64")
 	var err error
 	if inBase64 {
-		digits := strings.Join(strings.Fields(string(data)), "")
-		data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
+		data, err = content.Base64(string(data))
 	}
 	compression = strings.TrimSuffix(compression, "+")
 	switch {
@@ -153,10 +171,11 @@ func decode(content, encoding *yaml11.Node) []byte {
 	return data
 }
 
-func (t *translator) files(name string, stage Stage, all []*file, when moment) {
+func (t *translator) files(name string, stage Stage, when moment) {
 	step := t.step(name, stage)
+	step.Outdates = true
 	made := map[string]bool{}
-	for _, f := range all {
+	for _, f := range t.writeFiles {
 		if f.when != when {
 			continue
 		}
@@ -185,23 +204,76 @@ func (t *translator) ownsParent(f *file, dir string) bool {
 }
 
 func (t *translator) file(step *Step, f *file) {
-	if f.fetched {
+	switch {
+	case f.fetched:
 		t.download(step, f)
-		return
-	}
-	sensitive := hcl.When(t.isPrivate(f), "true")
-	b := step.Add("file", f.path, "path", f.from.Place)
-	if f.appends {
+	case f.isKernels():
+		t.shell(step, "write_"+f.path, f.from.Place, `cat "$1" >"$2"`+"\n", t.assetPath(f.path, f.content), hcl.Quote(f.path))
+	case !f.appends:
+		t.fileBlock(step, f).Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
+	case t.Booting || !utf8.Valid(f.content):
+		t.appendExactly(step, f, t.assetPath(f.path, f.content))
+	default: // by hand it must be safe to repeat
+		t.fileBlock(step, f)
 		step.Add("file_block", f.path, "", f.from.Place).
 			Set("path", hcl.Quote(f.path)).
 			Set("markers", "false").
 			Set("content", cmp.Or(hcl.Script(string(f.content)), `""`)).
-			Set("sensitive", sensitive)
-	} else {
-		b.Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
-		b.Set("sensitive", sensitive)
+			Set("sensitive", hcl.When(t.isPrivate(f), "true"))
 	}
+}
+
+// isKernels reports whether the path is a setting of the kernel's, which cannot be replaced by another file.
+func (f *file) isKernels() bool {
+	return strings.HasPrefix(f.path, "/proc/") || strings.HasPrefix(f.path, "/sys/")
+}
+
+// fileBlock adds the block that gives a file its owner and its mode, and makes it if it is missing.
+func (t *translator) fileBlock(step *Step, f *file) *hcl.Block {
+	b := step.Add("file", f.path, "path", f.from.Place).
+		Set("follow", "true").
+		Set("sensitive", hcl.When(!f.appends && t.isPrivate(f), "true"))
 	f.setAttributes(b)
+	return b
+}
+
+// appendOnce adds the bytes of $1 to the file $2. $3 records where they start, so that a repeat after a power cut
+// does not add them again.
+const appendOnce = `if [ -s "$3" ]; then
+  found=$(tail -c "+$(($(cat "$3") + 1))" "$2" | head -c "$(wc -c <"$1")" | cksum)
+  if [ "$found" = "$(cksum <"$1")" ]; then exit 0; fi
+fi
+mkdir -p "${3%/*}"
+wc -c <"$2" >"$3"
+sync "$3"
+cat "$1" >>"$2"
+`
+
+// appendExactly adds the bytes of a file to the entry's, whatever that holds. The file's block comes first, since
+// it refuses a link that a user could have planted.
+func (t *translator) appendExactly(step *Step, f *file, content hcl.Expr) *hcl.Block {
+	dir := "/var/lib/cloud/sem"
+	if t.Booting {
+		dir = instanceDir + "/sem"
+	}
+	record := dir + "/append-" + digest(fmt.Append(nil, f.path, f.from.Path, f.content))[:16]
+	attributes := t.fileBlock(step, f)
+	return t.shell(step, "append_"+f.path, f.from.Place, appendOnce, content, hcl.Quote(f.path), hcl.Quote(record)).
+		Set("require", hcl.List(attributes.Ref()))
+}
+
+// instanceDir has what belongs to the present instance alone.
+const instanceDir = "/var/lib/cloud/instance"
+
+// downloadsDir takes what is fetched before it can be put in its place.
+const downloadsDir = "/run/cloud-init/downloads"
+
+func (t *translator) isLink(path string) bool {
+	if t.Root == nil {
+		return false
+	}
+	info, err := fs.Lstat(t.Root, lang.FSName(path))
+	return err == nil && info.Mode()&fs.ModeSymlink != 0
 }
 
 // download fetches a file from its source. If it also has content, that is written when the download fails.
@@ -214,17 +286,39 @@ func (t *translator) download(step *Step, f *file) {
 			Value: "sensitive(" + hcl.Quote(header.Value.Str()) + ")",
 		})
 	}
-	download := step.Add("download", f.path, "path", f.from.Place).
+	target := f.path
+	isIndirect := f.appends || t.isLink(f.path)
+	if isIndirect {
+		target = downloadsDir + "/" + digest([]byte(f.from.Path + f.path))[:16]
+	}
+	download := step.Add("download", target, "path", f.from.Place).
 		Set("url", hcl.Quote(source.Get("uri").Str())).
 		Set("skip_checksum", "true").
 		Set("headers", hcl.Object(headers...))
-	f.setAttributes(download)
-	if f.content != nil {
-		fallback := step.Add("file", f.path, "path", f.from.Place)
-		f.setAttributes(fallback)
-		fallback.Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
-		fallback.Set("onfail", hcl.List(download.Ref()))
+	if isIndirect {
+		download.Set("mode", `"0600"`).Set("makedirs", "true")
+		t.putFetched(step, f, target).Set("onlyif", hcl.Texts("test", "-f", target))
+	} else {
+		f.setAttributes(download)
 	}
+	if f.content == nil {
+		return
+	}
+	var fallback *hcl.Block
+	if f.appends {
+		fallback = t.appendExactly(step, f, t.assetPath(f.path, f.content))
+	} else {
+		fallback = t.fileBlock(step, f).Set("source", hcl.Quote(t.Asset(f.path, f.content, t.assetMode(f))))
+	}
+	fallback.Set("onfail", hcl.List(download.Ref()))
+}
+
+// putFetched adds the block that takes a download to the entry's path.
+func (t *translator) putFetched(step *Step, f *file, fetched string) *hcl.Block {
+	if f.appends {
+		return t.appendExactly(step, f, hcl.Quote(fetched))
+	}
+	return t.fileBlock(step, f).Set("source", hcl.Quote(fetched))
 }
 
 // isPrivate reports whether a file's diff must stay out of the report: if others cannot read the file,

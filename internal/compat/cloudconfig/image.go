@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"bytes"
 	"cmp"
 	"io/fs"
 	"path"
@@ -25,64 +26,83 @@ func DefaultUser(system host.OS, root fs.FS) string {
 // in cloud.cfg.d the last one wins, and all win over cloud.cfg. Mappings are merged, and lists are not.
 // A file that cannot be read is an error among the findings, and the others still count.
 func ImageConfig(root fs.FS, findings *yaml11.Findings) *yaml11.Node {
-	return image{root: root, findings: findings}.read().Take()
+	return mergeImageFiles(readImageFiles(root), findings, ifValidAsItStands).Take()
 }
 
-// image reads the settings in /etc/cloud.
-type image struct {
-	root     fs.FS
-	findings *yaml11.Findings
-	// render fills in a file that is a template. Without it, such a file is left out.
-	render func(name string, text []byte) []byte
-}
-
-func (im image) read() *yaml11.Node {
-	if im.root == nil {
+// readImageFiles returns the files that have the image's settings, the strongest first.
+func readImageFiles(root fs.FS) (files []yaml11.Source) {
+	if root == nil {
 		return nil
 	}
-	main := im.parseFile(mainImageFile)
-	dir := mainImageFile + ".d"
-	if other := main.Get("conf_d"); other != nil {
-		dir = strings.TrimSpace(other.Str())
-	}
-	var dropIns *yaml11.Node
-	entries, _ := fs.ReadDir(im.root, lang.FSName(dir)) // an image need not have it
-	for _, entry := range slices.Backward(entries) {
-		if dir != "" && strings.HasSuffix(entry.Name(), ".cfg") {
-			dropIns = addWeaker(dropIns, im.parseFile(path.Join(dir, entry.Name())))
+	add := func(name string) {
+		if text, err := fs.ReadFile(root, lang.FSName(name)); err == nil {
+			files = append(files, yaml11.Source{Name: name, Text: text})
 		}
 	}
-	return addWeaker(dropIns, main)
+	add(mainImageFile)
+	dir := mainImageFile + ".d"
+	if files != nil && bytes.Contains(files[0].Text, []byte("conf_d")) {
+		if other := parseMapping(&yaml11.Findings{}, files[0]).Get("conf_d"); other != nil {
+			dir = strings.TrimSpace(other.Str())
+		}
+	}
+	entries, _ := fs.ReadDir(root, lang.FSName(dir)) // an image need not have it
+	for _, entry := range entries {
+		if dir != "" && strings.HasSuffix(entry.Name(), ".cfg") {
+			add(path.Join(dir, entry.Name()))
+		}
+	}
+	slices.Reverse(files)
+	return files
 }
 
-func (im image) parseFile(name string) *yaml11.Node {
-	text, err := fs.ReadFile(im.root, lang.FSName(name))
-	if err != nil {
+// currentImageFiles reads the image's files, at the start of a stage and after a boothook. What later steps
+// write there counts from the next stage on, as under cloud-init.
+func (t *translator) currentImageFiles() []yaml11.Source {
+	if t.Earlier != nil && !t.Earlier.hadBoothooksToRun {
+		return t.Earlier.imageFiles
+	}
+	return readImageFiles(t.Root)
+}
+
+// mergeImageFiles merges the files, and has render fill in those that are templates.
+func mergeImageFiles(files []yaml11.Source, findings *yaml11.Findings, render func(yaml11.Source) []byte) (config *yaml11.Node) {
+	for _, file := range files {
+		if sniff(file.Text) == "jinja2" {
+			file.Text = render(file)
+		}
+		config = addWeaker(config, parseMapping(findings, file))
+	}
+	return config
+}
+
+// ifValidAsItStands reads a template before there is data for it, which works only if it is valid YAML.
+func ifValidAsItStands(file yaml11.Source) []byte {
+	if parseMapping(&yaml11.Findings{}, file) == nil {
 		return nil
 	}
-	if sniff(text) == "jinja2" && im.render != nil {
-		text = im.render(name, text)
-	} else if sniff(text) == "jinja2" {
-		return im.parseUnrendered(name, text)
-	}
-	return parseMapping(im.findings, name, text)
+	return file.Text
 }
 
-// parseUnrendered reads a template before there is data for it, which works if it is valid YAML as it stands.
-func (im image) parseUnrendered(name string, text []byte) *yaml11.Node {
-	if parseMapping(&yaml11.Findings{}, name, text) == nil {
-		return nil
+func (t *translator) renderImageFile(file yaml11.Source) []byte {
+	if out := t.renderJinja(file.Name, file.Text, Variables(t.InstanceData())); out != nil {
+		return []byte(out.String())
 	}
-	return parseMapping(im.findings, name, text)
+	return nil
 }
 
-// parseMapping returns nil for a document that is empty, or is not a mapping.
-func parseMapping(findings *yaml11.Findings, name string, text []byte) *yaml11.Node {
-	config := findings.Parse(yaml11.Source{Name: name, Text: text})
+// parseMapping returns nil for a document that is empty, or is not a mapping. No key counts as read.
+func parseMapping(findings *yaml11.Findings, file yaml11.Source) *yaml11.Node {
+	config := findings.Parse(file)
 	if config.Entries() == nil {
 		return nil
 	}
 	return config.Copy()
+}
+
+// isImages reports whether a value is from the image's settings.
+func (t *translator) isImages(n *yaml11.Node) bool {
+	return n != nil && slices.ContainsFunc(t.imageFiles, func(file yaml11.Source) bool { return file.Name == n.File })
 }
 
 // addWeaker merges a weaker file into the stronger ones, in the way that its own merge_how asks for.

@@ -29,7 +29,7 @@ func (t *translator) takeMessage(all *parts, p part) error {
 func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeader, body io.Reader) error {
 	kind, params, err := mime.ParseMediaType(cmp.Or(header.Get("Content-Type"), "text/plain"))
 	if kind == "" {
-		return fmt.Errorf("its Content-Type: %w", err)
+		return fmt.Errorf("the Content-Type of %s: %w", all.next(outer).name, err)
 	}
 	outer.depth++
 	if strings.HasPrefix(kind, "multipart/") && outer.depth <= maxNesting {
@@ -42,6 +42,9 @@ func (t *translator) takeMIME(all *parts, outer part, header textproto.MIMEHeade
 		body = quotedprintable.NewReader(body)
 	}
 	p := all.next(outer)
+	if !t.isForThisMachine(header.Get("Launch-Index")) {
+		return nil
+	}
 	_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition")) // most have none
 	p.kind = path.Base(kind)
 	p.filename = disposition["filename"]
@@ -69,7 +72,7 @@ func (t *translator) takeMultipart(all *parts, outer part, r *multipart.Reader) 
 			return err
 		}
 		if err := t.takeMIME(all, outer, inner.Header, inner); err != nil {
-			return err
+			t.noteUnreadable(outer, err)
 		}
 	}
 	return nil

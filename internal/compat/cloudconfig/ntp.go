@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 )
 
@@ -60,19 +61,32 @@ func (t *translator) ntp() {
 		config.Take()
 		return
 	}
-	client, found := t.findNTPClient(cmp.Or(config.Get("ntp_client").Str(), "auto"))
-	if !found {
-		config.Errorf("Its ntp_client must be chrony, systemd-timesyncd, ntp or auto.")
+	t.unlessInvalid(step, func() { t.addNTP(step, config) })
+}
+
+func (t *translator) addNTP(step *Step, config *yaml11.Node) {
+	config.Get("enabled").Flag(true)
+	overrides := config.Get("config")
+	name := cmp.Or(config.Get("ntp_client").Str(), "auto")
+	if name == "auto" {
+		name = cmp.Or(t.config.Get("system_info").Get("ntp_client").Str(), name)
+	}
+	client, found := t.findNTPClient(name)
+	isDescribed := overrides.Get("confpath").Given() && overrides.Get("service_name").Given() && overrides.Get("template").Given()
+	if !found && !isDescribed {
+		config.Errorf("Its ntp_client must be chrony, systemd-timesyncd, ntp or auto, unless config has a confpath, a service_name and a template.")
 		return
 	}
 	usual := client.others
 	if t.OS.Family == "debian" {
 		usual = client.debian
 	}
-	if !t.exists(client.program) && usual.pkg != "" {
-		step.Add("package", usual.pkg, "name", config.Place)
+	if !found {
+		client = ntpClient{name: name, program: name}
+		usual = ntpNames{}
 	}
-	overrides := config.Get("config")
+	program := cmp.Or(overrides.Get("check_exe").Str(), client.program)
+	t.installFor(step, program, config, orElse(overrides.Get("packages").Strs(), strings.Fields(usual.pkg)...)...)
 	path := cmp.Or(overrides.Get("confpath").Str(), usual.config)
 	file := step.Add("file", path, "path", config.Place).
 		Set("content", hcl.Script(t.ntpConfig(client.name, config))).
@@ -81,11 +95,28 @@ func (t *translator) ntp() {
 	step.Add("service", unit, "name", config.Place).Set("watch", hcl.List(file.Ref()))
 }
 
+// ntpConfig returns the client's configuration, from the user's template, or the image's, or our own words.
 func (t *translator) ntpConfig(client string, config *yaml11.Node) string {
 	pools := config.Get("pools").Strs()
 	servers := config.Get("servers").Strs()
 	if servers == nil && !config.Get("pools").Given() {
 		pools = t.defaultPools()
+	}
+	variables := (&jinja.Dict{}).
+		Put("pools", jinja.Strs(pools...)).
+		Put("servers", jinja.Strs(servers...)).
+		Put("peers", jinja.Strs(config.Get("peers").Strs()...)).
+		Put("allow", jinja.Strs(config.Get("allow").Strs()...))
+	if own := config.Get("config").Get("template"); own.Given() {
+		text, _ := t.renderFile(own.File, own.Str(), variables) // an error is among the findings
+		return text
+	}
+	template := client + ".conf." + t.OS.ID
+	if client == "systemd-timesyncd" {
+		template = "timesyncd.conf"
+	}
+	if text, found := t.renderImageTemplate(template, variables); found {
+		return text
 	}
 	if client == "systemd-timesyncd" {
 		return "[Time]\nNTP=" + oneLine(slices.Concat(servers, pools)...) + "\n"

@@ -31,6 +31,8 @@ type Script struct {
 	frequency Frequency
 	// plain marks an ordinary #! script, which runs after those that name their frequency.
 	plain bool
+	// prefix is a command that is to run the script.
+	prefix []string
 }
 
 // parts holds what one source, such as user-data or vendor-data, consists of.
@@ -123,8 +125,12 @@ func (t *translator) read(name string, data []byte) *parts {
 // take adds a part to a source, and records an error if it cannot be read.
 func (t *translator) take(all *parts, p part) {
 	if err := t.takeApart(all, p); err != nil {
-		t.Add(diag.Error, p.place(), "Cannot read "+p.name, diag.Sentence(err))
+		t.noteUnreadable(p, err)
 	}
+}
+
+func (t *translator) noteUnreadable(p part, err error) {
+	t.Add(diag.Error, p.place(), "Cannot read "+p.name, diag.Sentence(err))
 }
 
 func (t *translator) takeApart(all *parts, p part) (err error) {
@@ -173,12 +179,15 @@ func (t *translator) takeByKind(all *parts, p part, text []byte) error {
 	case "cloud-config-archive":
 		t.takeArchive(all, p, text)
 	case "x-include-url", "x-include-once-url":
-		return t.takeIncludes(all, p, string(text))
+		t.takeIncludes(all, p, string(text))
 	case "cloud-boothook":
 		body := bytes.TrimPrefix(bytes.TrimSpace(text), []byte("#cloud-boothook"))
 		script.Body = tidy(bytes.TrimLeft(body, " \n"))
 		script.frequency = PerBoot
-		all.boothooks = append(all.boothooks, script)
+		if !t.Awaits {
+			all.boothooks = append(all.boothooks, script)
+			t.boothooks++
+		}
 	case "x-trueup":
 		all.trueup = append(all.trueup, script)
 	case "x-shellscript", "x-shellscript-per-boot", "x-shellscript-per-instance", "x-shellscript-per-once":
@@ -186,10 +195,7 @@ func (t *translator) takeByKind(all *parts, p part, text []byte) error {
 		script.frequency = scriptFrequency(p.kind)
 		all.scripts = append(all.scripts, script)
 	case "", "plain", "x-not-multipart":
-		if all.count == 0 {
-			return errors.New("its first line does not say what it is; for YAML put #cloud-config there, and for a script #!/bin/sh")
-		}
-		fallthrough
+		return t.takeUnmarked(all, p, text)
 	default:
 		t.Add(diag.Warning, p.place(), p.name+" is not carried out", "Its type is "+cmp.Or(p.kind, "unknown")+".")
 	}
@@ -202,7 +208,8 @@ func (all *parts) next(outer part) part {
 	return part{name: fmt.Sprintf("%s part-%03d", all.name, all.count), depth: outer.depth}
 }
 
-func (t *translator) takeIncludes(all *parts, p part, text string) error {
+// takeIncludes reads each URL of an #include. One that cannot be fetched is an error, and the others are still read.
+func (t *translator) takeIncludes(all *parts, p part, text string) {
 	once := p.kind == "x-include-once-url"
 	for line := range strings.Lines(text) {
 		url := strings.TrimSpace(line)
@@ -213,16 +220,28 @@ func (t *translator) takeIncludes(all *parts, p part, text string) error {
 		if url == "" || url[0] == '#' {
 			continue
 		}
+		t.Awaits = t.Awaits || t.hasBoothooksToRun()
+		if t.Awaits || all.count > maxParts { // the part beyond the limit has reported it
+			return
+		}
 		inner := all.next(p)
 		var err error
 		inner.body, err = t.Fetch(url, once)
 		if err != nil {
-			return fmt.Errorf("#include %s: %w", fetch.Show(url), err)
+			t.noteUnreadable(p, fmt.Errorf("#include %s: %w", fetch.Show(url), err))
+			continue
 		}
 		inner.name = fetch.Show(url)
 		t.take(all, inner)
 	}
-	return nil
+}
+
+// hasBoothooksToRun reports whether a boothook has been met that has yet to run in this stage.
+func (t *translator) hasBoothooksToRun() bool {
+	if t.Earlier == nil {
+		return t.RunsBoothooks && t.boothooks > 0
+	}
+	return t.RunsBoothooks && t.boothooks > t.Earlier.boothooks
 }
 
 func (t *translator) takeConfig(all *parts, p part, text []byte) {
@@ -237,6 +256,14 @@ func (t *translator) takeConfig(all *parts, p part, text []byte) {
 		config.Errorf("A cloud-config maps keys to values.")
 		return
 	}
+	if !t.isForThisMachine(config.Get("launch-index").Str()) {
+		return
+	}
+	if why := foreignDialect(config); why != "" {
+		t.noteUnreadable(p, errors.New(why))
+		keepOnlyKeys(config)
+	}
+	t.configTexts = append(t.configTexts, text...)
 	how := readMerging(config.Get("merge_how", "merge_type").Take(), p.mergeHow)
 	if all.config == nil {
 		all.config = config
@@ -260,12 +287,28 @@ func (t *translator) takeArchive(all *parts, p part, text []byte) {
 	for _, item := range t.Parse(yaml11.Source{Name: p.name, Text: text, Locate: p.locate}).List() {
 		inner := all.next(p)
 		if item.Is(yaml11.Map) {
+			if !t.isForThisMachine(item.Get("launch-index").Str()) {
+				continue
+			}
 			inner.kind = strings.Trim(path.Base("/"+item.Get("type").Str()), "/")
 			inner.filename = item.Get("filename").Str()
 			item = item.Get("content")
 		}
 		inner.body = []byte(item.Str())
-		inner.kind = cmp.Or(inner.kind, sniff(inner.body), "cloud-config")
+		inner.kind = cmp.Or(inner.kind, sniff(inner.body))
+		// A part that says nothing of itself is cloud-config, unless it is plain text.
+		if inner.kind == "" && !(&yaml11.Findings{}).Parse(yaml11.Source{Text: inner.body}).Is(yaml11.String) {
+			inner.kind = "cloud-config"
+		}
 		t.take(all, inner)
 	}
+}
+
+// isForThisMachine reports whether a part counts here. With a launch index, it is for one of several machines that were started together.
+func (t *translator) isForThisMachine(launchIndex string) bool {
+	if launchIndex == "" {
+		return true
+	}
+	own := t.metaNode().Get("ami-launch-index", "launch-index").Str()
+	return own == "" || own == strings.TrimSpace(launchIndex)
 }

@@ -98,9 +98,13 @@ func readPasswordList(list *yaml11.Node) (all []newPassword) {
 }
 
 // setPassword sets a user's password and its lock. chpasswd wins over the user's own fields.
-func (t *translator) setPassword(b *hcl.Block, a *account) {
+func (t *translator) setPassword(step *Step, b *hcl.Block, a *account) {
 	f := a.fields
-	hash := f.Get("hashed_passwd", "passwd").Str()
+	given := f.Get("hashed_passwd")
+	if a.found == nil {
+		given = f.Get("hashed_passwd", "passwd")
+	}
+	hash := given.Str()
 	text := f.Get("plain_text_passwd").Str()
 	lock := f.Get("lock_passwd")
 	locked := lock.Flag(true)
@@ -109,18 +113,41 @@ func (t *translator) setPassword(b *hcl.Block, a *account) {
 		b.Set(a.password.Name, a.password.Value).
 			Set("locked", "false").
 			Set("expire_password", hcl.When(a.expire, "true"))
+		t.rehash(step, a, false, a.expire)
 	case hash != "" && !strings.ContainsAny(hash[:1], "$*!"):
-		f.Get("hashed_passwd", "passwd").
-			Errorf("It must be a hash, as from openssl passwd -6. For the password itself there is plain_text_passwd.")
+		given.Errorf("It must be a hash, as from openssl passwd -6. For the password itself there is plain_text_passwd.")
 	case hash != "" || text != "":
 		b.Set("password_hash", hcl.Text(hash)).
 			Set("password", hcl.When(hash == "", hcl.Text(text))).
 			Set("locked", hcl.Bool(locked))
+		t.rehash(step, a, locked, false)
 		if !lock.Given() {
 			t.Add(diag.Warning, a.from, "The password of "+a.name+" is locked",
 				"That is the default. To log in with it, add lock_passwd: false.")
 		}
-	case lock.Given() && locked && (a.name != "root" || !a.isDefault):
+	case a.name == "root" && locked && (a.isDefault || !lock.Given()): // adding a key for root must not lock root
+	case locked && (lock.Given() || (a.found != nil && a.declared)):
 		b.Set("locked", "true")
+	case !locked && a.found != nil && strings.HasPrefix(a.found.hash, "!$"):
+		b.Set("locked", "false")
 	}
+}
+
+// setThroughPAM stores a password with the machine's own hash. It reads the password, and then locks or expires it again.
+const setThroughPAM = `IFS= read -r password
+printf '%s:%s\n' "$1" "$password" | chpasswd
+if [ "$2" = true ]; then usermod --lock -- "$1"; fi
+if [ "$3" = true ]; then chage --lastday 0 -- "$1"; fi
+`
+
+// rehash has a boot store a password that is given as text as the distribution does. The user's block stores
+// it as SHA-512, which a later apply can compare.
+func (t *translator) rehash(step *Step, a *account, locked, expires bool) {
+	password := a.block.Get("password")
+	if !t.Booting || password == "" || strings.Contains(string(password), `\n`) || !t.hasProgram("chpasswd") {
+		return
+	}
+	t.shell(step, "password_"+a.name, a.from, setThroughPAM, hcl.Quote(a.name), hcl.Bool(locked), hcl.Bool(expires)).
+		Set("stdin", `sensitive("${`+password+`}\n")`).
+		Set("onchanges", hcl.List(a.block.Ref()))
 }

@@ -7,7 +7,6 @@ import (
 
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
-	"trueup/internal/host"
 )
 
 var hostKeyTypes = []string{"rsa", "ecdsa", "ed25519"}
@@ -18,12 +17,22 @@ type Settings struct {
 		// Delete means that the image's keys are removed. Given means that a step installs keys, so none is made.
 		Delete, Given bool
 		Types         []string
+		// Quiet keeps the new keys' fingerprints out of the report.
+		Quiet bool
+		// Published are the types whose public keys the platform is told.
+		Published []string
 	}
 	PhoneHome struct {
 		URL    string
 		Fields []string
 		Tries  int
+		// EveryBoot means that it is done not only for a new instance.
+		EveryBoot bool
 	}
+	// Updates says when the network's files are written, besides for a new instance and a new configuration.
+	Updates struct{ EveryBoot, Hotplug bool }
+	// Console is what the console is told of the SSH keys, once for each instance.
+	Console      string
 	Power        Power
 	FinalMessage string
 	// Hostname and FQDN are the names that the machine is to have.
@@ -45,11 +54,51 @@ var PhoneHomeFields = []string{"pub_key_rsa", "pub_key_ecdsa", "pub_key_ed25519"
 func (t *translator) settings() {
 	t.HostKeys.Delete = t.bootOnly("ssh_deletekeys").Flag(true)
 	t.HostKeys.Types = readHostKeyTypes(t.bootOnly("ssh_genkeytypes"))
-	t.Hostname, t.FQDN, _ = t.hostnames()
+	t.HostKeys.Quiet = t.bootOnly("ssh_quiet_keygen").Flag(false)
+	t.HostKeys.Published = readPublishedTypes(t.bootOnly("ssh_publish_hostkeys"))
+	t.Console = t.authorizedFingerprints() + t.hostKeysForConsole()
+	t.readUpdates(t.bootOnly("updates").Get("network").Get("when"))
+	t.bootOnly("output").Take()
+	t.config.Get("version") // ignored: it names the schema, of which there is one
+	t.config.Get("migrate") // ignored: it is about the files of releases of cloud-init from before 2013
+	t.config.Get("vendor_data").Get("enabled", "prefix").Take()
+	t.Settings.Hostname, t.FQDN, _ = t.hostnames()
 	t.FinalMessage = t.bootOnly("final_message").Str()
 	t.readPhoneHome(t.bootOnly("phone_home"))
 	if power := t.bootOnly("power_state"); power.Given() {
-		t.Power = readPower(power)
+		t.readPowerState(power)
+	}
+}
+
+// readPowerState leaves the power alone if any value is invalid, so that a bad delay is not taken for none.
+func (t *translator) readPowerState(n *yaml11.Node) {
+	if !t.isValid(func() { t.Power = readPower(n) }) {
+		t.Power = Power{}
+	}
+	if entry, _ := t.listingOf("power_state_change"); entry.frequency == "always" {
+		entry.from.Note(diag.Warning, "power_state is carried out only once for each instance", "Otherwise the machine would never stay up.")
+	}
+}
+
+func readPublishedTypes(n *yaml11.Node) []string {
+	withheld := n.Get("blacklist").Strs()
+	if !n.Get("enabled").Flag(true) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(hostKeyTypes), func(kind string) bool { return slices.Contains(withheld, kind) })
+}
+
+func (t *translator) readUpdates(when *yaml11.Node) {
+	for _, event := range when.List() {
+		switch event.Str() {
+		case "boot-new-instance":
+		case "boot", "boot-legacy":
+			t.Updates.EveryBoot = true
+		case "hotplug":
+			t.Updates.Hotplug = t.runs("install_hotplug")
+		default:
+			event.Errorf("It must be boot-new-instance, boot, boot-legacy or hotplug.")
+		}
 	}
 }
 
@@ -79,6 +128,8 @@ func readHostKeyTypes(n *yaml11.Node) []string {
 
 func (t *translator) readPhoneHome(n *yaml11.Node) {
 	t.PhoneHome.URL = strings.ReplaceAll(n.Get("url").Str(), "$INSTANCE_ID", t.InstanceID)
+	entry, _ := t.listingOf("phone_home")
+	t.PhoneHome.EveryBoot = entry.frequency == "always"
 	t.PhoneHome.Tries = n.Get("tries").Number(10)
 	t.PhoneHome.Fields = n.Get("post").Strs()
 	if !n.Get("post").Is(yaml11.List) {
@@ -114,9 +165,5 @@ func readCondition(n *yaml11.Node) string {
 	case !n.Is(yaml11.List):
 		return n.Str()
 	}
-	command := ""
-	for _, word := range n.Strs() {
-		command += host.ShellQuote(word) + " "
-	}
-	return command
+	return shellLine(n.Strs())
 }

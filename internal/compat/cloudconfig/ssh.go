@@ -41,7 +41,7 @@ func (t *translator) parseKeys(text string, from diag.Place) (keys []publicKey) 
 }
 
 func (t *translator) keysIn(n *yaml11.Node) (keys []publicKey) {
-	for _, item := range n.List() {
+	for _, item := range itemsOrValues(n) {
 		keys = append(keys, t.parseKeys(item.Str(), item.Place)...)
 	}
 	return keys
@@ -62,7 +62,10 @@ func (t *translator) authorizedKeys(step *Step) {
 		platform = t.parseKeys(strings.Join(t.Keys, "\n"), diag.Place{File: "meta-data", Line: 1})
 	}
 	top := t.config.Get("ssh_authorized_keys")
-	shared := slices.Concat(platform, t.keysIn(top))
+	var shared []publicKey
+	if t.runs("ssh") {
+		shared = slices.Concat(platform, t.keysIn(top))
+	}
 	instead := "NONE"
 	if a := t.defaultUser(); a != nil {
 		instead = a.name
@@ -79,9 +82,17 @@ func (t *translator) authorizedKeys(step *Step) {
 		} else if a.isDefault {
 			keys = append(keys, shared...)
 		}
+		// cloud-init leaves these users an empty file, which scripts count on when they add a key.
+		getsFile := t.Booting && t.runs("ssh") && (a.name == "root" || a.isDefault || a.declared)
+		file := t.keysFile(a)
+		isUsual := file == a.home()+usualKeysFile
+		if (keys == nil && getsFile) || (keys != nil && !isUsual) {
+			t.makeKeysFile(step, a, file)
+		}
 		if keys != nil {
 			step.Add("authorized_key", a.name, "", a.from).
 				Set("user", hcl.Quote(a.name)).
+				Set("path", hcl.When(!isUsual, hcl.Quote(file))).
 				Set("key", hcl.Texts(distinctLines(keys)...))
 		}
 	}
@@ -130,12 +141,24 @@ func (o *sshdOptions) add(line string, from *yaml11.Node) {
 	o.from = from
 }
 
+// sshModule adds the host keys and sshd's options, and the accounts if no earlier module has.
+func (t *translator) sshModule() {
+	if !t.runs("users_groups") {
+		t.accountsAndTheirFiles()
+	}
+	if t.runs("ssh") {
+		t.step(HostKeysStep, Network)
+	}
+	t.ssh()
+}
+
 func (t *translator) ssh() {
 	step := t.step("ssh", Network)
 	var options sshdOptions
 	for _, pair := range t.config.Get("ssh_keys").Entries() {
 		t.hostKey(step, pair, &options)
 	}
+	t.derivePublicKeys(step)
 	if n := t.config.Get("ssh_pwauth"); n.Given() && n.Str() != "unchanged" {
 		allowed, isFlag := n.AsFlag()
 		switch {
@@ -181,6 +204,20 @@ func (t *translator) hostKey(step *Step, entry yaml11.Pair, options *sshdOptions
 	t.HostKeys.Given = true
 	if part == "certificate" {
 		options.add("HostCertificate "+path, value)
+	}
+}
+
+// derivePublicKeys makes the public half of each host key of which only the private one is given.
+func (t *translator) derivePublicKeys(step *Step) {
+	given := t.config.Get("ssh_keys")
+	for _, kind := range hostKeyTypes {
+		private := given.Get(kind + "_private")
+		signer, err := ssh.ParsePrivateKey([]byte(private.Str()))
+		if err != nil || given.Get(kind+"_public").Given() {
+			continue
+		}
+		line := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))) + " root@localhost\n"
+		step.Add("file", "/etc/ssh/ssh_host_"+kind+"_key.pub", "path", private.Place).Set("content", hcl.Quote(line)).Set("mode", `"0644"`)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 )
@@ -33,15 +34,36 @@ func (t *translator) hostnames() (short, fqdn string, from *yaml11.Node) {
 	return short, cmp.Or(fqdn, short), cmp.Or(hostname, fqdnKey)
 }
 
+// maxHostname is the longest name that the kernel takes.
+const maxHostname = 64
+
+// nameKernelOnly sets the host name without making /etc/hostname.
+const nameKernelOnly = `if command -v hostname >/dev/null; then exec hostname -- "$1"; fi
+printf %s "$1" >/proc/sys/kernel/hostname
+`
+
 func (t *translator) hostname() {
 	name, fqdn, from := t.hostnames()
-	if t.config.Get("prefer_fqdn_over_hostname").Flag(t.OS.Family == "redhat") {
+	if t.config.Get("prefer_fqdn_over_hostname").Flag(t.OS.Family == "redhat") && len(fqdn) <= maxHostname {
 		name = fqdn
+	}
+	if len(name) > maxHostname {
+		name, _ = splitHostname(name)
 	}
 	step := t.step("hostname", Local)
 	step.Revision = name
-	if !t.config.Get("preserve_hostname").Flag(false) && name != "" && (t.Booting || from != nil) {
+	makesFile := t.config.Get("create_hostname_file").Flag(true)
+	switch {
+	case t.config.Get("preserve_hostname").Flag(false) || name == "" || (!t.Booting && from == nil):
+	case !t.runs("set_hostname") && !t.runs("update_hostname"):
+		if from != nil && !t.isImages(from) {
+			t.noteUnlisted(from.Place, from.Path, "set_hostname")
+		}
+	case makesFile || t.exists("/etc/hostname"):
 		step.Add("hostname", name, "name", t.at(from))
+	default:
+		step.Frequency = PerBoot
+		t.shell(step, "hostname", t.at(from), nameKernelOnly, hcl.Quote(name)).Set("log", "null")
 	}
 }
 
@@ -70,8 +92,12 @@ func (t *translator) etcHosts() {
 			Set("ip", hcl.Quote(address)).
 			Set("aliases", hcl.When(short != fqdn, hcl.Texts(short)))
 	case manage.Str() == "template" || manage.Flag(false):
-		step.Add("file", "/etc/hosts", "path", manage.Place).
-			Set("content", hcl.Script(fmt.Sprintf(etcHosts, address, fqdn, short)))
+		names := (&jinja.Dict{}).Put("hostname", jinja.Str(short)).Put("fqdn", jinja.Str(fqdn))
+		text, found := t.renderImageTemplate("hosts."+t.OS.Family, names)
+		if !found {
+			text = fmt.Sprintf(etcHosts, address, fqdn, short)
+		}
+		step.Add("file", "/etc/hosts", "path", manage.Place).Set("content", hcl.Script(text)).Set("follow", "true")
 	}
 }
 
@@ -83,7 +109,7 @@ func (t *translator) localeAndZone() {
 	// All other packages are installed in a later step.
 	for _, entry := range t.config.Get("packages").List() {
 		if key := packageNeededBy[entry.Text]; key != "" && t.config.Get(key).Given() {
-			addPackage(step, entry)
+			t.addPackage(step, entry)
 		}
 	}
 	t.locale(step)
@@ -108,12 +134,21 @@ func (t *translator) locale(step *Step) {
 	if words := strings.Fields(n.Text); len(words) > 0 {
 		name = words[0]
 	}
-	if !strings.Contains(name, ".") && name != "C" && name != "POSIX" {
+	isBuiltIn := name == "C" || name == "POSIX"
+	if !strings.Contains(name, ".") && !isBuiltIn {
 		name += ".UTF-8"
 	}
-	step.Add("locale", name, "name", n.Place)
-	if file := t.config.Get("locale_configfile"); file.Given() {
-		step.Add("file_setting", file.Str(), "path", file.Place).
+	file := t.config.Get("locale_configfile").Str()
+	switch {
+	case !isBuiltIn:
+		step.Add("locale", name, "name", n.Place)
+	case t.OS.Family == "debian":
+		file = cmp.Or(file, "/etc/default/locale")
+	default:
+		file = cmp.Or(file, "/etc/locale.conf")
+	}
+	if file != "" {
+		step.Add("file_setting", file, "path", n.Place).
 			Set("format", `"env"`).
 			Set("create", "true").
 			Set("set", hcl.Object(hcl.Field{Name: "LANG", Value: hcl.Quote(name)}))

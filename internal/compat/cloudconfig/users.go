@@ -2,9 +2,10 @@ package cloudconfig
 
 import (
 	"fmt"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
+	"time"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/yaml11"
@@ -25,10 +26,17 @@ type account struct {
 	expire   bool
 	// random is the password if it was made up, and has to be announced.
 	random string
+	// found is the user's entry in /etc/passwd, if a boot meets a user who was there before this instance.
+	found *foundUser
+	// block is the user's block, once there is one.
+	block *hcl.Block
 }
 
 func (a *account) home() string {
-	if dir := a.fields.Get("homedir").Str(); dir != "" {
+	if a.found != nil {
+		return a.found.home
+	}
+	if dir := a.fields.Get("homedir").Str(); path.IsAbs(dir) {
 		return dir
 	}
 	if a.name == "root" {
@@ -101,12 +109,23 @@ func names(n *yaml11.Node) (all []string) {
 	return all
 }
 
+// groupNames reads a user's groups, which older files give as the keys of a mapping.
+func groupNames(n *yaml11.Node) (all []string) {
+	if !n.Is(yaml11.Map) {
+		return names(n)
+	}
+	for _, pair := range n.Take().Pairs {
+		all = append(all, pair.Key.Text)
+	}
+	return all
+}
+
 // account returns the user of some name, and adds one if this is the first mention.
 func (t *translator) account(name string, from *yaml11.Node) *account {
 	i := slices.IndexFunc(t.users, func(a *account) bool { return a.name == name })
 	if i < 0 {
 		i = len(t.users)
-		t.users = append(t.users, &account{name: name, from: t.at(from)})
+		t.users = append(t.users, &account{name: name, from: t.at(from), found: t.findUser(name)})
 	}
 	return t.users[i]
 }
@@ -137,6 +156,11 @@ func (t *translator) declareDefault(from *yaml11.Node) {
 	}
 	a := t.declare(fields.Get("name").Str(), from, fields)
 	a.isDefault = true
+	if !t.runs("users_groups") { // then the image must have the user
+		a.fields.Take()
+		a.fields = nil
+		a.declared = false
+	}
 }
 
 func (t *translator) readUsers() {
@@ -155,6 +179,8 @@ func (t *translator) readUsers() {
 			for _, name := range names(entry) {
 				add(name, entry, nil)
 			}
+		case entry.Get("snapuser").Given():
+			t.snapUsers = append(t.snapUsers, entry)
 		case entry.Get("name").Given():
 			add(entry.Get("name").Str(), entry, entry)
 		case entry != users:
@@ -207,7 +233,7 @@ func (t *translator) makesGroup(group string) bool {
 		return listed
 	}
 	for _, a := range t.users {
-		groups := append(names(a.fields.Get("groups")), a.fields.Get("primary_group").Str())
+		groups := append(groupNames(a.fields.Get("groups")), a.fields.Get("primary_group").Str())
 		if slices.Contains(groups, group) {
 			return true
 		}
@@ -215,8 +241,22 @@ func (t *translator) makesGroup(group string) bool {
 	return false
 }
 
+func (t *translator) accountsAndTheirFiles() {
+	t.accounts(t.step("users", Network))
+	t.files("write_files_of_users", Network, afterUsers)
+	step := t.step("snap_users", Config)
+	for _, entry := range t.snapUsers {
+		argv := []string{"snap", "create-user", "--sudoer"}
+		if entry.Get("known").Flag(false) {
+			argv = append(argv, "--known")
+		}
+		t.command(step, "snap_user", entry.Place, hcl.Texts(append(argv, "--", entry.Get("snapuser").Str())...))
+	}
+}
+
 // accounts adds the groups, the users, their sudo rules and their SSH keys.
 func (t *translator) accounts(step *Step) {
+	t.recordNewUsers(step)
 	made := map[string]bool{}
 	group := func(name string, from diag.Place) {
 		if name != "" && !made[name] {
@@ -232,92 +272,134 @@ func (t *translator) accounts(step *Step) {
 		}
 	})
 	for _, a := range t.users {
-		a.groups = append(a.groups, names(a.fields.Get("groups"))...)
+		fields := t.fieldsToApply(a)
+		a.groups = append(a.groups, groupNames(fields.Get("groups"))...)
 		slices.Sort(a.groups)
 		a.groups = slices.Compact(a.groups)
-		primary := a.fields.Get("primary_group").Str()
-		if a.fields.Get("no_user_group").Flag(false) && primary == "" {
+		primary := fields.Get("primary_group").Str()
+		if fields.Get("no_user_group").Flag(false) && primary == "" {
 			primary = "users"
 		}
-		if a.fields.Get("create_groups").Flag(true) {
+		if fields.Get("create_groups").Flag(true) {
 			for _, name := range append(slices.Clone(a.groups), primary) {
 				group(name, a.from)
 			}
 		}
-		t.user(step, a, primary)
+		t.user(step, a, fields, primary)
 		if a.random != "" {
 			step.Announce += "The password of " + a.name + " is " + a.random + "\n"
 		}
 	}
 	t.sudoRules(step)
+	t.doasRules(step)
 	t.authorizedKeys(step)
 	if step.Announce != "" && !t.Booting {
 		t.Add(diag.Warning, t.start, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
 	}
 }
 
-func (t *translator) user(step *Step, a *account, primary string) {
+// user adds a user's block. f has the fields that describe the account itself.
+func (t *translator) user(step *Step, a *account, f *yaml11.Node, primary string) {
 	// A user who is only mentioned must not be created, so a probe fails first if there is none.
 	var exists *hcl.Block
 	if !a.declared && a.name != "root" {
 		exists = step.Add("probe", "user_"+a.name, "", a.from).Set("run", hcl.Texts("id", "--", a.name))
 	}
-	f := a.fields
 	b := step.Add("user", a.name, "name", a.from)
-	number := func(n *yaml11.Node) hcl.Expr { return hcl.When(n.Given(), hcl.Int(n.Number(0))) }
+	a.block = b
 	system := f.Get("system").Flag(false)
-	b.Set("uid", number(f.Get("uid"))).
+	shell := absolutePath(f.Get("shell"))
+	keepsNoHome := a.found != nil && !a.isDefault && !a.fields.Get("ssh_authorized_keys").Given()
+	b.Set("uid", t.count(f.Get("uid"))).
 		Set("group", hcl.Text(primary)).
-		Set("comment", hcl.Text(f.Get("gecos").Str())).
-		Set("home", hcl.Text(f.Get("homedir").Str())).
-		Set("shell", hcl.Text(f.Get("shell").Str())).
-		Set("check_shell", hcl.When(t.mayInstall(f.Get("shell").Str()), "false")).
+		Set("comment", hcl.Text(accountField(f.Get("gecos")))).
+		Set("home", hcl.Text(absolutePath(f.Get("homedir")))).
+		Set("shell", hcl.Text(shell)).
+		Set("check_shell", hcl.When(t.allowsMissing(f.Get("shell"), shell), "false")).
 		Set("system", hcl.When(system, "true")).
-		Set("create_home", hcl.When(f.Get("no_create_home").Flag(false) || system, "false")).
+		Set("create_home", hcl.When(f.Get("no_create_home").Flag(false) || system || keepsNoHome, "false")).
 		Set("groups", hcl.Texts(a.groups...)).
 		Set("exclusive_groups", hcl.When(a.groups != nil, "false")).
-		Set("expires", hcl.Text(f.Get("expiredate").Str())).
-		Set("inactive_days", number(f.Get("inactive")))
+		Set("expires", hcl.Text(expiryDate(f.Get("expiredate")))).
+		Set("inactive_days", t.inactiveDays(f.Get("inactive")))
 	f.Get("no_log_init") // ignored: it only saves space in lastlog
-	t.setPassword(b, a)
+	t.setPassword(step, b, a)
 	if exists != nil {
 		b.Set("require", hcl.List(exists.Ref()))
 	}
-}
-
-// mayInstall reports whether a login shell may come with a later step than the one that makes the users.
-func (t *translator) mayInstall(shell string) bool {
-	isStock := slices.Contains([]string{"", ".", "sh", "bash", "nologin", "false"}, filepath.Base(shell))
-	return !isStock && (t.hasScripts || t.config.Get("packages").Given() || t.config.Get("runcmd").Given() || t.config.Get("write_files").Given())
-}
-
-func (t *translator) sudoRules(step *Step) {
-	const path = "/etc/sudoers.d/90-cloud-init-users"
-	var made bool
-	for _, a := range t.users {
-		sudo := a.fields.Get("sudo")
-		allowed, isFlag := sudo.AsFlag()
-		if isFlag && allowed {
-			sudo.Errorf(`It must be a rule, such as "ALL=(ALL) NOPASSWD:ALL".`)
-			continue
-		}
-		if isFlag || sudo.Strs() == nil {
-			continue
-		}
-		if !made {
-			step.Add("directory", "/etc/sudoers.d", "path", sudo.Place).Set("mode", `"0750"`)
-			step.Add("file", path, "path", sudo.Place).Set("mode", `"0440"`)
-			made = true
-		}
-		text := "# User rules for " + a.name + "\n"
-		for _, rule := range sudo.Strs() {
-			text += a.name + " " + strings.TrimSpace(rule) + "\n"
-		}
-		// visudo may be missing, since packages are installed in a later step.
-		step.Add("file_block", "sudo_"+a.name, "", sudo.Place).
-			Set("path", hcl.Quote(path)).
-			Set("markers", "false").
-			Set("content", hcl.Script(text)).
-			Set("validate", hcl.Quote("! command -v visudo > /dev/null || visudo -cf %s"))
+	if n := f.Get("selinux_user"); n.Str() != "" {
+		t.command(step, "selinux_user_"+a.name, n.Place, hcl.Texts("usermod", "--selinux-user", n.Str(), "--", a.name)).
+			Set("onchanges", hcl.List(b.Ref()))
 	}
+}
+
+// count returns a number that is not negative, or no value if it is missing or invalid.
+func (t *translator) count(n *yaml11.Node) hcl.Expr {
+	number := 0
+	if !n.Given() || !t.isValid(func() { number = n.Number(0) }) {
+		return ""
+	}
+	if number < 0 {
+		n.Errorf("It cannot be negative.")
+		return ""
+	}
+	return hcl.Int(number)
+}
+
+func (t *translator) inactiveDays(n *yaml11.Node) hcl.Expr {
+	switch {
+	case n.Is(yaml11.Bool): // Cluster API writes this, and cloud-init passes over it
+		n.Note(diag.Warning, n.Path+" is not carried out", "It must be the number of days that an expired password still works.")
+		return ""
+	case n.Given() && n.Text == "-1":
+		return "-1"
+	}
+	return t.count(n)
+}
+
+// accountField returns a text for /etc/passwd, or "" if it would end its field or its line there.
+func accountField(n *yaml11.Node) string {
+	if strings.ContainsFunc(n.Str(), func(c rune) bool { return c == ':' || c < ' ' }) {
+		n.Errorf("It cannot hold a colon, a newline or another control character.")
+		return ""
+	}
+	return n.Str()
+}
+
+func absolutePath(n *yaml11.Node) string {
+	text := accountField(n)
+	if text != "" && !path.IsAbs(text) {
+		n.Errorf("It must be an absolute path.")
+		return ""
+	}
+	return text
+}
+
+func expiryDate(n *yaml11.Node) string {
+	if n.Str() == "" || n.Text == "-1" {
+		return ""
+	}
+	day, err := time.Parse("2006-1-2", n.Text)
+	if err != nil {
+		n.Errorf("It must be a date, such as 2030-12-31.")
+		return ""
+	}
+	return day.Format(time.DateOnly)
+}
+
+// allowsMissing reports whether a user is made even if the login shell is missing. That is so if a later step may
+// install it, and at a boot, which then warns.
+func (t *translator) allowsMissing(from *yaml11.Node, shell string) bool {
+	if shell == "" || slices.Contains([]string{"nologin", "false"}, path.Base(shell)) {
+		return false
+	}
+	hasScripts := len(t.userParts.scripts)+len(t.userParts.trueup) > 0
+	mayInstall := hasScripts || t.config.Get("packages").Given() || t.config.Get("runcmd").Given() || t.config.Get("write_files").Given()
+	if !t.Booting {
+		return mayInstall && !slices.Contains([]string{"sh", "bash"}, path.Base(shell))
+	}
+	if !mayInstall && !t.exists(shell) {
+		from.Note(diag.Warning, "The shell "+shell+" does not exist", "Its user cannot log in until it is installed.")
+	}
+	return !t.exists(shell)
 }

@@ -5,7 +5,6 @@ package yaml11
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -24,10 +23,17 @@ const (
 )
 
 // Findings collects what is wrong with some documents.
-type Findings struct{ Diagnostics []diag.Diagnostic }
+type Findings struct {
+	Diagnostics []diag.Diagnostic
+	// Faults counts the errors, and each again whenever it is met again.
+	Faults int
+}
 
 // Add records a finding, once.
 func (f *Findings) Add(severity diag.Severity, at diag.Place, summary, detail string) {
+	if severity == diag.Error {
+		f.Faults++
+	}
 	for _, d := range f.Diagnostics {
 		if d.Place == at && d.Summary == summary && d.Detail == detail {
 			return
@@ -157,7 +163,7 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	case from.Kind == yaml.MappingNode:
 		p.mapping(n, from, depth)
 	case from.Tag == "!!binary":
-		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(from.Value), ""))
+		data, err := n.Base64(from.Value)
 		n.Kind = String
 		n.Text = string(data)
 		if err != nil {

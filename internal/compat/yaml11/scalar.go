@@ -1,10 +1,12 @@
 package yaml11
 
 import (
+	"encoding/base64"
 	"math"
 	"strconv"
 	"strings"
 
+	"trueup/internal/diag"
 	"trueup/internal/lang/lazy"
 )
 
@@ -61,4 +63,18 @@ func (n *Node) Float() float64 {
 		return value
 	}
 	return math.NaN()
+}
+
+// notBase64 matches what Python passes over when it decodes base64, besides space.
+var notBase64 = lazy.Regexp(`[^A-Za-z0-9+/=]`)
+
+// Base64 decodes the node's text as Python does. If the text is whole without its stray characters, those
+// are passed over with a warning.
+func (n *Node) Base64(text string) ([]byte, error) {
+	digits := strings.Join(strings.Fields(text), "")
+	if whole := notBase64().ReplaceAllString(digits, ""); whole != digits && whole != "" && len(whole)%4 == 0 {
+		n.Note(diag.Warning, n.Path+" has characters that are not base64", "They are left out, so check that it is complete.")
+		digits = whole
+	}
+	return base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
 }

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"trueup/internal/clients/fetch"
@@ -20,13 +21,11 @@ import (
 
 // finish does what comes after all steps. There is no plan on a machine that has no source.
 func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
-	if plan != nil && !plan.Broken {
-		waiting, cancel := host.UntilStopped(ctx)
-		defer cancel()
-		b.once("phone_home", func() error { return phoneHome(waiting, plan, b.instance.InstanceID) })
-		b.say(b.finalMessage(plan))
+	if plan != nil {
+		b.announce(ctx, plan)
 	}
-	powers := plan != nil && !plan.Broken && !b.records(false)["power_state"].Done
+	// A part that could not be read may yet ask for it in a later boot.
+	powers := plan != nil && (!plan.Broken || plan.Power.Mode != "") && !b.records(false)["power_state"].Done
 	if powers {
 		b.once("power_state", func() error { return nil }) // beforehand, or a reboot would never end
 	}
@@ -44,6 +43,29 @@ func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
 	if powers && plan.Power.Mode != "" {
 		b.check("The step power_state has failed", b.power(ctx, plan.Power))
 	}
+}
+
+// announce tells the console, the platform and the user's own server that the machine is there.
+func (b *booter) announce(ctx context.Context, plan *cloudconfig.Plan) {
+	waiting, cancel := host.UntilStopped(ctx)
+	defer cancel()
+	b.once("keys_to_console", func() error {
+		if console, err := os.OpenFile("/dev/console", os.O_WRONLY|syscall.O_NOCTTY, 0); err == nil { // a container may have none
+			defer console.Close()
+			_, _ = console.WriteString(plan.Console)
+		}
+		return nil
+	})
+	if plan.PhoneHome.EveryBoot {
+		b.check("The step phone_home has failed", phoneHome(waiting, plan, b.instance.InstanceID))
+	} else if !plan.Broken || plan.PhoneHome.URL != "" {
+		b.once("phone_home", func() error { return phoneHome(waiting, plan, b.instance.InstanceID) })
+	}
+	if plan.Updates.EveryBoot { // the next boot then finds the network's files out of date
+		b.progress.Network = ""
+		b.progress.unsaved = true
+	}
+	b.say(b.finalMessage(plan))
 }
 
 func uptime() string {

@@ -46,7 +46,9 @@ func (b *booter) makeHostKeys(plan *cloudconfig.Plan) (err error) {
 		if err != nil {
 			return err
 		}
-		b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
+		if !plan.HostKeys.Quiet {
+			b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
+		}
 	}
 	return nil
 }

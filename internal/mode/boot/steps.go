@@ -3,7 +3,6 @@ package boot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,85 +26,30 @@ const (
 	maxFailures = 3
 )
 
-func (b *booter) input() cloudconfig.Input {
-	return cloudconfig.Input{Instance: b.instance.Instance, OS: b.system, Root: b.root, Booting: true}
+// recordOf returns how far a step has come. What was done while a part of the user-data could not be read
+// counts only for as long as the step stays the same.
+func (b *booter) recordOf(plan *cloudconfig.Plan, step *cloudconfig.Step) record {
+	records := b.records(step.Frequency == cloudconfig.Once)
+	r := records[step.Name]
+	isStale := r.Provisional != "" && r.Provisional != step.Digest
+	if isStale || r.Revision != step.Revision || (step.Frequency == cloudconfig.PerBoot && r.Done) {
+		r = record{Revision: step.Revision}
+	}
+	if step.Frequency == cloudconfig.PerBoot {
+		return r
+	}
+	if !plan.Broken {
+		r.Done = r.Done || (step.Script && records[provisionalScript(step)].Done)
+		r.Provisional = ""
+	} else if !r.Done {
+		r.Provisional = step.Digest
+	}
+	return r
 }
 
-// include fetches each URL once in a boot, and in an outage uses what it last gave.
-func (b *booter) include(ctx context.Context, stage cloudconfig.Stage) func(string, bool) ([]byte, error) {
-	return func(url string, once bool) ([]byte, error) {
-		kept, has := b.instance.Includes[url]
-		if has && (once || stage == cloudconfig.Config || stage == cloudconfig.Final) {
-			return kept, nil
-		}
-		if stage != cloudconfig.Network {
-			b.awaitsInclude = true
-			return nil, errors.New("it could not be fetched") // which the network stage says better
-		}
-		data, err := job.Include(ctx, 10)(url, once)
-		if err != nil && has {
-			b.note(diag.Diagnostic{Severity: diag.Warning, Summary: "An #include gave no answer, so its last one stands", Detail: err.Error()})
-			return kept, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		b.instance.Includes[url] = data
-		return data, b.saveInstance()
-	}
-}
-
-// isDue reports whether a step belongs to a stage, or is overdue there: the host name's, if the source is remote,
-// and those of the config stage, for which the units of an earlier release have none.
-func (b *booter) isDue(step *cloudconfig.Step, stage cloudconfig.Stage) bool {
-	switch {
-	case step.Stage == cloudconfig.Local && stage == cloudconfig.Network:
-		return true
-	case step.Stage == cloudconfig.Config && stage == cloudconfig.Final:
-		return b.previous != cloudconfig.Config
-	}
-	return step.Stage == stage
-}
-
-// carryOut runs the steps that are due in a stage.
-func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudconfig.Plan {
-	waiting, cancel := host.UntilStopped(ctx)
-	defer cancel()
-	in := b.input()
-	in.Fetch = b.include(waiting, stage)
-	plan := cloudconfig.Translate(in)
-	if stage == cloudconfig.Local && plan.Broken {
-		return plan
-	}
-	if stage == cloudconfig.Network {
-		b.note(plan.Diagnostics...)
-		b.check("Cannot write cloud-init's files", b.publish(plan))
-	}
-	dir := b.dir.Path(statedir.Boot, "states")
-	if err := errors.Join(os.RemoveAll(dir), plan.Write(dir)); err != nil {
-		b.fail("Cannot write the translation", err)
-		return plan
-	}
-	defer b.saveProgress()
-	if stage == cloudconfig.Final && b.source != nil && b.source.Ready != nil {
-		b.once("ready", func() error { return b.source.Ready(waiting) })
-	}
-	for _, step := range plan.Steps {
-		if !b.isDue(step, stage) {
-			continue
-		}
-		b.status.Interrupted = b.status.Interrupted || host.Stopping(ctx)
-		if b.status.Interrupted {
-			break
-		}
-		if step.Name == cloudconfig.HostKeysStep {
-			b.once(step.Name, func() error { return b.makeHostKeys(plan) })
-		} else {
-			b.runStep(ctx, plan, step, dir)
-		}
-	}
-	return plan
-}
+// provisionalScript names the record that knows a script by its text, since its number changes once the
+// parts before it can be read.
+func provisionalScript(step *cloudconfig.Step) string { return "script " + step.Digest }
 
 // once does something for each instance, until it has worked.
 func (b *booter) once(name string, do func() error) {
@@ -122,17 +66,20 @@ func (b *booter) once(name string, do func() error) {
 
 func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *cloudconfig.Step, dir string) {
 	records := b.records(step.Frequency == cloudconfig.Once)
-	r := records[step.Name]
+	r := b.recordOf(plan, step)
 	everyBoot := step.Frequency == cloudconfig.PerBoot
-	if r.Revision != step.Revision || (everyBoot && r.Done) {
-		r = record{Revision: step.Revision}
-	}
 	keep := func() {
 		records[step.Name] = r
+		if step.Script && r.Provisional != "" {
+			records[provisionalScript(step)] = record{Done: r.Done}
+		}
 		b.progress.unsaved = true
 	}
-	switch _, needless := records[step.Unless]; {
-	case r.Done || needless:
+	switch {
+	case r.Done:
+		if stored := records[step.Name]; !stored.Done || stored.Provisional != r.Provisional {
+			keep()
+		}
 		return
 	case step.Empty() && (step.Name != cloudconfig.BakedStep || plan.Values == nil):
 		// User-data that is changed later on is not for this instance.

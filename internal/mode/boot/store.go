@@ -45,6 +45,8 @@ type progress struct {
 type record struct {
 	Done     bool   `json:"done"`
 	Revision string `json:"revision,omitempty"`
+	// Provisional is the step's digest, if it has run while a part of the user-data could not be read.
+	Provisional string `json:"provisional,omitempty"`
 	// Attempts counts a script's starts, and any other step's failures. Failed lists what is left of the latter.
 	Attempts int      `json:"attempts,omitempty"`
 	Failed   []string `json:"failed,omitempty"`
