@@ -136,6 +136,22 @@ func (s *States) Sensitive() []string { return s.config.Sensitive() }
 // Touches reports whether a resource declares or edits a path.
 func (s *States) Touches(path string) bool { return s.graph.Touches(resource.Path.Named(path)) }
 
+// DeclaresWhole reports whether a resource says all that a file holds.
+func (s *States) DeclaresWhole(path string) bool {
+	return s.graph.IsDeclaredWhole(resource.Path.Named(path))
+}
+
+// Admits returns the ways to log in that a resource declares, by its address.
+func (s *States) Admits() map[string][]resource.Thing {
+	ways := map[string][]resource.Thing{}
+	for _, n := range s.graph.Nodes {
+		if !n.Off && !n.Removal {
+			ways[n.Address] = n.Admits
+		}
+	}
+	return ways
+}
+
 // CheckInputs checks other values for the root module's variables, against their types and rules.
 func (s *States) CheckInputs(inputs Inputs) []diag.Diagnostic {
 	return s.config.Files.Export(s.config.CheckInputs(inputs))

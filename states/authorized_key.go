@@ -48,8 +48,8 @@ func (a *authorizedKey) Validate(known resource.Known) (err error) {
 	return checkAccountName("user", a.User)
 }
 
-func (a *authorizedKey) Relations(resource.Known) resource.Relations {
-	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Removal: a.Ensure == absent}
+func (a *authorizedKey) Relations(known resource.Known) resource.Relations {
+	r := resource.Relations{Needs: ownership{Owner: a.User}.needs(), Admits: admitted(a.User, a.keys, known.IsLate("key")), Removal: a.Ensure == absent}
 	if a.Path != "" {
 		r.Edits = []resource.Thing{resource.Path.Named(a.Path)}
 	} else {
@@ -62,6 +62,17 @@ func (a *authorizedKey) Relations(resource.Known) resource.Relations {
 		r.Bans = []resource.Ban{{Of: keysOf.Named(a.User), Covers: a.replaces, Remedy: "Declare the key in one of them only."}}
 	}
 	return r
+}
+
+// admitted returns a user's keys as ways to log in. One without a name stands for keys that are not known yet.
+func admitted(user string, keys []sshKey, isLate bool) (ways []resource.Thing) {
+	if isLate {
+		ways = append(ways, resource.Thing{Kind: resource.AuthorizedKey, User: user})
+	}
+	for _, key := range keys {
+		ways = append(ways, resource.Thing{Kind: resource.AuthorizedKey, Name: key.blob, User: user})
+	}
+	return ways
 }
 
 // replaces reports whether a line goes, since it has one of the keys in a form that is not wanted.

@@ -180,6 +180,10 @@ func (u *user) Relations(known resource.Known) resource.Relations {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(filepath.Dir(home)), Why: "parent of its home"})
 		r.Offers = append(r.Offers, resource.Path.Named(home))
 	}
+	r.Admits = admitted(u.Name, u.keys, known.IsLate("authorized_keys"))
+	if u.Password != nil || u.PasswordHash != nil || known.IsLate("password", "password_hash") {
+		r.Admits = append(r.Admits, resource.Thing{Kind: resource.Password, User: u.Name})
+	}
 	r.Wants = u.wants(known)
 	r.Bans = u.bans(known)
 	return r

@@ -2,7 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"strings"
@@ -13,6 +18,8 @@ import (
 // guest is the machine that is being built.
 type guest struct {
 	comm packer.Communicator
+	// user is the one that Packer has logged in as.
+	user string
 	// system is what uname -sm prints.
 	system string
 	// stage is the temporary directory that trueup is uploaded to.
@@ -24,18 +31,19 @@ type guest struct {
 // go through sudo for every user except root.
 func openGuest(ctx context.Context, comm packer.Communicator, sudo *bool) (*guest, error) {
 	g := &guest{comm: comm}
-	out, err := g.output(ctx, shell(`echo; id -u; uname -sm; mktemp -d /tmp/trueup-packer.XXXXXX`))
+	out, err := g.output(ctx, shell(`echo; id -un; id -u; uname -sm; mktemp -d /tmp/trueup-packer.XXXXXX`))
 	if err != nil {
 		return nil, err
 	}
 	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(out, "\r", "")), "\n")
-	if len(lines) < 3 {
+	if len(lines) < 4 {
 		return nil, fmt.Errorf("the guest needs a POSIX shell, and answered %q", out)
 	}
-	lines = lines[len(lines)-3:] // The login profile may have printed lines before ours.
-	g.sudo = lines[0] != "0"
-	g.system = lines[1]
-	g.stage = lines[2]
+	lines = lines[len(lines)-4:] // The login profile may have printed lines before ours.
+	g.user = lines[0]
+	g.sudo = lines[1] != "0"
+	g.system = lines[2]
+	g.stage = lines[3]
 	if sudo != nil {
 		g.sudo = *sudo
 	}
@@ -64,6 +72,12 @@ func (g *guest) asRoot(script string, args ...string) string {
 	return shell(script, args...)
 }
 
+// withOneLine returns a command line that reads one line, and pipes it to another command line. With ssh_pty, a
+// program that read the terminal itself would never see its end, and sudo may drop what is waiting there.
+func withOneLine(command string) string {
+	return shell(`read -r line && printf '%s\n' "$line" | ` + command)
+}
+
 func (g *guest) output(ctx context.Context, line string) (string, error) {
 	var out, errs bytes.Buffer
 	cmd := &packer.RemoteCmd{Command: line}
@@ -72,7 +86,8 @@ func (g *guest) output(ctx context.Context, line string) (string, error) {
 		return "", err
 	}
 	if cmd.ExitStatus() != 0 {
-		return "", fmt.Errorf("a command on the guest exited with code %d: %s", cmd.ExitStatus(), strings.TrimSpace(errs.String()))
+		said := cmp.Or(errs.String(), out.String()) // A terminal has only the one stream.
+		return "", fmt.Errorf("a command on the guest exited with code %d: %s", cmd.ExitStatus(), strings.TrimSpace(said))
 	}
 	return out.String(), nil
 }
@@ -91,4 +106,22 @@ func (g *guest) upload(binary string) error {
 		return fmt.Errorf("upload %s: %w", binary, err)
 	}
 	return nil
+}
+
+// uploadStates sends the states in encrypted form and returns their key, so their secrets never reach the guest's disk.
+func (g *guest) uploadStates(states []byte) (string, error) {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // It never fails.
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return "", err
+	}
+	gcm, err := cipher.NewGCMWithRandomNonce(block)
+	if err != nil {
+		return "", err
+	}
+	if err := g.comm.Upload(g.stage+"/states", bytes.NewReader(gcm.Seal(nil, nil, states, nil)), nil); err != nil {
+		return "", fmt.Errorf("upload the states: %w", err)
+	}
+	return hex.EncodeToString(key), nil
 }

@@ -27,13 +27,14 @@ const awaitBoot = `if command -v cloud-init > /dev/null; then timeout 900 cloud-
 if [ -d /run/systemd/system ]; then timeout 900 systemctl is-system-running --wait; fi > /dev/null 2>&1
 true`
 
-// bake is a script that takes the upload's directory and then the flags.
-// /tmp may be noexec, so the binary runs from a copy.
+// bake is a script that takes the upload's directory and then the flags, and the key of the states on standard input.
+// /tmp may be noexec, so the binary runs from a copy. Packer's log is no terminal, even if it comes through one.
 const bake = `stage=$1; shift
+[ ! -t 1 ] || export TERM=dumb
 mkdir -p /var/cache && own=$(mktemp -d /var/cache/trueup-packer.XXXXXX) || exit 1
-cp "$stage/trueup" "$own/trueup" && chmod 700 "$own/trueup" && rm "$stage/trueup" && "$own/trueup" bake --packed "$@"
+cp "$stage/trueup" "$own/trueup" && chmod 700 "$own/trueup" && rm "$stage/trueup" && "$own/trueup" bake --encrypted="$stage/states" "$@"
 code=$?
-rm -r "$own"
+rm -r "$own" "$stage/states"
 [ ! -e "$stage/manifest.json" ] || chmod 644 "$stage/manifest.json"
 exit $code`
 
@@ -161,9 +162,12 @@ func (p *provisioner) Provision(ctx context.Context, ui packer.Ui, comm packer.C
 	if _, err := g.output(ctx, g.asRoot(awaitBoot)); err != nil {
 		return err
 	}
+	key, err := g.uploadStates(states)
+	if err != nil {
+		return err
+	}
 	args := append([]string{g.stage}, p.bakeFlags(g)...)
-	// The states and their secrets are sent on standard input, so they are never a file under the build user.
-	cmd := &packer.RemoteCmd{Command: g.asRoot(bake, args...), Stdin: bytes.NewReader(states)}
+	cmd := &packer.RemoteCmd{Command: withOneLine(g.asRoot(bake, args...)), Stdin: strings.NewReader(key + "\n")}
 	if err := cmd.RunWithUi(ctx, comm, ui); err != nil {
 		return err
 	}
@@ -185,9 +189,9 @@ func (p *provisioner) bakeFlags(g *guest) []string {
 	var flags []string
 	if p.Seal {
 		flags = append(flags, "--seal")
-	}
-	for _, user := range p.SealUsers {
-		flags = append(flags, "--seal-user="+user)
+		for _, user := range append([]string{g.user}, p.SealUsers...) {
+			flags = append(flags, "--seal-user="+user)
+		}
 	}
 	if p.Install {
 		flags = append(flags, "--install")

@@ -51,7 +51,7 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		case err != nil:
 			return err
 		case root != "":
-			return bakeAndReport(new(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
+			return bakeAndReport(bakeStates(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
 		result, err := run(spec(args), settings, flags.reporter())
 		if err == nil && flags.detailed && result.HasChanges() {

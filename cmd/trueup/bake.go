@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,13 +41,14 @@ and so is what reads a fact that the image's clones will not share, such as the 
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
 	manifest := flags.String("manifest", "", "write what went into the image to `FILE`, as JSON")
 	packed := flags.Bool("packed", false, "take the states from standard input, as trueup pack has written them")
+	encrypted := flags.String("encrypted", "", "take packed states from `FILE`, and its key from standard input")
 	flags.StringVar(&opts.Root, "root", "", "bake the image in `DIR`, and change nothing outside it")
 	flags.BoolVar(&opts.Seal, "seal", false, "then make the image safe to clone")
-	flags.StringArrayVar(&opts.SealUsers, "seal-user", nil, "with --seal, also remove the SSH keys that `USER` had")
+	flags.StringArrayVar(&opts.SealUsers, "seal-user", nil, "with --seal, also remove the password, shell history and SSH keys of the build user `USER`")
 	flags.BoolVar(&opts.FirstBoot, "first-boot", false, "leave trueup and the states in the image, to finish the job at each clone's first boot")
 	flags.BoolVar(&opts.Install, "install", false, "leave trueup in the image, in /usr/local/bin")
 	flags.Lookup("host").Usage = "take the values of the inventory's host `NAME`, and not only its top level's"
-	for _, name := range []string{"packed", "allow-restart", "allow-reboot", "metrics-file", "forget"} {
+	for _, name := range []string{"packed", "encrypted", "allow-restart", "allow-reboot", "metrics-file", "forget"} {
 		flags.Lookup(name).Hidden = true
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
@@ -63,15 +65,43 @@ and so is what reads a fact that the image's clones will not share, such as the 
 		case opts.SealUsers != nil && !opts.Seal:
 			return errors.New("--seal-user needs --seal")
 		case *packed:
-			return bakeAndReport(nil, opts, shared, *manifest)
+			return bakeAndReport(bakePacked(os.Stdin), opts, shared, *manifest)
+		case *encrypted != "":
+			return bakeEncrypted(*encrypted, opts, shared, *manifest)
 		}
-		return bakeAndReport(new(spec(args)), opts, shared, *manifest)
+		return bakeAndReport(bakeStates(spec(args)), opts, shared, *manifest)
 	}
 	return cmd
 }
 
-// bakeAndReport takes packed states from standard input if there is no spec.
-func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest string) (err error) {
+// bakeRun bakes states, wherever they come from.
+type bakeRun func(context.Context, bake.Options, func(event.Event)) bake.Outcome
+
+func bakeStates(spec job.Spec) bakeRun {
+	return func(ctx context.Context, opts bake.Options, send func(event.Event)) bake.Outcome {
+		return bake.Run(ctx, spec, opts, send)
+	}
+}
+
+func bakePacked(packed io.Reader) bakeRun {
+	return func(ctx context.Context, opts bake.Options, send func(event.Event)) bake.Outcome {
+		return bake.RunPacked(ctx, packed, opts, send)
+	}
+}
+
+func bakeEncrypted(path string, opts bake.Options, flags *runFlags, manifest string) error {
+	upload, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	packed, err := bake.Decrypt(upload, os.Stdin)
+	if err != nil {
+		return err
+	}
+	return bakeAndReport(bakePacked(bytes.NewReader(packed)), opts, flags, manifest)
+}
+
+func bakeAndReport(run bakeRun, opts bake.Options, flags *runFlags, manifest string) (err error) {
 	if opts.Settings.MetricsFile != "" {
 		return errors.New("an image has no metrics; --manifest tells what went into it")
 	}
@@ -89,11 +119,7 @@ func bakeAndReport(spec *job.Spec, opts bake.Options, flags *runFlags, manifest 
 	}
 	var outcome bake.Outcome
 	result, err := follow(flags.reporter(), opts.Settings.Timeout, func(ctx context.Context, send func(event.Event)) *event.Report {
-		if spec == nil {
-			outcome = bake.RunPacked(ctx, os.Stdin, opts, send)
-		} else {
-			outcome = bake.Run(ctx, *spec, opts, send)
-		}
+		outcome = run(ctx, opts, send)
 		return outcome.Report
 	})
 	if err == nil && outcome.Manifest != nil {

@@ -1,5 +1,6 @@
 # Bakes a web server into a Debian machine that already exists, and seals it. That removes its host
-# keys and the build user's, so use one that you can spare. For a real image, swap the source for your cloud's.
+# keys, and the build user's keys and password, so use one that you can spare. For a real image, swap
+# the source for your cloud's.
 #
 #   packer build -var host=192.0.2.10 -var user=admin -var key_file=~/.ssh/id_ed25519 -var password=… .
 
@@ -27,7 +28,6 @@ build {
     sensitive_vars = { password = var.password }
     first_boot     = true
     seal           = true
-    seal_users     = [var.user]
     manifest       = "manifest.json"
   }
 }

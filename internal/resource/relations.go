@@ -30,6 +30,8 @@ type Relations struct {
 	// A ban on another's part is a conflict.
 	Wants []Part
 	Bans  []Ban
+	// Admits are the ways to log in that it declares: things of the kinds Password and AuthorizedKey, each with its User.
+	Admits []Thing
 }
 
 // Part is something within a thing, such as a line of a file or a member of a group. One without

@@ -22,6 +22,7 @@ const (
 	Archive       Kind = "archive"
 	Block         Kind = "block"
 	AuthorizedKey Kind = "authorized key"
+	Password      Kind = "password"
 )
 
 // RefreshedByBoot reports whether booting the machine does all that a refresh of such a thing would.

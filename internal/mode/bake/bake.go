@@ -23,7 +23,7 @@ type Options struct {
 	// Root is the image's directory, if it is not this machine.
 	Root string
 	Seal bool
-	// SealUsers are the users whose SSH keys go too.
+	// SealUsers are the build users, whose passwords, keys and histories go too.
 	SealUsers                    []string
 	FirstBoot, Install, Manifest bool
 
@@ -78,12 +78,11 @@ type baker struct {
 	loaded func(*engine.States) error
 
 	// tree is the directory that the states are unpacked in.
-	tree   string
-	parcel job.Parcel
-	states *engine.States
-	// buildKeys has the SSH files that the users to seal had before the states ran, by path.
-	buildKeys map[string]string
-	outcome   engine.Outcome
+	tree    string
+	parcel  job.Parcel
+	states  *engine.States
+	builder builder
+	outcome engine.Outcome
 }
 
 // refuse returns the outcome of a bake that could not begin.
@@ -136,7 +135,7 @@ func (b *baker) run(ctx context.Context, packed io.Reader) Outcome {
 	report := b.outcome.Report
 	b.nameCommand(report)
 	report.Prepend(notes)
-	b.finishImage()
+	b.finishImage(ctx)
 	if !b.Manifest || !report.Success || b.Settings.Plan {
 		return Outcome{Report: report}
 	}
@@ -167,7 +166,7 @@ func (b *baker) prepare(ctx context.Context, states job.States) (faults []diag.D
 		return faults
 	}
 	var err error
-	b.buildKeys, err = b.readBuildKeys(ctx)
+	b.builder, err = b.readBuilder(ctx)
 	if err == nil && b.loaded != nil {
 		err = b.loaded(b.states)
 	}
@@ -178,7 +177,7 @@ func (b *baker) prepare(ctx context.Context, states job.States) (faults []diag.D
 }
 
 // finishImage makes the changes that the command line has asked for, beside those of the states.
-func (b *baker) finishImage() {
+func (b *baker) finishImage(ctx context.Context) {
 	if b.Install || b.FirstBoot {
 		b.take("image.install", b.planInstall)
 	}
@@ -187,7 +186,7 @@ func (b *baker) finishImage() {
 		b.take("image.first_boot", b.planFirstBoot)
 	}
 	if b.Seal {
-		b.take("image.seal", b.planSeal)
+		b.take("image.seal", func() ([]step, error) { return b.planSeal(ctx) })
 	}
 	b.labelImage()
 }

@@ -3,17 +3,13 @@ package bake
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
-	"trueup/internal/host"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/statedir"
 )
@@ -25,7 +21,10 @@ var unshared = []string{
 	"/var/lib/NetworkManager/*.lease", "/var/lib/NetworkManager/secret_key",
 	"/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed", "/var/lib/random-seed", "/boot/loader/random-seed", "/boot/efi/loader/random-seed",
 	"/var/lib/systemd/credential.secret", "/var/lib/cloud/instance", "/var/lib/cloud/instances/*",
-	"/var/log/journal/*", "/root/.bash_history",
+	"/var/lib/cloud/data/*", "/var/log/journal/*",
+	// Installers and Azure's agent keep the builder's seed here, with its password and keys.
+	"/etc/cloud/cloud.cfg.d/99-installer.cfg", "/root/anaconda-ks.cfg", "/root/original-ks.cfg",
+	"/var/lib/waagent/ovf-env.xml", "/var/lib/waagent/CustomData", "/var/lib/waagent/*.prv", "/var/lib/waagent/provisioned",
 	"/var/cache/apt/*.bin", "/var/cache/apt/archives/*.deb", "/var/cache/apt/archives/partial/*",
 	"/var/lib/apt/lists/*_*", "/var/lib/apt/lists/partial/*",
 	"/var/cache/dnf/*", "/var/cache/libdnf5/*", "/var/cache/yum/*", "/var/cache/zypp/*", "/var/cache/pacman/pkg/*",
@@ -65,13 +64,17 @@ func rewrite(path, text string) error {
 	return err
 }
 
-func (b *baker) planSeal() ([]step, error) {
-	steps := slices.Concat(planMachineID(), b.planUnshared())
+func (b *baker) planSeal(ctx context.Context) ([]step, error) {
+	steps := slices.Concat(planMachineID(), b.planUnshared(), b.planSeed())
 	if _, err := os.Stat("/etc/ssh/sshd_config"); err == nil {
 		steps = append(steps, installUnit(hostKeysName, hostKeysUnit)...)
 	}
 	logs, err := b.planLogs()
-	return slices.Concat(steps, logs, b.planHistory(), b.planKeys()), err
+	if err != nil {
+		return nil, err
+	}
+	logins, err := b.planLogins(ctx)
+	return slices.Concat(steps, logs, b.planHistory(), logins), err
 }
 
 // planMachineID empties the id, so that it is made anew at boot. If it were missing, systemd would
@@ -132,58 +135,6 @@ func (b *baker) planHistory() (steps []step) {
 			if _, err := os.Lstat(path); err == nil || path == own.Path(statedir.Runs) {
 				steps = append(steps, remove(path))
 			}
-		}
-	}
-	return steps
-}
-
-// readBuildKeys returns the SSH files that the users to seal have before the states run, by path.
-func (b *baker) readBuildKeys(ctx context.Context) (map[string]string, error) {
-	h := host.NewReader()
-	defer h.Close()
-	files := map[string]string{}
-	for _, name := range b.SealUsers {
-		user, err := h.LookupUser(ctx, name)
-		if err != nil || user == nil {
-			return nil, errors.Join(err, fmt.Errorf("--seal-user %s: the image has no such user", name))
-		}
-		dir := filepath.Join(user.Home, ".ssh")
-		names, err := h.List(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		for _, file := range names {
-			path := filepath.Join(dir, file)
-			if info, _ := h.Stat(path); strings.HasPrefix(file, "authorized_keys") || strings.HasPrefix(file, "id_") { // it has just been listed
-				text, err := h.Content(path, info).ReadAll()
-				files[path] = string(text)
-				if err != nil {
-					return nil, err
-				}
-			}
-		}
-	}
-	return files, nil
-}
-
-// planKeys takes away the keys that the builder came with, and leaves those that the states have added.
-func (b *baker) planKeys() (steps []step) {
-	before := b.buildKeys
-	for _, path := range slices.Sorted(maps.Keys(before)) {
-		now, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		kept := ""
-		for line := range strings.Lines(string(now)) {
-			if !slices.Contains(strings.Split(before[path], "\n"), strings.TrimSuffix(line, "\n")) {
-				kept += line
-			}
-		}
-		if isList := strings.HasPrefix(filepath.Base(path), "authorized_keys"); kept == "" && (isList || !b.states.Touches(path)) {
-			steps = append(steps, remove(path))
-		} else if isList && kept != string(now) {
-			steps = append(steps, step{summary: "remove the builder's keys from " + path, do: func() error { return rewrite(path, kept) }})
 		}
 	}
 	return steps

@@ -36,7 +36,7 @@ type Running struct {
 // Start boots the VM with the files of a directory on a volume labelled cidata.
 func (vm *VM) Start(seed, mac string) *Running {
 	vm.t.Helper()
-	vm.run("genisoimage", "-quiet", "-output", "cidata", "-volid", "cidata", "-joliet", "-rock", seed)
+	vm.makeSeed(seed, "cidata")
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		vm.t.Fatal(err)

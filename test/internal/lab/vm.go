@@ -91,6 +91,17 @@ func Clone(t testing.TB, root, disk string) *VM {
 	return vm
 }
 
+// InsertSeed makes /dev/vdd a volume labelled cidata, with the files of a directory.
+func (vm *VM) InsertSeed(seed string) {
+	vm.t.Helper()
+	vm.makeSeed(seed, "vdd")
+}
+
+func (vm *VM) makeSeed(seed, disk string) {
+	vm.t.Helper()
+	vm.run("genisoimage", "-quiet", "-output", disk, "-volid", "cidata", "-joliet", "-rock", seed)
+}
+
 func (vm *VM) run(argv ...string) {
 	vm.t.Helper()
 	ctx, cancel := context.WithTimeout(vm.t.Context(), vmTimeout)
