@@ -3,6 +3,7 @@ package boot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -76,61 +77,109 @@ func needsNetwork(plan *cloudconfig.Plan, system host.OS) bool {
 	return false
 }
 
-// holdStep is what Hold does next.
-type holdStep uint8
+// gates are the targets that every ordinary unit follows, and so those that the hold keeps from being reached.
+var gates = []string{"sysinit.target", "basic.target", "sockets.target", "timers.target", "paths.target"}
 
-const (
-	keepHolding holdStep = iota
-	startOffline
-	giveWay
-	holdIsOver
-)
-
-// nextHoldStep decides from the queue, and from the flags that the local stage has left.
-func nextHoldStep(q systemd.Queue, hasWork, offline bool) holdStep {
-	switch {
-	case !q.Has(networkUnit), !q.Has(localUnit) && !hasWork:
-		return holdIsOver
-	case q.CanAdvance(networkUnit, holdUnit):
-		return keepHolding
-	}
-	followsOthers := slices.ContainsFunc(q[networkUnit].After, func(unit string) bool {
-		return q.Has(unit) && !slices.Contains(networkServices, unit)
-	})
-	if offline && !followsOthers {
-		return startOffline
-	}
-	return giveWay
+// busServices are those that a program on D-Bus calls without being ordered after them.
+var busServices = []string{
+	"dbus.service", "polkit.service", "NetworkManager-dispatcher.service",
+	"systemd-hostnamed.service", "systemd-localed.service", "systemd-logind.service", "systemd-timedated.service",
 }
 
-// Hold returns once ordinary services may start, which its unit keeps them from. That is after the network
-// stage, unless the stage itself waits for one of them. It tells say of any such reason.
-func Hold(ctx context.Context, say func(string)) error {
-	h := host.NewReader()
-	defer h.Close()
-	callers := stuckCallers{host: h, looked: time.Now()}
-	started := false
-	return watchQueue(ctx, h, func(q systemd.Queue) (bool, error) {
-		switch nextHoldStep(q, exists(hasWorkPath), exists(offlinePath)) {
-		case holdIsOver:
-			return true, nil
-		case giveWay:
-			say("the network stage waits for " + q.Blockers(networkUnit)[0] + ", so ordinary services start before it")
-			return true, nil
-		case startOffline:
-			if started {
-				return false, nil
-			}
-			started = true
-			say("the network comes up with the ordinary services, so the network stage runs without it")
-			return false, systemd.For(h).StartOutOfTurn(ctx, networkUnit)
-		default:
-			unit := callers.awaited(q)
-			if unit != "" {
-				say("a script waits for " + unit + ", so ordinary services start before the network stage has ended")
-			}
-			return unit != "", nil
+// holder decides which units start although the ordinary ones are held.
+type holder struct {
+	// hasWork and offline are the flags that the local stage has left.
+	hasWork, offline bool
+	// wanted has the units that scripts wait for.
+	wanted []string
+	// admitted has the jobs that have been let through, and usesBus means that one of them needs D-Bus.
+	admitted map[uint32]bool
+	usesBus  bool
+}
+
+func (h *holder) isOver(q systemd.Queue) bool {
+	return !q.Has(networkUnit) || (!q.Has(localUnit) && !h.hasWork)
+}
+
+// admit returns the units that are to start now, out of their turn.
+func (h *holder) admit(q systemd.Queue) (units []string) {
+	for _, unit := range h.candidates(q) {
+		job := q[unit]
+		if !h.admitted[job.ID] && q.WaitsFor(unit, holdUnit) && !q.CanAdvance(unit, holdUnit) {
+			h.admitted[job.ID] = true
+			h.usesBus = h.usesBus || slices.Contains(job.After, "dbus.socket")
+			units = append(units, unit)
 		}
+	}
+	return units
+}
+
+// candidates returns the network stage itself, if it lacks only a network that it can do without. Otherwise
+// it returns the first units on the way to that stage, and to whatever else is called for.
+func (h *holder) candidates(q systemd.Queue) (first []string) {
+	if h.offline && !q[networkUnit].Running && !waitsForOtherThan(q, networkUnit, networkServices) {
+		return []string{networkUnit}
+	}
+	called := slices.Clone(h.wanted)
+	if h.usesBus {
+		called = append(called, busServices...)
+	}
+	needed := []string{networkUnit}
+	for _, name := range called {
+		needed = append(needed, q.Resolve(name))
+	}
+	for i := 0; i < len(needed); i++ {
+		unit := needed[i]
+		if !q.Has(unit) || q[unit].Running || slices.Contains(gates, unit) || slices.Contains(needed[:i], unit) {
+			continue
+		}
+		if !waitsForOtherThan(q, unit, gates) {
+			first = append(first, unit)
+		} else if unit == networkUnit && h.offline {
+			needed = append(needed, without(q[unit].After, networkServices)...)
+		} else {
+			needed = append(needed, q[unit].After...)
+		}
+	}
+	return first
+}
+
+func waitsForOtherThan(q systemd.Queue, unit string, these []string) bool {
+	return slices.ContainsFunc(without(q[unit].After, these), q.Has)
+}
+
+func without(units, these []string) []string {
+	return slices.DeleteFunc(slices.Clone(units), func(unit string) bool { return slices.Contains(these, unit) })
+}
+
+// Hold returns once the network stage has ended. Until then its unit keeps ordinary services from starting,
+// except those that the stage itself waits for. It tells say of each of those.
+func Hold(ctx context.Context, say func(string)) error {
+	machine := host.NewReader()
+	defer machine.Close()
+	callers := stuckCallers{host: machine, looked: time.Now()}
+	h := &holder{admitted: map[uint32]bool{}}
+	return watchQueue(ctx, machine, func(q systemd.Queue) (bool, error) {
+		h.hasWork = exists(hasWorkPath)
+		h.offline = exists(offlinePath)
+		if h.isOver(q) {
+			return true, nil
+		}
+		if q.Has(localUnit) && q.CanAdvance(localUnit, holdUnit) {
+			return false, nil
+		}
+		h.wanted = append(h.wanted, callers.awaited(q)...)
+		for _, unit := range h.admit(q) {
+			if unit == networkUnit {
+				say("the network comes up with the ordinary services, so the network stage runs without it")
+			} else {
+				say("the network stage needs " + unit + ", which starts before the other ordinary units")
+			}
+			if err := systemd.For(machine).StartOutOfTurn(ctx, unit); err != nil {
+				return false, fmt.Errorf("start %s: %w", unit, err)
+			}
+		}
+		return false, nil
 	})
 }
 
@@ -181,37 +230,34 @@ type stuckCallers struct {
 	looked time.Time
 }
 
-// awaited returns the unit that a stuck call waits for, or "".
-func (s *stuckCallers) awaited(q systemd.Queue) string {
+// awaited returns the units that stuck calls wait for.
+func (s *stuckCallers) awaited(q systemd.Queue) (units []string) {
 	if time.Since(s.looked) < callerPatience {
-		return ""
+		return nil
 	}
 	earlier := s.seen
 	s.seen, _ = s.host.Processes(func(p host.Process) bool { return p.Name == "systemctl" }) // then the script's deadline ends it
 	s.looked = time.Now()
 	for _, p := range s.seen {
-		if !slices.ContainsFunc(earlier, func(other host.Process) bool { return other.PID == p.PID }) {
-			continue
-		}
-		if unit := heldUnitIn(p.Arguments(), q); unit != "" {
-			return unit
+		if slices.ContainsFunc(earlier, func(other host.Process) bool { return other.PID == p.PID }) {
+			units = append(units, heldUnitsIn(p.Arguments(), q)...)
 		}
 	}
-	return ""
+	return units
 }
 
-// heldUnitIn returns the held unit whose job a call of systemctl waits for, or "".
-func heldUnitIn(argv []string, q systemd.Queue) string {
+// heldUnitsIn returns the held units whose jobs a call of systemctl waits for.
+func heldUnitsIn(argv []string, q systemd.Queue) (units []string) {
 	waits := slices.ContainsFunc(argv, func(word string) bool {
 		return word == "--now" || word == "reload" || strings.HasSuffix(word, "start")
 	})
 	if !waits || slices.Contains(argv, "--no-block") {
-		return ""
+		return nil
 	}
 	for _, word := range argv {
 		if unit := q.Resolve(systemd.FullName(word)); q.WaitsFor(unit, holdUnit) {
-			return unit
+			units = append(units, unit)
 		}
 	}
-	return ""
+	return units
 }

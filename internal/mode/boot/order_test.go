@@ -15,35 +15,57 @@ import (
 // queueOf takes a line for each job: its unit, and then those that it is after. A job with none is running.
 func queueOf(lines ...string) systemd.Queue {
 	q := systemd.Queue{}
-	for _, line := range append(lines, holdUnit, "sysinit.target "+holdUnit) {
+	for i, line := range append(lines, holdUnit, "sysinit.target "+holdUnit) {
 		units := strings.Fields(line)
-		q[units[0]] = systemd.Queued{Names: units[:1], After: units[1:], Running: len(units) == 1}
+		q[units[0]] = systemd.Queued{ID: uint32(i), Names: units[:1], After: units[1:], Running: len(units) == 1}
 	}
 	return q
 }
 
-func TestTheHoldNeverWaitsForWhatWaitsForIt(t *testing.T) {
-	const manager, networkd = "NetworkManager.service", "systemd-networkd.service"
-	underManager := []string{networkUnit + " " + localUnit + " " + manager, manager + " sysinit.target"}
+func TestTheHoldAdmitsOnlyWhatTheStageWaitsFor(t *testing.T) {
+	const manager, networkd, ordinary = "NetworkManager.service", "systemd-networkd.service", " sysinit.target"
+	stage := networkUnit + " "
+	underManager := []string{stage + manager, manager + " dbus.socket" + ordinary, "dbus.socket" + ordinary}
 	for name, c := range map[string]struct {
-		jobs             []string
-		hasWork, offline bool
-		want             holdStep
+		jobs []string
+		holder
+		want string
 	}{
-		"the stage has ended":       {nil, true, true, holdIsOver},
-		"the stage runs":            {[]string{networkUnit}, true, true, keepHolding},
-		"networkd comes up":         {[]string{networkUnit + " " + networkd, networkd}, true, true, keepHolding},
-		"there is no source":        {[]string{networkUnit + " " + networkd, networkd}, false, false, holdIsOver},
-		"the local stage runs":      {append([]string{localUnit}, underManager...), false, false, keepHolding},
-		"a local seed":              {underManager, true, true, startOffline},
-		"a remote source":           {underManager, true, false, giveWay},
-		"a firewall comes first":    {[]string{networkUnit + " " + networkd, networkd + " fw.service", "fw.service sysinit.target"}, true, true, startOffline},
-		"a service is named first":  {[]string{networkUnit + " own.service", "own.service sysinit.target"}, true, true, giveWay},
-		"an early unit comes first": {[]string{networkUnit + " early.service " + manager, "early.service", manager + " sysinit.target"}, true, true, keepHolding},
+		"the stage runs":    {jobs: []string{networkUnit}},
+		"networkd comes up": {jobs: []string{stage + networkd, networkd}, holder: holder{offline: true}},
+		"a local seed":      {jobs: underManager, holder: holder{offline: true}, want: networkUnit},
+		"a remote source":   {jobs: underManager, want: "dbus.socket"},
+		"the manager calls": {
+			jobs:   []string{stage + manager, manager, "NetworkManager-dispatcher.service" + ordinary},
+			holder: holder{usesBus: true}, want: "NetworkManager-dispatcher.service",
+		},
+		"a firewall comes first": {jobs: []string{stage + networkd, networkd + " fw.service", "fw.service" + ordinary}, want: "fw.service"},
+		"a service is named first": {
+			jobs:   []string{stage + "own.service " + manager, "own.service" + ordinary, manager + ordinary},
+			holder: holder{offline: true}, want: "own.service",
+		},
+		"an early unit still runs": {jobs: []string{stage + manager, manager + " early.service" + ordinary, "early.service"}, holder: holder{offline: true}},
+		"a script waits": {
+			jobs:   []string{networkUnit, "web.service db.service" + ordinary, "db.service" + ordinary},
+			holder: holder{wanted: []string{"web.service"}}, want: "db.service",
+		},
 	} {
-		if got := nextHoldStep(queueOf(c.jobs...), c.hasWork, c.offline); got != c.want {
-			t.Errorf("%s: the step is %d, not %d", name, got, c.want)
+		q := queueOf(append(c.jobs, "app.service"+ordinary)...)
+		c.admitted = map[uint32]bool{}
+		if got := strings.Join(c.admit(q), " "); got != c.want || c.admit(q) != nil {
+			t.Errorf("%s: it admits %q, and not %q once", name, got, c.want)
 		}
+	}
+}
+
+func TestTheHoldEndsWithTheStageOrWithoutASource(t *testing.T) {
+	working := holder{hasWork: true}
+	var idle holder
+	if !working.isOver(queueOf()) || working.isOver(queueOf(networkUnit)) {
+		t.Error("it does not last just as long as the stage")
+	}
+	if !idle.isOver(queueOf(networkUnit)) || idle.isOver(queueOf(networkUnit+" "+localUnit, localUnit)) {
+		t.Error("without a source, it does not end with the local stage")
 	}
 }
 
@@ -58,7 +80,7 @@ func TestWhichCallsOfSystemctlAreHeld(t *testing.T) {
 		"systemctl restart early":               "",
 		"systemctl daemon-reload":               "",
 	} {
-		if got := heldUnitIn(strings.Fields(call), q); got != want {
+		if got := strings.Join(heldUnitsIn(strings.Fields(call), q), " "); got != want {
 			t.Errorf("%s waits for %q, not %q", call, got, want)
 		}
 	}
