@@ -63,7 +63,7 @@ func (b *booter) publish(plan *cloudconfig.Plan) error {
 		err = errors.Join(err, os.WriteFile(firstboot.ValuesFollowPath, nil, 0o644))
 	}
 	style := jinja.JSONStyle{Sorted: true, Indent: 1}
-	secret := regexp.MustCompile(`(?i)pass|secret|token|seed|auth_key|credential|^merged_|(user|vendor|custom|instance|project).?data`)
+	secret := regexp.MustCompile(`(?i)pass|secret|token|seed|auth_key|credential|startup.script|^merged_|(user|vendor|custom|instance|project).?data`)
 	return errors.Join(err,
 		statedir.PublishCloud(b.instance.Cloud),
 		writeWhole(own+"/user-data.txt", b.instance.UserData, 0o600),
