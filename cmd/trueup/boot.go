@@ -37,10 +37,10 @@ would do, use trueup plan FILE. The network's files are written, and the running
 	}
 	var opts boot.Options
 	cmd.Flags().StringVar(&opts.Seed, "seed", "", "take meta-data, user-data and the rest from `DIR`, and ask no platform")
-	stage := cmd.Flags().String("stage", "", "run only the stage `NAME`, as its unit does: local, network, config or final")
+	stage := cmd.Flags().String("stage", "", "run only the stage `NAME`, as its unit does: local, network, config or final; hotplug only updates the network")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		opts.Stage = cloudconfig.Stage(*stage)
-		if *stage != "" && !slices.Contains(boot.Stages, opts.Stage) {
+		if *stage != "" && opts.Stage != boot.Hotplug && !slices.Contains(boot.Stages, opts.Stage) {
 			return errors.New("--stage is local, network, config or final")
 		}
 		if info, err := os.Stat(opts.Seed); cmd.Flags().Changed("seed") && (err != nil || !info.IsDir()) {

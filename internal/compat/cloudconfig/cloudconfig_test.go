@@ -171,7 +171,8 @@ system_info: {distro: debian, paths: {cloud_dir: /srv/cloud}, apt_get_wrapper: {
 		"etc/cloud/cloud.cfg.d/README":      {Data: []byte("unread: true\n")},
 	}
 	var got []string
-	for _, d := range cloudconfig.UnusedImageSettings(host.NamedOS("debian", "code"), root, func(config *yaml11.Node) { config.Get("network").Take() }) {
+	readNetwork := func(config *yaml11.Node, _ *yaml11.Findings) { config.Get("network").Take() }
+	for _, d := range cloudconfig.UnusedImageSettings(host.NamedOS("debian", "code"), root, readNetwork) {
 		got = append(got, fmt.Sprintf("%s %s:%d %s", d.Severity, path.Base(d.File), d.Line, d.Summary))
 	}
 	want := []string{

@@ -155,7 +155,11 @@ func decode(content, encoding *yaml11.Node) []byte {
 	compression, inBase64 := strings.CutSuffix(strings.ReplaceAll(name, "base64", "b64"), "b64")
 	var err error
 	if inBase64 {
-		data, err = content.Base64(string(data))
+		var hadStrays bool
+		data, hadStrays, err = yaml11.DecodeBase64(string(data))
+		if hadStrays {
+			content.Note(diag.Warning, content.Path+" has characters that are not base64", "They are left out, so check that it is complete.")
+		}
 	}
 	compression = strings.TrimSuffix(compression, "+")
 	switch {

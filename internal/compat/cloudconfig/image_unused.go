@@ -19,7 +19,7 @@ var housekeeping = []string{
 
 // UnusedImageSettings returns a warning for each of the image's settings in /etc/cloud that a boot will not
 // carry out. readOthers must ask the settings for the keys that the sources and the network use.
-func UnusedImageSettings(system host.OS, root fs.FS, readOthers func(config *yaml11.Node)) (unused []diag.Diagnostic) {
+func UnusedImageSettings(system host.OS, root fs.FS, readOthers func(*yaml11.Node, *yaml11.Findings)) (unused []diag.Diagnostic) {
 	in := Input{OS: system, Root: root, Booting: true}
 	in.Hostname = "image"
 	t := translate(in)
@@ -28,7 +28,7 @@ func UnusedImageSettings(system host.OS, root fs.FS, readOthers func(config *yam
 	}
 	t.takeUsualSystemInfo()
 	t.noteUnknownModules()
-	readOthers(t.config)
+	readOthers(t.config, &t.Findings)
 	t.config.Unread(noteUnread)
 	for _, d := range t.Diagnostics {
 		isImages := slices.ContainsFunc(t.imageFiles, func(file yaml11.Source) bool { return file.Name == d.File })

@@ -158,10 +158,11 @@ func (t *translator) mount(step *Step, row mountRow) {
 		isPresent = ""
 	}
 	b.Set("onlyif", hcl.Text(isPresent)).Set("shared", "true")
-	later := add(options).Set("ensure", `"unmounted"`).Set("shared", "true").Set("unless", hcl.Texts("mountpoint", "-q", path))
+	isMounted := hcl.Texts("mountpoint", "-q", path)
+	add(options).Set("ensure", `"unmounted"`).Set("shared", "true").Set("unless", isMounted)
 	t.command(step, "unmounted_"+path, row.from.Place, hcl.Texts("sh", "-c", `mkdir -p "$1"; echo "$1 is in fstab, but is not mounted"`, "sh", path)).
 		Set("warn_on", `"is not mounted$"`).
-		Set("onchanges", hcl.List(later.Ref()))
+		Set("unless", isMounted)
 }
 
 // deviceTest returns a command that succeeds if a local device is there, or "" for another kind of source.

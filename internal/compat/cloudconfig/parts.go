@@ -16,6 +16,7 @@ import (
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/lang"
+	"trueup/internal/lang/lazy"
 )
 
 const (
@@ -56,26 +57,29 @@ type part struct {
 func (p part) place() diag.Place { return diag.Place{File: p.name, Line: 1} }
 
 // headers tell a part's kind by its first line, in lower case. The first that matches counts.
-var headers = []struct{ kind, pattern string }{
-	{kind: "jinja2", pattern: `##\s*template:\s*jinja`},
-	{kind: "cloud-config-archive", pattern: `#cloud-config-archive`},
-	{kind: "cloud-config-jsonp", pattern: `#cloud-config-jsonp`},
+var headers = []struct {
+	kind    string
+	pattern func() *regexp.Regexp
+}{
+	{kind: "jinja2", pattern: lazy.Regexp(`^(##\s*template:\s*jinja)`)},
+	{kind: "cloud-config-archive", pattern: lazy.Regexp(`^(#cloud-config-archive)`)},
+	{kind: "cloud-config-jsonp", pattern: lazy.Regexp(`^(#cloud-config-jsonp)`)},
 	// People put --- above #cloud-config, or a space within it.
-	{kind: "cloud-config", pattern: `(---\s*)?#[ \t]*cloud-config`},
-	{kind: "cloud-boothook", pattern: `#cloud-boothook`},
-	{kind: "x-include-once-url", pattern: `#include-once`},
-	{kind: "x-include-url", pattern: `#include`},
-	{kind: "part-handler", pattern: `#part-handler`},
-	{kind: "x-trueup", pattern: `#trueup\b`},
-	{kind: "x-shellscript", pattern: `#!`},
-	{kind: "mime", pattern: `([\w-]+:.*\n([ \t].*\n)*)*mime-version:|content-type:\s*multipart/`},
+	{kind: "cloud-config", pattern: lazy.Regexp(`^((---\s*)?#[ \t]*cloud-config)`)},
+	{kind: "cloud-boothook", pattern: lazy.Regexp(`^(#cloud-boothook)`)},
+	{kind: "x-include-once-url", pattern: lazy.Regexp(`^(#include-once)`)},
+	{kind: "x-include-url", pattern: lazy.Regexp(`^(#include)`)},
+	{kind: "part-handler", pattern: lazy.Regexp(`^(#part-handler)`)},
+	{kind: "x-trueup", pattern: lazy.Regexp(`^(#trueup\b)`)},
+	{kind: "x-shellscript", pattern: lazy.Regexp(`^(#!)`)},
+	{kind: "mime", pattern: lazy.Regexp(`^(([\w-]+:.*\n([ \t].*\n)*)*mime-version:|content-type:\s*multipart/)`)},
 }
 
 // sniff returns the kind that a part's first line declares, or "".
 func sniff(body []byte) string {
 	head := bytes.ToLower(bytes.TrimSpace(body[:min(len(body), 4096)]))
 	for _, header := range headers {
-		if regexp.MustCompile(`^(` + header.pattern + `)`).Match(head) {
+		if header.pattern().Match(head) {
 			return header.kind
 		}
 	}

@@ -55,7 +55,9 @@ func (t *translator) settings() {
 	t.HostKeys.Delete = t.bootOnly("ssh_deletekeys").Flag(true)
 	t.HostKeys.Types = readHostKeyTypes(t.bootOnly("ssh_genkeytypes"))
 	t.HostKeys.Quiet = t.bootOnly("ssh_quiet_keygen").Flag(false)
-	t.HostKeys.Published = readPublishedTypes(t.bootOnly("ssh_publish_hostkeys"))
+	if t.runs("ssh") {
+		t.HostKeys.Published = readPublishedTypes(t.bootOnly("ssh_publish_hostkeys"))
+	}
 	t.Console = t.authorizedFingerprints() + t.hostKeysForConsole()
 	t.readUpdates(t.bootOnly("updates").Get("network").Get("when"))
 	t.bootOnly("output").Take()

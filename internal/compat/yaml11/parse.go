@@ -163,7 +163,7 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	case from.Kind == yaml.MappingNode:
 		p.mapping(n, from, depth)
 	case from.Tag == "!!binary":
-		data, err := n.Base64(from.Value)
+		data, _, err := DecodeBase64(from.Value)
 		n.Kind = String
 		n.Text = string(data)
 		if err != nil {

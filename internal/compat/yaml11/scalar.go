@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"trueup/internal/diag"
 	"trueup/internal/lang/lazy"
 )
 
@@ -68,13 +67,15 @@ func (n *Node) Float() float64 {
 // notBase64 matches what Python passes over when it decodes base64, besides space.
 var notBase64 = lazy.Regexp(`[^A-Za-z0-9+/=]`)
 
-// Base64 decodes the node's text as Python does. If the text is whole without its stray characters, those
-// are passed over with a warning.
-func (n *Node) Base64(text string) ([]byte, error) {
+// DecodeBase64 decodes as Python does, which passes over stray characters if the text is whole without them.
+// It reports whether there were any.
+func DecodeBase64(text string) (data []byte, hadStrays bool, err error) {
 	digits := strings.Join(strings.Fields(text), "")
-	if whole := notBase64().ReplaceAllString(digits, ""); whole != digits && whole != "" && len(whole)%4 == 0 {
-		n.Note(diag.Warning, n.Path+" has characters that are not base64", "They are left out, so check that it is complete.")
+	whole := notBase64().ReplaceAllString(digits, "")
+	hadStrays = whole != digits && whole != "" && len(whole)%4 == 0
+	if hadStrays {
 		digits = whole
 	}
-	return base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
+	data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
+	return data, hadStrays, err
 }

@@ -85,6 +85,10 @@ func (b *booter) runStages(ctx context.Context) error {
 	if b.skipsBoot() {
 		return b.skipBoot()
 	}
+	if b.Stage == Hotplug {
+		b.hotplug(ctx)
+		return nil
+	}
 	for _, stage := range Stages {
 		if (b.Stage == "" || b.Stage == stage) && !b.status.Interrupted {
 			b.runStage(ctx, stage)

@@ -16,12 +16,14 @@ import (
 
 	"trueup/internal/clients/fetch"
 	"trueup/internal/compat/cloudconfig"
+	"trueup/internal/diag"
 	"trueup/internal/host"
 )
 
 // finish does what comes after all steps. There is no plan on a machine that has no source.
 func (b *booter) finish(ctx context.Context, plan *cloudconfig.Plan) {
 	if plan != nil {
+		b.check("Cannot watch for network cards", b.arrangeUpdates(ctx, plan))
 		b.announce(ctx, plan)
 	}
 	// A part that could not be read may yet ask for it in a later boot.
@@ -56,14 +58,16 @@ func (b *booter) announce(ctx context.Context, plan *cloudconfig.Plan) {
 		}
 		return nil
 	})
+	b.once("publish_host_keys", func() error {
+		if err := b.publishHostKeys(waiting, plan); err != nil { // the machine is as good without
+			b.note(diag.Diagnostic{Severity: diag.Warning, Summary: "The platform has not got the SSH host keys", Detail: diag.Sentence(err)})
+		}
+		return nil
+	})
 	if plan.PhoneHome.EveryBoot {
 		b.check("The step phone_home has failed", phoneHome(waiting, plan, b.instance.InstanceID))
 	} else if !plan.Broken || plan.PhoneHome.URL != "" {
 		b.once("phone_home", func() error { return phoneHome(waiting, plan, b.instance.InstanceID) })
-	}
-	if plan.Updates.EveryBoot { // the next boot then finds the network's files out of date
-		b.progress.Network = ""
-		b.progress.unsaved = true
 	}
 	b.say(b.finalMessage(plan))
 }

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -48,6 +49,21 @@ func (b *booter) makeHostKeys(plan *cloudconfig.Plan) (err error) {
 		}
 		if !plan.HostKeys.Quiet {
 			b.say(fmt.Sprintf("new %s host key %s", kind, ssh.FingerprintSHA256(public)))
+		}
+	}
+	return nil
+}
+
+func (b *booter) publishHostKeys(ctx context.Context, plan *cloudconfig.Plan) error {
+	if b.source == nil || b.source.PublishHostKey == nil {
+		return nil
+	}
+	for _, kind := range plan.HostKeys.Published {
+		line, _ := os.ReadFile(hostKeyPath(kind) + ".pub") // there may be none of that type
+		if words := strings.Fields(string(line)); len(words) >= 2 {
+			if err := b.source.PublishHostKey(ctx, words[0], words[1]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

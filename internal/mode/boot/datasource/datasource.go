@@ -44,6 +44,8 @@ type Source struct {
 	Fetch func(ctx context.Context, last *Data) (*Data, error)
 	// Ready, if set, tells the platform that the machine can be used.
 	Ready func(ctx context.Context) error
+	// PublishHostKey, if set, hands the platform a public host key, with which its tools check a connection.
+	PublishHostKey func(ctx context.Context, kind, key string) error
 	// Complete, if set, is what a local source has left to do once the network is up. It may add to the data.
 	Complete func(ctx context.Context, data *Data) error
 	// AwaitsNetwork, if set, reports whether Complete will wait for the network.

@@ -78,8 +78,11 @@ func (m *Machine) fetchEC2(ctx context.Context, last *Data) (*Data, error) {
 		Region:       get(placement, "placement/region"),
 		Zone:         get(placement, "placement/availability-zone"),
 	})
-	for _, path := range []string{"hostname", "local-ipv4", "public-ipv4", "public-hostname", "ami-id", "mac"} {
+	for _, path := range []string{"hostname", "local-ipv4", "public-ipv4", "public-hostname", "ami-id", "ami-launch-index", "mac"} {
 		get(meta, path)
+	}
+	if disks := blockDevices(f, "meta-data/"); disks != nil {
+		meta.Put("block-device-mapping", disks)
 	}
 	for line := range strings.Lines(f.text("meta-data/public-keys/")) {
 		index, _, _ := strings.Cut(line, "=")
@@ -103,6 +106,18 @@ func (m *Machine) fetchEC2(ctx context.Context, last *Data) (*Data, error) {
 		data.Network = versionTwo(cards)
 	}
 	return data, nil
+}
+
+// blockDevices returns the device of each disk that the platform has a name for, such as ephemeral0, or nil.
+func blockDevices(f *files, dir string) *jinja.Dict {
+	disks := &jinja.Dict{}
+	for name := range strings.FieldsSeq(f.text(dir + "block-device-mapping/")) {
+		disks.Put(name, jinja.Str(f.text(dir+"block-device-mapping/"+name)))
+	}
+	if disks.Len() == 0 {
+		return nil
+	}
+	return disks
 }
 
 // ec2Card is what the service tells of a card.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"net/http"
 	"path"
 	"strings"
 	"time"
@@ -16,10 +17,13 @@ func (m *Machine) isGCE() bool {
 	return product == "Google Compute Engine" || product == "Google" || strings.HasPrefix(m.dmi("product_serial"), "GoogleCloud-")
 }
 
-func (m *Machine) gce() *Source { return &Source{Remote: true, Fetch: m.fetchGCE} }
+func (m *Machine) gce() *Source {
+	return &Source{Remote: true, Fetch: m.fetchGCE, PublishHostKey: m.publishToGCE}
+}
 
-func (m *Machine) fetchGCE(ctx context.Context, _ *Data) (*Data, error) {
-	s := &service{
+// gceService returns the metadata service, and what its paths start with.
+func (m *Machine) gceService() (s *service, prefix string) {
+	s = &service{
 		Machine:  m,
 		bases:    []string{"http://metadata.google.internal", linkLocal},
 		headers:  map[string]string{"Metadata-Flavor": "Google"},
@@ -27,12 +31,27 @@ func (m *Machine) fetchGCE(ctx context.Context, _ *Data) (*Data, error) {
 		pause:    1,
 		patience: 120,
 	}
-	prefix := "/computeMetadata/v1/"
+	prefix = "/computeMetadata/v1/"
 	if url := m.setting("GCE").Get("metadata_url").Str(); url != "" {
 		s.bases = []string{strings.TrimSuffix(url, "/")}
 		prefix = "/"
 	}
-	f := &files{read: s.configure(m.setting("GCE")).reader(ctx, prefix)}
+	return s.configure(m.setting("GCE")), prefix
+}
+
+// publishToGCE makes a guest attribute of a host key. Most projects have those turned off, so a refusal is no error.
+func (m *Machine) publishToGCE(ctx context.Context, kind, key string) error {
+	s, prefix := m.gceService()
+	_, err := s.briefly().ask(ctx, http.MethodPut, prefix+"instance/guest-attributes/hostkeys/"+kind, key)
+	if statusOf(err) != 0 {
+		return nil
+	}
+	return err
+}
+
+func (m *Machine) fetchGCE(ctx context.Context, _ *Data) (*Data, error) {
+	s, prefix := m.gceService()
+	f := &files{read: s.reader(ctx, prefix)}
 	data := newData(host.Cloud{
 		Provider:     "gce",
 		InstanceID:   f.identity(string(f.required("instance/id"))),

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/compat/jinja"
 	"trueup/internal/host"
 )
 
@@ -39,9 +40,25 @@ func (m *Machine) openStack() *Source {
 			if !settings.Get("apply_network_config").Flag(true) {
 				data.Network = nil
 			}
+			if err == nil {
+				addBlockDevices(data, s.briefly().reader(ctx, "/latest/meta-data/"))
+			}
 			return data, err
 		},
 	}
+}
+
+// addBlockDevices adds the names of the disks to the metadata. Only the service's copy of EC2's interface has them,
+// and a cloud may have turned that off.
+func addBlockDevices(data *Data, read reader) {
+	f := &files{read: read}
+	disks := blockDevices(f, "")
+	var meta map[string]json.RawMessage
+	if disks == nil || f.err != nil || json.Unmarshal(data.MetaData, &meta) != nil {
+		return
+	}
+	meta["block-device-mapping"] = json.RawMessage(jinja.JSON(disks, jinja.JSONStyle{}))
+	data.MetaData, _ = json.Marshal(meta) // each value is valid JSON
 }
 
 func readOpenStack(read reader) (*Data, error) {
