@@ -86,7 +86,7 @@ func (t *translator) aptPipelining() {
 	case slices.Contains([]string{"", "os", "none", "unchanged"}, depth):
 	case t.OS.Family != "debian":
 		t.noteOtherFamily(n, "apt")
-	case len(depth) == 1 && strings.Contains("012345", depth):
+	case slices.Contains([]string{"0", "1", "2", "3", "4", "5"}, depth):
 		addAptFile(step, "/etc/apt/apt.conf.d/90cloud-init-pipelining", `Acquire::http::Pipeline-Depth "`+depth+`";`, n.Place)
 	default:
 		n.Errorf("It must be false, os or a depth from 0 to 5.")

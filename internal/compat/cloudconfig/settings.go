@@ -64,7 +64,7 @@ func (t *translator) settings() {
 	t.config.Get("version") // ignored: it names the schema, of which there is one
 	t.config.Get("migrate") // ignored: it is about the files of releases of cloud-init from before 2013
 	t.config.Get("vendor_data").Get("enabled", "prefix").Take()
-	t.Settings.Hostname, t.FQDN, _ = t.hostnames()
+	t.Hostname, t.FQDN, _ = t.hostnames()
 	t.FinalMessage = t.bootOnly("final_message").Str()
 	t.readPhoneHome(t.bootOnly("phone_home"))
 	if power := t.bootOnly("power_state"); power.Given() {

@@ -11,6 +11,7 @@ import (
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 )
 
 // account is a user that the config mentions. One that is not declared must exist already.
@@ -28,6 +29,8 @@ type account struct {
 	random string
 	// found is the user's entry in /etc/passwd, if a boot meets a user who was there before this instance.
 	found *foundUser
+	// usualHome is the user's home unless homedir names another.
+	usualHome string
 	// block is the user's block, once there is one.
 	block *hcl.Block
 }
@@ -39,10 +42,24 @@ func (a *account) home() string {
 	if dir := a.fields.Get("homedir").Str(); path.IsAbs(dir) {
 		return dir
 	}
-	if a.name == "root" {
+	return a.usualHome
+}
+
+// homeBase has a group for the directory in which useradd makes homes.
+var homeBase = lazy.Regexp(`(?m)^HOME=(/\S*)`)
+
+// usualHome returns the home that a user has, or would get from useradd.
+func (t *translator) usualHome(name string) string {
+	if entry := t.fieldsOf("/etc/passwd", name, 7); entry != nil {
+		return entry[5]
+	}
+	if name == "root" {
 		return "/root"
 	}
-	return "/home/" + a.name
+	if match := homeBase().FindStringSubmatch(t.readFile("/etc/default/useradd")); match != nil {
+		return path.Join(match[1], name)
+	}
+	return "/home/" + name
 }
 
 // stockName returns the name that a distribution's cloud images give their default user.
@@ -125,7 +142,7 @@ func (t *translator) account(name string, from *yaml11.Node) *account {
 	i := slices.IndexFunc(t.users, func(a *account) bool { return a.name == name })
 	if i < 0 {
 		i = len(t.users)
-		t.users = append(t.users, &account{name: name, from: t.at(from), found: t.findUser(name)})
+		t.users = append(t.users, &account{name: name, from: t.at(from), usualHome: t.usualHome(name), found: t.findUser(name)})
 	}
 	return t.users[i]
 }

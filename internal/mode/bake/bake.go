@@ -15,6 +15,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
+	"trueup/internal/mode/boot"
 )
 
 // Options describe one bake.
@@ -136,6 +137,7 @@ func (b *baker) run(ctx context.Context, packed io.Reader) Outcome {
 	b.nameCommand(report)
 	report.Prepend(notes)
 	b.finishImage(ctx)
+	report.Diagnostics = append(report.Diagnostics, boot.UnusedSettings(ctx)...)
 	if !b.Manifest || !report.Success || b.Settings.Plan {
 		return Outcome{Report: report}
 	}
