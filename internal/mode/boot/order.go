@@ -133,11 +133,12 @@ func (h *holder) candidates(q systemd.Queue) (first []string) {
 		if !q.Has(unit) || q[unit].Running || slices.Contains(gates, unit) || slices.Contains(needed[:i], unit) {
 			continue
 		}
-		if !waitsForOtherThan(q, unit, gates) {
+		switch {
+		case !waitsForOtherThan(q, unit, gates):
 			first = append(first, unit)
-		} else if unit == networkUnit && h.offline {
+		case unit == networkUnit && h.offline:
 			needed = append(needed, without(q[unit].After, networkServices)...)
-		} else {
+		default:
 			needed = append(needed, q[unit].After...)
 		}
 	}
