@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ func (b *booter) isDue(step *cloudconfig.Step, stage cloudconfig.Stage) bool {
 	case step.Stage == cloudconfig.Local && stage == cloudconfig.Network:
 		return true
 	case step.Stage == cloudconfig.Config && stage == cloudconfig.Final:
-		return b.previous != cloudconfig.Config
+		return b.previous != cloudconfig.Config || step.Empty()
 	}
 	return step.Stage == stage
 }
@@ -92,6 +93,10 @@ func (b *booter) carryOut(ctx context.Context, stage cloudconfig.Stage) *cloudco
 
 // runSteps runs the steps that are due and not yet in ran. It reports whether it has stopped since the plan is out of date.
 func (b *booter) runSteps(ctx context.Context, plan *cloudconfig.Plan, stage cloudconfig.Stage, ran map[string]bool) bool {
+	hasWork := slices.ContainsFunc(plan.Steps, func(step *cloudconfig.Step) bool { return step.Stage == stage && !step.Empty() })
+	if stage == cloudconfig.Config && !hasWork {
+		return false // the final stage records the empty steps, which spares the boot a flush of the disks
+	}
 	dir := b.dir.Path(statedir.Boot, "states")
 	if err := errors.Join(os.RemoveAll(dir), plan.Write(dir)); err != nil {
 		b.fail("Cannot write the translation", err)
