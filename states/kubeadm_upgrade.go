@@ -210,13 +210,39 @@ func (n *nodeUpgrade) verify(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := verifyNode(ctx, n.host, n.kubelet, n.kubelet.Chain, *n.memo.Before, n.Patience); err != nil {
+	err := n.awaitCluster(ctx)
+	if err == nil {
+		err = verifyNode(ctx, n.host, n.kubelet, n.kubelet.Chain, *n.memo.Before, n.Patience)
+	}
+	if err != nil {
 		return fmt.Errorf("%w\nthe node has not been uncordoned, and the next apply checks it again", err)
 	}
 	if n.Uncordon != nil {
 		return nil
 	}
 	return resource.Remember[upgradeMemo](ctx, upgradeKey, nil)
+}
+
+// controlPlaneSettle is how long the API server must stay ready, since a new kubelet may start the static pods again.
+const controlPlaneSettle = 20 * time.Second
+
+// awaitCluster waits until the cluster has heard from the new kubelet.
+func (n *nodeUpgrade) awaitCluster(ctx context.Context) error {
+	server, err := kubeadm.Connect(n.host)
+	if err != nil {
+		return err
+	}
+	failed := time.Now()
+	return poll(ctx, n.Patience, func(ctx context.Context) error {
+		if err := server.CheckNode(ctx, n.kubelet.NodeName(), n.Version); err != nil {
+			failed = time.Now()
+			return err
+		}
+		if n.node.IsControlPlane && time.Since(failed) < min(controlPlaneSettle, n.Patience/2) {
+			return errors.New("the API server has only just become ready")
+		}
+		return nil
+	})
 }
 
 func (n *nodeUpgrade) uncordon(ctx context.Context) error {

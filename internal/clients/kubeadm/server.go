@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -60,35 +61,59 @@ func Connect(h *host.Reader) (*Server, error) {
 	return &Server{url: cluster["server"].Value, client: http.Client{Timeout: 30 * time.Second, Transport: transport}}, nil
 }
 
-func ask[Answer any](ctx context.Context, s *Server, method, path, patch string) (answer Answer, _ error) {
+func (s *Server) do(ctx context.Context, method, path, patch string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(patch))
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	if patch != "" {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
 	}
 	response, err := s.client.Do(request)
 	if err != nil {
-		return answer, fmt.Errorf("ask the API server: %w", err)
+		return nil, fmt.Errorf("ask the API server: %w", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return answer, fmt.Errorf("the API server answered %s for %s", response.Status, path)
+		return nil, fmt.Errorf("the API server answered %s for %s", response.Status, path)
 	}
-	err = json.NewDecoder(response.Body).Decode(&answer)
+	return io.ReadAll(response.Body)
+}
+
+func get[Answer any](ctx context.Context, s *Server, path string) (answer Answer, _ error) {
+	body, err := s.do(ctx, http.MethodGet, path, "")
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
 	return answer, err
+}
+
+// CheckNode fails unless the server is ready, and has heard from a node's kubelet of the given release.
+func (s *Server) CheckNode(ctx context.Context, name, release string) error {
+	if _, err := s.do(ctx, http.MethodGet, "/readyz", ""); err != nil {
+		return err
+	}
+	type node struct {
+		Status struct {
+			NodeInfo struct{ KubeletVersion string }
+		}
+	}
+	answer, err := get[node](ctx, s, "/api/v1/nodes/"+name)
+	if has := kubelet.Release(answer.Status.NodeInfo.KubeletVersion); err == nil && has != release {
+		return fmt.Errorf("the cluster still has kubelet %s for %s", has, name)
+	}
+	return err
 }
 
 // Release returns that of the API server that answers.
 func (s *Server) Release(ctx context.Context) (string, error) {
-	answer, err := ask[struct{ GitVersion string }](ctx, s, http.MethodGet, "/version", "")
+	answer, err := get[struct{ GitVersion string }](ctx, s, "/version")
 	return kubelet.Release(answer.GitVersion), err
 }
 
 // ClusterRelease returns the release that kubeadm has last brought the cluster to.
 func (s *Server) ClusterRelease(ctx context.Context) (string, error) {
-	answer, err := ask[struct{ Data map[string]string }](ctx, s, http.MethodGet, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config", "")
+	answer, err := get[struct{ Data map[string]string }](ctx, s, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config")
 	if err != nil {
 		return "", err
 	}
@@ -102,6 +127,6 @@ func (s *Server) ClusterRelease(ctx context.Context) (string, error) {
 // NoteSocket records a node's runtime, as the last step of a join does before 1.34.
 func (s *Server) NoteSocket(ctx context.Context, node, endpoint string) error {
 	patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, kubelet.SocketAnnotation, endpoint)
-	_, err := ask[struct{}](ctx, s, http.MethodPatch, "/api/v1/nodes/"+node, patch)
+	_, err := s.do(ctx, http.MethodPatch, "/api/v1/nodes/"+node, patch)
 	return err
 }
