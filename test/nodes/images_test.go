@@ -57,10 +57,11 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		},
 		"ifupdown": {Suite: "bookworm", Installed: append(base, "dbus", "ifupdown", "isc-dhcp-client", "busybox")},
 		// A cloud image with all three ways to set up a network, of which a test keeps one.
+		// Under ifupdown, cloud-init sets no route without net-tools.
 		"vm-cloud-init": {
 			Suite: "trixie",
 			Installed: append(base, "dbus", "cloud-init", "netplan.io", "network-manager", "ifupdown", "iproute2", "fdisk", "openssh-server", "sudo",
-				"tzdata"),
+				"tzdata", "net-tools"),
 			Finish: "echo 'datasource_list: [NoCloud]' > /etc/cloud/cloud.cfg.d/99.cfg",
 		},
 		// Programs that judge an edit of their own stock files.
