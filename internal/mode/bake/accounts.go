@@ -23,6 +23,8 @@ type account struct {
 	hash string
 	// lists has the files that sshd reads the user's keys from, and identities the user's own id_* files. Both are by real path.
 	lists, identities map[string]string
+	// homes has the home, or for new users whatever may become one.
+	homes []string
 	// shared has those of the lists that all users have.
 	shared []string
 	// unread has the files that could not be read, each with the reason.
@@ -79,13 +81,14 @@ func readAccounts(ctx context.Context, further []string) (map[string]*account, e
 	patterns := keyFilePatterns(readSSHDSettings())
 	accounts := map[string]*account{}
 	for _, user := range users {
-		a := &account{User: user, hash: "*", lists: map[string]string{}, identities: map[string]string{}}
+		a := &account{User: user, hash: "*", homes: []string{user.Home}, lists: map[string]string{}, identities: map[string]string{}}
 		if hash, has := hashes[user.Name]; has {
 			a.hash = hash
 		}
 		a.readKeys(h, patterns)
 		accounts[user.Name] = a
 	}
+	accounts[newUsers] = readNewUsers(h, patterns, users)
 	return accounts, nil
 }
 
@@ -105,8 +108,8 @@ func readHashes() (map[string]string, error) {
 	return hashes, nil
 }
 
-func (a *account) readKeys(h *host.Reader, patterns []string) {
-	dir := filepath.Join(a.Home, ".ssh")
+func (a *account) readSSHDir(h *host.Reader, home string) {
+	dir := filepath.Join(home, ".ssh")
 	entries, _ := os.ReadDir(dir) // most users have none, and each file is read with more care
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
@@ -116,6 +119,10 @@ func (a *account) readKeys(h *host.Reader, patterns []string) {
 			a.read(h, path, a.identities)
 		}
 	}
+}
+
+func (a *account) readKeys(h *host.Reader, patterns []string) {
+	a.readSSHDir(h, a.Home)
 	for _, pattern := range patterns {
 		path, isOwn := keyFileOf(a.User, pattern)
 		if found := a.read(h, path, a.lists); found != "" && !isOwn {

@@ -3,8 +3,6 @@ package bake
 import (
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,12 +10,6 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
-
-// histories are where in a home shells and other programs keep what was typed.
-var histories = []string{".*_history", ".history", ".zhistory", ".histfile", ".local/share/fish/fish_history", ".lesshst", ".viminfo"}
-
-// shadowBackup has the passwords as they were before the last change.
-const shadowBackup = "/etc/shadow-"
 
 // logins plans the removal of the build users' ways in, and finds those that remain.
 type logins struct {
@@ -32,7 +24,8 @@ type logins struct {
 	left  []wayIn
 }
 
-func (b *baker) planLogins(ctx context.Context) ([]step, error) {
+// planLogins takes the steps that come before its own, so as not to warn of what those remove.
+func (b *baker) planLogins(ctx context.Context, earlier []step) ([]step, error) {
 	now, err := readAccounts(ctx, b.SealUsers)
 	if err != nil {
 		return nil, err
@@ -48,8 +41,8 @@ func (b *baker) planLogins(ctx context.Context) ([]step, error) {
 		}
 	}
 	l.plan(ctx, now)
-	l.planShadowBackup()
-	b.warnOfWaysIn(slices.Concat(l.left, b.otherWaysIn()))
+	l.planHashCopies()
+	b.warnOfWaysIn(slices.Concat(l.left, b.credentialsLeft(now, slices.Concat(earlier, l.steps)), b.otherWaysIn()))
 	return l.steps, nil
 }
 
@@ -63,8 +56,9 @@ func (l *logins) plan(ctx context.Context, now map[string]*account) {
 		}
 		return paths
 	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(now)), func(name string) bool { return name == newUsers })
 	// Users may share a file, which is then judged as that of the first: a build user, if one is among them.
-	for _, name := range slices.Concat(l.users, []string{"root"}, slices.Sorted(maps.Keys(now))) {
+	for _, name := range slices.Concat(l.users, []string{"root"}, names, []string{newUsers}) {
 		a := now[name]
 		if a == nil || seen[name] {
 			continue
@@ -79,11 +73,14 @@ func (l *logins) plan(ctx context.Context, now map[string]*account) {
 				l.steps = append(l.steps, remove(path))
 			}
 		}
+		for _, home := range a.homes {
+			l.planKeyCopies(home, keys, identities)
+		}
 		for _, err := range a.unread {
 			l.left = append(l.left, wayIn{what: "keys of " + name + " that cannot be checked", remedy: "Cannot " + err.Error() + "."})
 		}
 		if name == "root" || slices.Contains(l.users, name) {
-			l.planHistories(a.Home)
+			l.planHistories(a)
 		}
 	}
 }
@@ -128,6 +125,8 @@ func (l *logins) planPassword(ctx context.Context, a *account) {
 		l.left = append(l.left, wayIn{what: a.Name + " needs no password", remedy: passwordRemedy})
 	case !isLocked:
 		l.left = append(l.left, wayIn{what: "the password of " + a.Name, remedy: passwordRemedy})
+	case strings.HasPrefix(a.hash, "!") && isHash(a.hash):
+		l.left = append(l.left, wayIn{what: "the locked password of " + a.Name, remedy: "User-data can unlock it. " + passwordRemedy})
 	}
 }
 
@@ -138,13 +137,6 @@ func (l *logins) isBuildHash(a *account) bool {
 		return a.hash == "" && l.before[a.Name].hash == ""
 	}
 	return hash == strings.TrimLeft(l.before[a.Name].hash, "!*")
-}
-
-// planShadowBackup removes the backup if it holds a build user's hash, or will once that is removed.
-func (l *logins) planShadowBackup() {
-	if slices.ContainsFunc(l.users, func(name string) bool { return len(strings.TrimLeft(l.before[name].hash, "!*")) > 1 }) {
-		l.steps = append(l.steps, remove(shadowBackup))
-	}
 }
 
 // planList takes the build keys out of one of a user's lists.
@@ -176,19 +168,5 @@ func (l *logins) planList(a *account, path string, buildKeys map[string]bool) {
 		l.steps = append(l.steps, remove(path))
 	default:
 		l.steps = append(l.steps, step{summary: "remove the builder's keys from " + path, do: func() error { return rewrite(path, kept) }})
-	}
-}
-
-func (l *logins) planHistories(home string) {
-	for _, pattern := range histories {
-		dir := filepath.Join(home, filepath.Dir(pattern))
-		entries, _ := os.ReadDir(dir) // few homes have all of them
-		for _, entry := range entries {
-			path := filepath.Join(dir, entry.Name())
-			matches, _ := filepath.Match(filepath.Base(pattern), entry.Name()) // the patterns are ours
-			if matches && entry.Type().IsRegular() && !l.touches(path) {
-				l.steps = append(l.steps, remove(path))
-			}
-		}
 	}
 }

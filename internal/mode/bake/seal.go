@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"trueup/internal/lang/lazy"
@@ -65,7 +66,7 @@ func rewrite(path, text string) error {
 }
 
 func (b *baker) planSeal(ctx context.Context) ([]step, error) {
-	steps := slices.Concat(planMachineID(), b.planUnshared(), b.planSeed())
+	steps := slices.Concat(planMachineID(), b.planHostKeys(), b.planUnshared(), b.planSeed())
 	if _, err := os.Stat("/etc/ssh/sshd_config"); err == nil {
 		steps = append(steps, installUnit(hostKeysName, hostKeysUnit)...)
 	}
@@ -73,8 +74,25 @@ func (b *baker) planSeal(ctx context.Context) ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	logins, err := b.planLogins(ctx)
-	return slices.Concat(steps, logs, b.planHistory(), logins), err
+	logins, err := b.planLogins(ctx, steps)
+	return onceEach(slices.Concat(steps, logs, b.planHistory(), logins)), err
+}
+
+// onceEach drops the repeats of a step, and the emptying of a file that an earlier step removes.
+func onceEach(steps []step) []step {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(steps, func(s step) bool {
+		path, empties := strings.CutPrefix(s.summary, "empty ")
+		isDone := seen[s.summary] || (empties && seen[remove(path).summary])
+		seen[s.summary] = true
+		return isDone
+	})
+}
+
+// declares reports whether the states name a file, or supply it with a directory.
+func (b *baker) declares(path string) bool {
+	_, supplied := b.outcome.Image.Files[path]
+	return supplied || b.states.Touches(path)
 }
 
 // planMachineID empties the id, so that it is made anew at boot. If it were missing, systemd would

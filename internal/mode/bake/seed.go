@@ -40,10 +40,9 @@ func (b *baker) planSeed() (steps []step) {
 }
 
 func (b *baker) declaresSeed(path string) bool {
-	_, supplied := b.outcome.Image.Files[path]
 	// Only a run tells which files a directory's source has.
 	maySupply := b.Settings.Plan && b.states.Touches(filepath.Dir(path))
-	return supplied || maySupply || b.states.Touches(path)
+	return maySupply || b.declares(path)
 }
 
 // removeFromSeed removes a file, and the directories that this leaves empty.
