@@ -170,11 +170,7 @@ func Translate(in Input) *Plan {
 	if t.Awaits {
 		return t.Plan
 	}
-	t.config.Unread(func(n *yaml11.Node, suggestion string) {
-		if !t.isImages(n) { // a bake names those
-			noteUnread(n, suggestion)
-		}
-	})
+	t.noteUnreadKeys(func(n *yaml11.Node) bool { return !t.isImages(n) }) // a bake names the image's
 	return t.Plan
 }
 
@@ -193,8 +189,21 @@ func translate(in Input) *translator {
 	return t
 }
 
-func noteUnread(n *yaml11.Node, suggestion string) {
-	n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hint(n.Path), suggestion)))
+// noteUnreadKeys warns of the wanted values that nothing has asked for.
+func (t *translator) noteUnreadKeys(wanted func(*yaml11.Node) bool) {
+	secret := map[*yaml11.Node]string{}
+	findPasswordParts(t.config, secret)
+	t.config.Unread(func(n *yaml11.Node, suggestion string) {
+		within, isSecret := secret[n]
+		switch {
+		case !wanted(n):
+		case isSecret:
+			n.Note(diag.Warning, "A key in "+within+" is not carried out",
+				"It is not shown, since it may be part of a password. Put a password in quotes.")
+		default:
+			n.Note(diag.Warning, n.Path+" is not carried out", strings.TrimSpace(cmp.Or(hint(n.Path), suggestion)))
+		}
+	})
 }
 
 // readSources takes user-data and vendor-data apart, and merges all cloud-config into t.config.

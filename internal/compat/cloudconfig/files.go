@@ -175,7 +175,7 @@ func decode(content, encoding *yaml11.Node) []byte {
 	return data
 }
 
-func (t *translator) files(name string, stage Stage, when moment) {
+func (t *translator) files(name string, stage Stage, when moment) *Step {
 	step := t.step(name, stage)
 	step.Outdates = true
 	made := map[string]bool{}
@@ -195,6 +195,12 @@ func (t *translator) files(name string, stage Stage, when moment) {
 		}
 		t.file(step, f)
 	}
+	return step
+}
+
+// writes reports whether an entry of write_files is for that path at that moment.
+func (t *translator) writes(path string, when moment) bool {
+	return slices.ContainsFunc(t.writeFiles, func(f *file) bool { return f.path == path && f.when == when })
 }
 
 // ownsParent reports whether a missing directory above a file gets the file's owner. Those at the top

@@ -29,7 +29,7 @@ func UnusedImageSettings(system host.OS, root fs.FS, readOthers func(*yaml11.Nod
 	t.takeUsualSystemInfo()
 	t.noteUnknownModules()
 	readOthers(t.config, &t.Findings)
-	t.config.Unread(noteUnread)
+	t.noteUnreadKeys(func(*yaml11.Node) bool { return true })
 	for _, d := range t.Diagnostics {
 		isImages := slices.ContainsFunc(t.imageFiles, func(file yaml11.Source) bool { return file.Name == d.File })
 		// No platform has given any data yet, so a template cannot be judged by what it misses.

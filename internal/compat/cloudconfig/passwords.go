@@ -97,6 +97,34 @@ func readPasswordList(list *yaml11.Node) (all []newPassword) {
 	return all
 }
 
+var (
+	// accountPath matches the path of a value that is about accounts.
+	accountPath = lazy.Regexp(`^(users?|chpasswd|system_info\.default_user)\b`)
+	// passwordKey matches a key whose value is or holds a password.
+	passwordKey = lazy.Regexp(`(?i)^(password|passwd|(hashed|plain.text).passw(or)?d|list)\b`)
+	plainKey    = lazy.Regexp(`^[\w-]+$`)
+)
+
+// findPasswordParts records each value whose key may be part of a password, with the path of its mapping.
+// Within braces, a comma ends a password that has no quotes, and the rest of it becomes a key.
+func findPasswordParts(n *yaml11.Node, found map[*yaml11.Node]string) {
+	for _, item := range n.Items {
+		findPasswordParts(item, found)
+	}
+	var password *yaml11.Node
+	for _, pair := range n.Pairs {
+		follows := password != nil && password.File == pair.Key.File && password.Line == pair.Key.Line
+		isOdd := !pair.Value.Given() || !plainKey().MatchString(pair.Key.Text)
+		if follows || (isOdd && accountPath().MatchString(n.Path)) {
+			found[pair.Value] = cmp.Or(n.Path, "the document")
+		}
+		if passwordKey().MatchString(pair.Key.Text) {
+			password = pair.Value
+		}
+		findPasswordParts(pair.Value, found)
+	}
+}
+
 // setPassword sets a user's password and its lock. chpasswd wins over the user's own fields.
 func (t *translator) setPassword(step *Step, b *hcl.Block, a *account) {
 	f := a.fields

@@ -56,7 +56,8 @@ func refused(keys []publicKey, options, user, instead string) (changed []publicK
 	return changed
 }
 
-func (t *translator) authorizedKeys(step *Step) {
+// authorizedKeys makes the files of keys in step, and adds the keys in the step that stepFor gives for their file.
+func (t *translator) authorizedKeys(step *Step, stepFor func(path string) *Step) {
 	var platform []publicKey
 	if t.config.Get("allow_public_ssh_keys").Flag(true) {
 		platform = t.parseKeys(strings.Join(t.Keys, "\n"), diag.Place{File: "meta-data", Line: 1})
@@ -86,11 +87,12 @@ func (t *translator) authorizedKeys(step *Step) {
 		getsFile := t.Booting && t.runs("ssh") && (a.name == "root" || a.isDefault || a.declared)
 		file := t.keysFile(a)
 		isUsual := file == a.home()+usualKeysFile
-		if (keys == nil && getsFile) || (keys != nil && !isUsual) {
+		if (keys == nil && getsFile) || (keys != nil && (!isUsual || stepFor(file) != step)) {
 			t.makeKeysFile(step, a, file)
 		}
 		if keys != nil {
-			step.Add("authorized_key", a.name, "", a.from).
+			t.noteUnusableKeys(a, file)
+			stepFor(file).Add("authorized_key", a.name, "", a.from).
 				Set("user", hcl.Quote(a.name)).
 				Set("path", hcl.When(!isUsual, hcl.Quote(file))).
 				Set("key", hcl.Texts(distinctLines(keys)...))
@@ -134,6 +136,8 @@ done
 type sshdOptions struct {
 	text string
 	from *yaml11.Node
+	// rival is the file in which sshd would meet another value before the drop-in's, or "".
+	rival string
 }
 
 func (o *sshdOptions) add(line string, from *yaml11.Node) {
@@ -165,9 +169,9 @@ func (t *translator) ssh() {
 		case !isFlag:
 			n.Errorf("It must be true, false or unchanged.")
 		case allowed:
-			options.add("PasswordAuthentication yes", n)
+			t.setPasswordLogins(&options, "yes", n)
 		default:
-			options.add("PasswordAuthentication no", n)
+			t.setPasswordLogins(&options, "no", n)
 		}
 	}
 	if options.text != "" {
@@ -177,6 +181,20 @@ func (t *translator) ssh() {
 		step.Add("command", "reload_sshd", "", step.Blocks[0].From).
 			Set("run", hcl.Script(reloadSSH)).
 			Set("onchanges", changes)
+	}
+}
+
+// setPasswordLogins sets PasswordAuthentication. Only user-data may allow passwords against an earlier file of sshd's.
+func (t *translator) setPasswordLogins(options *sshdOptions, value string, from *yaml11.Node) {
+	options.add("PasswordAuthentication "+value, from)
+	search := t.searchSSHD(&sshdSearch{keyword: "passwordauthentication", account: &account{}, planned: sshdDropIn})
+	if search.global == nil || strings.EqualFold(search.global[0], value) {
+		return
+	}
+	if value == "no" || strings.HasPrefix(from.File, t.start.File) {
+		options.rival = search.globalFile
+	} else {
+		from.Note(diag.Warning, "ssh_pwauth has no effect", "sshd first reads another value in "+search.globalFile+".")
 	}
 }
 
@@ -221,20 +239,27 @@ func (t *translator) derivePublicKeys(step *Step) {
 	}
 }
 
-// configureSSHD puts the options in a drop-in, or at the top of sshd_config if that includes none. sshd
-// takes the first value that it meets, and the top of the file is outside any Match block.
+// configureSSHD puts the options in a drop-in, or at the top of sshd_config if that includes none or another value
+// would win. sshd takes the first value that it meets, and the top of a file is outside any Match block.
 func (t *translator) configureSSHD(step *Step, options sshdOptions) {
-	main := t.readFile("/etc/ssh/sshd_config")
+	target := "/etc/ssh/sshd_config"
+	main := t.readFile(target)
 	includesDropIns := regexp.MustCompile(`(?mi)^\s*Include\s+(/etc/ssh/)?sshd_config\.d/`).MatchString(main)
-	if main == "" || includesDropIns {
-		step.Add("file", "/etc/ssh/sshd_config.d/50-cloud-init.conf", "path", options.from.Place).
+	if main == "" && options.rival != "" {
+		options.from.Errorf("sshd first reads another value in %s, and there is no %s to overrule it.", options.rival, target)
+	}
+	if main == "" || (includesDropIns && options.rival == "") {
+		target = sshdDropIn
+	}
+	if target == sshdDropIn && !t.writes(target, early) && !t.writes(target, afterUsers) {
+		step.Add("file", target, "path", options.from.Place).
 			Set("content", hcl.Script(options.text)).
 			Set("mode", `"0600"`).
 			Set("makedirs", "true")
 		return
 	}
 	step.Add("file_block", "cloud-config", "", options.from.Place).
-		Set("path", `"/etc/ssh/sshd_config"`).
+		Set("path", hcl.Quote(target)).
 		Set("content", hcl.Script(options.text)).
 		Set("before", `"^"`)
 }

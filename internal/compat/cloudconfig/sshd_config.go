@@ -19,13 +19,7 @@ const usualKeysFile = "/.ssh/authorized_keys"
 // keysFile returns the first file of a user's own in which sshd looks for that user's keys. A file that
 // all users share is passed over, since a key in it would open every account.
 func (t *translator) keysFile(a *account) string {
-	search := &keysFileSearch{t: t, account: a}
-	for _, main := range []string{"/etc/ssh/sshd_config", "/usr/etc/ssh/sshd_config"} {
-		if t.exists(main) {
-			search.read(main, everyone, 0)
-			break
-		}
-	}
+	search := t.searchSSHD(&sshdSearch{keyword: "authorizedkeysfile", account: a})
 	uid := a.fields.Get("uid").Str()
 	if entry := t.fieldsOf("/etc/passwd", a.name, 3); entry != nil {
 		uid = entry[2]
@@ -61,25 +55,46 @@ const (
 	others
 )
 
-// keysFileSearch finds the value of AuthorizedKeysFile for a user. The first in a Match block that
+// sshdSearch finds the value of a keyword, given in lower case, for a user. The first in a Match block that
 // applies wins over the first outside any.
-type keysFileSearch struct {
+type sshdSearch struct {
 	t               *translator
 	account         *account
 	global, matched []string
 	// isAlone means that the value is in a block for this user alone.
 	isAlone bool
+	keyword string
+	// globalFile is the file that has the global value.
+	globalFile string
+	// planned is a file that is about to set the keyword, whether or not it exists yet. The search ends there.
+	planned  string
+	hasEnded bool
+}
+
+// sshdDropIn takes the options that cloud-config gives sshd.
+const sshdDropIn = "/etc/ssh/sshd_config.d/50-cloud-init.conf"
+
+func (t *translator) searchSSHD(search *sshdSearch) *sshdSearch {
+	search.t = t
+	for _, main := range []string{"/etc/ssh/sshd_config", "/usr/etc/ssh/sshd_config"} {
+		if t.exists(main) {
+			search.read(main, everyone, 0)
+			break
+		}
+	}
+	return search
 }
 
 // sshdWord matches a word of sshd's configuration, which may be in quotes.
 var sshdWord = lazy.Regexp(`"[^"]*"|[^\s"=]+`)
 
-func (s *keysFileSearch) read(file string, within audience, depth int) {
+func (s *sshdSearch) read(file string, within audience, depth int) {
 	const maxDepth = 16
 	now := within
+	s.hasEnded = s.hasEnded || file == s.planned
 	for line := range strings.Lines(s.t.readFile(file)) {
 		words := sshdWords(line)
-		if len(words) < 2 {
+		if len(words) < 2 || s.hasEnded {
 			continue
 		}
 		switch strings.ToLower(words[0]) {
@@ -91,8 +106,8 @@ func (s *keysFileSearch) read(file string, within audience, depth int) {
 					s.read(name, now, depth+1)
 				}
 			}
-		case "authorizedkeysfile":
-			s.found(words[1:], now)
+		case s.keyword:
+			s.found(words[1:], now, file)
 		}
 	}
 }
@@ -107,8 +122,9 @@ func sshdWords(line string) (words []string) {
 	return words
 }
 
-func (s *keysFileSearch) found(patterns []string, within audience) {
+func (s *sshdSearch) found(patterns []string, within audience, file string) {
 	if within == everyone {
+		s.globalFile = cmp.Or(s.globalFile, file)
 		s.global = orElse(s.global, patterns...)
 	} else if within != others && s.matched == nil {
 		s.matched = patterns
@@ -116,12 +132,16 @@ func (s *keysFileSearch) found(patterns []string, within audience) {
 	}
 }
 
-func (s *keysFileSearch) included(patterns []string) (files []string) {
+func (s *sshdSearch) included(patterns []string) (files []string) {
 	for _, pattern := range patterns {
 		if !path.IsAbs(pattern) {
 			pattern = "/etc/ssh/" + pattern
 		}
 		names, _ := fs.Glob(s.t.Root, lang.FSName(pattern)) // sshd finds nothing for a bad pattern either
+		if fits, _ := path.Match(pattern, s.planned); fits && !s.t.exists(s.planned) {
+			names = append(names, lang.FSName(s.planned))
+			slices.Sort(names)
+		}
 		for _, name := range names {
 			files = append(files, "/"+name)
 		}
@@ -130,7 +150,7 @@ func (s *keysFileSearch) included(patterns []string) (files []string) {
 }
 
 // audienceOf judges the criteria of a Match line. One that depends on the connection counts as not met.
-func (s *keysFileSearch) audienceOf(criteria []string) audience {
+func (s *sshdSearch) audienceOf(criteria []string) audience {
 	if strings.EqualFold(criteria[0], "all") {
 		return thisUserToo
 	}

@@ -9,8 +9,12 @@ import (
 	"trueup/internal/lang/lazy"
 )
 
+const (
+	sudoFile = "/etc/sudoers.d/90-cloud-init-users"
+	doasFile = "/etc/doas.conf"
+)
+
 func (t *translator) sudoRules(step *Step) {
-	const path = "/etc/sudoers.d/90-cloud-init-users"
 	var made bool
 	for _, a := range t.users {
 		sudo := a.fields.Get("sudo")
@@ -24,7 +28,7 @@ func (t *translator) sudoRules(step *Step) {
 		}
 		if !made {
 			step.Add("directory", "/etc/sudoers.d", "path", sudo.Place).Set("mode", `"0750"`)
-			step.Add("file", path, "path", sudo.Place).Set("mode", `"0440"`)
+			step.Add("file", sudoFile, "path", sudo.Place).Set("mode", `"0440"`)
 			made = true
 		}
 		text := "# User rules for " + a.name + "\n"
@@ -33,7 +37,7 @@ func (t *translator) sudoRules(step *Step) {
 		}
 		// visudo may be missing, since packages are installed in a later step.
 		step.Add("file_block", "sudo_"+a.name, "", sudo.Place).
-			Set("path", hcl.Quote(path)).
+			Set("path", hcl.Quote(sudoFile)).
 			Set("markers", "false").
 			Set("content", hcl.Script(text)).
 			Set("validate", hcl.Quote("! command -v visudo > /dev/null || visudo -cf %s"))
@@ -44,10 +48,9 @@ func (t *translator) sudoRules(step *Step) {
 var doasRule = lazy.Regexp(`^(?:permit|deny)(?:\s+(?:nolog|nopass|persist|keepenv|setenv\s*\{[^}\n]*\}))*\s+(\S+)[^\n]*$`)
 
 func (t *translator) doasRules(step *Step) {
-	const path = "/etc/doas.conf"
 	makeFile := func(from diag.Place) {
-		if !slices.ContainsFunc(step.Blocks, func(b *hcl.Block) bool { return b.Label == path }) {
-			step.Add("file", path, "path", from).Set("mode", `"0440"`).Set("creates", hcl.Quote(path))
+		if !slices.ContainsFunc(step.Blocks, func(b *hcl.Block) bool { return b.Label == doasFile }) {
+			step.Add("file", doasFile, "path", from).Set("mode", `"0440"`).Set("creates", hcl.Quote(doasFile))
 		}
 	}
 	for _, a := range t.users {
@@ -62,7 +65,7 @@ func (t *translator) doasRules(step *Step) {
 		} else if rules != nil {
 			makeFile(doas.Place)
 			step.Add("file_block", "doas_"+a.name, "", doas.Place).
-				Set("path", hcl.Quote(path)).
+				Set("path", hcl.Quote(doasFile)).
 				Set("markers", "false").
 				Set("content", hcl.Script("# User rules for "+a.name+"\n"+strings.Join(rules, "\n")+"\n"))
 		}

@@ -259,8 +259,19 @@ func (t *translator) makesGroup(group string) bool {
 }
 
 func (t *translator) accountsAndTheirFiles() {
-	t.accounts(t.step("users", Network))
-	t.files("write_files_of_users", Network, afterUsers)
+	users := t.step("users", Network)
+	t.accounts(users)
+	files := t.files("write_files_of_users", Network, afterUsers)
+	// cloud-init writes a file before it adds rules or keys to it, so those wait for an entry that waits for the users.
+	stepFor := func(path string) *Step {
+		if t.writes(path, afterUsers) {
+			return files
+		}
+		return users
+	}
+	t.sudoRules(stepFor(sudoFile))
+	t.doasRules(stepFor(doasFile))
+	t.authorizedKeys(users, stepFor)
 	step := t.step("snap_users", Config)
 	for _, entry := range t.snapUsers {
 		argv := []string{"snap", "create-user", "--sudoer"}
@@ -271,7 +282,7 @@ func (t *translator) accountsAndTheirFiles() {
 	}
 }
 
-// accounts adds the groups, the users, their sudo rules and their SSH keys.
+// accounts adds the groups and the users.
 func (t *translator) accounts(step *Step) {
 	t.recordNewUsers(step)
 	made := map[string]bool{}
@@ -307,9 +318,6 @@ func (t *translator) accounts(step *Step) {
 			step.Announce += "The password of " + a.name + " is " + a.random + "\n"
 		}
 	}
-	t.sudoRules(step)
-	t.doasRules(step)
-	t.authorizedKeys(step)
 	if step.Announce != "" && !t.Booting {
 		t.Add(diag.Warning, t.start, "A RANDOM password is shown only by a boot", "It is made anew for each translation.")
 	}

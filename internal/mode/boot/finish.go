@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"trueup/internal/clients/fetch"
@@ -52,10 +51,7 @@ func (b *booter) announce(ctx context.Context, plan *cloudconfig.Plan) {
 	waiting, cancel := host.UntilStopped(ctx)
 	defer cancel()
 	b.once("keys_to_console", func() error {
-		if console, err := os.OpenFile("/dev/console", os.O_WRONLY|syscall.O_NOCTTY, 0); err == nil { // a container may have none
-			defer console.Close()
-			_, _ = console.WriteString(plan.Console)
-		}
+		_ = writeConsole(ctx, consolePath, plan.Console) // a container may have none, or one that nobody reads
 		return nil
 	})
 	b.once("publish_host_keys", func() error {

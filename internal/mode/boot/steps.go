@@ -3,7 +3,6 @@ package boot
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -131,7 +130,7 @@ func (b *booter) runStep(ctx context.Context, plan *cloudconfig.Plan, step *clou
 		b.saveProgress()
 	}
 	if step.Announce != "" {
-		b.check("Cannot show the new passwords", os.WriteFile("/dev/console", []byte(step.Announce), 0o600))
+		b.check("Cannot show the new passwords", writeConsole(ctx, consolePath, step.Announce))
 	}
 	if report.Reboot != "" {
 		b.check("Cannot reboot", resume.Reboot())
