@@ -34,6 +34,8 @@ type Command struct {
 	Dir   string
 	Env   map[string]string
 	Stdin string
+	// DropEnv has the prefixes of the variables of our own environment that it does not inherit.
+	DropEnv []string
 	// Limit is how many bytes of each stream are kept, counted from the end. Zero means 64 KiB.
 	Limit int
 	// Quiet keeps its output out of errors.

@@ -34,8 +34,8 @@ type Programs interface {
 // Reader looks at the machine. It is safe for concurrent use.
 type Reader struct {
 	machine Machine
-	// touched means that the machine may have changed since the Reader was made.
-	touched atomic.Bool
+	// touches counts the times that the machine may have changed since the Reader was made.
+	touches atomic.Int64
 
 	mu      sync.Mutex
 	shared  sync.Map
@@ -61,10 +61,13 @@ func (m Machine) NewReader() *Reader {
 func (r *Reader) IsImage() bool { return r.machine.Image }
 
 // Touch records that the machine is about to change.
-func (r *Reader) Touch() { r.touched.Store(true) }
+func (r *Reader) Touch() { r.touches.Add(1) }
+
+// Touches counts the calls of Touch. A cached answer holds for as long as the count stays the same.
+func (r *Reader) Touches() int64 { return r.touches.Load() }
 
 // Untouched reports whether nothing has been changed yet, so that a cached answer still holds.
-func (r *Reader) Untouched() bool { return !r.touched.Load() }
+func (r *Reader) Untouched() bool { return r.Touches() == 0 }
 
 // Close releases the clients that were made through Shared.
 func (r *Reader) Close() error {

@@ -174,6 +174,9 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		cmd.Stdin = strings.NewReader(c.Stdin)
 	}
 	env := inheritedEnv()
+	for _, prefix := range c.DropEnv {
+		maps.DeleteFunc(env, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
+	}
 	if c.User != "" {
 		user, err := p.host.LookupUser(ctx, c.User)
 		if err != nil {
