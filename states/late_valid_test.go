@@ -17,8 +17,9 @@ const (
 	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
 	containerdText = `adopt = "keep"; defaults = "a = 1"; settings = "b = 1"; additions = "c = 1"; handlers = ["a"]; cgroup_driver = "systemd";
 		uses_hosts = true; override = "d = 1"; is_new = true; version = "2.1";`
-	kubeadmText = `token = "abcdef.0123456789abcdef"; certificate_key = sha256("a"); config = { nodeRegistration = { name = "a" } };`
-	kubeletText = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
+	postgresArgs = `connection = { host = "db.test", port = 5433, user = "a", password = "b", database = "c", ssl_mode = "require", ssl_ca = "/ca" };`
+	kubeadmText  = `token = "abcdef.0123456789abcdef"; certificate_key = sha256("a"); config = { nodeRegistration = { name = "a" } };`
+	kubeletText  = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
 		criproxy = { socket = "/run/p.sock", version = "0.14.0", runtimes = { a = "/run/a.sock" }, unit = "x" };
 		sandbox_image = "pause"; cni_bin_dir = "/b"; cni_conf_dir = "/c"; extra_args = ["--v=2"]; node_labels = { a = "b" };
 		remove_labels = ["c"]; runtime_class = { name = "gvisor", handler = "runsc" }; node_name = "n";`
@@ -93,6 +94,17 @@ var validBlocks = []string{
 	`package a: version = "1.*"; hold = true; recommends = false; start_units = true`,
 	`partition_table /dev/x: table = "mbr"; sizes = [50, 50]; types = ["swap", "linux"]; force = true; overwrite_unknown = true`,
 	`probe a: allow_failure = true;` + processArgs,
+	`postgres_database a: owner = "a"; encoding = "UTF8"; locale = "C"; lc_collate = "C"; lc_ctype = "C"; template = "t"; tablespace = "t";
+		connection_limit = -1; force = true;` + postgresArgs,
+	`postgres_extension a: database = "a"; schema = "a"; version = "1.0"; cascade = true; force = true;` + postgresArgs,
+	`postgres_grant a: role = "a"; database = "a"; privileges = "ALL"; force = true;` + postgresArgs,
+	`postgres_role a: password = "a"; password_encryption = "md5"; keep_password = true; login = true; superuser = true; create_database = true;
+		create_role = true; inherit = true; replication = true; bypass_rls = true; connection_limit = 1; valid_until = "2030-01-31";
+		member_of = ["b"]; not_member_of = ["c"]; force = true;` + postgresArgs,
+	`postgres_role a: password_hash = "md5${md5("a")}"; reassign_to = "b"`,
+	`postgres_role a: remove_password = true`,
+	`postgres_schema a: database = "a"; owner = "a"; force = true;` + postgresArgs,
+	`postgres_tablespace a: location = "/a"; owner = "a"; options = { seq_page_cost = 1 };` + postgresArgs,
 	`reboot a: if_required = true`,
 	`rpm_repository r: url = "https://a.test"; description = "a"; enabled = true; options = { a = "b" };` + keyArgs + serverArgs,
 	`rpm_repository r: mirrorlist = "https://a.test"; key_url = "https://a.test/key"`,
