@@ -71,6 +71,8 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 				"python3-yaml", "grub2-common", "cloud-init"),
 			Finish: "touch /etc/cloud/cloud-init.disabled; systemctl disable ssh postgresql mariadb fail2ban",
 		},
+		// The package managers of Python, Node.js and Ruby.
+		"languages":  {Suite: "bookworm", Installed: append(base, "dbus", "python3-venv", "python3-pip", "npm", "ruby", "git", "strace")},
 		"selinux":    selinux,
 		"vm-selinux": selinux,
 		// The next releases of dnf, rpm, shadow and sudo. Its systemd needs cgroup v2, which not every builder has.
