@@ -13,6 +13,7 @@ const (
 	ownerArgs      = `owner = "app"; group = "app";`
 	serverArgs     = `headers = { A = "b" }; proxy = "http://proxy.test"; ca = file("ca.pem"); retries = 1; stall_timeout = "5s";`
 	sumsArgs       = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
+	indexArgs      = `index_url = "https://a.test"; username = "a"; password = "a secret"; ca_file = "/ca"; proxy = "http://p.test"; env = { A = "b" };`
 	keyArgs        = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
 	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
 	containerdText = `adopt = "keep"; defaults = "a = 1"; settings = "b = 1"; additions = "c = 1"; handlers = ["a"]; cgroup_driver = "systemd";
@@ -113,6 +114,9 @@ var validBlocks = []string{
 		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", containerd = true, timeout = "1s" }`,
 	`service a: health = { http = "http://a.test" }; validate = "true"`,
 	`service a: health = { command = ["test", "a"] }`,
+	`pip_package a: venv = "/v"; version = "1"; extras = ["b"]; extra_index_urls = ["https://b.test"]; find_links = ["/w"]; no_index = true;
+		trusted_hosts = ["a.test"]; prereleases = true; dependencies = false; break_system_packages = true; force = true;` + indexArgs,
+	`python_venv /v: python = "python3"; user = "app"; system_site_packages = true; prompt = "a"; force = true`,
 	`sudoers a: content = "a"`,
 	`sudoers a: users = ["a"]; commands = ["ALL"]; run_as = ["ALL"]; nopasswd = true`,
 	`sudoers a: groups = ["a"]; commands = "/bin/a"`,

@@ -109,6 +109,8 @@ type Declared interface {
 type Claimant struct {
 	Address string
 	Removal bool
+	// Resource has the arguments that are known at load, so that neighbours can share a query. It must only be read.
+	Resource Resource
 }
 
 // Ancestors yields the directories above an absolute path, nearest first.

@@ -106,7 +106,7 @@ func (c *claims) Claimant(t resource.Thing) (resource.Claimant, bool) {
 	if nodes == nil {
 		return resource.Claimant{}, false
 	}
-	return resource.Claimant{Address: nodes[0].Address, Removal: nodes[0].Removal}, true
+	return resource.Claimant{Address: nodes[0].Address, Removal: nodes[0].Removal, Resource: nodes[0].Early}, true
 }
 
 // All implements resource.Declared.
