@@ -3,7 +3,7 @@ PLUGIN := cmd/packer-plugin-trueup
 # The build, the lint and the node tests compile alike, so that each finds the others' work in Go's cache.
 GO_ENV := CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace,nodes'
 GO := $(GO_ENV) go
-BUILD := $(GO) build -ldflags '-s -w -X main.release=$(RELEASE)'
+BUILD := $(GO) build -ldflags '-s -w -X trueup/internal/lang.release=$(RELEASE)'
 BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)

@@ -1,13 +1,8 @@
 package engine
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
-
-	"github.com/zclconf/go-cty/cty"
-	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"trueup/internal/event"
 	"trueup/internal/lang"
@@ -21,7 +16,7 @@ func (s *States) addOutputs(report *event.Report) error {
 		if !v.IsWhollyKnown() {
 			continue
 		}
-		encoded, encodeErr := toJSON(v)
+		encoded, encodeErr := lang.EncodeJSON(v)
 		if encodeErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, encodeErr))
 			continue
@@ -29,10 +24,4 @@ func (s *States) addOutputs(report *event.Report) error {
 		report.Outputs[name] = encoded
 	}
 	return err
-}
-
-func toJSON(v cty.Value) (json.RawMessage, error) {
-	encoded, err := ctyjson.SimpleJSONValue{Value: v}.MarshalJSON()
-	// These are escaped for the sake of HTML, and only get in a reader's way.
-	return []byte(strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(lang.Exact(string(encoded)))), err
 }

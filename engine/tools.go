@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"trueup/engine/internal/config"
 	"trueup/internal/diag"
@@ -20,7 +21,7 @@ func Facts(name string) (json.RawMessage, []diag.Diagnostic) {
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
-	encoded, err := toJSON(lang.NewSecrets().Redact(v))
+	encoded, err := lang.EncodeJSON(lang.NewSecrets().Redact(v))
 	if err != nil {
 		return nil, diag.Failure("Cannot show the facts", err)
 	}
@@ -58,7 +59,21 @@ func Builtin(builtin fs.FS, source string) (fs.FS, error) {
 	return fs.Sub(builtin, name)
 }
 
-// Describe lists the variables and the outputs of the built-in module that src.Path names.
-func Describe(src Source) (variables, outputs []config.Port, err error) {
-	return config.Describe(config.Options{Files: os.DirFS("/"), Builtin: src.Builtin, Types: src.Types}, src.Path)
+// Description is what a module takes and gives.
+type Description = config.Description
+
+// Port is a variable, an argument or an output.
+type Port = config.Port
+
+// Describe reads the declarations of a module. src.Path may be the source of a built-in one.
+func Describe(src Source) (Description, []diag.Diagnostic) {
+	opts, err := src.options(nil)
+	if name, isBuiltin := strings.CutPrefix(src.Path, config.BuiltinPrefix); isBuiltin {
+		name, err = config.BuiltinPath(src.Builtin, config.BuiltinPrefix+name)
+		opts.Path = lang.BuiltinDir + name
+	}
+	if err != nil {
+		return Description{}, diag.Failure("No module to describe", err)
+	}
+	return config.Describe(opts)
 }

@@ -1,8 +1,6 @@
 package states
 
 import (
-	"strings"
-
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -29,14 +27,7 @@ type process struct {
 	NeedsMachine bool `arg:"live,early" default:"false"`
 }
 
-func (p *process) Validate(resource.Known) error {
-	for name, value := range p.Env {
-		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
-			return resource.BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
-		}
-	}
-	return nil
-}
+func (p *process) Validate(resource.Known) error { return resource.CheckEnv(p.Env) }
 
 func (p *process) Relations(resource.Known) resource.Relations {
 	var r resource.Relations

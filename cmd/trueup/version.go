@@ -1,24 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"trueup/internal/lang"
 )
 
-// release is set by the linker.
-var release string
-
-func version() string {
-	built := ""
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
-		built = info.Main.Version
-	}
-	return fmt.Sprintf("%s (%s/%s)", cmp.Or(release, built, "devel"), runtime.GOOS, runtime.GOARCH)
-}
+func version() string { return fmt.Sprintf("%s (%s/%s)", lang.Release(), runtime.GOOS, runtime.GOARCH) }
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{

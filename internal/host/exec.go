@@ -40,6 +40,10 @@ type Command struct {
 	Limit int
 	// Quiet keeps its output out of errors.
 	Quiet bool
+	// QuietStdout does that for its standard output alone.
+	QuietStdout bool
+	// Lends is a directory whose files in Argv the User can open, even without a way to that directory.
+	Lends string
 	// Log, if set, is a file that both streams are added to as they come. The Outcome has them as Stdout.
 	Log string
 	// Tracked marks the user's own work, which goes on if we are killed. The context's Tracker follows it.
@@ -57,7 +61,7 @@ type Outcome struct {
 	Stdout, Stderr string
 	Cut            bool // the start of standard output was dropped
 
-	quiet bool
+	quiet, quietStdout bool
 }
 
 const leftOut = "(earlier output left out)"
@@ -86,6 +90,9 @@ func (o Outcome) Shown() event.Output {
 func (o Outcome) tail() string {
 	if o.quiet {
 		return "; its output is hidden, since it is sensitive"
+	}
+	if o.quietStdout {
+		o.Stdout = ""
 	}
 	var lines []string
 	for _, stream := range []string{o.Stdout, o.Stderr} {

@@ -68,6 +68,9 @@ func (c *child) openFiles() (err error) {
 		c.files = append(c.files, receipt)
 		addReceipt(c.cmd, c.Command, receipt)
 	}
+	if err := c.lendFiles(); err != nil {
+		return err
+	}
 	c.output.stdout.limit = cmp.Or(c.Limit, defaultOutputLimit)
 	c.output.stderr.limit = c.output.stdout.limit
 	if c.Log == "" {
@@ -143,7 +146,7 @@ func (c *child) outcome() Outcome {
 		end, _ := c.log.Seek(0, io.SeekEnd) // as for its start
 		_, _ = io.Copy(&c.output.stdout, io.NewSectionReader(c.log, c.logStart, max(end-c.logStart, 0)))
 	}
-	out := Outcome{Code: c.cmd.ProcessState.ExitCode(), quiet: c.Quiet}
+	out := Outcome{Code: c.cmd.ProcessState.ExitCode(), quiet: c.Quiet, quietStdout: c.QuietStdout}
 	out.Stdout, out.Cut = c.output.stdout.text()
 	out.Stderr, _ = c.output.stderr.text()
 	return out
@@ -221,12 +224,12 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-// inheritedEnv is our environment without variables' values, and with a PATH that finds the
+// inheritedEnv is our environment without the values of variables and arguments, and with a PATH that finds the
 // system's tools even under cron.
 func inheritedEnv() map[string]string {
 	env := map[string]string{}
 	for _, entry := range os.Environ() {
-		if name, value, ok := strings.Cut(entry, "="); ok && !strings.HasPrefix(name, "TRUEUP_VAR_") {
+		if name, value, ok := strings.Cut(entry, "="); ok && !strings.HasPrefix(name, "TRUEUP_VAR_") && !strings.HasPrefix(name, "TRUEUP_ARG_") {
 			env[name] = value
 		}
 	}

@@ -129,7 +129,7 @@ func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 	}
 	t.NotStates = append(t.Inventory.Files(), own)
 	if t.Inventory.Path != own { // one that is passed over still names files that are no states
-		t.NotStates = append(t.NotStates, inventory.NewReader(nil).Inventory(own).Files()...)
+		t.NotStates = append(t.NotStates, t.ownInventoryFiles()...)
 	}
 	t.Inputs = engine.Inputs{Environ: spec.Environ, Pairs: spec.Vars}
 	for _, file := range spec.VarFiles {
@@ -146,6 +146,12 @@ func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 		})
 	}
 	return diags
+}
+
+// ownInventoryFiles lists the inventory among the states and the files that it names, without reading their values.
+func (t *Tree) ownInventoryFiles() []string {
+	own := filepath.Join(t.dir(), inventory.DefaultName)
+	return append(inventory.NewReader(nil).Inventory(own).Files(), own)
 }
 
 func exists(path string) bool {

@@ -89,8 +89,8 @@ func Exact(text string) string {
 // Text returns a known string as it must reach the machine.
 func Text(v cty.Value) string { return Exact(v.AsString()) }
 
-// exactVal makes a string that keeps its bytes.
-func exactVal(text string) cty.Value { return cty.StringVal(protect(text)) }
+// ExactString makes a string that keeps its bytes.
+func ExactString(text string) cty.Value { return cty.StringVal(protect(text)) }
 
 var escapedNibble = lazy.Regexp(`\\\\|\\uFD[DE][0-9A-F]`)
 

@@ -135,7 +135,7 @@ func ofStrings(result cty.Type, names []string, impl func(args []string) (cty.Va
 func ofString(name string, impl func(string) (string, error)) function.Function {
 	return ofStrings(cty.String, []string{name}, func(args []string) (cty.Value, error) {
 		text, err := impl(args[0])
-		return exactVal(text), err
+		return ExactString(text), err
 	})
 }
 

@@ -110,7 +110,7 @@ func inCharset(impl func(text string, charset encoding.Encoding) (string, error)
 			return cty.NilVal, function.NewArgErrorf(1, "%q is not a known character encoding", args[1])
 		}
 		text, err := impl(args[0], charset)
-		return exactVal(text), err
+		return ExactString(text), err
 	})
 }
 

@@ -24,7 +24,7 @@ func (f *Files) fileFunctions(in scopeKey) functions {
 		"pathexpand": ofString("path", expandHome),
 		"file": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
 			text, err := f.readText(abs(args[0]))
-			return f.madeOf(in, abs(args[0]), exactVal(text)), err
+			return f.madeOf(in, abs(args[0]), ExactString(text)), err
 		}),
 		"filebase64": ofStrings(cty.String, []string{"path"}, func(args []string) (cty.Value, error) {
 			data, err := f.Read(abs(args[0]))
@@ -143,7 +143,7 @@ func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
 	}
 	values := make([]cty.Value, len(names))
 	for i, name := range names {
-		values[i] = exactVal(name)
+		values[i] = ExactString(name)
 	}
 	return cty.SetVal(values), nil
 }

@@ -79,9 +79,9 @@ func replace(args []string) (cty.Value, error) {
 	case err != nil:
 		return cty.NilVal, function.NewArgError(1, err)
 	case pattern == nil:
-		return exactVal(strings.ReplaceAll(text, search, with)), nil
+		return ExactString(strings.ReplaceAll(text, search, with)), nil
 	}
-	return exactVal(pattern.ReplaceAllString(text, with)), nil
+	return ExactString(pattern.ReplaceAllString(text, with)), nil
 }
 
 // searchPattern takes a search between slashes as a regular expression. It returns nil for any other.

@@ -167,7 +167,7 @@ func (s *Secrets) Redact(v cty.Value) cty.Value {
 	case !v.IsKnown() || v.IsNull():
 		return v
 	case v.Type() == cty.String:
-		return exactVal(s.Scrub(Text(v)))
+		return ExactString(s.Scrub(Text(v)))
 	case IsSequence(v):
 		items := v.AsValueSlice()
 		for i, item := range items {

@@ -1,6 +1,7 @@
 package lang
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -13,7 +14,7 @@ var inventoryArgs = []string{"values", "value_files", "hosts"}
 // hasOnlyStates reports whether a body is plainly neither a file of values nor an inventory.
 func hasOnlyStates(body *hclsyntax.Body) bool {
 	return len(body.Attributes) == 0 && !slices.ContainsFunc(body.Blocks, func(b *hclsyntax.Block) bool {
-		return b.Type == "host" || b.Type == "group" || (len(b.Labels) == 0 && b.Type != "locals")
+		return b.Type == "host" || b.Type == "group" || (len(b.Labels) == 0 && b.Type != "locals" && b.Type != "types")
 	})
 }
 
@@ -50,10 +51,32 @@ func opensBlock(name string, rest hclsyntax.Tokens) bool {
 	for i, token := range rest {
 		switch token.Type {
 		case hclsyntax.TokenOBrace:
-			return i > 0 || name == "locals" || name == "trueup"
+			return i > 0 || name == "locals" || name == "trueup" || name == "types"
 		case hclsyntax.TokenNewline, hclsyntax.TokenColon:
 			return false
 		}
 	}
 	return false
+}
+
+// HasOnlyBlocks reports whether all that a file has outside blocks are blocks of one type, even if its syntax is wrong.
+func HasOnlyBlocks(text []byte, blockType string) bool {
+	tokens, _ := hclsyntax.LexConfig(text, "", hcl.InitialPos) // the parser reports these
+	depth := 0
+	startsLine := true
+	for _, token := range tokens {
+		switch {
+		case token.Type == hclsyntax.TokenComment:
+			startsLine = startsLine || bytes.HasSuffix(token.Bytes, []byte("\n"))
+			continue
+		case token.Type == hclsyntax.TokenOBrace:
+			depth++
+		case token.Type == hclsyntax.TokenCBrace:
+			depth--
+		case token.Type == hclsyntax.TokenIdent && startsLine && depth == 0 && string(token.Bytes) != blockType:
+			return false
+		}
+		startsLine = token.Type == hclsyntax.TokenNewline
+	}
+	return true
 }

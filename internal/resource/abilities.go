@@ -15,6 +15,8 @@ type Traits struct {
 	Observes bool
 	// RunsOnRefresh means that a watched change makes it run in spite of its guards, as a command does.
 	RunsOnRefresh bool
+	// RunsPrograms means that it looks and changes through the user's own programs, which an earlier change may bring or alter.
+	RunsPrograms bool
 	// NeedsRunningMachine means that none of it can be done, or even planned, in an image.
 	NeedsRunningMachine bool
 	// Sensitive hides its diffs and its output, even when no argument is a sensitive value.

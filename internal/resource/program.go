@@ -60,6 +60,7 @@ func (p *Program) Decode(v cty.Value, from Origin) error {
 func (p *Program) In(settings host.Command) host.Command {
 	settings.Script = p.Script
 	settings.Argv = p.Argv
+	settings.Lends = p.Dir
 	if settings.Dir == "" && settings.User == "" {
 		settings.Dir = p.Dir
 	}
@@ -80,3 +81,13 @@ func (p *Program) String() string {
 
 // Same implements Comparer.
 func (p *Program) Same(other Decoder) bool { return p.String() == other.(*Program).String() }
+
+// CheckEnv checks the argument env, which has the variables that a program is given.
+func CheckEnv(env map[string]string) error {
+	for name, value := range env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
+			return BadArg("env", "the variable %q cannot be passed: a name has no =, and neither has a NUL", name)
+		}
+	}
+	return nil
+}

@@ -28,6 +28,9 @@ type Change struct {
 	// Text is the user's own text that goes with the summary, such as a script. Like a diff, it is
 	// hidden if the resource is sensitive.
 	Text string
+	// Diff shows a change to something other than a file, in lines that start with - and +. It is
+	// shown even if the resource is sensitive, so it must hold no secret.
+	Diff string
 	// Files are the paths that Apply alters. The engine shows their diffs and backs them up.
 	Files []FileChange
 	// Makes names what this change brings about beyond Files, so that a plan can count on it.
@@ -118,3 +121,10 @@ var ErrPutBack = errors.New("the node was put back as it was")
 
 // ErrUnchanged is what an Action returns that has turned out to change nothing. It is no failure.
 var ErrUnchanged = errors.New("nothing has changed")
+
+// CannotLookError is the error of a Plan whose program has failed. A plan defers the resource if an earlier change may mend that.
+type CannotLookError struct{ Err error }
+
+func (e *CannotLookError) Error() string { return e.Err.Error() }
+
+func (e *CannotLookError) Unwrap() error { return e.Err }

@@ -23,6 +23,8 @@ const (
 	Block         Kind = "block"
 	AuthorizedKey Kind = "authorized key"
 	Password      Kind = "password"
+	// UserDefined is the kind of all that the types of type blocks manage.
+	UserDefined Kind = "thing"
 )
 
 // RefreshedByBoot reports whether booting the machine does all that a refresh of such a thing would.
@@ -37,6 +39,8 @@ type Thing struct {
 	Path string `json:"path,omitempty"`
 	// User is whose it is, likewise.
 	User string `json:"user,omitempty"`
+	// Type is the name of the type block, for a thing that is UserDefined.
+	Type string `json:"type,omitempty"`
 }
 
 // Named returns the thing of this kind with the given name.
@@ -52,6 +56,8 @@ func (t Thing) In(path string) Thing {
 // never changes. Nothing reads it back.
 func (t Thing) String() string {
 	switch {
+	case t.Kind == UserDefined:
+		return strings.TrimSpace(t.Type + " " + t.Name)
 	case t.Kind == Archive:
 		return fmt.Sprintf("archive named %q in %s", t.Name, t.Path)
 	case t.Kind == Block:

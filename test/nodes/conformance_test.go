@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -118,33 +119,45 @@ func TestConformance(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, kind := range states.Types() {
-		archive, err := txtar.ParseFile("testdata/conformance/" + kind.Name + ".txtar")
-		if err != nil {
-			t.Errorf("every type needs a conformance case: %v", err)
-			continue
-		}
-		archive.Comment = append(slices.Clip(archive.Comment), converges...)
-		if _, hasEnsure := resource.Find(kind.Args(), "ensure"); hasEnsure {
-			archive.Comment = append(archive.Comment, removes...)
-		}
-		archive.Comment = append(archive.Comment, exampleRuns...)
-		archive.Files = append(archive.Files,
-			txtar.File{Name: "absent.hcl", Data: []byte("variable \"absent\" {\n  default = false\n}\n")},
-			txtar.File{Name: "example/main.hcl", Data: []byte(pages[i].Example)})
-		if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "setup.sh" }) {
-			archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
-		}
-		runScript(t, kind.Name, archive)
-		runScript(t, kind.Name+"_in_image", inImage(kind, archive))
+		_, hasEnsure := resource.Find(kind.Args(), "ensure")
+		conform(t, kind.Name, hasEnsure, pages[i].Example)
 	}
+
+	// A type that is written in HCL: the first sample of its page.
+	page, err := os.ReadFile("../../docs/types.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	conform(t, "git_setting", true, strings.TrimPrefix(strings.Split(string(page), "```")[1], "hcl\n"))
+}
+
+func conform(t *testing.T, name string, hasEnsure bool, example string) {
+	t.Helper()
+	archive, err := txtar.ParseFile("testdata/conformance/" + name + ".txtar")
+	if err != nil {
+		t.Errorf("every type needs a conformance case: %v", err)
+		return
+	}
+	archive.Comment = append(slices.Clip(archive.Comment), converges...)
+	if hasEnsure {
+		archive.Comment = append(archive.Comment, removes...)
+	}
+	archive.Comment = append(archive.Comment, exampleRuns...)
+	archive.Files = append(archive.Files,
+		txtar.File{Name: "absent.hcl", Data: []byte("variable \"absent\" {\n  default = false\n}\n")},
+		txtar.File{Name: "example/main.hcl", Data: []byte(example)})
+	if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "setup.sh" }) {
+		archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
+	}
+	runScript(t, name, archive)
+	runScript(t, name+"_in_image", inImage(name, hasEnsure, archive))
 }
 
 // inImage turns a type's case into the one for bake --root, which needs no kernel of its own.
-func inImage(kind *resource.Type, live *txtar.Archive) *txtar.Archive {
+func inImage(name string, hasEnsure bool, live *txtar.Archive) *txtar.Archive {
 	script := makesImage + bakes
-	_, hasEnsure := resource.Find(kind.Args(), "ensure")
 	if header(string(live.Comment), "in an image") == "skipped" {
-		script = makesImage + strings.ReplaceAll(isSkipped, "TYPE", kind.Name)
+		script = makesImage + strings.ReplaceAll(isSkipped, "TYPE", name)
 	} else if hasEnsure {
 		script += bakesRemoval
 	}

@@ -3,13 +3,9 @@ package config
 import (
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"trueup/internal/lang"
 )
@@ -57,47 +53,4 @@ func BuiltinSources(builtin fs.FS) (sources []string, err error) {
 		sources = append(sources, BuiltinPrefix+entry.Name())
 	}
 	return sources, err
-}
-
-// Port is a variable or an output of a module. Type and Default are as they were written.
-type Port struct{ Name, Type, Default, Description string }
-
-// Describe lists the variables and the outputs of a built-in module, in written order.
-func Describe(opts Options, source string) (variables, outputs []Port, err error) {
-	name, err := BuiltinPath(opts.Builtin, source)
-	if err != nil {
-		return nil, nil, err
-	}
-	l := newLoader(opts)
-	m, err := l.module(lang.BuiltinDir + name)
-	if err != nil {
-		return nil, nil, err
-	}
-	if l.diags.HasErrors() {
-		return nil, nil, l.diags
-	}
-	ports := func(blocks []*hclsyntax.Block) (ports []Port) {
-		slices.SortFunc(blocks, func(a, b *hclsyntax.Block) int { return a.TypeRange.Start.Byte - b.TypeRange.Start.Byte })
-		for _, b := range blocks {
-			text := func(name string) string {
-				var rng hcl.Range
-				if attr := b.Body.Attributes[name]; attr != nil {
-					rng = attr.Expr.Range()
-				}
-				return l.files.Text(rng)
-			}
-			port := Port{Name: b.Labels[0], Type: text("type"), Default: text("default")}
-			if attr := b.Body.Attributes["description"]; attr != nil {
-				v, _ := attr.Expr.Value(nil) // a description that is no constant is left out
-				port.Description, _ = keyName(v)
-			}
-			ports = append(ports, port)
-		}
-		return ports
-	}
-	var blocks []*hclsyntax.Block
-	for _, v := range m.variables {
-		blocks = append(blocks, v.Block)
-	}
-	return ports(blocks), ports(slices.Collect(maps.Values(m.outputs))), nil
 }

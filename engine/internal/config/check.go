@@ -39,6 +39,9 @@ func (l *loader) checkModule(m *module) {
 	if m.settings != nil {
 		checkBody(m.settings.Body, false)
 	}
+	for _, t := range m.defines {
+		l.checkCommands(m, t)
+	}
 	for _, b := range m.blocks {
 		checkBody(b.Body, b.attr("for_each") != nil)
 		l.checkInstancesDiffer(b)
@@ -90,8 +93,14 @@ func (l *loader) checkCall(node hclsyntax.Node) hcl.Diagnostics {
 func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	root := ref[0].name
 	name, named := ref.literal(1)
+	if m.ofType && !slices.Contains([]string{"var", "fact", "path"}, root) {
+		return "A type's validation can read its arguments, as var.NAME, and facts."
+	}
 	switch root {
 	case "var":
+		if named && m.variables[name] == nil && m.ofType {
+			return diag.NotAmong("This type has no argument", name, maps.Keys(m.variables))
+		}
 		if named && m.variables[name] == nil {
 			return diag.NotAmong("This module has no variable", name, maps.Keys(m.variables))
 		}
@@ -113,8 +122,8 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	case "fact":
 		return l.facts.check(ref)
 	default:
-		if root != "module" && l.types[root] == nil {
-			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module"}, maps.Keys(l.types))
+		if root != "module" && m.types.byName[root] == nil {
+			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module"}, maps.Keys(m.types.byName))
 			hint := diag.Suggest(root, roots)
 			switch {
 			case m.variables[root] != nil:

@@ -93,6 +93,8 @@ type Resource struct {
 	complete  bool
 	sensitive bool
 	outputs   map[string]cty.Value // nil until its turn is over
+	// outputsRead names the outputs that expressions read. Only a type block's resource has it.
+	outputsRead map[string]bool
 }
 
 // IsLate reports whether some argument waits for another resource.
@@ -148,10 +150,20 @@ type loader struct {
 	stop    <-chan struct{}
 	files   *lang.Files
 	secrets *lang.Secrets
-	types   map[string]*resource.Type
 	facts   *facts
-	modules map[string]*module
-	refs    map[hcl.Expression][]reference
+	rootDir string
+
+	builtinTypes *typeSet
+	// userTypes has each type block by its place.
+	userTypes map[hcl.Range]*userType
+	modules   map[moduleKey]*module
+	// loading has the paths of the modules whose calls are being read.
+	loading map[string]bool
+	// libraries are the directories that types blocks name. One is nil while it is read.
+	libraries     map[string]*module
+	libraryScopes map[*module]*scope
+
+	refs map[hcl.Expression][]reference
 	// faulty holds the expressions that name something unknown. They are not evaluated.
 	faulty map[hcl.Expression]bool
 	// standIns are what unknowable values read, by name.
@@ -171,7 +183,9 @@ func newLoader(opts Options) *loader {
 	}
 	l := &loader{
 		Options: opts, secrets: secrets, files: lang.NewFiles(opts.Files, secrets),
-		types: map[string]*resource.Type{}, modules: map[string]*module{},
+		builtinTypes: &typeSet{byName: map[string]*resource.Type{}, user: map[string]*userType{}},
+		userTypes:    map[hcl.Range]*userType{}, modules: map[moduleKey]*module{}, loading: map[string]bool{},
+		libraries: map[string]*module{}, libraryScopes: map[*module]*scope{},
 		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
 	}
 	l.facts = newFacts(l)
@@ -179,15 +193,16 @@ func newLoader(opts Options) *loader {
 	l.files.Elsewhere = opts.Elsewhere
 	l.files.Travel = opts.Travel
 	for _, t := range opts.Types {
-		l.types[t.Name] = t
+		l.builtinTypes.byName[t.Name] = t
 	}
 	return l
 }
 
 // Load reads the states. It goes on after an error, to report as many as it can; the Config is
 // then only good for finding more.
-func Load(opts Options) (*Config, hcl.Diagnostics) {
-	l := newLoader(opts)
+func Load(opts Options) (*Config, hcl.Diagnostics) { return newLoader(opts).load() }
+
+func (l *loader) load() (*Config, hcl.Diagnostics) {
 	c := &Config{Files: l.files, Secrets: l.secrets, loader: l}
 	m, err := l.rootModule()
 	if err != nil {
@@ -198,6 +213,7 @@ func Load(opts Options) (*Config, hcl.Diagnostics) {
 		c.StateDirUnknown = l.files.Mention(stateDirArg)
 		return c, l.diags
 	}
+	l.rootDir = m.dir
 	c.root = l.newScope(m, nil)
 	c.root.inputs = l.readInputs(m)
 	c.root.declare(c, inherited{})

@@ -13,10 +13,10 @@ import (
 // rootModule reads the root module from its files, or makes it of the Declarations.
 func (l *loader) rootModule() (*module, error) {
 	if l.Declarations == nil {
-		return l.module(l.Path)
+		return l.module(l.Path, l.builtinTypes)
 	}
 	m := newModule(filepath.Dir(l.Path))
-	l.modules[l.Path] = m
+	m.types = l.builtinTypes
 	for i, d := range l.Declarations {
 		l.addBlock(m, blockOf(d, lang.LineOf(l.Path, i+1)), true)
 	}

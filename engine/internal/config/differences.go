@@ -1,11 +1,14 @@
 package config
 
-import "trueup/internal/resource"
+import (
+	"trueup/engine/internal/usertype"
+	"trueup/internal/resource"
+)
 
 // Differences names the arguments in which two resources of one type differ, as far as load can
 // tell. Late values count as equal only if the same text gives both, in the same place.
 func Differences(a, b *Resource) []string {
-	return differences(a.Type, func(field resource.Field) bool {
+	return differences(a, b, func(field resource.Field) bool {
 		argA := a.instance.arg(field)
 		argB := b.instance.arg(field)
 		switch {
@@ -24,18 +27,21 @@ func DifferencesNow(a, b *Resource) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	waits := func(r *Resource, arg string) bool { return !r.complete && r.Known.IsLate(arg) }
-	return differences(a.Type, func(field resource.Field) bool {
+	return differences(a, b, func(field resource.Field) bool {
 		return waits(a, field.Name) || waits(b, field.Name) || a.binding.Same(field.Name, b.binding)
 	})
 }
 
-func differences(t *resource.Type, same func(resource.Field) bool) []string {
+func differences(a, b *Resource, same func(resource.Field) bool) []string {
 	var names []string
-	for i, field := range t.Args() {
+	for i, field := range a.Type.Args() {
 		namesTheThing := i == 0 && field.Label // the claim has compared that, in its own way
 		if !field.Watches && !namesTheThing && !same(field) {
 			names = append(names, field.Name)
 		}
+	}
+	if own, ok := a.binding.(*usertype.Binding); ok && !own.SameCommands(b.binding.(*usertype.Binding)) {
+		names = append(names, commandsArg)
 	}
 	return names
 }

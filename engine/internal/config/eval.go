@@ -166,7 +166,7 @@ func (e *evaluation) supply(names *tree, ref reference) {
 		}
 	case "path":
 		t.at("module").set(cty.StringVal(e.module.dir))
-		t.at("root").set(cty.StringVal(e.rootDir()))
+		t.at("root").set(cty.StringVal(e.rootDir))
 	case "each":
 		t.at("key").set(cty.StringVal(e.self.key))
 		if name, _ := ref.literal(1); name != "key" {

@@ -27,6 +27,10 @@ type facts struct {
 	loader   *loader
 	all      []host.Fact
 	gathered map[string]result
+	// ofTest is set for a test, which asks the machine nothing.
+	ofTest map[string]cty.Value
+	// lacking reports those that the test has not given, and the module reads.
+	lacking hcl.Diagnostics
 }
 
 func newFacts(l *loader) *facts {
@@ -128,6 +132,9 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	l := f.loader
 	if l.Elsewhere != nil || l.differsBetweenClones(fact.Name) {
 		return l.unknowable("fact." + fact.Name)
+	}
+	if f.ofTest != nil {
+		return f.testFact(fact.Name, rng)
 	}
 	if r, ok := f.gathered[fact.Name]; ok {
 		return r

@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"trueup/engine/internal/usertype"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -31,6 +32,8 @@ type instance struct {
 	resource *Resource // of a resource block
 	child    *scope    // of a module call
 	args     map[string]*cell
+	// arguments evaluates those of a type block's resource.
+	arguments *scope
 }
 
 func (s *scope) newInstance(inst *instance) *instance {
@@ -49,12 +52,18 @@ func (s *scope) newInstance(inst *instance) *instance {
 			Address: inst.address, Steps: inst.steps, Type: b.kind, Range: b.DefRange(),
 			Off: inst.off, Unshaped: inst.unshaped, instance: inst,
 		}
+		if b.user != nil {
+			inst.resource.outputsRead = map[string]bool{}
+		}
 	}
 	return inst
 }
 
 // arg evaluates one of a resource's own arguments. One that is left out has its default, or is null.
 func (i *instance) arg(field resource.Field) result {
+	if i.block.user != nil && field.Name != usertype.Ensure {
+		return i.userArg(field.Name)
+	}
 	r := valueOf(cty.NullVal(cty.DynamicPseudoType))
 	if attr := i.block.attr(field.Name); attr != nil {
 		if i.args == nil {
@@ -124,9 +133,15 @@ func (i *instance) attribute(name string) result {
 	}
 	if i.scope.epoch == 0 {
 		i.resource.Read = true
+		if i.resource.outputsRead != nil {
+			i.resource.outputsRead[name] = true
+		}
 	}
 	if v, ok := i.resource.outputs[name]; ok {
 		return valueOf(v)
+	}
+	if output.Secret {
+		return valueOf(i.scope.secrets.Mark(cty.UnknownVal(output.Type)))
 	}
 	return valueOf(cty.UnknownVal(output.Type))
 }

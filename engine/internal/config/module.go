@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/engine/internal/usertype"
 	"trueup/internal/diag"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
@@ -35,7 +35,8 @@ var commonArgs = []string{
 
 // module is a parsed directory, shared by every call of it.
 type module struct {
-	dir string
+	// path is that of its directory, or of its one file.
+	path, dir string
 	// broken means that a file could not be parsed, so a name that seems undeclared may not be.
 	broken    bool
 	variables map[string]*variable
@@ -45,8 +46,13 @@ type module struct {
 	blocks    []*block
 	// named holds blocks by type and label. A label is normalised, as a key in a reference is.
 	named map[string]map[string]*block
-	// loading is set while the modules that it calls are read.
-	loading bool
+
+	// types are those that it can use. offers has those that it adds to its caller's, and defines those of its own blocks.
+	types   *typeSet
+	offers  map[string]*userType
+	defines []*userType
+	// isLibrary means that its resources and calls have not been read, and ofType that its variables are a type's arguments.
+	isLibrary, ofType bool
 }
 
 func newModule(dir string) *module {
@@ -56,6 +62,8 @@ func newModule(dir string) *module {
 		locals:    map[string]*hclsyntax.Attribute{},
 		outputs:   map[string]*hclsyntax.Block{},
 		named:     map[string]map[string]*block{},
+		types:     &typeSet{},
+		offers:    map[string]*userType{},
 	}
 }
 
@@ -71,12 +79,22 @@ func (m *module) workDir() string {
 type block struct {
 	*hclsyntax.Block
 	kind   *resource.Type // nil for a module call
+	user   *userType      // set if a type block defines its kind
 	callee *module        // nil for a resource, or if the source could not be read
 }
 
 func (b *block) label() string { return b.Labels[0] }
 
 func (b *block) attr(name string) *hclsyntax.Attribute { return b.Body.Attributes[name] }
+
+// needs reports whether a type block's resource must have an argument, as far as its text tells.
+func (b *block) needs(name string) bool {
+	if b.user == nil || b.attr(usertype.Ensure) != nil {
+		return false
+	}
+	v := b.user.arguments.variables[name]
+	return v != nil && v.fallback == nil && !v.label
+}
 
 // laterAttr is attr for one of laterArgs.
 func (b *block) laterAttr(name string) *hclsyntax.Attribute {
@@ -86,93 +104,26 @@ func (b *block) laterAttr(name string) *hclsyntax.Attribute {
 	return b.attr(name)
 }
 
-// module reads the directory or file at path, once.
-func (l *loader) module(path string) (*module, error) {
-	if m := l.modules[path]; m != nil {
-		if m.loading {
-			return nil, fmt.Errorf("the module in %s calls itself", path)
-		}
-		return m, nil
-	}
-	dir, files, err := stateFiles(l.Files, path, l.NotStates)
-	if err != nil {
-		return nil, err
-	}
-	m := newModule(dir)
-	if path == l.Path {
-		l.files.RootDir = dir
-	}
-	m.loading = true
-	l.modules[path] = m
-	for _, file := range files {
-		body, diags := l.files.ParseBody(file)
-		l.report(diags)
-		if body == nil {
-			m.broken = true
-			continue
-		}
-		for _, attr := range body.Attributes {
-			l.errorf(attr.NameRange, "Argument outside a block",
-				"A state file holds only blocks. If this is a file of values or an inventory, move it out of the module's directory, or pass it with --var-file or --inventory.")
-		}
-		for _, b := range body.Blocks {
-			l.addBlock(m, b, path == l.Path)
-		}
-	}
-	m.loading = false
-	l.checkModule(m)
-	return m, nil
-}
-
-// stateFiles lists the files of the module at path, in name order, and returns its directory.
-func stateFiles(fsys fs.FS, path string, except []string) (dir string, files []string, err error) {
-	info, err := fs.Stat(fsys, lang.FSName(path))
-	if err != nil {
-		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
-	}
-	if !info.IsDir() {
-		return filepath.Dir(path), []string{path}, nil
-	}
-	entries, err := fs.ReadDir(fsys, lang.FSName(path))
-	if err != nil {
-		return "", nil, fmt.Errorf("read %s: %w", path, unwrapPath(err))
-	}
-	for _, entry := range entries {
-		if !entry.IsDir() && IsStateFile(entry.Name()) && !slices.Contains(except, filepath.Join(path, entry.Name())) {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-	}
-	if files == nil {
-		return "", nil, fmt.Errorf("%s holds no .hcl file", path)
-	}
-	return path, files, nil
-}
-
-// IsStateFile reports whether a file of this name belongs to the module in its directory.
-func IsStateFile(name string) bool {
-	return strings.HasSuffix(name, ".hcl") && !lang.Ignored(name)
-}
-
 func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 	labels := 1
 	switch b.Type {
+	case "type", "types": // they have been read first
+		return
+	case "test":
+		l.errorf(b.TypeRange, "A test among the states", "Tests go in a file whose name ends in %s, and which holds nothing else.", testSuffix)
+		return
 	case "locals", "trueup":
 		labels = 0
 	case "variable", "output", "module":
 	default:
-		if l.types[b.Type] == nil {
-			options := slices.AppendSeq([]string{"variable", "locals", "output", "module"}, maps.Keys(l.types))
+		if m.types.byName[b.Type] == nil {
+			options := slices.AppendSeq([]string{"variable", "locals", "output", "module", "type", "types"}, maps.Keys(m.types.byName))
 			l.errorf(b.TypeRange, "Unknown block type", "There is no block type %q.%s", b.Type,
-				cmp.Or(diag.Suggest(b.Type, options), " `trueup doc` lists the types."))
+				cmp.Or(l.whereDefined(b.Type), diag.Suggest(b.Type, options), " `trueup doc` lists the types."))
 			return
 		}
 	}
-	switch {
-	case len(b.Labels) != labels && labels == 0:
-		l.errorf(b.DefRange(), "Wrong number of labels", "A %s block takes no label.", b.Type)
-		return
-	case len(b.Labels) != labels || (labels == 1 && b.Labels[0] == ""):
-		l.errorf(b.DefRange(), "Wrong number of labels", `A %s block takes one label: %s "NAME" { … }.`, b.Type, b.Type)
+	if !l.checkLabels(b, labels) {
 		return
 	}
 
@@ -187,9 +138,9 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 			m.locals[name] = attr
 		}
 	case "trueup":
-		l.checkArgs(b.Body, "the trueup block", []string{"state_dir"})
-		if !isRoot {
-			l.errorf(b.DefRange(), "Settings in a called module", "Only the root module can have a trueup block.")
+		l.checkArgs(b.Body, "the trueup block", []string{stateDirArg, requiredVersionArg})
+		if !isRoot && b.Body.Attributes[stateDirArg] != nil {
+			l.errorf(b.DefRange(), "Settings in a called module", "Only the root module can set %s.", stateDirArg)
 		} else if m.settings != nil {
 			l.duplicate("The trueup block", m.settings.DefRange(), b.DefRange())
 		}
@@ -198,6 +149,9 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 		if first := m.variables[b.Labels[0]]; first != nil {
 			l.duplicate("var."+b.Labels[0], first.DefRange(), b.DefRange())
 			return
+		}
+		if name := b.Labels[0]; (slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name)) || name == "source" || name == "checksum" {
+			l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
 		}
 		m.variables[b.Labels[0]] = l.parseVariable(m, b)
 	case "output":
@@ -209,8 +163,31 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 		}
 		m.outputs[b.Labels[0]] = b
 	default:
-		l.addInstantiable(m, &block{Block: b, kind: l.types[b.Type]})
+		l.addInstantiable(m, &block{Block: b, kind: m.types.byName[b.Type], user: m.types.user[b.Type]})
 	}
+}
+
+// checkLabels reports whether a block has as many labels as it takes, which is none or one.
+func (l *loader) checkLabels(b *hclsyntax.Block, labels int) bool {
+	switch {
+	case len(b.Labels) != labels && labels == 0:
+		l.errorf(b.DefRange(), "Wrong number of labels", "A %s block takes no label.", b.Type)
+	case len(b.Labels) != labels || (labels == 1 && b.Labels[0] == ""):
+		l.errorf(b.DefRange(), "Wrong number of labels", `A %s block takes one label: %s "NAME" { … }.`, b.Type, b.Type)
+	default:
+		return true
+	}
+	return false
+}
+
+// whereDefined is a hint for a type that another module has, and this one cannot see, or "".
+func (l *loader) whereDefined(name string) string {
+	for _, t := range l.userTypes {
+		if t.def.Name == name {
+			return " Another module has one, which only that and the local modules that it calls can see; bring it in with types { source = \"…\" }."
+		}
+	}
+	return ""
 }
 
 func (l *loader) addInstantiable(m *module, b *block) {
@@ -228,7 +205,7 @@ func (l *loader) addInstantiable(m *module, b *block) {
 	if b.kind != nil {
 		l.checkArgs(b.Body, b.Type, resource.Names(b.kind.Args()), commonArgs...)
 		for _, field := range b.kind.Args() {
-			if field.Required {
+			if field.Required || b.needs(field.Name) {
 				l.require(b.Block, field.Name)
 			}
 		}

@@ -88,6 +88,9 @@ func (r *Resource) decode() decoding {
 			}
 		}
 	}
+	if r.instance.block.user != nil {
+		r.addCommands(&d)
+	}
 	decoded := d.binding.Resource()
 	r.sensitive = r.sensitive || resource.TraitsOf(decoded).Sensitive
 	if validator, ok := decoded.(resource.Validator); ok && d.status == known {
@@ -184,7 +187,8 @@ func (r *Resource) publish(value func(resource.Field) cty.Value) {
 		for _, field := range r.Type.Outputs() {
 			v := value(field)
 			// What a resource makes of a secret may be one, but its exit code or id is not.
-			if r.sensitive && r.Traits.Observes && v.Type() == cty.String {
+			madeOfSecret := r.sensitive && r.Traits.Observes && v.Type() == cty.String
+			if madeOfSecret || (field.Secret && !v.IsNull()) || (r.Traits.RunsPrograms && l.holdsSecret(v)) {
 				v = l.secrets.Mark(v)
 			}
 			r.outputs[field.Name] = v

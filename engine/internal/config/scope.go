@@ -26,6 +26,8 @@ type scope struct {
 
 	cells      map[cellKey]*cell
 	expansions map[*block]*expansion
+	// commands are those of the types that its module defines.
+	commands map[*userType]*Resource
 	// resources are those within it, at any depth, that are not off.
 	resources []*Resource
 }
@@ -62,8 +64,6 @@ func (s *scope) blame(diags hcl.Diagnostics) hcl.Diagnostics {
 	}
 	return diags
 }
-
-func (s *scope) rootDir() string { return s.modules[s.Path].dir }
 
 func (s *scope) isOff() bool { return s.call != nil && s.call.off }
 
@@ -159,6 +159,9 @@ func (s *scope) checkValues() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.module.outputs)) {
 		s.output(name)
+	}
+	for _, t := range s.module.defines {
+		s.commandsOf(t).decode()
 	}
 }
 

@@ -4,7 +4,11 @@ import (
 	"trueup/internal/lang"
 )
 
-const stateDirArg = "state_dir"
+// The arguments of the trueup block.
+const (
+	stateDirArg        = "state_dir"
+	requiredVersionArg = "required_version"
+)
 
 // stateDir returns the absolute path of the module's state_dir, or "".
 func (s *scope) stateDir() (dir string, isUnknown bool) {

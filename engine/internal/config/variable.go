@@ -17,7 +17,7 @@ import (
 	"trueup/internal/resource"
 )
 
-// variable is a variable block.
+// variable is a variable block, or a type's argument block.
 type variable struct {
 	*hclsyntax.Block
 	typ       cty.Type
@@ -25,6 +25,16 @@ type variable struct {
 	sensitive bool
 	nullable  bool
 	fallback  *input // its default
+	// label and identity are for a type's argument.
+	label, identity bool
+}
+
+// words returns what messages call the variable, and the summary of one about a value that it does not take.
+func (v *variable) words() (name, invalid string) {
+	if v.Type == "argument" {
+		return v.Labels[0], "Invalid " + v.Labels[0]
+	}
+	return "var." + v.Labels[0], "Invalid value for a variable"
 }
 
 // impliedType returns the declared type, or else that of the default.
@@ -45,19 +55,21 @@ type input struct {
 	origin string
 }
 
-func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
+// parseVariable reads a block that takes what a variable does, and the arguments in more.
+func (l *loader) parseVariable(m *module, b *hclsyntax.Block, more ...string) *variable {
 	v := &variable{Block: b, typ: cty.DynamicPseudoType, nullable: true}
-	name := b.Labels[0]
 	attrs := b.Body.Attributes
-	if !isIdentifier(name) {
-		l.errorf(b.LabelRanges[0], "Invalid variable name", "A name has letters, digits, _ and -, and does not start with a digit.")
-	} else if (slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name)) || name == "source" || name == "checksum" {
-		l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
+	if !isIdentifier(b.Labels[0]) {
+		l.errorf(b.LabelRanges[0], "Invalid "+b.Type+" name", "A name has letters, digits, _ and -, and does not start with a digit.")
 	}
-	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a variable", []string{"type", "default", "description", "sensitive", "nullable"})
+	owner := "a variable"
+	if m.ofType {
+		owner = "a type's argument"
+	}
+	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, owner, append(more, "type", "default", "description", "sensitive", "nullable"))
 	for _, rule := range b.Body.Blocks {
 		if rule.Type != "validation" {
-			l.errorf(rule.TypeRange, "Unexpected block", "A variable can hold only validation blocks.")
+			l.errorf(rule.TypeRange, "Unexpected block", "Only validation blocks can stand in %s.", owner)
 			continue
 		}
 		l.checkArgs(rule.Body, "a validation", []string{"condition", "error_message"})
@@ -65,34 +77,45 @@ func (l *loader) parseVariable(m *module, b *hclsyntax.Block) *variable {
 		l.require(rule, "error_message")
 	}
 
-	constant := func(attr *hclsyntax.Attribute) result {
-		value, diags := lang.Evaluate(attr.Expr, l.files.Functions(m.dir))
-		l.report(diags)
-		if diags.HasErrors() {
-			return failure()
-		}
-		return valueOf(value)
-	}
-	for flag, target := range map[string]*bool{"sensitive": &v.sensitive, "nullable": &v.nullable} {
-		if attr := attrs[flag]; attr != nil {
-			if r := constant(attr); !r.failed && resource.DecodeInto(target, r.value) != nil {
-				l.errorf(attr.Expr.Range(), "Invalid "+flag, "It must be true or false.")
-			}
-		}
-	}
+	l.flag(m, b, "sensitive", &v.sensitive)
+	l.flag(m, b, "nullable", &v.nullable)
 	if attr := attrs["type"]; attr != nil {
-		typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
-		l.report(diags)
-		if !diags.HasErrors() {
-			v.typ = typ
-			v.defaults = defaults
-		}
+		v.typ, v.defaults = l.typeConstraint(attr)
 	}
 	if attr := attrs["default"]; attr != nil {
-		v.fallback = &input{result: constant(attr), rng: attr.Expr.Range(), literal: l.files.Text(attr.Expr.Range())}
+		v.fallback = &input{result: l.constant(m, attr), rng: attr.Expr.Range(), literal: l.files.Text(attr.Expr.Range())}
 		v.fallback.result = l.conform(v, *v.fallback)
 	}
 	return v
+}
+
+// constant evaluates an argument that may call functions, and name nothing.
+func (l *loader) constant(m *module, attr *hclsyntax.Attribute) result {
+	value, diags := lang.Evaluate(attr.Expr, l.files.Functions(m.dir))
+	l.report(diags)
+	if diags.HasErrors() {
+		return failure()
+	}
+	return valueOf(value)
+}
+
+// flag decodes a block's constant that is true or false, if it has it.
+func (l *loader) flag(m *module, b *hclsyntax.Block, name string, target *bool) {
+	if attr := b.Body.Attributes[name]; attr != nil {
+		if r := l.constant(m, attr); !r.failed && resource.DecodeInto(target, r.value) != nil {
+			l.errorf(attr.Expr.Range(), "Invalid "+name, "It must be true or false.")
+		}
+	}
+}
+
+// typeConstraint reads a type. One with a fault takes any value.
+func (l *loader) typeConstraint(attr *hclsyntax.Attribute) (cty.Type, *typeexpr.Defaults) {
+	typ, defaults, diags := typeexpr.TypeConstraintWithDefaults(attr.Expr)
+	l.report(diags)
+	if diags.HasErrors() {
+		return cty.DynamicPseudoType, nil
+	}
+	return typ, defaults
 }
 
 // conform converts an input to its variable's type, and marks it if the variable is sensitive.
@@ -126,10 +149,11 @@ func (l *loader) convertInput(v *variable, in input) cty.Value {
 		if v.sensitive || lang.IsSensitive(value) {
 			problem = "it is not a valid " + typeexpr.TypeString(v.typ)
 		}
-		l.errorf(in.rng, "Invalid value for a variable", "%svar.%s: %s.", in.origin, v.Labels[0], strings.TrimSuffix(problem, "?"))
+		name, invalid := v.words()
+		l.errorf(in.rng, invalid, "%s%s: %s.", in.origin, name, strings.TrimSuffix(problem, "?"))
 		return cty.NilVal
 	}
-	if v.sensitive {
+	if v.sensitive && (v.Type == "variable" || !converted.IsNull()) {
 		return l.secrets.Mark(converted)
 	}
 	return converted
@@ -184,10 +208,16 @@ func (s *scope) given(name string, p purpose) (input, bool) {
 		return in, ok
 	}
 	attr := s.call.block.attr(name)
+	in := input{result: valueOf(cty.NullVal(cty.DynamicPseudoType))}
+	if attr != nil {
+		in = input{result: s.call.scope.eval(attr.Expr, s.call, p), rng: attr.Expr.Range()}
+	}
+	if s.module.variables[name].label && in.value.IsNull() {
+		return s.call.labelInput(), true
+	}
 	if attr == nil {
 		return input{}, false
 	}
-	in := input{result: s.call.scope.eval(attr.Expr, s.call, p), rng: attr.Expr.Range()}
 	if in.value.Type() == cty.Number {
 		in.literal = s.files.Text(in.rng)
 	}
@@ -209,6 +239,12 @@ func (s *scope) variable(name string, p purpose) result {
 			return s.conform(v, in)
 		case v.fallback != nil:
 			return v.fallback.result
+		case s.module.ofType && ok:
+			s.errorf(in.rng, "Invalid "+name, "It is required, so it cannot be null.")
+		case s.module.ofType:
+			return s.call.lacks(v)
+		case s.module.isLibrary:
+			s.errorf(v.DefRange(), "No value for a variable", "A type's commands use var.%s, which needs a default, since a types block sets no variable.", name)
 		case s.call == nil:
 			s.errorf(v.DefRange(), "No value for a variable",
 				"var.%s has no default. Give it with --var %s=VALUE, a --var-file, an inventory or TRUEUP_VAR_%s.", name, name, name)
@@ -217,6 +253,9 @@ func (s *scope) variable(name string, p purpose) result {
 		}
 		return failure()
 	})
+	if s.module.ofType && bare.value.IsNull() { // an argument that is left alone has nothing to check
+		return bare
+	}
 	validated := "validation of var." + name
 	if c := s.cells[cellKey{validated, forValue}]; bare.failed || p == forEdges || len(v.Body.Blocks) == 0 || (c != nil && c.busy) {
 		return bare
@@ -268,7 +307,8 @@ func (s *scope) checkRule(v *variable, condition, message hclsyntax.Expression) 
 		_ = resource.DecodeInto(&text, m) // a message that is no string leaves the general one
 	}
 	in, _ := s.given(v.Labels[0], forValue)
-	diags := lang.Errorf(condition.Range(), "Invalid value for a variable", "%svar.%s: %s", in.origin, v.Labels[0], text)
+	name, invalid := v.words()
+	diags := lang.Errorf(condition.Range(), invalid, "%s%s: %s", in.origin, name, text)
 	if in.rng.Filename != "" {
 		diags = lang.AlsoAt(diags, condition.Range())
 		diags[0].Subject = &in.rng

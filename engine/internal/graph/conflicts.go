@@ -28,6 +28,8 @@ func disagreement(first, second holding, differences func(a, b *config.Resource)
 	switch {
 	case first.Shared || second.Shared:
 		return ""
+	case first.Type != second.Type && first.Type.Name == second.Type.Name:
+		how = "they have two different types of that name"
 	case first.Type != second.Type:
 		how = fmt.Sprintf("one as a %s, the other as a %s", first.Type.Name, second.Type.Name)
 	case first.TermsLate || second.TermsLate:

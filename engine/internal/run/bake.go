@@ -67,7 +67,7 @@ func (r *runner) leaveIfLive(t *turn) outcome {
 	if n.Traits.NeedsRunningMachine {
 		return leave("it needs the running machine")
 	}
-	runsPrograms := n.Traits.RunsOnRefresh || n.Traits.Observes || slices.ContainsFunc(n.Guards, isProgram)
+	runsPrograms := n.Traits.RunsOnRefresh || n.Traits.Observes || n.Traits.RunsPrograms || slices.ContainsFunc(n.Guards, isProgram)
 	if t.trail.unbaked != "" && runsPrograms {
 		return leave("it depends on " + t.trail.unbaked + ", which is left to the running machine")
 	}

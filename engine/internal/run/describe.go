@@ -15,6 +15,7 @@ func (r *runner) describe(t *turn, changes []resource.Change) []event.ChangeRepo
 	reports := make([]event.ChangeReport, len(changes))
 	for i, change := range changes {
 		reports[i].Summary = summaryOf(change, t.sensitive)
+		reports[i].Diff = change.Diff
 		for _, file := range change.Files {
 			// The old side is a secret if one was ever declared there, even when the new side is none.
 			if file.New != nil && (t.sensitive || r.holdsSecret(file.Path)) {

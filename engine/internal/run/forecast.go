@@ -126,7 +126,7 @@ func (f *forecast) add(n *graph.Node, changes []resource.Change, deferred bool) 
 		}
 	}
 	// Without its changes to go by, a resource may do anything that its type can.
-	if unseen && !n.Removal && !n.Traits.Observes && (n.Lane == resource.Packages || n.Traits.RunsOnRefresh) {
+	if unseen && !n.Removal && !n.Traits.Observes && (n.Lane == resource.Packages || n.Traits.RunsOnRefresh || n.Traits.RunsPrograms) {
 		opaque = true
 	}
 

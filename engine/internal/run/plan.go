@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
@@ -51,8 +52,15 @@ func (r *runner) foresee(ctx context.Context, t *turn, o outcome) outcome {
 	if o.err != nil && o.reached() && observes && earlier != "" && ctx.Err() == nil {
 		return o.then(ended(event.Deferred, "it fails now, but may not after "+earlier))
 	}
+	if mender := r.mender(t, o); mender != "" && ctx.Err() == nil {
+		problem := strings.ReplaceAll(strings.Replace(o.err.Error(), ":\n", ": ", 1), "\n", "; ")
+		return o.then(ended(event.Deferred, "it cannot be read before "+mender+": "+problem))
+	}
 	if o.ended() {
 		return o
+	}
+	if t.node.Traits.RunsPrograms && t.trail.install != "" {
+		o.deferReason = cmp.Or(o.deferReason, "what its type reads waits on "+t.trail.install)
 	}
 	o.proposal.changes = r.forecast.withoutRepeats(t, o.changes())
 	o = r.checkCertainty(ctx, t, o)
@@ -64,6 +72,17 @@ func (r *runner) foresee(ctx context.Context, t *turn, o outcome) outcome {
 	}
 	o.made = append(o.made, r.describe(t, o.changes())...)
 	return r.decide(ctx, t, o)
+}
+
+// mender names a pending change after which a resource's programs may give the answer that they fail to give now, or "".
+func (r *runner) mender(t *turn, o outcome) string {
+	if o.err == nil || !o.reached() || !t.node.Traits.RunsPrograms {
+		return ""
+	}
+	if _, hasFailed := errors.AsType[*resource.CannotLookError](o.err); hasFailed {
+		return cmp.Or(t.trail.pending, r.forecast.latestChange())
+	}
+	return t.trail.pending
 }
 
 // awaitContent is the outcome of a resource that has had to read a file which an earlier one is yet to bring.
@@ -182,6 +201,9 @@ func (r *runner) expect(ctx context.Context, t *turn, o outcome) error {
 	}
 	if r.forecast.add(t.node, o.changes(), deferred) {
 		t.trail.opaque = t.node.Address
+		if t.node.Lane == resource.Packages {
+			t.trail.install = t.node.Address
+		}
 		if t.node.Removal {
 			t.trail.removal = t.node.Address
 		}

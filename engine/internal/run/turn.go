@@ -44,6 +44,8 @@ type trail struct {
 	// pending, opaque and removal name, in a plan, a change on the trail: any, one that may do
 	// anything, and one of those that takes something away.
 	pending, opaque, removal string
+	// install names one that installs or removes packages.
+	install string
 	// unbaked names a resource that has left something to the running machine.
 	unbaked string
 	// unmounted are the mount points below which nothing can be written into an image.
@@ -56,6 +58,7 @@ func (t *trail) join(other trail) {
 	t.pending = cmp.Or(t.pending, other.pending)
 	t.opaque = cmp.Or(t.opaque, other.opaque)
 	t.removal = cmp.Or(t.removal, other.removal)
+	t.install = cmp.Or(t.install, other.install)
 	t.unbaked = cmp.Or(t.unbaked, other.unbaked)
 	t.maybeUnbaked = cmp.Or(t.maybeUnbaked, other.maybeUnbaked)
 	for _, path := range other.unmounted {

@@ -43,7 +43,7 @@ type namer struct {
 }
 
 // programArgs are the arguments that hold a command, which starts in the module's directory.
-var programArgs = []string{"run", "unless", "onlyif", "validate", "health", "drain", "uncordon"}
+var programArgs = []string{"run", "unless", "onlyif", "validate", "health", "drain", "uncordon", "read", "apply", "remove", "refresh"}
 
 // unknownPart stands in a text for what is computed.
 const unknownPart = "\x00"

@@ -32,3 +32,22 @@ func Pages() (pages []Page, err error) {
 	}
 	return pages, nil
 }
+
+// Term describes a function or a common argument.
+type Term struct {
+	Name string
+	// Usage is a function's call, and is empty for an argument.
+	Usage string `json:",omitempty"`
+	Text  string
+}
+
+//go:embed terms.json
+var termsJSON []byte
+
+// Terms describes the common arguments, and then the functions.
+func Terms() (terms []Term, err error) {
+	if err := json.Unmarshal(termsJSON, &terms); err != nil {
+		return nil, fmt.Errorf("read the reference: %w", err)
+	}
+	return terms, nil
+}

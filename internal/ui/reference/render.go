@@ -29,12 +29,23 @@ func (p Page) Text() string {
 			} else if row.Default != "" {
 				facts += "; default " + row.Default
 			}
-			fmt.Fprintf(&out, "  %s (%s)\n%s", row.Name, facts, Wrap("      ", row.Text))
+			fmt.Fprintf(&out, "  %s (%s)\n", row.Name, facts)
+			if row.Text != "" {
+				out.WriteString(Wrap("      ", row.Text))
+			}
 		}
 	}
 	section("Arguments", p.Args)
 	section("Outputs", p.Outputs)
 	return out.String()
+}
+
+// Page renders a term for the terminal.
+func (t Term) Page() string {
+	if t.Usage != "" {
+		return t.Usage + ", a function\n\n" + Wrap("  ", t.Text)
+	}
+	return t.Name + ", an argument of every resource and module call\n\n" + Wrap("  ", "The resource "+t.Text)
 }
 
 // Wrap breaks text into lines that start with prefix.

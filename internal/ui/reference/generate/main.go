@@ -1,5 +1,6 @@
 // Command generate writes the reference of the resource types from their structs: the tags give the
-// schema, and the comments the words. It runs at the top of the repository, as `make docs` does.
+// schema, and the comments the words. It also takes the functions and the common arguments from the
+// manual's tables, for `trueup doc`. It runs at the top of the repository, as `make docs` does.
 package main
 
 import (
@@ -16,6 +17,7 @@ import (
 
 const (
 	pagesPath    = "internal/ui/reference/pages.json"
+	termsPath    = "internal/ui/reference/terms.json"
 	markdownPath = "docs/resources.md"
 )
 
@@ -36,12 +38,21 @@ func generate(top string) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	terms, err := readTerms(os.DirFS(filepath.Join(top, "docs")))
+	if err != nil {
+		return nil, err
+	}
+	pagesJSON, pagesErr := encode(pages)
+	termsJSON, termsErr := encode(terms)
+	files := map[string][]byte{pagesPath: pagesJSON, termsPath: termsJSON, markdownPath: []byte(reference.Markdown(pages))}
+	return files, errors.Join(pagesErr, termsErr)
+}
+
+func encode[T any](items []T) ([]byte, error) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", " ")
-	if err := encoder.Encode(pages); err != nil {
-		return nil, err
-	}
-	return map[string][]byte{pagesPath: data.Bytes(), markdownPath: []byte(reference.Markdown(pages))}, nil
+	err := encoder.Encode(items)
+	return data.Bytes(), err
 }
