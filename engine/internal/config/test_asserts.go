@@ -141,6 +141,11 @@ func (i *instance) asTested() cty.Value {
 	}
 	for _, name := range names {
 		fields[name] = i.attribute(name).value
+		if i.child == nil && !i.off && !fields[name].IsKnown() { // an output may have an argument's name
+			if field, isArg := resource.Find(i.block.kind.Args(), name); isArg && i.block.attr(name) != nil {
+				fields[name] = i.arg(field).value
+			}
+		}
 	}
 	fields["when"] = cty.BoolVal(!i.off)
 	return cty.ObjectVal(fields)
