@@ -159,11 +159,14 @@ func (l languagePackages) kind() resource.Kind {
 	return resource.Kind(string(l.Place.Tool) + " package")
 }
 
-// thing is a package under its name alone.
+// thing returns what a Want claims. A gem's versions install side by side, so each is a thing of its own.
 func (l languagePackages) thing(want langpkg.Want) resource.Thing {
 	thing := l.kind().Named(cmp.Or(want.List, want.Name)).In(cmp.Or(l.Place.Dir, l.Place.Prefix, l.Place.Program))
 	if l.Place.Dir == "" && l.Place.Tool != langpkg.Npm && l.Place.User != "root" {
 		thing.User = l.Place.User
+	}
+	if l.Place.Tool == langpkg.Gem && want.Version != "" {
+		thing.Name += " " + want.Version
 	}
 	if want.Marker != "" {
 		thing.Name += "; " + want.Marker
@@ -220,8 +223,10 @@ func (l languagePackages) neighbours(declared resource.Declared) []langpkg.Query
 func (l languagePackages) prerequisites(ctx context.Context, h *host.Reader) ([]resource.Requirement, error) {
 	owner, err := ownership{Owner: l.Place.User}.lookUp(ctx, h, nil)
 	missing := owner.missing
-	paths := []string{l.Options.CAFile}
-	if l.source != nil && !l.Wants[0].Absent {
+	paths := []string{l.Options.CAFile, l.Place.Dir}
+	if slices.ContainsFunc(l.Wants, func(want langpkg.Want) bool { return want.Absent }) {
+		paths = nil
+	} else if l.source != nil {
 		if _, err := l.source.Stat(); err != nil {
 			missing = append(missing, missingSource(l.source)[0].Missing...)
 		}
@@ -234,13 +239,15 @@ func (l languagePackages) prerequisites(ctx context.Context, h *host.Reader) ([]
 			missing = append(missing, missingPath(path, path+" does not exist"))
 		}
 	}
-	if !strings.Contains(l.Place.Program, "/") {
-		return append(missing, missingProgram(h, l.Place.Program, l.needs[0])...), err
+	return append(missing, missingInterpreter(h, l.Place.Program, l.needs[0])...), err
+}
+
+// missingInterpreter is missingProgram for what may also be a path. Only the disk can tell whether that can be run now.
+func missingInterpreter(h *host.Reader, program, packageName string) []resource.Requirement {
+	if _, err := os.Stat(program); strings.HasPrefix(program, "/") && err != nil {
+		return []resource.Requirement{missingPath(program, program+" does not exist")}
 	}
-	if _, notThere := os.Stat(l.Place.Program); notThere != nil { // only the disk can tell whether it can be run now
-		missing = append(missing, missingPath(l.Place.Program, l.Place.Program+" does not exist"))
-	}
-	return missing, err
+	return missingProgram(h, program, packageName)
 }
 
 // planUnseen plans for a place that has no packages yet, or cannot be asked.
@@ -324,6 +331,9 @@ func (l languagePackages) inspect(ctx context.Context, h *host.Reader, declared 
 func (l languagePackages) plan(ctx context.Context, h *host.Reader, declared resource.Declared, out *installedVersions) ([]resource.Change, error) {
 	*out = installedVersions{Versions: map[string]string{}}
 	missing, err := l.prerequisites(ctx, h)
+	if err == nil && missing != nil && len(l.Wants) > 0 && l.Wants[0].Absent && l.Wants[0].List != "" {
+		return []resource.Change{{Summary: "remove " + l.Wants[0].String(), Missing: missing}}, nil
+	}
 	if err != nil || missing != nil || len(l.Wants) == 0 {
 		return l.planUnseen(declared, missing), err
 	}

@@ -114,6 +114,9 @@ var validBlocks = []string{
 		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", containerd = true, timeout = "1s" }`,
 	`service a: health = { http = "http://a.test" }; validate = "true"`,
 	`service a: health = { command = ["test", "a"] }`,
+	`gem_package a: prereleases = true; dependencies = false; documentation = true; force = true;` + indexArgs,
+	`npm_package a: version = "^1"; force = true;` + indexArgs,
+	`npm_package a: directory = "/d"; package_json = true; development = true; index_url = "https://a.test"; token = "a secret"`,
 	`pip_package a: venv = "/v"; version = "1"; extras = ["b"]; extra_index_urls = ["https://b.test"]; find_links = ["/w"]; no_index = true;
 		trusted_hosts = ["a.test"]; prereleases = true; dependencies = false; break_system_packages = true; force = true;` + indexArgs,
 	`python_venv /v: python = "python3"; user = "app"; system_site_packages = true; prompt = "a"; force = true`,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -229,10 +228,7 @@ func (v *pythonVenv) refusePackaged(ctx context.Context, h *host.Reader) error {
 }
 
 func (v *pythonVenv) missingPython(ctx context.Context, h *host.Reader) ([]resource.Requirement, error) {
-	if _, err := os.Stat(v.Python); filepath.IsAbs(v.Python) && err != nil {
-		return []resource.Requirement{missingPath(v.Python, v.Python+" does not exist")}, nil
-	}
-	if missing := missingProgram(h, v.python(), v.venvPackage()); missing != nil {
+	if missing := missingInterpreter(h, v.python(), v.venvPackage()); missing != nil {
 		return missing, nil
 	}
 	python, err := langpkg.AskPython(ctx, h, v.python(), "")

@@ -48,7 +48,7 @@ func (s *survey) isStale(h *host.Reader) bool {
 func (q Query) question(want Want) question {
 	options := q.Options
 	if !want.asksIndex(q.Place.Tool) {
-		options = Options{NoDependencies: options.NoDependencies, BreakSystem: options.BreakSystem, Force: options.Force, Env: options.Env}
+		options = Options{NoDependencies: options.NoDependencies, BreakSystem: options.BreakSystem, Force: options.Force, Development: options.Development, Env: options.Env}
 	}
 	text, _ := json.Marshal(options) // it has only strings and booleans
 	return question{want: want, options: string(text)}
