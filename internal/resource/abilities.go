@@ -83,6 +83,20 @@ type Overridable interface {
 	CheckInEffect(h *host.Reader, mayHaveChanged bool) error
 }
 
+// Finisher is a type whose things follow from what any resource may change, as a firewall does from
+// sshd's ports. After a run with changes, one resource of each such type is asked, with no arguments set,
+// whether or not the states use the type.
+type Finisher interface {
+	// PlanFinish returns what has to follow from the run's changes. It must be cheap where there is nothing.
+	PlanFinish(ctx context.Context, h *host.Reader) ([]Change, error)
+}
+
+// ImageChecker is a resource that a bake skips, and whose thing must not be in the image either.
+type ImageChecker interface {
+	// CheckImage fails if it is there. Only the early arguments are set.
+	CheckImage(h *host.Reader) error
+}
+
 // FileChecker can tell whether it would take its watched files, without being disturbed.
 type FileChecker interface {
 	CheckFiles(ctx context.Context, w *host.Writer) error

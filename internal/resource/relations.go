@@ -70,6 +70,8 @@ type Need struct {
 	Watch bool
 	// Weak means that it is a guess, which carries no failure and gives way to every other edge.
 	Weak bool
+	// Gathers means that its own changes are made of what the suppliers do, so a plan defers it along with any of them.
+	Gathers bool
 }
 
 // Lane names what a resource can overlap with: consecutive, independent resources of one lane.
@@ -103,6 +105,18 @@ type Declared interface {
 	// MayName reports whether a block that this run skips, for lack of a clone's facts or of a secret,
 	// may have path or something below it in arg, the argument that its label stands for.
 	MayName(arg, path string) bool
+	// Later yields the resources that claim a thing of one kind, and have their turn in this very run after the one that asks.
+	Later(k Kind) iter.Seq[Upcoming]
+}
+
+// Upcoming is a resource whose turn is yet to come.
+type Upcoming struct {
+	Address string
+	// Resource has the arguments that were known at load. Late means that those are not all.
+	Resource Resource
+	Late     bool
+	// Conditional means that a guard or a gate may keep it from its turn.
+	Conditional bool
 }
 
 // Claimant is the resource behind a claim.

@@ -142,3 +142,19 @@ func (c *claims) Needed(k resource.Kind) iter.Seq2[resource.Thing, string] {
 func (c *claims) MayName(arg, path string) bool {
 	return slices.ContainsFunc(c.unshaped, func(n *Node) bool { return n.MayName(arg, path) })
 }
+
+// Later implements resource.Declared.
+func (v view) Later(k resource.Kind) iter.Seq[resource.Upcoming] {
+	return func(yield func(resource.Upcoming) bool) {
+		for _, thing := range v.byKind[k] {
+			for _, n := range v.nodes[thing] {
+				if n.unselected || n.Position <= v.asker.Position {
+					continue
+				}
+				if !yield(resource.Upcoming{Address: n.Address, Resource: n.Early, Late: n.IsLate(), Conditional: n.Guards != nil || n.Gates != nil}) {
+					return
+				}
+			}
+		}
+	}
+}

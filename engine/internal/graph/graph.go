@@ -45,6 +45,8 @@ type Node struct {
 	// precedes has the removals that this one refers to, and so comes before.
 	precedes []*Node
 	written  int // its index in written order
+	// unselected means that the run is limited to others.
+	unselected bool
 }
 
 // Edge leads to another node.

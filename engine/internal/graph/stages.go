@@ -111,6 +111,9 @@ func (s *Stage) Split(namesOf func(path string) []string) (parts [][]*Node) {
 // that they depend on. With neither, it returns every node.
 func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
 	if len(targets)+len(tags) == 0 {
+		for _, n := range g.Nodes {
+			n.unselected = false
+		}
 		return g.Nodes, nil
 	}
 	chosen := make([]bool, len(g.Nodes))
@@ -144,6 +147,7 @@ func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
 		}
 	}
 	for _, n := range slices.Backward(g.Nodes) {
+		n.unselected = !chosen[n.Position]
 		for _, edge := range n.After {
 			chosen[edge.Node.Position] = chosen[edge.Node.Position] || chosen[n.Position]
 		}

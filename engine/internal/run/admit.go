@@ -38,6 +38,9 @@ func (r *runner) admit(ctx context.Context, t *turn) outcome {
 		}
 	}
 	o = o.then(r.resolve(t))
+	if err := r.checkImage(t); err != nil {
+		return o.fail(err)
+	}
 	if !r.Baking || (o.ended() && o.status != event.Deferred) {
 		return o
 	}

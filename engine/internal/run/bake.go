@@ -53,6 +53,18 @@ func (r *runner) readsLeft(n *graph.Node) bool {
 	})
 }
 
+// checkImage refuses to bake an image that already has what each clone must make for itself.
+func (r *runner) checkImage(t *turn) error {
+	checker, ok := t.node.Early.(resource.ImageChecker)
+	if !ok || !r.Baking {
+		return nil
+	}
+	if t.sensitive && t.resource != nil && t.node.Traits.NeedsRunningMachine {
+		r.image.strand(t.node.Address)
+	}
+	return checker.CheckImage(r.Host)
+}
+
 // leaveIfLive ends a turn that cannot be taken in an image at all, or not until what it follows has been.
 func (r *runner) leaveIfLive(t *turn) outcome {
 	n := t.node

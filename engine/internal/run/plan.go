@@ -18,6 +18,7 @@ func (r *runner) planAll(ctx context.Context) {
 	for _, n := range r.Nodes {
 		r.finish(r.plan(ctx, r.begin(n)))
 	}
+	r.finishTypes(ctx)
 	r.failOverridden(ctx)
 }
 
@@ -105,12 +106,29 @@ func (r *runner) pendingSource(n *graph.Node) string {
 		}
 	}
 	for _, need := range n.Needs {
+		if supplier := r.deferredSupplier(n, need); supplier != "" {
+			return supplier
+		}
 		if !need.Reads || n.Removal {
 			continue
 		}
 		prospect := r.forecast.lookUp(need.Thing)
 		if writer := cmp.Or(prospect.ChangedBy, prospect.DependsOn); writer != "" {
 			return writer
+		}
+	}
+	return ""
+}
+
+// deferredSupplier names a deferred resource whose changes n gathers, or returns "".
+func (r *runner) deferredSupplier(n *graph.Node, need resource.Need) string {
+	if !need.Gathers {
+		return ""
+	}
+	for _, edge := range n.After {
+		f := r.finishedTurn(edge.Node)
+		if f != nil && f.result.Status == event.Deferred && slices.Contains(edge.Node.Offers, need.Thing) {
+			return edge.Node.Address
 		}
 	}
 	return ""

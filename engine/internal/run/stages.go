@@ -52,6 +52,7 @@ func (r *runner) applyAll(ctx context.Context) {
 	r.checkBlocked(ctx)
 	r.restoreLatePointees(ctx)
 	r.refreshStale(ctx)
+	r.finishTypes(ctx)
 	r.failUndone(ctx)
 	r.failOverridden(ctx)
 }

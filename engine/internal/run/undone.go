@@ -236,6 +236,9 @@ func (r *runner) amend(n *graph.Node, o outcome) {
 
 	both := *first
 	both.result.Changes = slices.Concat(first.result.Changes, added.result.Changes)
+	if len(added.result.Changes) > 0 && first.result.Status == event.OK {
+		both.result.Status = event.Changed
+	}
 	if added.failed() {
 		both.result.Status = event.Failed
 		both.result.Reason = ""

@@ -22,7 +22,7 @@ func (b *baker) warnOfStranded() {
 		b.outcome.Report.Diagnostics = append(b.outcome.Report.Diagnostics, diag.Diagnostic{
 			Severity: diag.Warning,
 			Summary:  "The first boot needs a secret for " + address,
-			Detail: "It reads a fact of the machine and a secret, and secrets stay out of the image. Unless #trueup user-data gives that value, " +
+			Detail: "It needs both the machine and a secret, and secrets stay out of the image. Unless #trueup user-data gives that value, " +
 				"it fails and keeps back what depends on this. A file for the secret alone would be baked.",
 		})
 	}
