@@ -29,7 +29,10 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		"debian": {
 			Suite:     cmp.Or(os.Getenv("TRUEUP_LAB_SUITE"), "bookworm"),
 			Installed: append(base, "dbus", "sudo", "curl", "acl", "attr", "libcap2-bin", "strace", "git", "ca-certificates", "openssl", "openssh-client", "xz-utils", "bzip2", "zstd", "zip", "jq"),
-			Available: []string{"nginx", "postgresql", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent"},
+			Available: []string{
+				"nginx", "postgresql", "hello", "tree", "openssh-server", "cron", "locales", "tzdata", "busybox", "gpg", "gpg-agent",
+				"nftables", "iproute2", "socat", "ufw", "python3-venv", "python3-psycopg2",
+			},
 		},
 		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs", "btrfs-progs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
 		"vm-builder":    {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo"), Available: []string{"nginx"}},
