@@ -1,0 +1,65 @@
+# nginx, which ends TLS and passes each request to the app.
+
+variable "names" {
+  description = "The DNS names and IP addresses that clients use."
+  type        = list(string)
+}
+
+variable "app_address" {
+  description = "The app's host."
+  type        = string
+}
+
+variable "app_port" {
+  description = "The app's port."
+  type        = number
+}
+
+variable "after" {
+  description = "What must be ready before requests are passed on."
+  default     = []
+}
+
+locals {
+  app_host = strcontains(var.app_address, ":") ? "[${var.app_address}]" : var.app_address
+}
+
+firewall_rule "https" {
+  port = 443
+}
+
+package "nginx" {}
+
+# It is self-signed. With ca_path and ca_key_path, a CA of yours signs it.
+certificate "shop" {
+  path     = "/etc/ssl/certs/shop.crt"
+  key_path = "/etc/ssl/private/shop.key"
+  names    = var.names
+  makedirs = true
+}
+
+file "site" {
+  path    = "/etc/nginx/conf.d/shop.conf"
+  content = <<-EOT
+    server {
+        listen 443 ssl;
+        listen [::]:443 ssl;
+        ssl_protocols TLSv1.2 TLSv1.3;
+        ssl_certificate ${certificate.shop.path};
+        ssl_certificate_key ${certificate.shop.key_path};
+
+        location / {
+            proxy_pass http://${local.app_host}:${var.app_port};
+            proxy_set_header Host $host;
+            proxy_set_header X-Forwarded-For $remote_addr;
+        }
+    }
+  EOT
+  require = [package.nginx]
+}
+
+service "nginx" {
+  require   = var.after
+  reload_on = [file.site, certificate.shop]
+  health    = { http = "https://127.0.0.1/", insecure = true }
+}
