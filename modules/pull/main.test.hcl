@@ -1,0 +1,51 @@
+test "applies a git repository every half hour" {
+  values = { url = "https://example.com/states.git" }
+
+  assert { condition = package.git.when }
+  assert { condition = endswith(systemd_unit.service.sections.Service.ExecStart, "trueup apply --timeout=1h -- https://example.com/states.git") }
+  assert { condition = systemd_unit.timer.sections.Timer.OnUnitInactiveSec == "30m" }
+  assert { condition = service.timer.ensure == "running" && service.timer.enabled }
+}
+
+test "only plans, with the given program" {
+  values = { url = "https://example.com/states.git", plan_only = true, program = "/opt/trueup", host = "web1" }
+
+  assert { condition = startswith(systemd_unit.service.sections.Service.ExecStart, "/opt/trueup plan --host=web1 ") }
+  assert { condition = !file.program.when }
+}
+
+test "needs no git for an archive" {
+  values = { url = "https://example.com/states.tgz", archive_checksum = "https://example.com/SHA256SUMS" }
+
+  assert { condition = !package.git.when }
+  assert { condition = strcontains(systemd_unit.service.sections.Service.ExecStart, "--checksum=https://example.com/SHA256SUMS") }
+}
+
+test "keeps the environment for root alone" {
+  values = { url = "https://example.com/states.git", environment = { TOKEN = "a$b" } }
+
+  assert { condition = file.environment.mode == "0600" }
+  assert { condition = file.environment.content == "TOKEN=\"a\\$b\"\n" }
+}
+
+test "needs no url when absent" {
+  values = { ensure = "absent" }
+
+  assert { condition = service.timer.ensure == "stopped" }
+  assert { condition = systemd_unit.service.ensure == "absent" && systemd_unit.timer.ensure == "absent" }
+}
+
+test "refuses a password in the url" {
+  values       = { url = "https://me:secret@example.com/states.git" }
+  expect_error = "cannot hold a secret"
+}
+
+test "refuses an archive with no checksum" {
+  values       = { url = "https://example.com/states.tgz" }
+  expect_error = "an archive, which needs one"
+}
+
+test "refuses an interval of zero" {
+  values       = { url = "https://example.com/states.git", interval = "0m" }
+  expect_error = "above zero"
+}
