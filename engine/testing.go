@@ -11,6 +11,7 @@ import (
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/lang"
+	"trueup/internal/resource"
 )
 
 // Test runs those tests of the module at src.Path, or of that one file, that are wanted. It asks the
@@ -63,18 +64,37 @@ func failuresOf(t *config.Trial) []diag.Diagnostic {
 	case len(faults) > 0:
 		return faults
 	}
+	addInferredEdges(g)
 	return export(t.Assert())
 }
 
-// lateFaults checks the values that the test's outputs have made known, as a run would.
+// addInferredEdges gives each resource the edges that the graph has inferred, for assertions to read.
+func addInferredEdges(g *graph.Graph) {
+	for _, n := range g.Nodes {
+		for _, edge := range n.After {
+			if edge.Kind == "" && !edge.OrderOnly {
+				n.Edges = append(n.Edges, config.Edge{Kind: config.Require, Other: edge.Node.Resource})
+			}
+		}
+		for _, edge := range n.Watchers {
+			edge.Node.Edges = append(edge.Node.Edges, config.Edge{Kind: edge.Kind, Via: edge.Why, Other: n.Resource})
+		}
+	}
+}
+
+// lateFaults finds what a run would, as far as that needs no machine: faults in the values that the
+// test's outputs have made known, and refusals that nothing can skip.
 func lateFaults(t *config.Trial, g *graph.Graph) (faults hcl.Diagnostics) {
 	for _, n := range g.Nodes {
-		if n.Off || !n.IsLate() {
+		if n.Off {
 			continue
 		}
 		resolved, err := n.Resolve()
-		if err == nil && resolved.Resource != nil {
+		if err == nil && resolved.Resource != nil && n.IsLate() {
 			err = g.CheckLate(n, resolved.Resource)
+		}
+		if refuser, ok := resolved.Resource.(resource.Refuser); ok && err == nil && n.Guards == nil && n.Gates == nil {
+			err = refuser.Refusal()
 		}
 		if err != nil {
 			faults = append(faults, lang.Errorf(n.Range, "Invalid "+n.Type.Name, "%s", diag.Sentence(err))...)

@@ -24,9 +24,15 @@ type assert struct {
 	Message string `arg:"message" default:"the condition is false"`
 }
 
+var _ resource.Refuser = (*assert)(nil)
+
 func (a *assert) Plan(context.Context, *host.Reader) ([]resource.Change, error) {
+	return nil, a.Refusal()
+}
+
+func (a *assert) Refusal() error {
 	if !a.Condition {
-		return nil, errors.New(a.Message)
+		return errors.New(a.Message)
 	}
-	return nil, nil
+	return nil
 }

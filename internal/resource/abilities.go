@@ -97,6 +97,11 @@ type ImageChecker interface {
 	CheckImage(h *host.Reader) error
 }
 
+// Refuser is a resource whose arguments alone can make it fail, so that a test of the states can tell.
+type Refuser interface {
+	Refusal() error
+}
+
 // FileChecker can tell whether it would take its watched files, without being disturbed.
 type FileChecker interface {
 	CheckFiles(ctx context.Context, w *host.Writer) error

@@ -27,10 +27,9 @@ test "takes loose files for an older release" {
   assert { condition = !archive.release.when }
 }
 
-test "fails its check on an old kernel" {
-  facts = { "kernel.release" = "5.4.0-200-generic" }
-
-  assert { condition = !assert.kernel.condition }
+test "refuses an old kernel" {
+  facts        = { "kernel.release" = "5.4.0-200-generic" }
+  expect_error = "needs Linux 5.6 or later"
 }
 
 test "removes both kinds of install when absent" {

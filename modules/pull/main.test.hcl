@@ -49,3 +49,8 @@ test "refuses an interval of zero" {
   values       = { url = "https://example.com/states.git", interval = "0m" }
   expect_error = "above zero"
 }
+
+test "refuses a token in the place of a user" {
+  values       = { url = "https://ghp_abcdef@example.com/site.git" }
+  expect_error = "cannot hold a secret"
+}

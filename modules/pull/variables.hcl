@@ -20,7 +20,7 @@ variable "url" {
     error_message = "It must be a URL, such as \"https://git.example.com/states.git//node?ref=main\"."
   }
   validation {
-    condition     = !issensitive(var.url) && !can(regex("://[^/]*:[^/]*@", var.url))
+    condition     = !issensitive(var.url) && !can(regex("://([^/]*:[^/]*|(gh[opsu]_|github_pat_|glpat-)[^/]*|[0-9a-f]{32,})@", var.url))
     error_message = "It goes in a unit and shows in the process list, so it cannot hold a secret. Use an SSH key or git's credential helper."
   }
 }

@@ -41,7 +41,7 @@ func differences(a, b *Resource, same func(resource.Field) bool) []string {
 		}
 	}
 	if own, ok := a.binding.(*usertype.Binding); ok && !own.SameCommands(b.binding.(*usertype.Binding)) {
-		names = append(names, commandsArg)
+		names = append(names, "their type's commands; if they are two things, tell them apart by an argument with identity = true")
 	}
 	return names
 }

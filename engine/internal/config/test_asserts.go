@@ -20,15 +20,16 @@ func (t *Trial) Assert() hcl.Diagnostics {
 	declared := t.root.asTested()
 	for _, b := range t.block.Body.Blocks {
 		condition := b.Body.Attributes["condition"].Expr
+		reported := len(l.diags)
 		ctx := t.contextFor(b, declared)
 		holds, diags := lang.Evaluate(condition, ctx)
 		l.report(diags)
 		holds, _ = holds.UnmarkDeep()
 		switch {
-		case diags.HasErrors():
+		case l.diags[reported:].HasErrors():
 		case !holds.IsKnown():
-			l.errorf(condition.Range(), "An assertion cannot be decided", "It depends on an output that only a run gives. Give that in the test's outputs.%s",
-				t.valuesIn(condition, ctx))
+			l.errorf(condition.Range(), "An assertion cannot be decided", "It depends on an output that only a run gives. Give that in the test's outputs.%s%s",
+				t.valuesIn(condition, ctx), t.lackingOutputs())
 		case holds.Type() != cty.Bool || holds.IsNull():
 			l.errorf(condition.Range(), "Invalid condition", "A condition must be true or false.")
 		case holds.False():
@@ -36,6 +37,20 @@ func (t *Trial) Assert() hcl.Diagnostics {
 		}
 	}
 	return l.diags
+}
+
+// lackingOutputs names the resources whose outputs the module reads, and the test does not give.
+func (t *Trial) lackingOutputs() string {
+	var addresses []string
+	for _, r := range t.Resources {
+		if r.Read && r.outputs == nil {
+			addresses = append(addresses, r.Address)
+		}
+	}
+	if addresses == nil {
+		return ""
+	}
+	return "\nThe module reads outputs of " + strings.Join(addresses, ", ") + "."
 }
 
 // contextFor adds to what the module declares the facts and paths that an assert names.
@@ -75,7 +90,8 @@ func (t *Trial) valuesIn(condition hclsyntax.Expression, ctx *hcl.EvalContext) s
 			continue
 		}
 		shown := "not known"
-		if v = t.Secrets.Redact(v); v.IsWhollyKnown() {
+		v = t.Secrets.Redact(v)
+		if v.IsWhollyKnown() {
 			encoded, _ := lang.EncodeJSON(v) // what has no JSON is shown as nothing
 			shown = string(encoded)
 		}

@@ -81,7 +81,7 @@ func (l *loader) testBlocks(path string) (tests []*hclsyntax.Block) {
 }
 
 func (l *loader) checkTest(b *hclsyntax.Block) {
-	l.checkArgs(&hclsyntax.Body{Attributes: b.Body.Attributes}, "a test", []string{"description", "values", "facts", "outputs", "expect_error"})
+	l.checkArgs(&hclsyntax.Body{Attributes: b.Body.Attributes}, "a test", []string{"description", "values", "facts", "files", "outputs", "expect_error"})
 	for _, inner := range b.Body.Blocks {
 		switch {
 		case inner.Type != "assert":
@@ -105,10 +105,11 @@ type Trial struct {
 	block    *hclsyntax.Block
 }
 
-// LoadTest loads a test's module, with nothing of this machine but the files that it names.
+// LoadTest loads a test's module, with nothing of this machine but the states.
 func LoadTest(opts Options, test TestBlock) *Trial {
 	opts.Path = test.Module
 	opts.Host = nil
+	files := newTestFiles(&opts)
 	l := newLoader(opts)
 	blocks := l.testBlocks(test.path)
 	i := slices.IndexFunc(blocks, func(b *hclsyntax.Block) bool { return b.Labels[0] == test.Name })
@@ -123,6 +124,9 @@ func LoadTest(opts Options, test TestBlock) *Trial {
 		l.Inputs.Values = append(l.Inputs.Values, lang.Entry{Name: name, Value: values[name], Range: t.rangeOf("values")})
 	}
 	l.facts.useTestFacts(t.object("facts"), t.rangeOf("facts"))
+	if err := files.add(t.object("files")); err != nil {
+		l.errorf(t.rangeOf("files"), "Invalid files", "%s", diag.Sentence(err))
+	}
 	t.readExpectation()
 	t.Broken = l.diags
 	if t.Broken.HasErrors() {

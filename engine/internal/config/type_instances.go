@@ -73,7 +73,10 @@ func (r *Resource) addCommands(d *decoding) {
 		d.known.Late = append(d.known.Late, commandsArg)
 		d.lateReads = union(d.lateReads, commands.lateReads)
 	}
-	d.binding.(*usertype.Binding).Complete(commands.binding.Resource().(*usertype.Commands), r.Address, r.outputsRead)
+	l := r.instance.scope.loader
+	d.binding.(*usertype.Binding).Complete(usertype.Setting{
+		Commands: commands.binding.Resource().(*usertype.Commands), Address: r.Address, RootDir: l.rootDir, OutputsRead: r.outputsRead, Secrets: l.secrets,
+	})
 }
 
 // holdsSecret reports whether a known secret is part of a value, as a password is of a URL.

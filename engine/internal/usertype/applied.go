@@ -7,8 +7,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"slices"
-
-	"github.com/zclconf/go-cty/cty"
+	"strconv"
+	"strings"
 
 	"trueup/internal/resource"
 )
@@ -26,6 +26,8 @@ type applied struct {
 	Hashes map[string][]byte `json:"hashes,omitempty"`
 	// Secret names the arguments that were sensitive. What the thing has for those is never shown.
 	Secret []string `json:"secret,omitempty"`
+	// Printed names those that the read command printed afterwards. If it leaves one of them out, that has drifted.
+	Printed []string `json:"printed,omitempty"`
 }
 
 func (t *thing) memoKey() string { return "type " + t.identity().String() }
@@ -50,7 +52,7 @@ func (t *thing) applied() (*applied, error) {
 		if v.IsNull() || a.Identity {
 			continue
 		}
-		hash, err := memo.hash(a.Name, v.Value)
+		hash, err := t.hash(memo.Salt, a.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -62,12 +64,19 @@ func (t *thing) applied() (*applied, error) {
 	return memo, nil
 }
 
-func (a applied) hash(name string, v cty.Value) ([]byte, error) {
-	return pbkdf2.Key(sha256.New, spell(v), []byte(a.Salt+name), hashRounds, sha256.Size)
+// hash covers the commands too, since others may reach another thing. It leaves out where the states lie,
+// which differs in each push.
+func (t *thing) hash(salt, arg string) ([]byte, error) {
+	commands := t.Commands.fingerprint()
+	for _, dir := range []string{t.Commands.Read.Dir, t.RootDir} {
+		quoted := strconv.Quote(dir)
+		commands = strings.ReplaceAll(commands, quoted[1:len(quoted)-1], "")
+	}
+	return pbkdf2.Key(sha256.New, spell(t.value(arg).Value)+commands, []byte(salt+arg), hashRounds, sha256.Size)
 }
 
-// has reports whether an argument had this value.
-func (a applied) has(name string, v cty.Value) bool {
-	hash, err := a.hash(name, v)
-	return err == nil && bytes.Equal(hash, a.Hashes[name])
+// wasApplied reports whether an argument has the value that it had in the last apply.
+func (t *thing) wasApplied(last applied, arg string) bool {
+	hash, err := t.hash(last.Salt, arg)
+	return err == nil && bytes.Equal(hash, last.Hashes[arg])
 }

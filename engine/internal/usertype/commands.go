@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -54,7 +55,11 @@ func (c *Commands) programs() (programs []*resource.Program) {
 }
 
 func (c *Commands) fingerprint() string {
-	return fmt.Sprintf("%q %q %q %q %q", c.programs(), c.Shell, c.User, c.Cwd, c.Env)
+	var words []string
+	for _, program := range c.programs() {
+		words = append(append(words, program.Script), program.Argv...)
+	}
+	return fmt.Sprintf("%q %q %q %q %q", words, c.Shell, c.User, c.Cwd, c.Env)
 }
 
 // needs are the user, the directory and the files that the commands cannot run without.
@@ -89,7 +94,7 @@ func filesOf(program *resource.Program) (paths []string) {
 
 // command returns the process that runs one of the type's programs for this thing.
 func (t *thing) command(program *resource.Program) (host.Command, error) {
-	c := t.commands
+	c := t.Commands
 	cmd := program.In(host.Command{Shell: c.Shell, User: c.User, Dir: c.Cwd, Env: map[string]string{}})
 	maps.Copy(cmd.Env, c.Env)
 	all := map[string]cty.Value{}
@@ -130,6 +135,7 @@ func (t *thing) run(ctx context.Context, w *host.Writer, name string, program *r
 	}
 	cmd.Tracked = true
 	t.isRead = false
+	t.isConfirmed = false
 	out, err := w.Run(ctx, cmd)
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.commandName(name), err)
@@ -141,13 +147,18 @@ func (t *thing) commandName(name string) string { return "the " + name + " comma
 
 // read asks the type for the thing's present values, and keeps them in t.present.
 func (t *thing) read(ctx context.Context, h *host.Reader) error {
-	cmd, err := t.command(&t.commands.Read)
+	cmd, err := t.command(&t.Commands.Read)
 	if err != nil {
 		return err
 	}
 	cmd.Limit = maxAnswer
 	// It may print a secret that the states do not have, such as the password that is to be replaced.
 	cmd.QuietStdout = t.hasSecret()
+	last, err := t.recall(ctx)
+	if err != nil {
+		return err
+	}
+	cmd.Quiet = t.printsSecret(last)
 	name := t.commandName("read")
 	out, err := h.Run(ctx, cmd)
 	switch {
@@ -164,7 +175,34 @@ func (t *thing) read(ctx context.Context, h *host.Reader) error {
 	}
 	t.present = answer
 	t.isRead = true
+	for _, key := range t.secretKeys(last) {
+		if printed, ok := t.printed(key); ok {
+			t.Secrets.Mark(printed) // so that it is scrubbed from what the other commands print
+		}
+	}
 	return nil
+}
+
+// secretKeys lists the keys under which the read command may print a secret.
+func (t *thing) secretKeys(last applied) []string {
+	keys := slices.Clone(last.Secret)
+	for _, a := range t.def.Arguments {
+		if a.Sensitive || t.value(a.Name).secret {
+			keys = append(keys, a.Name)
+		}
+	}
+	for _, o := range t.def.Outputs {
+		if o.Sensitive {
+			keys = append(keys, o.Key)
+		}
+	}
+	return keys
+}
+
+// printsSecret reports whether the read command is known to handle a secret, which its errors may then quote.
+func (t *thing) printsSecret(last applied) bool {
+	return slices.ContainsFunc(t.def.Outputs, func(o Output) bool { return o.Sensitive }) ||
+		slices.ContainsFunc(t.secretKeys(last), func(key string) bool { return slices.Contains(last.Printed, key) })
 }
 
 // excerpt words what a read command has printed in place of an answer.

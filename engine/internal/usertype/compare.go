@@ -36,7 +36,11 @@ func (t *thing) differences(last applied) (found []difference, err error) {
 			continue
 		case isPrinted:
 			before = line("-", have)
-		case a.Identity || last.has(a.Name, want.Value):
+		case a.Identity:
+			continue
+		case slices.Contains(last.Printed, a.Name):
+			before = "-" + a.Name + " = (not set)\n"
+		case t.wasApplied(last, a.Name):
 			continue
 		case last.Hashes[a.Name] == nil:
 			before = "-" + a.Name + " = (not known: it cannot be read, and was not applied from here)\n"
@@ -55,7 +59,7 @@ func fits(have cty.Value, declared cty.Type) bool {
 		return true
 	case declared.IsPrimitiveType():
 		_, err := convert.Convert(have, declared)
-		return err == nil
+		return err == nil && !losesDigits(have, declared)
 	case declared.IsObjectType() || declared.IsMapType():
 		return lang.IsMapping(have)
 	}
@@ -85,7 +89,12 @@ func matches(want, have cty.Value, declared cty.Type) bool {
 		return true
 	}
 	converted, err := convert.Convert(have, want.Type())
-	return err == nil && converted.Equals(want).True()
+	return err == nil && converted.Equals(want).True() && !losesDigits(have, want.Type())
+}
+
+// losesDigits reports whether a fraction is printed for a string, so that 1.10 cannot be told from 1.1.
+func losesDigits(have cty.Value, want cty.Type) bool {
+	return want == cty.String && have.Type() == cty.Number && !have.AsBigFloat().IsInt()
 }
 
 func itemType(declared cty.Type) cty.Type {

@@ -17,6 +17,7 @@ func TestMatches(t *testing.T) {
 	}{
 		{"string", `"5"`, `5`, true},
 		{"string", `"1.10"`, `1.10`, false},
+		{"string", `"1.1"`, `1.10`, false},
 		{"string", `""`, `null`, false},
 		{"string", `"e\u0301"`, `"e\u0301"`, true},
 		{"string", `"e\u0301"`, `"\u00e9"`, false},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -79,13 +80,19 @@ func (d *Definition) outputFields() (fields []resource.Field) {
 // Binding is a resource of a Definition's type.
 type Binding struct{ thing *thing }
 
-// Complete gives the resource what is no argument of its block: its type's commands, its address,
-// and the set of its outputs that expressions read, which may still grow.
-func (b *Binding) Complete(commands *Commands, address string, outputsRead map[string]bool) {
-	b.thing.commands = commands
-	b.thing.address = address
-	b.thing.outputsRead = outputsRead
+// Setting is what a resource has besides its block's arguments.
+type Setting struct {
+	Commands *Commands
+	Address  string
+	// RootDir is the directory of the root module.
+	RootDir string
+	// OutputsRead names the outputs that expressions read. It may still grow.
+	OutputsRead map[string]bool
+	Secrets     *lang.Secrets
 }
+
+// Complete gives the resource its Setting.
+func (b *Binding) Complete(s Setting) { b.thing.Setting = s }
 
 // Set implements resource.Binding.
 func (b *Binding) Set(name string, arg resource.Argument) error {
@@ -119,5 +126,5 @@ func (b *Binding) Same(name string, other resource.Binding) bool {
 
 // SameCommands reports whether another Binding of the same type runs the same commands, in the same way.
 func (b *Binding) SameCommands(other *Binding) bool {
-	return b.thing.commands.fingerprint() == other.thing.commands.fingerprint()
+	return b.thing.Commands.fingerprint() == other.thing.Commands.fingerprint()
 }

@@ -16,9 +16,8 @@ import (
 
 // thing is one resource of a type that a type block defines.
 type thing struct {
-	def      *Definition
-	commands *Commands
-	address  string
+	def *Definition
+	Setting
 	// values has the arguments that are not null.
 	values map[string]value
 	absent bool
@@ -26,9 +25,10 @@ type thing struct {
 	// present is what the read command last printed. isRead means that no command has run since.
 	present cty.Value
 	isRead  bool
+	// isConfirmed means that an apply has just read it, which spares the next Plan that.
+	isConfirmed bool
 
-	outputs     map[string]cty.Value
-	outputsRead map[string]bool
+	outputs map[string]cty.Value
 }
 
 // value is an argument's. It has no marks.
@@ -52,13 +52,10 @@ func (t *thing) value(name string) value {
 	return value{Value: cty.NullVal(cty.String)}
 }
 
-func (t *thing) hasSecret() bool {
-	return slices.ContainsFunc(t.def.Arguments, func(a Argument) bool { return a.Sensitive || t.value(a.Name).secret }) ||
-		slices.ContainsFunc(t.def.Outputs, func(o Output) bool { return o.Sensitive })
-}
+func (t *thing) hasSecret() bool { return len(t.secretKeys(applied{})) > 0 }
 
 func (t *thing) Traits() resource.Traits {
-	return resource.Traits{RunsPrograms: true, NeedsRunningMachine: t.commands.Live}
+	return resource.Traits{RunsPrograms: true, NeedsRunningMachine: t.Commands.Live}
 }
 
 func (t *thing) Succeeded(code int) bool { return code == 0 }
@@ -87,16 +84,20 @@ func (t *thing) identity() resource.Thing {
 		}
 	}
 	if !slices.ContainsFunc(t.def.Arguments, func(a Argument) bool { return a.Identity }) {
-		parts = []string{"of " + t.address}
+		parts = []string{"of " + t.Address}
 	}
 	return resource.Thing{Kind: resource.UserDefined, Type: t.def.Name, Name: strings.Join(parts, ", ")}
 }
 
 func (t *thing) Relations(resource.Known) resource.Relations {
-	return resource.Relations{Claims: []resource.Claim{{Thing: t.identity()}}, Needs: t.commands.needs(), Removal: t.absent}
+	return resource.Relations{Claims: []resource.Claim{{Thing: t.identity()}}, Needs: t.Commands.needs(), Removal: t.absent}
 }
 
 func (t *thing) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	if t.isConfirmed {
+		t.isConfirmed = false
+		return nil, nil
+	}
 	if err := t.read(ctx, h); err != nil {
 		return nil, err
 	}
@@ -143,23 +144,54 @@ func (t *thing) apply(ctx context.Context, w *host.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := t.remember(ctx, &applied{Unfinished: true, Secret: append(last.Secret, done.Secret...)}); err != nil {
+	if err := t.remember(ctx, &applied{Unfinished: true, Secret: append(last.Secret, done.Secret...), Printed: last.Printed}); err != nil {
 		return err
 	}
-	if err := t.run(ctx, w, "apply", &t.commands.Apply); err != nil {
+	if err := t.run(ctx, w, "apply", &t.Commands.Apply); err != nil {
+		return err
+	}
+	if err := t.confirm(ctx, w.Reader, done); err != nil {
 		return err
 	}
 	return t.remember(ctx, done)
 }
 
+// confirm reads the thing after an apply, and adds to done which arguments can be read.
+func (t *thing) confirm(ctx context.Context, h *host.Reader, done *applied) error {
+	if err := t.read(ctx, h); err != nil {
+		return err
+	}
+	if t.present.IsNull() {
+		return fmt.Errorf("it is still absent after %s has succeeded", t.commandName("apply"))
+	}
+	left, err := t.differences(*done)
+	if err != nil {
+		return err
+	}
+	if left != nil {
+		var lines string
+		for _, d := range left {
+			lines += d.lines
+		}
+		return fmt.Errorf("it is still not as declared after %s has succeeded:\n%s", t.commandName("apply"), strings.TrimSpace(lines))
+	}
+	for _, a := range t.def.Arguments {
+		if _, isPrinted := t.printed(a.Name); isPrinted {
+			done.Printed = append(done.Printed, a.Name)
+		}
+	}
+	t.isConfirmed = true
+	return nil
+}
+
 func (t *thing) remove(ctx context.Context, w *host.Writer) error {
-	if t.commands.Remove == nil {
+	if t.Commands.Remove == nil {
 		return fmt.Errorf("%s is null", t.commandName("remove"))
 	}
 	if err := t.remember(ctx, &applied{Unfinished: true}); err != nil {
 		return err
 	}
-	if err := t.run(ctx, w, "remove", t.commands.Remove); err != nil {
+	if err := t.run(ctx, w, "remove", t.Commands.Remove); err != nil {
 		return err
 	}
 	return t.remember(ctx, nil)
@@ -175,7 +207,7 @@ func (t *thing) Produce(ctx context.Context, h *host.Reader) error {
 	t.outputs = map[string]cty.Value{}
 	for _, o := range t.def.Outputs {
 		t.outputs[o.Name] = cty.NullVal(o.Type)
-		if t.present.IsNull() || !t.outputsRead[o.Name] {
+		if t.present.IsNull() || !t.OutputsRead[o.Name] {
 			continue
 		}
 		printed, ok := t.printed(o.Key)
@@ -215,9 +247,9 @@ type refreshable struct{ *thing }
 // PlanRefresh implements resource.Refresher. What is only now created has seen the change already.
 func (t refreshable) PlanRefresh(ctx context.Context, h *host.Reader, _ []resource.Cause) ([]resource.Change, error) {
 	changes, err := t.Plan(ctx, h)
-	if err != nil || t.absent || t.present.IsNull() || t.commands.Refresh == nil {
+	if err != nil || t.absent || t.present.IsNull() || t.Commands.Refresh == nil {
 		return changes, err
 	}
-	refresh := func(ctx context.Context, w *host.Writer) error { return t.run(ctx, w, "refresh", t.commands.Refresh) }
+	refresh := func(ctx context.Context, w *host.Writer) error { return t.run(ctx, w, "refresh", t.Commands.Refresh) }
 	return append(changes, resource.Change{Summary: "refresh", Action: true, Refresh: true, Opaque: true, Apply: refresh}), nil
 }
