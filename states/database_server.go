@@ -9,10 +9,31 @@ import (
 	"unicode"
 
 	"trueup/internal/clients/dbserver"
-	"trueup/internal/diag"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
+
+// databaseBlock is what each of the types for a database server can do.
+type databaseBlock interface {
+	resource.HasTraits
+	resource.Validator
+	resource.Related
+	resource.Considerate
+}
+
+// errUnforeseeable is how a planner says that only apply can tell, since what it asks about has yet to be made.
+var errUnforeseeable = errors.New("it is not known before apply")
+
+// alterations collects the parts of one change.
+type alterations struct {
+	summaries, statements []string
+	makes                 []resource.Thing
+}
+
+func (a *alterations) add(summary string, statements ...string) {
+	a.summaries = append(a.summaries, summary)
+	a.statements = append(a.statements, statements...)
+}
 
 // databaseProduct is what the types of one database server need to know of its installation.
 type databaseProduct struct {
@@ -55,20 +76,33 @@ func (p databaseProduct) notInstalled(declared resource.Declared, program string
 	return []resource.Requirement{{Thing: thing, Problem: program + " is not installed; declare the package " + p.packages[0] + ", or that of its client"}}
 }
 
-// planUnseen is the plan of a block whose server could not be read. If the server is only down, an
-// earlier block may start it.
-func (p databaseProduct) planUnseen(declared resource.Declared, err error) ([]resource.Change, error) {
+// planUnseen is the plan of a block whose server could not be read. An earlier block may start the server,
+// or set up the user that this one connects as.
+func (p databaseProduct) planUnseen(declared resource.Declared, user string, err error) ([]resource.Change, error) {
+	if _, isRefused := errors.AsType[*dbserver.LoginError](err); isRefused && user != "" {
+		return p.awaitServer([]resource.Requirement{{Thing: p.login(user), Problem: err.Error()}}), nil
+	}
 	if _, isDown := errors.AsType[*dbserver.DownError](err); !isDown {
 		return nil, err
 	}
+	return p.awaitServer([]resource.Requirement{{Thing: p.service(declared), Problem: err.Error()}}), nil
+}
+
+// login is what a change to a user brings about, and what a block that connects as that user comes after.
+func (p databaseProduct) login(user string) resource.Thing {
+	return resource.Kind(p.name + " login of").Named(user)
+}
+
+// service returns the server's unit: one that is declared under another name, or else the usual one.
+func (p databaseProduct) service(declared resource.Declared) resource.Thing {
 	thing := resource.Unit.Named(p.units[0] + ".service")
 	for unit, claimant := range declared.All(resource.Unit) {
-		isOurs := slices.ContainsFunc(p.units, func(stem string) bool { return strings.HasPrefix(unit.Name, stem) })
-		if isOurs && !claimant.Removal && unit.Name != p.units[0]+".service" {
+		stem, _, _ := strings.Cut(strings.TrimSuffix(unit.Name, ".service"), "@")
+		if slices.Contains(p.units, stem) && !claimant.Removal && unit.Name != p.units[0]+".service" {
 			thing = unit
 		}
 	}
-	return p.awaitServer([]resource.Requirement{{Thing: thing, Problem: err.Error()}}), nil
+	return thing
 }
 
 func (p databaseProduct) awaitServer(missing []resource.Requirement) []resource.Change {
@@ -90,6 +124,21 @@ func databaseThing(kind resource.Kind, name, within, server string) resource.Thi
 // endOf is what the removal of a thing brings about, for the removals that cannot be made before it.
 func endOf(thing resource.Thing) resource.Thing {
 	return resource.Kind("removal of the " + thing.Kind).Named(thing.Name)
+}
+
+// removalsOf is offered by each block that drops a thing of the kind, and needed by those that must be dropped before it.
+func removalsOf(kind resource.Kind) resource.Thing {
+	return resource.Kind("removal of any").Named(string(kind))
+}
+
+func connectionFileNeeds(paths ...string) []resource.Need {
+	var needs []resource.Need
+	for _, path := range paths {
+		if path != "" {
+			needs = append(needs, resource.Need{Thing: resource.Path.Named(path), Why: "file of its connection"})
+		}
+	}
+	return needs
 }
 
 // missingThing is the requirement that something of a server exists.
@@ -131,7 +180,9 @@ func firstFew(items []string) string {
 
 // showName quotes a name that would not read as one word.
 func showName(name string) string {
-	if name == "" || strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-.", c) }) {
+	if name == "" || strings.ContainsFunc(name, func(c rune) bool {
+		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-.", c)
+	}) {
 		return strconv.Quote(name)
 	}
 	return name
@@ -161,42 +212,4 @@ func checkConnection(port int, texts ...string) error {
 		return resource.BadArg("connection", "it cannot hold a NUL character")
 	}
 	return nil
-}
-
-// allPrivileges stands for every privilege that a kind of object has.
-const allPrivileges = "ALL"
-
-// canonicalPrivileges returns a list of privileges in upper case and without aliases, or just allPrivileges.
-func canonicalPrivileges(written, valid []string, aliases map[string]string) ([]string, error) {
-	var privileges []string
-	for _, text := range written {
-		name := strings.ToUpper(strings.Join(strings.Fields(text), " "))
-		if alias, ok := aliases[name]; ok {
-			name = alias
-		}
-		if name == "ALL PRIVILEGES" {
-			name = allPrivileges
-		}
-		if name != allPrivileges && !slices.Contains(valid, name) {
-			return nil, resource.BadArg("privileges", "%q is no privilege of such an object, which has ALL, %s.%s",
-				text, strings.Join(valid, ", "), diag.Suggest(name, valid))
-		}
-		privileges = append(privileges, name)
-	}
-	if slices.Contains(privileges, allPrivileges) {
-		return []string{allPrivileges}, nil
-	}
-	return without(privileges, nil), nil
-}
-
-// privilegeClaims lets many blocks grant on one object, and makes a conflict of a privilege that one grants and another revokes.
-func privilegeClaims(kind resource.Kind, object string, granted, revoked []string) []resource.Claim {
-	var claims []resource.Claim
-	for _, privilege := range granted {
-		claims = append(claims, resource.Claim{Thing: kind.Named(privilege + " on " + object), Terms: "granted"})
-	}
-	for _, privilege := range revoked {
-		claims = append(claims, resource.Claim{Thing: kind.Named(privilege + " on " + object), Terms: "revoked"})
-	}
-	return claims
 }

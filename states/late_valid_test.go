@@ -18,6 +18,7 @@ const (
 	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
 	containerdText = `adopt = "keep"; defaults = "a = 1"; settings = "b = 1"; additions = "c = 1"; handlers = ["a"]; cgroup_driver = "systemd";
 		uses_hosts = true; override = "d = 1"; is_new = true; version = "2.1";`
+	mysqlArgs    = `connection = { host = "db.test", port = 3307, user = "a", password = "b", ssl_mode = "verify-full", ssl_ca = "/ca" };`
 	postgresArgs = `connection = { host = "db.test", port = 5433, user = "a", password = "b", database = "c", ssl_mode = "require", ssl_ca = "/ca" };`
 	kubeadmText  = `token = "abcdef.0123456789abcdef"; certificate_key = sha256("a"); config = { nodeRegistration = { name = "a" } };`
 	kubeletText  = `runtime = "dockershim"; socket = "/run/shim.sock"; cgroup_driver = "systemd"; image_endpoint = "/run/i.sock";
@@ -102,6 +103,12 @@ var validBlocks = []string{
 	`package a: version = "1.*"; hold = true; recommends = false; start_units = true`,
 	`partition_table /dev/x: table = "mbr"; sizes = [50, 50]; types = ["swap", "linux"]; force = true; overwrite_unknown = true`,
 	`probe a: allow_failure = true;` + processArgs,
+	`mysql_database a: character_set = "utf8mb4"; collation = "utf8mb4_bin"; force = true;` + mysqlArgs,
+	`mysql_grant a: user = "a"; database = "a"; privileges = "ALL";` + mysqlArgs,
+	`mysql_user a: password = "a"; plugin = "ed25519"; keep_password = true; unix_socket = true; locked = true; require_ssl = "ssl";
+		max_connections = 1; force = true;` + mysqlArgs,
+	`mysql_user a: password_hash = "*${sha1("a")}"; connection = { socket = "/s" }`,
+	`mysql_user a: passwordless = true`,
 	`postgres_database a: owner = "a"; encoding = "UTF8"; locale = "C"; lc_collate = "C"; lc_ctype = "C"; template = "t"; tablespace = "t";
 		connection_limit = -1; force = true;` + postgresArgs,
 	`postgres_extension a: database = "a"; schema = "a"; version = "1.0"; cascade = true; force = true;` + postgresArgs,

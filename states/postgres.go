@@ -72,14 +72,6 @@ type postgresServer struct {
 	declared resource.Declared
 }
 
-// postgresBlock is what each of the PostgreSQL types can do.
-type postgresBlock interface {
-	resource.HasTraits
-	resource.Validator
-	resource.Related
-	resource.Considerate
-}
-
 func (*postgresServer) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
 
 func (s *postgresServer) SetDeclared(d resource.Declared) { s.declared = d }
@@ -118,28 +110,19 @@ func (s *postgresServer) relations(known resource.Known, ensure string, kind res
 
 // connectionNeeds puts a block after what it logs in with.
 func (s *postgresServer) connectionNeeds() []resource.Need {
-	needs := databaseNeeds(pgRole, "", "role that it connects as", s.Connection.User)
-	for _, path := range []string{s.Connection.SSLCA, s.Connection.SSLCert, s.Connection.SSLKey} {
-		if path != "" {
-			needs = append(needs, resource.Need{Thing: resource.Path.Named(path), Why: "file of its connection"})
-		}
-	}
-	return needs
+	c := s.Connection
+	return append(connectionFileNeeds(c.SSLCA, c.SSLCert, c.SSLKey), databaseNeeds(pgRole, "", "role that it connects as", c.User)...)
 }
 
 // orderPostgresRemoval drops what may be in a thing, or be owned by it, before that thing. A block
 // that is absent seldom says who owned it.
 func orderPostgresRemoval(r *resource.Relations, kind resource.Kind) {
-	outermostFirst := []resource.Kind{pgRole, pgTablespace, pgDatabase, pgSchema}
-	for _, outer := range outermostFirst {
-		removals := resource.Kind("removals of the kind").Named(string(outer))
+	for _, outer := range []resource.Kind{pgRole, pgTablespace} {
 		if outer == kind {
-			r.Offers = append(r.Offers, removals)
+			r.Offers = append(r.Offers, removalsOf(outer))
 			return
 		}
-		if outer == pgRole || outer == pgTablespace {
-			r.Needs = append(r.Needs, resource.Need{Thing: removals, Why: "may belong to the " + string(outer)})
-		}
+		r.Needs = append(r.Needs, resource.Need{Thing: removalsOf(outer), Why: "may belong to the " + string(outer)})
 	}
 }
 
@@ -182,9 +165,6 @@ type postgresView struct {
 	missing []resource.Requirement
 }
 
-// errUnforeseeable is how a planner says that only apply can tell, since what it asks about has yet to be made.
-var errUnforeseeable = errors.New("it is not known before apply")
-
 // plan reads the server, and has a type work out its one change.
 func (s *postgresServer) plan(ctx context.Context, h *host.Reader, ensure string, planner func(*postgresView) (*resource.Change, error)) ([]resource.Change, error) {
 	product := postgresProduct()
@@ -192,7 +172,7 @@ func (s *postgresServer) plan(ctx context.Context, h *host.Reader, ensure string
 	if h.Has("psql") {
 		cluster, err := v.client.Cluster(ctx)
 		if err != nil {
-			return product.planUnseen(s.declared, err)
+			return product.planUnseen(s.declared, s.Connection.User, err)
 		}
 		v.Cluster = cluster
 	} else {
@@ -319,17 +299,6 @@ func (v *postgresView) dropping(thing resource.Thing, summary, database string, 
 	change := v.change(summary, database, statements...)
 	change.Makes = []resource.Thing{endOf(thing), releasedBy(thing)}
 	return change
-}
-
-// alterations collects the parts of one change.
-type alterations struct {
-	summaries, statements []string
-	makes                 []resource.Thing
-}
-
-func (a *alterations) add(summary string, statements ...string) {
-	a.summaries = append(a.summaries, summary)
-	a.statements = append(a.statements, statements...)
 }
 
 // setOwner gives the thing, which SQL calls object, to the wanted owner if there is one.

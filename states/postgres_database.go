@@ -51,7 +51,7 @@ type postgresDatabase struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresDatabase)(nil)
+var _ databaseBlock = (*postgresDatabase)(nil)
 
 func (d *postgresDatabase) Validate(resource.Known) error {
 	return errors.Join(

@@ -39,7 +39,7 @@ type postgresExtension struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresExtension)(nil)
+var _ databaseBlock = (*postgresExtension)(nil)
 
 func (e *postgresExtension) Validate(resource.Known) error {
 	return errors.Join(
@@ -54,7 +54,15 @@ func (e *postgresExtension) Validate(resource.Known) error {
 func (e *postgresExtension) Relations(known resource.Known) resource.Relations {
 	r := e.relations(known, e.Ensure, pgExtension, e.Name, e.Database)
 	r.Needs = append(r.Needs, databaseNeeds(pgSchema, e.Database, "its schema", e.Schema)...)
+	if e.Ensure == present {
+		r.Offers = append(r.Offers, extensionsIn(e.Database))
+	}
 	return r
+}
+
+// extensionsIn is what the extensions of a database offer, and the grants on its objects come after.
+func extensionsIn(database string) resource.Thing {
+	return resource.Kind("PostgreSQL extensions in").Named(database)
 }
 
 func (e *postgresExtension) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
@@ -80,7 +88,7 @@ func (e *postgresExtension) Plan(ctx context.Context, h *host.Reader) ([]resourc
 			v.missing = append(v.missing, missingThing(v.thing(pgSchema, e.Schema, e.Database), "postgres_schema"))
 		}
 		if have == nil || (e.Version != "" && e.Version != have.Version) {
-			if err := e.requireFiles(ctx, v); err != nil {
+			if err := e.requireFiles(ctx, v, catalog); err != nil {
 				return nil, err
 			}
 		}
@@ -91,8 +99,8 @@ func (e *postgresExtension) Plan(ctx context.Context, h *host.Reader) ([]resourc
 	})
 }
 
-// requireFiles notes that the server lacks the extension, or its version.
-func (e *postgresExtension) requireFiles(ctx context.Context, v *postgresView) error {
+// requireFiles notes that the server lacks the extension or its version, or the database an extension that it requires.
+func (e *postgresExtension) requireFiles(ctx context.Context, v *postgresView, database *postgres.Catalog) error {
 	if v.isFresh {
 		return nil
 	}
@@ -101,12 +109,19 @@ func (e *postgresExtension) requireFiles(ctx context.Context, v *postgresView) e
 		return err
 	}
 	files := resource.Kind("package of the " + pgExtension).Named(showName(e.Name))
-	switch versions := catalog.Available[e.Name]; {
-	case versions == nil:
+	switch available := catalog.Available[e.Name]; {
+	case available == nil:
 		v.missing = append(v.missing, resource.Requirement{Thing: files, Problem: "the server has no such extension; declare the package that brings it"})
-	case e.Version != "" && !slices.Contains(versions, e.Version):
-		problem := "the server has no version " + e.Version + " of it, but only " + strings.Join(versions, ", ")
+	case e.Version != "" && !slices.Contains(available.Versions, e.Version):
+		problem := "the server has no version " + e.Version + " of it, but only " + strings.Join(available.Versions, ", ")
 		v.missing = append(v.missing, resource.Requirement{Thing: files, Problem: problem})
+	case e.Version == "" && !e.Cascade:
+		for _, name := range available.Requires {
+			if database.Extensions[name] == nil {
+				problem := "it requires the extension " + showName(name) + "; declare that before it, or set cascade = true"
+				v.missing = append(v.missing, resource.Requirement{Thing: v.thing(pgExtension, name, e.Database), Problem: problem})
+			}
+		}
 	}
 	return nil
 }
@@ -126,7 +141,9 @@ func (e *postgresExtension) planCreate(v *postgresView) *resource.Change {
 		statement += " CASCADE"
 	}
 	// The database's own search path picks the schema. The extension's script runs with one of its own.
-	return v.creating(v.thing(pgExtension, e.Name, e.Database), details, e.Database, "RESET search_path", statement)
+	change := v.creating(v.thing(pgExtension, e.Name, e.Database), details, e.Database, "RESET search_path", statement)
+	change.Opaque = true // that script may make what later blocks name, such as a view or a schema
+	return change
 }
 
 func (e *postgresExtension) planAlter(v *postgresView, have *postgres.Extension) (*resource.Change, error) {

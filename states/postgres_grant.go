@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"trueup/internal/clients/postgres"
@@ -64,7 +63,7 @@ type postgresGrant struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresGrant)(nil)
+var _ databaseBlock = (*postgresGrant)(nil)
 
 func (g *postgresGrant) kind() postgres.Kind { return postgres.KindNamed(g.On) }
 
@@ -88,7 +87,7 @@ func (g *postgresGrant) Validate(resource.Known) error {
 		}
 		errs = append(errs, checkPostgresNames("objects", name))
 	}
-	if len(g.Privileges) == 0 && !g.Exclusive {
+	if len(g.Privileges) == 0 && (!g.Exclusive || g.Ensure == absent) {
 		errs = append(errs, resource.BadArg("privileges", "it cannot be empty"))
 	}
 	if g.Role == postgres.Public && g.GrantOption != nil && *g.GrantOption {
@@ -129,18 +128,7 @@ func (g *postgresGrant) checkTarget() error {
 
 // wanted returns the privileges that the role must have, and those that it must not, on a server of the given version.
 func (g *postgresGrant) wanted(version int) (granted, revoked []string) {
-	all := g.kind().Privileges(version)
-	named := []string(g.Privileges)
-	if slices.Contains(named, allPrivileges) {
-		named = all
-	}
-	switch {
-	case g.Ensure == absent:
-		return nil, named
-	case g.Exclusive:
-		return named, without(all, named)
-	}
-	return named, nil
+	return splitPrivileges(g.Privileges, g.kind().Privileges(version), g.Ensure, g.Exclusive)
 }
 
 func (g *postgresGrant) Relations(known resource.Known) resource.Relations {
@@ -153,6 +141,9 @@ func (g *postgresGrant) Relations(known resource.Known) resource.Relations {
 	)}
 	if g.On == "tablespace" {
 		r.Needs = append(r.Needs, databaseNeeds(pgTablespace, "", "its tablespace", g.Objects...)...)
+	}
+	if g.On != "database" && g.CreatedBy == "" {
+		r.Needs = append(r.Needs, resource.Need{Thing: extensionsIn(g.Database), Why: "may bring its objects", Weak: true})
 	}
 	if known.IsLate("connection") {
 		return r
@@ -315,10 +306,4 @@ func (g *postgresGrant) statements(object postgres.Object, d privilegeDifference
 		statements = append(statements, statement)
 	}
 	return statements
-}
-
-// grantOptionClaim makes a conflict of two blocks that disagree on whether a privilege may be passed on.
-func grantOptionClaim(privilege resource.Thing, allowed bool) resource.Claim {
-	thing := ("grant option of the " + privilege.Kind).Named(privilege.Name)
-	return resource.Claim{Thing: thing, Terms: "to be " + strconv.FormatBool(allowed)}
 }

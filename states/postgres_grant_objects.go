@@ -139,7 +139,9 @@ func (g *postgresGrant) pick(v *postgresView, all []postgres.Object, names []str
 	return picked
 }
 
-func sameSignature(a, b string) bool { return strings.ReplaceAll(a, ", ", ",") == strings.ReplaceAll(b, ", ", ",") }
+func sameSignature(a, b string) bool {
+	return strings.ReplaceAll(a, ", ", ",") == strings.ReplaceAll(b, ", ", ",")
+}
 
 // privilegeDifference is what must be done to one role's privileges.
 type privilegeDifference struct {
@@ -170,7 +172,9 @@ func comparePrivileges(acl []postgres.Entry, role string, granted, revoked []str
 	return d
 }
 
-func (d *privilegeDifference) isEmpty() bool { return d.grant == nil && d.revoke == nil && d.revokeOption == nil }
+func (d *privilegeDifference) isEmpty() bool {
+	return d.grant == nil && d.revoke == nil && d.revokeOption == nil
+}
 
 func (d *privilegeDifference) add(other privilegeDifference) {
 	d.grant = append(d.grant, other.grant...)

@@ -69,7 +69,7 @@ type postgresRole struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresRole)(nil)
+var _ databaseBlock = (*postgresRole)(nil)
 
 func (r *postgresRole) Validate(resource.Known) error {
 	errs := []error{
@@ -196,6 +196,9 @@ func (r *postgresRole) planPresent(ctx context.Context, v *postgresView) (*resou
 	change := v.altering("", a)
 	if isNew {
 		change = v.creating(v.thing(pgRole, r.Name, ""), a.summaries, "", postgres.Atomically(a.statements...)...)
+	}
+	if change != nil {
+		change.Makes = append(change.Makes, postgresProduct().login(r.Name))
 	}
 	if setsPassword {
 		change.Apply = func(ctx context.Context, _ *host.Writer) error { return r.applyWithPassword(ctx, v, a.statements) }

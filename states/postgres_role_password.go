@@ -16,7 +16,9 @@ type appliedPassword struct {
 	Hash string `json:"hash"`
 }
 
-func (r *postgresRole) memoKey() string { return "password of the " + r.thing(pgRole, r.Name, "").String() }
+func (r *postgresRole) memoKey() string {
+	return "password of the " + r.thing(pgRole, r.Name, "").String()
+}
 
 // declaredPassword is all that the block says of the password, as one text.
 func (r *postgresRole) declaredPassword() string {

@@ -35,7 +35,7 @@ type postgresSchema struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresSchema)(nil)
+var _ databaseBlock = (*postgresSchema)(nil)
 
 func (s *postgresSchema) Validate(resource.Known) error {
 	if strings.HasPrefix(s.Name, "pg_") || s.Name == "information_schema" {

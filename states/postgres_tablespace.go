@@ -42,7 +42,7 @@ type postgresTablespace struct {
 	postgresServer
 }
 
-var _ postgresBlock = (*postgresTablespace)(nil)
+var _ databaseBlock = (*postgresTablespace)(nil)
 
 var tablespaceOption = lazy.Regexp(`^[a-z][a-z_]*$`)
 

@@ -28,6 +28,11 @@ type DownError struct {
 
 func (e *DownError) Error() string { return e.Problem }
 
+// LoginError says that a server is up, and does not let us in.
+type LoginError struct{ Problem string }
+
+func (e *LoginError) Error() string { return e.Problem }
+
 // Answers holds what one server has said since the machine last changed. It is safe for concurrent use.
 type Answers struct {
 	host *host.Reader
@@ -37,14 +42,13 @@ type Answers struct {
 	kept    map[question]any
 	// gaveUp keeps each of many resources from waiting for the same dead server.
 	gaveUp bool
+	// down is the last failure to connect. It is the answer to every question until the machine is touched,
+	// and after a connection has timed out, also until downUntil.
+	down      error
+	downUntil time.Time
 }
 
 type question struct{ database, query string }
-
-type answer[T any] struct {
-	value T
-	err   error
-}
 
 // NewAnswers returns Answers that hold until something touches h.
 func NewAnswers(h *host.Reader) *Answers { return &Answers{host: h} }
@@ -63,14 +67,21 @@ func Ask[T any](ctx context.Context, a *Answers, database, query string, fetch f
 	if touches := a.host.Touches(); a.kept == nil || touches != a.touches {
 		a.kept = map[question]any{}
 		a.touches = touches
+		if time.Now().After(a.downUntil) {
+			a.down = nil
+		}
 	}
 	key := question{database, query}
-	if kept, ok := a.kept[key].(answer[T]); ok {
-		return kept.value, kept.err
+	if kept, ok := a.kept[key].(T); ok {
+		return kept, nil
+	}
+	if a.down != nil {
+		var none T
+		return none, a.down
 	}
 	value, err := await(ctx, a, fetch)
-	if _, isDown := errors.AsType[*DownError](err); err == nil || (isDown && a.host.Untouched()) {
-		a.kept[key] = answer[T]{value, err}
+	if err == nil {
+		a.kept[key] = value
 	}
 	return value, err
 }
@@ -79,6 +90,7 @@ func Ask[T any](ctx context.Context, a *Answers, database, query string, fetch f
 func await[T any](ctx context.Context, a *Answers, fetch func() (T, error)) (T, error) {
 	start := time.Now()
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		asked := time.Now()
 		value, err := fetch()
 		down, isDown := errors.AsType[*DownError](err)
 		if !isDown {
@@ -88,11 +100,14 @@ func await[T any](ctx context.Context, a *Answers, fetch func() (T, error)) (T, 
 		limit := listenLimit
 		if down.Starting {
 			limit = recoveryLimit
-		} else if a.host.Untouched() {
-			return value, err
 		}
-		if a.gaveUp || time.Since(start) > limit {
-			a.gaveUp = true
+		isOverdue := a.gaveUp || time.Since(start) > limit
+		if isOverdue || (!down.Starting && a.host.Untouched()) {
+			a.gaveUp = isOverdue
+			a.down = err
+			if time.Since(asked) > listenLimit {
+				a.downUntil = time.Now().Add(time.Second)
+			}
 			return value, err
 		}
 		if pause == 400*time.Millisecond {

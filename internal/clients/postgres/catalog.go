@@ -7,8 +7,15 @@ type Catalog struct {
 	// Schemas has the owner of each.
 	Schemas    map[string]string
 	Extensions map[string]*Extension
-	// Available has the versions of each extension whose files are on the server.
-	Available map[string][]string
+	// Available has the extensions whose files are on the server.
+	Available map[string]*Available
+}
+
+// Available is an extension that could be created.
+type Available struct {
+	Versions []string
+	// Requires are the extensions that its default version needs.
+	Requires []string
 }
 
 // Extension is one that has been created in a database.
@@ -23,8 +30,9 @@ func (c *Client) Catalog(ctx context.Context, database string) (*Catalog, error)
   'schemas', (SELECT json_object_agg(nspname, pg_get_userbyid(nspowner)) FROM pg_namespace),
   'extensions', (SELECT json_object_agg(extname, json_build_object('schema', nspname, 'version', extversion, 'relocatable', extrelocatable))
     FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace),
-  'available', (SELECT json_object_agg(name, versions)
-    FROM (SELECT name, array_agg(version ORDER BY version) AS versions FROM pg_available_extension_versions GROUP BY 1) v))`)
+  'available', (SELECT json_object_agg(name, json_build_object('versions', versions, 'requires', requires)) FROM (
+    SELECT name, array_agg(version ORDER BY version) AS versions, json_agg(requires) FILTER (WHERE version = default_version) -> 0 AS requires
+    FROM pg_available_extension_versions JOIN pg_available_extensions USING (name) GROUP BY 1) v))`)
 }
 
 // Content is something that a DROP would destroy.

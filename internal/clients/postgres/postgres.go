@@ -129,7 +129,8 @@ func (c *Client) run(ctx context.Context, database, script string) (string, erro
 		err = c.whyNotConnected(ctx, database, said)
 		// The server may have come up between the two questions. A connection that broke later is not tried again.
 		_, isDown := errors.AsType[*dbserver.DownError](err)
-		if isDown || tries == 2 || !strings.HasPrefix(out.Stderr, "psql: error: ") || strings.Contains(said, "authentication") {
+		isWrongPassword := strings.Contains(said, "password")
+		if isDown || isWrongPassword || tries == 2 || !strings.HasPrefix(out.Stderr, "psql: error: ") {
 			return "", err
 		}
 	}
@@ -148,7 +149,7 @@ func (c *Client) whyNotConnected(ctx context.Context, database, said string) err
 	case ready.Code == silent:
 		return &dbserver.DownError{Problem: problem + c.advice()}
 	}
-	return errors.New(problem)
+	return &dbserver.LoginError{Problem: problem}
 }
 
 func (c *Client) advice() string {
