@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"trueup/internal/clients/nft"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -70,18 +71,19 @@ func (f *firewall) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 		return nil, fmt.Errorf("find sshd's ports: %w", err)
 	}
 	var s steps
-	s.add(f.gatherRules(h, &table))
+	s.add(f.gatherRules(ctx, h, &table))
 	if s.err != nil {
 		return nil, s.err
 	}
 	s.add(planOwned(h, firewallPolicy, present, storedText(table.policy), 0o644))
+	table.concerns = table.rules
 	s.add(table.plan(ctx, h))
 	s.add(planFirewallUnit(ctx, h))
 	return s.result()
 }
 
 // gatherRules gives the table its rules, and returns what that changes among those that are stored.
-func (f *firewall) gatherRules(h *host.Reader, table *firewallTable) ([]resource.Change, error) {
+func (f *firewall) gatherRules(ctx context.Context, h *host.Reader, table *firewallTable) ([]resource.Change, error) {
 	names, err := storedRuleNames(h)
 	if err != nil {
 		return nil, err
@@ -95,16 +97,26 @@ func (f *firewall) gatherRules(h *host.Reader, table *firewallTable) ([]resource
 			s.add(nil, table.addStored(h, name))
 		}
 	}
-	if isSetUp, err := h.Exists(firewallRuleset); err != nil || isSetUp {
-		s.add(nil, err)
-		return s.result()
+	isSetUp, err := h.Exists(firewallRuleset)
+	s.add(nil, err)
+	if !isSetUp {
+		s.add(f.addLaterRules(h, table))
+		f.warnOfSkippedRules(ctx, h, table)
 	}
-	// A new firewall must not close a port until a rule that depends on it has its turn. Such a rule opens
-	// nothing by being early, since everything is open now. One that restricts SSH can wait.
+	return s.result()
+}
+
+// addLaterRules keeps a new firewall from closing a port until a rule that depends on it has its turn. Such
+// a rule opens nothing by being early, since everything is open now. One that restricts SSH can wait.
+func (f *firewall) addLaterRules(h *host.Reader, table *firewallTable) ([]resource.Change, error) {
+	var s steps
 	for later := range f.declared.Later(firewallRuleKind) {
 		block := later.Resource.(*firewallRule)
 		rule := block.rule()
-		if block.Ensure == absent || later.Conditional || slices.Contains(names, rule.Name) || rule.Action == nft.Drop || rule.Action == nft.Reject {
+		if !later.Conditional {
+			plannedRules(h).Store(rule.Name, true)
+		}
+		if block.Ensure == absent || later.Conditional || table.has(rule.Name) || rule.Action == nft.Drop || rule.Action == nft.Reject {
 			continue
 		}
 		if later.Late {
@@ -117,6 +129,15 @@ func (f *firewall) gatherRules(h *host.Reader, table *firewallTable) ([]resource
 		}
 	}
 	return s.result()
+}
+
+// warnOfSkippedRules names the rules that a guard or a bake keeps out of a new firewall.
+func (f *firewall) warnOfSkippedRules(ctx context.Context, h *host.Reader, table *firewallTable) {
+	for thing, rule := range f.declared.All(firewallRuleKind) {
+		if _, isPlanned := plannedRules(h).Load(thing.Name); !isPlanned && !table.has(thing.Name) {
+			event.Warn(ctx, "The new firewall does not have "+rule.Address+" yet", "Until that has been applied, the other rules and the policy decide in its place.")
+		}
+	}
 }
 
 // PlanFinish follows sshd to the ports that the run has given it, whichever blocks did that. It keeps the

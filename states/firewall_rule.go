@@ -119,6 +119,7 @@ func (f *firewallRule) Relations(resource.Known) resource.Relations {
 
 // Plan stores the rule. It also loads the table, unless the firewall's own turn is still to come in this run.
 func (f *firewallRule) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	plannedRules(h).Store(f.Name, true)
 	if err := f.refuseLockout(ctx, h); err != nil {
 		return nil, err
 	}
@@ -132,10 +133,10 @@ func (f *firewallRule) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	}
 	mayFollow := false
 	for later := range f.declared.Later(firewallKind) {
-		if !later.Conditional {
+		if !later.Conditional && !later.Unselected {
 			return changes, nil
 		}
-		mayFollow = true
+		mayFollow = mayFollow || !later.Unselected
 	}
 	isSetUp, err := h.Exists(firewallRuleset)
 	switch {
@@ -151,6 +152,10 @@ func (f *firewallRule) Plan(ctx context.Context, h *host.Reader) ([]resource.Cha
 	table, err := f.tableWithIt(ctx, h)
 	if err != nil {
 		return nil, err
+	}
+	table.concerns = table.rules
+	if !checksTable(h, f.Name) { // the others have been looked at
+		table.concerns = slices.DeleteFunc(slices.Clone(table.rules), func(rule nft.Rule) bool { return rule.Name != f.Name })
 	}
 	loading, err := table.plan(ctx, h)
 	return append(changes, loading...), err

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -79,11 +81,22 @@ func checksTable(h *host.Reader, name string) bool {
 	return *first.Load() == name
 }
 
+// plannedRules has the names of the rules that have had their turn in this run.
+func plannedRules(h *host.Reader) *sync.Map {
+	return host.Shared(h, "the firewall's rules that have been planned", func() *sync.Map { return &sync.Map{} })
+}
+
 // firewallTable is all that the ruleset is made from.
 type firewallTable struct {
 	policy nft.Policy
 	rules  []nft.Rule
 	sshd   []int
+	// concerns are the rules to look for in other firewalls.
+	concerns []nft.Rule
+}
+
+func (t *firewallTable) has(name string) bool {
+	return slices.ContainsFunc(t.rules, func(rule nft.Rule) bool { return rule.Name == name })
 }
 
 func (t *firewallTable) addStored(h *host.Reader, name string) error {
@@ -174,7 +187,7 @@ func deleteTable() resource.Change {
 }
 
 func (t *firewallTable) warnOfRivals(ctx context.Context, h *host.Reader, kernel nft.Kernel) {
-	rivals, err := kernel.Rivals(ctx, h, t.rules, t.sshd)
+	rivals, err := kernel.Rivals(ctx, h, t.concerns, t.sshd)
 	if err != nil {
 		event.Warn(ctx, "Cannot tell whether another firewall blocks what this one accepts", err.Error())
 	}

@@ -105,7 +105,7 @@ type Declared interface {
 	// MayName reports whether a block that this run skips, for lack of a clone's facts or of a secret,
 	// may have path or something below it in arg, the argument that its label stands for.
 	MayName(arg, path string) bool
-	// Later yields the resources that claim a thing of one kind, and have their turn in this very run after the one that asks.
+	// Later yields the resources that claim a thing of one kind, and come after the one that asks.
 	Later(k Kind) iter.Seq[Upcoming]
 }
 
@@ -115,8 +115,8 @@ type Upcoming struct {
 	// Resource has the arguments that were known at load. Late means that those are not all.
 	Resource Resource
 	Late     bool
-	// Conditional means that a guard or a gate may keep it from its turn.
-	Conditional bool
+	// Conditional means that a guard or a gate may keep it from its turn, and Unselected that the run is limited to others.
+	Conditional, Unselected bool
 }
 
 // Claimant is the resource behind a claim.

@@ -148,10 +148,10 @@ func (v view) Later(k resource.Kind) iter.Seq[resource.Upcoming] {
 	return func(yield func(resource.Upcoming) bool) {
 		for _, thing := range v.byKind[k] {
 			for _, n := range v.nodes[thing] {
-				if n.unselected || n.Position <= v.asker.Position {
-					continue
+				next := resource.Upcoming{
+					Address: n.Address, Resource: n.Early, Late: n.IsLate(), Conditional: n.Guards != nil || n.Gates != nil, Unselected: n.unselected,
 				}
-				if !yield(resource.Upcoming{Address: n.Address, Resource: n.Early, Late: n.IsLate(), Conditional: n.Guards != nil || n.Gates != nil}) {
+				if n.Position > v.asker.Position && !yield(next) {
 					return
 				}
 			}

@@ -14,7 +14,7 @@ import (
 // finishTypes makes, or in a plan lists, what follows from the run's changes as a whole. It does so also
 // if the run has failed or is stopping, since those changes have been made all the same.
 func (r *runner) finishTypes(ctx context.Context) {
-	if r.Host.Untouched() && r.forecast.latestChange() == "" {
+	if len(r.Nodes) == 0 || (r.Host.Untouched() && r.forecast.latestChange() == "") {
 		return
 	}
 	ctx, done := pastTimeLimit(ctx)

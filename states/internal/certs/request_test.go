@@ -23,11 +23,11 @@ func issued(t *testing.T, r Request) (*x509.Certificate, crypto.Signer) {
 
 func TestWhyACertificateIsRenewed(t *testing.T) {
 	start := time.Now()
-	authority := func(days time.Duration) *Authority {
-		cert, key := issued(t, Request{CommonName: "CA", IsCA: true, Lifetime: days * Day, Now: start})
+	authority := func(lifetime time.Duration) *Authority {
+		cert, key := issued(t, Request{CommonName: "CA", IsCA: true, Lifetime: lifetime, Now: start})
 		return &Authority{Chain: Chain{cert}, Key: key}
 	}
-	declared := Request{Names: []string{"a.test", "::1"}, Issuer: authority(1000), Now: start}
+	declared := Request{Names: []string{"a.test", "::1"}, Issuer: authority(1000 * Day), Now: start}
 	cert, key := issued(t, declared)
 	for _, test := range []struct {
 		change func(*Request)
@@ -44,7 +44,7 @@ func TestWhyACertificateIsRenewed(t *testing.T) {
 		{func(r *Request) { r.Usages = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }, "it has other usages"},
 		{func(r *Request) { r.IsCA = true }, "it is not a CA's"},
 		{func(r *Request) { r.Issuer = nil }, "its issuer"},
-		{func(r *Request) { r.Issuer = authority(1000) }, "its issuer"},
+		{func(r *Request) { r.Issuer = authority(1000 * Day) }, "its issuer"},
 	} {
 		r := declared
 		test.change(&r)
@@ -53,7 +53,7 @@ func TestWhyACertificateIsRenewed(t *testing.T) {
 		}
 	}
 
-	declared.Issuer = authority(5)
+	declared.Issuer = authority(5 * Day)
 	cert, key = issued(t, declared)
 	if why := declared.WhyRenew(cert, key); why != "" || !cert.NotAfter.Equal(declared.Issuer.Chain[0].NotAfter) {
 		t.Errorf("under a CA that expires first, it lasts until %s, and is renewed since %q", cert.NotAfter, why)
