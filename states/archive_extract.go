@@ -27,6 +27,7 @@ type extraction struct {
 	made    func(dir string) bool
 	exclude []string
 	others  others
+	acls    aclBlocks
 
 	// left has the entries that differ and are left so, with what others manage of each.
 	left map[string]resource.Aspects
@@ -62,6 +63,7 @@ func (a *archive) compare(ctx context.Context, h *host.Reader, memo archiveMemo)
 	if err != nil {
 		return nil, err
 	}
+	x.acls = aclBlocksOf(h, a.declared)
 	x.made = memo.maker(h, x.root)
 	x.others = newOthers(ctx, h, a.declared, x.root)
 	x.memo.Replaced = map[string]string{}
@@ -138,7 +140,7 @@ func (x *extraction) contains(path string) bool {
 
 func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info) error {
 	same, sum, err := x.isSame(h, e, have)
-	if err != nil || (same && x.attrs(e, true).drift(h, have) == nil) {
+	if err != nil || (same && !x.hasOtherAttrs(h, e, have)) {
 		return err
 	}
 	managed := x.managed(e)
@@ -165,11 +167,20 @@ func (x *extraction) compareEntry(h *host.Reader, e unpack.Entry, have host.Info
 	}
 	if !same {
 		x.extract("~", e)
-	} else if x.attrs(e, true).drift(h, have) != nil {
+	} else if x.hasOtherAttrs(h, e, have) {
 		x.adjust = append(x.adjust, e)
 		x.note("~", e, resource.FileChange{Kind: e.Kind, Attrs: x.attrs(e, true).Attrs, AttrsOnly: true})
 	}
 	return err
+}
+
+// hasOtherAttrs ignores the group digit where that is the mask of a declared ACL.
+func (x *extraction) hasOtherAttrs(h *host.Reader, e unpack.Entry, have host.Info) bool {
+	wanted := x.attrs(e, true)
+	if wanted.Mode != nil && x.acls.cover(x.path(e)) {
+		wanted.Mode = new(*wanted.Mode&^0o070 | have.Mode&0o070)
+	}
+	return wanted.drift(h, have) != nil
 }
 
 func (x *extraction) extract(mark string, e unpack.Entry) {

@@ -39,6 +39,11 @@ type attrs struct {
 	modeIsImplied bool
 	// modeReason says why Mode is narrower than usual, if nobody has declared it so.
 	modeReason string
+	// acls are the blocks that Mode must get along with. If the owning group's entry in such an ACL
+	// differs from it, aclDrift says how, and setACL puts it right.
+	acls     aclBlocks
+	aclDrift string
+	setACL   applyFunc
 }
 
 func (o ownership) lookUp(ctx context.Context, h *host.Reader, mode *resource.Mode) (attrs, error) {
@@ -125,6 +130,9 @@ func (a attrs) drift(h *host.Reader, have host.Info) []string {
 			wanted += ", since " + a.modeReason
 		}
 		add("mode", fmt.Sprintf("%04o", have.Mode), wanted)
+	}
+	if a.aclDrift != "" {
+		parts = append(parts, a.aclDrift)
 	}
 	return parts
 }

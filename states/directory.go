@@ -196,6 +196,7 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 	if err != nil {
 		return nil, err
 	}
+	root.attrs.acls = aclBlocksOf(h, d.declared)
 	changes, err := one(root.directory(h, have))
 	if err != nil || (d.Source == nil && !d.Recursive && !d.Purge) {
 		return changes, err

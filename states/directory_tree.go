@@ -306,7 +306,7 @@ func (t *tree) planAttrs(e entry, have host.Info) (*resource.Change, error) {
 	if have.Kind == host.Directory {
 		e.attrs = e.attrs.withMode(t.DirMode)
 	}
-	if e.attrs.drift(t.host, have) == nil || t.others.claim(e.label) {
+	if (e.attrs.drift(t.host, have) == nil && len(e.attrs.acls) == 0) || t.others.claim(e.label) {
 		return nil, nil
 	}
 	e.attrs = e.attrs.except(t.others.managed(e.label, never))

@@ -42,9 +42,12 @@ type download struct {
 	Check *resource.Program `arg:"validate"`
 	// With `"absent"`, leave a file that no download has put there, or that has been replaced since.
 	OnlyOwn bool `arg:"only_own" default:"false"`
+
+	declared resource.Declared
 }
 
 var _ interface {
+	resource.Considerate
 	resource.Validator
 	resource.Related
 	resource.Preparer
@@ -89,6 +92,8 @@ func (d *download) Prepare(ctx context.Context, w *host.Writer) error {
 	return d.remember(ctx, w)
 }
 
+func (d *download) SetDeclared(declared resource.Declared) { d.declared = declared }
+
 func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.Stat(d.Path)
 	e := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
@@ -104,6 +109,11 @@ func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 		return one(e.removal(h, have))
 	}
 	e.attrs, err = d.lookUp(ctx, h, d.Mode)
+	if err != nil {
+		return nil, err
+	}
+	e.attrs.acls = aclBlocksOf(h, d.declared)
+	e, err = e.underACL(h, have)
 	if err != nil {
 		return nil, err
 	}

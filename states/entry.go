@@ -60,6 +60,14 @@ func (e entry) summary(verb string, details []string) string {
 
 // change builds a change that runs put, after making the entry's directory if that is called for.
 func (e entry) change(h *host.Reader, have host.Info, summary string, file resource.FileChange, put applyFunc) (*resource.Change, error) {
+	if write := put; e.attrs.setACL != nil {
+		put = func(ctx context.Context, w *host.Writer) error {
+			if err := e.attrs.setACL(ctx, w); err != nil {
+				return err
+			}
+			return write(ctx, w)
+		}
+	}
 	file.Path = e.path
 	file.Attrs = e.attrs.Attrs
 	if file.New != nil {
@@ -114,9 +122,10 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 
 // adjust plans the owner and mode of something that exists.
 func (e entry) adjust(h *host.Reader, have host.Info) (*resource.Change, error) {
+	e, err := e.underACL(h, have)
 	drift := e.attrs.drift(h, have)
-	if drift == nil {
-		return nil, nil
+	if err != nil || drift == nil {
+		return nil, err
 	}
 	summary := "set " + strings.Join(drift, ", ")
 	if e.label != "" {
@@ -148,7 +157,10 @@ func (e entry) file(h *host.Reader, have host.Info, content *host.Content, check
 		verb = "update"
 		shown = have
 	}
-	e, err := e.forContent(h, have)
+	e, err := e.underACL(h, have)
+	if err == nil {
+		e, err = e.forContent(h, have)
+	}
 	if err != nil {
 		return nil, err
 	}

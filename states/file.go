@@ -60,13 +60,15 @@ type file struct {
 
 	resource.Secrecy
 	// known says which of the arguments were, when it was checked.
-	known resource.Known
+	known    resource.Known
+	declared resource.Declared
 }
 
 var _ interface {
 	resource.HasTraits
 	resource.Validator
 	resource.Related
+	resource.Considerate
 	resource.Implier
 	resource.SecretKeeper
 	resource.SecretWriter
@@ -105,6 +107,8 @@ func (f *file) Relations(known resource.Known) resource.Relations {
 	}
 	return r
 }
+
+func (f *file) SetDeclared(declared resource.Declared) { f.declared = declared }
 
 func (f *file) Manages(_ context.Context, h *host.Reader) []resource.Managed {
 	if f.Ensure == absent {
@@ -158,6 +162,7 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	if err != nil {
 		return nil, err
 	}
+	e.attrs.acls = aclBlocksOf(h, f.declared)
 
 	keepsContent := !f.Replace || !f.hasContent()
 	switch {

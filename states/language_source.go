@@ -130,7 +130,11 @@ func stageSource(ctx context.Context, w *host.Writer, source resource.Source, us
 	if err != nil {
 		return "", discard, err
 	}
-	dir, err := os.MkdirTemp("", host.TemporaryPrefix)
+	parent := os.TempDir()
+	if user != "" { // our own may be closed to them
+		parent = "/tmp"
+	}
+	dir, err := os.MkdirTemp(parent, host.TemporaryPrefix)
 	if err != nil {
 		return "", discard, err
 	}

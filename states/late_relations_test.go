@@ -11,6 +11,8 @@ import (
 func TestALateValueHidesNoConflict(t *testing.T) {
 	l := newLoader(t)
 	for _, pair := range [][2]string{
+		{`acl /d: entries = ["u:a:r", local.late]`, `acl b: path = "/d"; entries = "user:a:rw"`},
+		{`acl /d: entries = ["u:a:r", local.late]`, `acl b: path = "/d"; entries = "u:b:r"; exclusive = true`},
 		{`alternative a: path = "/a"; priority = local.late`, `alternative b: name = "a"; path = "/b"`},
 		{`apt_repository a: url = local.late`, `file /etc/apt/sources.list.d/a.sources: content = "a"`},
 		{`archive /a: url = local.late; checksum = local.late`, `archive b: path = "/a"; name = "/a"; ensure = "absent"`},

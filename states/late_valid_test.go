@@ -29,6 +29,7 @@ const (
 
 // validBlocks has, for every type, blocks that together set each argument that may be late.
 var validBlocks = []string{
+	`acl /d: entries = ["u:app:rw", "d:g:app:rX"]; recursive = true; exclude = ["a"]`,
 	`alternative pager: path = "/bin/more"; link = "/usr/bin/pager"; priority = 1`,
 	`apt_repository r: url = "https://a.test"; suites = ["a"]; components = ["main"]; architectures = ["amd64"];
 		sources = true; options = { A = "b" };` + keyArgs + serverArgs,

@@ -97,7 +97,7 @@ func (o others) hold(rel string) bool { return o.survey().Holds(filepath.Join(o.
 // except returns the attributes without those that another resource manages.
 func (a attrs) except(managed resource.Aspects) attrs {
 	if managed.Has(resource.Owner) {
-		a = attrs{Attrs: host.Attrs{Mode: a.Mode}}
+		a = attrs{Attrs: host.Attrs{Mode: a.Mode}, acls: a.acls}
 	}
 	if managed.Has(resource.Permissions) {
 		a.Mode = nil

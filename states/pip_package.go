@@ -161,7 +161,7 @@ func (p *pipPackage) packages() languagePackages {
 func (p *pipPackage) Relations(known resource.Known) resource.Relations {
 	r := p.packages().relations(known, p.Ensure)
 	if p.Venv != "" {
-		r.Needs = append(r.Needs, resource.Need{Thing: virtualEnvironment.Named(p.Venv), Why: "virtual environment", Reads: true})
+		r.Needs = append(r.Needs, resource.Need{Thing: virtualEnvironment.Named(p.Venv), Why: "virtual environment"})
 	}
 	for _, link := range p.FindLinks {
 		if filepath.IsAbs(link) {
@@ -179,13 +179,23 @@ func (p *pipPackage) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 		return l.plan(ctx, h, p.declared, &p.installedVersions)
 	}
 	venv, err := langpkg.ReadVenv(h, p.Venv)
-	if err == nil && !awaitsPackages(h, p.Venv).Load() && venv.IsComplete(h) {
+	outlook := outlookOf(h, p.Venv)
+	hasPackages := err == nil && !outlook.startsEmpty.Load()
+	isReady := hasPackages && venv.IsComplete(h) && !outlook.isBroken.Load()
+	if isReady && !outlook.seesOthers.Load() {
 		return l.plan(ctx, h, p.declared, &p.installedVersions)
 	}
-	problem := p.Venv + " is not a complete virtual environment with pip; declare it with a python_venv block"
-	if err == nil && p.Ensure == absent && !awaitsPackages(h, p.Venv).Load() {
-		return nil, errors.New(problem)
-	}
 	p.installedVersions = installedVersions{Versions: map[string]string{}}
-	return l.planUnseen(p.declared, []resource.Requirement{{Thing: virtualEnvironment.Named(p.Venv), Problem: problem}}), nil
+	problem := p.Venv + " is not a complete virtual environment with pip; declare it with a python_venv block"
+	missing := []resource.Requirement{{Thing: virtualEnvironment.Named(p.Venv), Problem: problem}}
+	changes := l.planUnseen(p.declared, missing)
+	if hasPackages && p.Ensure == absent {
+		changes = []resource.Change{{Summary: "remove", Missing: missing}}
+	}
+	for i := range changes {
+		if hasPackages || outlook.seesOthers.Load() {
+			changes[i].DeferReason = "what is installed can be seen only once the environment is ready"
+		}
+	}
+	return changes, nil
 }

@@ -90,9 +90,16 @@ func (v *pythonVenv) Manages(context.Context, *host.Reader) []resource.Managed {
 	return []resource.Managed{{Path: v.Path, Own: owned, Below: owned | resource.Permissions}}
 }
 
-// awaitsPackages says whether an environment is about to be built anew, so that the packages which it has now do not count.
-func awaitsPackages(h *host.Reader, path string) *atomic.Bool {
-	return host.Shared(h, "new virtual environment "+path, func() *atomic.Bool { return new(atomic.Bool) })
+// venvOutlook tells the blocks for an environment's packages what its own block has yet to do.
+type venvOutlook struct {
+	// startsEmpty means that the packages which it has now do not count. seesOthers means that the system's come or go.
+	startsEmpty, seesOthers atomic.Bool
+	// isBroken means that its Python does not run.
+	isBroken atomic.Bool
+}
+
+func outlookOf(h *host.Reader, path string) *venvOutlook {
+	return host.Shared(h, path, func() *venvOutlook { return &venvOutlook{} })
 }
 
 func (v *pythonVenv) python() string { return cmp.Or(v.Python, "python3") }
@@ -100,7 +107,9 @@ func (v *pythonVenv) python() string { return cmp.Or(v.Python, "python3") }
 func (v *pythonVenv) venvPackage() string { return filepath.Base(v.python()) + "-venv" }
 
 func (v *pythonVenv) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
-	awaitsPackages(h, v.Path).Store(false)
+	outlook := outlookOf(h, v.Path)
+	outlook.startsEmpty.Store(false)
+	outlook.seesOthers.Store(false)
 	have, err := langpkg.ReadVenv(h, v.Path)
 	isVenv := err == nil
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -133,6 +142,7 @@ func (v *pythonVenv) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 	missing, err := v.missingPython(ctx, h)
 	all.add(nil, err)
 	if v.SystemSitePackages != nil {
+		outlook.seesOthers.Store(have.SystemSitePackages != *v.SystemSitePackages)
 		have.SystemSitePackages = *v.SystemSitePackages
 	}
 	all.then(resource.Change{
@@ -185,8 +195,9 @@ func (v *pythonVenv) diagnose(ctx context.Context, h *host.Reader, have langpkg.
 		wanted, _ = langpkg.AskPython(ctx, h, v.python(), "") // missingPython says what is wrong with it
 	}
 	if wanted.Release() != have.Built.Release() {
-		awaitsPackages(h, v.Path).Store(true)
+		outlookOf(h, v.Path).startsEmpty.Store(true)
 	}
+	outlookOf(h, v.Path).isBroken.Store(broken != nil)
 	switch {
 	case broken != nil && have.IsComplete(h):
 		return "rebuild, since its Python " + have.Built.Release() + " no longer runs", nil

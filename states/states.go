@@ -10,6 +10,7 @@ import (
 // Types lists every resource type.
 func Types() []*resource.Type {
 	return []*resource.Type{
+		resource.Define[acl]("acl"),
 		resource.Define[alternative]("alternative"),
 		resource.Define[aptRepository]("apt_repository"),
 		resource.Define[archive]("archive"),

@@ -36,8 +36,11 @@ func (x Xattrs) unlabelled() Xattrs {
 	return x
 }
 
-// Xattrs returns those of the file or directory at path, as it is on the disk.
+// Xattrs returns those of path, as it is on the disk. Of a device, a socket or a pipe, it returns only the ACL.
 func (r *Reader) Xattrs(path string) (Xattrs, error) {
+	if info, err := statOnDisk(path); err == nil && info.Kind == Special {
+		return specialXattrs(path)
+	}
 	f, err := openEntry(path)
 	if err != nil {
 		return nil, err
@@ -83,6 +86,9 @@ func readXattrs(f *os.File) (Xattrs, error) {
 
 // SetXattrs gives a file or directory these extended attributes, and takes away any others but its label.
 func (w *Writer) SetXattrs(path string, want Xattrs) error {
+	if info, err := statOnDisk(path); err == nil && info.Kind == Special {
+		return withACLHolder(path, func(holder aclHolder) error { return holder.set(aclXattr, want[aclXattr]) })
+	}
 	f, err := openEntry(path)
 	if err != nil {
 		return err

@@ -72,6 +72,8 @@ type Need struct {
 	Weak bool
 	// Gathers means that its own changes are made of what the suppliers do, so a plan defers it along with any of them.
 	Gathers bool
+	// Below means that the need is for all the paths inside Thing, and not for Thing itself.
+	Below bool
 }
 
 // Lane names what a resource can overlap with: consecutive, independent resources of one lane.

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"trueup/engine/internal/config"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -89,6 +90,17 @@ func (c *claims) suppliers(n *Node, t resource.Thing) []*Node {
 		offers = nil
 	}
 	return slices.Concat(claimants[:min(len(claimants), 1)], offers)
+}
+
+// suppliersBelow returns the nodes that claim, offer or edit a path inside dir, in written order.
+func (c *claims) suppliersBelow(dir string) []*Node {
+	isBelow := func(t resource.Thing) bool {
+		return t.Kind == resource.Path && t.Name != dir && lang.Within(t.Name, dir)
+	}
+	return slices.DeleteFunc(slices.Clone(c.all), func(n *Node) bool {
+		claims := slices.ContainsFunc(n.Claims, func(claim resource.Claim) bool { return isBelow(claim.Thing) })
+		return !claims && !slices.ContainsFunc(n.Offers, isBelow) && !slices.ContainsFunc(n.Edits, isBelow)
+	})
 }
 
 // Editor implements resource.Declared.

@@ -28,6 +28,9 @@ func infer(nodes []*Node, c *claims) []proposal {
 		}
 		for _, need := range needs {
 			suppliers := c.suppliers(n, need.Thing)
+			if need.Below {
+				suppliers = c.suppliersBelow(need.Thing.Name)
+			}
 			if need.Weak {
 				weak = append(weak, satisfy(n, need, suppliers)...)
 				continue

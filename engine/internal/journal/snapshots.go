@@ -67,7 +67,7 @@ func (j *Journal) outline(t Target) (Snapshot, host.Info, error) {
 		Path: t.Path, Kind: info.Kind, Mode: info.Mode, UID: info.UID, GID: info.GID, Target: info.Target,
 		AttrsOnly: t.AttrsOnly && info.Kind == host.File, Secret: j.HoldsSecret(t.Path),
 	}
-	if info.Kind == host.File || info.Kind == host.Directory {
+	if info.Exists() && info.Kind != host.Symlink {
 		s.Xattrs, _ = j.reader.Xattrs(t.Path) // its owner may change the mode of a file that they cannot open
 	}
 	return s, info, err

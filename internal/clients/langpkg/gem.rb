@@ -103,7 +103,7 @@ def refuse_removal(specs, coming)
   return if OPTIONS["force"] || specs.empty?
   name = specs.first.name
   staying = (installed(name) - specs).map(&:version) + (coming ? coming.requirements.map(&:last) : [])
-  users = all_specs.values.flatten.reject { |other| leaving?(other) }.select do |other|
+  users = all_specs.values.flatten.reject { |other| leaving?(other) || !(DIRECTORY.empty? || own?(other)) }.select do |other|
     other.runtime_dependencies.any? do |need|
       need.name == name && specs.any? { |spec| need.requirement.satisfied_by?(spec.version) } &&
         staying.none? { |version| need.requirement.satisfied_by?(version) }

@@ -19,6 +19,7 @@ var (
 	npmTag         = lazy.Regexp(`^[A-Za-z][\w.-]*$`)
 	npmVersionLike = lazy.Regexp(`^(v\d|[xX]$|[xX]\.)`)
 	gemRequirement = lazy.Regexp(`^(\w[\w.-]*)(?::(.+))?$`)
+	packageFile    = lazy.Regexp(`\.(whl|tgz|tar|tar\.gz|gem)$`)
 	gemClause      = lazy.Regexp(`^(=|!=|[<>]=?|~>)? *\d[A-Za-z0-9.-]*$`)
 )
 
@@ -46,6 +47,9 @@ func (t Tool) Parse(text string) (Want, error) {
 	case Gem:
 		example = "name:~> 1.2"
 		match = gemRequirement().FindStringSubmatch(text)
+	}
+	if packageFile().MatchString(text) {
+		return want, fmt.Errorf("%q would be taken for a file; for one, use source", text)
 	}
 	if match == nil {
 		return want, fmt.Errorf("%q is not the name of a package, such as \"name\" or %q", text, example)
