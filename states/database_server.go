@@ -123,7 +123,7 @@ func databaseThing(kind resource.Kind, name, within, server string) resource.Thi
 
 // endOf is what the removal of a thing brings about, for the removals that cannot be made before it.
 func endOf(thing resource.Thing) resource.Thing {
-	return resource.Kind("removal of the " + thing.Kind).Named(thing.Name)
+	return ("removal of the " + thing.Kind).Named(thing.Name)
 }
 
 // removalsOf is offered by each block that drops a thing of the kind, and needed by those that must be dropped before it.

@@ -291,7 +291,7 @@ func (v *postgresView) refuseLoss(database string, contents []postgres.Content, 
 
 // releasedBy is what a change brings about that takes a thing from its owner, by dropping it or by giving it to another.
 func releasedBy(thing resource.Thing) resource.Thing {
-	return resource.Kind("change of owner of the " + thing.Kind).Named(thing.Name)
+	return ("change of owner of the " + thing.Kind).Named(thing.Name)
 }
 
 // dropping is the change that drops a thing.

@@ -210,7 +210,7 @@ func (d *postgresDatabase) planAlter(ctx context.Context, v *postgresView, have 
 
 // vacated is what a change brings about that takes a database out of its tablespace.
 func vacated(database resource.Thing) resource.Thing {
-	return resource.Kind("move of the " + database.Kind).Named(database.Name)
+	return ("move of the " + database.Kind).Named(database.Name)
 }
 
 func (d *postgresDatabase) planDrop(ctx context.Context, v *postgresView, have *postgres.Database) (*resource.Change, error) {

@@ -108,7 +108,7 @@ func (e *postgresExtension) requireFiles(ctx context.Context, v *postgresView, d
 	if err != nil {
 		return err
 	}
-	files := resource.Kind("package of the " + pgExtension).Named(showName(e.Name))
+	files := ("package of the " + pgExtension).Named(showName(e.Name))
 	switch available := catalog.Available[e.Name]; {
 	case available == nil:
 		v.missing = append(v.missing, resource.Requirement{Thing: files, Problem: "the server has no such extension; declare the package that brings it"})

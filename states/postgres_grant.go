@@ -164,10 +164,10 @@ func (g *postgresGrant) Relations(known resource.Known) resource.Relations {
 
 // targetNames words what the privileges are on, without asking the server.
 func (g *postgresGrant) targetNames() []string {
-	switch {
-	case g.On == "database":
+	switch g.On {
+	case "database":
 		return []string{"the database"}
-	case g.On == "schema":
+	case "schema":
 		return []string{"the schema " + showName(g.Schema)}
 	}
 	where := ""

@@ -74,8 +74,28 @@ func Literal(text string) string {
 // role, or call the owner's functions. A statement that waits for a lock holds up all behind it, so it gives up.
 const preamble = "SET ROLE NONE; SET search_path = pg_catalog, pg_temp; SET client_min_messages = error; SET lock_timeout = '1min';\n"
 
+// unwrapped returns the program that Debian's pg_wrapper would run for psql or pg_isready, which is always the
+// newest. That Perl script takes several times as long as a query.
+func (c *Client) unwrapped(program string) string {
+	if target, _ := os.Readlink(c.host.Which(program)); filepath.Base(target) != "pg_wrapper" {
+		return program
+	}
+	const root = "/usr/lib/postgresql/"
+	installed, _ := filepath.Glob(root + "*/bin/" + program) // the pattern is valid
+	newest := 0
+	for _, path := range installed {
+		version, _, _ := strings.Cut(strings.TrimPrefix(path, root), "/")
+		if major, _ := strconv.Atoi(version); major > newest {
+			newest = major
+			program = path
+		}
+	}
+	return program
+}
+
 func (c *Client) command(database string, argv ...string) host.Command {
 	cmd := host.Tool(argv...)
+	cmd.Argv[0] = c.unwrapped(argv[0])
 	cmd.User = c.account()
 	cmd.Dir = "/"
 	cmd.DropEnv = []string{"PG", "PSQL"}
