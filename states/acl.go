@@ -107,9 +107,10 @@ func (a *acl) Relations(known resource.Known) resource.Relations {
 			r.Wants = append(r.Wants, resource.Part{Of: list, Name: entry.Subject()})
 		}
 		r.Claims = append(r.Claims, claim)
-		if entry.Tag == posixacl.User {
+		switch entry.Tag {
+		case posixacl.User:
 			r.Needs = append(r.Needs, resource.Need{Thing: resource.User.Named(entry.Name), Why: "user"})
-		} else if entry.Tag == posixacl.Group {
+		case posixacl.Group:
 			r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(entry.Name), Why: "group"})
 		}
 	}

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -16,75 +13,6 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
-
-// packageIndex is the arguments that say how a language's package manager reaches its index.
-type packageIndex struct {
-	// The index or registry to use, in place of the one that the tool is set up with. It may hold a user and a
-	// password, which reach neither a process's arguments nor a message.
-	IndexURL string `arg:"index_url"`
-	// The user to log in to `index_url` as.
-	Username string `arg:"username"`
-	// That user's password or token.
-	Password string `arg:"password,secret"`
-	// A file of certificates to trust.
-	CAFile string `arg:"ca_file,path"`
-	// The URL of a proxy. Without this, as the tool is set up.
-	Proxy string `arg:"proxy"`
-	// Environment variables for the tool, and for what it builds.
-	Env map[string]string `arg:"env"`
-}
-
-func (p packageIndex) validate(known resource.Known) error {
-	if p.Password != "" && p.Username == "" && !known.IsLate("username") {
-		return resource.BadArg("password", "it needs a username")
-	}
-	if p.Username != "" && p.IndexURL == "" && !known.IsLate("index_url") {
-		return resource.BadArg("username", "it needs an index_url, so that the login goes to no other server")
-	}
-	return errors.Join(
-		checkIndexURL("index_url", p.IndexURL), serverAccess{Proxy: p.Proxy, StallTimeout: 1}.validate(known),
-		plainText("username", p.Username, ":"), plainText("password", p.Password, ""), (&process{Env: p.Env}).Validate(known),
-	)
-}
-
-func checkIndexURL(arg string, addresses ...string) error {
-	for _, address := range addresses {
-		u, err := url.Parse(address)
-		if address != "" && (err != nil || strings.Contains(address, " ") || !slices.Contains([]string{"https", "http", "file"}, u.Scheme)) {
-			return resource.BadArg(arg, "it must be an https:, http: or file: URL")
-		}
-	}
-	return nil
-}
-
-// checkPackageURL checks the URL of one package, which does go among a program's arguments.
-func checkPackageURL(address string) error {
-	u, err := url.Parse(address)
-	switch {
-	case address == "":
-		return nil
-	case err != nil || !strings.Contains(address, "://") || strings.ContainsAny(address, " ;"):
-		return resource.BadArg("url", `it must be a URL, such as "git+https://example.com/app.git"; for a path, use source`)
-	}
-	if _, has := u.User.Password(); has {
-		return resource.BadArg("url", "a password here would show in the process list; use username and password, or an SSH key")
-	}
-	return nil
-}
-
-func (p packageIndex) options() langpkg.Options {
-	options := langpkg.Options{CAFile: p.CAFile, Env: map[string]string{}}
-	options.Index = options.TakeLogin(p.IndexURL)
-	if p.Username != "" {
-		options.Logins = []langpkg.Login{{URL: options.Index, Username: p.Username, Password: p.Password}}
-	}
-	if p.Proxy != "" {
-		options.Env["http_proxy"] = p.Proxy
-		options.Env["https_proxy"] = p.Proxy
-	}
-	maps.Copy(options.Env, p.Env)
-	return options
-}
 
 // installedVersions is the outputs of a language's packages.
 type installedVersions struct {
@@ -106,53 +34,6 @@ type languagePackages struct {
 // languageResource is one of those types.
 type languageResource interface {
 	packages() languagePackages
-}
-
-// packageArgs is the arguments that name packages, which each type documents in its own words.
-type packageArgs struct {
-	name, version, ensure, url string
-	names                      []string
-	source                     *resource.Source
-}
-
-// wants also checks the arguments.
-func (a packageArgs) wants(tool langpkg.Tool) ([]langpkg.Want, error) {
-	version, versionErr := tool.ParseVersion(a.version)
-	arg := "names"
-	if a.names == nil {
-		arg = "name"
-		a.names = []string{a.name}
-	}
-	var wants []langpkg.Want
-	for _, name := range a.names {
-		want, err := tool.Parse(name)
-		if err != nil {
-			return nil, resource.BadArg(arg, "%v", err)
-		}
-		if want.Version != "" && a.version != "" {
-			return nil, resource.BadArg("version", "%q has a version already", name)
-		}
-		want.Version = cmp.Or(want.Version, version)
-		want.Latest = a.ensure == "latest"
-		want.Absent = a.ensure == absent
-		want.From = a.url
-		if a.source != nil {
-			want.From = a.source.Path
-		}
-		if !slices.Contains(wants, want) {
-			wants = append(wants, want)
-		}
-	}
-	if versionErr != nil {
-		return wants, resource.BadArg("version", "%v", versionErr)
-	}
-	source := given{"source", a.source != nil}
-	address := given{"url", a.url != ""}
-	return wants, errors.Join(
-		checkPackageURL(a.url),
-		atMostOne(given{"names", arg == "names"}, source, address),
-		atMostOne(given{`ensure = "latest"`, a.ensure == "latest"}, source, address),
-	)
 }
 
 func (l languagePackages) kind() resource.Kind {
@@ -419,77 +300,6 @@ func refuseSystemPackage(ctx context.Context, h *host.Reader, place langpkg.Plac
 	owner, err := langpkg.SystemOwner(ctx, h, place, status.Path)
 	if owner != "" {
 		return fmt.Errorf("%s belongs to the system's package %s, so %s does not change it; use a package block", want.Name, owner, place.Tool)
-	}
-	return err
-}
-
-// languageStep is one package's part in a run of its tool.
-type languageStep struct {
-	packages languagePackages
-	want     langpkg.Want
-	declared resource.Declared
-}
-
-// joins reports whether one run of the tool can take both steps. A list may have options of its own.
-func (s languageStep) joins(other languageStep) bool {
-	return s.want.List == "" && other.want.List == "" && s.want.Absent == other.want.Absent && s.want.Constraints == other.want.Constraints &&
-		s.packages.Place == other.packages.Place && reflect.DeepEqual(s.packages.Options, other.packages.Options)
-}
-
-// Run gives each series of steps that join to the tool at once. If that fails, each is tried alone.
-func (languageStep) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []error {
-	var errs []error
-	for len(all) > 0 {
-		series := []languageStep{all[0].(languageStep)}
-		for len(series) < len(all) && series[0].joins(all[len(series)].(languageStep)) {
-			series = append(series, all[len(series)].(languageStep))
-		}
-		all = all[len(series):]
-		err := takeLanguageSteps(ctx, w, series)
-		for _, step := range series {
-			if err != nil && len(series) > 1 && ctx.Err() == nil && !host.Stopping(ctx) {
-				errs = append(errs, takeLanguageSteps(ctx, w, []languageStep{step}))
-			} else {
-				errs = append(errs, err)
-			}
-		}
-	}
-	return errs
-}
-
-func takeLanguageSteps(ctx context.Context, w *host.Writer, series []languageStep) error {
-	first := series[0]
-	q, err := first.packages.asOwner(ctx, w.Reader)
-	if err != nil {
-		return err
-	}
-	for _, neighbour := range first.packages.neighbours(first.declared) {
-		q.Declared = append(q.Declared, neighbour.Wants...)
-	}
-	q.Wants = nil
-	origins := make([]string, len(series))
-	for i, step := range series {
-		want := step.want
-		if want.From != "" && !want.Absent {
-			origins[i], err = step.packages.origin(want)
-		}
-		if err == nil && step.packages.source != nil && !want.Absent && !want.Editable {
-			var discard func()
-			want.From, discard, err = stageSource(ctx, w, *step.packages.source, q.Place.User)
-			defer discard()
-		}
-		if err != nil {
-			return err
-		}
-		q.Wants = append(q.Wants, want)
-	}
-	if err := langpkg.Change(ctx, w, q); err != nil {
-		return err
-	}
-	for i, step := range series {
-		if origins[i] != "" {
-			err = errors.Join(err, step.packages.rememberOrigin(ctx, w.Reader, step.declared, origins[i]))
-		}
 	}
 	return err
 }

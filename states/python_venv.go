@@ -186,22 +186,23 @@ func (v *pythonVenv) diagnose(ctx context.Context, h *host.Reader, have langpkg.
 	if err != nil { // it is about to be given to the user, and nothing in it is run as root until then
 		owner = "nobody"
 	}
-	now, broken := langpkg.AskPython(ctx, h, have.Interpreter(), owner)
+	now, _ := langpkg.AskPython(ctx, h, have.Interpreter(), owner) // one that does not run is rebuilt
+	isBroken := now.Version == ""
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
 	wanted := now
-	if v.Python != "" || broken != nil {
+	if v.Python != "" || isBroken {
 		wanted, _ = langpkg.AskPython(ctx, h, v.python(), "") // missingPython says what is wrong with it
 	}
 	if wanted.Release() != have.Built.Release() {
 		outlookOf(h, v.Path).startsEmpty.Store(true)
 	}
-	outlookOf(h, v.Path).isBroken.Store(broken != nil)
+	outlookOf(h, v.Path).isBroken.Store(isBroken)
 	switch {
-	case broken != nil && have.IsComplete(h):
+	case isBroken && have.IsComplete(h):
 		return "rebuild, since its Python " + have.Built.Release() + " no longer runs", nil
-	case broken != nil || have.Built.Version == "":
+	case isBroken || have.Built.Version == "":
 		return "finish the half-built environment", nil
 	case now.Release() != have.Built.Release():
 		return fmt.Sprintf("rebuild, since its Python has gone from %s to %s", have.Built.Release(), now.Release()), nil

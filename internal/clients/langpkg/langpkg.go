@@ -78,6 +78,8 @@ func (o *Options) TakeLogin(address string) string {
 
 // hide takes the credentials out of a tool's output, also in the forms that they have in a URL.
 func (o Options) hide(text string) string {
+	o.Logins = slices.Clone(o.Logins)
+	o.TakeLogin(o.Env["https_proxy"])
 	for _, login := range o.Logins {
 		secrets := []string{login.Password, login.Token}
 		if login.Password == "" { // the user's name is then a token

@@ -40,7 +40,10 @@ class Package:
             self.version = version
         self.name = normal(name)
         self.record = list(csv.reader(self.text("RECORD").splitlines()))
-        self.origin = json.loads(self.text("direct_url.json") or "{}")
+        try:
+            self.origin = json.loads(self.text("direct_url.json"))
+        except ValueError:  # mostly there is none
+            self.origin = {}
         self.is_linked = path.suffix == ".egg-info" and any(
             Path(root, spelling + ".egg-link").exists() for spelling in (name, name.replace("_", "-")))
         # Some distributions have pip install beside their own packages.
@@ -83,10 +86,13 @@ class Package:
             self.known_damage = self.find_damage() if self.is_own and self.path.suffix == ".dist-info" else ""
         return self.known_damage
 
-    def find_damage(self):
+    def is_half_installed(self):
         # The RECORD that comes in a wheel has no INSTALLER; pip writes the final one last.
         recorded = any(row and row[0].endswith("/INSTALLER") for row in self.record)
-        if not self.metadata or not recorded:
+        return self.is_own and self.path.suffix == ".dist-info" and not (self.metadata and recorded)
+
+    def find_damage(self):
+        if self.is_half_installed():
             return self.name + " is half installed"
         installed_at = (self.path / "RECORD").stat().st_mtime
         for name, digest, size in (row for row in self.record if len(row) == 3 and row[1]):
@@ -195,6 +201,7 @@ def enter_beside(path):
     os.chdir(os.path.dirname(path) if path and os.access(os.path.dirname(path), os.X_OK) else "/")
 
 
+@functools.lru_cache()
 def read_list(path, constraint=False):
     from pip._internal.network.session import PipSession
     from pip._internal.req.constructors import install_req_from_parsed_requirement
@@ -279,8 +286,9 @@ def find_newest(package, specifier, status, lines, list_file=""):
             list(parse_requirements(list_path(list_file), session=session, finder=finders[list_file], options=settings))
     finder = finders[list_file]
     if not dependants:
+        extras = {want["name"]: set(map(normal, want["extras"].split(","))) for want in declared if want["extras"]}
         for other in installed.values():
-            for need in other.needs():
+            for need in other.needs(extras.get(other.name, ())):
                 dependants.setdefault(normal(need.name), []).append(need.specifier)
     for limit in dependants.get(package.name, []) + [line.req.specifier for line in lines if normal(line.name or "") == package.name]:
         specifier = specifier & limit
@@ -423,7 +431,7 @@ def install(work):
     arguments = ["--user"] if for_user else []
     arguments += ["--no-deps"] if options["no_dependencies"] else []
     constraints = list(declared_constraints())
-    hidden = set()
+    hidden = {package for package in installed.values() if package.is_half_installed()}
     for want, status, findings in work:
         arguments += arguments_for(want)
         constraints += status.get("pins", [])
@@ -436,12 +444,11 @@ def install(work):
     hidden = {package: package.path.with_name("~" + package.path.name + ".trueup") for package in hidden}
     try:
         for package, aside in hidden.items():
+            shutil.rmtree(aside, ignore_errors=True)
             package.path.rename(aside)
-        if "pip" in (package.name for package in hidden):
-            arguments.append("pip")
         run_pip("install", "--constraint", os.path.join(scratch(), "declared.txt"), *arguments)
     finally:
-        now = read_installed()
+        now = {name: package for name, package in read_installed().items() if package.is_own}
         for package, aside in hidden.items():
             if package.name not in now and aside.exists():
                 aside.rename(package.path)
@@ -453,7 +460,7 @@ def install(work):
     # This tells what we have installed from what would be lost when the environment is rebuilt.
     for package in now.values():
         before = installed.get(package.name)
-        if package.is_own and (not before or before.path != package.path or before in hidden) and (package.path / "REQUESTED").exists():
+        if (not before or before.path != package.path or before in hidden) and (package.path / "REQUESTED").exists():
             (package.path / "REQUESTED").write_text("# by trueup\n")
 
 
@@ -467,22 +474,18 @@ def remove(names):
 def change():
     global installed
     os.umask(0o022)
-    wants = request["wants"]
-    # What is installed for the first time may have a newer version, and one upgrade may allow another.
-    for attempt in range(3):
-        work = [(want, *inspect(want)) for want in wants]
-        if attempt > 0:
-            work = [item for item in work if item[1].get("pins")]
-        if wants[0]["absent"]:
-            names = [name for _, status, _ in work for name in status.get("names", [])]
-            return names and remove(names)
-        if not work:
-            break
+    work = [(want, *inspect(want)) for want in request["wants"]]
+    if request["wants"][0]["absent"]:
+        names = [name for _, status, _ in work for name in status.get("names", [])]
+        return names and remove(names)
+    # One upgrade may allow another, and a new package may need one that is damaged.
+    for _ in range(3):
         install(work)
         installed = read_installed()
         dependants.clear()
-        wants = [want for want in wants if want["latest"]]
-        if not wants:
+        work = [(want, *inspect({**want, "reinstall": False})) for want, _, _ in work]
+        work = [(want, status, findings) for want, status, findings in work if status.get("pins") or findings.damaged]
+        if not work:
             break
     for leftover in Path(root).glob("~*"):  # of an install that was cut off
         shutil.rmtree(leftover, ignore_errors=True)

@@ -20,7 +20,7 @@ type survey struct {
 	packaged *bool
 }
 
-// question is a Want, and those of the Options that the answer depends on.
+// question is a Want, and those of the Options and Files that the answer depends on.
 type question struct {
 	want    Want
 	options string
@@ -50,14 +50,15 @@ func (q Query) question(want Want) question {
 	if !want.asksIndex(q.Place.Tool) {
 		options = Options{NoDependencies: options.NoDependencies, BreakSystem: options.BreakSystem, Force: options.Force, Development: options.Development, Env: options.Env}
 	}
-	text, _ := json.Marshal(options) // it has only strings and booleans
+	asked := Query{Options: options}
+	if want.Constraints != "" {
+		asked.Files = q.Files
+	}
+	text, _ := json.Marshal(asked) // it has only text and booleans
 	return question{want: want, options: string(text)}
 }
 
 func (w Want) asksIndex(tool Tool) bool { return w.Latest || (tool == Npm && isNpmTag(w.Version)) }
-
-// hasFiles reports whether the answer depends on files, which may change at any time.
-func (w Want) hasFiles() bool { return w.List != "" || w.Constraints != "" }
 
 // Inspect returns the Status of each of the Wants. If it has to ask, it also asks for the neighbours, which
 // are all the queries that the states have for the Place.
@@ -70,15 +71,17 @@ func Inspect(ctx context.Context, h *host.Reader, q Query, neighbours func() []Q
 	}
 	isUnknown := func(want Want) bool {
 		_, known := s.statuses[q.question(want)]
-		return !known || want.hasFiles()
+		return !known || want.List != "" // a list may lead to any file
 	}
 	if slices.ContainsFunc(q.Wants, isUnknown) {
 		all := q
 		all.Wants = slices.Clone(q.Wants)
 		for _, neighbour := range neighbours() {
 			all.Declared = append(all.Declared, neighbour.Wants...)
+			neighbour.Files = q.Files
 			for _, want := range neighbour.Wants {
-				if !want.hasFiles() && isUnknown(want) && neighbour.question(want) == q.question(want) {
+				hasSameFiles := want.List == "" && want.Constraints == q.Wants[0].Constraints
+				if hasSameFiles && !slices.Contains(q.Wants, want) && isUnknown(want) && neighbour.question(want) == q.question(want) {
 					all.Wants = append(all.Wants, want)
 				}
 			}
