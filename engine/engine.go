@@ -116,7 +116,7 @@ func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 
 func build(opts config.Options, name string) (*States, []diag.Diagnostic) {
 	c, diags := config.Load(opts)
-	g, graphDiags := graph.Build(c.Resources)
+	g, graphDiags := graph.Build(c)
 	diags = append(diags, graphDiags...)
 	if diags.HasErrors() {
 		return nil, c.Files.Export(diags)

@@ -7,11 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
 	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/host"
+	"trueup/internal/resource"
 	"trueup/internal/statedir"
 )
 
@@ -48,6 +51,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 	defer s.Host.Close()
 	s.Types = src.Types
 	s.Stranded = src.Stranded
+	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
 
 	states, diags := host.UnlessStopped(ctx, func() (*States, []diag.Diagnostic) { return load(src, s.Host) })
 	s.Report.Prepend(diags)
@@ -58,6 +62,24 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 	}
 	s.conclude(ctx)
 	return s.Outcome
+}
+
+// loadParts loads the parts of a composite as src was loaded.
+func loadParts(src Source, parts resource.Parts, h *host.Reader) (*config.Config, *graph.Graph, error) {
+	src.Path = parts.Dir
+	src.Types = slices.Concat(src.Types, parts.Types)
+	src.Inputs = Inputs{}
+	states, diags := load(src, h)
+	if states != nil {
+		return states.config, states.graph, nil
+	}
+	var faults []error
+	for _, d := range diags {
+		if d.Severity == diag.Error {
+			faults = append(faults, errors.New(d.Summary+": "+d.Detail))
+		}
+	}
+	return nil, nil, errors.Join(faults...)
 }
 
 // session is one run or undo, from its settings to its outcome.

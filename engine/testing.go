@@ -47,7 +47,7 @@ func failuresOf(t *config.Trial) []diag.Diagnostic {
 	if t.Broken.HasErrors() {
 		return export(t.Broken)
 	}
-	g, graphFaults := graph.Build(t.Resources)
+	g, graphFaults := graph.Build(t.Config)
 	faults := export(append(t.Faults, graphFaults...))
 	if len(faults) == 0 {
 		if broken := t.GiveOutputs(); broken.HasErrors() {

@@ -17,7 +17,7 @@ import (
 )
 
 const commonArguments = "Every type also takes require, watch, onchanges, onfail and prereq, each with an _in form; " +
-	"when and for_each; onlyif, unless and creates; retry, timeout, tags, shared, backup and parallel."
+	"require_any; when and for_each; onlyif, unless and creates; retry, timeout, tags, shared, backup and parallel."
 
 func docCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -71,6 +71,7 @@ func (s States) Run(ctx context.Context, settings engine.Settings, hooks engine.
 		return engine.Run(ctx, s.Source, settings, hooks)
 	}
 	s.Generated = true
+	s.Types = slices.Concat(s.Types, s.Translation.Types)
 	send := hooks.Events
 	hooks.Events = func(e event.Event) {
 		s.Translation.TraceEvent(e)
@@ -83,10 +84,12 @@ func (s States) Run(ctx context.Context, settings engine.Settings, hooks engine.
 
 // Load checks the states, and runs nothing. They are nil if any diagnostic is an error.
 func (s States) Load() (*engine.States, []diag.Diagnostic) {
-	loaded, diags := engine.Load(s.Source)
-	if s.Translation != nil {
-		s.Translation.Trace(diags)
+	if s.Translation == nil {
+		return engine.Load(s.Source)
 	}
+	s.Types = slices.Concat(s.Types, s.Translation.Types)
+	loaded, diags := engine.Load(s.Source)
+	s.Translation.Trace(diags)
 	return loaded, diags
 }
 

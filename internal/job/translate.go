@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"trueup/engine"
@@ -69,6 +70,7 @@ func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []diag.Diagnos
 // WriteTranslation writes states to src.Path, with `shared` on the blocks that need it. It returns
 // what else a load finds in them.
 func WriteTranslation(states *hclgen.States, src engine.Source) ([]diag.Diagnostic, error) {
+	src.Types = slices.Concat(src.Types, states.Types)
 	for {
 		if err := states.Write(src.Path); err != nil {
 			return nil, err

@@ -53,8 +53,10 @@ type Config struct {
 	StateDir string
 	// StateDirUnknown means that they may have a state_dir, and a fault keeps it from being read.
 	StateDirUnknown bool
-	Files           *lang.Files
-	Secrets         *lang.Secrets
+	// AsSalt means that no edge is inferred, and that onfail counts a resource which a failure has kept from running.
+	AsSalt  bool
+	Files   *lang.Files
+	Secrets *lang.Secrets
 
 	loader *loader
 	root   *scope
@@ -127,6 +129,8 @@ const (
 	OnChanges EdgeKind = "onchanges"
 	OnFail    EdgeKind = "onfail"
 	Prereq    EdgeKind = "prereq"
+	// RequireAny has no _in form.
+	RequireAny EdgeKind = "require_any"
 )
 
 // ViaReference is the Via of an edge to a resource whose value was read.
@@ -219,6 +223,7 @@ func (l *loader) load() (*Config, hcl.Diagnostics) {
 	c.root.declare(c, inherited{})
 	c.root.link()
 	c.StateDir, c.StateDirUnknown = c.root.stateDir()
+	c.AsSalt = c.root.ordersAsSalt()
 
 	diags := l.diags
 	l.diags = nil

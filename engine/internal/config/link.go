@@ -28,7 +28,7 @@ func (s *scope) link() {
 
 // link returns the status of the instance's edge arguments.
 func (i *instance) link() status {
-	linked := known
+	linked := i.linkTo(RequireAny, i.block.laterAttr(string(RequireAny)))
 	for _, kind := range edgeKinds {
 		linked = max(linked, i.linkTo(kind, i.block.attr(string(kind))))
 		linked = max(linked, i.linkFrom(kind, i.block.attr(string(kind)+"_in")))

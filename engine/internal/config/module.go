@@ -24,12 +24,12 @@ var edgeKinds = []EdgeKind{Require, Watch, OnChanges, OnFail, Prereq}
 
 // laterArgs are those of commonArgs over which a module's own variable of the same name wins, so
 // that adding one breaks no module.
-var laterArgs = []string{"shared", "backup"}
+var laterArgs = []string{"shared", "backup", "require_any"}
 
 // commonArgs are the arguments of every resource and module call.
 var commonArgs = []string{
 	"require", "watch", "onchanges", "onfail", "prereq",
-	"require_in", "watch_in", "onchanges_in", "onfail_in", "prereq_in",
+	"require_in", "watch_in", "onchanges_in", "onfail_in", "prereq_in", "require_any",
 	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared", "backup",
 }
 
@@ -138,9 +138,9 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 			m.locals[name] = attr
 		}
 	case "trueup":
-		l.checkArgs(b.Body, "the trueup block", []string{stateDirArg, requiredVersionArg})
-		if !isRoot && b.Body.Attributes[stateDirArg] != nil {
-			l.errorf(b.DefRange(), "Settings in a called module", "Only the root module can set %s.", stateDirArg)
+		l.checkArgs(b.Body, "the trueup block", []string{stateDirArg, orderArg, requiredVersionArg})
+		if !isRoot && (b.Body.Attributes[stateDirArg] != nil || b.Body.Attributes[orderArg] != nil) {
+			l.errorf(b.DefRange(), "Settings in a called module", "Only the root module can set %s or %s.", stateDirArg, orderArg)
 		} else if m.settings != nil {
 			l.duplicate("The trueup block", m.settings.DefRange(), b.DefRange())
 		}

@@ -75,7 +75,8 @@ type Gate struct {
 }
 
 // Build makes the graph. It is of no use if there are errors.
-func Build(resources []*config.Resource) (*Graph, hcl.Diagnostics) {
+func Build(c *config.Config) (*Graph, hcl.Diagnostics) {
+	resources := c.Resources
 	nodes := make([]*Node, len(resources))
 	byResource := make(map[*config.Resource]*Node, len(resources))
 	for i, r := range resources {
@@ -99,7 +100,11 @@ func Build(resources []*config.Resource) (*Graph, hcl.Diagnostics) {
 	if cycles := findCycles(nodes); cycles != nil {
 		return nil, append(diags, cycles...)
 	}
-	addInferred(nodes, infer(nodes, claims))
+	if c.AsSalt {
+		addInferred(nodes, forecasts(nodes, nil))
+	} else {
+		addInferred(nodes, infer(nodes, claims))
+	}
 	g.Nodes = order(nodes)
 	return g, diags
 }
@@ -132,9 +137,16 @@ func (n *Node) addWritten(byResource map[*config.Resource]*Node) {
 		why, gate string
 	}
 	seen := make(map[identity]bool, len(n.Edges))
+	mayFail := map[*config.Resource]bool{}
+	for _, written := range n.Edges {
+		if written.Kind == config.RequireAny {
+			mayFail[written.Other] = true
+		}
+	}
 	for _, written := range n.Edges {
 		other := byResource[written.Other]
-		edge := Edge{Node: other, Kind: written.Kind, Why: written.Via, OrderOnly: written.Kind == config.OnFail, rng: written.Range}
+		edge := Edge{Node: other, Kind: written.Kind, Why: written.Via, rng: written.Range}
+		edge.OrderOnly = written.Kind == config.OnFail || (mayFail[written.Other] && written.Kind != config.Require && written.Kind != config.Prereq)
 		var gate *Gate
 		if written.Kind != config.Require && written.Kind != config.Watch {
 			if written.Gate != n.Address {

@@ -23,6 +23,9 @@ func (r *runner) assess(ctx context.Context, t *turn, o outcome) outcome {
 
 // propose asks the resource what it would change. Its outcome always has a proposal.
 func (r *runner) propose(ctx context.Context, t *turn) outcome {
+	if composite, ok := t.resource.(resource.Composite); ok {
+		return r.compose(ctx, t, composite)
+	}
 	o := outcome{proposal: &proposal{}}
 	if preparer, ok := t.resource.(resource.Preparer); ok && !r.Plan {
 		if err := preparer.Prepare(ctx, r.writer); err != nil {

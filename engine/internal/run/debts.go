@@ -47,6 +47,9 @@ func fingerprint(n *graph.Node) string {
 // address from a run in which its thing was not known at load.
 func (r *runner) owed(ctx context.Context, n *graph.Node) ([]journal.Debt, error) {
 	debts := r.Journal.Debts(n.Key)
+	if _, refreshes := n.Early.(resource.Refresher); refreshes {
+		debts = append(debts, r.passedOn...)
+	}
 	if len(r.ledger.strays) == 0 {
 		return debts, nil
 	}
@@ -123,6 +126,9 @@ func owingEdges(n *graph.Node) []graph.Edge {
 	var edges []graph.Edge
 	for _, edge := range n.Watchers {
 		_, refreshes := edge.Node.Early.(resource.Refresher)
+		if _, isComposite := edge.Node.Early.(resource.Composite); isComposite {
+			refreshes = true
+		}
 		replaced := isPlainWatch(edge) && hasOwn[edge.Node]
 		if !edge.Node.Off && (edge.Kind == config.OnChanges || (refreshes && !replaced)) {
 			edges = append(edges, edge)

@@ -15,7 +15,9 @@ import (
 func (r *runner) pass(ctx context.Context, t *turn, gate graph.Gate) outcome {
 	switch gate.Kind {
 	case config.OnChanges:
-		return passOnChanges(t, gate)
+		return r.passOnChanges(t, gate)
+	case config.RequireAny:
+		return r.passRequireAny(gate)
 	case config.OnFail:
 		return r.passOnFail(gate)
 	default:
@@ -23,16 +25,39 @@ func (r *runner) pass(ctx context.Context, t *turn, gate graph.Gate) outcome {
 	}
 }
 
-func passOnChanges(t *turn, gate graph.Gate) outcome {
+// passRequireAny lets a turn through unless all of the gate's nodes have failed, or are skipped for a failure.
+func (r *runner) passRequireAny(gate graph.Gate) outcome {
+	failed := r.failedAmong(gate.Nodes)
+	if failed == nil || len(failed) < len(gate.Nodes) {
+		return outcome{}
+	}
+	return skipped("all of require_any failed", failed[0].skip)
+}
+
+func (r *runner) failedAmong(nodes []*graph.Node) (failed []*finished) {
+	for _, n := range nodes {
+		if f := r.finishedTurn(n); f != nil && f.culprit != "" {
+			failed = append(failed, f)
+		}
+	}
+	return failed
+}
+
+func (r *runner) passOnChanges(t *turn, gate graph.Gate) outcome {
 	var maybe string
+	failed := r.failedAmong(gate.Nodes) // which only require_any lets get this far
 	for _, debt := range t.debts {
 		switch {
 		case !opens(debt, gate, t.node):
+		case slices.ContainsFunc(failed, func(f *finished) bool { return f.node.Address == debt.Cause }):
 		case !debt.Deferred:
 			return outcome{}
 		case maybe == "":
 			maybe = debt.Cause
 		}
+	}
+	if maybe == "" && failed != nil {
+		return skipped("nothing in onchanges changed, and "+failed[0].culprit+" failed", failed[0].skip)
 	}
 	if maybe == "" {
 		return ended(event.Skipped, "nothing in onchanges changed")
@@ -52,7 +77,7 @@ func opens(debt journal.Debt, gate graph.Gate, n *graph.Node) bool {
 
 func (r *runner) passOnFail(gate graph.Gate) outcome {
 	for _, n := range gate.Nodes {
-		if f := r.finishedTurn(n); f != nil && f.failed() {
+		if f := r.finishedTurn(n); f != nil && (f.failed() || (r.Config.AsSalt && f.culprit != "")) {
 			return outcome{}
 		}
 	}
@@ -65,7 +90,7 @@ func (r *runner) passPrereq(ctx context.Context, gate graph.Gate) outcome {
 		if !r.selected[target] {
 			continue
 		}
-		ahead := r.lookAhead(ctx, target)
+		ahead := r.lookAheadAt(ctx, newTurn(target))
 		switch {
 		case ahead.skip.interrupted:
 			return r.interruption(ctx)
@@ -86,9 +111,9 @@ func (r *runner) passPrereq(ctx context.Context, gate graph.Gate) outcome {
 	return outcome{}
 }
 
-// lookAhead takes a node through the start of its turn, to see whether it is about to change.
-func (r *runner) lookAhead(ctx context.Context, n *graph.Node) outcome {
-	t := newTurn(n)
+// lookAheadAt takes a node through the start of its turn, to see whether it is about to change.
+func (r *runner) lookAheadAt(ctx context.Context, t *turn) outcome {
+	t.looksAhead = true
 	o := r.admit(ctx, t)
 	if o.ended() {
 		return o

@@ -39,6 +39,8 @@ type Setup struct {
 	Baking bool
 	// Stranded are the resources that the bake of this machine's image could not make, although they hold a secret.
 	Stranded []string
+	// LoadParts loads the parts of a composite.
+	LoadParts func(parts resource.Parts) (*config.Config, *graph.Graph, error)
 }
 
 type runner struct {
@@ -49,6 +51,8 @@ type runner struct {
 	finished  []atomic.Pointer[finished] // by position
 	ledger    ledger
 	exposures exposures
+	// passedOn are the debts of the composite whose parts these nodes are.
+	passedOn []journal.Debt
 	// attempted has a lock for each node whose command an earlier run has not seen succeed.
 	attempted map[*graph.Node]*sync.Mutex
 

@@ -23,6 +23,8 @@ type turn struct {
 	// repairing marks the work of a rollback, which goes on when the run is asked to stop and is
 	// not itself rolled back.
 	repairing bool
+	// looksAhead marks one that a prereq takes, only to see whether it would change anything.
+	looksAhead bool
 	// rollback is set once its files have been rolled back.
 	rollback *rollback
 	// awaitEarlier is set while earlier turns may be running beside this one. It waits for them to end.

@@ -15,11 +15,14 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"trueup/internal/diag"
+	"trueup/internal/resource"
 )
 
 // States is a module: files of blocks, and the assets that those name.
 type States struct {
-	Files  []*File
+	Files []*File
+	// Types are those that only these states have, and only in this process.
+	Types  []*resource.Type
 	assets map[string]asset
 	labels map[string]bool
 }

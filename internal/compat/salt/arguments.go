@@ -69,6 +69,17 @@ func (s *state) requireDefault(name string, value bool) {
 	}
 }
 
+// refuseOnly ends the function of a state that takes any argument in Salt. It refuses those of the given ones that
+// the state has, which Salt acts on and the translation does not. Any other that has not been read does nothing.
+func (s *state) refuseOnly(names string) {
+	for name := range strings.FieldsSeq(names) {
+		if value := s.args.Get(name).Take(); !isEmpty(value) {
+			s.Refuse(value.Place, "The argument "+name+" of "+s.fullName(), "")
+		}
+	}
+	s.idle = true
+}
+
 // reportUnread refuses an argument that the translation has not used, unless Salt would do nothing with it either.
 func (s *state) reportUnread(value *yaml11.Node, suggestion string) {
 	suggestion = strings.TrimSpace(suggestion)
@@ -81,6 +92,8 @@ func (s *state) reportUnread(value *yaml11.Node, suggestion string) {
 		if suggestion != "" {
 			s.Add(diag.Warning, value.Place, value.Path+" is only a variable of the template", suggestion)
 		}
+	case s.idle && !strings.ContainsAny(value.Path, ".["):
+		s.Add(diag.Warning, value.Place, value.Path+" does nothing for "+s.fullName()+", as in Salt", suggestion)
 	default:
 		name := value.Path[strings.LastIndexByte(value.Path, '.')+1:]
 		s.Refuse(value.Place, "The argument "+name+" of "+s.fullName(), suggestion)

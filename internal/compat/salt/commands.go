@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
-	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
 )
 
@@ -16,8 +15,6 @@ var commandFunctions = stateFunctions{
 	"cmd.watch":       (*state).command,
 	"cmd.script":      (*state).command,
 	"cmd.wait_script": (*state).command,
-	"module.run":      (*state).call,
-	"module.wait":     (*state).call,
 }
 
 // saysChanged matches what a stateful command prints for a change: as JSON, or as words on its last line.
@@ -136,58 +133,4 @@ func (s *state) script() (run, stdin hcl.Expr) {
 	asset := s.Asset(cmp.Or(src.inRoots, path.Base(src.local)), s.content(src, s.name), 0o644)
 	command := s.preamble() + unpackScript + strings.TrimSpace(`"$script" `+args) + "\n"
 	return hcl.Script(command), "filebase64(" + hcl.Quote(asset) + ")"
-}
-
-// call translates module.run for the functions that only run systemctl, and refuses most others.
-func (s *state) call() {
-	function, unit := s.calledFunction()
-	if function == "pkg.refresh_db" || s.args.Get("pkg.refresh_db") != nil {
-		s.comment = "The indexes are refreshed when a package needs that."
-		return
-	}
-	var run hcl.Expr
-	switch function {
-	case "service.systemctl_reload":
-		run = hcl.Texts("systemctl", "daemon-reload")
-	case "service.restart", "service.reload", "service.start", "service.stop":
-		if unit == "" {
-			jinja.Fail("%s needs the service's name", function)
-		}
-		run = hcl.Texts("systemctl", strings.TrimPrefix(function, "service."), "--", unit)
-	default:
-		s.refuseCall(function)
-		return
-	}
-	s.listener = func(s *state) *hcl.Block { return s.add("command", "").Set("run", run).Set("live", "true") }
-	s.listener(s)
-	s.waitIfAsked()
-}
-
-// calledFunction reads both forms of module.run: the function is the state's name, or the key of an argument.
-func (s *state) calledFunction() (function, unit string) {
-	function = s.name
-	unit = s.text("m_name")
-	for _, verb := range []string{"systemctl_reload", "restart", "reload", "start", "stop"} {
-		args := s.args.Get("service." + verb).Take()
-		if args == nil {
-			continue
-		}
-		function = "service." + verb
-		for _, arg := range args.List() {
-			if arg.Is(yaml11.Map) {
-				arg = arg.Get("name", "m_name")
-			}
-			unit = cmp.Or(arg.Str(), unit)
-		}
-	}
-	return function, unit
-}
-
-func (s *state) refuseCall(function string) {
-	for _, arg := range s.args.Take().Pairs {
-		if strings.Contains(arg.Key.Text, ".") {
-			function = arg.Key.Text
-		}
-	}
-	s.Refuse(s.at, s.fullName()+" of "+function, "")
 }

@@ -2,7 +2,6 @@ package salt
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -27,10 +26,10 @@ func (s *state) connect() {
 		s.probe.Set("require", hcl.List(distinct(all)...))
 	}
 	for i, b := range s.blocks {
-		if s.watchAs == "onchanges" && edges["onchanges"] == nil { // it waits for nothing, so it never runs
+		if s.watchAs == "onchanges" && s.edges["watch"] == nil && s.edges["watch_any"] == nil && s.turn == nil { // it waits for nothing, so it never runs
 			b.Set("when", "false")
 		}
-		for _, kind := range []string{"require", "watch", "onchanges", "onfail", "prereq"} {
+		for _, kind := range []string{"require", "require_any", "watch", "onchanges", "onfail", "prereq"} {
 			refs := edges[kind]
 			if kind == "require" && s.followsPreviousBlock(i) {
 				refs = append(slices.Clip(refs), s.blocks[i-1].Ref())
@@ -51,33 +50,40 @@ func (s *state) followsPreviousBlock(i int) bool {
 // blockEdges returns the references for each of HCL's kinds of edge. It adds helper blocks for the
 // requisites that HCL lacks.
 func (s *state) blockEdges() map[string][]hcl.Expr {
-	for _, kind := range []string{"watch_any", "onchanges_any"} {
-		if len(s.edges[kind]) > 1 {
-			s.warn(kind+" is stricter than in Salt", "The state is skipped if any of those fails.")
-		}
-		s.depend(strings.TrimSuffix(kind, "_any"), s.edges[kind]...)
-	}
 	edges := map[string][]hcl.Expr{}
-	for _, kind := range slices.Sorted(maps.Keys(s.edges)) {
-		others := s.edges[kind]
+	for _, kind := range []string{"require", "watch", "onchanges", "onfail", "prereq"} {
+		as := kind
 		if kind == "watch" {
-			kind = cmp.Or(s.watchAs, "require")
+			as = cmp.Or(s.watchAs, "require")
 		}
-		edges[kind] = append(edges[kind], s.referTo(kind, others)...)
+		edges[as] = append(edges[as], s.referTo(as, s.edges[kind])...)
 	}
+	if others := s.edges["require_any"]; others != nil {
+		check := s.addHelper("assert", "require_any").Set("condition", "true").Set("require_any", hcl.List(wholes(others)...))
+		edges["require"] = append(edges["require"], check.Ref())
+	}
+	if s.watchAs != "" {
+		edges[s.watchAs] = append(edges[s.watchAs], references(s.edges["watch_any"]...)...)
+	}
+	edges["onchanges"] = append(edges["onchanges"], references(s.edges["onchanges_any"]...)...)
+	edges["require_any"] = references(slices.Concat(s.edges["watch_any"], s.edges["onchanges_any"])...)
 	s.listen(edges)
 	if others := s.edges["onfail_all"]; others != nil {
 		edges["onchanges"] = append(edges["onchanges"], s.ifAllFail(others).Ref())
 	}
-	if others := s.edges["require_any"]; others != nil {
-		allFailed := s.ifAllFail(others)
-		check := s.addHelper("assert", "require_any").
-			Set("condition", "false").
-			Set("message", hcl.Quote("all states of require_any have failed")).
-			Set("onchanges", hcl.List(allFailed.Ref()))
-		edges["require"] = append(edges["require"], check.Ref())
-	}
 	return edges
+}
+
+// wholes returns a reference for each state that fails if any of its blocks does.
+func wholes(states []*state) (refs []hcl.Expr) {
+	for _, s := range states {
+		if len(s.blocks) == 1 {
+			refs = append(refs, s.blocks[0].Ref())
+		} else {
+			refs = append(refs, s.addHelper("assert", "whole").Set("condition", "true").Set("require", hcl.List(references(s)...)).Ref())
+		}
+	}
+	return refs
 }
 
 func distinct(refs []hcl.Expr) (once []hcl.Expr) {
@@ -105,28 +111,33 @@ func (s *state) ifAllFail(all []*state) (last *hcl.Block) {
 	return last
 }
 
-// listen carries out the requisite of that name. A service that runs after all of its targets simply
-// watches them. Any other state gets a listener at the end of the run.
+// listen carries out the requisite of that name, by a listener at the end of the run.
 func (s *state) listen(edges map[string][]hcl.Expr) {
-	targets := s.edges["listen"]
+	targets := references(s.edges["listen"]...)
 	if targets == nil || s.blocks == nil {
 		return
 	}
+	// An HCL service is owed its restart as one thing, and sshd must watch its files to have them rolled back.
+	isBlock := s.watchAs == "watch" && !s.isPreview() && (!s.here || slices.Contains([]string{"ssh", "sshd"}, strings.TrimSuffix(s.name, ".service")))
 	runsLater := func(other *state) bool { return other.position > s.position }
 	switch {
-	case s.watchAs == "watch" && !slices.ContainsFunc(targets, runsLater):
-		edges["watch"] = append(edges["watch"], edges["listen"]...)
 	case s.listener == nil:
-		s.warn("listen does nothing for "+s.fullName(), "Only a running service and a command can react to a change.")
-	case s.watchAs == "watch":
-		s.addListener().Set("watch", hcl.List(edges["listen"]...))
+		s.warn("listen does nothing for "+s.fullName(), "Only a running service, a command and a call can react to a change.")
+	case isBlock && !slices.ContainsFunc(s.edges["listen"], runsLater):
+		edges["watch"] = append(edges["watch"], targets...)
+	case isBlock:
+		s.listener(s.newListener()).Set("watch", hcl.List(targets...))
+	case s.here:
+		listener := s.newListener()
+		listener.listensFor = s
+		listener.addInTurnBlock().Set("onchanges", hcl.List(targets...)).Set("require_any", hcl.List(targets...))
 	default:
-		s.addListener().Set("onchanges", hcl.List(edges["listen"]...))
+		s.listener(s.newListener()).Set("onchanges", hcl.List(targets...)).Set("require_any", hcl.List(targets...))
 	}
 }
 
-// addListener adds a copy of the state at the end of the run, named as in Salt, and returns its block.
-func (s *state) addListener() *hcl.Block {
+// newListener returns a copy of the state at the end of the run, named as in Salt.
+func (s *state) newListener() *state {
 	if s.listenerFile == nil {
 		s.listenerFile = s.NewFile("listeners")
 	}
@@ -134,6 +145,8 @@ func (s *state) addListener() *hcl.Block {
 		translator:  s.translator,
 		declaration: s.declaration,
 		name:        s.name,
+		fromNames:   s.fromNames,
+		isHidden:    s.isHidden,
 		position:    s.nextPosition,
 		file:        s.listenerFile,
 	}
@@ -141,5 +154,5 @@ func (s *state) addListener() *hcl.Block {
 	listener.function = "mod_watch"
 	s.listeners = append(s.listeners, listener)
 	s.nextPosition++
-	return s.listener(listener)
+	return listener
 }

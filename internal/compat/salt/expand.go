@@ -20,6 +20,7 @@ func (t *translator) expand() (all []*state) {
 			all = append(all, t.newState(d, order, nil, nil))
 		}
 		seen := map[string]bool{}
+		first := len(all)
 		for _, name := range names.List() {
 			if name.Is(yaml11.Map) {
 				for _, pair := range name.Pairs {
@@ -30,8 +31,14 @@ func (t *translator) expand() (all []*state) {
 				all = append(all, t.newState(d, order, name, nil))
 			}
 		}
+		for n, s := range all[first:] {
+			s.order += float64(n+1) / 1e6
+		}
 	}
-	slices.SortStableFunc(all, func(a, b *state) int { return cmp.Compare(a.order, b.order) })
+	slices.SortStableFunc(all, func(a, b *state) int {
+		// Salt tells the names of one state apart by a fraction, and other states of one order by their text.
+		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.module+a.name+a.function, b.module+b.name+b.function))
+	})
 	return all
 }
 

@@ -39,6 +39,10 @@ func (t Tree) gather(m *render.Minion) *highState {
 		includes:    map[string][]string{},
 		excludedSLS: t.Exclude,
 	}
+	if t.States != "" {
+		h.readData(m.Parse(yaml11.Source{Name: "state.single", Text: []byte(t.States)}), render.SLS{})
+		return h
+	}
 	if m.Roots.Dirs == nil {
 		m.Add(diag.Error, diag.Place{}, "No file root",
 			"There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
@@ -97,14 +101,13 @@ func (h *highState) include(name string, at diag.Place, within render.SLS) {
 		h.includes[within.Name] = append(h.includes[within.Name], sls.Name)
 		if _, seen := h.includes[sls.Name]; !seen {
 			h.includes[sls.Name] = nil
-			h.read(sls)
+			h.readData(h.Render(sls, nil), sls)
 		}
 	}
 }
 
-// read adds the declarations of an SLS. What it includes comes before its own states, wherever that is written.
-func (h *highState) read(sls render.SLS) {
-	data := h.Render(sls, nil)
+// readData adds the declarations of an SLS. What it includes comes before its own states, wherever that is written.
+func (h *highState) readData(data *yaml11.Node, sls render.SLS) {
 	if data.Given() && !data.Is(yaml11.Map) {
 		h.Add(diag.Error, data.Place, "Invalid SLS "+sls.Name, "It must be a mapping of ids to states.")
 		return

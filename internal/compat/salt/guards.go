@@ -52,7 +52,7 @@ var fileTests = map[string]string{"file.file_exists": "-f", "file.directory_exis
 // condition returns a command that succeeds if all commands of a guard do. It is "" without that guard.
 func (s *state) condition(name string) string {
 	var commands []string
-	for _, item := range s.arg(name).List() {
+	for _, item := range s.args.Get(name).List() {
 		if !item.Is(yaml11.Map) {
 			commands = append(commands, commandText(item))
 			continue
@@ -62,7 +62,7 @@ func (s *state) condition(name string) string {
 		if paths := item.Get("args", "path").Strs(); test != "" && len(paths) == 1 {
 			commands = append(commands, shell("test", test, paths[0]))
 		} else {
-			s.Refuse(item.Take().Place, "A guard that calls "+function, "Write it as a command.")
+			s.Refuse(item.Take().Place, "An import of a guard that calls "+function, "Write it as a command.")
 		}
 	}
 	return joined("&&", commands...)
@@ -108,16 +108,20 @@ func (g guards) asCommand() string {
 // guard translates the arguments that every state takes, except the requisites.
 func (s *state) guard() {
 	g := guards{onlyif: s.condition("onlyif"), unless: s.condition("unless"), creates: s.arg("creates").Strs()}
-	// For file.managed, check_cmd validates the new content instead.
-	if check := s.condition("check_cmd"); check != "" && s.fullName() != "file.managed" {
+	if check := s.condition("check_cmd"); s.hasCheck() {
 		s.addPart("probe", "check").Set("run", hcl.Script(check))
 	}
 	// The first of several blocks could satisfy the guards for the others, so a probe runs them once.
-	if len(s.blocks) > 1 && (g.hasCommand() || g.creates != nil) {
+	needsSettings := g.hasCommand() && s.module != "cmd" && s.lentSettings().Len() > 0
+	if needsSettings || (len(s.blocks) > 1 && (g.hasCommand() || g.creates != nil)) {
 		s.addGuardProbe(g.asCommand())
 		g = guards{}
 	}
-	retry := s.retry()
+	s.finishBlocks(g, s.retry())
+}
+
+// finishBlocks gives each block the guards, and those that it has of its own.
+func (s *state) finishBlocks(g guards, retry hcl.Expr) {
 	for _, b := range s.blocks {
 		if s.probe != nil {
 			b.Set("onlyif", s.probe.Ref()+".exit_code == 0")
@@ -140,12 +144,17 @@ func (s *state) addGuardProbe(command string) {
 		for _, setting := range []string{"shell", "user", "cwd", "env"} {
 			s.probe.Set(setting, s.blocks[0].Get(setting))
 		}
+		return
 	}
+	s.probe.Set("cwd", s.quoted("cwd")).Set("user", s.quoted("runas")).Set("env", s.environment())
 }
 
 // userScript returns a guard that the user wrote, to be run by the minion's shell if it needs more than
 // /bin/sh. A command block needs no such help, since its guards use its own shell.
 func (s *state) userScript(script string) hcl.Expr {
+	if s.module != "cmd" && script != "" && s.here {
+		script = shell("cd", s.home("")) + " 2> /dev/null\n" + script
+	}
 	if s.module != "cmd" && script != "" && s.shell() != "" && bashSyntax().MatchString(script) {
 		return hcl.Texts(s.shell(), "-c", script)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/diag"
@@ -12,7 +13,10 @@ import (
 var (
 	// reversible are the requisites that have an _in form.
 	reversible = []string{"require", "watch", "onchanges", "onfail", "prereq", "listen", "use"}
-	requisites = slices.Concat(reversible, []string{"require_any", "watch_any", "onchanges_any", "onfail_any", "onfail_all"})
+	// requisites are in the order in which Salt runs what they name.
+	requisites = []string{
+		"require", "require_any", "watch", "watch_any", "prereq", "onfail", "onfail_any", "onfail_all", "onchanges", "onchanges_any", "listen", "use",
+	}
 )
 
 func isRequisite(name string) bool {
@@ -205,38 +209,64 @@ func (t *translator) predecessors() map[*state][]*state {
 	return before
 }
 
-// schedule gives each state its position in the run. To carry out failhard, it makes each state
+// keepOnly leaves the states of one id, and those that must run before them.
+func (t *translator) keepOnly(id string) {
+	before := t.predecessors()
+	kept := map[*state]bool{}
+	var keep func(all []*state)
+	keep = func(all []*state) {
+		for _, s := range ungroup(all...) {
+			if !kept[s] {
+				kept[s] = true
+				keep(before[s])
+				keep(s.edges["prereq"])
+			}
+		}
+	}
+	keep(slices.DeleteFunc(slices.Clone(t.byName[id]), func(s *state) bool { return s.id != id }))
+	if len(kept) == 0 && t.complete {
+		t.Add(diag.Error, diag.Place{}, "There is no id "+id, t.notFoundHint(id))
+	}
+	t.states = slices.DeleteFunc(t.states, func(s *state) bool { return !kept[s] })
+	for _, s := range t.states {
+		delete(s.edges, "listen")
+	}
+}
+
+// schedule puts the states in the order of the run. To carry out failhard, it makes each state
 // require the last one before it that has that flag.
 func (t *translator) schedule(failhard bool) {
 	before := t.predecessors()
+	isTest := jinja.Truth(render.Traverse(t.Config, "test", ":", jinja.None))
 	seen := map[*state]bool{}
 	var lastFailhard *state
-	var visit func(s *state)
-	visit = func(s *state) {
-		if seen[s] {
-			return
-		}
-		seen[s] = true
-		if s.group != nil {
-			for _, member := range s.group.members {
-				visit(member)
+	var visit func(all ...*state)
+	visit = func(all ...*state) {
+		for _, s := range all {
+			if seen[s] {
+				continue
 			}
-			return
-		}
-		for _, other := range before[s] {
-			visit(other)
-		}
-		s.position = t.nextPosition
-		t.nextPosition++
-		// A state that handles that very failure must still run.
-		if lastFailhard != nil && !slices.Contains(s.edges["onfail"], lastFailhard) {
-			s.depend("require", lastFailhard)
-		}
-		if s.flag("failhard", failhard) {
-			lastFailhard = s
+			seen[s] = true
+			if s.group != nil {
+				visit(s.group.members...)
+				continue
+			}
+			visit(before[s]...)
+			// Whether a state is about to change can be told only once its own requisites have run.
+			for _, target := range s.edges["prereq"] {
+				visit(slices.DeleteFunc(slices.Clone(before[target]), func(other *state) bool { return slices.Contains(other.edges["prereq"], target) })...)
+			}
+			s.position = t.nextPosition
+			t.nextPosition++
+			if lastFailhard != nil {
+				s.depend("require", lastFailhard)
+			}
+			s.stopsRun = s.flag("failhard", failhard) && !isTest
+			if s.stopsRun {
+				lastFailhard = s
+			}
 		}
 	}
-	for _, s := range t.states {
-		visit(s)
-	}
+	visit(t.states...)
+	slices.SortFunc(t.states, func(a, b *state) int { return a.position - b.position })
 }

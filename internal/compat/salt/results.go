@@ -22,8 +22,7 @@ type Outcome struct {
 	Before, After map[string]string
 }
 
-// HasPackages reports whether any state is about packages.
-func (t *Translation) HasPackages() bool {
+func (t *Translation) hasPackages() bool {
 	return slices.ContainsFunc(t.states, func(s *state) bool { return s.packages != nil })
 }
 
@@ -33,35 +32,30 @@ func (t *Translation) Results(o Outcome) *jinja.Dict {
 	for i, r := range o.Report.Resources {
 		positions[r.Address] = i
 	}
-	parts := map[*state][]event.Result{}
-	var ran []*state
-	for _, s := range slices.Concat(t.states, t.listeners) {
+	results := &jinja.Dict{}
+	isStopped := false
+	for i, s := range slices.Concat(t.states, t.listeners) {
+		var parts []event.Result
 		for _, b := range s.blocks {
 			if i, found := positions[string(b.Ref())]; found {
-				parts[s] = append(parts[s], o.Report.Resources[i])
+				parts = append(parts, o.Report.Resources[i])
 			}
 		}
-		if parts[s] != nil {
-			ran = append(ran, s)
+		// Salt has no result for what failhard has kept from running, nor for a listener that has heard nothing.
+		isListener := i >= len(t.states)
+		if parts == nil || (isStopped && !isListener) || (isListener && parts[0].Status == event.Skipped) {
+			continue
 		}
-	}
-	lastPosition := func(s *state) int {
-		last := parts[s][len(parts[s])-1]
-		return positions[last.Address]
-	}
-	slices.SortStableFunc(ran, func(a, b *state) int { return cmp.Compare(lastPosition(a), lastPosition(b)) })
-
-	results := &jinja.Dict{}
-	for i, s := range ran {
-		key := strings.Join([]string{s.module, s.id, s.shownName(), s.function}, "_|-")
-		results.Put(key, s.result(parts[s], o).Put("__run_num__", jinja.Int(i)))
+		result := s.result(parts, o).Put("__run_num__", jinja.Int(results.Len()))
+		results.Put(strings.Join([]string{s.module, s.id, s.shownName(), s.function}, "_|-"), result)
+		isStopped = isStopped || (s.stopsRun && result.Get(jinja.Str("result")) == jinja.Bool(false))
 	}
 	return results
 }
 
 // shownName returns the state's name. That of a hidden command is its text, so its label is shown instead.
 func (s *state) shownName() string {
-	if s.module == "cmd" && s.blocks[0].Get("sensitive") != "" {
+	if s.isHidden {
 		return s.blocks[0].Label
 	}
 	return s.name
@@ -118,10 +112,15 @@ func (s *state) result(parts []event.Result, o Outcome) *jinja.Dict {
 		strings.Join(c.summaries, "; "),
 		"It is as declared.",
 	)
+	changes := s.changes(c, o)
+	if s.answer != nil {
+		comment = s.answer.comment
+		changes = (&jinja.Dict{}).Update(s.answer.changes)
+	}
 	return (&jinja.Dict{}).
 		Put("name", jinja.Str(s.shownName())).
 		Put("result", c.verdict()).
-		Put("changes", s.changes(c, o)).
+		Put("changes", changes).
 		Put("comment", jinja.Str(comment)).
 		Put("start_time", jinja.Str(o.Started[parts[0].Address].Local().Format("15:04:05.000000"))).
 		Put("duration", jinja.Float(c.durationMS)).
@@ -141,7 +140,7 @@ func (s *state) changes(c combinedResult, o Outcome) *jinja.Dict {
 		}
 	}
 	switch {
-	case c.output != nil && (changed || c.failed):
+	case c.output != nil && (changed || c.failed || (s.usesMachine && s.hasCheck() && c.output.ExitCode != 0)):
 		changes.Put("retcode", jinja.Int(c.output.ExitCode))
 		changes.Put("stdout", jinja.Str(strings.TrimRight(c.output.Stdout, " \t\r\n")))
 		changes.Put("stderr", jinja.Str(strings.TrimRight(c.output.Stderr, " \t\r\n")))
@@ -162,16 +161,19 @@ func (s *state) changes(c combinedResult, o Outcome) *jinja.Dict {
 func Errors(diags []diag.Diagnostic) *jinja.List {
 	var lines []string
 	for _, d := range diags {
-		if d.Severity != diag.Error {
-			continue
+		if d.Severity == diag.Error {
+			lines = append(lines, errorLine(d))
 		}
-		line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")
-		if d.File != "" {
-			line = fmt.Sprintf("%s:%d: %s", d.File, d.Line, line)
-		}
-		lines = append(lines, line)
 	}
 	return jinja.Strs(lines...)
+}
+
+func errorLine(d diag.Diagnostic) string {
+	line := strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")
+	if d.File == "" {
+		return line
+	}
+	return fmt.Sprintf("%s:%d: %s", d.File, d.Line, line)
 }
 
 // Show returns the tree's states as they are rendered and extended, as state.show_sls does.

@@ -35,6 +35,10 @@ type Tree struct {
 	// Pillar is YAML that overrides the pillar from the roots.
 	Pillar   string `json:"pillar,omitempty"`
 	Failhard bool   `json:"failhard,omitempty"`
+	// States is YAML that takes the place of any SLS, as for state.single.
+	States string `json:"states,omitempty"`
+	// OnlyID limits the run to the states of one id and their requisites, as state.sls_id does.
+	OnlyID string `json:"only_id,omitempty"`
 }
 
 // Locate makes the tree's paths absolute. Its error names each one that is not a directory.

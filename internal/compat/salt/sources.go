@@ -55,8 +55,13 @@ func (s *state) source(list *yaml11.Node) *source {
 			src.url = src.given
 		case !path.IsAbs(local):
 			jinja.Fail("the source %s is not supported; there are salt://, https://, http:// and whole paths", src.given)
-		case exists(local) || i == len(items)-1: // an earlier state may make it
+		case i == len(items)-1: // an earlier state may make it
 			src.local = local
+		default:
+			s.dependsOnMachine()
+			if exists(local) {
+				src.local = local
+			}
 		}
 		tried = append(tried, src.given)
 		if src.local != "" || src.url != "" {
@@ -134,6 +139,9 @@ func (s *state) templated() bool {
 	if engine := s.arg("template"); engine != nil && engine.Text != "jinja" && engine.Text != "" && !engine.Is(yaml11.Bool) {
 		s.Refuse(engine.Place, "The template engine "+engine.Text, "There is jinja.")
 	}
+	if s.changesTemplates && s.text("template") == "jinja" {
+		s.dependsOnMachine()
+	}
 	return s.text("template") == "jinja"
 }
 
@@ -168,6 +176,9 @@ func (s *state) variables(name, source string) *jinja.Dict {
 
 // content returns what a source gives for the file of some name, rendered if it is a template.
 func (s *state) content(src *source, name string) []byte {
+	if src.inRoots == "" {
+		s.dependsOnMachine()
+	}
 	data := src.read()
 	isText := utf8.Valid(data) || bytes.HasPrefix(data, []byte("\xff\xfe")) // the latter is UTF-16
 	if !s.templated() || !isText {

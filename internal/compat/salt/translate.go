@@ -12,6 +12,7 @@ import (
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
 	"trueup/internal/diag"
+	"trueup/internal/resource"
 )
 
 // Translation is a tree as HCL. It can be used only if the minion's findings have no error.
@@ -47,6 +48,24 @@ type translator struct {
 	listenerFile *hcl.File
 	// repositories has the names that apt repositories have been given.
 	repositories map[string]bool
+
+	functions stateFunctions
+	// inTurn has the states that are worked out in their turns, by the numbers of their blocks.
+	inTurn []*state
+	// turn is set in the translation that one of those makes then.
+	turn    resource.Turn
+	current *currentTurn
+	// changesTemplates means that an earlier state changes what templates see, such as the grains, so
+	// that each later one must be rendered in its turn.
+	changesTemplates bool
+}
+
+// currentTurn is what all the translations of one run share.
+type currentTurn struct {
+	// turn is nil between turns.
+	turn resource.Turn
+	// isTrial means that a state of the tree's own has set test=True for the states that it calls.
+	isTrial bool
 }
 
 // state is one function for one name, and the blocks that it has become.
@@ -77,6 +96,18 @@ type state struct {
 	// comment and packages go into the results.
 	comment  string
 	packages []string
+	// isHidden keeps its name out of the results, and stopsRun is its failhard.
+	isHidden, stopsRun bool
+
+	// usesMachine is set by dependsOnMachine, and work by act. answer is what that has come to.
+	usesMachine bool
+	work        func() answer
+	answer      *answer
+	// listensFor is set for a listener that is worked out in its turn. isListening marks the copy that then reacts.
+	listensFor  *state
+	isListening bool
+	// idle means that Salt does nothing with the arguments that have not been read.
+	idle bool
 }
 
 // stateFunctions maps names such as "file.managed" to what adds the blocks of such a state.
@@ -87,7 +118,7 @@ type stateFunctions map[string]func(*state)
 func allFunctions() stateFunctions {
 	all := stateFunctions{}
 	for _, table := range []stateFunctions{
-		accountFunctions, commandFunctions, cronFunctions, editFunctions, fileFunctions, gitFunctions,
+		accountFunctions, callFunctions(), commandFunctions, cronFunctions, editFunctions, fileFunctions, gitFunctions,
 		packageFunctions, repositoryFunctions, serviceFunctions, sshFunctions, systemFunctions, testFunctions,
 	} {
 		maps.Copy(all, table)
@@ -101,17 +132,36 @@ func Functions() []string { return slices.Sorted(maps.Keys(allFunctions())) }
 // Translate renders the tree for a minion, and translates it. With here, the result is only for this
 // machine as it is now. Without, it holds copies of all its files, and can be kept.
 func (t Tree) Translate(m *render.Minion, here bool) *Translation {
-	tr := &translator{highState: t.gather(m), Translation: &Translation{}, here: here, repositories: map[string]bool{}}
+	return t.translate(m, here, nil)
+}
+
+// translate is Translate. current is set for states that are run within another's turn.
+func (t Tree) translate(m *render.Minion, here bool, current *currentTurn) *Translation {
+	tr := &translator{
+		highState: &highState{Minion: m}, Translation: &Translation{}, here: here, repositories: map[string]bool{},
+		functions: allFunctions(), current: current,
+	}
+	if current == nil {
+		tr.current = &currentTurn{}
+		tr.provideChangingFunctions()
+	}
+	tr.highState = t.gather(m)
 	tr.complete = !diag.HasErrors(m.Diagnostics)
 	tr.states = tr.expand()
 	tr.runsServices = slices.ContainsFunc(tr.states, func(s *state) bool { return s.fullName() == "service.running" })
 	tr.link()
+	if t.OnlyID != "" {
+		tr.keepOnly(t.OnlyID)
+	}
 	tr.schedule(t.Failhard || jinja.Truth(render.Traverse(m.Config, "failhard", ":", jinja.None)))
 	tr.translateStates()
 	for _, s := range tr.states {
 		s.connect()
 	}
 	tr.numberFiles()
+	if tr.inTurn != nil {
+		tr.Types = tr.inTurnTypes()
+	}
 	if !here {
 		tr.warnOfPillarValues()
 	}
@@ -120,51 +170,91 @@ func (t Tree) Translate(m *render.Minion, here bool) *Translation {
 
 // translateStates adds the blocks of each state. It starts a new file whenever the SLS changes.
 func (t *translator) translateStates() {
-	functions := allFunctions()
 	var file *hcl.File
 	for i, s := range t.states {
 		if i == 0 || s.sls != t.states[i-1].sls {
-			file = t.NewFile(s.sls.Name)
-			file.Comment = "From " + s.sls.File + "."
+			file = t.NewFile(cmp.Or(s.sls.Name, "state"))
+			file.Comment = "From " + cmp.Or(s.sls.File, "state.single") + "."
 		}
 		s.file = file
-		s.translate(functions)
+		s.translate()
 	}
 }
 
 // numberFiles puts a number before each file's name, since files run in the order of their names.
 func (t *translator) numberFiles() {
-	if t.Files == nil {
-		t.NewFile("main")
-	}
 	digits := max(len(strconv.Itoa(len(t.Files))), 2)
 	for i, f := range t.Files {
 		f.Name = fmt.Sprintf("%0*d-%s", digits, i+1, f.Name)
+	}
+	t.addSettings()
+}
+
+// addSettings adds the file that has the states run in Salt's order.
+func (t *Translation) addSettings() {
+	if !slices.ContainsFunc(t.Files, func(f *hcl.File) bool { return f.Raw != nil }) {
+		t.NewFile("00-order").Raw = []byte("trueup {\n  order = \"salt\"\n}\n")
 	}
 }
 
 // fullName returns the state's function with its module, such as "file.managed".
 func (s *state) fullName() string { return s.module + "." + s.function }
 
-func (s *state) translate(functions stateFunctions) {
-	addBlocks := functions[s.fullName()]
-	if addBlocks == nil {
+// translate adds the state's blocks before the run: its own, or the one that works it out in its turn.
+func (s *state) translate() {
+	if s.functions[s.fullName()] == nil {
 		s.Refuse(s.at, "The state "+s.fullName(), s.unknownFunctionHint())
 		return
 	}
-	if err := jinja.Try(func() { addBlocks(s) }); err != nil {
-		s.args.Take()
-		s.invalid("%s", diag.Sentence(err))
+	blocks := len(s.file.Blocks)
+	findings := len(s.Diagnostics)
+	if s.guardsNeedTurn() {
+		s.dependsOnMachine()
 	}
-	if s.blocks == nil { // requisites and results need a block to refer to
-		s.add("assert", "").Set("condition", "true")
+	if s.checkSlots() && !s.here {
+		s.try(s.fillSlots)
 	}
-	s.guard()
-	s.ignore("reload_modules reload_grains reload_pillar parallel fire_event aggregate check_cmd")
+	s.addBlocks()
+	s.isHidden = s.module == "cmd" && s.blocks != nil && s.blocks[0].Get("sensitive") != ""
+	if s.isPreview() {
+		s.dropPreview(blocks, findings)
+		s.ignore("onlyif unless creates")
+		s.addInTurnBlock().Set("retry", s.retry())
+	} else {
+		s.guard()
+	}
+	if s.usesMachine && !s.here && s.work == nil {
+		s.warn(s.id+" is frozen as this machine has it now", "Salt would work it out anew in each run, from a command, a file or a slot.")
+	}
+	s.ignore("reload_modules reload_grains reload_pillar parallel fire_event aggregate check_cmd cmd_opts_exclude")
 	if environment := s.arg("saltenv", "__env__"); environment.Given() && environment.Text != "base" {
 		s.Refuse(environment.Place, "The environment "+environment.Text, "There is only base.")
 	}
 	s.args.Unread(s.reportUnread)
+}
+
+// addBlocks calls the state's function. Before the run, a template that looks at the machine ends there.
+func (s *state) addBlocks() {
+	formerHook := s.OnLook
+	defer func() { s.OnLook = formerHook }()
+	s.OnLook = func() {
+		s.dependsOnMachine()
+		if s.isPreview() {
+			jinja.Fail("it is rendered in its turn")
+		}
+	}
+	s.try(func() { s.functions[s.fullName()](s) })
+	if s.blocks == nil { // requisites and results need a block to refer to
+		s.add("assert", "").Set("condition", "true")
+	}
+}
+
+// try records the failure of do as the state's.
+func (s *state) try(do func()) {
+	if err := jinja.Try(do); err != nil {
+		s.args.Take()
+		s.invalid("%s", diag.Sentence(err))
+	}
 }
 
 func (s *state) unknownFunctionHint() string {

@@ -72,6 +72,14 @@ func (n *Node) Note(severity diag.Severity, summary, detail string) {
 	n.findings.Add(severity, n.Place, summary, detail)
 }
 
+// OrNull returns the node, or if it is missing a null in the place of another.
+func (n *Node) OrNull(place *Node) *Node {
+	if n == nil {
+		return place.Like(Null, "")
+	}
+	return n
+}
+
 // Given reports whether there is a value other than null.
 func (n *Node) Given() bool { return n != nil && n.Kind != Null }
 

@@ -1,11 +1,13 @@
 package saltcall
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/salt"
 	"trueup/internal/compat/salt/render"
 )
 
@@ -41,6 +43,18 @@ func arguments(words []string) jinja.Args {
 
 // takeOptions reads the arguments of the functions of state.
 func (c *Call) takeOptions(args jinja.Args) error {
+	switch c.Function {
+	case "state.single":
+		return c.takeSingle(args)
+	case "state.sls_id":
+		id := args.Get(0, "id_", nil)
+		if id == nil || args.Get(1, "mods", nil) == nil {
+			return errors.New("state.sls_id needs an id and the name of an SLS")
+		}
+		c.Tree.OnlyID = jinja.Text(id)
+		args.List = args.List[min(1, len(args.List)):]
+		args.Named.Delete(jinja.Str("id_"))
+	}
 	if len(args.List) > 1 || (len(args.List) == 1 && strings.HasSuffix(c.Function, "highstate")) {
 		return fmt.Errorf("%s has too many arguments; name SLS files with commas between them, and only for state.apply, state.sls or state.show_sls", c.Function)
 	}
@@ -84,6 +98,29 @@ func (c *Call) takeOptions(args jinja.Args) error {
 		return fmt.Errorf("%s needs the name of an SLS", c.Function)
 	}
 	return nil
+}
+
+// takeSingle reads the arguments of state.single. All but its options are the state's.
+func (c *Call) takeSingle(args jinja.Args) (err error) {
+	function := args.Get(0, "fun", nil)
+	name := args.Get(1, "name", nil)
+	if function == nil || name == nil || len(args.List) > 2 {
+		return errors.New("state.single takes a function, a name and NAME=VALUE arguments, as in state.single pkg.installed vim")
+	}
+	own := (&jinja.Dict{}).Put("name", name)
+	for key, value := range args.Named.All() {
+		switch option := jinja.Text(key); option {
+		case "fun", "name", "queue", "concurrent":
+		case "test":
+			c.test, err = strictBool(option, value)
+		case "pillar":
+			c.Tree.Pillar = render.Dump(value, true, false)
+		default:
+			own.Set(key, value)
+		}
+	}
+	c.Tree.States = salt.Single(jinja.Text(function), own)
+	return err
 }
 
 // strictBool refuses what is not plainly true or false, so that a typo cannot turn a trial into a change.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"trueup/engine"
-	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt"
 	"trueup/internal/compat/salt/render"
@@ -81,7 +80,7 @@ func (c Call) Do(ctx context.Context) (Answer, error) {
 
 func (c Call) do(ctx context.Context) (Answer, error) {
 	args := arguments(c.Words)
-	runs := slices.Contains([]string{"state.apply", "state.highstate", "state.sls", "state.test"}, c.Function)
+	runs := slices.Contains([]string{"state.apply", "state.highstate", "state.sls", "state.test", "state.single", "state.sls_id"}, c.Function)
 	shows := slices.Contains([]string{"state.show_sls", "state.show_highstate", "state.show_top"}, c.Function)
 	h := host.NewReader()
 	defer h.Close()
@@ -143,9 +142,8 @@ func (c Call) run(ctx context.Context, m *render.Minion) (answer Answer, err err
 
 	ctx, _ = job.Listen(ctx, func() {})
 	outcome := salt.Outcome{Started: map[string]time.Time{}}
-	withVersions := c.Reporter == nil && translated.HasPackages()
-	if withVersions {
-		outcome.Before = packages(ctx)
+	if c.Reporter == nil {
+		outcome.Before = packages(ctx, translated)
 	}
 	events := event.NewStream(func(e event.Event) {
 		if c.Reporter != nil {
@@ -172,20 +170,15 @@ func (c Call) run(ctx context.Context, m *render.Minion) (answer Answer, err err
 	if answer.Code == notCompiled {
 		return c.failure(outcome.Report.Diagnostics, notCompiled), nil
 	}
-	if withVersions {
-		outcome.After = packages(ctx)
-	}
+	outcome.After = packages(ctx, translated)
 	answer.Value = translated.Results(outcome)
 	answer.Diagnostics = outcome.Report.Diagnostics
 	return answer, nil
 }
 
-// packages returns the installed versions. If they cannot be read, the states that need them say so.
-func packages(ctx context.Context) (versions map[string]string) {
+// packages returns the versions that are installed by now.
+func packages(ctx context.Context, translated *salt.Translation) map[string]string {
 	h := host.NewReader()
 	defer h.Close()
-	if manager, err := pkgmgr.For(h, ""); err == nil {
-		versions, _ = manager.Installed(ctx)
-	}
-	return versions
+	return translated.PackageVersions(ctx, h)
 }

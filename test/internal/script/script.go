@@ -50,7 +50,7 @@ func Params(bin string, env func(work string) []string) testscript.Params {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": plain(2, exits), "eventually": plain(1, eventually), "replace": plain(3, replace),
-			"holds": plain(1, holds), "snapshot": plain(2, snapshot),
+			"holds": plain(1, holds), "snapshot": plain(2, snapshot), "salt-probes": plain(1, saltProbes),
 		},
 	}
 }

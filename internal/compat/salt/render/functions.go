@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"hash/fnv"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,49 +15,58 @@ import (
 // functions returns the variable `salt`. It has each function both as salt['pillar.get'] and as
 // salt.pillar.get. A function that it lacks is refused when it is called.
 func (m *Minion) functions() *Dict {
-	salt := &Dict{}
-	unknown := func(name string) Value {
-		return Func(func(Args) Value {
-			m.Refuse(m.env.Here(), "The function "+name, "")
-			return &Dict{}
-		})
-	}
-	module := func(name string) *Dict {
-		return NewObject(func(function string) Value { return unknown(name + "." + function) })
-	}
+	m.salt = &Dict{}
+	m.byName = map[string]Func{}
 	for _, table := range []map[string]Func{
-		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.hostFunctions(),
+		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.looking(m.hostFunctions()),
 		mergeFunctions, m.textFunctions(), calculations,
 	} {
 		for name, f := range table {
-			group, function, _ := strings.Cut(name, ".")
-			salt.Put(name, f)
-			if salt.Get(Str(group)) == nil {
-				salt.Put(group, module(group))
-			}
-			AsDict(salt.Get(Str(group))).Put(function, f)
+			m.addFunction(name, f)
 		}
 	}
-	salt.Put("sys.list_functions", Func(func(Args) Value {
-		isModule := func(name Value) bool { return !strings.Contains(Text(name), ".") }
-		return NewList(slices.DeleteFunc(SortedKeys(salt, true), isModule)...)
-	}))
-	salt.Missing = func(name string) Value {
+	m.addFunction("sys.list_functions", func(Args) Value { return Strs(slices.Sorted(maps.Keys(m.byName))...) })
+	m.salt.Missing = func(name string) Value {
 		if strings.Contains(name, ".") {
-			return unknown(name)
+			return m.unknownFunction(name)
 		}
-		return module(name)
+		return m.newModule(name)
 	}
-	return salt
+	return m.salt
 }
+
+func (m *Minion) addFunction(name string, f Func) {
+	module, function, _ := strings.Cut(name, ".")
+	m.byName[name] = f
+	m.salt.Put(name, f)
+	if m.salt.Get(Str(module)) == nil {
+		m.salt.Put(module, m.newModule(module))
+	}
+	AsDict(m.salt.Get(Str(module))).Put(function, f)
+}
+
+func (m *Minion) newModule(name string) *Dict {
+	return NewObject(func(function string) Value { return m.unknownFunction(name + "." + function) })
+}
+
+func (m *Minion) unknownFunction(name string) Func {
+	return func(Args) Value {
+		m.Refuse(m.Here(), "The function "+name, "")
+		return &Dict{}
+	}
+}
+
+// Here is the place that the rendering has reached.
+func (m *Minion) Here() diag.Place { return m.environment().Here() }
 
 // Call calls an execution function, such as grains.items. After an error it returns nil.
 func (m *Minion) Call(name string, args Args) (result Value) {
 	before := m.refusals
-	err := Try(func() {
-		function := m.global("salt").Get(Str(name)).(Func)
-		result = function(args)
-	})
+	if !m.Has(name) {
+		m.Refuse(diag.Place{}, "The function "+name, "")
+		return nil
+	}
+	err := Try(func() { result = m.Invoke(name, args) })
 	if err != nil {
 		m.Add(diag.Error, diag.Place{}, name+" has failed", err.Error()+".")
 	}

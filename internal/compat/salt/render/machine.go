@@ -60,6 +60,12 @@ func (m *Minion) run(a Args) host.Outcome {
 		Env:   map[string]string{"LC_ALL": "C"},
 		Limit: 16 << 20,
 	}
+	if c.Dir == "" && c.User == "" {
+		c.Dir, _ = os.UserHomeDir() // without one, it is /
+		if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
+			c.Dir = "/"
+		}
+	}
 	for name, value := range dictOf(a.Get(byNameOnly, "env", None)).All() {
 		c.Env[Text(name)] = Text(value)
 	}
@@ -69,6 +75,7 @@ func (m *Minion) run(a Args) host.Outcome {
 		c.Script = Text(a.Need(0, "cmd"))
 	}
 	out := must(m.machine().Run(ctx, c))
+	m.Retcode = out.Code
 	out.Stdout = strings.TrimRight(out.Stdout, " \n")
 	out.Stderr = strings.TrimRight(out.Stderr, " \n")
 	return out

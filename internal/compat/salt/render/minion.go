@@ -26,9 +26,16 @@ type Minion struct {
 	Grains, Pillar, Config *jinja.Dict
 	// Host is nil where the machine cannot be seen, as for a pillar that is rendered elsewhere.
 	Host *host.Reader
+	// OnLook, if set, is called by Look. It may end the rendering with jinja.Fail.
+	OnLook func()
+	// Retcode is the exit code of the last command that a function has run.
+	Retcode int
 
-	ctx context.Context
-	env *jinja.Env
+	// byName has the execution functions, which salt has too for the templates.
+	byName map[string]jinja.Func
+	salt   *jinja.Dict
+	ctx    context.Context
+	env    *jinja.Env
 	// refusals counts the calls of Refuse, so that a rendering can tell whether it has caused one.
 	refusals int
 	// cut has the paths that end in a / only because a template has put an empty value after that.

@@ -7,6 +7,7 @@ import (
 // The arguments of the trueup block.
 const (
 	stateDirArg        = "state_dir"
+	orderArg           = "order"
 	requiredVersionArg = "required_version"
 )
 
@@ -20,4 +21,16 @@ func (s *scope) stateDir() (dir string, isUnknown bool) {
 		return "", read.status != known
 	}
 	return lang.Abs(s.module.dir, dir), false
+}
+
+// ordersAsSalt reports whether the module has order = "salt".
+func (s *scope) ordersAsSalt() bool {
+	if s.module.settings == nil || s.module.settings.Body.Attributes[orderArg] == nil {
+		return false
+	}
+	order, _ := s.literal(s.module.settings, orderArg, "salt")
+	if order != "salt" {
+		s.errorf(s.module.settings.Body.Attributes[orderArg].Expr.Range(), "Invalid order", `It can only be "salt".`)
+	}
+	return true
 }
