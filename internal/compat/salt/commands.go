@@ -22,6 +22,7 @@ const saysChanged = `(?i)\bchanged"?\s*[=:]\s*["']?(yes|true|1)\b`
 
 func (s *state) command() {
 	s.ignore("output_loglevel use_vt python_shell quiet")
+	defer s.refuseOnly("root group clean_env redirect_stderr success_stdout success_stderr")
 	s.requireDefault("bg", false)
 	s.requireDefault("ignore_timeout", false)
 	text := s.name

@@ -71,6 +71,9 @@ func (s *state) cronUser() string { return cmp.Or(s.text("user"), "root") }
 
 func (s *state) cron() {
 	s.ignore("comment")
+	if s.removes() {
+		defer s.refuseOnly("")
+	}
 	id := cmp.Or(s.text("identifier"), s.name)
 	s.removeSaltJob(id)
 	// Two identifiers must not share a file, however alike they are.

@@ -23,6 +23,7 @@ var packageFunctions = stateFunctions{
 }
 
 func (s *state) pkg() {
+	defer s.refuseOnly("debconf downloadonly download_only force_conf_new repo env all enablerepo disablerepo disableexcludes setopt branch")
 	s.ignore("refresh cache_valid_time ignore_epoch update_holds skip_suggestions resolve_capabilities normalize force_yes")
 	for _, flag := range []string{"skip_verify", "reinstall", "only_upgrade", "pkg_verify", "replace"} {
 		s.requireDefault(flag, false)
@@ -175,6 +176,7 @@ func (s *state) packageFile(pair yaml11.Pair) hcl.Expr {
 }
 
 func (s *state) upgrade() {
+	defer s.refuseOnly("pkgs fromrepo skip_verify downloadonly download_only force_conf_new enablerepo disablerepo disableexcludes setopt")
 	s.ignore("refresh cache_valid_time")
 	verb := "upgrade"
 	if s.flag("dist_upgrade", false) {
@@ -206,6 +208,7 @@ func (s *state) addDebconf(pkg, question, kind string, value hcl.Expr) {
 }
 
 func (s *state) debconf() {
+	defer s.refuseOnly("")
 	for _, pair := range s.arg("data").Entries() {
 		kind := pair.Value.Get("type").Str()
 		value := pair.Value.Get("value")
@@ -218,6 +221,7 @@ func (s *state) debconf() {
 }
 
 func (s *state) debconfFile() {
+	defer s.refuseOnly("")
 	for line := range strings.Lines(strings.Join(s.texts("text"), "\n")) {
 		words := strings.Fields(line)
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {

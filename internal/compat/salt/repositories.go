@@ -21,6 +21,7 @@ func (s *state) repository() {
 	s.ignore("refresh refresh_db clean_file consolidate aptkey comments")
 	if s.Grain("os_family") == "Debian" {
 		s.aptRepository()
+		s.refuseOnly("ppa_auth keydir")
 	} else {
 		s.rpmRepository()
 	}
@@ -169,6 +170,9 @@ var rpmOptions = []string{
 // rpmRepository translates pkgrepo for yum and zypper.
 func (s *state) rpmRepository() {
 	b := s.add("rpm_repository", "name")
+	if s.removes() {
+		defer s.refuseOnly("basedir copr")
+	}
 	s.ignore("file")
 	if s.function == "absent" {
 		b.Set("ensure", `"absent"`)

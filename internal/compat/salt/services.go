@@ -2,6 +2,7 @@ package salt
 
 import (
 	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/jinja"
 )
 
 var serviceFunctions = stateFunctions{
@@ -15,7 +16,14 @@ var serviceFunctions = stateFunctions{
 
 func (s *state) service(ensure string) *hcl.Block {
 	s.ignore("sig no_block unmask unmask_runtime full_restart force init_delay reload enable")
-	s.requireDefault("runtime", false)
+	if s.function == "masked" || s.function == "unmasked" {
+		s.requireDefault("runtime", false)
+	} else {
+		s.refuseOnly("root")
+	}
+	if (s.function == "running" || s.function == "dead") && s.args.Get("enabled") != nil {
+		jinja.Fail("it has no argument enabled; write enable")
+	}
 	return s.add("service", "name").Set("ensure", hcl.Text(ensure))
 }
 

@@ -38,6 +38,7 @@ var (
 
 // exclusiveKeys translates ssh_auth.manage, which removes all of a user's other keys.
 func (s *state) exclusiveKeys() {
+	defer s.refuseOnly("config")
 	s.ignore("fingerprint_hash_type")
 	keys := s.texts("text")
 	listed := s.arg("ssh_keys")
@@ -73,6 +74,9 @@ func (s *state) keyLine(key string) string {
 
 func (s *state) authorizedKey() {
 	s.ignore("fingerprint_hash_type enc options comment config")
+	if !s.removes() {
+		defer s.refuseOnly("")
+	}
 	user := s.text("user")
 	given := []string{s.name}
 	if s.arg("source") != nil {

@@ -112,6 +112,7 @@ func (s *state) requireFstab() {
 }
 
 func (s *state) mounted() {
+	defer s.refuseOnly("user")
 	s.ignore("mkmnt match_on device_name_regex extra_mount_invisible_options extra_mount_invisible_keys")
 	s.ignore("extra_mount_ignore_fs_keys extra_mount_translate_options hidden_opts")
 	s.requireFstab()
@@ -126,6 +127,7 @@ func (s *state) mounted() {
 }
 
 func (s *state) unmounted() {
+	defer s.refuseOnly("user")
 	s.ignore("device")
 	s.requireFstab()
 	if s.flag("persist", false) {

@@ -17,6 +17,7 @@ var testFunctions = stateFunctions{
 	"test.fail_with_changes":       func(s *state) { s.testOutcome(false, true) },
 	"test.configurable_test_state": func(s *state) { s.testOutcome(s.flag("result", true), s.flag("changes", true)) },
 	"test.show_notification": func(s *state) {
+		defer s.refuseOnly("")
 		s.comment = s.text("text")
 		if !s.conditional() {
 			s.warn(s.name, strings.TrimSpace(s.comment))
@@ -27,6 +28,9 @@ var testFunctions = stateFunctions{
 
 func (s *state) testOutcome(succeeds, changes bool) {
 	s.ignore("warnings")
+	if s.function != "configurable_test_state" {
+		defer s.refuseOnly("")
+	}
 	s.comment = s.text("comment")
 	if !succeeds {
 		s.failAtRun(cmp.Or(s.comment, s.name))
