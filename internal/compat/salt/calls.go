@@ -14,14 +14,18 @@ func callFunctions() stateFunctions {
 	return stateFunctions{"module.run": (*state).runCalls, "module.wait": (*state).runCalls, "module.watch": (*state).runCalls}
 }
 
-// stateKeywords are the arguments that every state takes, besides the requisites.
-var stateKeywords = strings.Fields("name names order failhard onlyif unless creates retry check_cmd cmd_opts_exclude parallel " +
-	"fire_event aggregate reload_modules reload_grains reload_pillar saltenv __env__ runas runas_password")
+// isStateKeyword reports whether every state takes an argument that is no requisite.
+func isStateKeyword(name string) bool {
+	return slices.Contains([]string{
+		"name", "names", "order", "failhard", "onlyif", "unless", "creates", "retry", "check_cmd", "cmd_opts_exclude", "parallel",
+		"fire_event", "aggregate", "reload_modules", "reload_grains", "reload_pillar", "saltenv", "__env__", "runas", "runas_password",
+	}, name)
+}
 
 // ownArguments returns those that are for the state's function.
 func (s *state) ownArguments() (own []yaml11.Pair) {
 	for _, arg := range s.args.Pairs {
-		if !isRequisite(arg.Key.Text) && (!slices.Contains(stateKeywords, arg.Key.Text) || arg.Key.Text == "runas") {
+		if !isRequisite(arg.Key.Text) && (!isStateKeyword(arg.Key.Text) || arg.Key.Text == "runas") {
 			own = append(own, arg)
 		}
 	}

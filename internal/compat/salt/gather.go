@@ -48,10 +48,6 @@ func (t Tree) gather(m *render.Minion) *highState {
 			"There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
 	}
-	if m.Roots.List("_grains") != nil {
-		m.Add(diag.Warning, diag.Place{}, "The grains of _grains are missing",
-			"They are Python. Put their values in the file grains of the minion's configuration.")
-	}
 	if t.SLS == nil {
 		h.includeTop()
 	}

@@ -65,6 +65,7 @@ func (s *state) requireFunction(name string, at diag.Place) {
 	if !s.Has(name) {
 		s.Refuse(at, "The function "+name, "")
 	}
+	s.CheckFunction(name)
 }
 
 // askGuards asks the guards as Salt does, and returns why they skip the state, or "".

@@ -96,6 +96,7 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 		m.Diagnostics = append(m.Diagnostics, diag.Failure("Cannot gather the grains", err)...)
 	}
 	m.Config = config.All
+	m.LoadPython(t.Roots, true, config.Grains)
 	return m
 }
 
@@ -130,6 +131,8 @@ func (t Tree) PillarFor(ctx context.Context, grains string) (string, []diag.Diag
 	}
 	m := render.NewMinion(ctx, nil, theirs.Put("id", jinja.Str(t.ID)), nil, nil)
 	m.Config = render.ReadConfig(&m.Findings, t.ConfigDir).All
+	defer m.Python.Close()
+	m.LoadPython(t.Roots, false, nil)
 	t.LoadPillar(m)
 	return render.Dump(m.Pillar, true, false), m.Diagnostics
 }

@@ -145,6 +145,7 @@ func (t Tree) translate(m *render.Minion, here bool, current *currentTurn) *Tran
 		tr.current = &currentTurn{}
 		tr.provideChangingFunctions()
 	}
+	tr.addPythonStates()
 	tr.highState = t.gather(m)
 	tr.complete = !diag.HasErrors(m.Diagnostics)
 	tr.states = tr.expand()

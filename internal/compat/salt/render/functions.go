@@ -16,6 +16,12 @@ import (
 // salt.pillar.get. A function that it lacks is refused when it is called.
 func (m *Minion) functions() *Dict {
 	m.salt = &Dict{}
+	m.salt.Missing = func(name string) Value {
+		if strings.Contains(name, ".") {
+			return m.unknownFunction(name)
+		}
+		return m.newModule(name)
+	}
 	m.byName = map[string]Func{}
 	for _, table := range []map[string]Func{
 		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.looking(m.hostFunctions()),
@@ -26,12 +32,6 @@ func (m *Minion) functions() *Dict {
 		}
 	}
 	m.addFunction("sys.list_functions", func(Args) Value { return Strs(slices.Sorted(maps.Keys(m.byName))...) })
-	m.salt.Missing = func(name string) Value {
-		if strings.Contains(name, ".") {
-			return m.unknownFunction(name)
-		}
-		return m.newModule(name)
-	}
 	return m.salt
 }
 
@@ -39,10 +39,7 @@ func (m *Minion) addFunction(name string, f Func) {
 	module, function, _ := strings.Cut(name, ".")
 	m.byName[name] = f
 	m.salt.Put(name, f)
-	if m.salt.Get(Str(module)) == nil {
-		m.salt.Put(module, m.newModule(module))
-	}
-	AsDict(m.salt.Get(Str(module))).Put(function, f)
+	m.salt.Put(module, AsDict(m.salt.Get(Str(module))).Put(function, f))
 }
 
 func (m *Minion) newModule(name string) *Dict {

@@ -25,7 +25,8 @@ type Minion struct {
 	Roots                  Roots
 	Grains, Pillar, Config *jinja.Dict
 	// Host is nil where the machine cannot be seen, as for a pillar that is rendered elsewhere.
-	Host *host.Reader
+	Host   *host.Reader
+	Python *Python
 	// OnLook, if set, is called by Look. It may end the rendering with jinja.Fail.
 	OnLook func()
 	// Retcode is the exit code of the last command that a function has run.
@@ -50,6 +51,7 @@ func NewMinion(ctx context.Context, roots []string, grains, config *jinja.Dict, 
 		Pillar: &jinja.Dict{},
 		Config: cmp.Or(config, &jinja.Dict{}),
 		Host:   h,
+		Python: &Python{},
 		ctx:    ctx,
 		cut:    map[string]cutPath{},
 	}
@@ -240,9 +242,12 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && !strings.HasPrefix(first, "#!/") {
 		pipeline = strings.Fields(strings.ReplaceAll(first[2:], "|", " "))
 		text = "\n" + rest
+		if slices.Equal(pipeline, []string{"py"}) {
+			return m.renderPython(s, text, extra)
+		}
 		for _, renderer := range pipeline {
 			if !canRender(renderer, text) {
-				m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml and json.")
+				m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml, json and py.")
 				return nil
 			}
 		}

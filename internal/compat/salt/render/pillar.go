@@ -13,6 +13,9 @@ import (
 func (m *Minion) LoadPillar(roots []string, extra *jinja.Dict) {
 	// The pillar has roots of its own, so another minion renders it.
 	master := NewMinion(m.ctx, roots, m.Grains, m.Config, m.Host)
+	master.Python = m.Python
+	master.providePythonFunctions()
+	defer func() { m.Python.sharedBy = nil }()
 	// Only what the command line gives can be read while the rest is rendered, as in Salt.
 	master.Pillar.Update(extra)
 	loaded := map[string]bool{}

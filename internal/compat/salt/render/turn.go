@@ -32,6 +32,7 @@ func (m *Minion) Enter(ctx context.Context, h *host.Reader) (leave func()) {
 	formerHost := m.Host
 	m.ctx = ctx
 	m.Host = h
+	m.Python.sharedBy = nil
 	return func() {
 		m.ctx = formerContext
 		m.Host = formerHost
