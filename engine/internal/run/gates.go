@@ -94,6 +94,8 @@ func (r *runner) passPrereq(ctx context.Context, gate graph.Gate) outcome {
 		switch {
 		case ahead.skip.interrupted:
 			return r.interruption(ctx)
+		case ahead.skip.culprit != "" && r.Config.AsSalt:
+			return ahead
 		case ahead.err != nil:
 			return failure(fmt.Errorf("see whether %s is about to change: %w", target.Address, ahead.err))
 		case len(ahead.changes()) > 0 && ahead.deferReason == "":

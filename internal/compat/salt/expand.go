@@ -80,8 +80,8 @@ func (s *state) readOrder() {
 }
 
 // inheritArguments gives a state those arguments of another that it lacks, as `use` does.
-func (s *state) inheritArguments(from *state) {
-	for _, arg := range from.args.Pairs {
+func (s *state) inheritArguments(from []yaml11.Pair) {
+	for _, arg := range from {
 		name := arg.Key.Text
 		if name == "name" || name == "names" || name == "order" || isRequisite(name) {
 			continue

@@ -40,17 +40,22 @@ func (t *translator) link() {
 	}
 	for _, s := range t.states {
 		for _, kind := range requisites {
-			s.depend(kind, s.targets(s.arg(kind))...)
+			s.depend(kind, s.targets(kind)...)
 		}
 		for _, kind := range reversible {
-			for _, other := range s.targets(s.arg(kind + "_in")) {
+			for _, other := range s.targets(kind + "_in") {
 				s.precede(kind, other)
 			}
 		}
 	}
+	// What a state has only inherited is not passed on.
+	written := map[*state][]yaml11.Pair{}
+	for _, s := range t.states {
+		written[s] = s.args.Pairs
+	}
 	for _, s := range t.states {
 		for _, other := range s.edges["use"] {
-			s.inheritArguments(other)
+			s.inheritArguments(written[other])
 		}
 	}
 }
@@ -102,8 +107,8 @@ func (s *state) precede(kind string, target *state) {
 }
 
 // targets returns the states and groups that the items of a requisite name. An item without a module is an id.
-func (s *state) targets(list *yaml11.Node) (found []*state) {
-	for _, item := range list.Take().List() {
+func (s *state) targets(kind string) (found []*state) {
+	for _, item := range s.arg(kind).Take().List() {
 		pairs := item.Pairs
 		if !item.Is(yaml11.Map) && item.Given() {
 			pairs = []yaml11.Pair{{Key: item.Like(yaml11.String, "id"), Value: item}}
@@ -111,6 +116,12 @@ func (s *state) targets(list *yaml11.Node) (found []*state) {
 		for _, pair := range pairs {
 			module, _, _ := strings.Cut(pair.Key.Text, ".")
 			for _, pattern := range pair.Value.Strs() {
+				isReversed := strings.HasSuffix(kind, "_in")
+				mayLack := strings.HasPrefix(kind, "use") || (module == "sls" && isReversed) || (!item.Is(yaml11.Map) && (isReversed || kind == "listen"))
+				if mayLack && !strings.HasPrefix(pattern, ".") && s.selected(selector{module: module, pattern: pattern}, item.Place).group == nil {
+					s.Add(diag.Warning, item.Place, kind+" of "+pattern+" does nothing, as in Salt", s.notFoundHint(pattern))
+					continue
+				}
 				found = append(found, s.matching(module, pattern, item.Place)...)
 			}
 		}

@@ -73,3 +73,12 @@ func pillarKind(value jinja.Value) string {
 	}
 	return ""
 }
+
+// reactAsTest has a state of the module test count as changed if something that it watches, or listens to, has.
+func (s *state) reactAsTest() {
+	s.listener = func(s *state) *hcl.Block { return s.add("command", "").Set("run", hcl.Texts("true")) }
+	if s.blocks == nil && s.edges["onchanges"] == nil && (s.edges["watch"] != nil || s.edges["watch_any"] != nil) {
+		s.listener(s)
+		s.watchAs = "onchanges"
+	}
+}

@@ -245,6 +245,9 @@ func (s *state) addBlocks() {
 		}
 	}
 	s.try(func() { s.functions[s.fullName()](s) })
+	if s.module == "test" && s.work == nil {
+		s.reactAsTest()
+	}
 	if s.blocks == nil { // requisites and results need a block to refer to
 		s.add("assert", "").Set("condition", "true")
 	}
