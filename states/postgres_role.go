@@ -42,6 +42,8 @@ type postgresRole struct {
 	RemovePassword bool `arg:"remove_password" default:"false"`
 	// Whether it may log in. Without this, a role with a `password` or a `password_hash` may.
 	Login *bool `arg:"login"`
+	// Apply `login` only to a new role, so that one that has been locked out stays so.
+	KeepLogin bool `arg:"keep_login" default:"false"`
 	// Whether it is a superuser.
 	Superuser *bool `arg:"superuser"`
 	// Whether it may create databases.
@@ -136,10 +138,13 @@ type roleAttribute struct {
 	want         *bool
 }
 
-func (r *postgresRole) attributes() []roleAttribute {
+func (r *postgresRole) attributes(isNew bool) []roleAttribute {
 	login := r.Login
 	if login == nil && (r.Password != nil || r.PasswordHash != nil) {
 		login = new(true)
+	}
+	if r.KeepLogin && !isNew {
+		login = nil
 	}
 	return []roleAttribute{
 		{"login", "LOGIN", login},
@@ -170,7 +175,7 @@ func (r *postgresRole) planPresent(ctx context.Context, v *postgresView) (*resou
 	if isNew {
 		have = &postgres.Role{Attributes: map[string]bool{"INHERIT": true}, ConnectionLimit: -1, ValidUntil: "infinity"}
 	}
-	details, options := r.options(have)
+	details, options := r.options(have, isNew)
 	setsPassword, err := r.passwordDiffers(ctx, v, have)
 	if err != nil {
 		return nil, err
@@ -207,8 +212,8 @@ func (r *postgresRole) planPresent(ctx context.Context, v *postgresView) (*resou
 }
 
 // options returns the attributes that differ, in words and in SQL.
-func (r *postgresRole) options(have *postgres.Role) (details, options []string) {
-	for _, attribute := range r.attributes() {
+func (r *postgresRole) options(have *postgres.Role, isNew bool) (details, options []string) {
+	for _, attribute := range r.attributes(isNew) {
 		switch {
 		case attribute.want == nil || *attribute.want == have.Attributes[attribute.keyword]:
 		case *attribute.want:
@@ -267,7 +272,7 @@ func (r *postgresRole) checkLockOut(v *postgresView) error {
 	switch {
 	case r.Ensure == absent:
 		what = `ensure = "absent"`
-	case takesAway(r.Login, "LOGIN"):
+	case !r.KeepLogin && takesAway(r.Login, "LOGIN"):
 		what = "login = false"
 	case takesAway(r.Superuser, "SUPERUSER"):
 		what = "superuser = false"

@@ -30,6 +30,8 @@ type postgresSchema struct {
 	Database string `arg:"database,early,required"`
 	// The role that owns it. What is in it keeps its owners.
 	Owner string `arg:"owner,public"`
+	// Give `owner` only to a new schema.
+	KeepOwner bool `arg:"keep_owner" default:"false"`
 	// With `ensure = "absent"`, drop it with all that is in it, and all that depends on that.
 	Force bool `arg:"force" default:"false"`
 	postgresServer
@@ -66,6 +68,9 @@ func (s *postgresSchema) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 			}
 			return s.planDrop(ctx, v, source)
 		}
+		if exists && s.KeepOwner && source == s.Database {
+			return nil, nil
+		}
 		v.requireRoles(s.Owner)
 		thing := v.thing(pgSchema, s.Name, s.Database)
 		object := "SCHEMA " + postgres.Ident(s.Name)
@@ -77,7 +82,7 @@ func (s *postgresSchema) Plan(ctx context.Context, h *host.Reader) ([]resource.C
 			return v.creating(thing, nil, s.Database, "CREATE "+object), nil
 		case !exists:
 			return v.creating(thing, []string{"owner " + showName(s.Owner)}, s.Database, "CREATE "+object+" AUTHORIZATION "+postgres.Ident(s.Owner)), nil
-		case source != s.Database && (source == "" || s.Owner == "" || s.Owner == owner):
+		case source != s.Database && (source == "" || s.Owner == "" || s.Owner == owner || s.KeepOwner):
 			return nil, errUnforeseeable
 		}
 		var a alterations

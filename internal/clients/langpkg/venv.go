@@ -16,7 +16,7 @@ type Python struct {
 	// Version is such as "3.11.2". Base is the installation that it belongs to.
 	Version string `json:"version"`
 	Base    string `json:"base"`
-	// CanMakeVenv is false where the venv module has no pip to install, as on Debian without python3-venv.
+	// CanMakeVenv is false where the venv module has no pip to install, as on Debian without python3-venv, and there is no virtualenv.
 	CanMakeVenv bool `json:"can_make_venv"`
 }
 
@@ -26,9 +26,10 @@ func (p Python) Release() string {
 	return strings.Join(parts[:min(len(parts), 2)], ".")
 }
 
-const describePython = `import importlib.util, json, os, platform, sys
+const describePython = `import importlib.util, json, os, platform, site, sys
 print(json.dumps({"version": platform.python_version(), "base": os.path.realpath(sys.base_prefix),
-    "can_make_venv": all(map(importlib.util.find_spec, ["venv", "ensurepip"]))}))`
+    "can_make_venv": all(map(importlib.util.find_spec, ["venv", "ensurepip"]))
+        or any(os.path.isdir(path + "/virtualenv") for path in site.getsitepackages())}))`
 
 // AskPython runs an interpreter, without any of its packages.
 func AskPython(ctx context.Context, h *host.Reader, program, user string) (Python, error) {
@@ -129,7 +130,7 @@ func (v Venv) InstalledByHand(h *host.Reader) []string {
 
 // The activation script goes first and comes last, so that an environment which has one is complete. venv keeps
 // links that exist, and ensurepip takes a half-installed pip for a whole one.
-const buildVenv = `import glob, os, shutil, sys, venv
+const buildVenv = `import glob, importlib.util, os, shutil, sys
 os.umask(0o022)
 os.chdir(sys.argv[1])
 for path in glob.glob("bin/activate") + glob.glob("bin/python") + glob.glob("bin/python3") + glob.glob("bin/python3.*[0-9]"):
@@ -140,7 +141,11 @@ for name, module in ("pip", "__main__.py"), ("setuptools", "__init__.py"):
         if not os.path.exists(record + "/INSTALLER") or not os.path.exists(packages + name + "/" + module):
             shutil.rmtree(record)
             shutil.rmtree(packages + name, ignore_errors=True)
-venv.main(sys.argv[2:] + sys.argv[1:2])`
+if importlib.util.find_spec("ensurepip"):
+    from venv import main
+else:
+    from virtualenv import cli_run as main
+main(sys.argv[2:] + sys.argv[1:2])`
 
 // Build makes the environment in its directory, which exists, or finishes it. It removes no package.
 func (v Venv) Build(ctx context.Context, w *host.Writer, python, user, prompt string) error {

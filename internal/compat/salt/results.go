@@ -145,6 +145,8 @@ func (s *state) changes(c combinedResult, o Outcome) *jinja.Dict {
 		changes.Put("stdout", jinja.Str(strings.TrimRight(c.output.Stdout, " \t\r\n")))
 		changes.Put("stderr", jinja.Str(strings.TrimRight(c.output.Stderr, " \t\r\n")))
 	case !changed || changes.Len() > 0:
+	case s.usualChanges() != nil:
+		return s.usualChanges()
 	case s.module == "service":
 		changes.Put(s.name, jinja.Bool(true))
 	case s.module == "cmd" && !c.failed && !c.pending:

@@ -96,6 +96,7 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 		m.Diagnostics = append(m.Diagnostics, diag.Failure("Cannot gather the grains", err)...)
 	}
 	m.Config = config.All
+	m.ConfigDir = t.ConfigDir
 	m.LoadPython(t.Roots, true, config.Grains)
 	return m
 }

@@ -120,6 +120,8 @@ func allFunctions() stateFunctions {
 	for _, table := range []stateFunctions{
 		accountFunctions, callFunctions(), commandFunctions, cronFunctions, editFunctions, fileFunctions, gitFunctions,
 		packageFunctions, repositoryFunctions, serviceFunctions, sshFunctions, systemFunctions, testFunctions,
+		accessFunctions, apacheFunctions, environFunctions, gemAndNPMFunctions, grainFunctions(), httpFunctions, iptablesFunctions,
+		mysqlFunctions, pipFunctions, postgresFunctions, x509Functions(),
 	} {
 		maps.Copy(all, table)
 	}

@@ -24,6 +24,8 @@ type Minion struct {
 	yaml11.Findings
 	Roots                  Roots
 	Grains, Pillar, Config *jinja.Dict
+	// ConfigDir is where the configuration has been read, or "".
+	ConfigDir string
 	// Host is nil where the machine cannot be seen, as for a pillar that is rendered elsewhere.
 	Host   *host.Reader
 	Python *Python
