@@ -199,7 +199,7 @@ func (s *postgresServer) plan(ctx context.Context, h *host.Reader, ensure string
 // freshCluster has the roles and tablespaces of a new server, and the names of its databases.
 func freshCluster() *postgres.Cluster {
 	admin := &postgres.Role{Attributes: map[string]bool{}, ConnectionLimit: -1, ValidUntil: "infinity"}
-	for _, attribute := range (&postgresRole{}).attributes() {
+	for _, attribute := range (&postgresRole{}).attributes(true) {
 		admin.Attributes[attribute.keyword] = true
 	}
 	stock := &postgres.Database{Owner: "postgres"}
