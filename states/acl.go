@@ -40,7 +40,7 @@ type acl struct {
 	Entries resource.Strings `arg:"entries,public"`
 	// Remove the entries of all other users and groups, and the default ACL if `entries` has no default one.
 	Exclusive bool `arg:"exclusive,early" default:"false"`
-	// Also change everything inside. That never follows a symlink or enters another file system, and gives way to an `acl`
+	// Also change everything inside, which includes a file's other hard links. That never follows a symlink or enters another file system, and gives way to an `acl`
 	// block further down. It runs after the blocks that declare paths inside.
 	Recursive bool `arg:"recursive,early" default:"false"`
 	// Globs of paths that `recursive` leaves alone, as for `directory`.

@@ -80,7 +80,7 @@ type certificate struct {
 	// The CA's key, as PEM text. It is not written to the machine.
 	CAKey *string `arg:"ca_key,secret"`
 	// Replace or remove what would otherwise be refused: another issuer's certificate, a file that cannot be read as a certificate or
-	// a key, a CA's key, and a key of another type that trueup has not certified. A symlink is then replaced, and what it leads to stays.
+	// a key, a CA's key, a CA that `is_ca` no longer declares, and a key of another type that trueup has not certified. A symlink is then replaced, and what it leads to stays.
 	Force bool `arg:"force" default:"false"`
 	// Make missing parent directories, as for a `file`.
 	Makedirs bool `arg:"makedirs" default:"false"`

@@ -146,6 +146,8 @@ func (c *certificate) planPair(ctx context.Context, h *host.Reader, have keyPair
 	}
 	var loss error
 	switch {
+	case old != nil && !c.IsCA && c.isAuthority(old):
+		loss = fmt.Errorf("%s holds the CA %q, and without is_ca = true all that it has signed would be void", have.certFile, old.Subject)
 	case key == nil:
 		loss = have.checkNewKey(c.IsCA)
 	case old != nil && old.IsCA && c.IsCA && !certs.IsKeyOf(key, old):
@@ -172,6 +174,12 @@ func (c *certificate) planPair(ctx context.Context, h *host.Reader, have keyPair
 		s.add(one(e.file(h, info, host.Bytes(request.WithChain(old).Encode()), nil)))
 	}
 	return s.result()
+}
+
+// isAuthority tells a CA from a self-signed server's certificate, which openssl marks as a CA too.
+func (c *certificate) isAuthority(old *x509.Certificate) bool {
+	isForServer := len(old.DNSNames)+len(old.IPAddresses) > 0 || slices.Contains(c.Names, old.Subject.CommonName)
+	return old.IsCA && (old.KeyUsage&x509.KeyUsageCertSign != 0 || !isForServer)
 }
 
 // unknownContent stands for what only an apply can make.

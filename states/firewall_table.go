@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -116,6 +117,9 @@ func (t *firewallTable) addStored(h *host.Reader, name string) error {
 func (t *firewallTable) plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	ruleset := managedNotice + nft.Render(t.policy, t.rules, t.sshd)
 	changes, err := planRuleset(h, ruleset)
+	if err == nil && changes != nil {
+		err = t.refuseLockout(h, &changes[0])
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +142,32 @@ func (t *firewallTable) plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		load.Text = udiff.Unified("kernel", "declared", kernel.Listing, expected)
 	}
 	return append(changes, load), nil
+}
+
+// refuseLockout keeps a new ruleset from closing sshd to everyone by accident. An interface may yet come up in the run.
+func (t *firewallTable) refuseLockout(h *host.Reader, change *resource.Change) error {
+	var names []string
+	if !h.IsImage() {
+		interfaces, err := net.Interfaces()
+		if err != nil {
+			return fmt.Errorf("list the network interfaces: %w", err)
+		}
+		for _, one := range interfaces {
+			names = append(names, one.Name)
+		}
+	}
+	rule := nft.Lockout(t.policy, t.rules, t.sshd, names)
+	switch {
+	case rule == nil:
+	case rule.Action == nft.Accept:
+		problem := fmt.Sprintf("nobody could reach sshd, since the rule %q accepts it only on %s, which this machine does not have; "+
+			"have the rule require what brings that up", rule.Name, strings.Join(rule.Interface, " and "))
+		change.Missing = append(change.Missing, resource.Requirement{Thing: resource.Kind("network interface").Named(rule.Interface[0]), Problem: problem})
+	default:
+		return fmt.Errorf(`nobody could reach sshd, since the rule %q covers its port; accept port = "ssh" with a lower order, `+
+			`or if that is meant, declare action = "drop" for that port`, rule.Name)
+	}
+	return nil
 }
 
 func planRuleset(h *host.Reader, ruleset string) ([]resource.Change, error) {

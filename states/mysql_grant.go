@@ -173,6 +173,7 @@ func (g *mysqlGrant) planLevels(v *mysqlView) (*alterations, error) {
 	}
 	// A grant that was written by hand seldom escapes the _ in a name, and is meant for the same database.
 	unescaped := mysql.Level{Database: v.stored(g.Database)}
+	emptied := []string{level.Database}
 	if old := v.Grant(g.account(), unescaped); unescaped != level && !old.IsEmpty() {
 		kept := g.applyTo(v, old)
 		kept.Privileges = slices.DeleteFunc(kept.Privileges, func(name string) bool { return !slices.Contains(old.Privileges, name) })
@@ -180,13 +181,24 @@ func (g *mysqlGrant) planLevels(v *mysqlView) (*alterations, error) {
 		if err := g.alter(v, a, unescaped, old, kept); err != nil {
 			return a, err
 		}
-		if have.IsEmpty() && sameGrant(kept, g.applyTo(v, old)) {
+		if kept.IsEmpty() {
+			emptied = append(emptied, unescaped.Database)
+		} else if have.IsEmpty() && sameGrant(kept, g.applyTo(v, old)) {
 			return a, nil
 		}
 	}
-	// The new grant takes the place of a pattern for this database, so it must go on giving what that does.
-	if pattern := v.Wildcard(g.account(), v.stored(g.Database)); have.IsEmpty() && pattern != "" && g.Ensure == present {
-		want = g.applyTo(v, v.Grant(g.account(), mysql.Level{Database: pattern}))
+	// A grant takes the place of a pattern for this database, so it must go on giving what that does.
+	pattern := v.Wildcard(g.account(), v.stored(g.Database), emptied...)
+	wide := v.Grant(g.account(), mysql.Level{Database: pattern})
+	if pattern == unescaped.Database { // that has been dealt with
+		wide = g.applyTo(v, wide)
+	}
+	if pattern != "" && have.IsEmpty() && (g.Ensure == present || !sameGrant(wide, g.applyTo(v, wide))) {
+		want = g.applyTo(v, wide)
+	}
+	if pattern != "" && want.IsEmpty() && (len(emptied) > 1 || !have.IsEmpty() || !sameGrant(wide, g.applyTo(v, wide))) {
+		return a, fmt.Errorf("with no privilege left on the database itself, %s would have %s on it by the pattern %q; revoke that with database_pattern first",
+			accountName(g.account()), firstFew(wide.Privileges), pattern)
 	}
 	return a, g.alter(v, a, level, have, want)
 }

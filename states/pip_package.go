@@ -16,7 +16,7 @@ import (
 //
 // A package is as declared if its version matches, its files are intact, and so are the packages that it needs.
 // Consecutive blocks share one query and one install, and no install changes a declared version or a package
-// of the system's. See [Language packages](language-packages.md).
+// of the system's, or breaks what another package needs. See [Language packages](language-packages.md).
 //
 //	python_venv "/opt/app" {}
 //
@@ -69,7 +69,7 @@ type pipPackage struct {
 	Dependencies bool `arg:"dependencies" default:"true"`
 	// Change a Python that the system manages (PEP 668). The system's own packages are still never replaced or removed.
 	BreakSystemPackages bool `arg:"break_system_packages" default:"false"`
-	// With `"absent"`, remove it even if another package needs it.
+	// Go ahead even if that takes from another package what it needs: a version, or with `"absent"` this package.
 	Force bool `arg:"force" default:"false"`
 
 	installedVersions

@@ -219,6 +219,7 @@ func (g *postgresGrant) planObjects(v *postgresView, objects []postgres.Object) 
 	var whole privilegeDifference
 	var names, statements []string
 	for _, object := range objects {
+		object.ACL = slices.Concat(object.ACL, object.ColumnACL) // REVOKE on a table takes those too
 		d := comparePrivileges(object.ACL, g.Role, granted, revoked, g.GrantOption)
 		if d.isEmpty() {
 			continue

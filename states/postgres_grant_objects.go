@@ -157,7 +157,7 @@ func comparePrivileges(acl []postgres.Entry, role string, granted, revoked []str
 		if e.Grantee != role {
 			continue
 		}
-		if e.Grantable || option == nil || !*option {
+		if e.Column == "" && (e.Grantable || option == nil || !*option) {
 			held = append(held, e.Privilege)
 		}
 		if slices.Contains(revoked, e.Privilege) {
@@ -192,12 +192,23 @@ func (d *privilegeDifference) summary(option *bool) string {
 		parts = append(parts, part)
 	}
 	if d.revoke != nil {
-		parts = append(parts, "revoke "+strings.Join(privilegesOf(d.revoke), ", "))
+		parts = append(parts, "revoke "+spellPrivileges(d.revoke))
 	}
 	if d.revokeOption != nil {
-		parts = append(parts, "revoke the grant option for "+strings.Join(privilegesOf(d.revokeOption), ", "))
+		parts = append(parts, "revoke the grant option for "+spellPrivileges(d.revokeOption))
 	}
 	return strings.Join(parts, " and ")
+}
+
+func spellPrivileges(entries []postgres.Entry) string {
+	var words []string
+	for _, e := range entries {
+		if e.Column != "" {
+			e.Privilege += " (" + showName(e.Column) + ")"
+		}
+		words = append(words, e.Privilege)
+	}
+	return strings.Join(without(words, nil), ", ")
 }
 
 func privilegesOf(entries []postgres.Entry) []string {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"trueup/internal/clients/postgres"
+	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -66,7 +67,8 @@ type postgresRole struct {
 	NotMemberOf []string `arg:"not_member_of,public"`
 	// With `ensure = "absent"`, the role that is given all that it owns.
 	ReassignTo string `arg:"reassign_to,public"`
-	// With `ensure = "absent"`, also drop the tables and other objects that it owns, but never a database or a tablespace.
+	// With `ensure = "absent"`, also revoke the privileges that it has passed on to others. Without `reassign_to`, drop the
+	// tables and other objects that it owns too, but never a database or a tablespace.
 	Force bool `arg:"force" default:"false"`
 	postgresServer
 }
@@ -81,7 +83,6 @@ func (r *postgresRole) Validate(resource.Known) error {
 		checkPostgresNameIfAny("reassign_to", r.ReassignTo),
 		checkPassword("password", r.Password),
 		atMostOne(given{"password", r.Password != nil}, given{"password_hash", r.PasswordHash != nil}, given{"remove_password", r.RemovePassword}),
-		atMostOne(given{"reassign_to", r.ReassignTo != ""}, given{"force", r.Force}),
 		checkConnectionLimit(r.ConnectionLimit),
 		r.checkConnection(),
 	}
@@ -174,6 +175,9 @@ func (r *postgresRole) planPresent(ctx context.Context, v *postgresView) (*resou
 	isNew := have == nil
 	if isNew {
 		have = &postgres.Role{Attributes: map[string]bool{"INHERIT": true}, ConnectionLimit: -1, ValidUntil: "infinity"}
+	}
+	if until, err := time.Parse(time.RFC3339, have.ValidUntil); err == nil && until.Before(time.Now()) && r.ValidUntil == "" && (r.Password != nil || r.PasswordHash != nil) {
+		event.Warn(ctx, "The password of "+showName(r.Name)+" expired on "+until.Format(time.DateOnly), `It cannot log in with it. Set valid_until = "infinity", or a date.`)
 	}
 	details, options := r.options(have, isNew)
 	setsPassword, err := r.passwordDiffers(ctx, v, have)
@@ -315,6 +319,13 @@ func (r *postgresRole) planDrop(ctx context.Context, v *postgresView) (*resource
 			return nil, err
 		}
 	}
+	passedOn, err := r.passedOn(ctx, v, have)
+	if err != nil {
+		return nil, err
+	}
+	if passedOn != "" {
+		summary += ", and revoke what it has granted: " + passedOn
+	}
 	if !v.IsSuperuser() && r.isReferredTo(v, have) { // these statements take the privileges of the role itself
 		release = slices.Insert(release, 0, "GRANT "+name+" TO CURRENT_USER")
 	} else if !v.IsSuperuser() {
@@ -328,6 +339,32 @@ func (r *postgresRole) planDrop(ctx context.Context, v *postgresView) (*resource
 		}
 		return v.client.Exec(ctx, "", postgres.Atomically(append(release, "DROP ROLE "+name)...)...)
 	}}, nil
+}
+
+// passedOn names the privileges that others would lose with the role. Without force, they keep it from being dropped.
+func (r *postgresRole) passedOn(ctx context.Context, v *postgresView, have *postgres.Role) (string, error) {
+	var all []string
+	for _, database := range append([]string{v.client.MaintenanceDatabase()}, have.KnownIn...) {
+		grants, err := v.client.PassedOnBy(ctx, database, r.Name)
+		if err != nil {
+			return "", err
+		}
+		var lost []postgres.Content
+		for _, grant := range grants {
+			what := grant.Privilege + " on " + grant.On + " to " + showName(grant.Grantee)
+			if !slices.Contains(all, what) && !v.isDeclaredAbsent(v.thing(pgRole, grant.Grantee, "")) {
+				all = append(all, what)
+				lost = append(lost, postgres.Content{What: what})
+			}
+		}
+		if !r.Force {
+			v.refuseLoss(database, lost, "it has granted %s; set force = true to revoke that too")
+		}
+	}
+	if all == nil {
+		return "", nil
+	}
+	return firstFew(all), nil
 }
 
 func (r *postgresRole) isReferredTo(v *postgresView, have *postgres.Role) bool {

@@ -121,7 +121,7 @@ func (v *pythonVenv) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 		}
 	}
 	if v.Ensure == absent {
-		return one(v.planRemoval(ctx, h, isVenv))
+		return one(v.planRemoval(ctx, h, have, isVenv))
 	}
 	owner, err := ownership{Owner: v.User}.lookUp(ctx, h, nil)
 	if err != nil {
@@ -346,7 +346,7 @@ func (v *pythonVenv) giveToUser(ctx context.Context, w *host.Writer) error {
 	return err
 }
 
-func (v *pythonVenv) planRemoval(ctx context.Context, h *host.Reader, isVenv bool) (*resource.Change, error) {
+func (v *pythonVenv) planRemoval(ctx context.Context, h *host.Reader, have langpkg.Venv, isVenv bool) (*resource.Change, error) {
 	if !isVenv {
 		return nil, nil
 	}
@@ -362,7 +362,8 @@ func (v *pythonVenv) planRemoval(ctx context.Context, h *host.Reader, isVenv boo
 		return nil, err
 	}
 	names, err := h.List(v.Path)
-	if others := slices.DeleteFunc(names, langpkg.IsVenvPart); len(others) > 0 && !v.Force {
+	others := append(slices.DeleteFunc(names, langpkg.IsVenvPart), have.AddedPrograms(h)...)
+	if len(others) > 0 && !v.Force {
 		return nil, fmt.Errorf("%s also holds %s; set force = true to remove that too", v.Path, firstFew(others))
 	}
 	// The configuration goes last, so that a removal which is cut off is still known for an environment's.

@@ -415,6 +415,32 @@ def declared_constraints():
             yield "%s===%s" % (package.name, package.version)
 
 
+def closure(names):
+    found = set()
+    names = list(names)
+    while names:
+        package = installed.get(normal(names.pop()))
+        if package and package not in found:
+            found.add(package)
+            names += [need.name for need in package.needs()]
+    return found
+
+
+def needs_of_others(wants):
+    """Lists what works now for the packages that an install leaves alone. pip itself would break it, with only a warning."""
+    changing = [line.name for want in wants for line in read_list(want["list"]) if line.name] + [want["name"] for want in wants if want["name"]]
+    for want in declared:
+        package = installed.get(want["name"])
+        if package and (want["absent"] or want["latest"] or not package.satisfies(requirement_of(want).specifier)):
+            changing.append(want["name"])
+    asked_for = [package.name for package in installed.values() if (package.path / "REQUESTED").exists() or package.is_linked]
+    for other in sorted(closure(asked_for) - closure(changing), key=lambda package: package.name):
+        for need in other.needs():
+            package = installed.get(normal(need.name))
+            if need.specifier and package and package.satisfies(need.specifier):
+                yield other.name, need.name + str(need.specifier)
+
+
 def arguments_for(want):
     extras = "[%s]" % want["extras"] if want["extras"] else ""
     arguments = ["--constraint", list_path(want["constraints"])] if want["constraints"] else []
@@ -430,7 +456,8 @@ def arguments_for(want):
 def install(work):
     arguments = ["--user"] if for_user else []
     arguments += ["--no-deps"] if options["no_dependencies"] else []
-    constraints = list(declared_constraints())
+    others = [] if options["force"] else list(needs_of_others([want for want, _, _ in work]))
+    constraints = list(declared_constraints()) + [need for _, need in others]
     hidden = {package for package in installed.values() if package.is_half_installed()}
     for want, status, findings in work:
         arguments += arguments_for(want)
@@ -447,6 +474,9 @@ def install(work):
             shutil.rmtree(aside, ignore_errors=True)
             package.path.rename(aside)
         run_pip("install", "--constraint", os.path.join(scratch(), "declared.txt"), *arguments)
+    except SystemExit as failure:
+        blocked = ["%s needs %s" % (name, need) for name, need in others if "(constraint) " + re.split("[<>=!~]", need)[0].lower() in failure.code.lower()]
+        sys.exit(failure.code + ("ERROR: %s; upgrade or remove that too, or set force = true\n" % ", and ".join(blocked) if blocked else ""))
     finally:
         now = {name: package for name, package in read_installed().items() if package.is_own}
         for package, aside in hidden.items():

@@ -1,6 +1,7 @@
 package langpkg
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 )
 
 // Python is what an interpreter says of itself.
@@ -127,6 +129,26 @@ func (v Venv) InstalledByHand(h *host.Reader) []string {
 	slices.Sort(names)
 	return names
 }
+
+// AddedPrograms lists what is in bin, and is neither the environment's own nor a package's.
+func (v Venv) AddedPrograms(h *host.Reader) []string {
+	var recorded []byte
+	records, _ := filepath.Glob(filepath.Join(v.Path, "lib/*/site-packages/*.dist-info/RECORD")) // also an earlier Python's
+	for _, record := range records {
+		data, _ := h.ReadFile(record) // without it, the package's programs count as added
+		recorded = append(recorded, data...)
+	}
+	var added []string
+	names, _ := h.List(filepath.Join(v.Path, "bin")) // a half-built one has none
+	for _, name := range names {
+		if !ownProgram().MatchString(name) && !bytes.Contains(recorded, []byte("/bin/"+name+",")) {
+			added = append(added, "bin/"+name)
+		}
+	}
+	return added
+}
+
+var ownProgram = lazy.Regexp(`^((python|pypy|pip|easy_install|wheel)[-\d.]*|𝜋thon|(?i:(de)?activate)(\.\w+|_this\.py)?|__pycache__)$`)
 
 // The activation script goes first and comes last, so that an environment which has one is complete. venv keeps
 // links that exist, and ensurepip takes a half-installed pip for a whole one.

@@ -84,10 +84,10 @@ func (s *Server) Grant(account Account, level Level) Grant {
 
 // Wildcard returns the pattern by which an account has privileges on a database, or "". MariaDB uses only the
 // most specific grant that matches, so one for just that database takes the pattern's place.
-func (s *Server) Wildcard(account Account, database string) string {
+func (s *Server) Wildcard(account Account, database string, except ...string) string {
 	var patterns []string
 	for level := range maps.Keys(s.grants[account.grantee()]) {
-		if level.Table == "" && level.Database != "" {
+		if level.Table == "" && level.Database != "" && !slices.Contains(except, level.Database) {
 			patterns = append(patterns, level.Database)
 		}
 	}

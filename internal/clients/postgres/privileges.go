@@ -12,13 +12,17 @@ const Public = "public"
 type Entry struct {
 	Grantee, Grantor, Privilege string
 	Grantable                   bool
+	// Column is "" unless the privilege is on only that column of a table.
+	Column string
 }
 
 // entries is the SQL for an ACL as a list of Entry.
 func entries(acl string) string {
-	return `(SELECT json_agg(json_build_object('grantee', CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END,
-    'grantor', pg_get_userbyid(grantor), 'privilege', privilege_type, 'grantable', is_grantable)) FROM aclexplode(nullif(` + acl + `, '{}')))`
+	return `(SELECT json_agg(json_build_object(` + entryFields + `)) FROM aclexplode(nullif(` + acl + `, '{}')))`
 }
+
+const entryFields = `'grantee', CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END,
+    'grantor', pg_get_userbyid(grantor), 'privilege', privilege_type, 'grantable', is_grantable`
 
 // Object is something that privileges are granted on.
 type Object struct {
@@ -28,6 +32,8 @@ type Object struct {
 	// SQL names it in a GRANT, after the keyword for its kind.
 	SQL string
 	ACL []Entry
+	// ColumnACL has the privileges on a table's single columns.
+	ColumnACL []Entry
 }
 
 // Kind is a class of Object.
@@ -88,9 +94,15 @@ func (c *Client) Objects(ctx context.Context, database string, kind Kind, schema
 	if strings.HasPrefix(schema, "pg_") || schema == "information_schema" {
 		filter = "nspname = " + Literal(schema)
 	}
+	columns := "NULL"
+	if kind.Keyword == "TABLE" {
+		columns = `(SELECT json_agg(json_build_object('column', attname, ` + entryFields + `))
+      FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, aclexplode(nullif(attacl, '{}'))
+      WHERE (relnamespace, relname) = (o.namespace, o.name) AND NOT attisdropped)`
+	}
 	bySchema, err := ask[map[string][]Object](ctx, c, database, `SELECT coalesce(json_object_agg(schema, list), '{}') FROM (
   SELECT coalesce(nspname, '') AS schema, json_agg(json_build_object('name', name, 'signature', signature, 'sql', sql, 'owner', pg_get_userbyid(owner),
-    'acl', `+entries("coalesce(acl, acldefault('"+kind.code+"', owner))")+`) ORDER BY sql) AS list
+    'columnACL', `+columns+`, 'acl', `+entries("coalesce(acl, acldefault('"+kind.code+"', owner))")+`) ORDER BY sql) AS list
   FROM (`+kind.query+`) o (namespace, name, signature, sql, owner, acl) LEFT JOIN pg_namespace n ON n.oid = namespace
   WHERE `+filter+` GROUP BY 1) s`)
 	return bySchema[schema], err
@@ -115,6 +127,26 @@ func (c *Client) DefaultACL(ctx context.Context, database string, kind Kind, cre
 		return nil, err
 	}
 	return kind.InitialACL(creator), err
+}
+
+// PassedOn is a privilege that a role has granted on what it does not own. It goes when that role does.
+type PassedOn struct {
+	Entry
+	On string
+}
+
+// PassedOnBy lists what a role has granted to others in a database, or on the databases and tablespaces themselves.
+func (c *Client) PassedOnBy(ctx context.Context, database, role string) ([]PassedOn, error) {
+	return ask[[]PassedOn](ctx, c, database, `SELECT coalesce(json_agg(json_build_object('on', name, `+entryFields+`) ORDER BY name), '[]') FROM (
+    SELECT oid::regclass::text, relowner, relacl FROM pg_class
+    UNION ALL SELECT c.oid::regclass::text, relowner, attacl FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE NOT attisdropped
+    UNION ALL SELECT oid::regprocedure::text, proowner, proacl FROM pg_proc
+    UNION ALL SELECT oid::regtype::text, typowner, typacl FROM pg_type
+    UNION ALL SELECT 'schema ' || nspname, nspowner, nspacl FROM pg_namespace
+    UNION ALL SELECT 'database ' || datname, datdba, datacl FROM pg_database
+    UNION ALL SELECT 'tablespace ' || spcname, spcowner, spcacl FROM pg_tablespace
+  ) o (name, owner, acl), aclexplode(nullif(acl, '{}'))
+  WHERE grantor = (SELECT oid FROM pg_roles WHERE rolname = `+Literal(role)+`) AND grantor NOT IN (owner, grantee)`)
 }
 
 // InitialACL is what PostgreSQL gives a new object.
