@@ -107,7 +107,7 @@ func (t *translator) renderJinja(name string, text []byte, variables *jinja.Dict
 		_, rest, _ := bytes.Cut(text[start:], []byte("\n"))
 		text = fmt.Appendf(nil, "{#%s#}\n%s", text[:start], rest)
 	}
-	env := &jinja.Env{Globals: variables, TrimBlocks: true}
+	env := &jinja.Env{Globals: variables, Spacing: jinja.Spacing{TrimBlocks: true}}
 	env.Lenient = func(name string) string {
 		t.Add(diag.Warning, env.Here(), missingData+name, "It is written as CI_MISSING_JINJA_VAR/"+name+".")
 		return "CI_MISSING_JINJA_VAR/" + name

@@ -1,7 +1,6 @@
 package jinja
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -43,12 +42,7 @@ func (p *parser) composition(tag string) action {
 	template := p.expression()
 	switch tag {
 	case "extends":
-		p.extends = true
-		return func(s *scope, out *Output) flow {
-			_, body := p.load(template(s), false)
-			p.run(body, s, out)
-			return flowReturn
-		}
+		return p.extension(template)
 	case "include":
 		optional := p.take("ignore", "missing")
 		scopeFor := p.context(true)
@@ -100,36 +94,5 @@ func (p *parser) importNames(template expression) action {
 			}
 			s.vars.Put(aliases[i], value)
 		}
-	})
-}
-
-// namedBlock parses a block. Its versions are kept in a variable that no template can name, with that of
-// the most derived template first. Each version gets the next one as super.
-func (p *parser) namedBlock() action {
-	name := p.name()
-	p.take("scoped")
-	at := p.at
-	overrides := p.extends
-	body, _ := p.block("endblock")
-	p.take(name)
-	return plain(func(s *scope, out *Output) {
-		var versions []Value
-		if known, ok := s.find("block " + name).(*List); ok {
-			versions = slices.Clone(known.Items)
-		}
-		versions = append(versions, Func(func(a Args) Value { return p.capture(body, s.within(a.Named)) }))
-		if overrides {
-			s.vars.Put("block "+name, NewList(versions...))
-			return
-		}
-		var render Func
-		for _, version := range slices.Backward(versions) {
-			vars := &Dict{}
-			if render != nil {
-				vars.Put("super", render)
-			}
-			render = func(Args) Value { return version.(Func)(Args{Named: vars}) }
-		}
-		out.write(Text(render(Args{})), at, false)
 	})
 }

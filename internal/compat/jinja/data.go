@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func FromYAML(n *yaml11.Node, decimal bool) Value {
 		}
 		return list
 	case yaml11.Map:
-		d := &Dict{}
+		d := &Dict{Ordered: true}
 		for _, pair := range n.Pairs {
 			d.Set(FromYAML(pair.Key, decimal), FromYAML(pair.Value, decimal))
 		}
@@ -48,6 +49,9 @@ func FromYAML(n *yaml11.Node, decimal bool) Value {
 type JSONStyle struct {
 	Sorted bool
 	Indent int
+	// Comma and Colon, if set, are the separators. Unicode keeps characters beyond ASCII as they are.
+	Comma, Colon string
+	Unicode      bool
 }
 
 // JSON is json.dumps.
@@ -72,7 +76,7 @@ func (s JSONStyle) encode(v Value, depth int) string {
 	brackets := "[]"
 	switch v := Defined(v).(type) {
 	case Str:
-		return quoteJSON(string(v))
+		return s.quote(string(v))
 	case *List:
 		for _, item := range v.Items {
 			parts = append(parts, s.encode(item, Deeper(depth)))
@@ -84,33 +88,34 @@ func (s JSONStyle) encode(v Value, depth int) string {
 			if !isText {
 				name = Str(s.encode(key, depth))
 			}
-			parts = append(parts, quoteJSON(string(name))+": "+s.encode(v.Get(key), Deeper(depth)))
+			parts = append(parts, s.quote(string(name))+cmp.Or(s.Colon, ": ")+s.encode(v.Get(key), Deeper(depth)))
 		}
-	case Int, Float, Bool:
+	case Int, bigInt, Float, Bool:
 		return strings.ToLower(Repr(v))
 	default:
 		return "null"
 	}
 	if s.Indent == 0 || parts == nil {
-		return brackets[:1] + Join(parts, ", ") + brackets[1:]
+		return brackets[:1] + Join(parts, cmp.Or(s.Comma, ", ")) + brackets[1:]
 	}
 	outer := "\n" + repeat(" ", s.Indent*depth)
 	inner := "\n" + repeat(" ", s.Indent*(depth+1))
-	return brackets[:1] + inner + Join(parts, ","+inner) + outer + brackets[1:]
+	return brackets[:1] + inner + Join(parts, cmp.Or(s.Comma, ",")+inner) + outer + brackets[1:]
 }
 
-var jsonEscapes = map[uint16]string{'"': `\"`, '\\': `\\`, '\n': `\n`, '\r': `\r`, '\t': `\t`, '\b': `\b`, '\f': `\f`}
+var jsonEscapes = map[rune]string{'"': `\"`, '\\': `\\`, '\n': `\n`, '\r': `\r`, '\t': `\t`, '\b': `\b`, '\f': `\f`}
 
-// quoteJSON returns a JSON string that has only ASCII, as Python's does by default.
-func quoteJSON(text string) string {
+func (s JSONStyle) quote(text string) string {
 	var out strings.Builder
-	for _, unit := range utf16.Encode([]rune(text)) {
-		if escape, ok := jsonEscapes[unit]; ok {
+	for _, c := range text {
+		if escape, ok := jsonEscapes[c]; ok {
 			out.WriteString(escape)
-		} else if unit < ' ' || unit > 0x7f {
-			fmt.Fprintf(&out, `\u%04x`, unit)
+		} else if c >= ' ' && (c <= 0x7f || s.Unicode) {
+			out.WriteRune(c)
 		} else {
-			out.WriteByte(byte(unit))
+			for _, unit := range utf16.AppendRune(nil, c) {
+				fmt.Fprintf(&out, `\u%04x`, unit)
+			}
 		}
 	}
 	return `"` + out.String() + `"`

@@ -9,6 +9,8 @@ import (
 type Dict struct {
 	keys   []Value
 	values map[Value]Value
+	// Ordered marks an OrderedDict, whose keys Salt does not sort when it writes YAML.
+	Ordered bool
 	// Missing, if set, supplies the value for a name that is not there, or nil.
 	Missing func(name string) Value
 	// object marks a namespace or a module, which has no methods. A module prints as its text.

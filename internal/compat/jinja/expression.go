@@ -362,6 +362,9 @@ func (e *Env) call(callee Value, args Args, at diag.Place) Value {
 	if object, ok := callee.(*Dict); ok && object.object && object.Get(Str(calledAs)) != nil {
 		callee = object.Get(Str(calledAs))
 	}
+	if u, ok := callee.(Undefined); ok && u.instead != nil {
+		callee = *u.instead
+	}
 	f, ok := Defined(callee).(Func)
 	if !ok {
 		Fail("a value of type %s cannot be called", callee.typeName())

@@ -2,20 +2,29 @@ package jinja
 
 import (
 	"math"
-	"net/url"
+	"math/big"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
 // filter finds a filter, or fails.
 func (e *Env) filter(name string) Func {
+	f := e.findFilter(name)
+	if f == nil {
+		Fail("the filter %s is not supported", name)
+	}
+	return f
+}
+
+func (e *Env) findFilter(name string) Func {
 	for _, f := range []Func{e.Filters[name], e.sequenceFilter(name), textFilter(name), numberFilter(name)} {
 		if f != nil {
 			return f
 		}
 	}
-	panic(failure("the filter " + name + " is not supported"))
+	return nil
 }
 
 func textFilter(name string) Func {
@@ -30,22 +39,28 @@ func textFilter(name string) Func {
 			}
 			return a.List[0]
 		}
-	case "lower", "upper", "capitalize", "title", "replace", "center", "trim":
+	case "lower", "upper", "capitalize", "replace", "center", "trim":
 		return func(a Args) Value {
 			return textMethod(Text(a.List[0]), strings.Replace(name, "trim", "strip", 1))(a.from(1))
 		}
 	case "string", "safe":
 		return on(func(s string, _ Args) string { return s })
 	case "pprint":
-		return func(a Args) Value { return Str(Repr(a.List[0])) }
+		return func(a Args) Value { return Str(Pretty(a.List[0])) }
+	case "title":
+		return on(titleWords)
+	case "striptags":
+		return on(stripTags)
+	case "xmlattr":
+		return xmlAttributes
+	case "filesizeformat":
+		return fileSize
 	case "escape", "e", "forceescape":
 		return on(func(s string, _ Args) string {
 			return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&#34;", "'", "&#39;").Replace(s)
 		})
 	case "urlencode":
-		return on(func(s string, _ Args) string {
-			return strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(s))
-		})
+		return urlEncode
 	case "format":
 		return on(func(s string, a Args) string {
 			if a.Named.Len() > 0 {
@@ -60,7 +75,7 @@ func textFilter(name string) Func {
 	case "wordwrap":
 		return on(wordWrap)
 	case "wordcount":
-		return func(a Args) Value { return Int(len(strings.Fields(Text(a.List[0])))) }
+		return func(a Args) Value { return Int(len(strings.FieldsFunc(Text(a.List[0]), endsWord))) }
 	case "tojson":
 		return func(a Args) Value {
 			text := JSON(a.List[0], JSONStyle{Sorted: true, Indent: a.Int(1, "indent", 0)})
@@ -69,6 +84,8 @@ func textFilter(name string) Func {
 	}
 	return nil
 }
+
+func endsWord(c rune) bool { return c != '_' && !unicode.In(c, unicode.L, unicode.N) }
 
 func truncate(s string, a Args) string {
 	length := a.Int(0, "length", 255)
@@ -102,23 +119,49 @@ func indent(s string, a Args) string {
 }
 
 func wordWrap(s string, a Args) string {
+	width := max(a.Int(0, "width", 79), 1)
 	var lines []string
 	for _, paragraph := range splitLines(s, false) {
-		line := ""
-		for _, word := range strings.Fields(paragraph) {
-			switch {
-			case line == "":
-				line = word
-			case len(line)+len(word) < a.Int(0, "width", 79):
-				line += " " + word
-			default:
-				lines = append(lines, line)
-				line = word
+		rest := []rune(strings.TrimRight(paragraph, " "))
+		for len(rest) > width {
+			end := lineEnd(rest, width, a.Flag(1, "break_long_words", true), a.Flag(3, "break_on_hyphens", true))
+			if end == len(rest) {
+				break
+			}
+			lines = append(lines, strings.TrimRight(string(rest[:end]), " "))
+			for rest = rest[end:]; rest[0] == ' '; {
+				rest = rest[1:]
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, string(rest))
 	}
 	return Join(lines, a.Text(2, "wrapstring", "\n"))
+}
+
+// lineEnd returns where to break a text that is longer than the width.
+func lineEnd(text []rune, width int, breakLongWords, atHyphens bool) int {
+	mayBreak := func(i int) bool {
+		afterHyphen := atHyphens && i > 2 && text[i-1] == '-' && unicode.IsLetter(text[i-2]) && unicode.IsLetter(text[i-3])
+		return text[i] == ' ' || text[i-1] == ' ' || (afterHyphen && unicode.IsLetter(text[i]))
+	}
+	before := width
+	for before > 0 && !mayBreak(before) {
+		before--
+	}
+	after := width
+	for after < len(text) && after-before <= width && !mayBreak(after) {
+		after++
+	}
+	switch {
+	case breakLongWords && after-before > width:
+		return width
+	case before > 0:
+		return before
+	}
+	for after < len(text) && !mayBreak(after) {
+		after++
+	}
+	return after
 }
 
 func numberFilter(name string) Func {
@@ -151,10 +194,17 @@ func toFloat(v Value) (float64, bool) {
 	return number(v)
 }
 
+// basePrefixes has what the digits of some bases may start with.
+var basePrefixes = map[int]string{2: "0b", 8: "0o", 16: "0x"}
+
 func toInt(a Args) Value {
-	digits := strings.TrimPrefix(strings.TrimSpace(Text(a.List[0])), "0x")
-	if n, err := strconv.ParseInt(digits, a.Int(2, "base", 10), 64); err == nil {
-		return Int(n)
+	base := a.Int(2, "base", 10)
+	if _, isText := a.List[0].(Str); !isText || base == 1 || base < 0 || base > 36 {
+		base = 10
+	}
+	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(Text(a.List[0]))), basePrefixes[base])
+	if n, ok := new(big.Int).SetString(strings.ReplaceAll(digits, "_", ""), base); ok {
+		return FromBig(n)
 	}
 	if n, ok := toFloat(a.List[0]); ok && math.Abs(n) < math.MaxInt64 {
 		return Int(n)
@@ -172,6 +222,9 @@ func round(a Args) Value {
 		Fail("round takes a number, and the method common, ceil or floor")
 	}
 	rounded := roundings[method](n*scale) / scale
+	if digits := a.Int(1, "precision", 0); method == "common" && digits > 0 && digits < 100 { // scaling would round twice
+		rounded, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'f', digits, 64), 64)
+	}
 	if _, isInt := a.List[0].(Int); isInt && method == "common" {
 		return Int(rounded)
 	}

@@ -3,6 +3,7 @@ package jinja
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,8 +18,10 @@ var (
 	// conversion and the specification.
 	braceField = lazy.Regexp(`\{\{|\}\}|\{([^{}!:.\[]*)([^{}!:]*)(?:!(.))?(?::([^{}]*))?\}`)
 	// formatSpec has groups for the fill, the alignment, the sign, a zero, the width, the precision and the verb.
-	formatSpec = lazy.Regexp(`^(?:(.)?([<>^]))?([-+ ]?#?)(0?)(\d{0,4})(\.\d{1,4})?([a-zA-Z]?)$`)
-	pathStep   = lazy.Regexp(`[^.\[\]]+`)
+	formatSpec = lazy.Regexp(`^(?:(.)?([<>^]))?([-+ ]?#?)(0?)(\d{0,4})(\.\d{1,4})?([a-zA-Z%]?)$`)
+	// thousands finds the separator of thousands in a specification.
+	thousands = lazy.Regexp(`^(.*)([,_])((?:\.\d+)?[a-zA-Z%]?)$`)
+	pathStep  = lazy.Regexp(`[^.\[\]]+`)
 )
 
 func formatOne(v Value, flags, verb string) string {
@@ -29,12 +32,16 @@ func formatOne(v Value, flags, verb string) string {
 	case verb == "r":
 		return fmt.Sprintf("%"+flags+"s", Repr(v))
 	case !isNumber || verb == "":
-	case strings.ContainsAny(verb, "dixXobc"):
-		whole, ok := integer(v)
-		if !ok {
-			whole = Int(n)
+	case strings.ContainsAny(verb, "dixXob"):
+		whole := cmp.Or(toBig(v), big.NewInt(int64(n)))
+		if verb == "o" && strings.Contains(flags, "#") {
+			return fmt.Sprintf("%"+strings.Replace(flags, "#", "", 1)+"O", whole)
 		}
 		return fmt.Sprintf("%"+flags+strings.Replace(verb, "i", "d", 1), whole)
+	case verb == "c":
+		return string(rune(n))
+	case verb == "g" && !strings.Contains(flags, "."):
+		return fmt.Sprintf("%"+flags+".6g", n)
 	case strings.ContainsAny(verb, "feEg"):
 		return fmt.Sprintf("%"+flags+verb, n)
 	}
@@ -115,6 +122,11 @@ func keyOf(step string) Value {
 }
 
 func formatBySpec(v Value, spec string) string {
+	separator := ""
+	if m := thousands().FindStringSubmatch(spec); m != nil {
+		spec = m[1] + m[3]
+		separator = m[2]
+	}
 	m := formatSpec().FindStringSubmatch(spec)
 	if m == nil {
 		Fail("the format %q is not supported", spec)
@@ -133,7 +145,10 @@ func formatBySpec(v Value, spec string) string {
 			flags = m[3] + m[4] + m[5] + m[6]
 		}
 	}
-	return pad(formatOne(v, flags, verb), width, fill, align)
+	if verb == "%" {
+		return pad(formatOne(operate(v, "*", Int(100)), flags, "f")+"%", width, fill, align)
+	}
+	return pad(groupDigits(formatOne(v, flags, verb), separator), width, fill, align)
 }
 
 // pad fills a text up to a width. align is "<", ">" or "^" as in a format, or "center" for that method.

@@ -16,6 +16,7 @@ var functions = sync.OnceValue(func() map[string]Func {
 		},
 		"range":  rangeOf,
 		"joiner": joiner,
+		"cycler": cycler,
 	}
 })
 
@@ -40,5 +41,25 @@ func joiner(a Args) Value {
 		text := next
 		next = Str(a.Text(0, "sep", ", "))
 		return text
+	})
+}
+
+func cycler(a Args) Value {
+	a.Need(0, "item")
+	position := 0
+	return NewObject(func(name string) Value {
+		switch name {
+		case "current":
+			return a.List[position]
+		case "reset":
+			return procedure(func(Args) { position = 0 })
+		case "next":
+			return Func(func(Args) Value {
+				item := a.List[position]
+				position = (position + 1) % len(a.List)
+				return item
+			})
+		}
+		return nil
 	})
 }

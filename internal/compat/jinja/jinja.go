@@ -24,6 +24,20 @@ const (
 	maxSteps = 2_000_000
 )
 
+// Spacing says which space around a template's statements is kept.
+type Spacing struct {
+	// TrimBlocks drops the first newline after a statement, and LstripBlocks the indentation before one.
+	TrimBlocks, LstripBlocks bool
+	// KeepTrailingNewline keeps the last newline of an included template.
+	KeepTrailingNewline bool
+}
+
+// source is all that parsing a template depends on.
+type source struct {
+	name, text string
+	spacing    Spacing
+}
+
 // Env is what templates are rendered in.
 type Env struct {
 	// Load returns the full name and the text of a template that another names. A missing one is fs.ErrNotExist.
@@ -33,15 +47,14 @@ type Env struct {
 	Locals  func(name string) *Dict
 	// Filters and Tests add to the built-in ones, or take their place.
 	Filters, Tests map[string]Func
-	// TrimBlocks drops the first newline after a statement.
-	TrimBlocks bool
+	Spacing
 	// Lenient, if set, returns the text that an undefined value prints as. Such a value is then false and empty.
 	Lenient func(name string) string
 
 	// Cut, if set, is given each line, so far, that ends in a / only because the value after that was empty.
 	Cut func(before string)
 
-	parsed map[string][]statement
+	parsed map[source][]statement
 	// at is what is being rendered, for errors.
 	at           diag.Place
 	depth, steps int
@@ -180,6 +193,8 @@ func (e *Env) Render(name, text string, vars *Dict) (*Output, *Error) {
 type scope struct {
 	vars  *Dict
 	outer *scope
+	// heritage is set in the outermost scope of a template that has blocks.
+	heritage *heritage
 }
 
 // within returns a new scope inside s, which starts with a copy of some variables.
@@ -223,12 +238,13 @@ func (e *Env) load(names Value, optional bool) (string, []statement) {
 			Fail("%v", err)
 		}
 		if e.parsed == nil {
-			e.parsed = map[string][]statement{}
+			e.parsed = map[source][]statement{}
 		}
-		if e.parsed[whole] == nil {
-			e.parsed[whole] = e.parse(whole, text)
+		key := source{name: whole, text: text, spacing: e.Spacing}
+		if e.parsed[key] == nil {
+			e.parsed[key] = e.parse(whole, text)
 		}
-		return whole, e.parsed[whole]
+		return whole, e.parsed[key]
 	}
 	if !optional {
 		Fail("there is no template %s", strings.Trim(Repr(names), "[]"))

@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"math/big"
 	"strconv"
 	"strings"
 	"unicode"
@@ -61,7 +62,11 @@ func (l *lexer) emit(kind tokenKind, text string, value Value) {
 }
 
 func (e *Env) lex(text string) []token {
-	l := &lexer{env: e, rest: strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\n")}
+	l := &lexer{env: e, rest: strings.ReplaceAll(text, "\r\n", "\n")}
+	if !e.KeepTrailingNewline {
+		l.rest = strings.TrimSuffix(l.rest, "\n")
+	}
+	whole := l.rest
 	for {
 		at := tagOpening().FindStringIndex(l.rest)
 		if at == nil {
@@ -73,6 +78,10 @@ func (e *Env) lex(text string) []token {
 		opening := l.rest[at[0]:at[1]]
 		if strings.HasSuffix(opening, "-") {
 			before = strings.TrimRightFunc(before, unicode.IsSpace)
+		} else if e.LstripBlocks && (opening == "{%" || opening == "{#") {
+			if above := strings.TrimRight(whole[:len(whole)-len(l.rest)+at[0]], " \t"); above == "" || strings.HasSuffix(above, "\n") {
+				before = strings.TrimRight(before, " \t")
+			}
 		}
 		l.emit(data, before, nil)
 		l.skip(at[1])
@@ -163,8 +172,8 @@ func (l *lexer) token() string {
 }
 
 func parseNumber(text string) Value {
-	if n, err := strconv.ParseInt(text, 0, 64); err == nil {
-		return Int(n)
+	if n, ok := new(big.Int).SetString(text, 0); ok {
+		return FromBig(n)
 	}
 	n, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
 	if err != nil {

@@ -48,10 +48,16 @@ func (l *forLoop) run(s *scope, out *Output, over Value, depth int) {
 		l.run(s, &nested, a.Need(0, "iterable"), depth+1)
 		return Str(nested.String())
 	}
+	var last Value = None
+	changed := func(a Args) Value {
+		before := last
+		last = tuple(a.List...)
+		return Bool(!Equal(before, last))
+	}
 	for i, item := range items {
 		inner := s.within(nil)
 		l.assign(inner, item)
-		inner.vars.Put("loop", loopState(items, i, depth, recurse))
+		inner.vars.Put("loop", loopState(items, i, depth, recurse, changed))
 		if l.env.run(l.body, inner, out) == flowBreak {
 			break
 		}
@@ -62,7 +68,7 @@ func (l *forLoop) run(s *scope, out *Output, over Value, depth int) {
 const calledAs = "__call__"
 
 // loopState returns the variable `loop` for the item at i.
-func loopState(items []Value, i, depth int, recurse Func) *Dict {
+func loopState(items []Value, i, depth int, recurse, changed Func) *Dict {
 	return NewObject(func(name string) Value {
 		switch name {
 		case "index":
@@ -93,6 +99,8 @@ func loopState(items []Value, i, depth int, recurse Func) *Dict {
 			}
 		case "cycle":
 			return Func(func(a Args) Value { return a.Need(i%max(len(a.List), 1), "value") })
+		case "changed":
+			return changed
 		case calledAs:
 			return recurse
 		}

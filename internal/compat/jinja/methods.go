@@ -23,6 +23,12 @@ func method(v Value, name string) Value {
 	return f
 }
 
+// Method returns the method of a name that a value has, or nil.
+func Method(v Value, name string) Func {
+	f, _ := method(v, name).(Func)
+	return f
+}
+
 // procedure makes a method that returns None.
 func procedure(do func(Args)) Func {
 	return func(a Args) Value {
@@ -76,14 +82,18 @@ func dictMethod(d *Dict, name string) Func {
 		return func(Args) Value {
 			return each(d, func(key Value) Value { return d.Get(key) })
 		}
-	case "has_key":
+	case "has_key", "__contains__":
 		return func(a Args) Value { return Bool(Contains(d, a.Need(0, "key"))) }
 	case "update":
 		return procedure(func(a Args) { d.Update(AsDict(a.Get(0, "", &Dict{}))).Update(a.Named) })
 	case "__setitem__":
 		return procedure(func(a Args) { d.Set(a.Need(0, "key"), a.Need(1, "value")) })
 	case "copy":
-		return func(Args) Value { return (&Dict{}).Update(d) }
+		return func(Args) Value { return (&Dict{Ordered: d.Ordered}).Update(d) }
+	case "fromkeys":
+		return func(a Args) Value {
+			return AsDict(each(a.Need(0, "keys"), func(key Value) Value { return tuple(key, a.Get(1, "value", None)) }))
+		}
 	case "clear":
 		return procedure(func(Args) {
 			d.keys = nil

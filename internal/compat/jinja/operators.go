@@ -27,6 +27,9 @@ func (e *Env) item(v, key Value) (found Value) {
 		found = v.Get(key)
 	case *List:
 		found = at(v.Items, key)
+		if name, ok := key.(Str); ok && slices.Contains(v.fields, string(name)) {
+			found = at(v.Items, Int(slices.Index(v.fields, string(name))))
+		}
 	case Str:
 		found = at(Items(v), key)
 	}
@@ -163,16 +166,12 @@ func calculate(a Value, operator string, b Value) Value {
 	if y == 0 && strings.ContainsAny(operator, "/%") {
 		Fail("division by zero")
 	}
-	result := calculateFloats(x, operator, y)
-	i, aIsInt := integer(a)
-	j, bIsInt := integer(b)
-	if !aIsInt || !bIsInt || operator == "/" || (operator == "**" && j < 0) {
-		return Float(result)
+	i := toBig(a)
+	j := toBig(b)
+	if i == nil || j == nil || operator == "/" || (operator == "**" && y < 0) {
+		return Float(calculateFloats(x, operator, y))
 	}
-	if math.Abs(result) >= math.MaxInt64 {
-		Fail("a whole number has grown past 64 bits")
-	}
-	return calculateInts(i, operator, j)
+	return calculateWhole(i, operator, j)
 }
 
 func calculateFloats(x float64, operator string, y float64) float64 {
@@ -191,26 +190,4 @@ func calculateFloats(x float64, operator string, y float64) float64 {
 		return x - y*math.Floor(x/y)
 	}
 	return math.Pow(x, y)
-}
-
-// calculateInts needs a result that fits in 64 bits. As in Python, a remainder has the sign of the divisor.
-func calculateInts(i Int, operator string, j Int) Int {
-	switch operator {
-	case "+":
-		return i + j
-	case "-":
-		return i - j
-	case "*":
-		return i * j
-	case "%":
-		return (i%j + j) % j
-	case "//":
-		return (i - calculateInts(i, "%", j)) / j
-	}
-	// Only -1, 0 and 1 have larger powers that fit, and for those only the parity of j counts.
-	power := Int(1)
-	for range min(j, 64+j%2) {
-		power *= i
-	}
-	return power
 }

@@ -9,8 +9,9 @@ type parser struct {
 	inLoop  bool
 	// namesUsed has the variables that the current macro reads, to tell whether it takes varargs and kwargs.
 	namesUsed map[string]bool
-	// extends means that the template has had an extends statement.
-	extends bool
+	// inherits means that the template has a block or extends another. blocks has the body of each block.
+	inherits bool
+	blocks   map[string][]statement
 }
 
 func (p *parser) peek() token { return p.tokens[0] }

@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 )
@@ -28,7 +29,12 @@ func (e *Env) sequenceFilter(name string) Func {
 			return NewList(sorted(items, e.sortKey(a, 1), a.Flag(0, "reverse", false))...)
 		})
 	case "items":
-		return func(a Args) Value { return pairs(AsDict(a.List[0])) }
+		return func(a Args) Value {
+			if _, missing := a.List[0].(Undefined); missing {
+				return NewList()
+			}
+			return pairs(AsDict(a.List[0]))
+		}
 	case "dictsort":
 		return e.dictSort
 	case "unique":
@@ -39,12 +45,21 @@ func (e *Env) sequenceFilter(name string) Func {
 		return func(a Args) Value { return e.attribute(a.List[0], a.Text(1, "name", "")) }
 	case "batch":
 		return on(batch)
+	case "slice":
+		return on(columns)
+	case "random":
+		return on(func(items []Value, _ Args) Value {
+			if len(items) == 0 {
+				return e.undefined(name, "an empty sequence has no random item")
+			}
+			return items[rand.IntN(len(items))]
+		})
 	case "groupby":
 		return on(e.groupBy)
 	case "map":
 		return e.mapped
 	case "select", "reject", "selectattr", "rejectattr":
-		return on(func(items []Value, a Args) Value { return e.selected(name, items, a) })
+		return func(a Args) Value { return e.selected(name, itemsIfAny(a.List[0]), a.from(1)) }
 	}
 	return nil
 }
@@ -77,7 +92,13 @@ func (e *Env) getter(attribute Value, fold bool) func(Value) Value {
 
 // sortKey returns what to compare items by, from the arguments case_sensitive and attribute, which start at a position.
 func (e *Env) sortKey(a Args, position int) func(Value) Value {
-	return e.getter(a.Get(position+1, "attribute", None), !a.Flag(position, "case_sensitive", false))
+	attribute := a.Get(position+1, "attribute", None)
+	fold := !a.Flag(position, "case_sensitive", false)
+	if !strings.Contains(Text(attribute), ",") {
+		return e.getter(attribute, fold)
+	}
+	names := Strs(strings.Split(Text(attribute), ",")...)
+	return func(v Value) Value { return each(names, func(name Value) Value { return e.getter(name, fold)(v) }) }
 }
 
 // pick is the filter first, last, min or max.
@@ -127,29 +148,60 @@ func (e *Env) sum(items []Value, a Args) Value {
 
 func batch(items []Value, a Args) Value {
 	batches := NewList()
-	for chunk := range slices.Chunk(items, max(a.Int(0, "linecount", 1), 1)) {
+	size := max(a.Int(0, "linecount", 1), 1)
+	for chunk := range slices.Chunk(items, size) {
+		if fill := a.Get(1, "fill_with", None); fill != None {
+			checkCount(size)
+			chunk = append(chunk, slices.Repeat([]Value{fill}, size-len(chunk))...)
+		}
 		batches.Items = append(batches.Items, NewList(chunk...))
 	}
 	return batches
 }
 
-func (e *Env) groupBy(items []Value, a Args) Value {
-	groups := &Dict{}
-	key := e.getter(a.Need(0, "attribute"), false)
-	for _, item := range sorted(items, key, false) {
-		group, exists := groups.Get(key(item)).(*List)
-		if !exists {
-			group = NewList()
-			groups.Set(key(item), group)
+// columns is the filter slice. The first lists get the items that are left over.
+func columns(items []Value, a Args) Value {
+	count := max(AsInt(a.Need(0, "slices")), 1)
+	checkCount(count)
+	size := len(items) / count
+	longer := len(items) % count
+	all := NewList()
+	for i := range count {
+		column := slices.Clone(items[i*size+min(i, longer) : (i+1)*size+min(i+1, longer)])
+		if fill := a.Get(1, "fill_with", None); fill != None && i >= longer {
+			column = append(column, fill)
 		}
-		group.Items = append(group.Items, item)
+		all.Items = append(all.Items, NewList(column...))
 	}
-	return pairs(groups)
+	return all
+}
+
+func (e *Env) groupBy(items []Value, a Args) Value {
+	keyBy := func(fold bool) func(Value) Value {
+		return func(item Value) Value {
+			key := e.getter(a.Need(0, "attribute"), false)(item)
+			if otherwise := a.Get(1, "default", None); key.typeName() == "undefined" && otherwise != None {
+				key = otherwise
+			}
+			return e.getter(None, fold)(key)
+		}
+	}
+	key := keyBy(!a.Flag(2, "case_sensitive", false))
+	groups := NewList()
+	var members *List
+	for _, item := range sorted(items, key, false) {
+		if members == nil || !Equal(key(members.Items[0]), key(item)) {
+			members = NewList()
+			groups.Items = append(groups.Items, &List{Items: []Value{keyBy(false)(item), members}, Tuple: true, fields: []string{"grouper", "list"}})
+		}
+		members.Items = append(members.Items, item)
+	}
+	return groups
 }
 
 // mapped is the filter map, which applies another filter to each item or looks up an attribute.
 func (e *Env) mapped(a Args) Value {
-	return each(a.List[0], func(v Value) Value {
+	return each(NewList(itemsIfAny(a.List[0])...), func(v Value) Value {
 		if len(a.List) > 1 {
 			return e.filter(Text(a.List[1]))(a.from(2).after(v))
 		}
@@ -175,4 +227,12 @@ func (e *Env) selected(filter string, items []Value, a Args) Value {
 		}
 		return Truth(v) != strings.HasPrefix(filter, "select")
 	})...)
+}
+
+// itemsIfAny is Items, except that any false value, such as None, is empty.
+func itemsIfAny(v Value) []Value {
+	if !Truth(v) {
+		return nil
+	}
+	return Items(v)
 }

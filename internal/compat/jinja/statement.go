@@ -14,8 +14,6 @@ const (
 	flowNext flow = iota
 	flowBreak
 	flowContinue
-	// flowReturn ends a template that has been rendered through the one that it extends.
-	flowReturn
 )
 
 // action is a compiled statement: it runs in a scope, and writes to an output.
@@ -29,9 +27,12 @@ type statement struct {
 func (e *Env) parse(name, text string) []statement {
 	at := e.at
 	e.at = diag.Place{File: name, Line: 1}
-	p := &parser{Env: e, tokens: e.lex(text), namesUsed: map[string]bool{}}
+	p := &parser{Env: e, tokens: e.lex(text), namesUsed: map[string]bool{}, blocks: map[string][]statement{}}
 	body, _ := p.body()
 	e.at = at
+	if p.inherits {
+		return p.inheriting(body)
+	}
 	return body
 }
 
@@ -80,7 +81,6 @@ func plain(do func(*scope, *Output)) action {
 func (p *parser) body(ends ...string) (body []statement, end string) {
 	defer p.enter()()
 	start := p.at
-	extendsAt := -1
 	for {
 		t := p.next()
 		next := statement{at: p.at}
@@ -90,15 +90,8 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 				p.at = start
 				Fail("this has no %s", ends[len(ends)-1])
 			}
-			if extendsAt >= 0 { // extends runs last, once this template's blocks are known
-				extends := body[extendsAt]
-				body = append(slices.Delete(body, extendsAt, extendsAt+1), extends)
-			}
 			return body, ""
 		case data:
-			if p.extends && ends == nil { // a template that extends another prints only its blocks
-				continue
-			}
 			next.do = plain(func(_ *scope, out *Output) { p.emit(out, t.text, next.at, true) })
 		case openPrint:
 			value := p.tupleOf(p.expression)
@@ -108,9 +101,6 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 			name := p.name()
 			if slices.Contains(ends, name) {
 				return body, name
-			}
-			if name == "extends" {
-				extendsAt = len(body)
 			}
 			next.do = p.statement(name)
 			p.expect("%}")
@@ -164,6 +154,15 @@ func (p *parser) statement(name string) action {
 		name := p.name()
 		macro := p.macro(name, p.parameters(), "endmacro")
 		return plain(func(s *scope, _ *Output) { s.vars.Put(name, macro(s)) })
+	case "print":
+		value := p.tupleOf(p.expression)
+		at := p.at
+		return plain(func(s *scope, out *Output) { p.emit(out, p.print(value(s)), at, false) })
+	case "profile": // Salt only logs how long the body takes
+		p.expect("as")
+		p.expression()
+		body, _ := p.block("endprofile")
+		return func(s *scope, out *Output) flow { return p.run(body, s, out) }
 	case "call":
 		return p.callBlock()
 	case "load_yaml", "load_json", "load_text":

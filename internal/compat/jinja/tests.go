@@ -63,6 +63,8 @@ func (e *Env) test(name string) Func {
 			return Bool(Truth(operate(v, "%", Int(2))) == (name == "odd"))
 		case "divisibleby":
 			return Bool(!Truth(operate(v, "%", a.Need(1, "num"))))
+		case "filter":
+			return Bool(e.findFilter(Text(v)) != nil)
 		case "lower", "upper":
 			return textQuestion(Text(v), "is"+name)(a)
 		}

@@ -42,7 +42,18 @@ func textMethod(s, name string) Func {
 			return pad(s, a.Int(0, "width", 80), a.Text(1, "fillchar", " "), alignments[name])
 		})
 	case "zfill":
-		return gives(func(a Args) string { return pad(s, a.Int(0, "width", 0), "0", ">") })
+		return gives(func(a Args) string {
+			sign := s[:min(len(s)-len(strings.TrimLeft(s, "+-")), 1)]
+			return sign + pad(s[len(sign):], a.Int(0, "width", 0)-len(sign), "0", ">")
+		})
+	case "casefold":
+		return textMethod(s, "lower")
+	case "swapcase":
+		return gives(func(Args) string { return strings.Map(swapCase, s) })
+	case "expandtabs":
+		return gives(func(a Args) string { return expandTabs(s, max(a.Int(0, "tabsize", 8), 1)) })
+	case "format_map":
+		return gives(func(a Args) string { return format(s, Args{Named: AsDict(a.Need(0, "mapping"))}) })
 	case "split", "rsplit":
 		return func(a Args) Value {
 			return Strs(split(s, a.Text(0, "sep", ""), a.Int(1, "maxsplit", -1), name == "rsplit")...)
@@ -93,6 +104,10 @@ func textQuestion(s, name string) Func {
 		}
 	case "isdigit", "isnumeric", "isdecimal":
 		return consistsOf(s, unicode.Nd)
+	case "istitle":
+		return func(Args) Value { return Bool(s != strings.ToLower(s) && s == recase(s, "title")) }
+	case "isascii":
+		return func(Args) Value { return Bool(len(s) == utf8.RuneCountInString(s)) }
 	case "isalpha":
 		return consistsOf(s, unicode.L)
 	case "isalnum":
@@ -110,7 +125,11 @@ func hasAffix(s string, has func(s, affix string) bool) Func {
 		if _, several := options.(*List); !several {
 			options = NewList(options)
 		}
-		return Bool(slices.ContainsFunc(Items(options), func(v Value) bool { return has(s, AsText(v)) }))
+		part := s
+		if len(a.List) > 1 {
+			part = Text(slice(Str(s), a.List[1], a.Get(2, "end", None), None))
+		}
+		return Bool(slices.ContainsFunc(Items(options), func(v Value) bool { return has(part, AsText(v)) }))
 	}
 }
 
@@ -154,6 +173,31 @@ func recase(s, method string) string {
 		startsWord = method == "title" && !unicode.IsLetter(c)
 	}
 	return string(runes)
+}
+
+func swapCase(c rune) rune {
+	if unicode.IsUpper(c) {
+		return unicode.ToLower(c)
+	}
+	return unicode.ToUpper(c)
+}
+
+func expandTabs(s string, size int) string {
+	var out strings.Builder
+	column := 0
+	for _, c := range s {
+		text := string(c)
+		if c == '\t' {
+			text = repeat(" ", size-column%size)
+		}
+		out.WriteString(text)
+		checkSize(out.Len())
+		column += utf8.RuneCountInString(text)
+		if c == '\n' {
+			column = 0
+		}
+	}
+	return out.String()
 }
 
 func splitLines(s string, keepEnds bool) (lines []string) {

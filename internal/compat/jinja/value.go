@@ -31,12 +31,21 @@ type Undefined struct {
 	// tolerant marks one that is empty and false, and no error: the value of an inline if that has no
 	// else, and any undefined value in a lenient Env.
 	tolerant bool
+	// instead, if set, is what calling it does.
+	instead *Func
+}
+
+// UndefinedFunction is a value that is undefined, except that calling it calls instead.
+func UndefinedFunction(name string, instead Func) Value {
+	return Undefined{Name: name, problem: "there is no function " + name, instead: &instead}
 }
 
 // List is a list, or a tuple.
 type List struct {
 	Items []Value
 	Tuple bool
+	// fields are the names of the items of a named tuple.
+	fields []string
 }
 
 // Func is anything that can be called. It reports an error with Fail.
@@ -94,7 +103,7 @@ func clone(v Value, depth int) Value {
 		}
 		return copied
 	case *Dict:
-		copied := &Dict{}
+		copied := &Dict{Ordered: v.Ordered}
 		for key, value := range v.All() {
 			copied.Set(key, clone(value, Deeper(depth)))
 		}
@@ -122,6 +131,10 @@ func Truth(v Value) bool {
 func number(v Value) (float64, bool) {
 	if n, ok := integer(v); ok {
 		return float64(n), true
+	}
+	if digits, ok := v.(bigInt); ok {
+		n, err := strconv.ParseFloat(string(digits), 64)
+		return n, err == nil
 	}
 	n, ok := v.(Float)
 	return float64(n), ok
@@ -178,6 +191,8 @@ func repr(v Value, depth int) string {
 		return reprText(string(v))
 	case Int:
 		return strconv.FormatInt(int64(v), 10)
+	case bigInt:
+		return string(v)
 	case Float:
 		return reprFloat(float64(v))
 	case Bool:
@@ -292,6 +307,9 @@ func equalDicts(a, b *Dict, depth int) bool {
 func Compare(a, b Value) int { return compare(a, b, 0) }
 
 func compare(a, b Value, depth int) int {
+	if a.typeName() == "int" && b.typeName() == "int" {
+		return toBig(a).Cmp(toBig(b))
+	}
 	x, isNumber := number(Defined(a))
 	if y, ok := number(Defined(b)); ok && isNumber {
 		return cmp.Compare(x, y)
