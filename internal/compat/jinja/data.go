@@ -28,6 +28,9 @@ func FromYAML(n *yaml11.Node, decimal bool) Value {
 	case yaml11.Float:
 		return Float(n.Float())
 	case yaml11.String:
+		if n.IsHuge {
+			return parseNumber(n.Text)
+		}
 		return Str(n.Text)
 	case yaml11.List:
 		list := NewList()

@@ -291,7 +291,7 @@ func (p *parser) subscript() transform {
 		return func(s *scope, v Value) Value { return p.item(v, parts[0](s)) }
 	}
 	parts = append(parts, constant(None))
-	return func(s *scope, v Value) Value { return slice(v, parts[0](s), parts[1](s), parts[2](s)) }
+	return func(s *scope, v Value) Value { return Slice(v, parts[0](s), parts[1](s), parts[2](s)) }
 }
 
 // seesBareArgument reports whether a test's name is followed by an argument without brackets, as in "is divisibleby 3".

@@ -93,7 +93,7 @@ func truncate(s string, a Args) string {
 	if utf8.RuneCountInString(s) <= length+a.Int(3, "leeway", 5) {
 		return s
 	}
-	s = Text(slice(Str(s), None, Int(length-len(end)), None))
+	s = Text(Slice(Str(s), None, Int(length-len(end)), None))
 	if !a.Flag(1, "killwords", false) {
 		s = split(s, " ", 1, true)[0]
 	}

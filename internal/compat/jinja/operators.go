@@ -54,8 +54,8 @@ func at(items []Value, key Value) Value {
 	return items[i]
 }
 
-// slice is v[from:to:by]. Each of the three may be None.
-func slice(v, from, to, by Value) Value {
+// Slice is v[from:to:by]. Each of the three may be None.
+func Slice(v, from, to, by Value) Value {
 	items := Items(v)
 	step := 1
 	if by != None {

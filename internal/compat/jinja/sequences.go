@@ -23,7 +23,7 @@ func (e *Env) sequenceFilter(name string) Func {
 			return Str(Join(Texts(parts), a.Text(0, "d", "")))
 		})
 	case "reverse":
-		return func(a Args) Value { return slice(a.List[0], None, None, Int(-1)) }
+		return func(a Args) Value { return Slice(a.List[0], None, None, Int(-1)) }
 	case "sort":
 		return on(func(items []Value, a Args) Value {
 			return NewList(sorted(items, e.sortKey(a, 1), a.Flag(0, "reverse", false))...)

@@ -127,7 +127,7 @@ func hasAffix(s string, has func(s, affix string) bool) Func {
 		}
 		part := s
 		if len(a.List) > 1 {
-			part = Text(slice(Str(s), a.List[1], a.Get(2, "end", None), None))
+			part = Text(Slice(Str(s), a.List[1], a.Get(2, "end", None), None))
 		}
 		return Bool(slices.ContainsFunc(Items(options), func(v Value) bool { return has(part, AsText(v)) }))
 	}
@@ -137,7 +137,7 @@ func hasAffix(s string, has func(s, affix string) bool) Func {
 func find(s string, index func(s, part string) int, required bool) Func {
 	return func(a Args) Value {
 		part := AsText(a.Need(0, "sub"))
-		rest := Text(slice(Str(s), a.Get(1, "start", None), None, None))
+		rest := Text(Slice(Str(s), a.Get(1, "start", None), None, None))
 		if i := index(rest, part); i >= 0 {
 			return Int(utf8.RuneCountInString(s[:len(s)-len(rest)+i]))
 		}

@@ -182,6 +182,8 @@ func (h *highState) declarations(id yaml11.Pair, sls render.SLS) (all []*declara
 		switch {
 		case slices.ContainsFunc(all, func(other *declaration) bool { return other.module == d.module }):
 			h.Add(diag.Error, d.at, "The id "+d.id+" has two states of "+d.module, "Give each an id of its own.")
+		case pair.Key.Text == "require" || pair.Key.Text == "watch":
+			h.Add(diag.Warning, d.at, "This "+d.module+" has no effect", "It stands beside the function, where Salt ignores it. Move it among the arguments.")
 		case pair.Value.Given() && !pair.Value.Is(yaml11.List):
 			h.Add(diag.Error, d.at, "Invalid arguments of "+pair.Key.Text, `They must be a list, with "- " before each.`)
 		default:

@@ -113,7 +113,7 @@ func (t Tree) LoadPillar(m *render.Minion) bool {
 }
 
 func parseMapping(text string) (d *jinja.Dict, err error) {
-	err = jinja.Try(func() { d = jinja.AsDict(render.Load(cmp.Or(text, "{}"))) })
+	err = jinja.Try(func() { d = jinja.AsDict(render.LoadOrdered(cmp.Or(text, "{}"))) })
 	return d, err
 }
 

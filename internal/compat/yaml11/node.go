@@ -29,9 +29,11 @@ const (
 type Node struct {
 	Kind Kind
 	// Text is a scalar as it was written, so 1.10 and 0644 keep their digits.
-	Text  string
-	Items []*Node
-	Pairs []Pair
+	Text string
+	// IsHuge marks a whole number that does not fit in 64 bits, and so is of the kind String.
+	IsHuge bool
+	Items  []*Node
+	Pairs  []Pair
 	diag.Place
 	// Path names it in messages, as in users[0].name.
 	Path string

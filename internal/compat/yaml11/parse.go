@@ -63,6 +63,8 @@ type parser struct {
 	nodes    int
 	err      error
 	errLine  int
+	// isMasked means that the text has been through mask.
+	isMasked bool
 }
 
 func (s Source) place(line int) diag.Place {
@@ -78,6 +80,14 @@ var errorPrefix = lazy.Regexp(`^yaml: (?:line (\d+): )?`)
 func (f *Findings) Parse(src Source) *Node {
 	p := &parser{Source: src, findings: f, errLine: 1}
 	root, err := p.document()
+	if err != nil && p.err == nil && !bytes.ContainsAny(src.Text, slashMask+questionMask) {
+		second := &parser{Source: src, findings: f, isMasked: true}
+		second.Text = mask(src.Text)
+		if masked, _ := second.document(); masked != nil && second.err == nil { // the first error is the one to report
+			root = masked
+			err = nil
+		}
+	}
 	if err != nil {
 		p.report(err)
 		return nil
@@ -143,6 +153,9 @@ func (p *parser) fail(at *yaml.Node, problem string) {
 func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	n := &Node{Place: p.place(from.Line), Path: path, findings: p.findings}
 	p.nodes++
+	if p.isMasked {
+unmask(from)
+}
 	switch {
 	case depth > maxDepth:
 		p.fail(from, fmt.Sprintf("it is nested more than %d deep, or an alias holds itself", maxDepth))
@@ -171,6 +184,7 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 		}
 	case isTypedByText(from):
 		n.Kind = Resolve(from.Value)
+		n.IsHuge = n.Kind == String && len(from.Value) > 18 && hugeForm().MatchString(from.Value)
 		n.Text = from.Value
 	default:
 		n.Kind = String

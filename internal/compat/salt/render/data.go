@@ -20,8 +20,8 @@ func Traverse(data jinja.Value, path, delimiter string, otherwise jinja.Value) j
 	return data
 }
 
-// child takes one step of a path, or returns nil. In a list, a number is an index, which counts from the
-// end if it is negative. Any other key is looked up in the dicts of the list.
+// child takes one step of a path, or returns nil. In a list, the key is looked up in its dicts. Failing
+// that, a number is an index, which counts from the end if it is negative.
 func child(data jinja.Value, key string) jinja.Value {
 	number, err := strconv.Atoi(key)
 	isNumber := err == nil
@@ -33,13 +33,13 @@ func child(data jinja.Value, key string) jinja.Value {
 		}
 		return value
 	case *jinja.List:
+		for _, item := range data.Items {
+			if d, ok := item.(*jinja.Dict); ok && child(d, key) != nil {
+				return child(d, key)
+			}
+		}
 		if isNumber {
 			return itemAt(data, number)
-		}
-		for _, item := range data.Items {
-			if d, ok := item.(*jinja.Dict); ok && d.Get(jinja.Str(key)) != nil {
-				return d.Get(jinja.Str(key))
-			}
 		}
 	}
 	return nil
@@ -79,7 +79,7 @@ func merged(base, later jinja.Value, appendLists bool) *jinja.Dict {
 }
 
 // copyDict returns a deep copy of a dict, or an empty one for None.
-func copyDict(v jinja.Value) *jinja.Dict { return merge(&jinja.Dict{}, dictOf(v), false) }
+func copyDict(v jinja.Value) *jinja.Dict { return jinja.AsDict(jinja.Clone(dictOf(v))) }
 
 func isDict(v jinja.Value) bool {
 	_, ok := v.(*jinja.Dict)

@@ -8,14 +8,10 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
-	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	. "trueup/internal/compat/jinja" //nolint:staticcheck // this file is all Python's values
-	"trueup/internal/host"
 )
 
 // onText makes a filter or a function that applies do to its first argument, as text.
@@ -24,7 +20,7 @@ func onText(do func(string) string) Func {
 }
 
 func toJSON(a Args) Value {
-	return Str(JSON(a.Need(0, "value"), JSONStyle{Sorted: a.Flag(1, "sort_keys", true), Indent: a.Int(2, "indent", 0)}))
+	return Str(JSON(a.Need(0, "value"), JSONStyle{Sorted: a.Flag(1, "sort_keys", true), Indent: a.Int(2, "indent", 0), Unicode: true}))
 }
 
 func encodeBase64(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
@@ -40,35 +36,10 @@ func decodeBase64(s string) string {
 var digests = map[string]func(string) string{
 	"md5":    func(s string) string { return fmt.Sprintf("%x", md5.Sum([]byte(s))) },
 	"sha1":   func(s string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(s))) },
+	"sha224": func(s string) string { return fmt.Sprintf("%x", sha256.Sum224([]byte(s))) },
+	"sha384": func(s string) string { return fmt.Sprintf("%x", sha512.Sum384([]byte(s))) },
 	"sha256": func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) },
 	"sha512": func(s string) string { return fmt.Sprintf("%x", sha512.Sum512([]byte(s))) },
-}
-
-// regexpWithFlags compiles a pattern with the arguments ignorecase and multiline, which start at a position.
-func regexpWithFlags(a Args, position int, pattern string) *regexp.Regexp {
-	flags := ""
-	if a.Flag(position, "ignorecase", false) {
-		flags += "i"
-	}
-	if a.Flag(position+1, "multiline", false) {
-		flags += "m"
-	}
-	return Regexp(pattern, flags)
-}
-
-// search makes a filter that returns the groups of a match, the whole match if there are no groups, or None.
-func search(anchor string) Func {
-	return func(a Args) Value {
-		pattern := anchor + "(?:" + Text(a.Need(1, "rgx")) + ")"
-		match := regexpWithFlags(a, 2, pattern).FindStringSubmatch(Text(a.List[0]))
-		if match == nil {
-			return None
-		}
-		if len(match) > 1 {
-			match = match[1:]
-		}
-		return &List{Items: Strs(match...).Items, Tuple: true}
-	}
 }
 
 func distinct(items []Value) *List {
@@ -79,21 +50,6 @@ func distinct(items []Value) *List {
 		}
 	}
 	return list
-}
-
-// compareWith makes a filter that keeps the items that are in another list, or those that are not.
-func compareWith(keepCommon bool) Func {
-	return func(a Args) Value {
-		drop := func(v Value) bool { return Contains(a.Need(1, "other"), v) != keepCommon }
-		return distinct(slices.DeleteFunc(Items(a.List[0]), drop))
-	}
-}
-
-// address reads an address, which may have a length.
-func address(v Value) netip.Addr {
-	text, _, _ := strings.Cut(Text(v), "/")
-	parsed, _ := netip.ParseAddr(text) // after an error, the result is not valid
-	return parsed
 }
 
 // atKey makes a filter that changes what a dict has at a path, and makes the dicts on the way.
@@ -123,7 +79,9 @@ func extended(old Value, items ...Value) Value {
 
 // filters returns Salt's filters, which add to Jinja's own.
 func (m *Minion) filters() map[string]Func {
-	all := map[string]Func{"which": m.which, "path_join": m.joinPath}
+	all := m.looking(m.fileFilters())
+	all["path_join"] = m.joinPath
+	maps.Copy(all, randomFilters)
 	maps.Copy(all, conversionFilters)
 	maps.Copy(all, textFilters)
 	maps.Copy(all, collectionFilters)
@@ -136,70 +94,43 @@ func (m *Minion) filters() map[string]Func {
 
 var conversionFilters = map[string]Func{
 	"date_format": dateFilter,
-	"json":        toJSON,
+	"dict_to_sls_yaml_params": func(a Args) Value {
+		given := AsDict(a.List[0])
+		list := mapItems(given, func(key Value) Value { return (&Dict{}).Set(key, given.Get(key)) })
+		return Str(saltYAML(a.Get(1, "flow_style", Bool(false))).dump(list))
+	},
+	"json":             toJSON,
+	"json_decode_dict": first,
+	"json_decode_list": first,
+	"json_encode_dict": first,
+	"json_encode_list": first,
+	"method_call": func(a Args) Value {
+		if method := Method(a.List[0], Text(a.Need(1, "f_name"))); method != nil && len(a.List) > 1 {
+			return method(Args{List: a.List[2:], Named: a.Named})
+		}
+		return None
+	},
 	"load_json":   parse,
 	"load_text":   onText(unchanged),
 	"load_yaml":   parse,
-	"python":      func(a Args) Value { return Str(Repr(a.List[0])) },
+	"python":      func(a Args) Value { return Str(Pretty(a.List[0])) },
 	"strftime":    dateFilter,
 	"to_bool":     toBool,
 	"to_bytes":    onText(unchanged),
-	"to_num":      parse,
-	"tojson": func(a Args) Value {
-		named := (&Dict{}).Put("indent", a.Get(1, "indent", None)).Update(a.Named)
-		return toJSON(Args{List: a.List[:1], Named: named})
+	"to_num":      func(a Args) Value { return toNumber(Text(a.List[0])) },
+	"str_to_num":  func(a Args) Value { return toNumber(Text(a.List[0])) },
+	"yaml":        func(a Args) Value { return Str(saltYAML(a.Get(1, "flow_style", Bool(true))).dump(a.List[0])) },
+	"yaml_dquote": onText(doubleQuoted),
+	"yaml_encode": func(a Args) Value {
+		if text, isText := a.List[0].(Str); isText {
+			return Str(doubleQuoted(string(text)))
+		}
+		return Str(yamlScalar(a.List[0]))
 	},
-	"yaml":        func(a Args) Value { return Str(Dump(a.List[0], a.Flag(1, "flow_style", true), false)) },
-	"yaml_dquote": onText(strconv.Quote),
-	"yaml_encode": func(a Args) Value { return Str(JSON(a.List[0], JSONStyle{})) },
 	"yaml_squote": onText(singleQuoted),
 }
 
-var textFilters = map[string]Func{
-	"base64_decode": onText(decodeBase64),
-	"base64_encode": onText(encodeBase64),
-	"quote":         onText(host.ShellQuote),
-	"regex_escape":  onText(regexp.QuoteMeta),
-	"regex_match":   search(`\A`),
-	"regex_replace": func(a Args) Value {
-		pattern := regexpWithFlags(a, 3, Text(a.Need(1, "rgx")))
-		return Str(pattern.ReplaceAllString(Text(a.List[0]), Replacement(Text(a.Need(2, "val")))))
-	},
-	"regex_search": search(""),
-}
-
-var collectionFilters = map[string]Func{
-	"difference": compareWith(false),
-	"flatten":    func(a Args) Value { return flatten(a.List[0], 0) },
-	"intersect":  compareWith(true),
-	"is_list":    func(a Args) Value { return Bool(isList(a.List[0])) },
-	"sequence": func(a Args) Value {
-		if isDict(Defined(a.List[0])) {
-			return a.List[0]
-		}
-		return listOf(a.List[0])
-	},
-	"traverse": func(a Args) Value {
-		return Traverse(Defined(a.List[0]), Text(a.Need(1, "key")), a.Text(3, "delimiter", ":"), a.Get(2, "default", None))
-	},
-	"union":  func(a Args) Value { return distinct(append(Items(a.List[0]), Items(a.Need(1, "other"))...)) },
-	"unique": func(a Args) Value { return distinct(Items(a.List[0])) },
-	"zip":    zip,
-
-	"append_dict_key_value": atKey(func(old, given Value) Value { return extended(old, given) }),
-	"extend_dict_key_value": atKey(func(old, given Value) Value { return extended(old, Items(given)...) }),
-	"set_dict_key_value":    atKey(func(_, given Value) Value { return given }),
-	"update_dict_key_value": atKey(func(old, given Value) Value { return dictOf(old).Update(AsDict(given)) }),
-}
-
-var addressFilters = map[string]Func{
-	"ipaddr":  addressFilter(netip.Addr.IsValid),
-	"ipv4":    addressFilter(netip.Addr.Is4),
-	"ipv6":    addressFilter(netip.Addr.Is6),
-	"is_ip":   func(a Args) Value { return Bool(address(a.List[0]).IsValid()) },
-	"is_ipv4": func(a Args) Value { return Bool(address(a.List[0]).Is4()) },
-	"is_ipv6": func(a Args) Value { return Bool(address(a.List[0]).Is6()) },
-}
+func first(a Args) Value { return a.List[0] }
 
 func unchanged(s string) string { return s }
 
@@ -209,40 +140,15 @@ func toBool(a Args) Value {
 	if text, ok := a.List[0].(Str); ok {
 		return Bool(slices.Contains([]string{"yes", "1", "true"}, strings.ToLower(string(text))))
 	}
+	if n, ok := a.List[0].(Int); ok {
+		return Bool(n > 0)
+	}
 	return Bool(Truth(a.List[0]))
-}
-
-// zip returns a tuple for each position, up to the end of the shortest argument.
-func zip(a Args) Value {
-	rows := NewList()
-	for i := 0; ; i++ {
-		row := &List{Tuple: true}
-		for _, column := range a.List {
-			items := Items(column)
-			if i >= len(items) {
-				return rows
-			}
-			row.Items = append(row.Items, items[i])
-		}
-		rows.Items = append(rows.Items, row)
-	}
-}
-
-func flatten(v Value, depth int) *List {
-	flat := NewList()
-	for _, item := range Items(v) {
-		if _, nested := item.(*List); nested {
-			flat.Items = append(flat.Items, flatten(item, Deeper(depth)).Items...)
-		} else if item != None {
-			flat.Items = append(flat.Items, item)
-		}
-	}
-	return flat
 }
 
 func tests() map[string]Func {
 	return map[string]Func{
 		"list":  func(a Args) Value { return Bool(isList(a.List[0])) },
-		"match": func(a Args) Value { return Bool(search(`\A`)(a) != None) },
+		"match": func(a Args) Value { return Bool(textFilters["regex_match"](a) != None) },
 	}
 }

@@ -17,15 +17,16 @@ import (
 func (m *Minion) functions() *Dict {
 	m.salt = &Dict{}
 	m.salt.Missing = func(name string) Value {
-		if strings.Contains(name, ".") {
-			return m.unknownFunction(name)
+		if module, _, isWhole := strings.Cut(name, "."); isWhole {
+			return m.missingFunction(module, name)
 		}
 		return m.newModule(name)
 	}
 	m.byName = map[string]Func{}
 	for _, table := range []map[string]Func{
 		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.looking(m.hostFunctions()),
-		mergeFunctions, m.textFunctions(), calculations,
+		m.looking(m.fileFunctions()), m.looking(m.networkFunctions()), m.looking(m.inventoryFunctions()),
+		mergeFunctions, m.textFunctions(), addressFunctions, m.randomFunctions(),
 	} {
 		for name, f := range table {
 			m.addFunction(name, f)
@@ -43,7 +44,16 @@ func (m *Minion) addFunction(name string, f Func) {
 }
 
 func (m *Minion) newModule(name string) *Dict {
-	return NewObject(func(function string) Value { return m.unknownFunction(name + "." + function) })
+	return NewObject(func(function string) Value { return m.missingFunction(name, name+"."+function) })
+}
+
+// missingFunction stands for a function that trueup lacks. If it has others of the module, Salt probably has
+// this one. It then counts as defined, so that a template which tests for it is refused and takes no other branch.
+func (m *Minion) missingFunction(module, name string) Value {
+	if Contains(m.salt, Str(module)) {
+		return m.unknownFunction(name)
+	}
+	return UndefinedFunction(name, m.unknownFunction(name))
 }
 
 func (m *Minion) unknownFunction(name string) Func {
@@ -93,22 +103,34 @@ func (m *Minion) configGet(a Args) Value {
 	delimiter := a.Text(2, "delimiter", ":")
 	merges := func(weak, strong Value) bool { return isDict(weak) && isDict(strong) && a.Text(3, "merge", "") != "" }
 	var found Value
-	for _, source := range []*Dict{m.Pillar, m.Grains, m.global("opts")} {
-		value := Traverse(source, key, delimiter, nil)
+	sources := []Value{Traverse(m.Pillar, "master", ":", None), m.Pillar, m.Grains, m.global("opts")}
+	for i, omit := range []string{"omit_master", "omit_pillar", "omit_grains", "omit_opts"} {
+		if a.Flag(byNameOnly, omit, false) {
+			continue
+		}
+		value := Traverse(sources[i], key, delimiter, nil)
 		if merges(found, value) {
 			found = merged(found, value, false)
 		} else if value != nil {
 			found = value
 		}
 	}
-	otherwise := a.Get(1, "default", Str(""))
-	switch {
-	case found == nil:
-		return otherwise
-	case merges(otherwise, found):
-		return merged(otherwise, found, false)
+	return cmp.Or(found, a.Get(1, "default", Str("")))
+}
+
+// defaultsGet looks a key such as nginx:port up in the file nginx/defaults.yaml or nginx/defaults.json.
+func (m *Minion) defaultsGet(a Args) Value {
+	formula, key, hasKey := strings.Cut(Text(a.Need(0, "key")), ":")
+	defaults := None
+	for _, file := range []string{"/defaults.json", "/defaults.yaml"} {
+		if _, text, err := m.load(formula+file, ""); err == nil {
+			defaults = Load(text)
+		}
 	}
-	return found
+	if !hasKey {
+		return defaults
+	}
+	return Traverse(defaults, key, ":", a.Get(1, "default", Str("")))
 }
 
 // filterBy picks the entry of a table that a grain or a pillar value matches. The result is the entry
@@ -118,15 +140,18 @@ func filterBy(source *Dict, key string, a Args) Value {
 	var picked Value
 	for _, value := range Texts(listOf(Traverse(source, key, ":", NewList()))) {
 		for name, entry := range table.All() {
-			if picked == nil && Glob(Text(name), value) {
+			if (picked == nil || picked == None) && Glob(Text(name), value) {
 				picked = entry
+				break
 			}
 		}
 	}
 	if picked == nil || picked == None {
 		picked = cmp.Or(table.Get(a.Get(3, "default", Str("default"))), None)
 	}
-	if base := table.Get(a.Get(4, "base", None)); base != nil {
+	if base := table.Get(a.Get(4, "base", None)); base != nil && picked == None {
+		picked = Clone(base)
+	} else if base != nil && isDict(base) {
 		picked = merged(base, picked, false)
 	}
 	if over := a.Get(2, "merge", None); Truth(over) {
@@ -138,7 +163,7 @@ func filterBy(source *Dict, key string, a Args) Value {
 func items(source *Dict, a Args) Value {
 	found := &Dict{}
 	for _, key := range Texts(NewList(a.List...)) {
-		found.Put(key, Traverse(source, key, ":", Str("")))
+		found.Put(key, Traverse(source, key, a.Text(byNameOnly, "delimiter", ":"), a.Get(byNameOnly, "default", Str(""))))
 	}
 	return found
 }
@@ -147,9 +172,14 @@ func items(source *Dict, a Args) Value {
 func Serialize(format string, v Value, options Args) string {
 	switch strings.ToLower(format) {
 	case "yaml":
-		return Dump(v, options.Flag(0, "default_flow_style", true), options.Flag(0, "sort_keys", true))
+		return serializedYAML(v, options)
 	case "json":
-		return JSON(v, JSONStyle{Sorted: options.Flag(0, "sort_keys", false), Indent: options.Int(0, "indent", 0)})
+		style := JSONStyle{Sorted: options.Flag(0, "sort_keys", false), Indent: options.Int(0, "indent", 0), Unicode: !options.Flag(0, "ensure_ascii", false)}
+		if separators := Texts(listOf(options.Get(0, "separators", None))); len(separators) == 2 {
+			style.Comma = separators[0]
+			style.Colon = separators[1]
+		}
+		return JSON(v, style)
 	}
 	Fail("the serializer %s is not supported", format)
 	return ""
@@ -158,8 +188,16 @@ func Serialize(format string, v Value, options Args) string {
 // lookupFunctions returns the functions that read the pillar, the grains and the configuration.
 func (m *Minion) lookupFunctions() map[string]Func {
 	return map[string]Func{
-		"config.get":       m.configGet,
-		"config.option":    m.configGet,
+		"config.get":   m.configGet,
+		"config.items": func(Args) Value { return m.global("opts") },
+		"config.option": func(a Args) Value { // its key is no path
+			return m.configGet(Args{List: []Value{a.Need(0, "value"), a.Get(1, "default", Str("")), Str("\x00")}})
+		},
+		"defaults.get":     m.defaultsGet,
+		"grains.equals":    func(a Args) Value { return Bool(m.Grain(Text(a.Need(0, "key"))) == Text(a.Need(1, "value"))) },
+		"pillar.fetch":     m.pillarGet,
+		"pillar.data":      func(Args) Value { return m.Pillar },
+		"pillar.ls":        func(Args) Value { return NewList(Items(m.Pillar)...) },
 		"grains.filter_by": func(a Args) Value { return filterBy(m.Grains, a.Text(1, "grain", "os_family"), a) },
 		"grains.get": func(a Args) Value {
 			return Traverse(m.Grains, Text(a.Need(0, "key")), a.Text(2, "delimiter", ":"), a.Get(1, "default", Str("")))
@@ -171,7 +209,12 @@ func (m *Minion) lookupFunctions() map[string]Func {
 		"pillar.filter_by": func(a Args) Value { return filterBy(m.Pillar, Text(a.Need(1, "pillar")), a) },
 		"pillar.get":       m.pillarGet,
 		"pillar.item":      func(a Args) Value { return items(m.Pillar, a) },
-		"pillar.items":     func(Args) Value { return m.Pillar },
+		"pillar.items": func(a Args) Value {
+			if len(a.List) > 0 {
+				return items(m.Pillar, a)
+			}
+			return m.Pillar
+		},
 		"pillar.keys": func(a Args) Value {
 			return NewList(Items(Traverse(m.Pillar, Text(a.Need(0, "key")), ":", &Dict{}))...)
 		},
@@ -189,6 +232,16 @@ var mergeFunctions = map[string]Func{
 		}
 		return merge(into, dictOf(a.Need(1, "src")), a.Flag(2, "merge_lists", false))
 	},
+	"defaults.update": func(a Args) Value {
+		all := dictOf(a.Need(0, "dest"))
+		if !a.Flag(3, "in_place", true) {
+			all = copyDict(all)
+		}
+		for name, own := range all.All() {
+			all.Set(name, merged(a.Need(1, "defaults"), own, a.Flag(2, "merge_lists", true)))
+		}
+		return all
+	},
 	"slsutil.merge": func(a Args) Value { return mergeByStrategy(a.Need(0, "obj_a"), a.Need(1, "obj_b"), a, 2) },
 	"slsutil.merge_all": func(a Args) Value {
 		var result Value = &Dict{}
@@ -205,6 +258,9 @@ var mergeFunctions = map[string]Func{
 // mergeByStrategy merges as the arguments strategy, renderer and merge_lists say, which start at a position.
 func mergeByStrategy(base, later Value, a Args, position int) Value {
 	strategy := a.Text(position, "strategy", "smart")
+	if strategy == "none" {
+		strategy = "recurse"
+	}
 	if strategy == "overwrite" {
 		return copyDict(base).Update(dictOf(later))
 	}
@@ -219,7 +275,7 @@ func (m *Minion) textFunctions() map[string]Func {
 	all := map[string]Func{
 		"file.basename":                onText(func(s string) string { return s[strings.LastIndexByte(s, '/')+1:] }),
 		"file.dirname":                 onText(dirname),
-		"file.join":                    m.joinPath,
+		"file.join":                    m.joinAsPython,
 		"file.normpath":                onText(path.Clean),
 		"hashutil.base64_b64decode":    onText(decodeBase64),
 		"hashutil.base64_b64encode":    onText(encodeBase64),
@@ -229,7 +285,17 @@ func (m *Minion) textFunctions() map[string]Func {
 		"slsutil.serialize": func(a Args) Value {
 			return Str(Serialize(Text(a.Need(0, "serializer")), a.Need(1, "obj"), Args{Named: a.Named}))
 		},
-		"test.echo": onText(unchanged),
+		"hashutil.digest":         func(a Args) Value { return Str(digestOf(a.Text(1, "checksum", "md5"), Text(a.Need(0, "instr")))) },
+		"hashutil.hmac_compute":   textFilters["hmac_compute"],
+		"hashutil.hmac_signature": checkSignature,
+		"slsutil.boolstr": func(a Args) Value {
+			if Truth(a.Need(0, "value")) {
+				return a.Get(1, "true", Str("true"))
+			}
+			return a.Get(2, "false", Str("false"))
+		},
+		"status.time": statusTime,
+		"test.echo":   onText(unchanged),
 	}
 	for name, digest := range digests {
 		all["hashutil."+name+"_digest"] = onText(digest)
@@ -248,6 +314,20 @@ func (m *Minion) joinPath(a Args) Value {
 	joined := path.Join(parts...)
 	if len(parts) > 1 && parts[len(parts)-1] == "" {
 		m.cut[joined] = anyEnding
+	}
+	return Str(joined)
+}
+
+// joinAsPython is os.path.join, which starts anew at an absolute part and cleans nothing.
+func (m *Minion) joinAsPython(a Args) Value {
+	m.joinPath(a) // which notes an empty last part
+	joined := ""
+	for _, part := range Texts(NewList(a.List...)) {
+		if strings.HasPrefix(part, "/") || joined == "" {
+			joined = part
+		} else {
+			joined = strings.TrimSuffix(joined, "/") + "/" + part
+		}
 	}
 	return Str(joined)
 }
@@ -278,13 +358,21 @@ func (m *Minion) minionFunctions() map[string]Func {
 			m.Add(diag.Warning, m.env.Here(), "mine.get finds nothing", "There is no master, so there is no mine.")
 			return &Dict{}
 		},
-		"random.seed":    func(a Args) Value { return Int(m.StableRandom(a.Text(1, "hash", ""), a.Int(0, "range", 10))) },
-		"test.exception": func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
-		"test.ping":      succeed,
-		"test.true":      succeed,
+		"test.exception":  func(a Args) Value { return fail(a.Text(0, "message", "test.exception")) },
+		"match.filter_by": m.matchFilterBy,
+		"test.false":      func(Args) Value { return Bool(false) },
+		"test.version":    func(Args) Value { return Str(m.Grain("saltversion")) },
+		"test.ping":       succeed,
+		"test.true":       succeed,
 	}
-	for name := range strings.FieldsSeq("sync_all sync_grains refresh_pillar refresh_grains") {
+	for name := range strings.FieldsSeq("sync_all sync_grains sync_modules sync_states sync_utils refresh_modules refresh_pillar refresh_grains") {
 		all["saltutil."+name] = succeed // nothing is cached, so there is nothing to refresh
+	}
+	for name := range strings.FieldsSeq("send update delete flush") {
+		all["mine."+name] = func(Args) Value {
+			m.Add(diag.Warning, m.env.Here(), "mine."+name+" does nothing", "There is no master, so there is no mine.")
+			return Bool(true)
+		}
 	}
 	for kind := range strings.FieldsSeq("glob pcre list grain grain_pcre pillar pillar_pcre ipcidr compound") {
 		all["match."+kind] = func(a Args) Value {
@@ -292,6 +380,21 @@ func (m *Minion) minionFunctions() map[string]Func {
 		}
 	}
 	return all
+}
+
+// matchFilterBy picks the first entry of a table whose key is a target that matches.
+func (m *Minion) matchFilterBy(a Args) Value {
+	table := AsDict(a.Need(0, "lookup"))
+	for target, entry := range table.All() {
+		if !m.Match(a.Text(1, "tgt_type", "compound"), Text(target), a.Text(2, "minion_id", m.ID())) {
+			continue
+		}
+		if over := a.Get(3, "merge", None); Truth(over) {
+			return merged(entry, over, a.Flag(4, "merge_lists", false))
+		}
+		return entry
+	}
+	return cmp.Or(table.Get(a.Get(5, "default", Str("default"))), None)
 }
 
 // StableRandom returns a number below limit that differs between minions, and is the same on every run.

@@ -63,8 +63,12 @@ func Grains(h *host.Reader, config Config, id string) (*jinja.Dict, error) {
 	if !h.IsImage() {
 		g.addMachine()
 		g.addNetwork()
+		g.addGateways()
+		g.addHardware()
 	}
 	g.put("id", cmp.Or(id, config.ID, jinja.Text(Traverse(g.grains, "fqdn", ":", jinja.Str("image")))))
+	g.grains.Put("server_id", serverID(jinja.Text(g.grains.Get(jinja.Str("id")))))
+	g.grains.Put("master", Traverse(config.All, "master", ":", jinja.Str("salt")))
 	return g.grains.Update(config.Grains), err
 }
 
@@ -124,7 +128,7 @@ func (g grainGatherer) addSystem(system host.OS) {
 // addSalt adds the grains that describe the minion's process, and the versions that formulas compare
 // to choose between old and new ways.
 func (g grainGatherer) addSalt(system host.OS) {
-	g.put("saltversion", "3007.0")
+	g.put("saltversion", "3006.0")
 	g.put("shell", loginShell())
 	g.put("path", os.Getenv("PATH"))
 	release := jinja.NewList()
@@ -137,9 +141,17 @@ func (g grainGatherer) addSalt(system host.OS) {
 	if release.Items != nil {
 		g.grains.Put("osmajorrelease", release.Items[0])
 	}
-	g.grains.Put("saltversioninfo", jinja.NewList(jinja.Int(3007), jinja.Int(0)))
+	g.grains.Put("saltversioninfo", jinja.NewList(jinja.Int(3006), jinja.Int(0)))
 	g.grains.Put("pythonversion", jinja.NewList(jinja.Int(3), jinja.Int(10), jinja.Int(0), jinja.Str("final"), jinja.Int(0)))
-	g.grains.Put("systemd", (&jinja.Dict{}).Put("features", jinja.Str("")))
+	g.grains.Put("systemd", systemdInfo())
+	g.grains.Put("locale_info", localeInfo())
+	g.grains.Put("systempath", jinja.Strs(strings.Split(os.Getenv("PATH"), ":")...))
+	g.put("pythonexecutable", "/usr/bin/python3")
+	g.put("saltpath", "/usr/lib/python3/dist-packages/salt")
+	g.put("ps", "ps -efHww")
+	if group, _ := g.host.LocalGroup(strconv.Itoa(os.Getegid())); group != nil { // the grain is left out after an error
+		g.put("groupname", group.Name)
+	}
 	g.grains.Put("uid", jinja.Int(os.Geteuid()))
 	g.grains.Put("gid", jinja.Int(os.Getegid()))
 	g.putFact("username", "user.name")
@@ -173,7 +185,10 @@ func resolvers() *jinja.Dict {
 		Put("nameservers", jinja.Strs(found["nameserver"]...)).
 		Put("search", jinja.Strs(found["search"]...)).
 		Put("domain", jinja.Str(strings.Join(found["domain"], ""))).
-		Put("ip4_nameservers", jinja.Strs(slices.DeleteFunc(slices.Clone(found["nameserver"]), isIPv6)...))
+		Put("ip4_nameservers", jinja.Strs(slices.DeleteFunc(slices.Clone(found["nameserver"]), isIPv6)...)).
+		Put("ip6_nameservers", keepItems(jinja.Strs(found["nameserver"]...), func(v jinja.Value) bool { return isIPv6(jinja.Text(v)) })).
+		Put("sortlist", jinja.Strs(found["sortlist"]...)).
+		Put("options", jinja.Strs(found["options"]...))
 }
 
 func isIPv6(address string) bool { return strings.Contains(address, ":") }
@@ -189,6 +204,7 @@ func (g grainGatherer) addMachine() {
 	}
 	_, domain, _ := strings.Cut(jinja.Text(Traverse(g.grains, "fqdn", ":", jinja.Str(""))), ".")
 	g.put("domain", domain)
+	g.grains.Put("fqdns", jinja.NewList())
 	g.grains.Put("num_cpus", g.number("cpu.count"))
 	g.grains.Put("mem_total", g.number("memory.total_bytes")>>20)
 	g.put("machine_id", readTrimmed("/etc/machine-id"))
@@ -209,6 +225,8 @@ func (g grainGatherer) addNetwork() {
 		byLink.Put(link.Name, jinja.Strs(slices.Concat(own4, own6)...))
 		macs.Put(link.Name, jinja.Str(cmp.Or(link.HardwareAddr.String(), "00:00:00:00:00:00")))
 	}
+	slices.SortFunc(all4, compareAddresses)
+	slices.SortFunc(all6, compareAddresses)
 	g.grains.Put("ipv4", jinja.Strs(all4...))
 	g.grains.Put("ipv6", jinja.Strs(all6...))
 	g.grains.Put("hwaddr_interfaces", &macs)

@@ -81,13 +81,6 @@ func (m *Minion) run(a Args) host.Outcome {
 	return out
 }
 
-func pathTest(fits func(fs.FileMode) bool, stat func(string) (fs.FileInfo, error)) Func {
-	return func(a Args) Value {
-		info, err := stat(Text(a.Need(0, "path")))
-		return Bool(err == nil && fits(info.Mode()))
-	}
-}
-
 func (m *Minion) lookUp(network string) Func {
 	return func(a Args) Value {
 		ctx, cancel := context.WithTimeout(m.ctx, 10*time.Second)
@@ -115,13 +108,15 @@ func (m *Minion) userInfo(a Args) Value {
 	if primary := must(m.machine().LookupGroup(m.ctx, Text(Int(user.GID)))); primary != nil {
 		groups = append(groups, primary.Name)
 	}
-	name, _, _ := strings.Cut(user.Comment, ",")
+	for i, key := range strings.Fields("fullname roomnumber workphone homephone other") {
+		info.Put(key, Str(append(strings.SplitN(user.Comment, ",", 5), "", "", "", "")[i]))
+	}
 	return info.Put("name", Str(user.Name)).
 		Put("uid", Int(user.UID)).
 		Put("gid", Int(user.GID)).
 		Put("home", Str(user.Home)).
 		Put("shell", Str(user.Shell)).
-		Put("fullname", Str(name)).
+		Put("passwd", Str("x")).
 		Put("groups", Strs(slices.Compact(slices.Sorted(slices.Values(groups)))...))
 }
 
@@ -137,10 +132,11 @@ func (m *Minion) ipAddresses(family string) Func {
 			if ip.IsLoopback() && !a.Flag(1, "include_loopback", false) {
 				continue
 			}
-			if cidr := a.Text(2, "cidr", ""); cidr == "" || inNetwork(ip, cidr) {
+			if cidr := a.Text(2, "cidr", ""); (cidr == "" || inNetwork(ip, cidr)) && hasOption(parseInterface(text).Addr(), a.Text(3, "type", "")) {
 				kept = append(kept, text)
 			}
 		}
+		slices.SortFunc(kept, compareAddresses)
 		return Strs(kept...)
 	}
 }
@@ -166,13 +162,12 @@ func (m *Minion) hostFunctions() map[string]Func {
 		"dnsutil.A":                 m.lookUp("ip4"),
 		"dnsutil.AAAA":              m.lookUp("ip6"),
 		"environ.get":               environmentVariable,
-		"file.directory_exists":     pathTest(fs.FileMode.IsDir, os.Stat),
-		"file.file_exists":          pathTest(fs.FileMode.IsRegular, os.Stat),
-		"file.is_link":              pathTest(func(mode fs.FileMode) bool { return mode&fs.ModeSymlink != 0 }, os.Lstat),
+		"file.directory_exists":     m.pathTest(fs.FileMode.IsDir, os.Stat),
+		"file.file_exists":          m.pathTest(fs.FileMode.IsRegular, os.Stat),
+		"file.is_link":              m.pathTest(func(mode fs.FileMode) bool { return mode&fs.ModeSymlink != 0 }, os.Lstat),
 		"file.path_exists_glob":     func(a Args) Value { return Bool(must(filepath.Glob(Text(a.Need(0, "path")))) != nil) },
 		"file.read":                 onText(func(path string) string { return must(readText(path)) }),
 		"file.readdir":              readDir,
-		"file.search":               searchFile,
 		"group.info":                m.groupInfo,
 		"mount.is_mounted":          isMounted,
 		"network.get_hostname":      func(Args) Value { return Str(m.Grain("nodename")) },
@@ -215,6 +210,7 @@ func (m *Minion) groupInfo(a Args) Value {
 	}
 	return (&Dict{}).
 		Put("name", Str(group.Name)).
+		Put("passwd", Str("x")).
 		Put("gid", Int(group.GID)).
 		Put("members", Strs(group.Members...))
 }
@@ -256,11 +252,6 @@ func readDir(a Args) Value {
 		names = append(names, entry.Name())
 	}
 	return Strs(names...)
-}
-
-func searchFile(a Args) Value {
-	text, err := readText(Text(a.Need(0, "path")))
-	return Bool(err == nil && Regexp(Text(a.Need(1, "pattern")), "m").MatchString(text))
 }
 
 func isMounted(a Args) Value {

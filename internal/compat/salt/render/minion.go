@@ -43,6 +43,8 @@ type Minion struct {
 	refusals int
 	// cut has the paths that end in a / only because a template has put an empty value after that.
 	cut map[string]cutPath
+	// openGroups are the nodegroups that are being matched.
+	openGroups []string
 }
 
 // NewMinion returns a minion that has no pillar yet.
@@ -101,19 +103,29 @@ func readText(path string) (string, error) {
 // environment returns the minion's Jinja environment, which is made on first use.
 func (m *Minion) environment() *jinja.Env {
 	if m.env == nil {
-		trimBlocks := Traverse(m.Config, "jinja_sls_env:trim_blocks", ":", m.option("jinja_trim_blocks"))
 		m.env = &jinja.Env{
-			Filters:    m.filters(),
-			Tests:      tests(),
-			Locals:     templateVariables,
-			Load:       m.load,
-			Globals:    m.globals(),
-			TrimBlocks: jinja.Truth(trimBlocks),
-			Cut:        m.noteCut,
+			Filters: m.filters(),
+			Tests:   tests(),
+			Locals:  templateVariables,
+			Load:    m.load,
+			Globals: m.globals(),
+			Cut:     m.noteCut,
 		}
 	}
 	m.env.Globals.Put("pillar", m.Pillar)
 	return m.env
+}
+
+// spacing returns the configuration's options for an SLS, or for any other template.
+func (m *Minion) spacing(template string) jinja.Spacing {
+	section := "jinja_env:"
+	if strings.HasSuffix(template, ".sls") {
+		section = "jinja_sls_env:"
+	}
+	isSet := func(name string) bool {
+		return jinja.Truth(m.option(section+name)) || jinja.Truth(m.option("jinja_"+name))
+	}
+	return jinja.Spacing{TrimBlocks: isSet("trim_blocks"), LstripBlocks: isSet("lstrip_blocks"), KeepTrailingNewline: isSet("keep_trailing_newline")}
 }
 
 // noteCut keeps each path that a line may end with: where one starts cannot be told, since it may hold a space.
@@ -145,12 +157,13 @@ const (
 // option returns a setting of the minion's configuration, or None.
 func (m *Minion) option(name string) jinja.Value { return Traverse(m.Config, name, ":", jinja.None) }
 
+// defaultOptions are those of Salt's defaults that templates read.
+const defaultOptions = `{__cli: salt-call, __role: minion, file_client: local, test: false, master: salt, user: root, hash_type: sha256,
+  cachedir: /var/cache/salt/minion, config_dir: /etc/salt, conf_file: /etc/salt/minion, pki_dir: /etc/salt/pki/minion, root_dir: /,
+  log_file: /var/log/salt/minion, saltenv: null, pillarenv: null, renderer: jinja|yaml, failhard: false}`
+
 func (m *Minion) globals() *jinja.Dict {
-	opts := &jinja.Dict{}
-	opts.Put("__cli", jinja.Str("salt-call"))
-	opts.Put("file_client", jinja.Str("local"))
-	opts.Put("test", jinja.Bool(false))
-	opts.Put("cachedir", jinja.Str("/var/cache/salt/minion"))
+	opts := jinja.AsDict(Load(defaultOptions))
 	opts.Update(m.Config)
 	opts.Put("id", jinja.Str(m.ID()))
 
@@ -160,7 +173,13 @@ func (m *Minion) globals() *jinja.Dict {
 	globals.Put("opts", opts)
 	globals.Put("saltenv", jinja.Str("base"))
 	globals.Put("odict", jinja.Func(func(a jinja.Args) jinja.Value {
-		return copyDict(a.Get(0, "", jinja.None)).Update(a.Named)
+		return (&jinja.Dict{Ordered: true}).Update(dictOf(a.Get(0, "", jinja.None))).Update(a.Named)
+	}))
+	globals.Put("ifelse", jinja.Func(func(a jinja.Args) jinja.Value {
+		for len(a.List) > 2 && !jinja.Truth(a.List[0]) {
+			a.List = a.List[2:]
+		}
+		return a.Need(min(1, max(len(a.List)-1, 0)), "default")
 	}))
 	globals.Put("raise", jinja.Func(func(a jinja.Args) jinja.Value { return fail(jinja.Text(a.Need(0, "message"))) }))
 	return globals
@@ -221,7 +240,10 @@ func (m *Minion) Template(name string, vars *jinja.Dict) *jinja.Output {
 // Text is like Template for a text that has been read already.
 func (m *Minion) Text(name, text string, vars *jinja.Dict) *jinja.Output {
 	before := m.refusals
-	out, err := m.environment().Render(name, text, vars)
+	env := m.environment()
+	defer func(former jinja.Spacing) { env.Spacing = former }(env.Spacing)
+	env.Spacing = m.spacing(name)
+	out, err := env.Render(name, text, vars)
 	if m.refusals > before {
 		return nil // whatever else went wrong follows from that
 	}

@@ -85,22 +85,23 @@ var compoundLetters = map[string]string{
 
 // Match reports whether a target is for the minion of some id. It fails as a template does.
 func (m *Minion) Match(kind, target, id string) bool {
-	byRegexp := func(pattern, text string) bool { return Regexp("^(?:"+pattern+")", "").MatchString(text) }
 	switch kind {
 	case "glob":
 		return Glob(target, id)
 	case "pcre":
-		return byRegexp(target, id)
+		return matchesStart(target, id)
 	case "list":
 		return slices.Contains(strings.Split(strings.ReplaceAll(target, " ", ""), ","), id)
 	case "grain":
 		return matchData(m.Grains, target, Glob)
 	case "grain_pcre":
-		return matchData(m.Grains, target, byRegexp)
-	case "pillar", "pillar_exact":
+		return matchData(m.Grains, target, matchesStart)
+	case "pillar_exact":
+		return matchData(m.Pillar, target, strings.EqualFold)
+	case "pillar":
 		return matchData(m.Pillar, target, Glob)
 	case "pillar_pcre":
-		return matchData(m.Pillar, target, byRegexp)
+		return matchData(m.Pillar, target, matchesStart)
 	case "ipcidr":
 		return m.matchAddress(target)
 	case "nodegroup":
@@ -130,6 +131,11 @@ func (m *Minion) matchNodegroup(name, id string) bool {
 	if group == nil {
 		jinja.Fail("the minion's configuration has no nodegroup %s", name)
 	}
+	if slices.Contains(m.openGroups, name) {
+		jinja.Fail("the nodegroup %s holds itself", name)
+	}
+	m.openGroups = append(m.openGroups, name)
+	defer func() { m.openGroups = m.openGroups[:len(m.openGroups)-1] }()
 	words := jinja.Texts(listOf(group))
 	if len(words) > 1 && !strings.ContainsAny(strings.Join(words, ""), "@*") {
 		return slices.Contains(words, id)
@@ -161,17 +167,26 @@ func matchData(data *jinja.Dict, target string, match func(pattern, text string)
 		if value == nil {
 			continue
 		}
-		if d, ok := value.(*jinja.Dict); ok {
-			value = jinja.NewList(jinja.Items(d)...)
-		}
-		pattern := target[i+1:]
-		for _, text := range jinja.Texts(listOf(value)) {
-			if match(pattern, text) || match(strings.ToLower(pattern), strings.ToLower(text)) {
-				return true
-			}
+		if matchValue(value, target[i+1:], match) {
+			return true
 		}
 	}
 	return false
+}
+
+// matchValue matches a pattern against a value, the items of a list, or the keys of a dict. *: stands for any key.
+func matchValue(value jinja.Value, pattern string, match func(pattern, text string) bool) bool {
+	return slices.ContainsFunc(listOf(value).Items, func(item jinja.Value) bool {
+		d, ok := item.(*jinja.Dict)
+		if !ok {
+			return match(strings.ToLower(pattern), strings.ToLower(jinja.Text(item)))
+		}
+		rest, anyKey := strings.CutPrefix(pattern, "*:")
+		if (rest == "*" && d.Len() > 0) || jinja.Contains(d, jinja.Str(rest)) || matchData(d, rest, match) {
+			return true
+		}
+		return anyKey && slices.ContainsFunc(jinja.Items(d), func(key jinja.Value) bool { return matchValue(d.Get(key), rest, match) })
+	})
 }
 
 // compound evaluates a compound target while it parses it. words are those that it has not read yet.
@@ -222,9 +237,6 @@ func (c *compound) term() bool {
 	word := c.words[0]
 	c.words = c.words[1:]
 	if letter, target, ok := strings.Cut(word, "@"); ok && len(letter) == 1 {
-		if letter == "N" && strings.Contains(jinja.Repr(Traverse(c.Config, "nodegroups:"+target, ":", jinja.None)), "N@") {
-			jinja.Fail("a nodegroup within a nodegroup is not supported")
-		}
 		return c.Match(cmp.Or(compoundLetters[letter], letter+"@"), target, c.id)
 	}
 	return Glob(word, c.id)
