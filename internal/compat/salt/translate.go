@@ -121,7 +121,7 @@ func allFunctions() stateFunctions {
 		accountFunctions, callFunctions(), commandFunctions, cronFunctions, editFunctions, fileFunctions, gitFunctions,
 		packageFunctions, repositoryFunctions, serviceFunctions, sshFunctions, systemFunctions, testFunctions,
 		accessFunctions, apacheFunctions, environFunctions, gemAndNPMFunctions, grainFunctions(), httpFunctions, iptablesFunctions,
-		mysqlFunctions, pipFunctions, postgresFunctions, x509Functions(),
+		mysqlFunctions, pipFunctions, postgresFunctions, schedulerFunctions, x509Functions(),
 	} {
 		maps.Copy(all, table)
 	}
