@@ -48,6 +48,11 @@ func (t *translator) link() {
 			}
 		}
 	}
+	for _, s := range t.states {
+		if s.lostRequisites != nil { // it fails whatever the others come to
+			clear(s.edges)
+		}
+	}
 	// What a state has only inherited is not passed on.
 	written := map[*state][]yaml11.Pair{}
 	for _, s := range t.states {
@@ -122,7 +127,7 @@ func (s *state) targets(kind string) (found []*state) {
 					s.Add(diag.Warning, item.Place, kind+" of "+pattern+" does nothing, as in Salt", s.notFoundHint(pattern))
 					continue
 				}
-				found = append(found, s.matching(module, pattern, item.Place)...)
+				found = append(found, s.matching(kind, module, pattern, item.Place)...)
 			}
 		}
 	}
@@ -130,7 +135,7 @@ func (s *state) targets(kind string) (found []*state) {
 }
 
 // matching returns what one item of a requisite names, and records an error if that is nothing.
-func (s *state) matching(module, pattern string, at diag.Place) []*state {
+func (s *state) matching(kind, module, pattern string, at diag.Place) []*state {
 	if module == "sls" && strings.HasPrefix(pattern, ".") {
 		if expanded := s.Roots.Expand(pattern, s.sls); len(expanded) == 1 {
 			pattern = expanded[0].Name
@@ -139,7 +144,7 @@ func (s *state) matching(module, pattern string, at diag.Place) []*state {
 	found := s.selected(selector{module: module, pattern: pattern}, at)
 	switch {
 	case found.group == nil:
-		s.reportNotFound(module, pattern, at)
+		s.reportNotFound(kind, module, pattern, at)
 		return nil
 	case module == "sls" && found.holds(s) && !render.Glob(pattern, s.sls.Name):
 		return s.withoutNeighbours(found.group)
@@ -179,7 +184,7 @@ func (s *state) withoutNeighbours(g *state) []*state {
 	return s.othersOf[key].unlessEmpty()
 }
 
-func (s *state) reportNotFound(module, pattern string, at diag.Place) {
+func (s *state) reportNotFound(kind, module, pattern string, at diag.Place) {
 	if !s.complete {
 		return
 	}
@@ -188,6 +193,10 @@ func (s *state) reportNotFound(module, pattern string, at diag.Place) {
 		hint = s.notFoundHint(pattern)
 	}
 	s.Add(diag.Error, at, "The requisite "+module+": "+pattern+" is not found", hint)
+	if last := len(s.Diagnostics) - 1; s.here && kind != "listen" && !strings.HasSuffix(kind, "_in") {
+		s.lostRequisites = append(s.lostRequisites, errorLine(s.Diagnostics[last]))
+		s.Diagnostics = s.Diagnostics[:last]
+	}
 }
 
 func (t *translator) notFoundHint(name string) string {

@@ -76,7 +76,7 @@ func (s *state) source(list *yaml11.Node) *source {
 func (s *state) missingSource(tried []string) {
 	problem := "there is no " + strings.Join(tried, ", and no ")
 	if !s.conditional() {
-		jinja.Fail("%s", problem)
+		s.fault("%s", problem)
 	}
 	s.failAtRun(problem)
 }
@@ -214,7 +214,7 @@ func (s *state) setContent(b *hcl.Block, data []byte) {
 func (s *state) lookUp(what string, data *jinja.Dict, key string) jinja.Value {
 	value := render.Traverse(data, key, cmp.Or(s.text("contents_delimiter"), ":"), nil)
 	if value == nil {
-		jinja.Fail("%s is not in the %s", key, what)
+		s.fault("%s is not in the %s", key, what)
 	}
 	return value
 }

@@ -106,6 +106,9 @@ type state struct {
 	// listensFor is set for a listener that is worked out in its turn. isListening marks the copy that then reacts.
 	listensFor  *state
 	isListening bool
+	// hasFault is set by fault. lostRequisites words the requisites that name no state.
+	hasFault       bool
+	lostRequisites []string
 	// idle means that Salt does nothing with the arguments that have not been read.
 	idle bool
 }
@@ -219,11 +222,17 @@ func (s *state) translate() {
 	}
 	s.addBlocks()
 	s.isHidden = s.module == "cmd" && s.blocks != nil && s.blocks[0].Get("sensitive") != ""
-	if s.isPreview() {
+	switch {
+	case s.lostRequisites != nil:
+		s.failInstead(blocks, findings, s.lostRequisites)
+	case s.isPreview():
 		s.dropPreview(blocks, findings)
 		s.ignore("onlyif unless creates")
 		s.addInTurnBlock().Set("retry", s.retry())
-	} else {
+	case s.here:
+		s.failAlone(blocks, findings)
+		fallthrough
+	default:
 		s.guard()
 	}
 	if s.usesMachine && !s.here && s.work == nil {
