@@ -103,7 +103,7 @@ func clone(v Value, depth int) Value {
 		}
 		return copied
 	case *Dict:
-		copied := &Dict{Ordered: v.Ordered}
+		copied := &Dict{Ordered: v != nil && v.Ordered}
 		for key, value := range v.All() {
 			copied.Set(key, clone(value, Deeper(depth)))
 		}
