@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,7 +37,7 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 	}
 	parts, _ := filepath.Glob(filepath.Join(dir, "minion.d", "*.conf")) // a directory with a [ in its name has none
 	for _, path := range append([]string{filepath.Join(dir, "minion")}, parts...) {
-		merge(c.All, read(path), false)
+		merge(c.All, cmp.Or(read(path), &jinja.Dict{}), false)
 	}
 	own, _ := c.All.Get(jinja.Str("grains")).(*jinja.Dict)
 	c.Grains.Update(read(filepath.Join(dir, "grains"))).Update(own)
