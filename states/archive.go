@@ -56,6 +56,7 @@ type archive struct {
 	// The most that it may expand to.
 	MaxSize resource.Size `arg:"max_size" default:"10G"`
 	ownership
+	byName
 
 	fetched  *fetched
 	declared resource.Declared
@@ -81,7 +82,8 @@ func (a *archive) Validate(known resource.Known) error {
 	}
 	mustFetch := a.Ensure == present && a.Source == nil
 	return errors.Join(
-		a.validate(known, mustFetch),
+		a.remote.validate(known, mustFetch),
+		a.byName.validate(known),
 		atMostOne(given{"url", len(a.URL) > 0}, given{"source", a.Source != nil}),
 		needed(known, a.Ensure, given{"url", len(a.URL) > 0 || a.Source != nil}),
 	)
@@ -95,7 +97,7 @@ func (a *archive) Relations(resource.Known) resource.Relations {
 		Needs: slices.Concat(a.ownership.needs(), a.remote.needs(), sourceNeed(a.Source),
 			[]resource.Need{{Thing: resource.Path.Named(a.Path), Why: "destination"}, mountNeed(a.Path)}),
 	}
-	if a.Ensure == absent {
+	if a.Ensure == absent || a.Clean == "top" || a.Clean == "directory" {
 		r.Sweep.Arg = "path"
 	}
 	return r
@@ -123,7 +125,7 @@ func (a *archive) Manages(ctx context.Context, _ *host.Reader) []resource.Manage
 	}
 	for _, e := range slices.Concat(memo.Entries, memo.Leftovers) {
 		m := resource.Managed{Path: filepath.Join(a.Path, e.Path), Own: own, Top: a.Path}
-		if e.Kind != host.Directory {
+		if e.Kind != host.Directory && !a.goesByName() {
 			m.Own |= resource.Content | resource.Permissions
 		} else if found[e.Path] {
 			m.Own = resource.Presence
@@ -164,6 +166,12 @@ func (a *archive) Prepare(ctx context.Context, w *host.Writer) error {
 	if err := resource.Remember(ctx, a.memoKey(), &memo); err != nil {
 		return err
 	}
+	if a.goesByName() {
+		if changes, err := a.planByName(ctx, w.Reader, memo); err != nil || len(changes) > 0 {
+			return nil //nolint:nilerr // Plan reports it
+		}
+		return a.noteExtracted(ctx, memo)
+	}
 	x, err := a.compare(ctx, w.Reader, memo)
 	if err != nil || len(x.files) > 0 {
 		return err
@@ -187,6 +195,9 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 		}}, err
 	}
 	a.planned.Store(&memo)
+	if a.goesByName() && a.Ensure == present {
+		return a.planByName(ctx, h, memo)
+	}
 	x, err := a.compare(ctx, h, memo)
 	if err != nil || len(x.files) == 0 {
 		return nil, err
@@ -222,6 +233,9 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 	if len(a.Exclude) > 0 {
 		identity += fmt.Sprintf(" except %q", a.Exclude)
 	}
+	if a.goesByName() {
+		identity += " as packed"
+	}
 	if memo.Identity == identity && !memo.hasMangledNames() {
 		return memo, true, nil
 	}
@@ -230,6 +244,7 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 		return memo, false, err
 	}
 	options := unpack.Options{Name: a.fileName(), Strip: a.StripComponents, Include: a.Include, Exclude: a.Exclude, MaxSize: int64(a.MaxSize)}
+	options.AsPacked = a.goesByName()
 	entries, err := unpack.List(ctx, content, options)
 	if err != nil {
 		return memo, false, fmt.Errorf("the archive %s is refused: %w", a.origin(), err)
@@ -237,6 +252,10 @@ func (a *archive) listing(ctx context.Context, h *host.Reader, open func() (*hos
 	digest, err := digestOf(content, "sha256")
 	next := memo.followedBy(entries, digest.String())
 	next.Identity = identity
+	next.Extracted = memo.Extracted
+	if a.goesByName() {
+		next.Leftovers = nil
+	}
 	next.Found = memo.foundAmong(h, a.Path, entries)
 	return next, true, err
 }
@@ -301,7 +320,12 @@ func (a *archive) forgetIfRefetched(ctx context.Context, w *host.Writer) error {
 	if err != nil || a.Ensure == absent || !strings.HasPrefix(memo.Identity, knownByURL) {
 		return err
 	}
-	if x, err := a.compare(ctx, w.Reader, memo); err != nil || len(x.write) == 0 {
+	if a.goesByName() {
+		changes, _ := a.planByName(ctx, w.Reader, memo) // Plan reports what still holds
+		if !slices.ContainsFunc(changes, func(c resource.Change) bool { return c.Check != nil }) {
+			return nil
+		}
+	} else if x, err := a.compare(ctx, w.Reader, memo); err != nil || len(x.write) == 0 {
 		return nil //nolint:nilerr // the listing may be of an earlier archive; Plan reports what still holds
 	}
 	memo.Identity = ""

@@ -28,6 +28,8 @@ type extraction struct {
 	exclude []string
 	others  others
 	acls    aclBlocks
+	// packed, if set, has the owner and mode of each entry.
+	packed map[string]attrs
 
 	// left has the entries that differ and are left so, with what others manage of each.
 	left map[string]resource.Aspects
@@ -246,6 +248,9 @@ func (x *extraction) compareShared(h *host.Reader, e unpack.Entry, have host.Inf
 // attrs returns the owner and mode for an entry. A directory that exists keeps its mode, and its owner
 // too unless an archive has made it.
 func (x *extraction) attrs(e unpack.Entry, exists bool) attrs {
+	if x.packed != nil {
+		return x.packed[e.Path]
+	}
 	wanted := x.owner.except(x.kept[e.Path])
 	mode := resource.Mode(e.Mode)
 	if e.Kind == host.Directory {
@@ -325,7 +330,7 @@ func (x *extraction) clearAndMake(w *host.Writer) error {
 		case host.Directory:
 			err = w.Mkdir(x.path(e), x.attrs(e, false).Attrs)
 		case host.Symlink:
-			err = w.Symlink(x.path(e), e.Target, x.owner.Attrs)
+			err = w.Symlink(x.path(e), e.Target, x.attrs(e, false).Attrs)
 		}
 		if err != nil {
 			return err

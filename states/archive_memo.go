@@ -18,6 +18,8 @@ type archiveMemo struct {
 	Entries  []unpack.Entry `json:"entries"`
 	// Digest is the checksum of the archive itself.
 	Digest string `json:"digest,omitempty"`
+	// Extracted is the Digest of the archive that was last extracted whole, by one that goes by names.
+	Extracted string `json:"extracted,omitempty"`
 	// Leftovers are the entries of earlier archives that are yet to be removed.
 	Leftovers []unpack.Entry `json:"leftovers,omitempty"`
 	// Checked holds the ctime of each file that was found right. While that is unchanged, the file is not hashed.

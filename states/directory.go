@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"trueup/internal/host"
+	"trueup/internal/lang/pyregexp"
 	"trueup/internal/resource"
 )
 
@@ -34,6 +35,7 @@ type directory struct {
 	Mode *resource.Mode `arg:"mode"`
 	// Make missing parent directories.
 	Makedirs bool `arg:"makedirs" default:"false"`
+	parentModeArg
 	// Give `owner`, `group`, `file_mode` and `dir_mode` to everything inside, not only to what
 	// `source` copies.
 	Recursive bool `arg:"recursive" default:"false"`
@@ -56,6 +58,23 @@ type directory struct {
 	// Globs of paths that are not copied, changed or purged. One with no `/` matches a name at any
 	// depth; `**` matches any number of directories.
 	Exclude []string `arg:"exclude"`
+	// Python's regular expressions for more such paths. Each is searched for in the path below the directory.
+	ExcludePatterns []string `arg:"exclude_patterns"`
+	// Without `file_mode` and `dir_mode`, what a copy takes of its source's permissions: whether it is `"executable"`,
+	// all of those of `"files"`, those of files and directories (`"all"`), or `"none"`.
+	SourceModes string `arg:"source_modes" default:"executable" enum:"executable,files,all,none"`
+	// With false, `source` leaves the content of files that exist.
+	Replace bool `arg:"replace" default:"true"`
+	// What `recursive` changes.
+	Only string `arg:"only" default:"all" enum:"all,files,directories"`
+	// How many levels of directories `recursive` enters. With 0 it changes only the files at the top.
+	MaxDepth *int `arg:"max_depth"`
+	// Leave the owner and the mode of the directory itself, if it exists.
+	ChildrenOnly bool `arg:"children_only" default:"false"`
+	// Let `source` and `recursive` change what other resources manage, except what a later one sets anyway.
+	Overrule bool `arg:"overrule" default:"false"`
+	// Replace a file or a symlink that is at `path`, after backing it up.
+	Force bool `arg:"force" default:"false"`
 	// Treat every copied file as a secret, and hide the diffs.
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
@@ -63,6 +82,7 @@ type directory struct {
 	declared resource.Declared
 	// secretFiles are the copied files that hold a secret, as Plan has last found them.
 	secretFiles []string
+	excluded    []*pyregexp.Regexp
 }
 
 var _ interface {
@@ -82,6 +102,14 @@ func (d *directory) Validate(known resource.Known) error {
 	if err := checkGlobs("exclude", d.Exclude); err != nil {
 		return err
 	}
+	d.excluded = nil
+	for _, pattern := range d.ExcludePatterns {
+		compiled, err := pyregexp.Compile(pattern, 0)
+		if err != nil {
+			return resource.BadArg("exclude_patterns", "%v", err)
+		}
+		d.excluded = append(d.excluded, compiled)
+	}
 	if d.Source != nil {
 		return d.checkSource(known)
 	}
@@ -96,6 +124,7 @@ func (d *directory) Validate(known resource.Known) error {
 
 func (d *directory) Relations(resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
+	r.ShapesParents = d.ParentMode != nil
 	r.Needs = append(r.Needs, sourceNeed(d.Source)...)
 	switch {
 	case d.Ensure == absent:
@@ -133,6 +162,9 @@ func (d *directory) Manages(context.Context, *host.Reader) []resource.Managed {
 	}
 	_ = d.walkSource(*d.Source, "", func(rel string, e sourceEntry) error { // Plan reports what cannot be read
 		own := resource.Presence | resource.Content | resource.Permissions | d.aspects(nil)
+		if d.SourceModes == "none" && d.FileMode == nil {
+			own &^= resource.Permissions
+		}
 		if e.mode.IsDir() {
 			own = resource.Presence | d.aspects(d.DirMode)
 		}
@@ -175,14 +207,14 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 	if err != nil {
 		return nil, err
 	}
-	root := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
+	root := entry{path: d.Path, parents: parentsIf(d.Makedirs), parentMode: d.ParentMode}
 	if d.Ensure == absent {
 		if have.Exists() && have.Kind != host.Directory {
 			return nil, fmt.Errorf("%s is a %s, which a directory block does not remove", d.Path, have.Kind)
 		}
 		return one(root.removal(h, have))
 	}
-	if have.Kind == host.Symlink {
+	if have.Kind == host.Symlink && !d.Force {
 		root.path, err = h.RealDir(d.Path)
 		if err != nil {
 			return nil, fmt.Errorf("follow the symlink %s: %w", d.Path, err)
@@ -197,7 +229,7 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 		return nil, err
 	}
 	root.attrs.acls = aclBlocksOf(h, d.declared)
-	changes, err := one(root.directory(h, have))
+	changes, err := d.planTop(h, root, have)
 	if err != nil || (d.Source == nil && !d.Recursive && !d.Purge) {
 		return changes, err
 	}
@@ -208,8 +240,19 @@ func (d *directory) Plan(ctx context.Context, h *host.Reader) ([]resource.Change
 	}
 	d.secretFiles = nil
 	t := tree{directory: d, host: h, root: root, others: newOthers(ctx, h, d.declared, root.path), changes: changes}
-	err = t.walk(ctx, "", d.Source, have.Exists())
+	err = t.walk(ctx, "", d.Source, have.Kind == host.Directory)
 	return t.changes, err
+}
+
+// planTop plans the directory itself.
+func (d *directory) planTop(h *host.Reader, root entry, have host.Info) ([]resource.Change, error) {
+	switch {
+	case have.Kind == host.Directory && d.ChildrenOnly:
+		return nil, nil
+	case have.Kind != host.Directory && have.Exists() && d.Force:
+		return root.inPlaceOf(h, have, func(gone host.Info) (*resource.Change, error) { return root.directory(h, gone) })
+	}
+	return one(root.directory(h, have))
 }
 
 func (d *directory) checkSource(known resource.Known) error {
@@ -220,7 +263,7 @@ func (d *directory) checkSource(known resource.Known) error {
 	if !info.IsDir() {
 		return resource.BadArg("source", "%s is not a directory; copy it with a file block", d.Source.Path)
 	}
-	if known.IsLate("exclude") || (d.TemplateVars == nil && !d.Source.Travels()) { // a late glob may exclude a faulty template
+	if known.IsLate("exclude", "exclude_patterns") || (d.TemplateVars == nil && !d.Source.Travels()) { // a late glob may exclude a faulty template
 		return nil
 	}
 	// Each template is rendered once, so that a fault shows before anything changes.

@@ -38,6 +38,11 @@ type sourceEntry struct {
 }
 
 func (d *directory) excludes(rel string) bool {
+	for _, pattern := range d.excluded {
+		if found, err := pattern.Search(rel); found != nil || err != nil { // in doubt, the path is left alone
+			return true
+		}
+	}
 	return slices.ContainsFunc(d.Exclude, func(glob string) bool {
 		return doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/"), rel) ||
 			(!strings.Contains(glob, "/") && doublestar.MatchUnvalidated(glob, path.Base(rel)))
@@ -132,10 +137,11 @@ func (t *tree) walk(ctx context.Context, rel string, source *resource.Source, ex
 		from, copied := wanted[name]
 		// A declared directory belongs to the resource that declares it, but may still have files copied into it.
 		_, declared := t.declared.Claimant(resource.Path.Named(path.Join(t.Path, child)))
+		declared = declared && !t.Overrule
 		if (declared && !from.mode.IsDir()) || t.excludes(child) {
 			continue
 		}
-		if editor := t.declared.Editor(path.Join(t.Path, child)); editor != "" && copied {
+		if editor := t.declared.Editor(path.Join(t.Path, child)); editor != "" && copied && !t.Overrule {
 			return editedByOther(editor, e)
 		}
 		have := host.Info{Kind: host.Absent}
@@ -174,14 +180,17 @@ func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEnt
 	}
 	if from.mode.IsDir() && !declared {
 		e.attrs = e.attrs.withMode(t.DirMode)
+		if t.DirMode == nil && t.SourceModes == "all" {
+			e.attrs.Mode = new(host.ModeBits(from.mode))
+		}
 	}
 	change, err := t.planCopy(e, have, from, 0)
 	if change != nil && !declared { // only now is it worth asking the others
-		managed := t.others.managed(e.label, always)
+		managed := t.leftToOthers(e.label, always)
 		switch editor := t.others.editor(e.label); {
-		case editor != "" && !change.Files[0].AttrsOnly:
+		case editor != "" && !change.Files[0].AttrsOnly && !t.Overrule:
 			return editedByOther(editor, e)
-		case managed.Has(resource.Content) && !from.mode.IsDir():
+		case managed.Has(resource.Content) && !from.mode.IsDir() && (have.Exists() || !t.Overrule):
 			return nil
 		case managed != 0 && have.Exists():
 			change, err = t.planCopy(e, have, from, managed)
@@ -191,6 +200,24 @@ func (t *tree) copy(ctx context.Context, e entry, have host.Info, from sourceEnt
 		return err
 	}
 	return t.walk(ctx, e.label, &from.Source, have.Exists())
+}
+
+// leftToOthers returns what of a path is not the tree's to change. winsTie is as for others.managed.
+func (t *tree) leftToOthers(rel string, winsTie func(resource.Keeper) bool) (left resource.Aspects) {
+	if !t.Overrule {
+		return t.others.managed(rel, winsTie)
+	}
+	for _, k := range t.others.keepers(rel) {
+		if !k.Later || k.Removal {
+			continue
+		}
+		claimant, _ := t.declared.Claimant(resource.Path.Named(k.Path))
+		if f, isFile := claimant.Resource.(*file); isFile && claimant.Address == k.Address { // it sets only what it names
+			k.Own &= resource.Content | f.aspects(f.Mode)
+		}
+		left |= k.Own
+	}
+	return left
 }
 
 // planCopy plans one entry of the source, without the attributes that others manage.
@@ -218,11 +245,18 @@ func (t *tree) planCopy(e entry, have host.Info, from sourceEntry, managed resou
 		t.secretFiles = append(t.secretFiles, e.path)
 	}
 	e.attrs = e.attrs.withMode(t.FileMode)
-	if t.FileMode == nil {
+	switch {
+	case t.FileMode != nil || t.SourceModes == "none":
+	case t.SourceModes == "executable":
 		e.attrs.Mode = modeOfCopy(from.mode, have)
 		e.attrs.modeIsImplied = true
+	default:
+		e.attrs.Mode = new(host.ModeBits(from.mode))
 	}
 	e.attrs = e.attrs.except(managed)
+	if !t.Replace && have.Exists() {
+		return e.adjust(t.host, have)
+	}
 	return e.file(t.host, have, content, nil)
 }
 
@@ -259,10 +293,12 @@ func (t *tree) planExtra(ctx context.Context, e entry, have host.Info) error {
 	if mounted, err := t.host.IsMountPoint(e.path); err != nil || mounted {
 		return err
 	}
-	if t.Purge && t.others.claim(e.label) { // under another name
+	isClaimed := t.Purge && t.others.claim(e.label) // under another name, or one that is overruled
+	isTooDeep := t.MaxDepth != nil && have.Kind == host.Directory && strings.Count(e.label, "/") >= *t.MaxDepth
+	if (isClaimed && !t.Overrule) || isTooDeep {
 		return nil
 	}
-	if t.Purge && !t.sparing && t.others.managed(e.label, never).Has(resource.Relied) {
+	if t.Purge && !t.sparing && (isClaimed || t.others.managed(e.label, never).Has(resource.Relied)) {
 		t.sparing = true
 		defer func() { t.sparing = false }()
 	}
@@ -293,7 +329,7 @@ func (t *tree) isKept(rel string) bool {
 }
 
 func (t *tree) holdsExcluded(e entry, have host.Info) (bool, error) {
-	if have.Kind != host.Directory || t.Exclude == nil {
+	if have.Kind != host.Directory || (t.Exclude == nil && t.excluded == nil) {
 		return false, nil
 	}
 	files, err := listRemovals(t.host, e.path, have, nil)
@@ -302,14 +338,17 @@ func (t *tree) holdsExcluded(e entry, have host.Info) (bool, error) {
 
 // planAttrs plans a recursive change of one entry.
 func (t *tree) planAttrs(e entry, have host.Info) (*resource.Change, error) {
+	if t.Only != "all" && (t.Only == "directories") != (have.Kind == host.Directory) {
+		return nil, nil
+	}
 	e.attrs = e.attrs.withMode(t.FileMode)
 	if have.Kind == host.Directory {
 		e.attrs = e.attrs.withMode(t.DirMode)
 	}
-	if (e.attrs.drift(t.host, have) == nil && len(e.attrs.acls) == 0) || t.others.claim(e.label) {
+	if (e.attrs.drift(t.host, have) == nil && len(e.attrs.acls) == 0) || (!t.Overrule && t.others.claim(e.label)) {
 		return nil, nil
 	}
-	e.attrs = e.attrs.except(t.others.managed(e.label, never))
+	e.attrs = e.attrs.except(t.leftToOthers(e.label, never))
 	return e.adjust(t.host, have)
 }
 

@@ -38,6 +38,7 @@ type download struct {
 	Mode *resource.Mode `arg:"mode"`
 	// Make missing parent directories.
 	Makedirs bool `arg:"makedirs" default:"false"`
+	parentModeArg
 	// A command that must accept the new file before it takes the old one's place, as for `file`.
 	Check *resource.Program `arg:"validate"`
 	// With `"absent"`, leave a file that no download has put there, or that has been replaced since.
@@ -60,6 +61,7 @@ func (d *download) Validate(known resource.Known) error {
 
 func (d *download) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(d.Path, d.Ensure, d.ownership)
+	r.ShapesParents = d.ParentMode != nil
 	r.Needs = append(r.Needs, d.remote.needs()...)
 	if d.Check != nil || known.IsLate("validate") {
 		r.Lane = resource.Alone // the command may read any file
@@ -96,7 +98,7 @@ func (d *download) SetDeclared(declared resource.Declared) { d.declared = declar
 
 func (d *download) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	have, err := h.Stat(d.Path)
-	e := entry{path: d.Path, parents: parentsIf(d.Makedirs)}
+	e := entry{path: d.Path, parents: parentsIf(d.Makedirs), parentMode: d.ParentMode}
 	switch {
 	case err != nil:
 		return nil, err

@@ -87,10 +87,14 @@ type edit struct {
 	// rewrite must be idempotent: given its own result, it changes nothing. For a missing file it is given "".
 	rewrite func(text string) (string, error)
 	// create allows the file to be missing, and mustExist forbids that even if there is nothing to add.
+	// With both, a missing file is made even if it stays empty.
 	create, mustExist bool
 	check             checker
 	mode              *resource.Mode
-	secret            secret
+	// owner is whose the file is to be. needsDirectory keeps that from being made for a new one.
+	owner          attrs
+	needsDirectory bool
+	secret         secret
 	// wording is as for host.Content.
 	wording string
 	// rereads has it edit the file as it is by then, for a change that cannot be planned again once it has begun.
@@ -141,7 +145,7 @@ func (e edit) revise(h *host.Reader, path string) (revised, error) {
 	if err != nil {
 		return r, fmt.Errorf("edit %s: %w", e.path, err)
 	}
-	if edited != text {
+	if edited != text || (e.create && e.mustExist && !have.Exists()) {
 		r.new = host.Bytes([]byte(edited))
 	}
 	return r, nil
@@ -154,7 +158,7 @@ func (e edit) plan(h *host.Reader) ([]resource.Change, error) {
 	}
 	r, err := e.revise(h, path)
 	have := r.old.Info
-	target := entry{path: path, parents: makeParents, attrs: attrs{}.withMode(e.mode), secret: e.secret, wording: e.wording}
+	target := entry{path: path, parents: parentsIf(!e.needsDirectory), attrs: e.owner.withMode(e.mode), secret: e.secret, wording: e.wording}
 	switch {
 	case err != nil:
 		return nil, err

@@ -22,6 +22,12 @@ const (
 	parentsComeFirst
 )
 
+// parentModeArg is the argument of the types that can give the directories which they make their own owner.
+type parentModeArg struct {
+	// The permissions of the directories that `makedirs` makes. With this, those also get `owner` and `group`.
+	ParentMode *resource.Mode `arg:"parent_mode"`
+}
+
 func parentsIf(makedirs bool) parents {
 	if makedirs {
 		return makeParents
@@ -35,6 +41,8 @@ type entry struct {
 	path    string
 	attrs   attrs
 	parents parents
+	// parentMode, if set, is for the directories that are made, which then get the entry's owner too.
+	parentMode *resource.Mode
 	// label names the entry in summaries, where the resource's address does not.
 	label  string
 	secret secret
@@ -105,7 +113,7 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 	case change.Makes == nil:
 	case e.parents == makeParents:
 		change.Apply = func(ctx context.Context, w *host.Writer) error {
-			if err := w.MkdirAll(parent); err != nil {
+			if err := e.makeParents(w, parent); err != nil {
 				return err
 			}
 			return put(ctx, w)
@@ -118,6 +126,23 @@ func (e entry) change(h *host.Reader, have host.Info, summary string, file resou
 		}}, change.Missing...)
 	}
 	return change, nil
+}
+
+func (e entry) makeParents(w *host.Writer, dir string) error {
+	if _, err := w.RealDir(dir); e.parentMode == nil || !errors.Is(err, fs.ErrNotExist) {
+		return w.MkdirAll(dir)
+	}
+	if err := e.makeParents(w, filepath.Dir(dir)); err != nil {
+		return err
+	}
+	wanted := e.attrs.withMode(e.parentMode).Attrs
+	if *wanted.Mode == host.DefaultDirMode { // so that setgid is handed down
+		wanted.Mode = nil
+	}
+	if err := w.Mkdir(dir, wanted); !errors.Is(err, fs.ErrExist) { // a neighbour may have made it
+		return err
+	}
+	return nil
 }
 
 // adjust plans the owner and mode of something that exists.
@@ -247,6 +272,23 @@ func (e entry) removal(h *host.Reader, have host.Info) (*resource.Change, error)
 		}
 		return nil
 	}}, nil
+}
+
+// inPlaceOf plans the removal of what is there, and then what put plans for the empty place.
+func (e entry) inPlaceOf(h *host.Reader, have host.Info, put func(gone host.Info) (*resource.Change, error)) ([]resource.Change, error) {
+	dir, err := h.RealDir(filepath.Dir(e.path))
+	if err != nil {
+		return nil, err
+	}
+	if resource.IsSystemDir(filepath.Join(dir, filepath.Base(e.path))) {
+		return nil, fmt.Errorf("%s is a system directory, which is not replaced", e.path)
+	}
+	removal, err := one(e.removal(h, have))
+	if err != nil {
+		return nil, err
+	}
+	made, err := one(put(host.Info{Kind: host.Absent}))
+	return append(removal, made...), err
 }
 
 // listRemovals adds path and all below it to files, each directory after its contents.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"trueup/internal/clients/fetch"
 	"trueup/internal/host"
 	"trueup/internal/resource"
 )
@@ -37,6 +38,12 @@ type file struct {
 	ContentBase64 *string `arg:"content_base64"`
 	// A file to copy, byte for byte and of any size.
 	Source *resource.Source `arg:"source,early"`
+	// What `source` must hold, such as `"sha256:…"`. A file that has this sum is right, whatever the source holds.
+	Checksum string `arg:"checksum"`
+	// Without `mode`, give the file the permissions that `source` has when it is read.
+	SourceMode bool `arg:"source_mode" default:"false"`
+	// With false, a missing file is left missing.
+	Create bool `arg:"create" default:"true"`
 	ownership
 	// Its permissions. A new file without one gets "0644", whatever the umask, or "0600" if it holds a
 	// [secret](promises.md#a-secret-stays-one). Without one, no secret goes into a file that everyone may read.
@@ -44,6 +51,7 @@ type file struct {
 	readableArg
 	// Make missing parent directories, as "0755" and with the owner of the directory above them.
 	Makedirs bool `arg:"makedirs" default:"false"`
+	parentModeArg
 	// A command that must accept the new content before it takes the old one's place. `%s` stands
 	// for the path of the new content, which is added at the end if there is no `%s`; `%%s` is a
 	// plain `%s`. It does not run in a plan.
@@ -82,6 +90,12 @@ func (f *file) Validate(known resource.Known) error {
 	if err != nil {
 		return err
 	}
+	if (f.Checksum != "" || f.SourceMode) && f.Source == nil && !known.IsLate("source") {
+		return errors.New("checksum and source_mode do nothing without source")
+	}
+	if _, err := fetch.ParseDigest(f.Checksum); err != nil && f.Checksum != "" {
+		return resource.BadArg("checksum", `it must be "sha256:" and 64 hex digits, or the like for another algorithm`)
+	}
 	if f.Source != nil {
 		if info, err := f.Source.Stat(); err == nil && info.IsDir() {
 			return resource.BadArg("source", "%s is a directory; copy it with a directory block", f.Source.Path)
@@ -94,6 +108,7 @@ func (f *file) Validate(known resource.Known) error {
 
 func (f *file) Relations(known resource.Known) resource.Relations {
 	r := pathRelations(f.Path, f.Ensure, f.ownership)
+	r.ShapesParents = f.ParentMode != nil
 	r.Needs = append(r.Needs, sourceNeed(f.Source)...)
 	// Late content counts as content. With a late `replace`, an edit is only refused once that is true.
 	declaresContent := f.hasContent() || known.IsLate("content", "content_base64")
@@ -151,12 +166,15 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		target.Follow = false
 		return target.Plan(ctx, h)
 	}
-	e := entry{path: f.Path, parents: parentsIf(f.Makedirs)}
+	e := entry{path: f.Path, parents: parentsIf(f.Makedirs), parentMode: f.ParentMode}
 	if f.Ensure == absent {
 		if !f.Force && (have.Kind == host.Directory || have.Kind == host.Special) {
 			return nil, fmt.Errorf("%s is a %s, which a file block does not remove", f.Path, have.Kind)
 		}
 		return one(e.removal(h, have))
+	}
+	if !f.Create && !have.Exists() {
+		return nil, nil
 	}
 	e.attrs, err = f.lookUp(ctx, h, f.Mode)
 	if err != nil {
@@ -182,12 +200,36 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 	case content == nil:
 		content = host.Bytes(nil)
 	}
+	if f.SourceMode && f.Mode == nil {
+		info, err := f.Source.Stat()
+		if err != nil {
+			return nil, err
+		}
+		e.attrs.Mode = new(host.ModeBits(info.Mode()))
+	}
+	if f.Checksum != "" {
+		if have.Kind == host.File && f.verify(h.Content(f.Path, have)) == nil {
+			return one(e.adjust(h, have))
+		}
+		if err := f.verify(content); err != nil {
+			return nil, err
+		}
+	}
 	e.secret = f.secret(f.whySecret())
 	var check checker
 	if f.Check != nil {
 		check = validateWith(f.Check, f.Sensitive)
 	}
 	return one(e.file(h, have, content, check))
+}
+
+func (f *file) verify(content *host.Content) error {
+	want, _ := fetch.ParseDigest(f.Checksum) // Validate has checked it
+	got, err := digestOf(content, want.Algorithm)
+	if err == nil && got != want {
+		return fmt.Errorf("the checksum of %s is %s, not %s", f.Source.Path, got, want)
+	}
+	return err
 }
 
 func (f *file) whySecret() string {

@@ -72,6 +72,8 @@ type remote struct {
 	// `"sha256:…"`, or the like for `sha512`, `sha384`, `sha224`, `sha1` or `md5`. Or the URL of a list of sums in which
 	// the file is named, as coreutils, BSD, OpenSSL or `gpg --print-md` writes one.
 	Checksum string `arg:"checksum"`
+	// The names to look for in that list, in order, in a line of any layout. If none is there, the list's first sum counts.
+	ChecksumNames []string `arg:"checksum_names"`
 	// Allow it to have no `checksum`. It is then fetched once for each `url`, and a web page is refused.
 	SkipChecksum bool `arg:"skip_checksum" default:"false"`
 	// Fetch the list of sums on every run, for a URL whose content moves, such as "latest".
@@ -136,7 +138,7 @@ func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, erro
 		return fetch.ParseDigest(r.Checksum)
 	}
 	// It is kept for the run, so that the check after a change costs no second request.
-	digest := host.Shared(h, fmt.Sprint(r.URL, r.Checksum), func() *fetch.Digest { return &fetch.Digest{} })
+	digest := host.Shared(h, fmt.Sprint(r.URL, r.Checksum, r.ChecksumNames), func() *fetch.Digest { return &fetch.Digest{} })
 	lock := host.Shared(h, "sums "+r.Checksum, func() *sync.Mutex { return &sync.Mutex{} })
 	lock.Lock()
 	defer lock.Unlock()
@@ -145,7 +147,11 @@ func (r *remote) wanted(ctx context.Context, h *host.Reader) (fetch.Digest, erro
 		if err != nil {
 			return fetch.Digest{}, err
 		}
-		*digest, err = fetch.FindSum(string(list), r.URL)
+		if len(r.ChecksumNames) > 0 {
+			*digest, err = fetch.FindSumByNames(string(list), r.ChecksumNames)
+		} else {
+			*digest, err = fetch.FindSum(string(list), r.URL)
+		}
 		if err != nil {
 			return fetch.Digest{}, fmt.Errorf("read %s: %w", fetch.Show(r.Checksum), err)
 		}

@@ -30,6 +30,7 @@ func Types() []*resource.Type {
 		resource.Define[download]("download"),
 		resource.Define[file]("file"),
 		resource.Define[fileBlock]("file_block"),
+		resource.Define[fileEdit]("file_edit"),
 		resource.Define[fileLine]("file_line"),
 		resource.Define[fileReplace]("file_replace"),
 		resource.Define[fileSetting]("file_setting"),

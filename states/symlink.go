@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strconv"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -26,8 +27,13 @@ type symlink struct {
 	ownership
 	// Make missing parent directories.
 	Makedirs bool `arg:"makedirs" default:"false"`
+	parentModeArg
 	// Replace a regular file that is in the way, after backing it up.
 	Force bool `arg:"force" default:"false"`
+	// Also replace a directory, with all that it holds, unless it is a system directory.
+	ReplaceDirectory bool `arg:"replace_directory" default:"false"`
+	// Without `group`, give it the primary group of `owner`.
+	OwnersGroup bool `arg:"owners_group" default:"false"`
 }
 
 var _ interface {
@@ -45,7 +51,11 @@ func (s *symlink) Validate(known resource.Known) error {
 
 func (s *symlink) Relations(resource.Known) resource.Relations {
 	r := pathRelations(s.Path, s.Ensure, s.ownership)
+	r.ShapesParents = s.ParentMode != nil
 	r.Claims[0].Whole = s.Ensure == absent // an edit follows the link
+	if s.ReplaceDirectory && s.Ensure == present {
+		r.Sweep.Arg = "path"
+	}
 	if s.Target != "" && s.Ensure == present {
 		r.LinksTo = resource.Origin{Dir: filepath.Dir(s.Path)}.Abs(s.Target)
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Path.Named(r.LinksTo), Why: "target"})
@@ -66,7 +76,7 @@ func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	if err != nil {
 		return nil, err
 	}
-	e := entry{path: s.Path, parents: parentsIf(s.Makedirs)}
+	e := entry{path: s.Path, parents: parentsIf(s.Makedirs), parentMode: s.ParentMode}
 	switch {
 	case s.Ensure == absent && have.Exists() && have.Kind != host.Symlink:
 		return nil, fmt.Errorf("%s is a %s, which a symlink block does not remove", s.Path, have.Kind)
@@ -78,6 +88,19 @@ func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	e.attrs, err = s.lookUp(ctx, h, nil)
 	if err != nil {
 		return nil, err
+	}
+	if s.OwnersGroup && s.Group == "" && s.Owner != "" {
+		owner, err := h.LookupUser(ctx, s.Owner)
+		if err != nil {
+			return nil, err
+		}
+		if owner != nil {
+			e.attrs.GID = &owner.GID
+			e.attrs.names.Group = strconv.Itoa(owner.GID)
+		}
+	}
+	if have.Kind == host.Directory && s.ReplaceDirectory {
+		return e.inPlaceOf(h, have, func(gone host.Info) (*resource.Change, error) { return e.symlink(h, gone, s.Target) })
 	}
 	return one(e.symlink(h, have, s.Target))
 }

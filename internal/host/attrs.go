@@ -16,6 +16,17 @@ type Attrs struct {
 	Mode     *uint32
 }
 
+// ModeBits returns a mode's permissions as chmod numbers them, with the setuid, setgid and sticky bits.
+func ModeBits(mode fs.FileMode) uint32 {
+	bits := uint32(mode.Perm())
+	for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: unix.S_ISUID, fs.ModeSetgid: unix.S_ISGID, fs.ModeSticky: unix.S_ISVTX} {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}
+
 // over fills the gaps in a from the file that it replaces or alters.
 func (a Attrs) over(old Info) Attrs {
 	if a.Mode == nil {

@@ -24,6 +24,8 @@ type Relations struct {
 	// Removal means that it takes things away, which reverses its inferred edges.
 	Removal bool
 	Lane    Lane
+	// ShapesParents means that it gives the directories which it makes an owner or a mode, so it matters who comes first.
+	ShapesParents bool
 	// Sweep is set if it removes a path, or changes all that is in one.
 	Sweep Sweep
 	// Wants are the parts that it puts into things, and Bans say what it takes out of things.

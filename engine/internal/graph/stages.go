@@ -54,7 +54,7 @@ func Stages(nodes []*Node) []*Stage {
 // shared with one.
 func (n *Node) lane() resource.Lane {
 	if n.Guards != nil || n.HasGate(config.Prereq) || n.HasGate(config.OnFail) || n.Retry.Attempts > 1 || n.Timeout > 0 ||
-		(n.IsLate() && n.Lane == resource.Paths) {
+		n.ShapesParents || (n.IsLate() && n.Lane == resource.Paths) {
 		return resource.Alone
 	}
 	return n.Lane

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -96,6 +97,36 @@ func FindSum(list string, urls []string) (Digest, error) {
 		}
 	}
 	return Digest{}, fmt.Errorf("it has no checksum for %s", wanted)
+}
+
+var anySum = lazy.Regexp(`(?i)(?:^|[^a-z0-9])([a-f0-9]{32,128})(?:$|[^a-z0-9])`)
+
+// FindSumByNames returns the checksum in the first line that has one of the names, or a path that ends in one.
+// An earlier name wins. If no line has any, it returns the first checksum of all.
+func FindSumByNames(list string, names []string) (Digest, error) {
+	var best Digest
+	rank := len(names) + 1
+	for line := range strings.Lines(list) {
+		found := anySum().FindStringSubmatch(line)
+		if found == nil {
+			continue
+		}
+		words := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n*()", c) })
+		at := slices.IndexFunc(names, func(name string) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return strings.HasSuffix("/"+word, "/"+name) })
+		})
+		if at < 0 {
+			at = len(names)
+		}
+		if digest, ok := DigestOf(found[1]); ok && at < rank {
+			best = digest
+			rank = at
+		}
+	}
+	if !best.IsSet() {
+		return best, errors.New("it has no checksum")
+	}
+	return best, nil
 }
 
 // parseSums returns the strongest checksum that the list has for each name.

@@ -127,3 +127,12 @@ func (c Client) Bytes(ctx context.Context, address string) (data []byte, err err
 	})
 	return data, err
 }
+
+// Has reports whether a server starts to send a file. It asks once.
+func (c Client) Has(ctx context.Context, address string) bool {
+	b, err := c.open(ctx, address, 0, "")
+	if err == nil {
+		b.close()
+	}
+	return err == nil
+}

@@ -37,6 +37,8 @@ type Options struct {
 	Exclude []string
 	// MaxSize bounds the bytes that the whole archive expands to.
 	MaxSize int64
+	// AsPacked keeps every bit of the modes, lists the owners, and lets a symlink lead anywhere. Nothing is ever put through one.
+	AsPacked bool
 }
 
 // Entry is something that an archive puts in its destination. Its JSON is a stored format.
@@ -51,6 +53,16 @@ type Entry struct {
 	Member int `json:"member,omitempty"`
 	// Time is when a file was last written. It is zero if the archive does not say.
 	Time time.Time `json:"time,omitzero"`
+	// Owner is set only with AsPacked, and if the archive has one for the entry.
+	Owner *Owner `json:"owner,omitempty"`
+}
+
+// Owner is whose an entry was when it was packed. The names may be empty.
+type Owner struct {
+	User  string `json:"user,omitempty"`
+	Group string `json:"group,omitempty"`
+	UID   int    `json:"uid,omitempty"`
+	GID   int    `json:"gid,omitempty"`
 }
 
 // plainEntry has the same fields without the JSON methods.
@@ -74,6 +86,7 @@ func (e *Entry) UnmarshalJSON(data []byte) error {
 // SameFile reports whether two entries put the same thing in the same place, whatever its time.
 func (e Entry) SameFile(other Entry) bool {
 	e.Time = other.Time
+	e.Owner = other.Owner
 	return e == other
 }
 
@@ -151,7 +164,11 @@ func (l *lister) add(m member) error {
 // archive is over MaxSize.
 func (l *lister) describe(m member) (Entry, error) {
 	// Nobody but the owner may write to what we install, whatever umask it was packed under.
-	e := Entry{Kind: m.kind, Mode: m.mode &^ 0o022}
+	e := Entry{Kind: m.kind, Mode: m.mode & 0o755}
+	if l.AsPacked {
+		e.Mode = m.mode
+		e.Owner = m.owner
+	}
 	switch {
 	case m.kind == host.Symlink:
 		e.Mode = 0
@@ -197,7 +214,7 @@ func (l *lister) checkPlace(e Entry) error {
 			return fmt.Errorf("its entry %q lies within %q, which is a %s", e.Path, dir, above.Kind)
 		}
 	}
-	if e.Kind == host.Symlink && l.escapes(e) {
+	if e.Kind == host.Symlink && !l.AsPacked && l.escapes(e) {
 		return fmt.Errorf("its symlink %q leads outside the destination, to %q", e.Path, e.Target)
 	}
 	return nil

@@ -51,9 +51,10 @@ func isTar(head []byte) bool {
 
 // member is an entry as the archive has it.
 type member struct {
-	name string
-	kind host.Kind
-	mode uint32
+	name  string
+	kind  host.Kind
+	mode  uint32
+	owner *Owner
 	// link is a symlink's target, or for a file the member that it is a hard link to.
 	link string
 	time time.Time
@@ -165,7 +166,8 @@ func eachInTar(stream io.Reader, visit func(member) error) error {
 		if err != nil {
 			return err
 		}
-		m := member{name: header.Name, kind: host.Special, mode: uint32(header.Mode) & 0o777, link: header.Linkname, time: header.ModTime, body: r}
+		m := member{name: header.Name, kind: host.Special, mode: uint32(header.Mode) & 0o7777, link: header.Linkname, time: header.ModTime, body: r}
+		m.owner = &Owner{User: header.Uname, Group: header.Gname, UID: header.Uid, GID: header.Gid}
 		switch header.Typeflag {
 		case tar.TypeXGlobalHeader:
 			continue
@@ -205,6 +207,9 @@ func eachInZip(at io.ReaderAt, size int64, visit func(member) error) error {
 
 func visitZipped(file *zip.File, body io.Reader, visit func(member) error) error {
 	m := member{name: zippedName(file), kind: host.Special, mode: uint32(file.Mode().Perm()), time: file.Modified, body: body}
+	if !isFromUnix(file) { // it has no permissions of its own
+		m.mode &^= 0o022
+	}
 	switch kind := file.Mode().Type(); {
 	case kind == fs.ModeDir || strings.HasSuffix(m.name, "/"):
 		m.kind = host.Directory
@@ -222,12 +227,17 @@ func visitZipped(file *zip.File, body io.Reader, visit func(member) error) error
 	return visit(m)
 }
 
+func isFromUnix(file *zip.File) bool {
+	const unix, macOS = 3, 19
+	system := file.CreatorVersion >> 8
+	return system == unix || system == macOS
+}
+
 // zippedName reads a name as the system that made the archive has meant it. Windows separates with
 // backslashes, and without a flag to the contrary writes in code page 437.
 func zippedName(file *zip.File) string {
-	const unix, macOS = 3, 19
 	name := file.Name
-	if system := file.CreatorVersion >> 8; system == unix || system == macOS {
+	if isFromUnix(file) {
 		return name
 	}
 	if !utf8.ValidString(name) {

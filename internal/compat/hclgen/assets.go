@@ -15,6 +15,8 @@ import (
 type asset struct {
 	data []byte
 	mode fs.FileMode
+	// isExact keeps the umask from the mode, which a copy may take.
+	isExact bool
 }
 
 // Asset keeps bytes in a file beside the states, where they stay exact, and returns its relative path.
@@ -60,7 +62,7 @@ func (s *States) AssetDir(name string) string {
 
 // AssetIn adds a file, a directory or a symlink below a directory from AssetDir. A symlink's data is its target.
 func (s *States) AssetIn(dir, name string, data []byte, mode fs.FileMode) {
-	s.assets[path.Join(dir, name)] = asset{data: data, mode: mode}
+	s.assets[path.Join(dir, name)] = asset{data: data, mode: mode, isExact: true}
 }
 
 func (a asset) write(name string) error {
@@ -71,7 +73,10 @@ func (a asset) write(name string) error {
 		return err
 	}
 	if a.mode&fs.ModeSymlink == 0 {
-		return os.WriteFile(name, a.data, a.mode)
+		if err := os.WriteFile(name, a.data, a.mode); err != nil || !a.isExact {
+			return err
+		}
+		return os.Chmod(name, a.mode)
 	}
 	if err := os.RemoveAll(name); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package salt
 
 import (
+	"cmp"
 	"io/fs"
 	"math"
 	"os"
@@ -11,31 +12,50 @@ import (
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
+	"trueup/internal/lang/pyregexp"
 )
 
 func (s *state) directory() {
-	s.ignore("allow_symlink force follow_symlinks")
-	s.requireDefault("children_only", false)
-	s.addParents()
-	recurse := s.arg("recurse").Strs()
+	s.ignore("follow_symlinks")
+	name := s.absolutePath()
+	force := s.flag("force", false)
+	allowsLink := s.flag("allow_symlink", true)
+	if s.arg("max_depth") != nil && s.flag("clean", false) {
+		s.failAtRun("give max_depth or clean, not both")
+		return
+	}
+	if backup := s.text("backupname"); backup != "" {
+		isInPlace := shell("test", "!", "-f", name)
+		if force || !allowsLink {
+			isInPlace += " && " + shell("test", "!", "-L", name)
+		}
+		s.moveAside(backup, isInPlace)
+	} else if !allowsLink && !force {
+		s.addPart("probe", "no_symlink").Set("run", hcl.Quote(shell("test", "!", "-L", name)+" || "+failure(name+" is a symlink")))
+	}
 	mode := s.mode("dir_mode", "mode")
 	b := s.setOwner(s.addPath("directory")).
 		Set("mode", mode).
-		Set("makedirs", s.ifTrue("makedirs")).
+		Set("force", hcl.When(force, "true")).
+		Set("children_only", s.ifTrue("children_only")).
 		Set("purge", s.ifTrue("clean"))
+	s.setParents(b, mode)
 	s.setExclude(b)
-	s.setRecursion(b, recurse, mode)
+	s.setRecursion(b, s.arg("recurse").Strs(), mode)
+	s.refuseOnly("")
 }
 
 // setRecursion applies the attributes that the argument recurse lists to the directory's contents.
 func (s *state) setRecursion(b *hcl.Block, recurse []string, dirMode hcl.Expr) {
 	has := func(word string) bool { return slices.Contains(recurse, word) }
-	ownership := has("user") || has("group")
-	if ownership && (has("ignore_files") || has("ignore_dirs")) {
-		s.Refuse(s.at, "An owner for only the files or only the directories", "")
+	for _, word := range recurse {
+		if !slices.Contains([]string{"user", "group", "mode", "ignore_files", "ignore_dirs", "silent"}, word) {
+			jinja.Fail("recurse can have user, group, mode, ignore_files, ignore_dirs and silent, but not %s", word)
+		}
 	}
-	fileMode := s.mode("file_mode")
-	if !ownership && !has("mode") {
+	fileMode := cmp.Or(s.mode("file_mode"), dirMode)
+	maxDepth := s.number("max_depth")
+	if (!has("user") && !has("group") && !has("mode")) || (has("ignore_files") && has("ignore_dirs")) {
 		return
 	}
 	// A recursive block passes on both its owner and its group, so one that must not be needs a second block.
@@ -43,14 +63,15 @@ func (s *state) setRecursion(b *hcl.Block, recurse []string, dirMode hcl.Expr) {
 		b = s.addPart("directory", "inside").
 			Set("path", hcl.Quote(s.absolutePath())).
 			Set("shared", "true").
+			Set("children_only", "true").
 			Set("owner", hcl.When(has("user"), s.quoted("user"))).
 			Set("group", hcl.When(has("group"), s.quoted("group")))
 	}
 	s.refuseCutPath()
-	b.Set("recursive", "true")
+	b.Set("recursive", "true").Set("overrule", "true").Set("max_depth", maxDepth)
+	b.Set("only", cmp.Or(hcl.When(has("ignore_files"), `"directories"`), hcl.When(has("ignore_dirs"), `"files"`)))
 	if has("mode") {
-		b.Set("dir_mode", hcl.When(!has("ignore_dirs"), dirMode))
-		b.Set("file_mode", hcl.When(!has("ignore_files"), fileMode))
+		b.Set("dir_mode", dirMode).Set("file_mode", fileMode)
 	}
 }
 
@@ -63,28 +84,26 @@ func (s *state) refuseCutPath() {
 
 // setExclude keeps clean from removing what exclude_pat names.
 func (s *state) setExclude(b *hcl.Block) {
-	globs := s.excluded()
+	var globs, patterns []string
+	for _, given := range s.arg("exclude_pat").Strs() {
+		if pattern, ok := strings.CutPrefix(given, "E@"); ok {
+			patterns = append(patterns, pattern)
+		} else { // Salt's * also crosses a slash
+			globs = append(globs, strings.NewReplacer("/*", "/**", "*/", "**/").Replace(given))
+		}
+	}
 	if s.flag("clean", false) {
 		s.refuseCutPath()
-		b.Set("exclude", hcl.Texts(globs...))
+		b.Set("exclude", hcl.Texts(globs...)).Set("exclude_patterns", hcl.Texts(patterns...))
 	}
-}
-
-// excluded returns the globs of exclude_pat, which name what clean must keep.
-func (s *state) excluded() (globs []string) {
-	for _, pattern := range s.arg("exclude_pat").Strs() {
-		if strings.HasPrefix(pattern, "E@") && s.flag("clean", false) {
-			jinja.Fail("with clean, exclude_pat must be a glob")
-		}
-		// Salt's * also crosses a slash.
-		globs = append(globs, strings.NewReplacer("/*", "/**", "*/", "**/").Replace(pattern))
-	}
-	return globs
 }
 
 func (s *state) recurse() {
-	s.ignore("backup sym_mode force_symlinks keep_source makedirs include_pat")
-	s.requireDefault("replace", true)
+	s.ignore("backup sym_mode force_symlinks keep_source makedirs include_pat follow_symlinks")
+	if s.arg("mode") != nil {
+		s.failAtRun("it takes file_mode and dir_mode, not mode")
+		return
+	}
 	s.templated() // checks the template arguments, even if there are no files
 	sources := s.arg("source").Strs()
 	top, entries := s.firstTree(sources)
@@ -98,11 +117,16 @@ func (s *state) recurse() {
 		Set("mode", s.mode("dir_mode")).
 		Set("dir_mode", s.mode("dir_mode")).
 		Set("file_mode", s.mode("file_mode")).
+		Set("source_modes", cmp.Or(hcl.When(strings.EqualFold(s.text("file_mode"), "keep"), `"files"`), `"none"`)).
+		Set("replace", s.ifFalse("replace")).
+		Set("overrule", "true").
 		Set("makedirs", "true").
+		Set("parent_mode", cmp.Or(s.mode("dir_mode"), `"0755"`)).
 		Set("purge", s.ifTrue("clean")).
 		Set("sensitive", s.sensitive())
-	keepSaltMode(b, "file_mode", hasPrivate && s.text("file_mode") != "keep")
+	keepSaltMode(b, "file_mode", hasPrivate)
 	s.setExclude(b)
+	s.refuseOnly("selinux check_cmd")
 }
 
 // firstTree returns the name and the entries of the first source that the roots have.
@@ -171,7 +195,7 @@ func (s *state) isIncluded(name string) bool {
 func (s *state) matchesPatterns(arg, name string) bool {
 	return slices.ContainsFunc(s.arg(arg).Strs(), func(pattern string) bool {
 		if expression, ok := strings.CutPrefix(pattern, "E@"); ok {
-			return render.Regexp(expression, "").MatchString(name)
+			return orFail(orFail(pyregexp.Compile(expression, 0)).Search(name)) != nil
 		}
 		return render.Glob(pattern, name)
 	})
@@ -180,7 +204,7 @@ func (s *state) matchesPatterns(arg, name string) bool {
 func (s *state) copyTreeFile(dir, name string, src *source) {
 	content := s.content(src, path.Join(s.name, name))
 	mode := s.assetMode(src)
-	if s.text("file_mode") == "keep" {
+	if strings.EqualFold(s.text("file_mode"), "keep") {
 		mode = src.mode()
 	}
 	s.AssetIn(dir, name, content, mode)

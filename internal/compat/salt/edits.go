@@ -2,167 +2,158 @@ package salt
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
-	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
+	"trueup/internal/lang/pyregexp"
 )
 
 var editFunctions = stateFunctions{
-	"file.replace":        (*state).replace,
-	"file.line":           (*state).line,
-	"file.blockreplace":   (*state).blockReplace,
-	"file.keyvalue":       (*state).keyValue,
-	"file.append":         (*state).addText,
-	"file.prepend":        (*state).addText,
-	"file.comment":        (*state).commentOut,
-	"file.uncomment":      (*state).commentOut,
-	"ini.options_present": (*state).iniOptions,
-	"ini.options_absent":  (*state).iniRemove,
-	"ini.sections_absent": (*state).iniRemove,
+	"file.accumulated":     (*state).accumulated,
+	"file.append":          (*state).addText,
+	"file.blockreplace":    (*state).blockReplace,
+	"file.comment":         (*state).commentOut,
+	"file.keyvalue":        (*state).keyValue,
+	"file.line":            (*state).line,
+	"file.patch":           (*state).patch,
+	"file.prepend":         (*state).addText,
+	"file.replace":         (*state).replace,
+	"file.uncomment":       (*state).commentOut,
+	"ini.options_absent":   (*state).iniRemove,
+	"ini.options_present":  (*state).iniOptions,
+	"ini.sections_absent":  (*state).iniRemove,
+	"ini.sections_present": (*state).iniSections,
 }
 
-func (s *state) addEdit(kind string) *hcl.Block {
-	s.ignore("backup bufsize quiet")
-	b := s.addPath(kind).Set("sensitive", s.sensitive())
+// addEdit adds a block that edits the state's file in the given way.
+func (s *state) addEdit(kind string, fields ...hcl.Field) *hcl.Block {
+	s.ignore("backup")
+	b := s.addPath("file_edit").Set(kind, cmp.Or(hcl.Object(fields...), "{}")).Set("sensitive", s.sensitive())
 	keepSaltMode(b, "mode", false)
-	if s.flag("ignore_if_missing", false) || s.flag("ignore_missing", false) {
-		s.skipIf(b, shell("test", "!", "-e", s.absolutePath()))
-	}
 	return b
 }
 
-// pattern converts a regular expression from Python's syntax to Go's, and fails if Go lacks a feature.
-func pattern(python string) string { return render.Regexp(python, "").String() }
+func editField(name string, value hcl.Expr) hcl.Field { return hcl.Field{Name: name, Value: value} }
 
-// flagLetters has Go's letter for each flag of Python's re module that Go supports.
-var flagLetters = map[string]string{"I": "i", "IGNORECASE": "i", "M": "m", "MULTILINE": "m", "S": "s", "DOTALL": "s"}
+// printed returns a value as Python prints it, so that yes is True and 1.50 is 1.5.
+func printed(n *yaml11.Node) string { return jinja.Text(jinja.FromYAML(n.Take(), true)) }
 
-// flagBits has the names of the flags that can be given as a number.
-var flagBits = map[int]string{2: "I", 8: "M", 16: "S", 64: "VERBOSE"}
-
-func flagNames(given *yaml11.Node) (names []string) {
-	if !given.Is(yaml11.Int) {
-		text := strings.Join(given.Strs(), " ")
-		return strings.Fields(strings.ToUpper(strings.ReplaceAll(text, "|", " ")))
+// printedArg is printed for an argument that must be a scalar. It returns "" if that is not given.
+func (s *state) printedArg(name string) string {
+	if n := s.args.Get(name); n.Str() != "" {
+		return printed(n)
 	}
-	for bit, name := range flagBits {
-		if given.Number(0)&bit != 0 {
-			names = append(names, name)
-		}
-	}
-	return names
+	return ""
 }
 
-// regexpFlags returns the prefix, such as (?i), that gives a pattern the state's flags. The type
-// file_replace has the flag m unless it is turned off.
-func (s *state) regexpFlags() string {
+// pythonPattern returns an argument that is a regular expression, and records an error if it is not a valid one.
+func (s *state) pythonPattern(name string, flags pyregexp.Flags) hcl.Expr {
+	pattern := s.args.Get(name).Str()
+	if _, err := pyregexp.Compile(pattern, flags); err != nil {
+		s.failOrRefuse(err.Error())
+	}
+	return hcl.Text(pattern)
+}
+
+// replaceFlags returns the argument flags, and its letters.
+func (s *state) replaceFlags() (flags pyregexp.Flags, letters string) {
 	given := s.arg("flags")
-	if given == nil {
-		return ""
-	}
-	var letters []string
-	multiline := false
-	for _, name := range flagNames(given) {
-		switch letter := flagLetters[name]; letter {
-		case "":
-			s.Refuse(given.Place, "The flag "+name, "")
-		case "m":
-			multiline = true
-		default:
-			letters = append(letters, letter)
+	if given == nil || given.Is(yaml11.Int) {
+		flags = pyregexp.Flags(given.Number(int(pyregexp.Multiline)))
+	} else {
+		for name := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(given.Strs(), " "), "|", " ")) {
+			if pyregexp.FlagNamed(name) == 0 {
+				s.Refuse(given.Place, "The flag "+name, "")
+			}
+			flags |= pyregexp.FlagNamed(name)
 		}
 	}
-	slices.Sort(letters)
-	if !multiline {
-		letters = append(letters, "-m")
+	for _, letter := range "imsx" {
+		if flags&pyregexp.FlagNamed(string(letter)) != 0 {
+			letters += string(letter)
+		}
 	}
-	if letters == nil {
-		return ""
-	}
-	return "(?" + strings.Join(letters, "") + ")"
+	return flags, letters
 }
 
-// literal escapes a text so that a replacement inserts it as it is.
-func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
-
-// patternOrText quotes a text that is not a valid expression, since Salt then searches for it as it is.
-func patternOrText(text string) string {
-	if _, err := regexp.Compile(text); err != nil {
-		return regexp.QuoteMeta(text)
+// placeIfNotFound returns where a state adds what it has not found, or no value.
+func (s *state) placeIfNotFound() hcl.Expr {
+	atStart := s.flag("prepend_if_not_found", false)
+	if s.flag("append_if_not_found", false) {
+		return `"end"`
 	}
-	return text
+	return hcl.When(atStart, `"start"`)
 }
+
+func (s *state) skipIfMissing() hcl.Expr { return hcl.When(s.flag("ignore_if_missing", false), `"skip"`) }
 
 func (s *state) replace() {
-	s.ignore("backslash_literal")
-	search := s.regexpFlags() + pattern(s.text("pattern"))
-	repl := s.args.Get("repl").Str()
-	with := render.Replacement(repl)
-	if s.flag("backslash_literal", false) {
-		with = literal(repl)
+	s.ignore("bufsize")
+	if s.flag("append_if_not_found", false) && s.flag("prepend_if_not_found", false) {
+		s.failAtRun("give append_if_not_found or prepend_if_not_found, not both")
+		return
 	}
-	b := s.addEdit("file_replace").Set("pattern", hcl.Quote(search)).Set("replacement", hcl.Quote(with))
+	if s.args.Get("repl") == nil || s.args.Get("pattern").Str() == "" {
+		jinja.Fail("it needs pattern and repl")
+	}
+	flags, letters := s.replaceFlags()
 	count := s.arg("count").Number(0)
-	atStart := s.flag("prepend_if_not_found", false)
-	added := cmp.Or(s.text("not_found_content"), repl)
-	if s.flag("append_if_not_found", false) || atStart {
-		b.Set("otherwise", hcl.Script(added)).Set("otherwise_at", hcl.When(atStart, `"start"`))
-	}
-	b.Set("count", hcl.When(count > 0, hcl.Int(count))).
-		Set("unsettled", hcl.When(count > 0 || s.conditional(), "true"))
+	otherwise := s.arg("not_found_content")
+	s.addEdit("replace",
+		editField("pattern", s.pythonPattern("pattern", flags|pyregexp.Bytes)),
+		editField("with", hcl.Quote(s.printedArg("repl"))),
+		editField("flags", hcl.When(letters != "m", hcl.Quote(letters))),
+		editField("count", hcl.When(count > 0, hcl.Int(count))),
+		editField("literal", s.ifTrue("backslash_literal")),
+		editField("otherwise", hcl.When(otherwise != nil, hcl.Quote(otherwise.Str()))),
+		editField("otherwise_at", s.placeIfNotFound()),
+	).Set("if_missing", s.skipIfMissing())
 }
 
 func (s *state) line() {
-	content := s.text("content")
-	match := s.text("match")
-	search := patternOrText(cmp.Or(match, content))
-	indent := s.flag("indent", true)
-	switch strings.ToLower(s.text("mode")) {
-	case "replace":
-		s.ignore("before after location create")
-		replacement := literal(content)
-		if indent {
-			replacement = "${1}" + replacement
-		}
-		s.addEdit("file_replace").
-			Set("pattern", hcl.Quote(`^([ \t]*).*?(?:`+search+`).*$`)).
-			Set("replacement", hcl.Quote(replacement))
-	case "delete":
-		s.ignore("before after location create")
-		s.addEdit("file_line").Set("ensure", `"absent"`).Set("match", hcl.Quote(search))
-	case "insert", "ensure":
-		after := patternOrText(s.text("after"))
-		before := patternOrText(s.text("before"))
-		if s.text("location") == "start" && before == "" {
-			before = "^"
-		}
-		s.addEdit("file_block").
-			Set("content", hcl.Script(content)).
-			Set("markers", "false").
-			Set("create", s.ifTrue("create")).
-			Set("after", hcl.Text(after)).
-			Set("before", hcl.When(after == "", hcl.Text(before)))
-	default:
+	s.ignore("quiet")
+	action := strings.ToLower(s.text("mode"))
+	location := s.text("location")
+	switch {
+	case !slices.Contains([]string{"ensure", "replace", "delete", "insert"}, action):
 		jinja.Fail("mode must be ensure, replace, delete or insert")
+	case action != "delete" && !s.args.Get("content").Given():
+		jinja.Fail("it needs content, unless mode is delete")
+	case location != "" && location != "start" && location != "end":
+		jinja.Fail("location must be start or end")
 	}
+	b := s.addEdit("line",
+		editField("action", hcl.Quote(action)),
+		editField("content", hcl.Text(s.args.Get("content").Str())),
+		editField("match", s.quoted("match")),
+		editField("after", s.quoted("after")),
+		editField("before", s.quoted("before")),
+		editField("at", hcl.Text(location)),
+		editField("no_indent", hcl.When(!s.flag("indent", true), "true")),
+	)
+	s.setOwner(b).Set("mode", s.mode("file_mode")).Set("if_missing", hcl.When(s.flag("create", false), `"create"`))
 }
 
-// texts returns the pieces that a state has in some argument, or in its sources.
-func (s *state) texts(arg string) (all []string) {
-	s.ignore("source_hash source_hashes")
+// texts returns the pieces that a state has in some argument, and then those in its sources.
+func (s *state) texts(arg string) []string { return append(s.arg(arg).Strs(), s.sourceTexts()...) }
+
+// sourceTexts returns the content of source, or of each of sources.
+func (s *state) sourceTexts() (all []string) {
+	s.ignore("source_hash")
 	s.templated() // checks the template arguments, even if there is no source
-	all = s.arg(arg).Strs()
 	lists := s.arg("sources").List()
-	if source := s.arg("source"); source != nil {
+	hashes := s.arg("source_hashes").Strs()
+	if source := s.arg("source"); !isEmpty(source) {
 		lists = append(lists, source)
 	}
-	for _, list := range lists {
+	for i, list := range lists {
 		if src := s.source(list); src != nil {
+			if i < len(hashes) {
+				src.hash = hashes[i]
+			}
 			all = append(all, string(s.content(src, s.name)))
 		}
 	}
@@ -178,117 +169,172 @@ func (s *state) defaultToJinja() {
 
 // addText translates file.append and file.prepend.
 func (s *state) addText() {
-	s.ignore("makedirs ignore_whitespace header")
 	s.defaultToJinja()
-	pieces := s.texts("text")
-	atStart := s.function == "prepend"
-	if atStart {
-		slices.Reverse(pieces)
+	pieces := s.sourceTexts()
+	if text := s.args.Get("text").Take(); pieces == nil {
+		for _, item := range text.List() {
+			if item.Str() != "" || item.Is(yaml11.String) {
+				pieces = append(pieces, printed(item))
+			}
+		}
 	}
-	for _, piece := range pieces {
-		s.addEdit("file_block").
-			Set("content", cmp.Or(hcl.Script(piece), `"\n"`)).
-			Set("markers", "false").
-			Set("create", "true").
-			Set("before", hcl.When(atStart, `"^"`))
+	if s.blocks != nil { // a source is missing
+		return
 	}
+	var find hcl.Expr
+	if s.function == "append" && !s.flag("ignore_whitespace", true) {
+		find = `"pattern"`
+	} else if s.function == "prepend" && s.flag("header", false) {
+		find = `"header"`
+	}
+	b := s.addEdit("add",
+		editField("texts", hcl.Texts(pieces...)),
+		editField("at", hcl.When(s.function == "prepend", `"start"`)),
+		editField("find", find),
+	)
+	b.Set("if_missing", cmp.Or(hcl.When(s.flag("makedirs", false), `"makedirs"`), `"create"`))
 }
 
 func (s *state) blockReplace() {
-	s.ignore("append_if_not_found append_newline")
 	s.defaultToJinja()
-	s.addEdit("file_block").
-		Set("content", cmp.Or(hcl.Script(strings.Join(s.texts("content"), "\n")), `""`)).
-		Set("begin", cmp.Or(s.quoted("marker_start"), `"#-- start managed zone --"`)).
-		Set("end", cmp.Or(s.quoted("marker_end"), `"#-- end managed zone --"`)).
-		Set("after", s.quoted("insert_after_match")).
-		Set("before", cmp.Or(s.quoted("insert_before_match"), hcl.When(s.flag("prepend_if_not_found", false), `"^"`)))
+	content := s.printedArg("content")
+	for _, line := range s.accumulatedLines() {
+		if content != "" {
+			content += "\n"
+		}
+		content += line
+	}
+	content += strings.Join(s.sourceTexts(), "")
+	places := 0
+	for _, name := range []string{"append_if_not_found", "prepend_if_not_found", "insert_before_match", "insert_after_match"} {
+		if jinja.Truth(jinja.FromYAML(s.arg(name), true)) {
+			places++
+		}
+	}
+	if places > 1 {
+		s.failAtRun("give only one of append_if_not_found, prepend_if_not_found, insert_before_match and insert_after_match")
+	}
+	if s.blocks != nil {
+		return
+	}
+	if s.flag("append_newline", !strings.HasSuffix(content, "\n")) {
+		content += "\n"
+	}
+	s.addEdit("block",
+		editField("begin", cmp.Or(s.quoted("marker_start"), `"#-- start managed zone --"`)),
+		editField("end", cmp.Or(s.quoted("marker_end"), `"#-- end managed zone --"`)),
+		editField("content", hcl.Script(content)),
+		editField("at", s.placeIfNotFound()),
+		editField("after", s.quoted("insert_after_match")),
+		editField("before", s.quoted("insert_before_match")),
+	)
 }
 
 // commentOut translates file.comment and file.uncomment.
 func (s *state) commentOut() {
-	char := cmp.Or(s.text("char"), "#")
-	search, anchored := strings.CutPrefix(pattern(s.text("regex")), "^")
-	b := s.addEdit("file_replace")
-	if s.function == "uncomment" {
-		b.Set("pattern", hcl.Quote(`^([ \t]*)`+regexp.QuoteMeta(char)+`([ \t]*(?:`+search+`))`)).
-			Set("replacement", hcl.Quote("${1}${2}"))
-		return
+	if s.text("regex") == "" {
+		jinja.Fail("it needs regex")
 	}
-	lead := ""
-	if !anchored { // the match may be anywhere in a line that is not a comment yet
-		lead = `[ \t]*(?:[^\s` + regexp.QuoteMeta(char[:1]) + `].*?)?`
-	}
-	b.Set("pattern", hcl.Quote(`^(`+lead+`(?:`+search+`))`)).Set("replacement", hcl.Quote(literal(char)+"${1}"))
+	s.addEdit("comment",
+		editField("pattern", s.pythonPattern("regex", 0)),
+		editField("char", s.quoted("char")),
+		editField("remove", hcl.When(s.function == "uncomment", "true")),
+		editField("optional", s.ifTrue("ignore_missing")),
+	)
+}
+
+func editSetting(section, key string, value hcl.Expr) hcl.Expr {
+	return hcl.Object(editField("section", hcl.Text(section)), editField("key", hcl.Text(key)), editField("value", value))
 }
 
 func (s *state) keyValue() {
-	s.ignore("count value_ignore_case")
+	s.ignore("search_only") // Salt does nothing with it
 	pairs := s.arg("key_values").Entries()
-	separator := cmp.Or(s.text("separator"), "=")
-	if key := s.arg("key"); key != nil {
-		pairs = append(pairs, yaml11.Pair{Key: key, Value: s.arg("value")})
+	if key := s.arg("key"); key != nil && s.args.Get("value").Given() {
+		if pairs != nil {
+			s.failAtRun("give key and value, or key_values, not both")
+			return
+		}
+		pairs = []yaml11.Pair{{Key: key, Value: s.args.Get("value")}}
 	}
-	lead := `^[ \t]*`
-	if s.flag("key_ignore_case", false) {
-		lead = "(?i)" + lead
-	}
-	if comment := s.text("uncomment"); comment != "" {
-		lead += `(?:[` + regexp.QuoteMeta(comment) + `][ \t]*)*`
-	}
-	atStart := s.flag("prepend_if_not_found", false)
+	var settings []hcl.Expr
 	for _, pair := range pairs {
-		line := pair.Key.Text + separator + pair.Value.Str()
-		between := cmp.Or(regexp.QuoteMeta(strings.TrimSpace(separator)), `[ \t]`)
-		s.addEdit("file_replace").
-			Set("pattern", hcl.Quote(lead+regexp.QuoteMeta(pair.Key.Text)+`[ \t]*`+between+`.*$`)).
-			Set("replacement", hcl.Quote(literal(line))).
-			Set("otherwise", hcl.When(atStart || s.flag("append_if_not_found", false), hcl.Quote(line))).
-			Set("otherwise_at", hcl.When(atStart, `"start"`))
+		settings = append(settings, editSetting("", printed(pair.Key), hcl.Quote(printed(pair.Value))))
 	}
+	if settings == nil {
+		s.failAtRun("it needs key and value, or key_values")
+		return
+	}
+	count := s.arg("count").Number(1)
+	s.addEdit("keys",
+		editField("set", hcl.List(settings...)),
+		editField("separator", s.quoted("separator")),
+		editField("count", hcl.When(count >= 0 && count != 1, hcl.Int(count))),
+		editField("all", hcl.When(count < 0, "true")),
+		editField("uncomment", hcl.When(s.arg("uncomment") != nil, hcl.Quote(s.text("uncomment")))),
+		editField("ignore_key_case", s.ifTrue("key_ignore_case")),
+		editField("ignore_value_case", s.ifTrue("value_ignore_case")),
+		editField("at", s.placeIfNotFound()),
+	).Set("if_missing", s.skipIfMissing())
 }
 
-func (s *state) addINI() *hcl.Block {
-	if separator := s.text("separator"); separator != "" && strings.TrimSpace(separator) != "=" {
-		s.Refuse(s.at, "The separator "+separator, "There is =.")
-	}
-	s.requireDefault("strict", false)
-	return s.addEdit("file_setting").Set("format", `"ini"`)
+func (s *state) addINI(what string, settings []hcl.Expr, strict hcl.Expr) *hcl.Block {
+	return s.addEdit("ini", editField(what, hcl.List(settings...)), editField("separator", s.quoted("separator")), editField("strict", strict))
 }
 
 func (s *state) iniOptions() {
-	if sections := s.arg("sections"); sections.Entries() != nil {
-		s.addINI().Set("create", "true").Set("set", expression(valuesAsText(jinja.FromYAML(sections, true))))
+	var settings []hcl.Expr
+	for _, section := range s.arg("sections").Entries() {
+		name := printed(section.Key)
+		if !section.Value.Is(yaml11.Map) {
+			settings = append(settings, editSetting("", name, hcl.Quote(printed(section.Value))))
+			continue
+		}
+		if len(section.Value.Pairs) == 0 {
+			settings = append(settings, editSetting(name, "", ""))
+		}
+		for _, option := range section.Value.Entries() {
+			settings = append(settings, editSetting(name, printed(option.Key), hcl.Quote(printed(option.Value))))
+		}
 	}
+	s.addINI("set", settings, hcl.When(s.flag("strict", false) && settings != nil, "true")).Set("if_missing", `"create"`)
 }
 
-// valuesAsText turns each value within nested dicts into the text that Python prints, which is what Salt writes.
-func valuesAsText(v jinja.Value) jinja.Value {
-	section, isSection := v.(*jinja.Dict)
-	if !isSection {
-		return jinja.Str(jinja.Text(v))
+// sectionNames returns the argument sections of a state that takes only their names.
+func (s *state) sectionNames() (settings []hcl.Expr) {
+	sections := s.arg("sections")
+	if sections.Is(yaml11.Map) {
+		for _, section := range sections.Take().Entries() {
+			settings = append(settings, editSetting(printed(section.Key), "", ""))
+		}
+		return settings
 	}
-	texts := &jinja.Dict{}
-	for key, value := range section.All() {
-		texts.Set(key, valuesAsText(value))
+	for _, name := range sections.Strs() {
+		settings = append(settings, editSetting(name, "", ""))
 	}
-	return texts
+	return settings
 }
+
+func (s *state) iniSections() { s.addINI("set", s.sectionNames(), "").Set("if_missing", `"create"`) }
 
 func (s *state) iniRemove() {
-	var paths []hcl.Expr
-	if sections := s.arg("sections"); sections.Is(yaml11.Map) {
+	var settings []hcl.Expr
+	switch sections := s.arg("sections"); {
+	case s.function == "sections_absent":
+		settings = s.sectionNames()
+	case sections.Is(yaml11.Map):
 		for _, section := range sections.Entries() {
 			for _, key := range section.Value.Strs() {
-				paths = append(paths, hcl.Texts(section.Key.Text, key))
+				settings = append(settings, editSetting(section.Key.Text, key, ""))
+			}
+			if !section.Value.Is(yaml11.List) { // an option above the sections
+				settings = append(settings, editSetting("", section.Key.Text, ""))
 			}
 		}
-	} else {
-		for _, name := range sections.Strs() {
-			paths = append(paths, hcl.Texts(name))
+	default:
+		for _, key := range sections.Strs() {
+			settings = append(settings, editSetting("", key, ""))
 		}
 	}
-	if paths != nil {
-		s.addINI().Set("remove", hcl.List(paths...))
-	}
+	s.addINI("remove", settings, "").Set("if_missing", `"skip"`)
 }

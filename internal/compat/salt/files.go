@@ -3,12 +3,15 @@ package salt
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/ianaindex"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
@@ -21,15 +24,23 @@ var fileFunctions = stateFunctions{
 	"archive.extracted": (*state).archive,
 	"file.absent":       (*state).removeFile,
 	"file.copy":         (*state).copy,
+	"file.decode":       (*state).decodeFile,
 	"file.directory":    (*state).directory,
-	"file.exists":       func(s *state) { s.add("probe", "").Set("run", hcl.Texts("test", "-e", s.name)) },
+	"file.exists":       func(s *state) { s.testPath("-e") },
+	"file.hardlink":     (*state).hardlink,
 	"file.managed":      (*state).managed,
-	"file.missing":      func(s *state) { s.add("probe", "").Set("run", hcl.Texts("test", "!", "-e", s.name)) },
+	"file.missing":      func(s *state) { s.testPath("!", "-e") },
 	"file.recurse":      (*state).recurse,
 	"file.rename":       (*state).rename,
 	"file.serialize":    (*state).serialize,
 	"file.symlink":      (*state).symlink,
-	"file.touch":        func(s *state) { s.addPath("file").Set("makedirs", s.ifTrue("makedirs")) },
+	"file.tidied":       (*state).tidied,
+	"file.touch":        (*state).touch,
+}
+
+func (s *state) testPath(test ...string) {
+	s.add("probe", "").Set("run", hcl.Texts(slices.Concat([]string{"test"}, test, []string{s.expandHome(s.name)})...))
+	s.refuseOnly("")
 }
 
 func (s *state) removeFile() {
@@ -38,29 +49,19 @@ func (s *state) removeFile() {
 	s.addPath("file").Set("ensure", `"absent"`).Set("force", "true")
 }
 
-func (s *state) symlink() {
-	s.ignore("mode atomic follow_symlinks")
-	b := s.addPath("symlink").Set("target", s.quoted("target"))
-	s.setOwner(b)
-	b.Set("makedirs", s.ifTrue("makedirs"))
-	b.Set("force", s.ifTrue("force"))
-	if s.text("backupname") != "" {
-		b.Set("force", "true")
+// expandHome puts a home in the place of a path's ~ or ~user.
+func (s *state) expandHome(name string) string {
+	if rest, ok := strings.CutPrefix(name, "~"); ok {
+		user, below, _ := strings.Cut(rest, "/")
+		return path.Join(s.home(user), below)
 	}
-}
-
-func (s *state) rename() {
-	b := s.transfer("mv", "-fT")
-	s.skipIf(b, shell("test", "!", "-e", s.text("source")))
+	return name
 }
 
 // absolutePath returns the state's name as a clean path, with ~ expanded. It fails for a relative one.
 func (s *state) absolutePath() string {
-	name := s.name
-	if rest, ok := strings.CutPrefix(name, "~"); ok {
-		user, below, _ := strings.Cut(rest, "/")
-		name = path.Join(s.home(user), below)
-	} else if !path.IsAbs(name) {
+	name := s.expandHome(s.name)
+	if !path.IsAbs(name) {
 		jinja.Fail("%s is not a whole path", name)
 	}
 	return path.Clean(name)
@@ -78,83 +79,34 @@ func (s *state) setOwner(b *hcl.Block) *hcl.Block {
 // mode returns the first of some modes that is given. Its digits are octal, however YAML would read them.
 func (s *state) mode(names ...string) hcl.Expr {
 	n := s.arg(names...)
-	if n.Str() == "" || n.Text == "keep" {
+	if n.Str() == "" || strings.EqualFold(n.Text, "keep") {
 		return ""
 	}
 	bits, err := strconv.ParseUint(strings.TrimPrefix(strings.Trim(n.Text, `'"`), "0o"), 8, 12)
 	if err != nil {
 		n.Errorf("It must be octal digits, such as 644.")
 	}
-	return octal(fs.FileMode(bits))
+	return octal(uint32(bits))
 }
 
-func octal(mode fs.FileMode) hcl.Expr { return hcl.Quote(fmt.Sprintf("%04o", uint32(mode))) }
+func octal(mode uint32) hcl.Expr { return hcl.Quote(fmt.Sprintf("%04o", mode)) }
 
 // sensitive returns true if the state hides its diff, and otherwise no value.
 func (s *state) sensitive() hcl.Expr {
 	return hcl.When(!s.arg("show_changes", "show_diff").Flag(true), "true")
 }
 
-// addParents adds a path's missing directories with the state's owner and a matching mode, as Salt does.
-// Where those are root and 0755, the block's own makedirs is enough.
-func (s *state) addParents() {
-	mode := s.parentMode()
-	isUsual := (mode == "" || mode == `"0755"`) && isRoot(s.text("user")) && isRoot(s.text("group"))
-	dir := path.Dir(s.absolutePath())
-	if !s.flag("makedirs", false) || isUsual {
-		return
-	}
-	var missing []string
-	for !exists(dir) && !s.declares(dir) {
-		missing = append(missing, dir)
-		dir = path.Dir(dir)
-	}
-	for _, dir := range slices.Backward(missing) {
-		b := s.addPart("directory", "parent").Set("path", hcl.Quote(dir))
-		s.setOwner(b).Set("mode", mode).Set("makedirs", "true").Set("creates", hcl.Quote(dir))
-	}
-}
-
-func isRoot(owner string) bool { return owner == "" || owner == "root" }
-
-// parentMode returns dir_mode, or else the file's mode with x added for everyone who has any access.
-func (s *state) parentMode() hcl.Expr {
-	dirMode := s.mode("dir_mode")
-	bits, err := strconv.ParseUint(strings.Trim(string(s.mode("mode")), `"`), 8, 12)
-	if dirMode != "" || err != nil {
-		return dirMode
-	}
-	search := (bits | bits>>1 | bits>>2) & 0o111
-	return octal(fs.FileMode(bits&0o777 | search))
-}
-
-// declares reports whether a state makes a directory, or a user whose home it is.
-func (s *state) declares(dir string) bool {
-	for _, other := range s.byName[dir] {
-		if other.module == "file" {
-			return true
-		}
-	}
-	for _, other := range s.byName[s.text("user")] {
-		if other.module == "user" && s.home(other.name) == dir {
-			return true
-		}
-	}
-	return false
-}
-
 // addFile adds a block with the arguments of file.managed that are not about its content.
 func (s *state) addFile(kind string) *hcl.Block {
-	s.ignore("backup tmp_dir tmp_ext allow_empty keep_source source_hash source_hash_name skip_verify")
-	if encoding := s.arg("encoding"); encoding != nil && !strings.EqualFold(strings.ReplaceAll(encoding.Text, "-", ""), "utf8") {
-		s.Refuse(encoding.Place, "The encoding "+encoding.Text, "")
-	}
-	s.addParents()
+	s.ignore("backup allow_empty keep_source source_hash source_hash_name skip_verify verify_ssl use_etag")
+	s.ignore("encoding encoding_errors contents_newline contents_delimiter dir_mode tmp_dir tmp_ext")
 	name := s.absolutePath()
 	// A translation that is kept gets follow only where the path is a symlink now, to keep it short.
 	follows := s.flag("follow_symlinks", true) && kind == "file" && (s.here || isLink(name))
 	b := s.addFor(kind, "path", name).Set("follow", hcl.When(follows, "true"))
-	if !s.flag("create", true) {
+	if kind == "file" {
+		b.Set("create", s.ifFalse("create"))
+	} else if !s.flag("create", true) {
 		s.skipIf(b, shell("test", "!", "-e", name))
 	}
 	return b
@@ -169,59 +121,153 @@ func isLink(path string) bool {
 func (s *state) finishFile(b *hcl.Block) {
 	s.setOwner(b)
 	b.Set("mode", s.mode("mode"))
-	b.Set("makedirs", s.ifTrue("makedirs"))
-	check := strings.TrimSpace(s.text("check_cmd"))
-	b.Set("validate", hcl.Text(strings.ReplaceAll(check, "%s", "%%s")))
+	s.setParents(b, s.parentMode(b.Get("mode")))
+	b.Set("validate", hcl.Text(s.fileCheck()))
 	replace := s.flag("replace", true)
 	sensitive := s.sensitive()
 	if b.Type == "file" {
 		b.Set("replace", hcl.When(!replace, "false"))
 		b.Set("sensitive", sensitive)
-	} else if !replace {
-		s.skipIf(b, shell("test", "-e", s.absolutePath()))
+		return
+	}
+	if replace {
+		return
+	}
+	s.skipIfExists(b, s.absolutePath())
+	if b.Get("owner")+b.Get("group")+b.Get("mode") != "" {
+		attributes := s.addPart("file", "attributes").Set("path", hcl.Quote(s.absolutePath()))
+		s.setOwner(attributes).Set("mode", b.Get("mode")).Set("create", "false").Set("shared", "true")
 	}
 }
 
-// inline returns the contents that the state has itself, or takes from the pillar or the grains.
-func (s *state) inline() (text string, given bool) {
-	var parts []jinja.Value
+// fileCheck returns check_cmd as a command for validate. It gets a copy of the file if that must have some name or place.
+func (s *state) fileCheck() string {
+	check := strings.ReplaceAll(strings.TrimSpace(s.text("check_cmd")), "%s", "%%s")
+	suffix := s.text("tmp_ext")
+	dir := s.text("tmp_dir")
+	if check == "" || (dir == "" && (suffix == "" || suffix == path.Ext(s.name))) {
+		return check
+	}
+	mktemp := shell("mktemp", "-p", cmp.Or(dir, "/tmp"), "--suffix="+suffix)
+	return `copy=$(` + mktemp + `) || exit; trap 'rm -f "$copy"' EXIT; cat %s > "$copy" || exit; ` + check + ` "$copy"`
+}
+
+// contents returns what the state has itself, or takes from the pillar or the grains. It is nil if there is none.
+func (s *state) contents() (value jinja.Value, problem string) {
+	var all []jinja.Value
 	if contents := s.args.Get("contents"); contents.Is(yaml11.Map) {
 		contents.Str() // records the error, with its hint about quotes
 	} else if contents.Given() {
-		parts = append(parts, jinja.Strs(contents.Strs()...))
+		contents.Strs() // records the same for an item
+		all = append(all, jinja.FromYAML(contents, true))
 	}
-	for _, key := range s.arg("contents_pillar").Strs() {
-		parts = append(parts, s.lookUp("pillar", s.Pillar, key))
+	for what, data := range map[string]*jinja.Dict{"pillar": s.Pillar, "grains": s.Grains} {
+		var parts []jinja.Value
+		for _, key := range s.arg("contents_" + what).Strs() {
+			part := render.Traverse(data, key, cmp.Or(s.text("contents_delimiter"), ":"), nil)
+			if part == nil {
+				return nil, key + " is not in the " + what
+			}
+			parts = append(parts, part)
+		}
+		if len(parts) > 1 {
+			parts = []jinja.Value{jinja.Str(strings.Join(jinja.Texts(jinja.NewList(parts...)), "\n"))}
+		}
+		all = append(all, parts...)
 	}
-	for _, key := range s.arg("contents_grains").Strs() {
-		parts = append(parts, s.lookUp("grains", s.Grains, key))
+	switch {
+	case len(all) > 1:
+		return nil, "give only one of contents, contents_pillar and contents_grains"
+	case all == nil || all[0] == jinja.None:
+		return nil, ""
 	}
-	var lines []string
+	if _, isDict := all[0].(*jinja.Dict); isDict {
+		return nil, "the contents must be text or a list of lines, not a mapping"
+	}
+	return all[0], ""
+}
+
+// lineEnd matches what Python takes for the end of a line.
+var lineEnd = lazy.Regexp(`\r\n|[\n\r\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
+
+// inlineBytes returns the file that some contents make. Each line ends in \n, and an empty item of a list is no line.
+func (s *state) inlineBytes(contents jinja.Value) []byte {
+	parts := []string{jinja.Text(contents)}
+	if list, isList := contents.(*jinja.List); isList {
+		parts = jinja.Texts(list)
+	} else if !utf8.ValidString(parts[0]) {
+		return []byte(parts[0])
+	}
+	var lines strings.Builder
 	for _, part := range parts {
-		switch part.(type) {
-		case *jinja.Dict:
-			jinja.Fail("the contents must be text or a list of lines, not a mapping")
-		case *jinja.List:
-			lines = append(lines, jinja.Texts(part)...)
-		default:
-			lines = append(lines, jinja.Text(part))
+		if part != "" {
+			lines.WriteString(strings.TrimSuffix(lineEnd().ReplaceAllString(part, "\n"), "\n") + "\n")
 		}
 	}
-	text = strings.Join(lines, "\n")
-	if s.flag("contents_newline", true) && text != "" && !strings.HasSuffix(text, "\n") {
-		text += "\n"
+	text := lines.String()
+	if !s.flag("contents_newline", true) {
+		text = strings.TrimRight(text, "\n")
 	}
-	return text, parts != nil
+	return s.encoded(s.rendered(text))
+}
+
+// encoded returns a text in the state's encoding.
+func (s *state) encoded(text string) []byte {
+	name := strings.ReplaceAll(strings.ToLower(s.text("encoding")), "_", "-")
+	switch strings.ReplaceAll(name, "-", "") {
+	case "", "utf8":
+		return []byte(text)
+	case "utf8sig":
+		return []byte("\ufeff" + text)
+	case "utf16":
+		name = "utf-16le"
+		text = "\ufeff" + text
+	case "ascii":
+		name = "us-ascii"
+	}
+	code, err := ianaindex.IANA.Encoding(strings.NewReplacer("latin-", "latin", "cp125", "windows-125", "16-", "16", "iso8859", "iso-8859").Replace(name))
+	if err != nil || code == nil {
+		s.Refuse(s.arg("encoding").Place, "The encoding "+s.text("encoding"), "")
+		return nil
+	}
+	return orFail(code.NewEncoder().Bytes([]byte(s.withinEncoding(code, text))))
+}
+
+// withinEncoding does as encoding_errors says with the characters that an encoding lacks.
+func (s *state) withinEncoding(code encoding.Encoding, text string) string {
+	how := cmp.Or(s.text("encoding_errors"), "strict")
+	if !slices.Contains([]string{"strict", "ignore", "replace"}, how) {
+		s.Refuse(s.arg("encoding_errors").Place, "encoding_errors: "+how, "There are strict, ignore and replace.")
+	}
+	return strings.Map(func(c rune) rune {
+		if _, err := code.NewEncoder().String(string(c)); err == nil || how == "strict" {
+			return c
+		}
+		if how == "ignore" {
+			return -1
+		}
+		return '?'
+	}, text)
 }
 
 func (s *state) managed() {
-	text, inline := s.inline()
+	contents, problem := s.contents()
 	templated := s.templated()
+	hasSource := !isEmpty(s.arg("source"))
+	s.charged() // the template may have to wait for them
+	switch {
+	case problem != "":
+		s.failOrRefuse(problem)
+		return
+	case hasSource && contents != nil:
+		s.failOrRefuse("give source or contents, not both")
+		return
+	case contents != nil && !s.flag("allow_empty", true) && !jinja.Truth(contents):
+		s.failAtRun("the contents are empty, and allow_empty is false")
+		return
+	}
 	var src *source
-	if !isEmpty(s.arg("source")) {
-		if inline {
-			jinja.Fail("give source or contents, not both")
-		}
+	if hasSource {
 		src = s.source(s.arg("source"))
 		if src == nil {
 			return
@@ -233,122 +279,52 @@ func (s *state) managed() {
 	}
 	b := s.addFile(kind)
 	switch {
-	case inline:
-		s.setContent(b, []byte(s.rendered(text)))
+	case contents != nil:
+		s.setContent(b, s.inlineBytes(contents))
 		b.Set("sensitive", hcl.When(s.arg("contents_pillar") != nil, "true"))
 	case src == nil:
 	case templated:
 		b.Set("source", hcl.Quote(s.Asset(s.name, s.content(src, s.name), s.assetMode(src))))
 	case src.url != "":
 		s.fetch(b, src)
+		b.Set("recheck", hcl.When(b.Get("checksum_names") != "", "true"))
+	case src.inRoots == "":
+		b.Set("source", s.path(src)).Set("checksum", s.checksum(src))
 	default:
 		b.Set("source", s.path(src))
 	}
 	s.finishFile(b)
-	if src != nil && s.text("mode") == "keep" {
-		b.Set("mode", octal(src.mode()))
+	// A source that is read where it lies may be private by then, or beside the translation.
+	readInPlace := src != nil && !templated && (src.inRoots == "" || s.here)
+	if src != nil && src.url == "" && strings.EqualFold(s.text("mode"), "keep") {
+		if readInPlace {
+			b.Set("source_mode", "true")
+		} else {
+			b.Set("mode", octal(uint32(src.mode())))
+		}
 	}
 	if kind == "file" {
-		// A source that is read where it lies may be private by then, or beside the translation.
-		readInPlace := src != nil && !templated && (src.inRoots == "" || s.here)
 		keepSaltMode(b, "mode", readInPlace || (src != nil && s.assetMode(src) != 0o644))
 	}
+	s.refuseOnly("attrs selinux")
 }
 
-func (s *state) serialize() {
-	data := jinja.FromYAML(s.arg("dataset"), true)
-	format := strings.ToLower(cmp.Or(s.text("serializer", "formatter"), "yaml"))
-	if key := s.text("dataset_pillar"); key != "" {
-		data = s.lookUp("pillar", s.Pillar, key)
-	}
-	options := (&jinja.Dict{}).
-		Put("default_flow_style", jinja.Bool(false)).
-		Put("sort_keys", jinja.Bool(true)).
-		Put("indent", jinja.Int(2))
-	for _, item := range s.arg("serializer_opts").List() {
-		options.Update(jinja.AsDict(jinja.FromYAML(item, true)))
-	}
-	b := s.addFile("file")
-	s.finishFile(b)
-	keepSaltMode(b, "mode", false)
-	if s.flag("merge_if_exists", false) || format == "toml" {
-		s.addPart("file_setting", "values").
-			Set("path", hcl.Quote(s.absolutePath())).
-			Set("format", hcl.Quote(format)).
-			Set("set", expression(data)).
-			Set("sensitive", s.sensitive())
-	} else {
-		s.setContent(b, []byte(render.Serialize(format, data, jinja.Args{Named: options})+"\n"))
-	}
-}
-
-// transfer adds a command that moves or copies source to name. Without force, it is skipped if name exists.
-func (s *state) transfer(program ...string) *hcl.Block {
-	script := shell(append(program, "--", s.text("source"), s.absolutePath())...)
-	if s.flag("makedirs", false) {
-		script = shell("mkdir", "-p", path.Dir(s.absolutePath())) + " && " + script
-	}
-	b := s.add("command", "").Set("run", hcl.Quote(script))
-	if !s.flag("force", false) {
-		s.skipIf(b, shell("test", "-e", s.absolutePath()))
-	}
-	return b
-}
-
-func (s *state) copy() {
-	from := s.text("source")
-	intoDir := isDir(s.absolutePath())
-	if s.flag("subdir", false) && intoDir {
-		s.name = path.Join(s.name, path.Base(from))
-	}
-	switch {
-	case s.flag("preserve", false):
-		s.ignore("user group mode")
-		s.skipIf(s.transfer("cp", "-aT"), shell("diff", "-rq", from, s.absolutePath()))
-	case isDir(from):
-		b := s.addPath("directory").Set("source", hcl.Quote(from))
-		s.setOwner(b).Set("mode", s.mode("mode")).Set("makedirs", s.ifTrue("makedirs"))
-		if !s.flag("force", false) {
-			s.skipIf(b, shell("test", "-e", s.absolutePath()))
-		}
-	default:
-		b := s.addFile("file").Set("source", hcl.Quote(from))
-		b.Set("replace", hcl.When(!s.flag("force", false), "false"))
-		if info, err := os.Stat(from); err == nil {
-			b.Set("mode", octal(info.Mode().Perm()))
-		}
-		s.finishFile(b)
-	}
-}
-
-var (
-	stripOption = lazy.Regexp(`--strip(?:-components)?[ =](\d+)`)
-	// harmlessTarOptions matches options that ask for nothing but what the archive type does anyway.
-	harmlessTarOptions = lazy.Regexp(`^(\s|-?[xvzjJfao]+\b|--no-same-owner|--xz|--gzip|--overwrite)*$`)
-)
-
-// archive translates archive.extracted.
-func (s *state) archive() {
-	s.ignore("archive_format enforce_toplevel enforce_ownership_on overwrite force clean trim_output")
-	s.ignore("list_options use_cmd_unzip extract_perms keep_source keep skip_verify skip_files_list_verify source_hash_update")
-	src := s.source(s.arg("source"))
-	if src == nil {
+func (s *state) decodeFile() {
+	s.ignore("checksum encoding_type") // Salt takes any for base64
+	text := s.text("encoded_data")
+	key := s.text("contents_pillar")
+	if (text == "") == (key == "") {
+		s.failAtRun("give one of encoded_data and contents_pillar")
 		return
 	}
-	b := s.setOwner(s.addPath("archive"))
-	if src.url != "" {
-		s.fetch(b, src)
-	} else {
-		b.Set("source", s.path(src))
+	if key != "" {
+		value := render.Traverse(s.Pillar, key, ":", nil)
+		if value == nil {
+			s.failOrRefuse(key + " is not in the pillar")
+			return
+		}
+		text = jinja.Text(value)
 	}
-	options := s.text("options", "tar_options")
-	if match := stripOption().FindStringSubmatch(options); match != nil {
-		b.Set("strip_components", hcl.Expr(match[1]))
-	}
-	if others := stripOption().ReplaceAllString(options, ""); !harmlessTarOptions().MatchString(others) {
-		s.Refuse(s.at, "The options "+options, "There is --strip-components.")
-	}
-	if marker := s.text("if_missing"); marker != "" {
-		s.skipIf(b, shell("test", "-e", marker))
-	}
+	b := s.addFile("file").Set("content_base64", hcl.Quote(text)).Set("sensitive", hcl.When(key != "", "true"))
+	keepSaltMode(b, "mode", false)
 }

@@ -6,14 +6,16 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
+	"trueup/internal/clients/fetch"
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
-	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
@@ -42,17 +44,19 @@ func (s *state) source(list *yaml11.Node) *source {
 	for i, item := range items {
 		src := &source{hash: s.text("source_hash")}
 		if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
-			src.hash = item.Pairs[0].Value.Str()
+			src.hash = cmp.Or(item.Pairs[0].Value.Str(), src.hash)
 			item = item.Pairs[0].Key
 		}
 		src.given = item.Str()
 		name, isSalt := inRoots(src.given)
-		switch local := strings.TrimPrefix(src.given, "file://"); {
+		switch local := s.expandHome(strings.TrimPrefix(src.given, "file://")); {
 		case isSalt:
 			src.inRoots = name
 			src.local = s.Roots.Find(name)
 		case strings.HasPrefix(src.given, "http://") || strings.HasPrefix(src.given, "https://"):
-			src.url = src.given
+			if i == len(items)-1 || s.isServed(src.given) {
+				src.url = src.given
+			}
 		case !path.IsAbs(local):
 			jinja.Fail("the source %s is not supported; there are salt://, https://, http:// and whole paths", src.given)
 		case i == len(items)-1: // an earlier state may make it
@@ -63,7 +67,7 @@ func (s *state) source(list *yaml11.Node) *source {
 				src.local = local
 			}
 		}
-		tried = append(tried, src.given)
+		tried = append(tried, fetch.Show(src.given))
 		if src.local != "" || src.url != "" {
 			return src
 		}
@@ -72,9 +76,39 @@ func (s *state) source(list *yaml11.Node) *source {
 	return nil
 }
 
-// missingSource fails a state that has no source: at once, or when it runs if it may be skipped.
+// isServed reports whether a server has a file. It asks only in the state's turn.
+func (s *state) isServed(url string) bool {
+	s.dependsOnMachine()
+	return s.turn == nil || s.fetchClient().Has(s.Context(), url)
+}
+
+func (s *state) fetchClient() fetch.Client {
+	return fetch.Client{Host: s.Host, Retries: 3, Stall: time.Minute}
+}
+
+// download returns a small file from a server. Before the run, it leaves the state to its turn.
+func (s *state) download(url string) []byte {
+	s.dependsOnMachine()
+	if s.isPreview() {
+		jinja.Fail("it is fetched in its turn")
+	}
+	return orFail(s.fetchClient().Bytes(s.Context(), url))
+}
+
+// orFail returns a value, or fails the state.
+func orFail[T any](value T, err error) T {
+	if err != nil {
+		jinja.Fail("%v", err)
+	}
+	return value
+}
+
 func (s *state) missingSource(tried []string) {
-	problem := "there is no " + strings.Join(tried, ", and no ")
+	s.failOrRefuse("there is no " + strings.Join(tried, ", and no "))
+}
+
+// failOrRefuse fails a state that cannot succeed: at once, or when it runs if it may be skipped.
+func (s *state) failOrRefuse(problem string) {
 	if !s.conditional() {
 		s.fault("%s", problem)
 	}
@@ -166,6 +200,9 @@ func (s *state) variables(name, source string) *jinja.Dict {
 	for _, arg := range []string{"user", "group", "mode"} {
 		vars.Put(arg, jinja.FromYAML(s.arg(arg), true))
 	}
+	if charged := s.charged(); charged != nil {
+		vars.Put("accumulator", textsByName(charged))
+	}
 	for _, arg := range []string{"defaults", "context"} {
 		if given := s.arg(arg); given.Entries() != nil {
 			vars.Update(jinja.AsDict(jinja.FromYAML(given, true)))
@@ -179,12 +216,18 @@ func (s *state) content(src *source, name string) []byte {
 	if src.inRoots == "" {
 		s.dependsOnMachine()
 	}
-	data := src.read()
+	data := s.verified(src)
 	isText := utf8.Valid(data) || bytes.HasPrefix(data, []byte("\xff\xfe")) // the latter is UTF-16
 	if !s.templated() || !isText {
 		return data
 	}
-	if out := s.Template(cmp.Or(src.inRoots, src.local), s.variables(name, src.given)); out != nil {
+	var out *jinja.Output
+	if src.url != "" {
+		out = s.Text(fetch.Show(src.url), string(data), s.variables(name, src.given))
+	} else {
+		out = s.Template(cmp.Or(src.inRoots, src.local), s.variables(name, src.given))
+	}
+	if out != nil {
 		return []byte(out.String())
 	}
 	return nil
@@ -210,57 +253,90 @@ func (s *state) setContent(b *hcl.Block, data []byte) {
 	}
 }
 
-// lookUp returns the value at a path such as a:b. what names the data in the error if there is none.
-func (s *state) lookUp(what string, data *jinja.Dict, key string) jinja.Value {
-	value := render.Traverse(data, key, cmp.Or(s.text("contents_delimiter"), ":"), nil)
-	if value == nil {
-		s.fault("%s is not in the %s", key, what)
+// verified returns a source's bytes. Those of one outside the roots must fit its source_hash, if it has one.
+func (s *state) verified(src *source) (data []byte) {
+	if src.url != "" {
+		data = s.download(src.url)
+	} else {
+		data = src.read()
 	}
-	return value
+	if src.inRoots != "" {
+		return data
+	}
+	if want := s.digest(src); want.IsSet() {
+		if got := orFail(fetch.Sum(want.Algorithm, bytes.NewReader(data))); got != want {
+			jinja.Fail("the checksum of %s is %s, not %s", fetch.Show(src.given), got, want)
+		}
+	} else if src.url != "" && s.function == "managed" && !s.skipsVerifying() {
+		jinja.Fail("%s needs a source_hash that has its sum, or skip_verify", fetch.Show(src.url))
+	}
+	return data
+}
+
+func (s *state) skipsVerifying() bool {
+	return s.flag("skip_verify", false) || s.flag("use_etag", false)
 }
 
 // fetch gives a block the URL of a source, and its checksum.
 func (s *state) fetch(b *hcl.Block, src *source) {
 	b.Set("url", hcl.Quote(src.url))
 	s.requireDefault("verify_ssl", true)
-	s.ignore("keep_source keep use_etag source_hash_update")
-	hash := s.sourceHash(src)
-	digits := strings.ToLower(hash[strings.LastIndexAny(hash, "=:")+1:])
-	kind := hashByLength[len(digits)]
+	s.ignore("keep_source keep use_etag source_hash_update source_hash_name")
 	switch {
-	case s.flag("skip_verify", false):
+	case s.flag("skip_verify", false) || (src.hash == "" && s.skipsVerifying()):
 		b.Set("skip_checksum", "true")
-	case strings.Contains(hash, "://"):
-		b.Set("checksum", hcl.Quote(hash))
-	case hash == "":
-		s.invalid("%s needs a source_hash that has its sum, or skip_verify.", src.url)
-	case kind == "" || strings.Trim(digits, "0123456789abcdef") != "":
-		s.Refuse(s.at, "The source_hash "+hash, "There are md5, sha256 and sha512.")
+	case src.hash == "":
+		s.invalid("%s needs a source_hash that has its sum, or skip_verify.", fetch.Show(src.url))
+	case isURL(src.hash):
+		b.Set("checksum", hcl.Quote(src.hash)).Set("checksum_names", hcl.Texts(s.sumNames(src)...))
 	default:
-		b.Set("checksum", hcl.Quote(kind+":"+digits))
+		b.Set("checksum", s.checksum(src))
 	}
 }
 
-// hashByLength names the algorithm whose sum has some number of hexadecimal digits.
-var hashByLength = map[int]string{32: "md5", 64: "sha256", 128: "sha512"}
+func isURL(text string) bool {
+	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
+}
 
-// sourceHash returns a source's source_hash. If that is a list of sums in the roots, it returns the
-// file's sum from the list, or "".
-func (s *state) sourceHash(src *source) string {
+// sumNames returns the names that a list of sums may have for a source, the best first.
+func (s *state) sumNames(src *source) []string {
+	names := []string{s.text("source_hash_name"), "", path.Base(fetch.Show(src.given))}
+	if s.function == "managed" {
+		names[1] = path.Base(s.name)
+	}
+	return slices.Compact(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
+}
+
+// checksum returns digest as an argument.
+func (s *state) checksum(src *source) hcl.Expr {
+	digest := s.digest(src)
+	return hcl.When(digest.IsSet(), hcl.Quote(digest.String()))
+}
+
+// digest returns the sum that a source must have, if any. It reads a source_hash that is a list of sums.
+func (s *state) digest(src *source) fetch.Digest {
 	given := strings.TrimSpace(src.hash)
-	file := cmp.Or(s.text("source_hash_name"), path.Base(src.url))
-	name, isSalt := inRoots(given)
-	if !isSalt {
-		return given
-	}
-	list := &source{local: cmp.Or(s.Roots.Find(name), src.hash)}
-	sum := ""
-	for line := range strings.Lines(string(list.read())) {
-		words := strings.Fields(line)
-		namesFile := len(words) > 1 && path.Base(strings.TrimPrefix(words[1], "*")) == file
-		if namesFile || len(words) == 1 {
-			sum = words[0]
+	var list []byte
+	switch name, isSalt := inRoots(given); {
+	case given == "" || s.flag("skip_verify", false):
+		return fetch.Digest{}
+	case isSalt:
+		list = (&source{local: cmp.Or(s.Roots.Find(name), given)}).read()
+	case isURL(given):
+		list = s.download(given)
+	case path.IsAbs(strings.TrimPrefix(given, "file://")):
+		s.dependsOnMachine()
+		list = (&source{local: strings.TrimPrefix(given, "file://")}).read()
+	default:
+		digest, ok := fetch.DigestOf(strings.TrimSpace(given[strings.LastIndexAny(given, "=:")+1:]))
+		if !ok {
+			jinja.Fail("the source_hash %s is no sum of md5, sha1, sha224, sha256, sha384 or sha512, and no list of sums", given)
 		}
+		return digest
 	}
-	return sum
+	digest, err := fetch.FindSumByNames(string(list), s.sumNames(src))
+	if err != nil {
+		jinja.Fail("read %s: %v", fetch.Show(given), err)
+	}
+	return digest
 }

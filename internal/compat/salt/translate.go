@@ -49,6 +49,9 @@ type translator struct {
 	// repositories has the names that apt repositories have been given.
 	repositories map[string]bool
 
+	// accumulators has what file.accumulated has gathered for each file.
+	accumulators map[string][]*accumulator
+
 	functions stateFunctions
 	// inTurn has the states that are worked out in their turns, by the numbers of their blocks.
 	inTurn []*state
@@ -144,7 +147,7 @@ func (t Tree) Translate(m *render.Minion, here bool) *Translation {
 func (t Tree) translate(m *render.Minion, here bool, current *currentTurn) *Translation {
 	tr := &translator{
 		highState: &highState{Minion: m}, Translation: &Translation{}, here: here, repositories: map[string]bool{},
-		functions: allFunctions(), current: current,
+		accumulators: map[string][]*accumulator{}, functions: allFunctions(), current: current,
 	}
 	if current == nil {
 		tr.current = &currentTurn{}
