@@ -8,7 +8,6 @@ import (
 	shellwords "mvdan.cc/sh/v3/shell"
 
 	hcl "trueup/internal/compat/hclgen"
-	"trueup/internal/compat/jinja"
 	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 )
@@ -71,7 +70,7 @@ var plainTarOption = lazy.Regexp(`^(-?[xvzjJfapoq]+|--(xz|gzip|gunzip|bzip2|zstd
 func (s *state) setArchiveOptions(b *hcl.Block, isZip bool) {
 	options, err := shellwords.Fields(s.text("options", "tar_options"), func(string) string { return "" })
 	if err != nil {
-		jinja.Fail("options: %v", err)
+		s.fault("options: %v", err)
 	}
 	var excluded, ignored []string
 	if !s.flag("extract_perms", true) && isZip {

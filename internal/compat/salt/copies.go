@@ -114,7 +114,7 @@ func (s *state) hardlink() {
 	name := s.absolutePath()
 	target := s.text("target")
 	if !path.IsAbs(target) {
-		jinja.Fail("the target %s is not an absolute path", target)
+		s.fault("the target %s is not an absolute path", target)
 	}
 	script := shell("ln", "-fT", "--", target, name)
 	if !s.flag("force", false) { // only another hard link is replaced

@@ -50,7 +50,7 @@ func (s *state) setRecursion(b *hcl.Block, recurse []string, dirMode hcl.Expr) {
 	has := func(word string) bool { return slices.Contains(recurse, word) }
 	for _, word := range recurse {
 		if !slices.Contains([]string{"user", "group", "mode", "ignore_files", "ignore_dirs", "silent"}, word) {
-			jinja.Fail("recurse can have user, group, mode, ignore_files, ignore_dirs and silent, but not %s", word)
+			s.fault("recurse can have user, group, mode, ignore_files, ignore_dirs and silent, but not %s", word)
 		}
 	}
 	fileMode := cmp.Or(s.mode("file_mode"), dirMode)
@@ -134,7 +134,7 @@ func (s *state) firstTree(sources []string) (top string, entries []render.Entry)
 	for _, url := range sources {
 		name, isSalt := inRoots(url)
 		if !isSalt {
-			jinja.Fail("the source %s must start with salt://", url)
+			s.fault("the source %s must start with salt://", url)
 		}
 		if entries == nil {
 			top = name

@@ -97,7 +97,7 @@ func (s *state) replace() {
 		return
 	}
 	if s.args.Get("repl") == nil || s.args.Get("pattern").Str() == "" {
-		jinja.Fail("it needs pattern and repl")
+		s.fault("it needs pattern and repl")
 	}
 	flags, letters := s.replaceFlags()
 	count := s.arg("count").Number(0)
@@ -119,11 +119,11 @@ func (s *state) line() {
 	location := s.text("location")
 	switch {
 	case !slices.Contains([]string{"ensure", "replace", "delete", "insert"}, action):
-		jinja.Fail("mode must be ensure, replace, delete or insert")
+		s.fault("mode must be ensure, replace, delete or insert")
 	case action != "delete" && !s.args.Get("content").Given():
-		jinja.Fail("it needs content, unless mode is delete")
+		s.fault("it needs content, unless mode is delete")
 	case location != "" && location != "start" && location != "end":
-		jinja.Fail("location must be start or end")
+		s.fault("location must be start or end")
 	}
 	b := s.addEdit("line",
 		editField("action", hcl.Quote(action)),
@@ -233,7 +233,7 @@ func (s *state) blockReplace() {
 // commentOut translates file.comment and file.uncomment.
 func (s *state) commentOut() {
 	if s.text("regex") == "" {
-		jinja.Fail("it needs regex")
+		s.fault("it needs regex")
 	}
 	s.addEdit("comment",
 		editField("pattern", s.pythonPattern("regex", 0)),

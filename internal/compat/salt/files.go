@@ -62,7 +62,7 @@ func (s *state) expandHome(name string) string {
 func (s *state) absolutePath() string {
 	name := s.expandHome(s.name)
 	if !path.IsAbs(name) {
-		jinja.Fail("%s is not a whole path", name)
+		s.fault("%s is not a whole path", name)
 	}
 	return path.Clean(name)
 }

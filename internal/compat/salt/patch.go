@@ -7,7 +7,6 @@ import (
 	shellwords "mvdan.cc/sh/v3/shell"
 
 	hcl "trueup/internal/compat/hclgen"
-	"trueup/internal/compat/jinja"
 )
 
 // patch runs the program of that name, unless the patch is in the files already.
@@ -19,7 +18,7 @@ func (s *state) patch() {
 	}
 	options, err := shellwords.Fields(strings.Join(s.arg("options").Strs(), " "), func(string) string { return "" })
 	if err != nil {
-		jinja.Fail("options: %v", err)
+		s.fault("options: %v", err)
 	}
 	for _, option := range options {
 		isOurs := func(prefix string) bool { return strings.HasPrefix(option, prefix) }

@@ -265,10 +265,10 @@ func (s *state) verified(src *source) (data []byte) {
 	}
 	if want := s.digest(src); want.IsSet() {
 		if got := orFail(fetch.Sum(want.Algorithm, bytes.NewReader(data))); got != want {
-			jinja.Fail("the checksum of %s is %s, not %s", fetch.Show(src.given), got, want)
+			s.fault("the checksum of %s is %s, not %s", fetch.Show(src.given), got, want)
 		}
 	} else if src.url != "" && s.function == "managed" && !s.skipsVerifying() {
-		jinja.Fail("%s needs a source_hash that has its sum, or skip_verify", fetch.Show(src.url))
+		s.fault("%s needs a source_hash that has its sum, or skip_verify", fetch.Show(src.url))
 	}
 	return data
 }
@@ -286,7 +286,7 @@ func (s *state) fetch(b *hcl.Block, src *source) {
 	case s.flag("skip_verify", false) || (src.hash == "" && s.skipsVerifying()):
 		b.Set("skip_checksum", "true")
 	case src.hash == "":
-		s.invalid("%s needs a source_hash that has its sum, or skip_verify.", fetch.Show(src.url))
+		s.fault("%s needs a source_hash that has its sum, or skip_verify", fetch.Show(src.url))
 	case isURL(src.hash):
 		b.Set("checksum", hcl.Quote(src.hash)).Set("checksum_names", hcl.Texts(s.sumNames(src)...))
 	default:
@@ -330,13 +330,13 @@ func (s *state) digest(src *source) fetch.Digest {
 	default:
 		digest, ok := fetch.DigestOf(strings.TrimSpace(given[strings.LastIndexAny(given, "=:")+1:]))
 		if !ok {
-			jinja.Fail("the source_hash %s is no sum of md5, sha1, sha224, sha256, sha384 or sha512, and no list of sums", given)
+			s.fault("the source_hash %s is no sum of md5, sha1, sha224, sha256, sha384 or sha512, and no list of sums", given)
 		}
 		return digest
 	}
 	digest, err := fetch.FindSumByNames(string(list), s.sumNames(src))
 	if err != nil {
-		jinja.Fail("read %s: %v", fetch.Show(given), err)
+		s.fault("read %s: %v", fetch.Show(given), err)
 	}
 	return digest
 }
