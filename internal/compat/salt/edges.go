@@ -50,6 +50,11 @@ func (s *state) followsPreviousBlock(i int) bool {
 // blockEdges returns the references for each of HCL's kinds of edge. It adds helper blocks for the
 // requisites that HCL lacks.
 func (s *state) blockEdges() map[string][]hcl.Expr {
+	// Salt wants a change among each of the two, and a block has one list.
+	has := func(kind string) bool { return len(s.edges[kind])+len(s.edges[kind+"_any"]) > 0 }
+	if has("onchanges") && (s.edges["onfail_all"] != nil || (s.watchAs == "onchanges" && has("watch"))) {
+		s.Refuse(s.at, "This combination of requisites", "Beside onchanges there can be no onfail_all, and no watch of a state that waits.")
+	}
 	edges := map[string][]hcl.Expr{}
 	for _, kind := range []string{"require", "watch", "onchanges", "onfail", "prereq"} {
 		as := kind
