@@ -37,6 +37,8 @@ type Source struct {
 	// Generated means that a program has written the states, with values in them that its input kept
 	// apart. No line of a private file then counts as spelled out in clear.
 	Generated bool
+	// Secrets, if set, has texts that are secret although the states do not say so. More may come during the run.
+	Secrets *lang.Secrets
 	// Locate turns a module's source, a URL or an absolute path, into its directory. Without it, a URL is an error.
 	Locate func(source, checksum string) (string, error)
 	// Elsewhere, if set, has the states checked for a machine that cannot be seen: its facts are
@@ -76,7 +78,7 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	return config.Options{
 		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
-		Generated: src.Generated, Travel: src.Travel,
+		Generated: src.Generated, KnownSecrets: src.Secrets, Travel: src.Travel,
 	}, err
 }
 

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
 	"trueup/internal/compat/salt"
+	"trueup/internal/compat/salt/render"
 	"trueup/internal/input/secret"
 	"trueup/internal/job"
 	"trueup/internal/resource"
@@ -31,6 +33,25 @@ func specFlags(cmd *cobra.Command) *job.Spec {
 	return spec
 }
 
+// addRoot returns the setter of a flag that adds a root to an environment.
+func addRoot(base *[]string, others *[]render.Environment) func(string) error {
+	return func(value string) error {
+		name, dir, _ := strings.Cut(value, "=")
+		i := slices.IndexFunc(*others, func(e render.Environment) bool { return e.Name == name })
+		switch {
+		case name == "" || dir == "":
+			return errors.New("give an environment and a directory, as in dev=./salt/dev")
+		case name == render.Base:
+			*base = append(*base, dir)
+		case i < 0:
+			*others = append(*others, render.Environment{Name: name, Dirs: []string{dir}})
+		default:
+			(*others)[i].Dirs = append((*others)[i].Dirs, dir)
+		}
+		return nil
+	}
+}
+
 // addSaltFlags lets PATH be a tree of Salt's.
 func addSaltFlags(cmd *cobra.Command, spec *job.Spec) {
 	tree := &salt.Tree{}
@@ -39,6 +60,10 @@ func addSaltFlags(cmd *cobra.Command, spec *job.Spec) {
 	flags.StringSliceVar(&tree.SLS, "sls", nil, "with --salt, run these `SLS,…` and not those of the top file")
 	flags.StringArrayVar(&tree.Roots, "file-root", nil, "with --salt, also look for files in `DIR`, such as a formula's")
 	flags.StringArrayVar(&tree.PillarRoots, "pillar-root", nil, "with --salt, take the pillar from `DIR`")
+	flags.Func("env-root", "with --salt, add a file root to an environment, as `NAME=DIR`", addRoot(&tree.Roots, &tree.Environments))
+	flags.Func("env-pillar-root", "with --salt, add a pillar root to an environment, as `NAME=DIR`", addRoot(&tree.PillarRoots, &tree.PillarEnvironments))
+	flags.StringVar(&tree.SaltEnv, "saltenv", "", "with --salt, run only the states of the environment `NAME`")
+	flags.StringVar(&tree.PillarEnv, "pillarenv", "", "with --salt, take only the pillar of the environment `NAME`")
 	flags.StringVar(&tree.Pillar, "pillar", "", "with --salt, add this `YAML` to the pillar")
 	flags.StringVar(&tree.ConfigDir, "config-dir", salt.DefaultConfigDir, "with --salt, read this machine's Salt configuration in `DIR`, but not its roots")
 	if cmd.Name() != "push" {
@@ -47,7 +72,7 @@ func addSaltFlags(cmd *cobra.Command, spec *job.Spec) {
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *wanted {
 			spec.Salt = tree
-		} else if slices.ContainsFunc([]string{"sls", "file-root", "pillar-root", "pillar", "config-dir", "id"}, flags.Changed) {
+		} else if slices.ContainsFunc([]string{"sls", "file-root", "pillar-root", "env-root", "env-pillar-root", "saltenv", "pillarenv", "pillar", "config-dir", "id"}, flags.Changed) {
 			return errors.New("the flags for a tree of Salt's need --salt")
 		}
 		return nil

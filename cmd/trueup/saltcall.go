@@ -95,6 +95,8 @@ func importSaltCommand() *cobra.Command {
 	out := outFlag(cmd)
 	tree := saltFlags(cmd)
 	named := cmd.Flags().StringArray("sls", nil, "the same as naming these `SLS,…`")
+	cmd.Flags().StringVar(&tree.SaltEnv, "saltenv", "", "take only the states of the environment `NAME`")
+	cmd.Flags().StringVar(&tree.PillarEnv, "pillarenv", "", "take only the pillar of the environment `NAME`")
 	cmd.Flags().StringVar(&tree.Pillar, "pillar", "", "add this `YAML` to the pillar")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*tree = tree.WithDefaults()

@@ -175,34 +175,36 @@ func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.B
 // packSalt packs a Salt tree, which only its target can render.
 func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic) {
 	sent := *t.Salt
+	roots, pillarRoots := sent.AllRoots()
 	if !p.WithPillar {
-		for _, root := range sent.Roots {
-			if slices.ContainsFunc(sent.PillarRoots, func(pillar string) bool { return lang.Within(root, pillar) }) {
+		for _, root := range roots {
+			if slices.ContainsFunc(pillarRoots, func(pillar string) bool { return lang.Within(root, pillar) }) {
 				return nil, diag.Failure("Cannot send the states", errors.New(root+" lies within a pillar root, which no host may see whole"))
 			}
 		}
-		b.Withhold(sent.PillarRoots)
+		b.Withhold(append(pillarRoots, sent.KeyDir()))
 		sent.PillarRoots = nil
+		sent.PillarEnvironments = nil
+		pillarRoots = nil
 		sent.Pillar = ""
 	}
-	for _, root := range slices.Concat(sent.Roots, sent.PillarRoots) {
+	for _, root := range slices.Concat(roots, pillarRoots) {
 		if err := b.AddStates(root); err != nil {
 			return nil, diag.Failure("No states to load", err)
 		}
 	}
 	for _, name := range sent.SLS {
-		b.NeedSLS(sent.Roots, name)
+		b.NeedSLS(roots, name)
 	}
-	b.NeedNamedBySalt(sent.Roots)
-	b.NeedNamedBySalt(sent.PillarRoots)
+	b.NeedNamedBySalt(roots)
+	b.NeedNamedBySalt(pillarRoots)
 	if _, err := b.Settle(); err != nil {
 		return nil, diag.Failure("Cannot send the states", err)
 	}
 	packed := &Packed{Bundle: b}
 	entries := b.Seal()
 	left := b.Left()
-	sent.Roots = mapPaths(sent.Roots, b.Place)
-	sent.PillarRoots = mapPaths(sent.PillarRoots, b.Place)
+	sent.MapRoots(b.Place, b.Place)
 	sent.ConfigDir = salt.DefaultConfigDir
 	for _, h := range p.Hosts {
 		own := sent

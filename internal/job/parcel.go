@@ -59,20 +59,12 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 	}
 	inTree := func(place string) string { return filepath.Join(tree, place) }
 	here := *p.Salt
-	here.Roots = mapPaths(here.Roots, inTree)
-	here.PillarRoots = mapPaths(here.PillarRoots, inTree)
+	here.MapRoots(inTree, inTree)
 	src.Path = inTree("translated")
 	rendering, cancel := host.UntilStopped(ctx)
 	defer cancel()
 	translation, diags := host.UnlessStopped(ctx, func() (*hclgen.States, []diag.Diagnostic) { return TranslateSalt(rendering, here, src) })
 	return States{Source: src, Translation: translation}, diags
-}
-
-func mapPaths(paths []string, change func(string) string) (changed []string) {
-	for _, path := range paths {
-		changed = append(changed, change(path))
-	}
-	return changed
 }
 
 // Without returns the parcel with no values for the named variables, which a run will then not know.

@@ -71,6 +71,7 @@ func (s States) Run(ctx context.Context, settings engine.Settings, hooks engine.
 		return engine.Run(ctx, s.Source, settings, hooks)
 	}
 	s.Generated = true
+	s.Secrets = s.Translation.KnownSecrets
 	s.Types = slices.Concat(s.Types, s.Translation.Types)
 	send := hooks.Events
 	hooks.Events = func(e event.Event) {
@@ -88,6 +89,7 @@ func (s States) Load() (*engine.States, []diag.Diagnostic) {
 		return engine.Load(s.Source)
 	}
 	s.Types = slices.Concat(s.Types, s.Translation.Types)
+	s.Secrets = s.Translation.KnownSecrets
 	loaded, diags := engine.Load(s.Source)
 	s.Translation.Trace(diags)
 	return loaded, diags

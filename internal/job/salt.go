@@ -21,13 +21,11 @@ func (t *Tree) openSalt(spec Spec) []diag.Diagnostic {
 	t.Salt = new(*spec.Salt)
 	t.Salt.Roots = append([]string{t.Path}, t.Salt.Roots...)
 	if t.Top != "" {
-		for i, root := range t.Salt.PillarRoots {
-			t.Salt.PillarRoots[i] = t.find(root)
-		}
+		t.Salt.MapRoots(func(root string) string { return root }, t.find)
 	}
 	// Without its pillar, a tree would quietly write its defaults.
 	beside := filepath.Join(t.Path, "..", "pillar")
-	if _, err := os.Stat(filepath.Join(beside, "top.sls")); err == nil && t.Salt.PillarRoots == nil && t.Salt.Pillar == "" {
+	if _, err := os.Stat(filepath.Join(beside, "top.sls")); err == nil && t.Salt.PillarRoots == nil && t.Salt.PillarEnvironments == nil && t.Salt.Pillar == "" {
 		return diag.Failure("No pillar is given", errors.New("there is one beside the tree: give --pillar-root "+beside+", or --pillar '{}' to do without"))
 	}
 	if err := t.Salt.Locate(); err != nil {

@@ -39,6 +39,8 @@ type Options struct {
 	Travel lang.Travel
 	// Generated means that a program has written the states, with values in them that its input kept apart.
 	Generated bool
+	// KnownSecrets, if set, is the set to which the secrets of the states are added.
+	KnownSecrets *lang.Secrets
 	// Locate, if set, turns a module's source into its directory. It is given a URL, or an absolute path.
 	Locate func(source, checksum string) (string, error)
 	// Elsewhere, if set, means that the states are for another machine, and tells which paths are that one's.
@@ -181,7 +183,10 @@ type loader struct {
 }
 
 func newLoader(opts Options) *loader {
-	secrets := lang.NewSecrets()
+	secrets := opts.KnownSecrets
+	if secrets == nil {
+		secrets = lang.NewSecrets()
+	}
 	if opts.Builtin != nil {
 		opts.Files = mounted{opts.Files, opts.Builtin}
 	}

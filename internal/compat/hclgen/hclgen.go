@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"trueup/internal/diag"
+	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
 
@@ -22,9 +23,11 @@ import (
 type States struct {
 	Files []*File
 	// Types are those that only these states have, and only in this process.
-	Types  []*resource.Type
-	assets map[string]asset
-	labels map[string]bool
+	Types []*resource.Type
+	// KnownSecrets, if set, has the texts in the states that no output may show.
+	KnownSecrets *lang.Secrets
+	assets       map[string]asset
+	labels       map[string]bool
 }
 
 // File is one .hcl file. Files run in the order of their names.

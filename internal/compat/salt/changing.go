@@ -209,6 +209,7 @@ func (t *translator) runSLS(a jinja.Args) jinja.Value {
 		defer func() { t.Pillar = former }()
 		t.Pillar = jinja.AsDict(t.Invoke("slsutil.merge", jinja.Args{List: []jinja.Value{former, extra}}))
 	}
+	defer t.In(a.Text(len(a.List), "saltenv", ""))()
 	return t.runTree(Tree{SLS: jinja.Texts(names)})
 }
 

@@ -26,6 +26,7 @@ type highState struct {
 	ids      map[string][]*declaration
 	// includes has the names that each SLS includes.
 	includes   map[string][]string
+	read       map[render.SLS]bool
 	extensions []*declaration
 	// excludedIDs and excludedSLS are left out of the run. The latter are globs.
 	excludedIDs, excludedSLS []string
@@ -38,12 +39,14 @@ func (t Tree) gather(m *render.Minion) *highState {
 		ids:         map[string][]*declaration{},
 		includes:    map[string][]string{},
 		excludedSLS: t.Exclude,
+		read:        map[render.SLS]bool{},
 	}
 	if t.States != "" {
 		h.readData(m.Parse(yaml11.Source{Name: "state.single", Text: []byte(t.States)}), render.SLS{})
 		return h
 	}
-	if m.Roots.Dirs == nil {
+	defer m.ScrubFindings()
+	if m.Roots.Dirs == nil && t.Environments == nil && m.Roots.Environment() == render.Base {
 		m.Add(diag.Error, diag.Place{}, "No file root",
 			"There is no /srv/salt, and the minion's configuration names no other. Give --file-root.")
 		return h
@@ -52,7 +55,7 @@ func (t Tree) gather(m *render.Minion) *highState {
 		h.includeTop()
 	}
 	for _, name := range t.SLS {
-		h.include(name, diag.Place{}, render.SLS{})
+		h.include("", name, diag.Place{}, render.SLS{})
 	}
 	for _, extension := range h.extensions {
 		h.extend(extension)
@@ -73,7 +76,7 @@ func (h *highState) includeTop() {
 			"No target of the top file matches this minion.")
 	}
 	for _, name := range names {
-		h.include(name.Str(), name.Place, render.SLS{})
+		h.include(name.Environment, name.Name.Str(), name.Name.Place, render.SLS{})
 	}
 }
 
@@ -83,7 +86,8 @@ func (h *highState) isExcluded(d *declaration) bool {
 }
 
 // include reads the SLS files that a name stands for, unless they have been read already.
-func (h *highState) include(name string, at diag.Place, within render.SLS) {
+func (h *highState) include(environment, name string, at diag.Place, within render.SLS) {
+	defer h.In(environment)()
 	files := h.Roots.Expand(name, within)
 	if files == nil {
 		var known []string
@@ -95,8 +99,9 @@ func (h *highState) include(name string, at diag.Place, within render.SLS) {
 	}
 	for _, sls := range files {
 		h.includes[within.Name] = append(h.includes[within.Name], sls.Name)
-		if _, seen := h.includes[sls.Name]; !seen {
-			h.includes[sls.Name] = nil
+		if !h.read[sls] {
+			h.read[sls] = true
+			h.includes[sls.Name] = slices.Clip(h.includes[sls.Name]) // it counts as included even if it includes nothing
 			h.readData(h.Render(sls, nil), sls)
 		}
 	}
@@ -143,14 +148,12 @@ func (h *highState) readData(data *yaml11.Node, sls render.SLS) {
 
 // readInclude follows an item of `include`, which is a name or a mapping of an environment to a name.
 func (h *highState) readInclude(item *yaml11.Node, within render.SLS) {
-	if item.Is(yaml11.Map) {
-		if len(item.Pairs) != 1 || item.Pairs[0].Key.Text != "base" {
-			h.Refuse(item.Place, "An include from another environment", "There is only base.")
-			return
-		}
+	environment := within.Environment
+	if item.Is(yaml11.Map) && len(item.Pairs) == 1 {
+		environment = item.Pairs[0].Key.Text
 		item = item.Pairs[0].Value
 	}
-	h.include(item.Str(), item.Place, within)
+	h.include(environment, item.Str(), item.Place, within)
 }
 
 // declare adds a declaration, which must have a function by now.

@@ -123,6 +123,7 @@ func (s *state) guard() {
 // finishBlocks gives each block the guards, and those that it has of its own.
 func (s *state) finishBlocks(g guards, retry hcl.Expr) {
 	for _, b := range s.blocks {
+		s.hideDecrypted(b)
 		if s.probe != nil {
 			b.Set("onlyif", s.probe.Ref()+".exit_code == 0")
 		}

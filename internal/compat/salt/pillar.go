@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/diag"
 )
@@ -35,7 +36,7 @@ func pillarValues(path string, v jinja.Value) (found []pillarValue) {
 
 // warnOfPillarValues warns of each file whose blocks, or their assets, hold a value of the pillar.
 func (t *translator) warnOfPillarValues() {
-	values := pillarValues("", t.Pillar)
+	values := append(pillarValues("", t.Pillar), pillarValues("what gpg has decrypted", jinja.Strs(t.Secrets.Texts...))...)
 	for _, f := range t.Files {
 		var keys []string
 		var first diag.Place
@@ -54,5 +55,18 @@ func (t *translator) warnOfPillarValues() {
 			t.Add(diag.Warning, first, "Values of the pillar are written out in "+f.Name+", or in files that it names",
 				"Make variables of those that are secret or differ between machines: "+strings.Join(keys, ", ")+".")
 		}
+	}
+}
+
+// hideDecrypted hides the diff of a file that gets what gpg has decrypted, since it may show a former secret.
+// The file still has the mode that Salt would give it.
+func (s *state) hideDecrypted(b *hcl.Block) {
+	if !slices.Contains([]string{"file", "file_block", "file_line", "file_replace", "file_setting"}, b.Type) {
+		return
+	}
+	holds := func(v pillarValue) bool { return s.Holds(b, v.text) }
+	if slices.ContainsFunc(pillarValues("", jinja.Strs(s.Secrets.Texts...)), holds) {
+		b.Set("sensitive", "true")
+		keepSaltMode(b, "mode", true)
 	}
 }

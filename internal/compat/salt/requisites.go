@@ -137,7 +137,7 @@ func (s *state) targets(kind string) (found []*state) {
 // matching returns what one item of a requisite names, and records an error if that is nothing.
 func (s *state) matching(kind, module, pattern string, at diag.Place) []*state {
 	if module == "sls" && strings.HasPrefix(pattern, ".") {
-		if expanded := s.Roots.Expand(pattern, s.sls); len(expanded) == 1 {
+		if expanded := s.Roots.In(s.sls.Environment).Expand(pattern, s.sls); len(expanded) == 1 {
 			pattern = expanded[0].Name
 		}
 	}

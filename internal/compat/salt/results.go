@@ -193,7 +193,7 @@ func (t Tree) Show(m *render.Minion) *jinja.Dict {
 		if all.Get(jinja.Str(d.id)) == nil {
 			all.Put(d.id, (&jinja.Dict{}).
 				Put("__sls__", jinja.Str(d.sls.Name)).
-				Put("__env__", jinja.Str("base")))
+				Put("__env__", jinja.Str(d.sls.Environment)))
 		}
 		jinja.AsDict(all.Get(jinja.Str(d.id))).Put(d.module, args)
 	}

@@ -27,6 +27,14 @@ const DefaultConfigDir = "/etc/salt"
 type Tree struct {
 	Roots       []string `json:"roots"`
 	PillarRoots []string `json:"pillar_roots"`
+	// Roots and PillarRoots are those of base. These are the other environments.
+	Environments       []render.Environment `json:"environments,omitempty"`
+	PillarEnvironments []render.Environment `json:"pillar_environments,omitempty"`
+	// SaltEnv and PillarEnv hold the run to one environment, in the place of any that the configuration names.
+	SaltEnv   string `json:"saltenv,omitempty"`
+	PillarEnv string `json:"pillarenv,omitempty"`
+	// Secrets are the texts in Pillar that were decrypted on another machine.
+	Secrets []string `json:"secrets,omitempty"`
 	// SLS names the states. Without any, the top file does.
 	SLS       []string `json:"sls"`
 	Exclude   []string `json:"exclude,omitempty"`
@@ -45,7 +53,7 @@ type Tree struct {
 func (t *Tree) Locate() error {
 	var problems []error
 	locate := func(what, dir string) string {
-		if !isDir(dir) {
+		if !isDir(dir) && !render.IsTemplate(dir) {
 			problems = append(problems, fmt.Errorf("the %s %q is not a directory", what, dir))
 			return dir
 		}
@@ -54,23 +62,58 @@ func (t *Tree) Locate() error {
 		}
 		return dir
 	}
-	t.Roots = slices.Clone(t.Roots)
-	for i, root := range t.Roots {
-		t.Roots[i] = locate("file root", root)
-	}
-	t.PillarRoots = slices.Clone(t.PillarRoots)
-	for i, root := range t.PillarRoots {
-		t.PillarRoots[i] = locate("pillar root", root)
-	}
+	t.MapRoots(func(dir string) string { return locate("file root", dir) }, func(dir string) string { return locate("pillar root", dir) })
 	if t.ConfigDir != "" && t.ConfigDir != DefaultConfigDir {
 		t.ConfigDir = locate("configuration", t.ConfigDir)
 	}
 	return errors.Join(problems...)
 }
 
+// MapRoots changes the file roots and the pillar roots of every environment. Copies of the tree keep theirs.
+func (t *Tree) MapRoots(files, pillar func(dir string) string) {
+	change := func(base *[]string, others *[]render.Environment, to func(string) string) {
+		*others = slices.Clone(*others)
+		lists := []*[]string{base}
+		for i := range *others {
+			lists = append(lists, &(*others)[i].Dirs)
+		}
+		for _, list := range lists {
+			*list = slices.Clone(*list)
+			for i, dir := range *list {
+				(*list)[i] = to(dir)
+			}
+		}
+	}
+	change(&t.Roots, &t.Environments, files)
+	change(&t.PillarRoots, &t.PillarEnvironments, pillar)
+}
+
+// AllRoots returns the file roots and the pillar roots of every environment.
+func (t Tree) AllRoots() (files, pillar []string) {
+	noteIn := func(list *[]string) func(string) string {
+		return func(dir string) string {
+			*list = append(*list, dir)
+			return dir
+		}
+	}
+	t.MapRoots(noteIn(&files), noteIn(&pillar))
+	return files, pillar
+}
+
+// KeyDir returns the directory of the keyring that decrypts for the tree.
+func (t Tree) KeyDir() string {
+	return render.KeyDir(render.ReadConfig(&yaml11.Findings{}, t.ConfigDir).All)
+}
+
 // WithDefaults fills in the roots that are not given from the minion's configuration, or else with Salt's own.
 func (t Tree) WithDefaults() Tree {
 	config := render.ReadConfig(&yaml11.Findings{}, t.ConfigDir) // Minion reports what is wrong with it
+	if t.Roots == nil {
+		t.Environments = config.Environments
+	}
+	if t.PillarRoots == nil {
+		t.PillarEnvironments = config.PillarEnvironments
+	}
 	t.Roots = chooseRoots(t.Roots, config.Roots, "/srv/salt")
 	t.PillarRoots = chooseRoots(t.PillarRoots, config.PillarRoots, "/srv/pillar")
 	return t
@@ -97,8 +140,29 @@ func (t Tree) Minion(ctx context.Context, h *host.Reader) *render.Minion {
 	}
 	m.Config = config.All
 	m.ConfigDir = t.ConfigDir
-	m.LoadPython(t.Roots, true, config.Grains)
+	t.chooseEnvironments(m)
+	m.LoadPython(m.Roots.Dirs, true, config.Grains)
 	return m
+}
+
+// chooseEnvironments settles the options saltenv and pillarenv, and gives the minion the environments of its files.
+func (t Tree) chooseEnvironments(m *render.Minion) {
+	options := jinja.Args{Named: m.Config}
+	saltEnv := cmp.Or(t.SaltEnv, options.Text(0, "saltenv", options.Text(0, "environment", "")))
+	if options.Flag(0, "lock_saltenv", false) {
+		saltEnv = options.Text(0, "saltenv", "")
+	}
+	pillarEnv := options.Text(0, "pillarenv", "")
+	if options.Flag(0, "pillarenv_from_saltenv", false) {
+		pillarEnv = cmp.Or(saltEnv, pillarEnv)
+	}
+	if saltEnv != "" {
+		m.Config.Put("saltenv", jinja.Str(saltEnv))
+	}
+	if name := cmp.Or(t.PillarEnv, pillarEnv); name != "" {
+		m.Config.Put("pillarenv", jinja.Str(name))
+	}
+	m.SetEnvironments(t.Environments, saltEnv)
 }
 
 // LoadPillar gives the minion its pillar, and reports whether the minion is free of errors.
@@ -108,7 +172,10 @@ func (t Tree) LoadPillar(m *render.Minion) bool {
 		m.Diagnostics = append(m.Diagnostics, diag.Failure("Invalid pillar on the command line", err)...)
 		return false
 	}
-	m.LoadPillar(t.PillarRoots, extra)
+	for _, text := range t.Secrets {
+		m.Secrets.Add(text)
+	}
+	m.LoadPillar(t.PillarRoots, t.PillarEnvironments, jinja.Args{Named: m.Config}.Text(0, "pillarenv", ""), extra)
 	return !diag.HasErrors(m.Diagnostics)
 }
 
@@ -125,15 +192,16 @@ func (t Tree) Grains(ctx context.Context) string {
 }
 
 // PillarFor renders another machine's pillar here, as YAML. Its id is the tree's, whatever its grains say.
-func (t Tree) PillarFor(ctx context.Context, grains string) (string, []diag.Diagnostic) {
+func (t Tree) PillarFor(ctx context.Context, grains string) (pillar string, secrets []string, _ []diag.Diagnostic) {
 	theirs, err := parseMapping(grains)
 	if err != nil {
-		return "", diag.Failure("Invalid grains", err)
+		return "", nil, diag.Failure("Invalid grains", err)
 	}
-	m := render.NewMinion(ctx, nil, theirs.Put("id", jinja.Str(t.ID)), nil, nil)
+	m := render.NewMinion(ctx, t.Roots, theirs.Put("id", jinja.Str(t.ID)), nil, nil)
 	m.Config = render.ReadConfig(&m.Findings, t.ConfigDir).All
 	defer m.Python.Close()
-	m.LoadPython(t.Roots, false, nil)
+	t.chooseEnvironments(m)
+	m.LoadPython(m.Roots.Dirs, false, nil)
 	t.LoadPillar(m)
-	return render.Dump(m.Pillar, true, false), m.Diagnostics
+	return render.Dump(m.Pillar, true, false), m.SecretsInPillar(), m.Diagnostics
 }

@@ -16,6 +16,7 @@ import (
 	"trueup/internal/clients/fetch"
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
 	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
@@ -34,7 +35,7 @@ type source struct {
 // inRoots returns the name within the roots that a URL stands for, and whether it is a salt:// URL.
 func inRoots(url string) (string, bool) {
 	name, ok := strings.CutPrefix(url, "salt://")
-	return strings.TrimPrefix(path.Clean("/"+strings.TrimSuffix(name, "?saltenv=base")), "/"), ok
+	return render.NameOf(name), ok
 }
 
 // source returns the first source of a list that exists. If none does, it fails the state and returns nil.

@@ -168,6 +168,8 @@ func (t Tree) translate(m *render.Minion, here bool, current *currentTurn) *Tran
 		s.connect()
 	}
 	tr.numberFiles()
+	tr.KnownSecrets = m.Secrets.Known
+	defer m.ScrubFindings()
 	if tr.inTurn != nil {
 		tr.Types = tr.inTurnTypes()
 	}
@@ -211,6 +213,7 @@ func (s *state) fullName() string { return s.module + "." + s.function }
 
 // translate adds the state's blocks before the run: its own, or the one that works it out in its turn.
 func (s *state) translate() {
+	defer s.In(s.saltEnv())()
 	if s.functions[s.fullName()] == nil {
 		s.Refuse(s.at, "The state "+s.fullName(), s.unknownFunctionHint())
 		return
@@ -242,10 +245,12 @@ func (s *state) translate() {
 		s.warn(s.id+" is frozen as this machine has it now", "Salt would work it out anew in each run, from a command, a file or a slot.")
 	}
 	s.ignore("reload_modules reload_grains reload_pillar parallel fire_event aggregate check_cmd cmd_opts_exclude")
-	if environment := s.arg("saltenv", "__env__"); environment.Given() && environment.Text != "base" {
-		s.Refuse(environment.Place, "The environment "+environment.Text, "There is only base.")
-	}
 	s.args.Unread(s.reportUnread)
+}
+
+// saltEnv names the environment in which the state finds its files.
+func (s *state) saltEnv() string {
+	return cmp.Or(s.arg("saltenv", "__env__").Str(), s.sls.Environment)
 }
 
 // addBlocks calls the state's function. Before the run, a template that looks at the machine ends there.
@@ -304,7 +309,7 @@ func (s *state) add(kind, argument string) *hcl.Block { return s.addFor(kind, ar
 
 // addFor is like add, with another value for the argument. It leaves the argument out if the label says the same.
 func (s *state) addFor(kind, argument, value string) *hcl.Block {
-	b := s.file.Add(kind, s.label(), "", s.at)
+	b := s.file.Add(kind, s.Secrets.Known.Scrub(s.label()), "", s.at)
 	s.blocks = append(s.blocks, b)
 	if argument != "" && value != b.Label {
 		b.Set(argument, hcl.Quote(value))
@@ -321,7 +326,7 @@ func (s *state) addPart(kind, word string) *hcl.Block {
 
 // addHelper adds a block that serves the state's guards or requisites. Other states do not depend on it.
 func (s *state) addHelper(kind, word string) *hcl.Block {
-	return s.file.Add(kind, s.label()+"_"+word, "", s.at)
+	return s.file.Add(kind, s.Secrets.Known.Scrub(s.label())+"_"+word, "", s.at)
 }
 
 // failAtRun makes the state fail with a message when it runs, and not when it is translated.

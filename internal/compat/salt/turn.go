@@ -130,6 +130,7 @@ func (s *state) takeTurn(ctx context.Context, turn resource.Turn) error {
 	s.current.turn = turn
 	defer func() { s.current.turn = formerTurn }()
 	own := s.forTurn(turn)
+	defer s.In(own.saltEnv())()
 	var skipReason string
 	err := s.collectFaults(ctx, func() {
 		skipReason = own.askGuards()

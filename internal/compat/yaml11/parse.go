@@ -154,8 +154,8 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 	n := &Node{Place: p.place(from.Line), Path: path, findings: p.findings}
 	p.nodes++
 	if p.isMasked {
-unmask(from)
-}
+		unmask(from)
+	}
 	switch {
 	case depth > maxDepth:
 		p.fail(from, fmt.Sprintf("it is nested more than %d deep, or an alias holds itself", maxDepth))

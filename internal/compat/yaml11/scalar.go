@@ -11,7 +11,7 @@ import (
 
 var (
 	intForm   = lazy.Regexp(`^[-+]?(0b[01_]+|0[0-7_]*|[1-9][\d_]*(:[0-5]?\d)*|0x[\da-fA-F_]+)$`)
-	hugeForm = lazy.Regexp(`^-?[1-9]\d{18,200}$`)
+	hugeForm  = lazy.Regexp(`^-?[1-9]\d{18,200}$`)
 	floatForm = lazy.Regexp(`^([-+]?\d[\d_]*\.[\d_]*([eE][-+]\d+)?|\.\d[\d_]*([eE][-+]\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
 )
 

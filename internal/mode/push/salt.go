@@ -20,7 +20,7 @@ func (s *session) fetchPillar(ctx context.Context, c *connection, out *speaker) 
 	tree := *s.salt
 	tree.ID = s.request.Salt.ID
 	var diags []diag.Diagnostic
-	s.request.Salt.Pillar, diags = tree.PillarFor(ctx, m.Grains)
+	s.request.Salt.Pillar, s.request.Salt.Secrets, diags = tree.PillarFor(ctx, m.Grains)
 	s.result.Diagnostics = append(s.result.Diagnostics, diags...)
 	if diag.HasErrors(diags) {
 		return errNoPillar

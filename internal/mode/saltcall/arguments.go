@@ -71,7 +71,7 @@ func (c *Call) takeOptions(args jinja.Args) error {
 	for key, value := range args.Named.All() {
 		var err error
 		switch name := jinja.Text(key); name {
-		case "mods", "queue", "concurrent": // a run always waits for another
+		case "mods", "saltenv", "pillarenv", "queue", "concurrent": // a run always waits for another
 		case "test":
 			c.test, err = strictBool(name, value)
 		case "failhard":
@@ -83,12 +83,8 @@ func (c *Call) takeOptions(args jinja.Args) error {
 				return fmt.Errorf(`%s must be a mapping, as in pillar='{"port": 80}'`, name)
 			}
 			c.Tree.Pillar = render.Dump(value, true, false)
-		case "saltenv", "pillarenv":
-			if jinja.Text(value) != "base" {
-				return fmt.Errorf("%s=%s is not supported: there is only base", name, jinja.Text(value))
-			}
 		default:
-			return fmt.Errorf("%s takes no %s; there are test, pillar, exclude and failhard", c.Function, name)
+			return fmt.Errorf("%s takes no %s; there are test, pillar, exclude, failhard, saltenv and pillarenv", c.Function, name)
 		}
 		if err != nil {
 			return err

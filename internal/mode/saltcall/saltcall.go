@@ -17,6 +17,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
+	"trueup/internal/lang"
 	"trueup/internal/ui/report"
 )
 
@@ -84,6 +85,10 @@ func (c Call) do(ctx context.Context) (Answer, error) {
 	shows := slices.Contains([]string{"state.show_sls", "state.show_highstate", "state.show_top"}, c.Function)
 	h := host.NewReader()
 	defer h.Close()
+	if runs || shows || strings.HasPrefix(c.Function, "pillar.") {
+		c.Tree.SaltEnv = args.Text(len(args.List), "saltenv", "")
+		c.Tree.PillarEnv = args.Text(len(args.List), "pillarenv", "")
+	}
 	m := c.Tree.Minion(ctx, h)
 	c.test = c.Function == "state.test" || jinja.Truth(render.Traverse(m.Config, "test", ":", jinja.None))
 	if runs || shows {
@@ -100,12 +105,7 @@ func (c Call) do(ctx context.Context) (Answer, error) {
 	case runs:
 		return c.run(ctx, m)
 	case c.Function == "state.show_top":
-		var names []string
-		found, _ := m.Top()
-		for _, name := range found {
-			names = append(names, name.Str())
-		}
-		value = (&jinja.Dict{}).Put("base", jinja.Strs(names...))
+		value = showTop(m)
 	case shows:
 		value = c.Tree.Show(m)
 	default:
@@ -115,6 +115,41 @@ func (c Call) do(ctx context.Context) (Answer, error) {
 		return c.failure(m.Diagnostics, notCompiled), nil
 	}
 	return Answer{Value: value, Diagnostics: m.Diagnostics}, nil
+}
+
+func showTop(m *render.Minion) jinja.Value {
+	top := &jinja.Dict{}
+	found, _ := m.Top()
+	for _, entry := range found {
+		names := jinja.Texts(render.Traverse(top, entry.Environment, "\x00", jinja.NewList()))
+		top.Put(entry.Environment, jinja.Strs(append(names, entry.Name.Str())...))
+	}
+	return top
+}
+
+// scrubbed returns a value without the secrets in its keys and texts.
+func scrubbed(v jinja.Value, secrets *lang.Secrets) jinja.Value {
+	switch v := v.(type) {
+	case jinja.Str:
+		return jinja.Str(secrets.Scrub(string(v)))
+	case *jinja.List:
+		list := jinja.NewList()
+		for _, item := range v.Items {
+			list.Items = append(list.Items, scrubbed(item, secrets))
+		}
+		return list
+	case *jinja.Dict:
+		d := &jinja.Dict{}
+		for key, item := range v.All() {
+			name := scrubbed(key, secrets)
+			for d.Get(name) != nil { // two keys may differ only in their secrets
+				name = jinja.Str(jinja.Text(name) + "'")
+			}
+			d.Set(name, scrubbed(item, secrets))
+		}
+		return d
+	}
+	return v
 }
 
 func (c Call) failure(diags []diag.Diagnostic, code int) Answer {
@@ -171,7 +206,7 @@ func (c Call) run(ctx context.Context, m *render.Minion) (answer Answer, err err
 		return c.failure(outcome.Report.Diagnostics, notCompiled), nil
 	}
 	outcome.After = packages(ctx, translated)
-	answer.Value = translated.Results(outcome)
+	answer.Value = scrubbed(translated.Results(outcome), m.Secrets.Known)
 	answer.Diagnostics = outcome.Report.Diagnostics
 	return answer, nil
 }

@@ -14,7 +14,9 @@ import (
 type Config struct {
 	All                *jinja.Dict
 	Roots, PillarRoots []string
-	ID                 string
+	// Environments and PillarEnvironments are those besides base.
+	Environments, PillarEnvironments []Environment
+	ID                               string
 	// Grains are those of the file "grains", overridden by those under the key "grains".
 	Grains *jinja.Dict
 }
@@ -43,16 +45,29 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 	c.Grains.Update(read(filepath.Join(dir, "grains"))).Update(own)
 	id, _ := os.ReadFile(filepath.Join(dir, "minion_id")) // the file is optional
 	c.ID = jinja.Text(Traverse(c.All, "id", ":", jinja.Str(strings.TrimSpace(string(id)))))
-	c.Roots = c.roots("file_roots:base")
-	c.PillarRoots = c.roots("pillar_roots:base")
+	c.Roots, c.Environments = c.roots("file_roots")
+	c.PillarRoots, c.PillarEnvironments = c.roots("pillar_roots")
+	c.All.Put("config_dir", jinja.Str(dir))
 	return c
 }
 
-// roots returns the directories that match the globs under a key.
-func (c Config) roots(key string) (roots []string) {
-	for _, pattern := range jinja.Texts(listOf(Traverse(c.All, key, ":", jinja.NewList()))) {
-		dirs, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
-		roots = append(roots, dirs...)
+// roots returns the directories that match the globs under a key: those of base, and those of the other environments.
+func (c Config) roots(key string) (base []string, others []Environment) {
+	all, _ := c.All.Get(jinja.Str(key)).(*jinja.Dict)
+	for name, patterns := range all.All() {
+		e := Environment{Name: jinja.Text(name)}
+		for _, pattern := range jinja.Texts(listOf(patterns)) {
+			dirs, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
+			if IsTemplate(pattern) {
+				dirs = []string{pattern}
+			}
+			e.Dirs = append(e.Dirs, dirs...)
+		}
+		if e.Name == Base {
+			base = e.Dirs
+		} else {
+			others = append(others, e)
+		}
 	}
-	return roots
+	return base, others
 }

@@ -420,7 +420,7 @@ func (m *Minion) treeFunctions() map[string]Func {
 			return Strs(names...)
 		}
 	}
-	return map[string]Func{
+	all := map[string]Func{
 		"cp.list_master":      list(false),
 		"cp.list_master_dirs": list(true),
 		"cp.list_states": func(Args) Value {
@@ -441,7 +441,36 @@ func (m *Minion) treeFunctions() map[string]Func {
 			}
 			return Bool(false)
 		},
-		"slsutil.renderer": m.renderer,
+		"slsutil.findup":      m.findUp,
+		"slsutil.path_exists": func(a Args) Value { return Bool(m.Roots.listPresent(pathArgument(a)) != nil) },
+	}
+	for name, f := range all {
+		position := 1
+		if strings.HasPrefix(name, "cp.list_") {
+			position = 0
+		} else if name == "slsutil.findup" {
+			position = 2
+		}
+		all[name] = m.inEnvironment(position, f)
+	}
+	all["slsutil.renderer"] = m.inEnvironment(byNameOnly, m.renderer)
+	all["pillar.file_exists"] = func(a Args) Value {
+		return Bool(m.pillarRoots.In(a.Text(1, "saltenv", "")).Find(pathArgument(a)) != "")
+	}
+	return all
+}
+
+// findUp returns the first of some names that is in a directory of the roots, or in one above that.
+func (m *Minion) findUp(a Args) Value {
+	for dir := path.Join("/", a.Text(0, "startpath", "")); ; dir = path.Dir(dir) {
+		for _, name := range Texts(listOf(a.Need(1, "filenames"))) {
+			if m.Roots.Find(path.Join(dir, name)) != "" || m.Roots.listPresent(path.Join(dir, name)) != nil {
+				return Str(cleanName(path.Join(dir, name)))
+			}
+		}
+		if dir == "/" {
+			return fail("no directory on the way up has " + Text(a.Need(1, "filenames")))
+		}
 	}
 }
 
@@ -458,12 +487,27 @@ func (m *Minion) renderer(a Args) Value {
 			Fail("%s: %v", pathArgument(a), err)
 		}
 	}
-	out, err := m.env.Render(name, text, a.Named)
-	if err != nil {
-		Fail("%v", err)
+	pipeline := renderers(a.Text(2, "default_renderer", ""))
+	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && !strings.HasPrefix(first, "#!/") {
+		pipeline = renderers(first[2:])
+		text = rest
 	}
-	if a.Text(2, "default_renderer", "") == "jinja" {
-		return Str(out.String())
+	var data Value = Str(text)
+	for _, renderer := range pipeline {
+		switch renderer {
+		case "jinja":
+			out, err := m.env.Render(name, AsText(data), a.Named)
+			if err != nil {
+				Fail("%v", err)
+			}
+			data = Str(out.String())
+		case "yaml", "json":
+			data = LoadOrdered(AsText(data))
+		case "gpg":
+			data = m.decryptValue(data)
+		default:
+			Fail("the renderer %s is not supported", renderer)
+		}
 	}
-	return Load(out.String())
+	return data
 }

@@ -27,8 +27,9 @@ type Minion struct {
 	// ConfigDir is where the configuration has been read, or "".
 	ConfigDir string
 	// Host is nil where the machine cannot be seen, as for a pillar that is rendered elsewhere.
-	Host   *host.Reader
-	Python *Python
+	Host    *host.Reader
+	Python  *Python
+	Secrets *Secrets
 	// OnLook, if set, is called by Look. It may end the rendering with jinja.Fail.
 	OnLook func()
 	// Retcode is the exit code of the last command that a function has run.
@@ -39,6 +40,11 @@ type Minion struct {
 	salt   *jinja.Dict
 	ctx    context.Context
 	env    *jinja.Env
+	// only, unless empty, is the environment that the run is held to.
+	only string
+	// isForPillar marks the minion that renders the pillar. pillarRoots are those of that.
+	isForPillar bool
+	pillarRoots Roots
 	// refusals counts the calls of Refuse, so that a rendering can tell whether it has caused one.
 	refusals int
 	// cut has the paths that end in a / only because a template has put an empty value after that.
@@ -50,14 +56,15 @@ type Minion struct {
 // NewMinion returns a minion that has no pillar yet.
 func NewMinion(ctx context.Context, roots []string, grains, config *jinja.Dict, h *host.Reader) *Minion {
 	return &Minion{
-		Roots:  Roots{Dirs: roots},
-		Grains: grains,
-		Pillar: &jinja.Dict{},
-		Config: cmp.Or(config, &jinja.Dict{}),
-		Host:   h,
-		Python: &Python{},
-		ctx:    ctx,
-		cut:    map[string]cutPath{},
+		Roots:   Roots{Dirs: roots, base: roots},
+		Secrets: &Secrets{Known: lang.NewSecrets(), plain: map[string]string{}},
+		Grains:  grains,
+		Pillar:  &jinja.Dict{},
+		Config:  cmp.Or(config, &jinja.Dict{}),
+		Host:    h,
+		Python:  &Python{},
+		ctx:     ctx,
+		cut:     map[string]cutPath{},
 	}
 }
 
@@ -112,7 +119,7 @@ func (m *Minion) environment() *jinja.Env {
 			Cut:     m.noteCut,
 		}
 	}
-	m.env.Globals.Put("pillar", m.Pillar)
+	m.env.Globals.Put("pillar", m.Pillar).Put("saltenv", jinja.Str(m.Roots.Environment()))
 	return m.env
 }
 
@@ -157,6 +164,11 @@ const (
 // option returns a setting of the minion's configuration, or None.
 func (m *Minion) option(name string) jinja.Value { return Traverse(m.Config, name, ":", jinja.None) }
 
+// textOption returns a setting as text, or "".
+func (m *Minion) textOption(name string) string {
+	return jinja.Args{List: []jinja.Value{m.option(name)}}.Text(0, "", "")
+}
+
 // defaultOptions are those of Salt's defaults that templates read.
 const defaultOptions = `{__cli: salt-call, __role: minion, file_client: local, test: false, master: salt, user: root, hash_type: sha256,
   cachedir: /var/cache/salt/minion, config_dir: /etc/salt, conf_file: /etc/salt/minion, pki_dir: /etc/salt/pki/minion, root_dir: /,
@@ -171,7 +183,6 @@ func (m *Minion) globals() *jinja.Dict {
 	globals.Put("salt", m.functions())
 	globals.Put("grains", m.Grains)
 	globals.Put("opts", opts)
-	globals.Put("saltenv", jinja.Str("base"))
 	globals.Put("odict", jinja.Func(func(a jinja.Args) jinja.Value {
 		return (&jinja.Dict{Ordered: true}).Update(dictOf(a.Get(0, "", jinja.None))).Update(a.Named)
 	}))
@@ -197,7 +208,7 @@ func (m *Minion) load(name, from string) (string, string, error) {
 	if strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") {
 		name = path.Join(path.Dir(from), name)
 	}
-	name = strings.TrimPrefix(path.Join("/", name), "/")
+	name = NameOf(name)
 	if m.Roots.Find(name) == "" {
 		return "", "", fs.ErrNotExist
 	}
@@ -229,6 +240,8 @@ func (s SLS) Variables() *jinja.Dict {
 
 // Template renders a file, by its name in the roots or by its absolute path. After an error it returns nil.
 func (m *Minion) Template(name string, vars *jinja.Dict) *jinja.Output {
+	environment, name := splitName(name)
+	defer m.In(environment)()
 	text, err := readText(cmp.Or(m.Roots.Find(name), name))
 	if err != nil {
 		m.Add(diag.Error, diag.Place{File: name, Line: 1}, "Cannot read a template", diag.Sentence(err))
@@ -255,6 +268,7 @@ func (m *Minion) Text(name, text string, vars *jinja.Dict) *jinja.Output {
 
 // Render returns an SLS file's data, or nil after an error.
 func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
+	defer m.In(s.Environment)()
 	start := diag.Place{File: s.File, Line: 1}
 	text, err := readText(m.Roots.Find(s.File))
 	if err != nil {
@@ -262,28 +276,55 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		return nil
 	}
 	src := yaml11.Source{Name: s.File, Text: []byte(text)}
-	pipeline := []string{"jinja", "yaml"}
+	pipeline := renderers(m.textOption("renderer"))
 	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && !strings.HasPrefix(first, "#!/") {
-		pipeline = strings.Fields(strings.ReplaceAll(first[2:], "|", " "))
+		pipeline = renderers(first[2:])
 		text = "\n" + rest
-		if slices.Equal(pipeline, []string{"py"}) {
-			return m.renderPython(s, text, extra)
-		}
-		for _, renderer := range pipeline {
-			if !canRender(renderer, text) {
-				m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml, json and py.")
-				return nil
-			}
-		}
 	}
-	if slices.Contains(pipeline, "jinja") {
-		out := m.Text(s.File, text, s.Variables().Update(extra))
-		if out == nil {
+	for _, renderer := range pipeline {
+		if !slices.Contains([]string{"jinja", "yaml", "json", "gpg"}, renderer) && (renderer != "py" || pipeline[0] != "py") {
+			m.Refuse(start, "The renderer "+renderer, "There are jinja, yaml, json, gpg and py.")
 			return nil
 		}
-		src.Text = []byte(out.String() + "\n")
-		src.Locate = out.Locate
 	}
+	var data *yaml11.Node
+	for _, renderer := range pipeline {
+		switch {
+		case renderer == "gpg" && data != nil:
+			m.decryptNodes(data)
+		case renderer == "gpg":
+			text = m.decryptAt(start, text)
+			src.Text = []byte(text)
+		case renderer == "jinja":
+			out := m.Text(s.File, text, s.Variables().Update(extra))
+			if out == nil {
+				return nil
+			}
+			text = out.String()
+			src.Text = []byte(text + "\n")
+			src.Locate = out.Locate
+		case renderer == "py":
+			data = m.renderPython(s, text, extra)
+		default:
+			data = m.parseSLS(src)
+		}
+		if data == nil && renderer != "jinja" && renderer != "gpg" {
+			return nil
+		}
+	}
+	if data == nil {
+		return m.parseSLS(src)
+	}
+	return data
+}
+
+// renderers reads a pipeline such as jinja|yaml|gpg.
+func renderers(pipeline string) []string {
+	pipeline = strings.NewReplacer("yaml_jinja", "jinja yaml", "json_jinja", "jinja json", "|", " ").Replace(pipeline)
+	return strings.Fields(cmp.Or(strings.TrimSpace(pipeline), "jinja yaml"))
+}
+
+func (m *Minion) parseSLS(src yaml11.Source) *yaml11.Node {
 	src.OnRepeat = func(first, second *yaml11.Node) {
 		m.Diagnostics = append(m.Diagnostics, diag.Diagnostic{
 			Severity: diag.Error,
@@ -293,15 +334,4 @@ func (m *Minion) Render(s SLS, extra *jinja.Dict) *yaml11.Node {
 		})
 	}
 	return m.Parse(src)
-}
-
-// canRender reports whether a renderer of a #! line is supported. gpg is, where it has nothing to decrypt.
-func canRender(renderer, text string) bool {
-	switch renderer {
-	case "jinja", "yaml", "json":
-		return true
-	case "gpg":
-		return !strings.Contains(text, "BEGIN PGP MESSAGE")
-	}
-	return false
 }

@@ -20,7 +20,7 @@ func testMinion(t *testing.T, tree string) *Minion {
 	grains := jinja.AsDict(Load(testGrains))
 	config := jinja.AsDict(Load(testConfig))
 	m := NewMinion(t.Context(), []string{filepath.Join(tree, "salt")}, grains, config, nil)
-	m.LoadPillar([]string{filepath.Join(tree, "pillar")}, jinja.AsDict(Load("{given: 1}")))
+	m.LoadPillar([]string{filepath.Join(tree, "pillar")}, nil, "", jinja.AsDict(Load("{given: 1}")))
 	return m
 }
 
@@ -76,7 +76,7 @@ func TestTopNamesTheStatesOfTheMinion(t *testing.T) {
 	nodes, _ := m.Top()
 	var got []string
 	for _, node := range nodes {
-		got = append(got, node.Text)
+		got = append(got, node.Name.Text)
 	}
 	if want := []string{"app", "app.sub.conf"}; !slices.Equal(got, want) || m.Diagnostics != nil {
 		t.Errorf("got %v and %v, want %v", got, m.Diagnostics, want)

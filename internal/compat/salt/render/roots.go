@@ -14,13 +14,24 @@ import (
 // Roots are directories that are seen as one, in which the first that has a file wins.
 type Roots struct {
 	Dirs []string
+	// environment is the one that Dirs are of. base and others have the directories of all.
+	environment string
+	base        []string
+	others      []Environment
 	// travel is set for roots that have come from another machine. onLeft is then told of each name that
 	// is looked for, and has stayed there.
 	travel lang.Travel
 	onLeft func(name string)
 }
 
-func (r Roots) String() string { return strings.Join(r.Dirs, ", ") }
+func (r Roots) String() string {
+	if r.Dirs == nil && r.Environment() != Base {
+		return "the environment " + r.Environment() + ", which has no roots"
+	}
+	return strings.Join(r.Dirs, ", ")
+}
+
+func cleanName(name string) string { return strings.TrimPrefix(path.Join("/", name), "/") }
 
 // checkLeft reports a file below dir that matches a glob, and has not travelled.
 func (r Roots) checkLeft(dir, glob string) {
@@ -36,7 +47,8 @@ func (r Roots) checkLeft(dir, glob string) {
 
 // Find returns the real path of a file, or "".
 func (r Roots) Find(name string) string {
-	for _, root := range r.Dirs {
+	environment, name := splitName(name)
+	for _, root := range r.In(environment).Dirs {
 		absolute := filepath.Join(root, path.Join("/", name))
 		if r.travel != nil && r.travel.IsLeft(absolute) {
 			r.onLeft(name)
@@ -57,6 +69,8 @@ type Entry struct {
 
 // List returns everything below a directory, sorted by name and with "." first. It is nil if no root has that directory.
 func (r Roots) List(dir string) []Entry {
+	environment, dir := splitName(dir)
+	r = r.In(environment)
 	r.checkLeft(dir, "**")
 	return r.listPresent(dir)
 }
@@ -89,14 +103,14 @@ func (r Roots) listPresent(dir string) (found []Entry) {
 }
 
 // SLS is a file of states or of pillar, by its dotted name and by its path in the roots.
-type SLS struct{ Name, File string }
+type SLS struct{ Name, File, Environment string }
 
 // Locate finds an SLS. Its File is "" if there is none.
 func (r Roots) Locate(name string) SLS {
 	stem := strings.ReplaceAll(name, ".", "/")
 	for _, file := range []string{stem + ".sls", stem + "/init.sls"} {
 		if r.Find(file) != "" {
-			return SLS{Name: strings.ReplaceAll(name, "/", "."), File: file}
+			return SLS{Name: strings.ReplaceAll(name, "/", "."), File: file, Environment: r.Environment()}
 		}
 	}
 	return SLS{Name: name}

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"trueup/internal/compat/jinja"
-	"trueup/internal/compat/yaml11"
-	"trueup/internal/diag"
 )
 
 var globToRegexp = strings.NewReplacer(`\*`, ".*", `\?`, ".", `\[!`, "[^", `\[`, "[", `\]`, "]")
@@ -25,50 +23,6 @@ func Globber(pattern string) func(text string) bool {
 		}
 	}
 	return func(text string) bool { return text == pattern }
-}
-
-// Top returns the entries of top.sls that are for this minion, and whether that file exists.
-func (m *Minion) Top() (names []*yaml11.Node, found bool) {
-	if m.Roots.Find("top.sls") == "" {
-		return nil, false
-	}
-	top := m.Render(SLS{Name: "top", File: "top.sls"}, nil)
-	for _, environment := range top.Entries() {
-		for _, target := range environment.Value.Entries() {
-			names = append(names, m.targeted(environment.Key.Text, target)...)
-		}
-	}
-	return names, true
-}
-
-// targeted returns the names that stand below a target of the top file, if that matches the minion.
-func (m *Minion) targeted(environment string, target yaml11.Pair) (names []*yaml11.Node) {
-	kind := "compound"
-	ignoreMissing := false
-	for _, item := range target.Value.List() {
-		if !item.Is(yaml11.Map) {
-			names = append(names, item)
-			continue
-		}
-		kind = cmp.Or(item.Get("match").Str(), kind)
-		ignoreMissing = ignoreMissing || item.Get("ignore_missing").Flag(false)
-	}
-	var matches bool
-	err := jinja.Try(func() { matches = m.Match(kind, target.Key.Text, m.ID()) })
-	switch {
-	case err != nil:
-		m.Add(diag.Error, target.Key.Place, "Invalid target", err.Error()+".")
-		return nil
-	case !matches:
-		return nil
-	case environment != "base":
-		m.Refuse(target.Key.Place, "The environment "+environment,
-			"There is only base. Give its roots, with a top file that calls it that.")
-		return nil
-	case ignoreMissing:
-		return slices.DeleteFunc(names, func(n *yaml11.Node) bool { return m.Roots.Expand(n.Str(), SLS{}) == nil })
-	}
-	return names
 }
 
 // compoundLetters has the matcher for each prefix, such as G@, of a compound target.
