@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib.util
 import io
+import ipaddress
 import json
 import os
 import re
@@ -216,7 +217,7 @@ def call_function(*args, **kwargs):
 
 EXCEPTIONS = {name: type(name, (SaltException,), {}) for name in """
     ArgumentValueError CommandExecutionError CommandNotFoundError MinionError SaltClientError SaltConfigurationError
-    SaltInvocationError SaltRenderError SaltRunnerError TimeoutError""".split()}
+    SaltCloudConfigError SaltInvocationError SaltRenderError SaltRunnerError TimeoutError""".split()}
 EXCEPTIONS["SaltInvocationError"] = type("SaltInvocationError", (SaltException, TypeError), {})
 
 PLATFORM = dict.fromkeys(["is_" + name for name in "aix darwin freebsd junos netbsd openbsd proxy smartos sunos windows".split()], never)
@@ -228,6 +229,10 @@ YAML = {"safe_load": load_yaml, "load": load_yaml, "safe_dump": dump_yaml, "dump
 MODULES = {
     "salt": {},
     "salt.exceptions": {"SaltException": SaltException, **EXCEPTIONS},
+    "salt._compat": {"ipaddress": ipaddress},
+    "salt.serializers": {},
+    "salt.serializers.json": {"serialize": json.dumps, "deserialize": json.loads},
+    "salt.serializers.yaml": {"serialize": functools.partial(call_function, "slsutil.serialize", "yaml"), "deserialize": load_yaml},
     "salt.defaults": {"DEFAULT_TARGET_DELIM": ":"},
     "salt.modules": {},
     "salt.modules.cmdmod": {**COMMANDS, "_run_quiet": COMMANDS["run_stdout"], "_run_all_quiet": COMMANDS["run_all"], "_retcode_quiet": COMMANDS["retcode"]},
