@@ -11,7 +11,7 @@ import (
 
 // An edit by Salt's rules, which is what [a Salt tree's](salt.md) edits are translated to.
 //
-// It takes one of `replace`, `line`, `block`, `add`, `comment`, `keys` and `ini`. Patterns are Python's, with lookaround
+// It takes one of `replace`, `line`, `block`, `add`, `comment`, `keys`, `ini` and `patch`. Patterns are Python's, with lookaround
 // and backreferences, and may take 10 seconds to match. Unlike the other edits, it may change the file again on every run,
 // as Salt would. For new states, prefer `file_line`, `file_block`, `file_replace` and `file_setting`.
 //
@@ -43,6 +43,8 @@ type fileEdit struct {
 	// As the `ini` states. An item without a `key` is a whole section. `strict` removes other keys from the sections
 	// of `set`. A change lays the whole file out anew.
 	INI *saltedit.INI `arg:"ini"`
+	// As `file.patch` for one file. The program `patch` applies `text`, with its `options`, unless the file has it already.
+	Patch *patchArgs `arg:"patch"`
 }
 
 var _ interface {
@@ -54,24 +56,29 @@ var _ interface {
 } = (*fileEdit)(nil)
 
 // editKinds are the arguments of which a file_edit has one.
-var editKinds = []string{"replace", "line", "block", "add", "comment", "keys", "ini"}
+var editKinds = []string{"replace", "line", "block", "add", "comment", "keys", "ini", "patch"}
 
-// edits returns those that are given, by their arguments' names.
-func (f *fileEdit) edits() map[string]saltedit.Edit {
-	all := []saltedit.Edit{f.Replace, f.Line, f.Block, f.Add, f.Comment, f.Keys, f.INI}
-	isGiven := []bool{f.Replace != nil, f.Line != nil, f.Block != nil, f.Add != nil, f.Comment != nil, f.Keys != nil, f.INI != nil}
-	edits := map[string]saltedit.Edit{}
-	for i, name := range editKinds {
-		if isGiven[i] {
-			edits[name] = all[i]
+// rewrites returns a function for each of those that is given.
+func (f *fileEdit) rewrites(ctx context.Context, h *host.Reader) (all []func(string) (string, error)) {
+	add := func(isGiven bool, rewrite func(string) (string, error)) {
+		if isGiven {
+			all = append(all, rewrite)
 		}
 	}
-	return edits
+	add(f.Replace != nil, f.Replace.Rewrite)
+	add(f.Line != nil, f.Line.Rewrite)
+	add(f.Block != nil, f.Block.Rewrite)
+	add(f.Add != nil, f.Add.Rewrite)
+	add(f.Comment != nil, f.Comment.Rewrite)
+	add(f.Keys != nil, f.Keys.Rewrite)
+	add(f.INI != nil, f.INI.Rewrite)
+	add(f.Patch != nil, func(text string) (string, error) { return f.Patch.apply(ctx, h, text) })
+	return all
 }
 
 func (f *fileEdit) Validate(known resource.Known) error {
-	if count := len(f.edits()); count > 1 || (count == 0 && !known.IsLate(editKinds...)) {
-		return errors.New("it takes one of replace, line, block, add, comment, keys and ini")
+	if count := len(f.rewrites(context.Background(), nil)); count > 1 || (count == 0 && !known.IsLate(editKinds...)) {
+		return errors.New("it takes one of replace, line, block, add, comment, keys, ini and patch")
 	}
 	return nil
 }
@@ -89,18 +96,15 @@ func (f *fileEdit) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	if err != nil || (!have.Exists() && f.IfMissing == "skip") {
 		return nil, err
 	}
-	var chosen saltedit.Edit
-	for _, only := range f.edits() {
-		chosen = only
-	}
+	rewrite := f.rewrites(ctx, h)[0]
 	repeats := false
 	e := f.edit("edit", f.IfMissing != "fail", f.WhySecret(editKinds...), func(text string) (string, error) {
 		if !have.Exists() && f.IfMissing == "fail" { // an earlier resource may bring it
 			return text, nil
 		}
-		once, err := chosen.Rewrite(text)
+		once, err := rewrite(text)
 		if err == nil && once != text {
-			twice, err := chosen.Rewrite(once)
+			twice, err := rewrite(once)
 			repeats = err != nil || twice != once
 		}
 		return once, err

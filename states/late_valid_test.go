@@ -70,6 +70,7 @@ var validBlocks = []string{
 	`file_edit /f: replace = { pattern = "a", with = "b", count = 1 }; if_missing = "create"; validate = "true"; mode = "0600"; allow_readable = true;` + ownerArgs,
 	`file_edit /f: line = { action = "ensure", content = "a", after = "b" }`,
 	`file_edit /f: block = { begin = "a", end = "b", at = "end" }`,
+	`file_edit /f: patch = { text = "a", options = ["-l"] }`,
 	`file_edit /f: add = { texts = ["a"] }`,
 	`file_edit /f: comment = { pattern = "a" }`,
 	`file_edit /f: keys = { set = [{ key = "a", value = "b" }] }`,

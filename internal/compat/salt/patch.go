@@ -1,6 +1,7 @@
 package salt
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -27,21 +28,34 @@ func (s *state) patch() {
 			return
 		}
 	}
+	if s.here { // an import takes the path for the kind that it is now
+		s.dependsOnMachine()
+	}
+	text := hcl.Quote(string(s.content(src, s.name)))
+	if info, err := os.Stat(s.absolutePath()); err == nil && !info.IsDir() && s.text("reject_file") == "" {
+		s.ignore("strip")
+		s.addEdit("patch", editField("text", text), editField("options", hcl.Texts(options...)))
+	} else {
+		s.patchByCommand(text, options)
+	}
+	s.refuseOnly("")
+}
+
+// patchByCommand patches a directory, or what may turn out to be one.
+func (s *state) patchByCommand(text hcl.Expr, options []string) {
 	strip := "-p0"
 	if s.text("strip") != "" {
 		strip = "-p" + string(s.number("strip"))
 	}
-	// The name may be a file or a directory, which only the run can tell.
 	name := shell(s.absolutePath())
 	start := "if [ -d " + name + " ]; then set -- -d " + name + " " + strip + "; else set -- " + name + "; fi\n" +
-		`try() { printf %s "$PATCH_TEXT" | ` + shell("patch") + ` "$@" ` + shell(options...) + "; }\n"
+		`try() { printf %s "$PATCH_TEXT" | patch "$@" ` + shell(options...) + "; }\n"
 	rejects := "-"
 	if s.text("reject_file") != "" {
 		rejects = s.text("reject_file")
 	}
 	b := s.add("command", "").
 		Set("run", hcl.Script(start+"test -e "+name+` && try -N -t -r `+shell(rejects)+` -o /dev/null "$@" && try -N -t -r - "$@"`+"\n")).
-		Set("env", hcl.Object(hcl.Field{Name: "PATCH_TEXT", Value: hcl.Quote(string(s.content(src, s.name)))}))
+		Set("env", hcl.Object(hcl.Field{Name: "PATCH_TEXT", Value: text}))
 	s.skipIf(b, start+`! try -N -t --dry-run "$@" && try -R -f --dry-run "$@"`)
-	s.refuseOnly("")
 }

@@ -3,15 +3,15 @@ package salt
 import (
 	"cmp"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
-	"unicode/utf16"
 
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
-	"trueup/internal/lang/lazy"
 )
+
+const serializerOptions = "allow_unicode default_flow_style ensure_ascii explicit_end explicit_start indent separators sort_keys width"
 
 func (s *state) serialize() {
 	s.ignore("deserializer_opts")
@@ -31,9 +31,15 @@ func (s *state) serialize() {
 	options := (&jinja.Dict{}).
 		Put("default_flow_style", jinja.Bool(false)).
 		Put("sort_keys", jinja.Bool(true)).
+		Put("allow_unicode", jinja.Bool(s.text("encoding") != "")).
 		Put("indent", jinja.Int(2))
 	for _, item := range s.arg("serializer_opts").List() {
 		options.Update(jinja.AsDict(jinja.FromYAML(item, true)))
+	}
+	for key := range options.All() {
+		if !slices.Contains(strings.Fields(serializerOptions), jinja.Text(key)) {
+			s.Refuse(s.arg("serializer_opts").Place, "The option "+jinja.Text(key)+" of a serializer", "")
+		}
 	}
 	merges := s.flag("merge_if_exists", false)
 	staysAnEdit := format == "toml" || (merges && !s.here)
@@ -60,11 +66,7 @@ func (s *state) serialize() {
 			Set("sensitive", s.sensitive())
 		return
 	}
-	text := render.Serialize(format, data, jinja.Args{Named: options})
-	if format == "json" && !(jinja.Args{Named: options}).Flag(0, "ensure_ascii", false) {
-		text = unescapeUnicode(text)
-	}
-	s.setContent(b, s.encoded(text+"\n"))
+	s.setContent(b, s.encoded(render.Serialize(format, data, jinja.Args{Named: options})+"\n"))
 }
 
 // overlaid puts later's values into a dict, at every depth. Any other value is replaced.
@@ -78,21 +80,4 @@ func overlaid(old, later jinja.Value) jinja.Value {
 		into.Set(key, overlaid(into.Get(key), value))
 	}
 	return into
-}
-
-var unicodeEscapes = lazy.Regexp(`\\\\|(\\u(?:00[89a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|[1-9a-f][0-9a-f]{3}))+`)
-
-// unescapeUnicode writes the characters beyond ASCII in a JSON text as they are.
-func unescapeUnicode(text string) string {
-	return unicodeEscapes().ReplaceAllStringFunc(text, func(escapes string) string {
-		if escapes == `\\` {
-			return escapes
-		}
-		var units []uint16
-		for _, digits := range strings.Split(escapes, `\u`)[1:] {
-			unit, _ := strconv.ParseUint(digits, 16, 16) // the pattern allows no other
-			units = append(units, uint16(unit))
-		}
-		return string(utf16.Decode(units))
-	})
 }

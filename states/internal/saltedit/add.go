@@ -14,7 +14,7 @@ type Add struct {
 	Find  string   `arg:"find" enum:"words,pattern,header"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (a *Add) Rewrite(text string) (string, error) {
 	var (
 		f     finder

@@ -17,7 +17,7 @@ type Block struct {
 	Before  string `arg:"before"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (b *Block) Rewrite(text string) (string, error) {
 	lines := splitLines(text)
 	end := "\n"

@@ -16,7 +16,7 @@ type Comment struct {
 	Optional bool   `arg:"optional"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (c *Comment) Rewrite(text string) (string, error) {
 	var f finder
 	char := cmp.Or(c.Char, "#")

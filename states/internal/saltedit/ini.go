@@ -34,7 +34,7 @@ type section struct {
 // item is an option, or without a key any other line.
 type item struct{ indent, key, value string }
 
-// Rewrite implements Edit. If it changes anything, it lays the whole file out anew.
+// Rewrite returns the edited text. If it changes anything, it lays the whole file out anew.
 func (e *INI) Rewrite(text string) (string, error) {
 	f := readINI(text, cmp.Or(e.Separator, "="))
 	if e.Strict {

@@ -26,7 +26,7 @@ type Setting struct {
 	Value   string `arg:"value"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (k *Keys) Rewrite(text string) (string, error) {
 	lines := splitLines(text)
 	separator := cmp.Or(k.Separator, "=")
@@ -71,4 +71,6 @@ func (k *Keys) isLead(c rune) bool {
 	return strings.ContainsRune(*k.Uncomment, c)
 }
 
-func isSame(a, b string, ignoreCase bool) bool { return a == b || (ignoreCase && strings.EqualFold(a, b)) }
+func isSame(a, b string, ignoreCase bool) bool {
+	return a == b || (ignoreCase && strings.EqualFold(a, b))
+}

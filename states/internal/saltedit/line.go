@@ -22,7 +22,7 @@ type Line struct {
 	NoIndent bool   `arg:"no_indent"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (l *Line) Rewrite(text string) (string, error) {
 	lines := splitLines(text)
 	if endOf(text) != "" { // what follows the last end counts as a line

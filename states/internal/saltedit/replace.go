@@ -19,7 +19,7 @@ type Replace struct {
 	OtherwiseAt string  `arg:"otherwise_at" enum:"end,start"`
 }
 
-// Rewrite implements Edit.
+// Rewrite returns the edited text.
 func (r *Replace) Rewrite(text string) (string, error) {
 	flags := pyregexp.Bytes
 	for _, letter := range *cmp.Or(r.Flags, new("m")) {

@@ -9,11 +9,6 @@ import (
 	"trueup/internal/lang/pyregexp"
 )
 
-// Edit is one way to rewrite a text.
-type Edit interface {
-	Rewrite(text string) (string, error)
-}
-
 // splitLines keeps the ends, which are \n, \r\n and \r.
 func splitLines(text string) (lines []string) {
 	for text != "" {
