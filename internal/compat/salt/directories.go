@@ -30,6 +30,10 @@ func (s *state) directory() {
 			isInPlace += " && " + shell("test", "!", "-L", name)
 		}
 		s.moveAside(backup, isInPlace)
+		if s.here {
+			s.dependsOnMachine()
+		}
+		force = force || (exists(name) && !isDir(name)) || !allowsLink // for a plan, in which nothing has been moved
 	} else if !allowsLink && !force {
 		s.addPart("probe", "no_symlink").Set("run", hcl.Quote(shell("test", "!", "-L", name)+" || "+failure(name+" is a symlink")))
 	}
