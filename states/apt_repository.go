@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pgpkeys"
 	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/states/internal/pgpkeys"
 )
 
 // A source of packages for apt, and the key that it alone is trusted with.

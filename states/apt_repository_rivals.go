@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pgpkeys"
 	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/host"
-	"trueup/states/internal/pgpkeys"
 )
 
 // If two entries for one repository differ in a key or an option, apt refuses to read any of its sources.

@@ -27,6 +27,8 @@ type authorizedKey struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The file, if sshd is set to read another than `~/.ssh/authorized_keys`.
 	Path string `arg:"path,early,path"`
+	// With `path`, give a new file, and a directory that is made for it, to the user alone. Otherwise they are root's, and anyone may read them.
+	Private bool `arg:"private" default:"false"`
 
 	keys []sshKey
 }
@@ -98,7 +100,10 @@ func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 		return nil, err
 	}
 	e := userKeyFile(a.User, path, a.rewrite)
-	if a.Path != "" { // a file in a shared directory stays root's, and must be readable by the user
+	switch {
+	case a.Path != "" && a.Private:
+		e = userKeyFile(a.User, a.Path, a.rewrite)
+	case a.Path != "": // a file in a shared directory stays root's, and must be readable by the user
 		e = keyFile(a.Path, a.rewrite)
 	}
 	changes, err := planKeys(ctx, h, e)

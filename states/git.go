@@ -36,7 +36,7 @@ type git struct {
 	Ensure string `arg:"ensure,early" default:"present" enum:"present,absent"`
 	// The repository. It shows in the process list, so credentials go in `env` or an SSH key.
 	URL string `arg:"url,early"`
-	// A branch, a tag or a full commit id. Without this, the server's default branch.
+	// A branch, a tag or a commit id. A short id needs the whole history. Without this, the server's default branch.
 	Ref string `arg:"ref,quoted,public"`
 	// Who runs git, and so owns the checkout. Without this, the directory's owner.
 	User string `arg:"user,public"`
@@ -44,8 +44,13 @@ type git struct {
 	Depth int `arg:"depth"`
 	// Check submodules out too.
 	Submodules bool `arg:"submodules" default:"false"`
-	// Discard changes to tracked files, local commits, and untracked files that are in the way.
+	// Discard changes to tracked files, local commits, and untracked files that are in the way. They are first saved as a commit below
+	// `refs/trueup-discarded/`, except for those of submodules.
 	Force bool `arg:"force" default:"false"`
+	// As `force`, but only when the checkout must move.
+	ForceMove bool `arg:"force_move" default:"false"`
+	// If the directory holds files and is no checkout, back them up and remove them.
+	Replace bool `arg:"replace" default:"false"`
 	// Environment variables for git, such as `GIT_SSH_COMMAND`.
 	Env map[string]string `arg:"env"`
 	// How long the server may send nothing before git is ended.
@@ -147,8 +152,15 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 			return one(&change, context.Cause(ctx))
 		}
 	}
+	if g.target.ref == "" && strings.HasPrefix(have.commit, g.target.commit) {
+		g.target.commit = have.commit
+	}
 	moves := have.commit != g.target.commit || have.branch != g.target.branch
 	switch {
+	case have.isInTheWay:
+		change.Summary += " at " + g.target.String()
+		removals, err := g.planReplacement(h)
+		return append(removals, change), err
 	case have.cutOff != nil:
 		change.Summary = "finish the interrupted checkout, at " + g.target.String()
 	case have.commit == "":
@@ -170,7 +182,7 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		if err != nil {
 			return nil, err
 		}
-		if work != "" && !g.Force {
+		if work != "" && !g.discards(moves) {
 			return nil, fmt.Errorf("cannot %s without losing local work; set force = true to discard it:\n%s", change.Summary, work)
 		}
 		if work != "" {
@@ -208,6 +220,7 @@ const deployedRef = "refs/trueup/deployed"
 
 var (
 	commitID = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	shortID  = lazy.Regexp(`^[0-9a-f]{7,39}$`)
 	refName  = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
@@ -257,7 +270,10 @@ func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
 			return found, nil
 		}
 	}
-	return nil, fmt.Errorf("%s has no branch or tag %s; a commit needs its whole id", g.URL, name)
+	if shortID().MatchString(name) {
+		return &revision{commit: name}, nil
+	}
+	return nil, fmt.Errorf("%s has no branch or tag %s", g.URL, name)
 }
 
 // literalGlob spells a name as a glob that matches only itself; git would add /* to a plain one.
@@ -268,7 +284,9 @@ func literalGlob(name string) string {
 	return "[" + name[:1] + "]" + name[1:]
 }
 
-func (r revision) String() string { return strings.TrimSpace(r.branch + " " + r.commit[:10]) }
+func (r revision) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%s %.10s", r.branch, r.commit))
+}
 
 func (g *git) missing(ctx context.Context, h *host.Reader) ([]resource.Requirement, error) {
 	owner, err := ownership{Owner: g.User}.lookUp(ctx, h, nil)

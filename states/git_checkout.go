@@ -24,6 +24,8 @@ type checkout struct {
 	submodulesOff       bool
 	// isEmpty means that the directory holds nothing of anyone's, and isHusk that its .git holds nothing either.
 	isEmpty, isHusk bool
+	// isInTheWay means that it holds files that are to be replaced.
+	isInTheWay bool
 	// cutOff is set if our own git was interrupted there.
 	cutOff *checkoutMemo
 }
@@ -41,6 +43,10 @@ func (g *git) inspect(ctx context.Context, h *host.Reader) (c checkout, err erro
 	c.isHusk = slices.Equal(names, []string{".git"}) && g.isHusk(h)
 	c.isEmpty = len(names) == 0 || c.isHusk
 	if !c.isEmpty && !slices.Contains(names, ".git") {
+		c.isInTheWay = g.Replace && g.Ensure == present
+		if c.isInTheWay {
+			return c, nil
+		}
 		return c, fmt.Errorf("%s holds files but is not a git checkout; move them away first", g.Path)
 	}
 	if err := g.chooseUser(ctx, h, c); err != nil || c.isEmpty {
@@ -251,7 +257,10 @@ func (g *git) move(ctx context.Context, w *host.Writer, have checkout) error {
 			return err
 		}
 	}
-	if g.Force {
+	if g.discards(have.commit != g.target.commit || have.branch != g.target.branch) {
+		if err := g.rescue(ctx, w, have); err != nil {
+			return fmt.Errorf("save the local work: %w", err)
+		}
 		checkout = append(checkout, "--force")
 		submodules = append(submodules, "--force")
 	}

@@ -1,8 +1,10 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha1"
 	"encoding/base64"
 	"errors"
@@ -34,6 +36,10 @@ type knownHost struct {
 	Port int `arg:"port,early" default:"22"`
 	// The user whose `~/.ssh/known_hosts` it goes in. Without this, `/etc/ssh/ssh_known_hosts`.
 	User string `arg:"user,early"`
+	// Another file than those.
+	Path string `arg:"path,early,path"`
+	// Write the name of a new entry as a hash, as `ssh-keygen -H` does.
+	Hashed bool `arg:"hashed" default:"false"`
 
 	keys []string // each a type and its base64
 }
@@ -62,6 +68,7 @@ func (k *knownHost) Relations(resource.Known) resource.Relations {
 	if k.User != "" {
 		path = filepath.Join(usualHome(k.User), ".ssh", "known_hosts")
 	}
+	path = cmp.Or(k.Path, path)
 	r := editRelations(path, k.Ensure, resource.Kind("host key of").Named(k.pattern()).In(path))
 	r.Needs = ownership{Owner: k.User}.needs()
 	r.Offers = []resource.Thing{anyKnownHost}
@@ -69,7 +76,7 @@ func (k *knownHost) Relations(resource.Known) resource.Relations {
 }
 
 func (k *knownHost) Manages(ctx context.Context, h *host.Reader) []resource.Managed {
-	if k.User == "" || k.Ensure == absent {
+	if k.User == "" || k.Path != "" || k.Ensure == absent {
 		return nil
 	}
 	path, _, _ := sshFile(ctx, h, k.User, "known_hosts")
@@ -78,13 +85,13 @@ func (k *knownHost) Manages(ctx context.Context, h *host.Reader) []resource.Mana
 
 func (k *knownHost) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
 	if k.User == "" {
-		return keyFile(systemKnownHosts, k.rewrite).plan(h)
+		return keyFile(cmp.Or(k.Path, systemKnownHosts), k.rewrite).plan(h)
 	}
 	path, missing, err := sshFile(ctx, h, k.User, "known_hosts")
 	if err != nil {
 		return nil, err
 	}
-	changes, err := userKeyFile(k.User, path, k.rewrite).plan(h)
+	changes, err := userKeyFile(k.User, cmp.Or(k.Path, path), k.rewrite).plan(h)
 	if changes != nil {
 		changes[0].Missing = append(changes[0].Missing, missing...)
 	}
@@ -110,9 +117,23 @@ func (k *knownHost) isNamedBy(name string) bool {
 		return strings.EqualFold(name, k.pattern())
 	}
 	salt, _ := base64.StdEncoding.DecodeString(parts[2]) // a bad salt gives no match
+	return k.hash(salt) == parts[3]
+}
+
+func (k *knownHost) hash(salt []byte) string {
 	mac := hmac.New(sha1.New, salt)
 	mac.Write([]byte(k.pattern()))
-	return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == parts[3]
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// writtenName returns the name for a new entry.
+func (k *knownHost) writtenName() string {
+	if !k.Hashed {
+		return k.pattern()
+	}
+	salt := make([]byte, sha1.Size)
+	_, _ = rand.Read(salt) // it never fails
+	return "|1|" + base64.StdEncoding.EncodeToString(salt) + "|" + k.hash(salt)
 }
 
 func (k *knownHost) rewrite(text string) string {
@@ -142,7 +163,7 @@ func (k *knownHost) rewrite(text string) string {
 		}
 	}
 	for _, key := range missing {
-		t.Append(k.pattern() + " " + key)
+		t.Append(k.writtenName() + " " + key)
 	}
 	return t.String()
 }

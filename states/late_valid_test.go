@@ -15,7 +15,7 @@ const (
 	sumsArgs       = `url = ["https://a.test/x", "https://b.test/x"]; checksum = "https://a.test/SUMS"; recheck = true;`
 	indexArgs      = `index_url = "https://a.test"; username = "a"; password = "a secret"; ca_file = "/ca"; proxy = "http://p.test"; env = { A = "b" };`
 	keyArgs        = `key = file("key"); fingerprint = [file("fingerprint"), "0000000000000000000000000000000000000000"];`
-	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
+	processArgs    = `run = ["echo", "a"]; shell = "/bin/bash"; user = "app"; login = true; cwd = "/srv"; env = { A = "b" }; stdin = "a";`
 	containerdText = `adopt = "keep"; defaults = "a = 1"; settings = "b = 1"; additions = "c = 1"; handlers = ["a"]; cgroup_driver = "systemd";
 		uses_hosts = true; override = "d = 1"; is_new = true; version = "2.1";`
 	mysqlArgs    = `connection = { host = "db.test", port = 3307, user = "a", password = "b", ssl_mode = "verify-full", ssl_ca = "/ca" };`
@@ -39,7 +39,7 @@ var validBlocks = []string{
 	`archive /opt/a: url = "https://a.test/x"; skip_checksum = true`,
 	`archive /opt/a: source = "plain"; checksum = local.sum`,
 	`assert a: condition = true; message = "m"`,
-	`authorized_key a: user = "app"; key = [local.a, local.b]`,
+	`authorized_key a: user = "app"; key = [local.a, local.b]; private = true`,
 	`authorized_key a: user = "app"; key = [local.a]`,
 	`ca_certificate a: content = file("ca.pem")`,
 	`ca_certificate a: source = "ca.pem"`,
@@ -98,14 +98,15 @@ var validBlocks = []string{
 	`firewall a: input = "reject"; forward = "drop"; purge = true`,
 	`firewall_rule a: port = [22, "80-90"]; protocol = ["tcp", "udp"]; from = ["::1", "10.0.0.0/8"]; to = ["10.0.0.1"]; action = "drop"; order = -1`,
 	`firewall_rule a: chain = "forward"; interface = ["eth0"]; out_interface = ["veth*"]; comment = "b"`,
-	`git /g: url = "/r"; ref = "main"; user = "app"; depth = 1; submodules = true; force = true; env = { A = "b" }; stall_timeout = "1m"`,
+	`git /g: url = "/r"; ref = "main"; user = "app"; depth = 1; submodules = true; force = true; force_move = true; replace = true;
+		 env = { A = "b" }; stall_timeout = "1m"`,
 	`group g: gid = 1; system = true; members = ["a"]; add_members = ["b"]; remove_members = ["c"]`,
 	`grow /: partition = true; filesystem = true`,
 	`host_entry a: ip = ["192.0.2.1"]; aliases = ["b"]`,
 	`hostname a`,
 	`kernel_module a: options = { a = "b" }; persist = true`,
 	`kernel_module a: ensure = "absent"; blacklist = true`,
-	`known_host a: key = [local.a]`,
+	`known_host a: key = [local.a]; hashed = true`,
 	`kubeadm_init a: ` + kubeadmText,
 	`kubeadm_join a: server = "a.test:6443"; ca_cert_hash = ["sha256:${sha256("a")}"]; control_plane = true;` + kubeadmText,
 	`kubeadm_upgrade a: version = "1.34.3"; phase = "node"; config = {}; drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m"`,
@@ -114,7 +115,7 @@ var validBlocks = []string{
 	`kubelet_runtime a: drain = "true"; uncordon = "true"; kubeconfig = "/k"; patience = "1m";` + kubeletText,
 	`kubelet_runtime a: runtime = "containerd"; criproxy = {}; image_endpoint = "/run/i.sock"`,
 	`locale C.UTF-8`,
-	`mount /m: device = "/dev/x"; type = "ext4"; options = ["ro"]; dump = 1; pass = 2; persist = true`,
+	`mount /m: device = "/dev/x"; type = "ext4"; options = ["ro"]; dump = 1; pass = 2; persist = true; keep_fstab = true`,
 	`package a: version = "1.*"; hold = true; recommends = false; start_units = true`,
 	`partition_table /dev/x: table = "mbr"; sizes = [50, 50]; types = ["swap", "linux"]; force = true; overwrite_unknown = true`,
 	`probe a: allow_failure = true;` + processArgs,
@@ -139,7 +140,7 @@ var validBlocks = []string{
 	`rpm_repository r: url = "https://a.test"; description = "a"; enabled = true; options = { a = "b" };` + keyArgs + serverArgs,
 	`rpm_repository r: mirrorlist = "https://a.test"; key_url = "https://a.test/key"`,
 	`rpm_repository r: metalink = "https://a.test"; unsigned = true`,
-	`service a: enabled = true; auto_enable = true; reload = true; restart = "manual"; settle = "1s";
+	`service a: enabled = true; auto_enable = true; keep_mask = true; reload = true; restart = "manual"; settle = "1s";
 		health = { http = "http://a.test", status = 200, insecure = true, tcp = "80", cri = "/run/a.sock", containerd = true, timeout = "1s" }`,
 	`service a: health = { http = "http://a.test" }; validate = "true"`,
 	`service a: health = { command = ["test", "a"] }`,

@@ -43,6 +43,8 @@ type mount struct {
 	Pass int `arg:"pass" default:"0"`
 	// Whether it is in fstab.
 	Persist bool `arg:"persist" default:"true"`
+	// Leave fstab as it is, whatever `ensure` and `persist` say.
+	KeepFstab bool `arg:"keep_fstab" default:"false"`
 }
 
 var _ interface {
@@ -121,9 +123,11 @@ func (m *mount) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, er
 				"mount", "--options", remountOptions(want.options), "--source", m.Device, "--target", m.Path))
 		}
 	}
-	if m.Ensure == absent || !m.Persist {
+	switch {
+	case m.KeepFstab:
+	case m.Ensure == absent || !m.Persist:
 		s.add(planFstab(h, isOurs, nil))
-	} else {
+	default:
 		s.add(planFstab(h, isOurs, &want))
 	}
 	return s.result()

@@ -15,6 +15,8 @@ type process struct {
 	// Who runs it. Another user starts with a clean environment. Guards run as this user too, and
 	// with the same `cwd` and `env`.
 	User string `arg:"user,public"`
+	// Give it the variables that `user` has after logging in, such as a `PATH` from `~/.profile`. That runs the profile, also in a plan.
+	Login bool `arg:"login" default:"false"`
 	// Where it runs. Without this, the module's directory, or the home of `user`.
 	Cwd string `arg:"cwd,path"`
 	// Environment variables to add.
@@ -41,7 +43,7 @@ func (p *process) Relations(resource.Known) resource.Relations {
 }
 
 func (p *process) GuardSettings() host.Command {
-	return host.Command{Shell: p.Shell, User: p.User, Dir: p.Cwd, Env: p.Env}
+	return host.Command{Shell: p.Shell, User: p.User, Login: p.Login, Dir: p.Cwd, Env: p.Env}
 }
 
 func (p *process) command() host.Command {

@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"trueup/internal/clients/fetch"
+	"trueup/internal/clients/pgpkeys"
 	"trueup/internal/clients/pkgmgr"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/states/internal/pgpkeys"
 )
 
 // anyRepository is what every repository offers, and every package comes after.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pgpkeys"
 	"trueup/internal/host"
 	"trueup/internal/resource"
-	"trueup/states/internal/pgpkeys"
 )
 
 // A source of packages for dnf, yum or zypper, and its key.

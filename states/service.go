@@ -52,6 +52,8 @@ type service struct {
 	Enabled *bool `arg:"enabled"`
 	// With false, a running unit too is left as it is unless `enabled` is given.
 	AutoEnable bool `arg:"auto_enable" default:"true"`
+	// Leave a masked unit masked, whatever `ensure` says. It is then an error to start or enable it.
+	KeepMask bool `arg:"keep_mask" default:"false"`
 	// Reload it for a watched change, rather than restart it. It is still restarted if it cannot
 	// reload, or if its unit file or a drop-in has changed. An nginx that starts no new workers has failed to reload.
 	Reload bool `arg:"reload" default:"false"`

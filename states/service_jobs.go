@@ -162,5 +162,22 @@ func (unitJob) Run(ctx context.Context, w *host.Writer, all []resource.Batch) []
 		}
 		jobs[i] = job.Job
 	}
-	return client.Do(ctx, jobs)
+	errs := client.Do(ctx, jobs)
+	shareRestarts(all)
+	return errs
+}
+
+// shareRestarts tells each block of a unit about a restart for another block, which is then not taken for a crash.
+func shareRestarts(all []resource.Batch) {
+	for _, member := range all {
+		restart := member.(unitJob)
+		if restart.Verb != systemd.Restart || restart.isPart {
+			continue
+		}
+		for _, other := range all {
+			if job := other.(unitJob); job.Unit == restart.Unit && !job.isPart && job.service.lastStart.uptime <= restart.service.lastStart.uptime {
+				job.service.lastStart = restart.service.lastStart
+			}
+		}
+	}
 }

@@ -15,6 +15,14 @@ func (s *service) verbs(u systemd.Unit, causes []resource.Cause, redefined func(
 	if s.Ensure == masked {
 		return masking(u), nil
 	}
+	if u.Masked() && s.KeepMask {
+		if (s.Ensure == running && !u.Active()) || (s.Enabled != nil && *s.Enabled) {
+			return nil, fmt.Errorf("%s is masked; to use it, unmask it", u.Name)
+		}
+		if s.Ensure == running || s.Ensure == unmasked {
+			return nil, nil
+		}
+	}
 	verbs, err := s.enablement(u)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,11 @@ import (
 )
 
 // sshKey is a line of an authorized_keys file, known by the key itself.
-type sshKey struct{ line, blob string }
+type sshKey struct {
+	line, blob string
+	// end is the space that a line without a comment was given with, if any.
+	end string
+}
 
 // keyLine matches options, in which quotes protect spaces, then a key's type and its base64.
 var keyLine = lazy.Regexp(`^(?:(?:[^\s"#]|"(?:[^"\\]|\\.)*")+\s+)?(?:ssh|ecdsa|sk)-[A-Za-z0-9@.-]+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
@@ -33,8 +37,11 @@ func parseKeys(entries []string) ([]sshKey, error) {
 	for i, text := range entries {
 		for line := range strings.Lines(text) {
 			key := sshKey{line: strings.TrimSpace(line), blob: blobOf(line)}
+			if strings.HasSuffix(line, key.blob+" ") {
+				key.end = " "
+			}
 			switch {
-			case key.line == "" || key.line[0] == '#' || slices.Contains(keys, key):
+			case key.line == "" || key.line[0] == '#' || slices.ContainsFunc(keys, func(k sshKey) bool { return k.line == key.line }):
 			case strings.Contains(line, "PRIVATE KEY"):
 				return nil, fmt.Errorf("item %d is a private key; give the public one", i+1)
 			case key.blob == "" || strings.ContainsAny(key.line, "\r\x00"):
@@ -63,7 +70,7 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 		case i >= 0 && !placed[i]:
 			placed[i] = true
 			if bare != keys[i].line {
-				line = keys[i].line + "\n"
+				line = keys[i].line + keys[i].end + "\n"
 			}
 			out.WriteString(line)
 		}
@@ -73,7 +80,7 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 			if out.Len() > 0 && !strings.HasSuffix(out.String(), "\n") {
 				out.WriteString("\n")
 			}
-			out.WriteString(key.line + "\n")
+			out.WriteString(key.line + key.end + "\n")
 		}
 	}
 	return out.String()

@@ -31,9 +31,15 @@ type Command struct {
 	// Shell reads Script, in place of /bin/sh.
 	Shell string
 	User  string
-	Dir   string
-	Env   map[string]string
-	Stdin string
+	// Login gives it the variables that the User has after logging in with that shell.
+	Login bool
+	// Group is its primary group, in place of the user's own.
+	Group string
+	// PathFirst has directories that are put before those of its PATH.
+	PathFirst string
+	Dir       string
+	Env       map[string]string
+	Stdin     string
 	// DropEnv has the prefixes of the variables of our own environment that it does not inherit.
 	DropEnv []string
 	// Limit is how many bytes of each stream are kept, counted from the end. Zero means 64 KiB.

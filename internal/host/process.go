@@ -196,13 +196,21 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 			// Root's environment may hold tokens that are not this user's to see.
 			env = map[string]string{"PATH": systemPath, "LANG": env["LANG"]}
 		}
-		env["HOME"] = user.Home
-		env["USER"] = user.Name
 		env["LOGNAME"] = user.Name
 		env["SHELL"] = user.Shell
+		maps.Copy(env, p.loginEnv(ctx, c))
+		env["HOME"] = user.Home
+		env["USER"] = user.Name
 		if home, err := os.Stat(user.Home); cmd.Dir == "" && err == nil && home.IsDir() {
 			cmd.Dir = user.Home
 		}
+	}
+	if c.Group != "" {
+		credential, err := p.withGroup(ctx, cmd.SysProcAttr.Credential, c.Group)
+		if err != nil {
+			return nil, err
+		}
+		cmd.SysProcAttr.Credential = credential
 	}
 	if cmd.Dir == "" {
 		cmd.Dir = "/"
@@ -214,6 +222,9 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 		env["SYSTEMD_OFFLINE"] = "1"
 	}
 	maps.Copy(env, c.Env)
+	if c.PathFirst != "" {
+		env["PATH"] = c.PathFirst + ":" + cmp.Or(env["PATH"], systemPath)
+	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])
 	}

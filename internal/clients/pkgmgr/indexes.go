@@ -153,3 +153,10 @@ func markStale(err error, words ...string) error {
 	}
 	return err
 }
+
+// Refresh refreshes the indexes after a change of repositories. A repository that fails is only noted.
+func (m *Manager) Refresh(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.refreshIfPossible(ctx)
+}

@@ -100,3 +100,6 @@ func withoutEpoch(version string) string {
 	}
 	return version
 }
+
+// Allows reports whether a version meets a pin, as this manager compares versions.
+func (m *Manager) Allows(pin Pin, version string) bool { return pin.allows(version, m.compare) }

@@ -52,13 +52,19 @@ func setAptOptions(b *Block, options []string) {
 // KeyserverKey makes a repository fetch its key from a keyserver. If the id is a full fingerprint,
 // the key is also checked against it.
 func KeyserverKey(b *Block, server, id string) {
-	id = strings.TrimPrefix(strings.ReplaceAll(id, " ", ""), "0x")
+	id = bareKeyID(id)
+	b.Set("key_url", Text(KeyserverURL(server, id))).Set("fingerprint", When(len(id) >= 40, Text(id)))
+}
+
+func bareKeyID(id string) string { return strings.TrimPrefix(strings.ReplaceAll(id, " ", ""), "0x") }
+
+// KeyserverURL returns where a keyserver has a key.
+func KeyserverURL(server, id string) string {
 	if plain, ok := strings.CutPrefix(server, "hkp://"); ok && !strings.Contains(plain, ":") {
 		server += ":11371"
 	} else if !strings.Contains(server, "://") {
 		server = "https://" + server
 	}
 	server = strings.NewReplacer("hkp://", "http://", "hkps://", "https://").Replace(server)
-	b.Set("key_url", Text(strings.TrimSuffix(server, "/")+"/pks/lookup?op=get&options=mr&search=0x"+id)).
-		Set("fingerprint", When(len(id) >= 40, Text(id)))
+	return strings.TrimSuffix(server, "/") + "/pks/lookup?op=get&options=mr&search=0x" + bareKeyID(id)
 }

@@ -3,9 +3,12 @@ package salt
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
+	"trueup/internal/compat/jinja"
+	"trueup/internal/compat/salt/render"
 	"trueup/internal/compat/yaml11"
 )
 
@@ -18,44 +21,65 @@ var commandFunctions = stateFunctions{
 }
 
 // saysChanged matches what a stateful command prints for a change: as JSON, or as words on its last line.
+// Only an import relies on it.
 const saysChanged = `(?i)\bchanged"?\s*[=:]\s*["']?(yes|true|1)\b`
 
+// program is what a cmd state runs.
+type program struct {
+	script string
+	// file, unless nil, is a script of the tree's, which comes in base64 as the first line of the input.
+	file     []byte
+	fileName string
+}
+
 func (s *state) command() {
-	s.ignore("output_loglevel use_vt python_shell quiet")
-	defer s.refuseOnly("root group clean_env redirect_stderr success_stdout success_stderr")
-	s.requireDefault("bg", false)
-	s.requireDefault("ignore_timeout", false)
+	defer s.refuseOnly("root")
+	s.ignore("output_loglevel output_encoding use_vt python_shell quiet password ignore_retcode rstrip redirect_stderr")
+	if user := s.text("user"); user != "" && user != cmp.Or(s.text("runas"), "root") {
+		s.warn("user does nothing for "+s.fullName()+", as in Salt", "To run "+s.id+" as "+user+", write runas.")
+	}
+	s.waitIfAsked()
 	text := s.name
 	if name := s.arg("name"); name != nil && !s.fromNames {
 		text = commandText(name)
 	}
-	run := hcl.Script(s.preamble() + text)
-	stdin := s.quoted("stdin")
-	if strings.HasSuffix(s.function, "script") {
-		run, stdin = s.script()
-		if run == "" {
-			return
-		}
+	p := s.program(text)
+	if p == nil {
+		return
 	}
-	s.listener = func(s *state) *hcl.Block { return s.addCommand(run, stdin) }
+	s.listener = func(s *state) *hcl.Block { return s.addCommand(p) }
 	s.listener(s)
-	s.waitIfAsked()
+	if s.needsOwnRun() {
+		s.act(func() answer { return s.runCommand(p) })
+	}
 }
 
-func (s *state) addCommand(run, stdin hcl.Expr) *hcl.Block {
-	user := s.text("runas", "user")
-	codes := []hcl.Expr{"0"}
-	for _, code := range s.arg("success_retcodes").List() {
-		codes = append(codes, hcl.Int(code.Number(0)))
+// program returns what is to run for the state's name. It is nil if that is a script which is missing.
+func (s *state) program(name string) *program {
+	if strings.HasSuffix(s.function, "script") {
+		return s.script(name)
 	}
-	stateful := s.arg("stateful").Take()
-	hidden := s.flag("hide_output", false) || s.text("output_loglevel") == "quiet"
+	if s.text("template") != "" {
+		name = s.rendered(name)
+	}
+	if s.flag("bg", false) {
+		name = render.InBackground(name)
+	}
+	return &program{script: s.preamble() + name}
+}
 
+func (s *state) addCommand(p *program) *hcl.Block {
+	user := s.text("runas")
+	codes := []hcl.Expr{"0"}
+	for _, code := range s.words("success_retcodes") {
+		codes = append(codes, hcl.Int(s.arg("success_retcodes").Like(yaml11.String, code).Number(0)))
+	}
 	b := s.add("command", "").
-		Set("run", run).
-		Set("stdin", stdin).
+		Set("run", hcl.Script(p.script)).
+		Set("stdin", s.inputOf(p)).
 		Set("shell", hcl.Text(s.shell())).
-		Set("user", hcl.Text(user))
+		Set("user", hcl.Text(user)).
+		Set("login", hcl.When(user != "", "true"))
 	cwd := s.text("cwd")
 	if cwd == "" && user == "" {
 		cwd = s.home("")
@@ -65,10 +89,10 @@ func (s *state) addCommand(run, stdin hcl.Expr) *hcl.Block {
 	if len(codes) > 1 {
 		b.Set("success_codes", hcl.List(distinct(codes)...))
 	}
-	if stateful.Is(yaml11.List) || stateful.Flag(false) {
+	if s.isStateful() {
 		b.Set("changed_on", hcl.Quote(saysChanged))
 	}
-	if hidden {
+	if s.hidesOutput() {
 		b.Set("sensitive", "true")
 	} else {
 		b.Set("show_output", "true")
@@ -77,6 +101,29 @@ func (s *state) addCommand(run, stdin hcl.Expr) *hcl.Block {
 		b.Set("timeout", seconds(timeout))
 	}
 	return b
+}
+
+func (s *state) hidesOutput() bool {
+	return s.flag("hide_output", false) || s.text("output_loglevel") == "quiet"
+}
+
+// input returns the state's stdin, in which Salt takes \n for a newline.
+func (s *state) input() string {
+	if s.flag("stdin_raw_newlines", false) {
+		return s.text("stdin")
+	}
+	return strings.ReplaceAll(s.text("stdin"), `\n`, "\n")
+}
+
+func (s *state) inputOf(p *program) hcl.Expr {
+	if p.file == nil {
+		return hcl.Text(s.input())
+	}
+	encoded := "filebase64(" + hcl.Quote(s.Asset(p.fileName, p.file, 0o644)) + ")"
+	if s.input() == "" {
+		return encoded
+	}
+	return `join("\n", [` + encoded + ", " + hcl.Quote(s.input()) + "])"
 }
 
 // shell returns the shell for a state's commands, or "" for /bin/sh.
@@ -103,25 +150,37 @@ func (s *state) preamble() (text string) {
 	return text
 }
 
+// environment returns the state's env. A run also has Salt's locale, with which an import is not cluttered.
 func (s *state) environment() hcl.Expr {
 	var fields []hcl.Field
+	set := func(name, value string) {
+		fields = slices.DeleteFunc(fields, func(f hcl.Field) bool { return f.Name == name })
+		fields = append(fields, hcl.Field{Name: name, Value: hcl.Quote(value)})
+	}
+	if s.flag("reset_system_locale", true) && s.here {
+		for _, name := range render.LocaleVariables {
+			set(name, "C")
+		}
+	}
 	for _, item := range s.arg("env").List() {
 		for _, pair := range item.Entries() {
-			fields = append(fields, hcl.Field{Name: pair.Key.Text, Value: hcl.Quote(pair.Value.Str())})
+			set(pair.Key.Text, pythonText(pair.Value))
 		}
 	}
 	return hcl.Object(fields...)
 }
 
-// unpackScript copies a script from the standard input, since another user cannot read the states' files.
-const unpackScript = `script=$(mktemp) || exit
-trap 'rm -f "$script"' EXIT
-base64 -d > "$script" && chmod 700 "$script" && `
+// pythonText returns a scalar as Python prints it, such as True for yes. A null is "".
+func pythonText(n *yaml11.Node) string {
+	if n.Is(yaml11.Bool) {
+		return jinja.Text(jinja.FromYAML(n, true))
+	}
+	return n.Str()
+}
 
-// script returns a command that runs the state's script, and what that needs on its standard input.
-// Both are empty if the script is missing.
-func (s *state) script() (run, stdin hcl.Expr) {
-	url, args, _ := strings.Cut(s.name, " ")
+// script returns the program for a script, which it copies from its input, since another user cannot read the states' files.
+func (s *state) script(name string) *program {
+	url, args, _ := strings.Cut(name, " ")
 	list := s.arg("source")
 	if list == nil {
 		list = s.args.Like(yaml11.String, url)
@@ -129,9 +188,39 @@ func (s *state) script() (run, stdin hcl.Expr) {
 	src := s.source(list)
 	args = cmp.Or(s.text("args"), args)
 	if src == nil {
-		return "", ""
+		return nil
 	}
-	asset := s.Asset(cmp.Or(src.inRoots, path.Base(src.local)), s.content(src, s.name), 0o644)
-	command := s.preamble() + unpackScript + strings.TrimSpace(`"$script" `+args) + "\n"
-	return hcl.Script(command), "filebase64(" + hcl.Quote(asset) + ")"
+	p := &program{fileName: cmp.Or(src.inRoots, path.Base(src.given)), file: append([]byte{}, s.scriptText(src)...)}
+	create := "mktemp"
+	if s.text("cwd") != "" { // a script may look for files beside itself
+		create = `mktemp "$PWD/.script.XXXXXX" 2> /dev/null || mktemp`
+	}
+	decode := "base64 -d"
+	if s.input() != "" {
+		decode = `{ read -r line; printf %s "$line" | base64 -d; }`
+	}
+	const cleanUp = `trap 'rm -f "$script"' EXIT` + "\n"
+	call := strings.TrimSpace(`"$script" ` + args)
+	if s.flag("bg", false) {
+		call = "trap - EXIT && { " + render.InBackground(cleanUp+call) + " }"
+	}
+	p.script = s.preamble() + "script=$(" + create + ") || exit\n" + cleanUp + decode + ` > "$script" && chmod 700 "$script" && ` + call + "\n"
+	return p
+}
+
+// scriptText returns a script's content. One on a server is fetched only when it is about to run.
+func (s *state) scriptText(src *source) []byte {
+	if src.url == "" || !s.here {
+		return s.content(src, s.name)
+	}
+	s.dependsOnMachine()
+	s.templated()
+	if s.turn == nil || s.turn.IsDry() {
+		return nil
+	}
+	data, err := download(s.Context(), s.turn.Host(), src.url)
+	if err != nil {
+		jinja.Fail("%v", err)
+	}
+	return []byte(s.rendered(string(data)))
 }

@@ -142,12 +142,12 @@ func (s *state) finishBlocks(g guards, retry hcl.Expr) {
 func (s *state) addGuardProbe(command string) {
 	s.probe = s.addHelper("probe", "guards").Set("run", s.userScript(command)).Set("allow_failure", "true")
 	if s.module == "cmd" {
-		for _, setting := range []string{"shell", "user", "cwd", "env"} {
+		for _, setting := range []string{"shell", "user", "login", "cwd", "env"} {
 			s.probe.Set(setting, s.blocks[0].Get(setting))
 		}
 		return
 	}
-	s.probe.Set("cwd", s.quoted("cwd")).Set("user", s.quoted("runas")).Set("env", s.environment())
+	s.probe.Set("cwd", s.quoted("cwd")).Set("user", s.quoted("runas")).Set("login", hcl.When(s.text("runas") != "", "true")).Set("env", s.environment())
 }
 
 // userScript returns a guard that the user wrote, to be run by the minion's shell if it needs more than

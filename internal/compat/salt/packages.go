@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/internal/clients/pkgmgr"
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/yaml11"
@@ -22,94 +23,204 @@ var packageFunctions = stateFunctions{
 	"debconf.set_file": (*state).debconfFile,
 }
 
+// wantedPackage is a package that a state names. Its version may be "", or "latest".
+type wantedPackage struct{ name, version string }
+
+func (s *state) removesPackages() bool { return s.function == "removed" || s.function == "purged" }
+
 func (s *state) pkg() {
-	defer s.refuseOnly("debconf downloadonly download_only force_conf_new repo env all enablerepo disablerepo disableexcludes setopt branch")
+	defer s.refuseOnly("env branch")
 	s.ignore("refresh cache_valid_time ignore_epoch update_holds skip_suggestions resolve_capabilities normalize force_yes")
-	for _, flag := range []string{"skip_verify", "reinstall", "only_upgrade", "pkg_verify", "replace"} {
+	for _, flag := range []string{"pkg_verify", "replace", "all"} {
 		s.requireDefault(flag, false)
 	}
-	if from := s.text("fromrepo"); from != "" {
-		s.installFrom(from)
+	packages := s.wantedPackages()
+	var (
+		options []string
+		o       packageOptions
+	)
+	switch s.function {
+	case "installed", "latest":
+		if list := s.arg("debconf"); list != nil {
+			s.addSelectionsFrom(list)
+		}
+		options = s.managerOptions()
+		o = s.installOptions()
+		if s.flag("only_upgrade", false) {
+			packages = s.onlyInstalled(packages)
+		}
+	case "removed":
+		o.ensure = `"absent"`
+		packages = s.toRemove(packages)
+	case "purged":
+		o.ensure = `"purged"`
+		packages = s.toRemove(packages)
+	default:
+		o.hold = hcl.Bool(s.function == "held")
+		packages = s.toHold(packages)
 	}
-	options := s.packageOptions()
-	version := s.text("version")
-	pkgs := s.arg("pkgs")
-	sources := s.arg("sources")
-	if pkgs == nil && sources == nil {
-		s.packages = []string{s.name}
-		s.finishPackage(s.add("package", "name"), version, options)
-		return
+	for _, p := range packages {
+		s.packages = append(s.packages, p.name)
 	}
-	s.addListedPackages(pkgs, options)
-	s.addPackageFiles(sources, options)
+	declared := packages
+	if options != nil {
+		s.installFirst(options, packages)
+		declared = withoutVersions(packages)
+	}
+	s.addPackages(declared, o)
+	s.addPackageFiles(s.arg("sources"), o)
+	if s.function == "installed" && s.flag("reinstall", false) && s.arg("sources") == nil && packages != nil {
+		s.reinstall(options, packages)
+	}
+}
+
+// wantedPackages returns those of pkgs, or the one that is the state's name.
+func (s *state) wantedPackages() (packages []wantedPackage) {
+	add := func(name, version string) {
+		switch {
+		case s.function == "latest":
+			version = "latest"
+		case version == "None":
+			version = ""
+		}
+		packages = append(packages, wantedPackage{name, strings.TrimLeft(version, "=")})
+	}
+	if s.arg("pkgs") == nil && s.arg("sources") == nil {
+		add(s.name, s.text("version"))
+	}
+	for _, item := range s.arg("pkgs").List() {
+		if !item.Is(yaml11.Map) && item.Str() != "" {
+			add(item.Text, "")
+		}
+		for _, pair := range item.Take().Pairs {
+			add(pair.Key.Text, pair.Value.Str())
+		}
+	}
+	return packages
+}
+
+func withoutVersions(packages []wantedPackage) (plain []wantedPackage) {
+	for _, p := range packages {
+		plain = append(plain, wantedPackage{name: p.name})
+	}
+	return plain
+}
+
+// installedVersions returns the machine's packages as they are in the state's turn.
+func (s *state) installedVersions() (*pkgmgr.Manager, map[string]string) {
+	s.dependsOnMachine()
+	manager, err := pkgmgr.For(s.Machine(), "")
+	if err != nil {
+		jinja.Fail("%v", err)
+	}
+	versions, err := manager.Installed(s.Context())
+	if err != nil {
+		jinja.Fail("%v", err)
+	}
+	return manager, versions
+}
+
+func (s *state) onlyInstalled(packages []wantedPackage) []wantedPackage {
+	_, versions := s.installedVersions()
+	return slices.DeleteFunc(packages, func(p wantedPackage) bool { return versions[p.name] == "" })
+}
+
+// toHold returns the packages whose hold is to be set or lifted. Neither installs one, though an import's blocks do.
+func (s *state) toHold(packages []wantedPackage) []wantedPackage {
+	if !s.here {
+		return packages
+	}
+	installed := s.onlyInstalled(slices.Clone(packages))
+	if len(installed) < len(packages) && s.function == "held" && !s.isPreview() {
+		s.failAtRun("only a package that is installed can be held")
+	}
+	return withoutVersions(installed)
+}
+
+// toRemove leaves out the packages whose version is not the one that is installed. Salt takes a glob for a name that no package has.
+func (s *state) toRemove(packages []wantedPackage) (left []wantedPackage) {
+	for _, p := range packages {
+		switch {
+		case strings.ContainsAny(p.name, "*?["):
+			s.warn("The glob "+p.name+" removes nothing, as in Salt 3006", "Name each package.")
+		case p.version == "" || p.version == "latest":
+			left = append(left, wantedPackage{name: p.name})
+		default:
+			pin, err := pkgmgr.ParsePin(p.version)
+			if err != nil {
+				jinja.Fail("%v", err)
+			}
+			if manager, versions := s.installedVersions(); versions[p.name] != "" && manager.Allows(pin, versions[p.name]) {
+				left = append(left, p)
+			}
+		}
+	}
+	return left
 }
 
 // packageOptions are what a state says about all of its packages.
 type packageOptions struct {
-	ensure, hold, recommends hcl.Expr
+	ensure, hold, recommends, release, liftedExcludes hcl.Expr
 	// allowUpdates makes a version the lowest one that will do.
 	allowUpdates bool
 }
 
-func (s *state) packageOptions() packageOptions {
-	o := packageOptions{
-		hold:         s.boolean("hold"),
-		recommends:   s.boolean("install_recommends"),
-		allowUpdates: s.flag("allow_updates", false),
+func (s *state) installOptions() packageOptions {
+	o := packageOptions{recommends: s.boolean("install_recommends"), allowUpdates: s.flag("allow_updates", false)}
+	if s.function == "installed" {
+		o.hold = s.boolean("hold")
 	}
-	switch s.function {
-	case "latest":
-		o.ensure = `"latest"`
-	case "removed":
-		o.ensure = `"absent"`
-	case "purged":
-		o.ensure = `"purged"`
-	case "held":
-		o.hold = "true"
-	case "unheld":
-		o.hold = "false"
+	if s.Grain("os_family") == "Debian" {
+		o.release = s.quoted("fromrepo", "repo")
+	} else {
+		o.liftedExcludes = s.quoted("disableexcludes")
 	}
 	return o
 }
 
 func (s *state) finishPackage(b *hcl.Block, version string, o packageOptions) {
-	removes := s.function == "removed" || s.function == "purged"
 	b.Set("ensure", o.ensure)
 	switch {
-	case version == "" || version == "None":
-	case removes:
-		s.Refuse(s.at, "A version for pkg."+s.function, "")
-	case version == "latest":
-		b.Set("ensure", `"latest"`)
+	case version == "":
+	case version == "latest": // one that is held stays at the version that was the latest then
+		b.Set("ensure", hcl.When(o.hold != "true", `"latest"`))
 	case o.allowUpdates && !strings.ContainsAny(version, "<>=*"):
 		b.Set("version", hcl.Quote(">= "+version))
 	default:
-		b.Set("version", hcl.Quote(strings.TrimLeft(version, "=")))
+		b.Set("version", hcl.Quote(version))
 	}
 	b.Set("hold", o.hold)
 	b.Set("recommends", o.recommends)
+	b.Set("target_release", o.release)
+	b.Set("disable_excludes", o.liftedExcludes)
 	// Formulas count on Debian's packages to start their services: sshd -t, for one, fails until sshd has run.
-	if !removes && s.runsServices && s.Grain("os_family") == "Debian" {
+	if !s.removesPackages() && s.runsServices && s.Grain("os_family") == "Debian" {
 		b.Set("start_units", "true")
 	}
 }
 
-// addListedPackages adds one block for the plain names of pkgs, and one for each name that has a version.
-func (s *state) addListedPackages(pkgs *yaml11.Node, o packageOptions) {
-	for _, item := range pkgs.List() {
-		if !item.Is(yaml11.Map) && item.Str() != "" {
-			s.packages = append(s.packages, item.Text)
+// addPackages adds one block for the packages that have no version of their own, and one for each of the others.
+func (s *state) addPackages(packages []wantedPackage, o packageOptions) {
+	if s.arg("pkgs") == nil && len(packages) == 1 {
+		s.finishPackage(s.add("package", "name"), packages[0].version, o)
+		return
+	}
+	usual := ""
+	if s.function == "latest" && len(packages) > 0 {
+		usual = packages[0].version
+	}
+	var names []string
+	for _, p := range packages {
+		if p.version == usual {
+			names = append(names, p.name)
 		}
 	}
-	if s.packages != nil {
-		s.finishPackage(s.add("package", "").Set("names", hcl.Texts(s.packages...)), "", o)
+	if names != nil {
+		s.finishPackage(s.add("package", "").Set("names", hcl.Texts(names...)), usual, o)
 	}
-	for _, item := range pkgs.List() {
-		for _, pair := range item.Take().Pairs {
-			name := pair.Key.Text
-			s.packages = append(s.packages, name)
-			b := s.addPart("package", name).Set("name", hcl.Quote(name))
-			s.finishPackage(b, pair.Value.Str(), o)
+	for _, p := range packages {
+		if p.version != usual {
+			s.finishPackage(s.addPart("package", p.name).Set("name", hcl.Quote(p.name)), p.version, o)
 		}
 	}
 }
@@ -124,37 +235,6 @@ func (s *state) addPackageFiles(sources *yaml11.Node, o packageOptions) {
 				s.finishPackage(b, "", o)
 			}
 		}
-	}
-}
-
-// installFrom adds a command that installs the missing packages from one repository. It runs before
-// the blocks that declare them.
-func (s *state) installFrom(repository string) {
-	names := []string{s.name}
-	family := s.Grain("os_family")
-	pinned := slices.ContainsFunc(s.arg("pkgs").List(), func(item *yaml11.Node) bool { return item.Is(yaml11.Map) })
-	if s.function != "installed" || pinned || s.arg("version", "sources") != nil || (family != "Debian" && family != "RedHat") {
-		s.Refuse(s.arg("fromrepo").Place, "This use of fromrepo", "It works for pkg.installed without versions, with apt or yum.")
-		return
-	}
-	if s.arg("pkgs") != nil {
-		names = s.arg("pkgs").Strs()
-	}
-	all := shell(names...)
-	run := shell("yum", "-y", "--disablerepo=*", "--enablerepo="+repository, "install", "--") + " " + all
-	done := "rpm -q --whatprovides -- " + all
-	if family == "Debian" {
-		options := []string{"apt-get", "-qy", "-o", "DPkg::Lock::Timeout=900", "-o", "Dpkg::Options::=--force-confold"}
-		options = append(options, "-t", repository)
-		if recommends := s.boolean("install_recommends"); recommends != "" {
-			options = append(options, "-o", "APT::Install-Recommends="+string(recommends))
-		}
-		options = append(options, "install", "--no-upgrade", "--")
-		run = "apt-get update -q; DEBIAN_FRONTEND=noninteractive " + shell(options...) + " " + all
-		done = "for name in " + all + `; do dpkg-query -s -- "$name" | grep -q '^Status: .* installed$' || exit; done`
-	}
-	if names != nil {
-		s.skipIf(s.addPart("command", "fromrepo").Set("run", hcl.Quote(run)), done)
 	}
 }
 
@@ -173,30 +253,6 @@ func (s *state) packageFile(pair yaml11.Pair) hcl.Expr {
 		Set("skip_checksum", "true").
 		Set("makedirs", "true")
 	return download.Ref() + ".path"
-}
-
-func (s *state) upgrade() {
-	defer s.refuseOnly("pkgs fromrepo skip_verify downloadonly download_only force_conf_new enablerepo disablerepo disableexcludes setopt")
-	s.ignore("refresh cache_valid_time")
-	verb := "upgrade"
-	if s.flag("dist_upgrade", false) {
-		verb = "dist-upgrade"
-	}
-	var run, changedOn string
-	switch s.Grain("os_family") {
-	case "Debian":
-		run = "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get -qy -o Dpkg::Options::=--force-confold " + verb
-		changedOn = `(?m)^Unpacking `
-	case "RedHat":
-		run = "yum -y upgrade"
-		changedOn = `(?m)^Upgraded:`
-	default:
-		s.Refuse(s.at, "pkg.uptodate on "+s.Grain("os"), "")
-	}
-	s.add("command", "").
-		Set("run", hcl.Quote(run)).
-		Set("env", `{ LC_ALL = "C" }`).
-		Set("changed_on", hcl.Quote(changedOn))
 }
 
 func (s *state) addDebconf(pkg, question, kind string, value hcl.Expr) {
@@ -222,7 +278,18 @@ func (s *state) debconf() {
 
 func (s *state) debconfFile() {
 	defer s.refuseOnly("")
-	for line := range strings.Lines(strings.Join(s.texts("text"), "\n")) {
+	s.addSelections(strings.Join(s.texts("text"), "\n"))
+}
+
+func (s *state) addSelectionsFrom(list *yaml11.Node) {
+	if src := s.source(list); src != nil {
+		s.addSelections(string(s.content(src, s.name)))
+	}
+}
+
+// addSelections adds the answers of a text in the form of debconf-set-selections.
+func (s *state) addSelections(text string) {
+	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue

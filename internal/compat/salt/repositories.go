@@ -3,9 +3,7 @@ package salt
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -19,10 +17,14 @@ var repositoryFunctions = stateFunctions{"pkgrepo.managed": (*state).repository,
 
 func (s *state) repository() {
 	s.ignore("refresh refresh_db clean_file consolidate aptkey comments")
-	if s.Grain("os_family") == "Debian" {
+	switch family := s.Grain("os_family"); {
+	case family == "Debian":
 		s.aptRepository()
 		s.refuseOnly("ppa_auth keydir")
-	} else {
+	case family == "RedHat" && s.here && !strings.Contains(strings.Join(s.arg("gpgkey").Strs(), " "), "salt://"):
+		s.addYumStep()
+		s.refuseOnly("basedir copr")
+	default:
 		s.rpmRepository()
 	}
 }
@@ -63,6 +65,10 @@ func (a aptSource) name() string {
 
 func (s *state) aptRepository() {
 	s.ignore("humanname gpgcheck enabled disabled keyid keyserver key_url key_text keyid_ppa")
+	if !s.flag("allow_insecure_key", true) && strings.HasPrefix(s.text("key_url"), "http:") {
+		s.failAtRun("key_url must be https, unless allow_insecure_key is set")
+		return
+	}
 	remove := s.removes() || s.flag("disabled", false) || !s.flag("enabled", true)
 	line := s.aptLine(remove)
 	match := aptLineStart().FindStringSubmatch(line)
@@ -75,8 +81,11 @@ func (s *state) aptRepository() {
 	}
 	repository := aptSource{kind: match[1], url: match[2], suite: cmp.Or(s.text("dist"), match[3])}
 	name := s.reserveRepositoryName(repository, remove)
-	s.removeSaltLines(repository.pattern(), name)
-
+	if s.here {
+		s.addAptStep(s.aptEntry(line, remove), name)
+		return
+	}
+	s.removeSaltLine(repository.pattern(), name)
 	b := s.addFor("apt_repository", "name", name)
 	s.ignore("comps architectures signedby")
 	if remove {
@@ -90,18 +99,48 @@ func (s *state) aptRepository() {
 	s.setAptKey(b, line)
 }
 
+// aptEntry returns the entry of a line, with what the state's other arguments change in it.
+func (s *state) aptEntry(line string, isDisabled bool) aptEntry {
+	entry, isEntry := parseAptEntry(line)
+	if !isEntry && !s.removes() {
+		jinja.Fail("its name must be one line of sources.list, with a URL")
+	}
+	entry.isDisabled = isDisabled
+	entry.suite = cmp.Or(s.text("dist"), entry.suite)
+	if components := s.words("comps"); len(components) > 0 {
+		entry.components = components
+	}
+	entry.setOption("arch", strings.Join(s.words("architectures"), ","))
+	entry.setOption("signed-by", s.text("signedby"))
+	entry.comment = cmp.Or(strings.Join(strings.Fields(strings.Join(s.arg("comments").Strs(), " ")), " "), entry.comment)
+	return entry
+}
+
+// ppa returns the state's PPA as OWNER/NAME, or "". A name that is a line of sources.list counts first, except on Ubuntu.
+func (s *state) ppa() string {
+	ppa, isPPA := strings.CutPrefix(s.name, "ppa:")
+	given := strings.TrimPrefix(s.text("ppa"), "ppa:")
+	switch {
+	case given != "" && (s.Grain("os") == "Ubuntu" || !aptLineStart().MatchString(s.name)):
+		ppa = given
+	case !isPPA:
+		return ""
+	}
+	if !strings.Contains(ppa, "/") {
+		ppa += "/ppa"
+	}
+	return ppa
+}
+
 // aptLine returns the state's line of sources.list, which is its name unless it names a PPA.
 func (s *state) aptLine(remove bool) string {
-	ppa, isPPA := strings.CutPrefix(s.name, "ppa:")
-	if given := s.text("ppa"); given != "" {
-		ppa = given
-	} else if !isPPA {
+	if s.ppa() == "" {
 		return s.name
 	}
-	if !remove && s.arg("keyid", "key_url", "key_text") == nil {
-		s.Refuse(s.at, "A PPA without its key", "Give keyid, which Launchpad shows as its fingerprint.")
+	if !remove && !s.here && s.arg("keyid", "key_url", "key_text") == nil {
+		s.Refuse(s.at, "An import of a PPA without its key", "Give keyid, which Launchpad shows as its fingerprint.")
 	}
-	return "deb https://ppa.launchpadcontent.net/" + ppa + "/ubuntu " + s.Grain("oscodename") + " main"
+	return "deb " + ppaServer + s.ppa() + "/ubuntu " + s.Grain("oscodename") + " main"
 }
 
 // reserveRepositoryName returns the name of the state's file if that is free, or else one made from
@@ -141,23 +180,10 @@ func (s *state) setAptKey(b *hcl.Block, line string) {
 	}
 }
 
-// removeSaltLines removes the lines that Salt has written for a repository, since apt would refuse the
-// new entry beside them.
-func (s *state) removeSaltLines(pattern, name string) {
-	if !s.here {
-		return
-	}
-	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*.list") // the pattern is valid
-	for _, list := range append(lists, "/etc/apt/sources.list") {
-		if path.Base(list) == name+".list" {
-			continue
-		}
-		if text, err := os.ReadFile(list); err == nil && regexp.MustCompile("(?m)"+pattern).Match(text) {
-			s.addPart("file_line", "old").
-				Set("path", hcl.Quote(list)).
-				Set("ensure", `"absent"`).
-				Set("match", hcl.Quote(pattern))
-		}
+// removeSaltLine has an import remove the line that Salt has written, since apt would refuse the new entry beside it.
+func (s *state) removeSaltLine(pattern, name string) {
+	if list := cmp.Or(s.text("file"), aptList); list != aptListDir+"/"+name+".list" {
+		s.addPart("file_line", "old").Set("path", hcl.Quote(list)).Set("ensure", `"absent"`).Set("match", hcl.Quote(pattern))
 	}
 }
 

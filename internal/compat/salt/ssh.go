@@ -23,6 +23,9 @@ var sshFunctions = stateFunctions{
 
 // keyTypes has the full name for each short one that the argument enc takes.
 var keyTypes = map[string]string{
+	"r":       "ssh-rsa",
+	"d":       "ssh-dss",
+	"e":       "ecdsa-sha2-nistp256",
 	"rsa":     "ssh-rsa",
 	"dss":     "ssh-dss",
 	"dsa":     "ssh-dss",
@@ -33,12 +36,15 @@ var keyTypes = map[string]string{
 var (
 	hasKeyType        = lazy.Regexp(`(^|\s)(ssh|ecdsa|sk)-\S+\s`)
 	startsWithKeyType = lazy.Regexp(`^(ssh|ecdsa|sk)-`)
-	wellFormedKey     = lazy.Regexp(`(ssh|ecdsa|sk)-\S+\s+[A-Za-z0-9+/]+=*(\s|$)`)
+	wellFormedKey     = lazy.Regexp(`(?:ssh|ecdsa|sk)-\S+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
 )
 
 // exclusiveKeys translates ssh_auth.manage, which removes all of a user's other keys.
 func (s *state) exclusiveKeys() {
-	defer s.refuseOnly("config")
+	defer s.refuseOnly("")
+	if file := s.arg("config"); !isUsualKeyFile(file.Str()) {
+		s.Refuse(file.Place, "Another config for ssh_auth.manage", "Salt removes keys only from the usual file.")
+	}
 	s.ignore("fingerprint_hash_type")
 	keys := s.texts("text")
 	listed := s.arg("ssh_keys")
@@ -48,6 +54,9 @@ func (s *state) exclusiveKeys() {
 	}
 	for _, key := range listed.Strs() {
 		keys = append(keys, s.keyLine(key))
+	}
+	if s.here { // the block below would make the user
+		s.addStep(needsUser(s.text("user")))
 	}
 	s.addFor("user", "name", s.text("user")).
 		Set("authorized_keys", cmp.Or(hcl.Texts(keys...), "[]")).
@@ -69,7 +78,7 @@ func (s *state) keyLine(key string) string {
 	if len(strings.Fields(key)) == 2 {
 		key += " " + comment
 	}
-	return strings.TrimSpace(options + " " + key)
+	return strings.TrimLeft(options+" "+key, " ") // Salt ends a line that has no comment with a space
 }
 
 func (s *state) authorizedKey() {
@@ -88,9 +97,17 @@ func (s *state) authorizedKey() {
 		if key == "" || key[0] == '#' {
 			continue
 		}
+		if fields := strings.Fields(key); s.arg("source") != nil && len(fields) > 3 && startsWithKeyType().MatchString(key) {
+			key = strings.Join(fields[:3], " ") // Salt keeps one word of the comment
+		}
 		key = s.keyLine(key)
+		match := wellFormedKey().FindStringSubmatch(key)
+		if !s.removes() && s.here && (match == nil || len(match[1])%4 != 0) {
+			s.failAtRun("it is not a public key")
+			return
+		}
 		// A malformed key cannot be in the file, so there is no need to remove it.
-		if !s.removes() || wellFormedKey().MatchString(key) {
+		if !s.removes() || match != nil {
 			keys = append(keys, key)
 		}
 	}
@@ -101,61 +118,107 @@ func (s *state) authorizedKey() {
 		Set("user", hcl.Quote(user)).
 		Set("key", oneOrMore(keys)).
 		Set("ensure", s.ensure())
-	if file := s.text("config"); file != "" && strings.TrimPrefix(file, "%h/") != ".ssh/authorized_keys" {
-		file = strings.NewReplacer("%h", s.home(user), "%u", user, "%%", "%").Replace(file)
-		if !path.IsAbs(file) {
-			file = path.Join(s.home(user), file)
-		}
-		b.Set("path", hcl.Quote(file))
+	if file := s.text("config"); !isUsualKeyFile(file) {
+		b.Set("path", hcl.Quote(s.fileOf(user, file))).Set("private", hcl.When(!s.removes(), "true"))
 	}
 }
 
+func isUsualKeyFile(file string) bool {
+	return file == "" || strings.TrimPrefix(file, "%h/") == ".ssh/authorized_keys"
+}
+
+// fileOf returns the path of a user's file, which may be relative to the home, or have %h and %u as for sshd.
+func (s *state) fileOf(user, file string) string {
+	home := ""
+	if strings.Contains(file, "%h") || !path.IsAbs(file) {
+		if s.here {
+			s.dependsOnMachine()
+		}
+		home = s.home(user)
+	}
+	file = strings.NewReplacer("%h", home, "%u", user, "%%", "%").Replace(file)
+	if !path.IsAbs(file) {
+		return path.Join(home, file)
+	}
+	return file
+}
+
 func (s *state) knownHost() {
-	s.ignore("hash_known_hosts hash_hostname fingerprint_hash_type timeout fingerprint enc")
-	if config := s.text("config"); config != "" && config != ".ssh/known_hosts" && config != "/etc/ssh/ssh_known_hosts" {
-		s.Refuse(s.at, "The file "+config+" for known hosts", "")
+	s.ignore("hash_hostname fingerprint_hash_type timeout fingerprint enc")
+	user := s.text("user")
+	file := s.text("config")
+	isHashed := s.flag("hash_known_hosts", true) && !s.removes()
+	switch {
+	case user == "" && file != "" && !path.IsAbs(file):
+		s.failAtRun("without user, config must be an absolute path")
+		return
+	case user != "" && file == ".ssh/known_hosts":
+		file = ""
+	case file != "":
+		file = s.fileOf(user, file)
 	}
 	key := s.text("key")
-	if key != "" {
-		key = s.keyLine(key)
-	} else if !s.removes() {
-		s.scanHost()
+	if key == "" && !s.removes() {
+		s.scanHost(file, isHashed)
 		return
+	}
+	if key != "" {
+		key = strings.TrimSpace(s.keyLine(key))
 	}
 	s.add("known_host", "name").
 		Set("key", hcl.Text(key)).
 		Set("port", s.number("port")).
-		Set("user", s.quoted("user")).
+		Set("user", hcl.Text(user)).
+		Set("path", hcl.Text(file)).
+		Set("hashed", hcl.When(isHashed, "true")).
 		Set("ensure", s.ensure())
 }
 
-// scanScript takes the scan, a check that ends in ||, the directory of known_hosts and that file.
-const scanScript = `keys=$(%s | grep -v '^#' | while read -r host kind key; do
+// scanScript takes the file, the scan, a check that ends in ||, and the search for the host's entries. It replaces those of the same types.
+const scanScript = `file=%s
+keys=$(%s | grep -v '^#' | while read -r host kind key; do
   %secho "$host $kind $key"
 done)
 [ -n "$keys" ] || { echo 'the server gave no key that fits' >&2; exit 1; }
-mkdir -p -m 700 %s && echo "$keys" >> %s
+mkdir -p -m 700 "${file%%/*}" && touch "$file" || exit
+old=$(%s | grep -v '^#' | grep -F "$(echo "$keys" | awk '{ print " " $2 " " }')")
+[ -z "$old" ] || { kept=$(grep -vxF "$old" "$file"); printf '%%s' "${kept:+$kept
+}" > "$file"; }
+echo "$keys" >> "$file"
 `
 
 // scanHost asks the server for its keys, and keeps those that have the state's fingerprint.
-func (s *state) scanHost() {
+func (s *state) scanHost(file string, isHashed bool) {
 	port := cmp.Or(s.text("port"), "22")
 	entry := s.name
 	if port != "22" {
 		entry = "[" + s.name + "]:" + port
 	}
-	file := "/etc/ssh/ssh_known_hosts"
-	if s.text("user") != "" {
+	mask := ""
+	switch {
+	case file != "":
+		file = shell(file)
+	case s.text("user") != "":
 		file = "~/.ssh/known_hosts"
+	default:
+		file = "/etc/ssh/ssh_known_hosts"
+	}
+	if s.text("user") != "" {
+		mask = "umask 077\n"
 	}
 	scan := []string{"ssh-keyscan", "-p", port, "-T", cmp.Or(s.text("timeout"), "5")}
 	if kind := s.text("enc"); kind != "" {
 		scan = append(scan, "-t", kind)
 	}
+	if isHashed {
+		scan = append(scan, "-H")
+	}
 	scan = append(scan, "--", s.name)
-	script := fmt.Sprintf(scanScript, shell(scan...), fingerprintCheck(s.text("fingerprint")), path.Dir(file), file)
+	check := fingerprintCheck(s.text("fingerprint"))
+	search := shell("ssh-keygen", "-F", entry) + " -f " + file
+	script := mask + fmt.Sprintf(scanScript, file, shell(scan...), check, search)
 	b := s.add("command", "").Set("user", s.quoted("user")).Set("live", "true").Set("run", hcl.Script(script))
-	s.skipIf(b, shell("ssh-keygen", "-F", entry)+" -f "+file)
+	s.skipIf(b, search+" | grep -v '^#' | while read -r host kind key rest; do "+check+"echo known; done | grep -q .")
 }
 
 // fingerprintCheck returns shell that lets the next command run only if $key has a fingerprint. That is

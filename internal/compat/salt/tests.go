@@ -2,6 +2,7 @@ package salt
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"strings"
 
 	hcl "trueup/internal/compat/hclgen"
@@ -10,15 +11,23 @@ import (
 )
 
 var testFunctions = stateFunctions{
-	"test.nop":                     func(s *state) { s.args.Take() },
+	"test.nop": func(s *state) {
+		s.args.Take()
+		s.reactToWatch()
+	},
 	"test.succeed_without_changes": func(s *state) { s.testOutcome(true, false) },
 	"test.succeed_with_changes":    func(s *state) { s.testOutcome(true, true) },
 	"test.fail_without_changes":    func(s *state) { s.testOutcome(false, false) },
 	"test.fail_with_changes":       func(s *state) { s.testOutcome(false, true) },
-	"test.configurable_test_state": func(s *state) { s.testOutcome(s.flag("result", true), s.flag("changes", true)) },
+	"test.configurable_test_state": func(s *state) { s.testOutcome(s.testChoice("result"), s.testChoice("changes")) },
 	"test.show_notification": func(s *state) {
 		defer s.refuseOnly("")
 		s.comment = s.text("text")
+		if s.comment == "" {
+			s.failAtRun("it needs text")
+			return
+		}
+		s.reactToWatch()
 		if !s.conditional() {
 			s.warn(s.name, strings.TrimSpace(s.comment))
 		}
@@ -32,11 +41,42 @@ func (s *state) testOutcome(succeeds, changes bool) {
 		defer s.refuseOnly("")
 	}
 	s.comment = s.text("comment")
-	if !succeeds {
+	s.listener = (*state).addPretendedChange
+	switch {
+	case changes && !succeeds && s.here:
+		pretended := render.Load("testing: {old: Unchanged, new: Something pretended to change}")
+		s.act(func() answer {
+			isDry := s.turn.IsDry()
+			return answer{failed: !isDry, isPending: isDry, comment: cmp.Or(s.comment, s.name), changes: jinja.AsDict(pretended)}
+		})
+	case !succeeds:
 		s.failAtRun(cmp.Or(s.comment, s.name))
-	} else if changes {
-		s.add("command", "").Set("run", hcl.Texts("true"))
+	case changes:
+		s.addPretendedChange()
+	default:
+		s.reactToWatch()
 	}
+}
+
+func (s *state) addPretendedChange() *hcl.Block {
+	return s.add("command", "").Set("run", hcl.Texts("true"))
+}
+
+// reactToWatch makes a state that changes nothing count as a change when something that it watches has changed.
+func (s *state) reactToWatch() {
+	s.listener = (*state).addPretendedChange
+	if s.edges["watch"] != nil || s.edges["watch_any"] != nil {
+		s.skipIf(s.addPretendedChange(), "true")
+		s.watchAs = "watch"
+	}
+}
+
+// testChoice returns a flag of configurable_test_state, which may be "random".
+func (s *state) testChoice(name string) bool {
+	if strings.EqualFold(s.text(name), "random") {
+		return rand.N(2) == 0
+	}
+	return s.flag(name, true)
 }
 
 func (s *state) checkPillar() {
@@ -45,7 +85,7 @@ func (s *state) checkPillar() {
 	for _, kind := range []string{"present", "boolean", "integer", "string", "listing", "dictionary"} {
 		for _, key := range s.arg(kind).Strs() {
 			value := render.Traverse(s.Pillar, key, ":", nil)
-			if value == nil {
+			if value == nil || value == jinja.None {
 				faults = append(faults, key+" is missing from the pillar")
 			} else if kind != "present" && kind != pillarKind(value) {
 				faults = append(faults, key+" is no "+kind)

@@ -69,6 +69,8 @@ type currentTurn struct {
 	turn resource.Turn
 	// isTrial means that a state of the tree's own has set test=True for the states that it calls.
 	isTrial bool
+	// steps has the planners of all steps, by the numbers of their blocks.
+	steps []planner
 }
 
 // state is one function for one name, and the blocks that it has become.
@@ -171,7 +173,7 @@ func (t Tree) translate(m *render.Minion, here bool, current *currentTurn) *Tran
 	tr.KnownSecrets = m.Secrets.Known
 	defer m.ScrubFindings()
 	if tr.inTurn != nil {
-		tr.Types = tr.inTurnTypes()
+		tr.Types = append(tr.Types, tr.inTurnTypes()...)
 	}
 	if !here {
 		tr.warnOfPillarValues()

@@ -109,6 +109,9 @@ func (c Call) do(ctx context.Context) (Answer, error) {
 	case shows:
 		value = c.Tree.Show(m)
 	default:
+		if strings.HasPrefix(c.Function, "cmd.") { // only on the command line is a shell the default
+			args.Named = (&jinja.Dict{}).Put("python_shell", jinja.Bool(true)).Update(args.Named)
+		}
 		value = m.Call(c.Function, args)
 	}
 	if diag.HasErrors(m.Diagnostics) {

@@ -24,7 +24,6 @@ func (m *Minion) inventoryFunctions() map[string]Func {
 		}
 	}
 	return map[string]Func{
-		"cmd.run_stderr": func(a Args) Value { return Str(m.run(a).Stderr) },
 		"cmd.which_bin": func(a Args) Value {
 			return append(slices.DeleteFunc(mapItems(a.Need(0, "cmds"), func(name Value) Value { return m.which(Args{List: []Value{name}}) }).Items, isNone), None)[0]
 		},
@@ -58,7 +57,7 @@ func isNone(v Value) bool { return v == None }
 func (m *Minion) accountNames(database string) (names []string) {
 	text := readTrimmed("/etc/" + database)
 	if m.machine().Has("getent") {
-		text = m.run(Args{List: []Value{Strs("getent", database)}}).Stdout
+		text = m.run(Args{List: []Value{Strs("getent", database)}}, runStyle{}).Stdout
 	}
 	for line := range strings.Lines(text) {
 		if name, _, ok := strings.Cut(line, ":"); ok {

@@ -48,39 +48,6 @@ func (m *Minion) which(a Args) Value {
 // byNameOnly is the position of an argument that can only be given by name.
 const byNameOnly = math.MaxInt
 
-// run runs the command of cmd.run or one of its variants.
-func (m *Minion) run(a Args) host.Outcome {
-	ctx, cancel := context.WithTimeout(m.ctx, time.Duration(a.Int(byNameOnly, "timeout", 600))*time.Second)
-	defer cancel()
-	c := host.Command{
-		Dir:   a.Text(1, "cwd", ""),
-		Stdin: a.Text(2, "stdin", ""),
-		User:  a.Text(3, "runas", ""),
-		Shell: a.Text(byNameOnly, "shell", ""),
-		Env:   map[string]string{"LC_ALL": "C"},
-		Limit: 16 << 20,
-	}
-	if c.Dir == "" && c.User == "" {
-		c.Dir, _ = os.UserHomeDir() // without one, it is /
-		if info, err := os.Stat(c.Dir); err != nil || !info.IsDir() {
-			c.Dir = "/"
-		}
-	}
-	for name, value := range dictOf(a.Get(byNameOnly, "env", None)).All() {
-		c.Env[Text(name)] = Text(value)
-	}
-	if words, ok := a.Need(0, "cmd").(*List); ok {
-		c.Argv = Texts(words)
-	} else {
-		c.Script = Text(a.Need(0, "cmd"))
-	}
-	out := must(m.machine().Run(ctx, c))
-	m.Retcode = out.Code
-	out.Stdout = strings.TrimRight(out.Stdout, " \n")
-	out.Stderr = strings.TrimRight(out.Stderr, " \n")
-	return out
-}
-
 func (m *Minion) lookUp(network string) Func {
 	return func(a Args) Value {
 		ctx, cancel := context.WithTimeout(m.ctx, 10*time.Second)
@@ -151,11 +118,12 @@ func (m *Minion) hostFunctions() map[string]Func {
 	return map[string]Func{
 		"alternatives.show_current": currentAlternative,
 		"cmd.has_exec":              func(a Args) Value { return Bool(m.which(a) != None) },
-		"cmd.retcode":               func(a Args) Value { return Int(m.run(a).Code) },
-		"cmd.run":                   m.runForOutput,
+		"cmd.retcode":               func(a Args) Value { return Int(m.run(a, runStyle{}).Code) },
+		"cmd.run":                   m.runForOutput(runStyle{joinsStreams: true}),
 		"cmd.run_all":               m.runForAll,
-		"cmd.run_stdout":            func(a Args) Value { return Str(m.run(a).Stdout) },
-		"cmd.shell":                 m.runForOutput,
+		"cmd.run_stdout":            m.runForOutput(runStyle{}),
+		"cmd.run_stderr":            func(a Args) Value { return Str(m.run(a, runStyle{}).Stderr) },
+		"cmd.shell":                 m.runForOutput(runStyle{usesShell: true, joinsStreams: true}),
 		"cmd.which":                 m.which,
 		"dig.A":                     m.lookUp("ip4"),
 		"dig.AAAA":                  m.lookUp("ip6"),
@@ -183,16 +151,6 @@ func (m *Minion) hostFunctions() map[string]Func {
 		"timezone.get_zone":         timezone,
 		"user.info":                 m.userInfo,
 	}
-}
-
-func (m *Minion) runForOutput(a Args) Value {
-	out := m.run(a)
-	return Str(strings.Trim(out.Stdout+"\n"+out.Stderr, "\n"))
-}
-
-func (m *Minion) runForAll(a Args) Value {
-	out := m.run(a)
-	return (&Dict{}).Put("retcode", Int(out.Code)).Put("stdout", Str(out.Stdout)).Put("stderr", Str(out.Stderr))
 }
 
 func (m *Minion) unitTest(holds func(systemd.Unit) bool) Func {
@@ -269,3 +227,6 @@ func timezone(Args) Value {
 	_, zone, _ := strings.Cut(target, "zoneinfo/")
 	return Str(cmp.Or(zone, "UTC"))
 }
+
+// Machine returns the machine that renders, as the states before have left it.
+func (m *Minion) Machine() *host.Reader { return m.machine() }
