@@ -129,12 +129,12 @@ var validBlocks = []string{
 		connection_limit = -1; force = true;` + postgresArgs,
 	`postgres_extension a: database = "a"; schema = "a"; version = "1.0"; cascade = true; force = true;` + postgresArgs,
 	`postgres_grant a: role = "a"; database = "a"; privileges = "ALL"; force = true;` + postgresArgs,
-	`postgres_role a: password = "a"; password_encryption = "md5"; keep_password = true; login = true; superuser = true; create_database = true;
+	`postgres_role a: password = "a"; password_encryption = "md5"; keep_password = true; login = true; keep_login = true; superuser = true; create_database = true;
 		create_role = true; inherit = true; replication = true; bypass_rls = true; connection_limit = 1; valid_until = "2030-01-31";
 		member_of = ["b"]; not_member_of = ["c"]; force = true;` + postgresArgs,
 	`postgres_role a: password_hash = "md5${md5("a")}"; reassign_to = "b"`,
 	`postgres_role a: remove_password = true`,
-	`postgres_schema a: database = "a"; owner = "a"; force = true;` + postgresArgs,
+	`postgres_schema a: database = "a"; owner = "a"; keep_owner = true; force = true;` + postgresArgs,
 	`postgres_tablespace a: location = "/a"; owner = "a"; options = { seq_page_cost = 1 };` + postgresArgs,
 	`reboot a: if_required = true`,
 	`rpm_repository r: url = "https://a.test"; description = "a"; enabled = true; options = { a = "b" };` + keyArgs + serverArgs,

@@ -1,22 +1,16 @@
 package salt
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"encoding/base64"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"trueup/internal/clients/fetch"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
-	"trueup/internal/compat/yaml11"
 )
 
 var httpFunctions = stateFunctions{
@@ -24,14 +18,8 @@ var httpFunctions = stateFunctions{
 	"http.wait_for_successful_query": (*state).httpQuery,
 }
 
-// httpCheck is a request, and what its answer must be.
+// httpCheck is what the answer to a request must be.
 type httpCheck struct {
-	client fetch.Client
-	query  fetch.Query
-	// These files are read in the state's turn. certificate has the client's, and then its key if that is apart.
-	dataFile, caFile string
-	certificate      []string
-
 	match                           string
 	statuses                        []string
 	matchIsPattern, statusIsPattern bool
@@ -43,7 +31,11 @@ type httpCheck struct {
 }
 
 func (s *state) httpQuery() {
-	c := s.httpRequest()
+	args := &jinja.Dict{}
+	for name := range strings.FieldsSeq("method params data data_file header_dict header_list username password agent verify_ssl ca_bundle cert") {
+		args.Put(name, jinja.FromYAML(s.arg(name).Take(), true))
+	}
+	c := &httpCheck{}
 	c.match = s.text("match")
 	c.matchIsPattern = s.text("match_type") == "pcre"
 	c.statuses = s.arg("status").Strs()
@@ -56,7 +48,7 @@ func (s *state) httpQuery() {
 	}
 	c.interval = s.duration("request_interval", 200*time.Millisecond)
 	s.ignore("backend decode decode_type decode_body text headers hide_fields test_url")
-	s.refuseIfSet("auth header_file cookies cookie_jar persist_session data_render header_render text_out headers_out decode_out formdata")
+	s.refuseIfSet(render.UnsupportedHTTPArguments)
 	s.act(func() answer {
 		switch {
 		case s.arg("match") == nil && c.statuses == nil:
@@ -64,8 +56,7 @@ func (s *state) httpQuery() {
 		case s.turn.IsDry() || s.current.isTrial:
 			return answer{isPending: true, comment: "The request would be sent."}
 		}
-		c.readFiles()
-		return c.await(s.Context())
+		return c.await(s.Context(), render.NewRequest(s.name, args))
 	})
 }
 
@@ -81,68 +72,8 @@ func (s *state) duration(name string, otherwise time.Duration) time.Duration {
 	return time.Duration(count * float64(time.Second))
 }
 
-func formOf(n *yaml11.Node) string {
-	values := url.Values{}
-	for _, pair := range n.Entries() {
-		values[pair.Key.Text] = pair.Value.Strs()
-	}
-	return values.Encode()
-}
-
-func (s *state) httpRequest() *httpCheck {
-	c := &httpCheck{dataFile: s.text("data_file"), caFile: s.text("ca_bundle"), certificate: s.arg("cert").Strs()}
-	c.query = fetch.Query{Method: strings.ToUpper(cmp.Or(s.text("method"), "GET")), URL: s.name, Insecure: !s.flag("verify_ssl", true)}
-	if params := formOf(s.arg("params")); params != "" && strings.Contains(s.name, "?") {
-		c.query.URL += "&" + params
-	} else if params != "" {
-		c.query.URL += "?" + params
-	}
-	if data := s.arg("data"); data.Is(yaml11.Map) {
-		c.query.Body = formOf(data)
-	} else {
-		c.query.Body = data.Str()
-	}
-	c.client.Headers = map[string]string{}
-	set := func(name, value string) {
-		c.client.Headers[http.CanonicalHeaderKey(strings.TrimSpace(name))] = strings.TrimSpace(value)
-	}
-	if c.query.Method == http.MethodPost {
-		set("Content-Type", "application/x-www-form-urlencoded")
-	}
-	if agent := s.text("agent"); agent != "" {
-		set("User-Agent", agent)
-	}
-	if login := s.text("username") + ":" + s.text("password"); login != ":" {
-		set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
-	}
-	for _, pair := range s.arg("header_dict").Entries() {
-		set(pair.Key.Text, pair.Value.Str())
-	}
-	for _, line := range s.arg("header_list").Strs() {
-		name, value, _ := strings.Cut(line, ":")
-		set(name, value)
-	}
-	return c
-}
-
-func (c *httpCheck) readFiles() {
-	if c.dataFile != "" {
-		c.query.Body = string(mustRead(c.dataFile))
-	}
-	if c.caFile != "" {
-		c.client.CA = string(mustRead(c.caFile))
-	}
-	if c.certificate != nil {
-		pair, err := tls.LoadX509KeyPair(c.certificate[0], c.certificate[len(c.certificate)-1])
-		if err != nil {
-			jinja.Fail("read cert: %v", err)
-		}
-		c.query.Certificates = []tls.Certificate{pair}
-	}
-}
-
 // await sends the request until the answer will do, or the time is up.
-func (c *httpCheck) await(ctx context.Context) answer {
+func (c *httpCheck) await(ctx context.Context, request render.Request) answer {
 	const longestRequest = time.Hour
 	deadline := time.Now().Add(c.patience)
 	for {
@@ -150,9 +81,7 @@ func (c *httpCheck) await(ctx context.Context) answer {
 		if c.patience > 0 {
 			limit = max(time.Until(deadline), 20*time.Second)
 		}
-		limited, cancel := context.WithTimeout(ctx, limit)
-		status, text, err := c.client.Ask(limited, c.query)
-		cancel()
+		status, text, err := request.Send(ctx, limit)
 		said := answer{failed: true, comment: fmt.Sprint("The request has failed: ", err)}
 		if err == nil {
 			said = c.judge(status, text)

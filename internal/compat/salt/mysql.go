@@ -125,7 +125,8 @@ func (s *state) mysqlGrants() {
 	var privileges []string
 	mayGrant := s.flag("grant_option", false)
 	for _, privilege := range s.commaList("grant") {
-		switch privilege = strings.ToUpper(strings.Join(strings.Fields(privilege), " ")); {
+		privilege = strings.ToUpper(strings.Join(strings.Fields(privilege), " "))
+		switch {
 		case strings.ContainsAny(privilege, "()"):
 			s.Refuse(s.arg("grant").Place, "A privilege on columns", "")
 		case privilege == "GRANT OPTION":

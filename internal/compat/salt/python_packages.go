@@ -239,7 +239,8 @@ func (s *state) requirementFiles() (files []hcl.Expr, found bool) {
 // commaList returns the items of an argument that is a list, or a text with commas.
 func (s *state) commaList(name string) (items []string) {
 	for item := range strings.SplitSeq(strings.Join(s.arg(name).Strs(), ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

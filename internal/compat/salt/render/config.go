@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,7 +38,7 @@ func ReadConfig(findings *yaml11.Findings, dir string) Config {
 	}
 	parts, _ := filepath.Glob(filepath.Join(dir, "minion.d", "*.conf")) // a directory with a [ in its name has none
 	for _, path := range append([]string{filepath.Join(dir, "minion")}, parts...) {
-		merge(c.All, cmp.Or(read(path), &jinja.Dict{}), false)
+		merge(c.All, read(path), false)
 	}
 	own, _ := c.All.Get(jinja.Str("grains")).(*jinja.Dict)
 	c.Grains.Update(read(filepath.Join(dir, "grains"))).Update(own)

@@ -25,7 +25,7 @@ func (m *Minion) functions() *Dict {
 	m.byName = map[string]Func{}
 	for _, table := range []map[string]Func{
 		m.lookupFunctions(), m.minionFunctions(), m.treeFunctions(), m.looking(m.hostFunctions()),
-		m.looking(m.fileFunctions()), m.looking(m.networkFunctions()), m.looking(m.inventoryFunctions()),
+		m.looking(m.httpFunctions()), m.looking(m.fileFunctions()), m.looking(m.networkFunctions()), m.looking(m.inventoryFunctions()),
 		mergeFunctions, m.textFunctions(), addressFunctions, m.randomFunctions(),
 	} {
 		for name, f := range table {
