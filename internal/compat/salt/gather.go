@@ -113,6 +113,10 @@ func (h *highState) readData(data *yaml11.Node, sls render.SLS) {
 		h.Add(diag.Error, data.Place, "Invalid SLS "+sls.Name, "It must be a mapping of ids to states.")
 		return
 	}
+	// Its extensions come before theirs, so an included SLS has the last word.
+	for _, pair := range data.Get("extend").Entries() {
+		h.extensions = append(h.extensions, h.declarations(pair, sls)...)
+	}
 	for _, item := range data.Get("include").List() {
 		h.readInclude(item, sls)
 	}
@@ -122,9 +126,6 @@ func (h *highState) readData(data *yaml11.Node, sls render.SLS) {
 			item = item.Get("sls")
 		}
 		h.excludedSLS = append(h.excludedSLS, item.Strs()...)
-	}
-	for _, pair := range data.Get("extend").Entries() {
-		h.extensions = append(h.extensions, h.declarations(pair, sls)...)
 	}
 	for _, pair := range data.Entries() {
 		id := pair.Key.Text
@@ -172,7 +173,9 @@ func (h *highState) declarations(id yaml11.Pair, sls render.SLS) (all []*declara
 	var body []yaml11.Pair
 	switch {
 	case id.Value.Is(yaml11.Map):
-		body = id.Value.Pairs
+		// Salt moves those that are written as module.function behind the others.
+		isDotted := func(pair yaml11.Pair) int { return min(strings.Count(pair.Key.Text, "."), 1) }
+		body = slices.SortedStableFunc(slices.Values(id.Value.Pairs), func(a, b yaml11.Pair) int { return isDotted(a) - isDotted(b) })
 	case id.Value.Is(yaml11.String): // a function without arguments
 		body = []yaml11.Pair{{Key: id.Value}}
 	default:
