@@ -306,7 +306,23 @@ func (s *state) managed() {
 	if kind == "file" {
 		keepSaltMode(b, "mode", readInPlace || (src != nil && s.assetMode(src) != 0o644))
 	}
-	s.refuseOnly("attrs selinux")
+	s.setAttributes()
+	s.refuseOnly("selinux")
+}
+
+// attributeChanges leaves in $changes what chattr needs to give $path exactly the attributes in $want.
+const attributeChanges = `path=$(readlink -f -- "$path") && have=$(lsattr -d "$path") && changes= &&
+for a in a A c C d D i j P s S t T u; do
+  case ${have%% *}/$want in *$a*/*$a*) ;; *$a*/*) changes="$changes -$a" ;; *$a*) changes="$changes +$a" ;; esac
+done && `
+
+// setAttributes carries out the argument attrs.
+func (s *state) setAttributes() {
+	if s.text("attrs") == "" {
+		return
+	}
+	script := "path=" + shell(s.name) + " want=" + shell(s.text("attrs")) + "\n" + attributeChanges
+	s.skipIf(s.addPart("command", "attrs").Set("run", hcl.Script(script+`chattr $changes "$path"`)), script+`test -z "$changes"`)
 }
 
 func (s *state) decodeFile() {

@@ -140,8 +140,8 @@ def load_yaml(stream, *_args, **_options):
     return wire.call("load_yaml", text=stream.read() if hasattr(stream, "read") else stream)
 
 
-def dump_yaml(data, stream=None, default_flow_style=None, sort_keys=True, **_options):
-    text = wire.call("dump_yaml", data=data, flow=bool(default_flow_style), in_order=sort_keys) + "\n"
+def dump_yaml(data, stream=None, **options):
+    text = call_function("slsutil.serialize", "yaml", data, **{"allow_unicode": True, **options}) + "\n"
     if stream is None:
         return text
     stream.write(text)

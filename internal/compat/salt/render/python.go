@@ -212,8 +212,6 @@ func (m *Minion) servePython(operation string, given *jinja.Dict) jinja.Value {
 		}
 	case "load_yaml":
 		return Load(a.Text(0, "text", ""))
-	case "dump_yaml":
-		return jinja.Str(Dump(a.Need(0, "data"), a.Flag(0, "flow", false), a.Flag(0, "in_order", true)))
 	case "warn":
 		m.Add(diag.Warning, diag.Place{}, a.Text(0, "text", ""), "")
 	}
