@@ -12,7 +12,8 @@ func Lockout(policy Policy, rules []Rule, sshd []int, interfaces []string) *Rule
 	rules = slices.SortedFunc(slices.Values(rules), compareRules)
 	var culprit *Rule
 	for _, port := range sshd {
-		if culprit = closer(policy, rules, port, interfaces); culprit == nil {
+		culprit = closer(policy, rules, port, interfaces)
+		if culprit == nil {
 			return nil
 		}
 	}

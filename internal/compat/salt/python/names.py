@@ -206,6 +206,18 @@ def file_hash(path, form="sha256", **_options):
         return hashlib.new(form, file.read()).hexdigest()
 
 
+def mac2eui64(mac, prefix=None):
+    digits = re.sub(r"[.:-]", "", mac)
+    number = int(digits[:6] + "fffe" + digits[6:], 16) | 1 << 57
+    if prefix is None:
+        return ":".join(re.findall("....", "%016x" % number))
+    try:
+        network = ipaddress.ip_network(prefix, strict=False)
+        return "%s/%d" % (network[number], network.prefixlen)
+    except (ValueError, IndexError):
+        return None
+
+
 def functions(*names):
     """Returns a module of Salt's that only has the execution functions of those names."""
     return {name.split(".")[1]: functools.partial(call_function, name) for name in names}
@@ -248,6 +260,7 @@ MODULES = {
         **functions(*["hashutil." + name for name in "md5_digest sha256_digest sha512_digest base64_b64encode base64_b64decode".split()]),
     },
     "salt.utils.json": {"loads": json.loads, "load": json.load, "dumps": json.dumps, "dump": json.dump},
+    "salt.utils.network": {"mac2eui64": mac2eui64},
     "salt.utils.odict": {"OrderedDict": collections.OrderedDict},
     "salt.utils.path": {"which": which, "which_bin": which_bin, "join": lambda *parts: os.path.normpath("/".join(parts)), "os_walk": os.walk},
     "salt.utils.platform": PLATFORM,
