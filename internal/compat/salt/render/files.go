@@ -134,8 +134,10 @@ func (m *Minion) searchFile(a Args) Value {
 	return Bool(must(pattern.Search(text)) != nil)
 }
 
+var accessModes = map[string]uint32{"f": 0, "x": 1, "w": 2, "r": 4}
+
 func (m *Minion) access(a Args) Value {
-	mode, known := map[string]uint32{"f": 0, "x": 1, "w": 2, "r": 4}[Text(a.Need(1, "mode"))]
+	mode, known := accessModes[Text(a.Need(1, "mode"))]
 	if !known {
 		Fail("the mode of file.access is f, r, w or x")
 	}
@@ -224,6 +226,8 @@ func (m *Minion) findColumn(column, path string) Value {
 	return fail("print=" + column + " of file.find is not supported")
 }
 
+var ownerKeys = map[string][]string{"owner": {"user", "uid"}, "group": {"group", "gid"}}
+
 func (m *Minion) findTest(option, value string) func(path string) bool {
 	switch option {
 	case "name":
@@ -248,7 +252,7 @@ func (m *Minion) findTest(option, value string) func(path string) bool {
 		}
 	case "owner", "group":
 		wanted := strings.Fields(strings.ReplaceAll(value, ",", " "))
-		keys := map[string][]string{"owner": {"user", "uid"}, "group": {"group", "gid"}}[option]
+		keys := ownerKeys[option]
 		return func(path string) bool {
 			stats := m.stats(path, true)
 			return slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(wanted, Text(Traverse(stats, key, ":", None))) })

@@ -32,6 +32,8 @@ func isThere(path string) jinja.Bool {
 	return err == nil
 }
 
+var selinuxModes = map[string]jinja.Str{"1": "Enforcing", "0": "Permissive"}
+
 func (g grainGatherer) addHardware() {
 	swap, _ := strconv.Atoi(strings.TrimSuffix(procField(readTrimmed("/proc/meminfo"), "SwapTotal"), " kB")) // without the line, there is none
 	g.grains.Put("swap_total", jinja.Int(swap>>10))
@@ -46,7 +48,7 @@ func (g grainGatherer) addHardware() {
 	g.grains.Put("efi", isThere("/sys/firmware/efi"))
 	g.grains.Put("zfs_support", isThere("/sys/module/zfs"))
 	if isThere("/sys/fs/selinux/enforce") {
-		mode := map[string]jinja.Str{"1": "Enforcing", "0": "Permissive"}[readTrimmed("/sys/fs/selinux/enforce")]
+		mode := selinuxModes[readTrimmed("/sys/fs/selinux/enforce")]
 		g.grains.Put("selinux", (&jinja.Dict{}).Put("enabled", jinja.Bool(true)).Put("enforced", mode))
 	}
 	g.addDisks()
@@ -87,12 +89,14 @@ func (g grainGatherer) addGraphics() {
 	g.grains.Put("num_gpus", jinja.Int(len(cards.Items))).Put("gpus", cards)
 }
 
+var gatewayGrains = map[string]string{"inet": "ip4_gw", "inet6": "ip6_gw"}
+
 // addGateways adds the address of each default route, True for one that has none, or False.
 func (g grainGatherer) addGateways() {
 	g.grains.Put("ip_gw", jinja.Bool(false)).Put("ip4_gw", jinja.Bool(false)).Put("ip6_gw", jinja.Bool(false))
 	for _, route := range keepItems(routes(jinja.Args{}), isDefaultRoute).Items {
 		fields := jinja.Args{Named: jinja.AsDict(route)}
-		grain := map[string]string{"inet": "ip4_gw", "inet6": "ip6_gw"}[fields.Text(0, "addr_family", "")]
+		grain := gatewayGrains[fields.Text(0, "addr_family", "")]
 		g.grains.Put("ip_gw", jinja.Bool(true)).Put(grain, jinja.Bool(true))
 		if strings.Contains(fields.Text(0, "flags", ""), "G") {
 			g.grains.Put(grain, fields.Need(0, "gateway"))

@@ -250,6 +250,8 @@ func (p *queryParser) projection(list query, power int) query {
 	}
 }
 
+var queryTotals = map[string]Func{"min": extreme(slices.MinFunc), "max": extreme(slices.MaxFunc), "avg": average}
+
 func queryFunction(name string, a Args) Value {
 	v := a.Need(0, "value")
 	switch name {
@@ -269,7 +271,7 @@ func queryFunction(name string, a Args) Value {
 		return Slice(v, None, None, Int(-1))
 	case "min", "max", "avg":
 		return onKind(v, Truth, func(Value) Value {
-			return map[string]Func{"min": extreme(slices.MinFunc), "max": extreme(slices.MaxFunc), "avg": average}[name](a)
+			return queryTotals[name](a)
 		})
 	case "sort", "sort_by":
 		key, hasKey := a.Get(1, "", None).(Func)
