@@ -75,7 +75,7 @@ func (index deeds) place(r *runner, path string) string {
 
 // failUndone fails the resources that a later one has taken out of their declared state.
 func (r *runner) failUndone(ctx context.Context) {
-	if r.Host.Untouched() || r.rollbacks.done != nil || r.rebootFor() != "" {
+	if r.Config.AsSalt || r.Host.Untouched() || r.rollbacks.done != nil || r.rebootFor() != "" {
 		return
 	}
 	var all []*deed
