@@ -1,9 +1,12 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLUGIN := cmd/packer-plugin-trueup
-# The build, the lint and the node tests compile alike, so that each finds the others' work in Go's cache.
-GO_ENV := CGO_ENABLED=0 GOFLAGS='-trimpath -tags=grpcnotrace,nodes'
+# Functions are inlined only where a run spends its time, which keeps the binary small.
+INLINED := std github.com/hashicorp/... github.com/zclconf/... trueup/engine/... trueup/internal/host
+COMPILE := -trimpath -gcflags=all=-l $(INLINED:%=-gcflags=%=)
+# The build, the lint and the tests without -race compile alike, so that each finds the others' work in Go's cache.
+GO_ENV := CGO_ENABLED=0 GOFLAGS='$(COMPILE) -tags=grpcnotrace,nodes'
 GO := $(GO_ENV) go
-BUILD := $(GO) build -ldflags '-s -w -X trueup/internal/lang.release=$(RELEASE)'
+BUILD := $(GO) build -ldflags '-s -w -funcalign=4 -X trueup/internal/lang.release=$(RELEASE)'
 BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -55,7 +58,7 @@ test-race:
 	go test $(RACE) $(TESTFLAGS) -count=1 -vet=off $$(go list ./... | grep -Ev $(WITHOUT_RACE:%=-e '^trueup/%(/|$$)'))
 
 test-plain:
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace $(TESTFLAGS) -count=1 -vet=off $(WITHOUT_RACE:%=./%/...)
+	CGO_ENABLED=0 GOFLAGS='$(COMPILE) -tags=grpcnotrace' go test $(TESTFLAGS) -count=1 -vet=off $(WITHOUT_RACE:%=./%/...)
 
 install-tools:
 	test/install-tools
