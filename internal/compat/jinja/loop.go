@@ -48,7 +48,7 @@ func (l *forLoop) run(s *scope, out *Output, over Value, depth int) {
 		l.run(s, &nested, a.Need(0, "iterable"), depth+1)
 		return Str(nested.String())
 	}
-	var last Value = None
+	last := None
 	changed := func(a Args) Value {
 		before := last
 		last = tuple(a.List...)

@@ -83,11 +83,7 @@ func (r *aptRepository) plan(_ context.Context, h *host.Reader) ([]resource.Chan
 		text, _ := readIfAny(h, edits[i].path) // planning the edit reports that
 		edits[i].hidesDiff = pkgmgr.HasLogin(text)
 	}
-	former, err := r.formerFiles(h)
-	if err != nil {
-		return nil, err
-	}
-	changes, err := planEdits(h, slices.Concat(r.loginEdits(), edits, former)...)
+	changes, err := planEdits(h, slices.Concat(r.loginEdits(), edits, r.formerFiles(h))...)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +158,7 @@ func (r *aptRepository) loginEdits() []textEdit {
 
 // formerFiles returns the removals of what an apt_repository has written for the same repository, as earlier releases
 // did for this state. apt would refuse the two entries side by side.
-func (r *aptRepository) formerFiles(h *host.Reader) (removals []textEdit, _ error) {
+func (r *aptRepository) formerFiles(h *host.Reader) (removals []textEdit) {
 	for _, file := range filesIn(h, aptListDir, ".sources") {
 		text, err := readIfAny(h, file)
 		if err != nil || !strings.HasPrefix(text, managedNotice) {
@@ -184,7 +180,7 @@ func (r *aptRepository) formerFiles(h *host.Reader) (removals []textEdit, _ erro
 			removals = append(removals, removalOf(keyring))
 		}
 	}
-	return removals, nil
+	return removals
 }
 
 // keyring returns the file for the key: the one that the entry names, or one that apt trusts for all repositories.

@@ -88,7 +88,9 @@ func (s *state) placeIfNotFound() hcl.Expr {
 	return hcl.When(atStart, `"start"`)
 }
 
-func (s *state) skipIfMissing() hcl.Expr { return hcl.When(s.flag("ignore_if_missing", false), `"skip"`) }
+func (s *state) skipIfMissing() hcl.Expr {
+	return hcl.When(s.flag("ignore_if_missing", false), `"skip"`)
+}
 
 func (s *state) replace() {
 	s.ignore("bufsize")

@@ -87,7 +87,7 @@ func (s *state) grainPresent() {
 
 func (s *state) grainAbsent() {
 	force := s.flag("force", false)
-	value := jinja.Value(jinja.None)
+	value := jinja.None
 	if s.flag("destructive", false) {
 		value = nil
 	}

@@ -92,7 +92,7 @@ func (s *state) addPostgres(kind string) *hcl.Block {
 }
 
 // addPSQL adds a command that runs SQL in a database, unless a query there gives a row. Both know two names, as :a and :b.
-func (s *state) addPSQL(word, database, a, b, sql, unless string) *hcl.Block {
+func (s *state) addPSQL(word, database, a, b, sql, unless string) {
 	c := s.postgresConnection()
 	psql := func(text string) string {
 		return shell("printf", `%s\n`, text) + " | " + shell("psql", "-XAtqw", "-v", "ON_ERROR_STOP=1", "-v", "a="+a, "-v", "b="+b)
@@ -113,7 +113,6 @@ func (s *state) addPSQL(word, database, a, b, sql, unless string) *hcl.Block {
 			hcl.Field{Name: "PGDATABASE", Value: hcl.Quote(database)},
 		))
 	s.skipIf(block, `test -n "$(`+shell("export", "PGDATABASE="+s.postgresDatabaseName())+"; "+psql(unless)+`)"`)
-	return block
 }
 
 var (
