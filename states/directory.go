@@ -61,7 +61,7 @@ type directory struct {
 	// Python's regular expressions for more such paths. Each is searched for in the path below the directory.
 	ExcludePatterns []string `arg:"exclude_patterns"`
 	// Without `file_mode` and `dir_mode`, what a copy takes of its source's permissions: whether it is `"executable"`,
-	// all of those of `"files"`, those of files and directories (`"all"`), or `"none"`.
+	// all of those of `"files"`, those of files and directories (`"all"`), or `"none"`. No file is made setuid or setgid.
 	SourceModes string `arg:"source_modes" default:"executable" enum:"executable,files,all,none"`
 	// With false, `source` leaves the content of files that exist.
 	Replace bool `arg:"replace" default:"true"`

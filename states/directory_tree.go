@@ -251,7 +251,7 @@ func (t *tree) planCopy(e entry, have host.Info, from sourceEntry, managed resou
 		e.attrs.Mode = modeOfCopy(from.mode, have)
 		e.attrs.modeIsImplied = true
 	default:
-		e.attrs.Mode = new(host.ModeBits(from.mode))
+		e.attrs.Mode = new(host.ModeBits(from.mode &^ (fs.ModeSetuid | fs.ModeSetgid)))
 	}
 	e.attrs = e.attrs.except(managed)
 	if !t.Replace && have.Exists() {

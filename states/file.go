@@ -40,7 +40,7 @@ type file struct {
 	Source *resource.Source `arg:"source,early"`
 	// What `source` must hold, such as `"sha256:…"`. A file that has this sum is right, whatever the source holds.
 	Checksum string `arg:"checksum"`
-	// Without `mode`, give the file the permissions that `source` has when it is read.
+	// Without `mode`, give the file the permissions that `source` has when it is read, but setuid and setgid only from a file of root's.
 	SourceMode bool `arg:"source_mode" default:"false"`
 	// With false, a missing file is left missing.
 	Create bool `arg:"create" default:"true"`
@@ -205,7 +205,7 @@ func (f *file) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, err
 		if err != nil {
 			return nil, err
 		}
-		e.attrs.Mode = new(host.ModeBits(info.Mode()))
+		e.attrs.Mode = new(host.ModeOfCopy(info))
 	}
 	if f.Checksum != "" {
 		if have.Kind == host.File && f.verify(h.Content(f.Path, have)) == nil {

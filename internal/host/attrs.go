@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +26,15 @@ func ModeBits(mode fs.FileMode) uint32 {
 		}
 	}
 	return bits
+}
+
+// ModeOfCopy is ModeBits without the setuid and setgid bits of a user's file, whose copy would run as another.
+func ModeOfCopy(source fs.FileInfo) uint32 {
+	mode := source.Mode()
+	if stat, ok := source.Sys().(*syscall.Stat_t); !source.IsDir() && (!ok || !trusted(int(stat.Uid))) {
+		mode &^= fs.ModeSetuid | fs.ModeSetgid
+	}
+	return ModeBits(mode)
 }
 
 // over fills the gaps in a from the file that it replaces or alters.

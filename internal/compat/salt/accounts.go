@@ -82,10 +82,11 @@ func (s *state) presentGroup() {
 		b := s.addPart("command", "gid").Set("run", hcl.Quote("if "+entry+"; then groupmod "+options+"; else groupadd "+options+"; fi"))
 		s.skipIf(b, `test "$(`+entry+` | cut -d: -f3)" = `+shell(gid))
 	}
-	s.add("group", "name").
-		Set("gid", s.number("gid")).
-		Set("system", s.ifTrue("system")).
-		Set("members", s.names("members")).
+	b := s.add("group", "name").Set("gid", s.number("gid")).Set("system", s.ifTrue("system"))
+	if s.here && s.arg("members", "addusers") != nil { // the group is made even if a member is missing, who may need it
+		b = s.addPart("group", "members").Set("name", hcl.Quote(s.name)).Set("shared", "true")
+	}
+	b.Set("members", s.names("members")).
 		Set("add_members", hcl.Texts(s.arg("addusers").Strs()...)).
 		Set("remove_members", hcl.Texts(s.arg("delusers").Strs()...))
 }

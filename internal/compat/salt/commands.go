@@ -162,6 +162,13 @@ func (s *state) environment() hcl.Expr {
 			set(name, "C")
 		}
 	}
+	// Salt sets these for the rest of its run when it first turns to apt.
+	if s.here && s.hasPackages && s.Grains.Get(jinja.Str("os_family")) == jinja.Str("Debian") {
+		set("DEBIAN_FRONTEND", "noninteractive")
+		set("APT_LISTBUGS_FRONTEND", "none")
+		set("APT_LISTCHANGES_FRONTEND", "none")
+		set("UCF_FORCE_CONFFOLD", "1")
+	}
 	for _, item := range s.arg("env").List() {
 		for _, pair := range item.Entries() {
 			set(pair.Key.Text, pythonText(pair.Value))

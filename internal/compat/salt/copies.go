@@ -179,7 +179,11 @@ func (s *state) copy() {
 		s.skipIfExists(b, name)
 	}
 	if err == nil && (s.here || info.IsDir()) {
-		b.Set("mode", octal(host.ModeBits(info.Mode())))
+		b.Set("mode", octal(host.ModeOfCopy(info)))
+	}
+	// Salt makes the copy anew, so one that it replaces does not keep its owner.
+	if force && (!s.here || os.Geteuid() == 0) {
+		b.Set("owner", `"root"`).Set("group", hcl.When(s.text("user") == "" || s.flag("preserve", false), `"0"`))
 	}
 	if !s.flag("preserve", false) {
 		s.setOwner(b).Set("mode", s.mode("mode"))

@@ -2,6 +2,8 @@ package salt
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	hcl "trueup/internal/compat/hclgen"
 	"trueup/internal/compat/jinja"
 	"trueup/internal/compat/salt/render"
+	"trueup/internal/lang/lazy"
 )
 
 const serializerOptions = "allow_unicode default_flow_style ensure_ascii explicit_end explicit_start indent separators sort_keys width"
@@ -43,10 +46,19 @@ func (s *state) serialize() {
 	}
 	merges := s.flag("merge_if_exists", false)
 	staysAnEdit := format == "toml" || (merges && !s.here)
+	var text []byte
 	if merges && !staysAnEdit {
 		s.dependsOnMachine()
-		if text, err := os.ReadFile(s.absolutePath()); err == nil {
-			old := render.Load(string(text))
+		var err error
+		text, err = os.ReadFile(s.absolutePath())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			jinja.Fail("%v", err)
+		}
+		if old := deserialize(format, string(text)); old != jinja.None {
+			_, wasDict := old.(*jinja.Dict)
+			if _, isDict := data.(*jinja.Dict); !wasDict || !isDict {
+				jinja.Fail("merge_if_exists needs a mapping both in %s and in the dataset", s.name)
+			}
 			data = overlaid(jinja.Clone(old), data)
 			if jinja.Contains(jinja.NewList(old), data) {
 				s.args.Take()
@@ -66,7 +78,25 @@ func (s *state) serialize() {
 			Set("sensitive", s.sensitive())
 		return
 	}
-	s.setContent(b, s.encoded(render.Serialize(format, data, jinja.Args{Named: options})+"\n"))
+	written := render.Serialize(format, data, jinja.Args{Named: options}) + "\n"
+	for _, date := range plainDate().FindAllSubmatch(text, -1) {
+		written = strings.ReplaceAll(written, "'"+string(date[1])+"'", string(date[1]))
+	}
+	s.setContent(b, s.encoded(written))
+}
+
+// plainDate matches a date in YAML, which must stay one although templates have it as text.
+var plainDate = lazy.Regexp(`(?m)[:,\[-] *(\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?) *(?:$|[#,\]}])`)
+
+// deserialize reads another program's file, in which 0640 is octal. One that is empty gives None.
+func deserialize(format, text string) jinja.Value {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return jinja.None
+	case format == "json":
+		return jinja.FromJSON(text)
+	}
+	return render.LoadStandard(text)
 }
 
 // overlaid puts later's values into a dict, at every depth. Any other value is replaced.

@@ -53,8 +53,8 @@ func (s *state) addStep(plan planner) *hcl.Block {
 }
 
 // addRewrite adds a step that edits one file.
-func (s *state) addRewrite(path string, rewrite func(text string) string) {
-	s.addStep(func(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+func (s *state) addRewrite(path string, rewrite func(text string) string) *hcl.Block {
+	return s.addStep(func(_ context.Context, h *host.Reader) ([]resource.Change, error) {
 		return textEdit{path: path, rewrite: rewrite}.plan(h)
 	})
 }

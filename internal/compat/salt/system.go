@@ -40,20 +40,6 @@ func (s *state) updateAlternatives(wanted string, args ...string) {
 	s.skipIf(b, display+" | "+shell("grep", "-qE", "--", wanted))
 }
 
-func (s *state) alias() {
-	line := s.name + ": " + strings.Join(s.arg("target").Strs(), ", ")
-	entry := s.add("file_line", "").
-		Set("path", `"/etc/aliases"`).
-		Set("match", hcl.Quote(`^`+regexp.QuoteMeta(s.name)+`\s*:`)).
-		Set("ensure", s.ensure()).
-		Set("line", hcl.When(!s.removes(), hcl.Quote(line))).
-		Set("create", hcl.When(!s.removes(), "true"))
-	rebuild := s.addPart("command", "newaliases").
-		Set("run", hcl.Texts("newaliases")).
-		Set("onchanges", hcl.List(entry.Ref()))
-	s.skipIf(rebuild, "! command -v newaliases")
-}
-
 func (s *state) locale() {
 	name, charset, _ := strings.Cut(s.name, " ")
 	if charset != "" && !strings.Contains(name, ".") {

@@ -43,6 +43,8 @@ type translator struct {
 	reversed   map[reversal]*state
 	// runsServices means that some state is service.running.
 	runsServices bool
+	// hasPackages means that a pkg or pkgrepo state has been translated.
+	hasPackages bool
 	// nextPosition is the position in the run that the next state gets.
 	nextPosition int
 	listenerFile *hcl.File
@@ -190,6 +192,7 @@ func (t *translator) translateStates() {
 			file.Comment = "From " + cmp.Or(s.sls.File, "state.single") + "."
 		}
 		s.file = file
+		t.hasPackages = t.hasPackages || s.module == "pkg" || s.module == "pkgrepo"
 		s.translate()
 	}
 }

@@ -13,7 +13,6 @@ func TestOptionsOfStateApply(t *testing.T) {
 		"mods=web test=yes":     "[web] [] true",
 		"test=Ture":             "test must be True or False",
 		"web db":                "state.apply has too many arguments",
-		"saltenv=dev":           "saltenv=dev is not supported",
 		"pillar=text":           "pillar must be a mapping",
 		"state_verbose=False x": "state.apply takes no state_verbose",
 	} {

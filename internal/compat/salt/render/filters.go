@@ -110,7 +110,7 @@ var conversionFilters = map[string]Func{
 		}
 		return None
 	},
-	"load_json":   parse,
+	"load_json":   func(a Args) Value { return FromJSON(Text(a.List[0])) },
 	"load_text":   onText(unchanged),
 	"load_yaml":   parse,
 	"python":      func(a Args) Value { return Str(Pretty(a.List[0])) },

@@ -20,14 +20,23 @@ func Load(text string) jinja.Value {
 }
 
 // LoadOrdered is Load with ordered dicts, as the pillar has.
-func LoadOrdered(text string) jinja.Value {
+func LoadOrdered(text string) jinja.Value { return jinja.FromYAML(parseYAML(text), true) }
+
+// LoadStandard is Load without Salt's rule that a number with a leading zero is decimal.
+func LoadStandard(text string) jinja.Value {
+	v := jinja.FromYAML(parseYAML(text), false)
+	forgetOrder(v)
+	return v
+}
+
+func parseYAML(text string) *yaml11.Node {
 	var findings yaml11.Findings
 	n := findings.Parse(yaml11.Source{Text: []byte(text)})
 	if n == nil {
 		problem := findings.Diagnostics[0]
 		jinja.Fail("line %d of the YAML that is loaded here: %s", problem.Line, problem.Detail)
 	}
-	return jinja.FromYAML(n, true)
+	return n
 }
 
 func forgetOrder(v jinja.Value) {
