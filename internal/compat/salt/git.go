@@ -67,6 +67,9 @@ func (s *state) checkout() {
 		s.skipIf(b, shell("test", "-d", parent))
 	}
 	ref := cmp.Or(s.text("rev"), s.text("branch"))
+	if branch := s.text("branch"); branch != "" && branch != ref {
+		s.warn("The checkout gets no local branch "+branch, "It has the files of "+ref+", under that name.")
+	}
 	b := s.addFor("git", "path", target).
 		Set("url", hcl.Quote(s.name)).
 		Set("ref", hcl.When(ref != "HEAD", hcl.Text(ref))).
