@@ -50,6 +50,8 @@ type Source struct {
 	// MoveStateDir, if set, returns what is to count in place of the root module's state_dir, or "" for
 	// nothing. It is for states that lie in a directory which will not last.
 	MoveStateDir func(declared string) string
+	// Mend, if set, is shown what a load has found. It reports whether it has rewritten the states, which are then loaded again.
+	Mend func([]diag.Diagnostic) bool
 }
 
 // Inputs are the values for the root module's variables.
@@ -110,6 +112,9 @@ func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 		return nil, diag.Failure("No states to load", err)
 	}
 	states, diags := build(opts, cmp.Or(src.Name, opts.Path))
+	if src.Mend != nil && src.Mend(diags) {
+		return load(src, h)
+	}
 	if states != nil && src.MoveStateDir != nil {
 		states.config.StateDir = src.MoveStateDir(states.StateDir())
 	}

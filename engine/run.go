@@ -69,6 +69,7 @@ func loadParts(src Source, parts resource.Parts, h *host.Reader) (*config.Config
 	src.Path = parts.Dir
 	src.Types = slices.Concat(src.Types, parts.Types)
 	src.Inputs = Inputs{}
+	src.Mend = nil
 	states, diags := load(src, h)
 	if states != nil {
 		return states.config, states.graph, nil

@@ -67,6 +67,14 @@ func (t *Tree) adopt(states *hclgen.States, store *sources.Store) []diag.Diagnos
 	return nil
 }
 
+// WriteForRun is WriteTranslation for states that are run at once. It leaves `shared` to the run's own load, which saves one.
+func WriteForRun(states *hclgen.States, src *engine.Source) error {
+	dir := src.Path
+	states.IsScratch = true
+	src.Mend = func(diags []diag.Diagnostic) bool { return states.Share(diags) && states.Write(dir) == nil }
+	return states.Write(dir)
+}
+
 // WriteTranslation writes states to src.Path, with `shared` on the blocks that need it. It returns
 // what else a load finds in them.
 func WriteTranslation(states *hclgen.States, src engine.Source) ([]diag.Diagnostic, error) {

@@ -26,8 +26,10 @@ type States struct {
 	Types []*resource.Type
 	// KnownSecrets, if set, has the texts in the states that no output may show.
 	KnownSecrets *lang.Secrets
-	assets       map[string]asset
-	labels       map[string]bool
+	// IsScratch means that nobody reads the files, so they are not aligned.
+	IsScratch bool
+	assets    map[string]asset
+	labels    map[string]bool
 }
 
 // File is one .hcl file. Files run in the order of their names.
@@ -141,7 +143,7 @@ func (f *File) text() []byte {
 		b.line = line
 		write(b.text())
 	}
-	return hclwrite.Format(out.Bytes())
+	return out.Bytes()
 }
 
 func (b *Block) text() string {
@@ -176,7 +178,11 @@ func (s *States) Write(dir string) error {
 		files = s.Files[:1] // a module needs one file, even if there is nothing to do
 	}
 	for _, f := range files {
-		if err := os.WriteFile(filepath.Join(dir, f.Name), f.text(), 0o644); err != nil {
+		text := f.text()
+		if f.Raw == nil && !s.IsScratch {
+			text = hclwrite.Format(text)
+		}
+		if err := os.WriteFile(filepath.Join(dir, f.Name), text, 0o644); err != nil {
 			return err
 		}
 	}

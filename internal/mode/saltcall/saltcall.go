@@ -172,7 +172,7 @@ func (c Call) run(ctx context.Context, m *render.Minion) (answer Answer, err err
 	dir, err := store.Scratch()
 	src := job.NewSource(filepath.Join(dir, "translated"))
 	if err == nil {
-		_, err = job.WriteTranslation(&translated.States, src)
+		err = job.WriteForRun(&translated.States, &src)
 	}
 	if err != nil {
 		return answer, fmt.Errorf("write the translation: %w", err)
