@@ -9,8 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
 
 	. "trueup/internal/compat/jinja" //nolint:staticcheck // this file is all Python's values
 	"trueup/internal/lang"
@@ -141,7 +142,7 @@ func (m *Minion) access(a Args) Value {
 	if !known {
 		Fail("the mode of file.access is f, r, w or x")
 	}
-	return Bool(syscall.Access(m.localPath(a), mode) == nil)
+	return Bool(unix.Access(m.localPath(a), mode) == nil)
 }
 
 // fileKinds has Salt's word and the letter of find for each type of file.
@@ -156,12 +157,17 @@ func (m *Minion) stats(path string, follow bool) *Dict {
 	if err != nil {
 		return nil
 	}
+	stat := unix.Lstat
 	if target, err := os.Stat(path); err == nil && follow {
 		info = target
+		stat = unix.Stat
+	}
+	var s unix.Stat_t
+	if stat(path, &s) != nil {
+		return nil
 	}
 	target, _ := filepath.EvalSymlinks(path) // a dangling link has none
-	s := info.Sys().(*syscall.Stat_t)
-	seconds := func(t syscall.Timespec) Value { return Float(float64(t.Sec) + float64(t.Nsec)*1e-9) }
+	seconds := func(t unix.Timespec) Value { return Float(float64(t.Sec) + float64(t.Nsec)*1e-9) }
 	return (&Dict{}).Put("inode", Int(s.Ino)).Put("uid", Int(s.Uid)).Put("gid", Int(s.Gid)).
 		Put("group", nameOr(m.groupInfo, Int(s.Gid))).Put("user", nameOr(m.userInfo, Int(s.Uid))).
 		Put("atime", seconds(s.Atim)).Put("mtime", seconds(s.Mtim)).Put("ctime", seconds(s.Ctim)).
