@@ -13,6 +13,7 @@ import (
 
 	. "trueup/internal/compat/jinja" //nolint:staticcheck // this file is all Python's values
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 )
 
 // LocaleVariables are those that Salt sets to "C" for a command, unless it is given others.
@@ -29,6 +30,9 @@ type runStyle struct {
 	// usesShell is the default of python_shell. joinsStreams sends standard error to standard output.
 	usesShell, joinsStreams bool
 }
+
+// notStarted matches what the shell says that scriptOf puts around a program. That is no output of the program's.
+var notStarted = lazy.Regexp(`^/bin/sh: (?:line )?1: (?:exec: )?(.*: (?:not found|Permission denied|No such file or directory))\n`)
 
 // run runs the command of cmd.run or one of its variants.
 func (m *Minion) run(a Args, style runStyle) host.Outcome {
@@ -48,6 +52,8 @@ func (m *Minion) run(a Args, style runStyle) host.Outcome {
 		return host.Outcome{Code: 1, Stdout: fmt.Sprintf("%s %g seconds", TimedOut, timeout)}
 	case err != nil && (out.Code >= 0 || ctx.Err() != nil): // to be killed by a signal is only an exit code
 		Fail("%v", err)
+	case !a.Flag(6, "python_shell", style.usesShell) && notStarted().MatchString(out.Stdout+out.Stderr) && out.Code >= 126:
+		Fail("cannot run %s", notStarted().FindStringSubmatch(out.Stdout + out.Stderr)[1])
 	}
 	if countsAsSuccess(a, out) {
 		out.Code = 0
