@@ -111,7 +111,7 @@ func holds(ts *testscript.TestScript, args []string) {
 // volatileDirs are left out of a snapshot. A running system writes to them by itself, or whenever it is queried.
 var volatileDirs = []string{
 	"/proc", "/sys", "/dev", "/run/log", "/var/log/journal", "/run/systemd/journal", "/run/systemd/units", "/run/udev", "/run/host", "/lab",
-	"/var/lib/postgresql", "/run/postgresql", "/var/lib/mysql",
+	"/var/lib/postgresql", "/run/postgresql", "/var/lib/mysql", "/var/lib/containerd/io.containerd.metadata.v1.bolt",
 }
 
 func snapshot(ts *testscript.TestScript, args []string) {
