@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"trueup/engine/internal/config"
@@ -124,8 +125,7 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	s.Config = states.config
 	s.Config.StopAt(host.Stopped(ctx))
 	s.Graph = states.graph
-	s.Nodes, err = s.Graph.Select(s.Targets, s.Tags)
-	if err != nil {
+	if err := s.selectNodes(); err != nil {
 		return err
 	}
 	dir, err := statedir.Choice{Flag: s.StateDir, Declared: states.StateDir()}.Resolve()
@@ -152,6 +152,22 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	}
 	s.conclude(ctx)
 	return s.Journal.Finish(states.name, *s.Report)
+}
+
+// selectNodes limits the run as its settings say, and warns of what --exclude takes with it.
+func (s *session) selectNodes() error {
+	selection, err := s.Graph.Select(s.Targets, s.Tags, s.Exclude)
+	s.Nodes = selection.Nodes
+	if names := selection.Dependants; names != nil {
+		const maxNamed = 20
+		if more := len(names) - maxNamed; more > 0 {
+			names = append(names[:maxNamed], fmt.Sprintf("and %d more", more))
+		}
+		s.Report.Diagnostics = append(s.Report.Diagnostics, diag.Diagnostic{
+			Severity: diag.Warning, Summary: "--exclude also leaves out what depends on it", Detail: strings.Join(names, ", "),
+		})
+	}
+	return err
 }
 
 // checkPause reports whether a pause keeps the run from beginning.

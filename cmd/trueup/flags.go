@@ -106,6 +106,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	f := &runFlags{}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.Targets, "target", nil, "run only the resource or module at `ADDRESS`, and what it depends on")
+	flags.StringArrayVar(&f.Exclude, "exclude", nil, "leave out the resource or module at `ADDRESS`, and what depends on it")
 	flags.StringSliceVar(&f.Tags, "tag", nil, "run only the resources with `TAG`, and what they depend on")
 	flags.StringVar(&f.StateDir, "state-dir", "", "keep the journal and backups in `DIR` (default $TRUEUP_STATE_DIR, /var/lib/trueup or ~/.local/state/trueup)")
 	flags.StringArrayVar(&f.Forget, "forget", nil, "drop the refresh that is owed to `ADDRESS`")

@@ -45,7 +45,7 @@ func Run(ctx context.Context, spec Spec, settings engine.Settings, hooks engine.
 func judgeRevisions(store *sources.Store, spec Spec, settings engine.Settings, report *event.Report) error {
 	// Local states are changed by hand and applied again, and then all must be tried anew.
 	rolledBack := lang.IsURL(spec.Path) && slices.ContainsFunc(report.Resources, func(r event.Result) bool { return r.RolledBack })
-	appliedAll := report.Success && report.Reboot == "" && settings.Targets == nil && settings.Tags == nil
+	appliedAll := report.Success && report.Reboot == "" && !settings.IsPartial()
 	switch {
 	case settings.Plan:
 		return nil

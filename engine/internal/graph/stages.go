@@ -1,11 +1,9 @@
 package graph
 
 import (
-	"fmt"
 	"slices"
 
 	"trueup/engine/internal/config"
-	"trueup/internal/diag"
 	"trueup/internal/resource"
 )
 
@@ -105,52 +103,4 @@ func (s *Stage) Split(namesOf func(path string) []string) (parts [][]*Node) {
 		part.add(reads, writes)
 	}
 	return append(parts, s.Nodes[start:])
-}
-
-// Select returns, in order, the nodes within any of the targets or with any of the tags, and all
-// that they depend on. With neither, it returns every node.
-func (g *Graph) Select(targets, tags []string) ([]*Node, error) {
-	if len(targets)+len(tags) == 0 {
-		for _, n := range g.Nodes {
-			n.unselected = false
-		}
-		return g.Nodes, nil
-	}
-	chosen := make([]bool, len(g.Nodes))
-	choose := func(match func(*Node) bool) (found bool) {
-		for _, n := range g.Nodes {
-			if match(n) {
-				chosen[n.Position] = true
-				found = true
-			}
-		}
-		return found
-	}
-	var addresses, allTags []string
-	for _, n := range g.Nodes {
-		addresses = append(addresses, n.Address)
-		allTags = append(allTags, n.Tags...)
-	}
-	for _, target := range targets {
-		steps, err := config.ParseAddress(target)
-		if !choose(func(n *Node) bool { return err == nil && n.Within(steps) }) {
-			hint := diag.Suggest(target, addresses)
-			if err != nil && hint == "" {
-				return nil, fmt.Errorf("--target %w", err)
-			}
-			return nil, fmt.Errorf("--target %s matches no resource.%s", target, hint)
-		}
-	}
-	for _, tag := range tags {
-		if !choose(func(n *Node) bool { return slices.Contains(n.Tags, tag) }) {
-			return nil, fmt.Errorf("--tag %s matches no resource.%s", tag, diag.Suggest(tag, allTags))
-		}
-	}
-	for _, n := range slices.Backward(g.Nodes) {
-		n.unselected = !chosen[n.Position]
-		for _, edge := range n.After {
-			chosen[edge.Node.Position] = chosen[edge.Node.Position] || chosen[n.Position]
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(g.Nodes), func(n *Node) bool { return !chosen[n.Position] }), nil
 }

@@ -18,8 +18,10 @@ type Settings struct {
 	// StateDir is --state-dir.
 	StateDir string `json:"state_dir,omitempty"`
 	// Targets and Tags limit the run to some resources, and those that they depend on.
-	Targets []string           `json:"targets"`
-	Tags    []string           `json:"tags"`
+	Targets []string `json:"targets"`
+	Tags    []string `json:"tags"`
+	// Exclude leaves out some resources, and those that depend on them.
+	Exclude []string           `json:"exclude,omitempty"`
 	Allow   []resource.Consent `json:"allow"`
 	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
 	Forget []string `json:"forget,omitempty"`
@@ -32,6 +34,9 @@ type Settings struct {
 	RetryRolledBack bool          `json:"retry_rolled_back,omitempty"`
 	MetricsFile     string        `json:"metrics_file,omitempty"`
 }
+
+// IsPartial reports whether the run is limited to a part of its states.
+func (s Settings) IsPartial() bool { return len(s.Targets)+len(s.Tags)+len(s.Exclude) > 0 }
 
 // NewReport returns the empty report of a run with these settings.
 func (s Settings) NewReport() *event.Report {

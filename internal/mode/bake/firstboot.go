@@ -34,6 +34,7 @@ func (b *baker) planFirstBoot() ([]step, error) {
 		Parcel:   b.parcel.Without(b.states.Sensitive()),
 		Targets:  b.Settings.Targets,
 		Tags:     b.Settings.Tags,
+		Exclude:  b.Settings.Exclude,
 		Held:     firstboot.Holdable(b.outcome.Image.Unready),
 		Stranded: b.outcome.Image.Stranded,
 	}

@@ -29,6 +29,7 @@ type Kept struct {
 	job.Parcel
 	Targets []string `json:"targets"`
 	Tags    []string `json:"tags"`
+	Exclude []string `json:"exclude,omitempty"`
 	// Held are the units that do not start before the states have been applied.
 	Held []string `json:"held"`
 	// Stranded are the resources that the bake could not make, and that need a value which was left out.
@@ -111,7 +112,7 @@ func Run(ctx context.Context, dir statedir.Dir, values []lang.Entry, hooks engin
 	for _, value := range values {
 		kept.give(value)
 	}
-	settings := engine.Settings{StateDir: string(dir), Targets: kept.Targets, Tags: kept.Tags}
+	settings := engine.Settings{StateDir: string(dir), Targets: kept.Targets, Tags: kept.Tags, Exclude: kept.Exclude}
 	states, diags := kept.Open(ctx, dir.Path(statedir.FirstBoot), false)
 	if diag.HasErrors(diags) {
 		return settings.Refuse(diags), nil

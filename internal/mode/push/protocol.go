@@ -36,7 +36,7 @@ const (
 	AgentCommand = "push-agent"
 
 	// protocolVersion matters only for a sibling binary, which may be of another release.
-	protocolVersion = 1
+	protocolVersion = 2
 
 	heartbeat = 5 * time.Second
 	silence   = time.Minute
