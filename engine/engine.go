@@ -20,8 +20,10 @@ type Source struct {
 	// Path is a directory of .hcl files, or one file.
 	Path string
 	// Name is what the history calls them, if not by their path.
-	Name  string
-	Types []*resource.Type
+	Name string
+	// Checkout is the directory that the states were fetched into, if they were. It differs from run to run.
+	Checkout string
+	Types    []*resource.Type
 	// Builtin holds the modules that a source of "builtin/NAME" names, a directory each.
 	Builtin fs.FS
 	Inputs  Inputs

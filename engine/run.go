@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"trueup/engine/internal/config"
@@ -16,6 +15,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
+	"trueup/internal/review"
 	"trueup/internal/statedir"
 )
 
@@ -50,6 +50,7 @@ func Run(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcom
 func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks) Outcome {
 	s := newSession(settings, hooks, src.Bake)
 	defer s.Host.Close()
+	src = s.prepareReview(src)
 	s.Types = src.Types
 	s.Stranded = src.Stranded
 	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
@@ -62,6 +63,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 		}
 	}
 	s.conclude(ctx)
+	s.concludeReview(ctx)
 	return s.Outcome
 }
 
@@ -88,7 +90,8 @@ func loadParts(src Source, parts resource.Parts, h *host.Reader) (*config.Config
 type session struct {
 	run.Setup
 	Outcome
-	started time.Time
+	started   time.Time
+	reviewing reviewing
 }
 
 func newSession(settings Settings, hooks Hooks, bake bool) *session {
@@ -142,6 +145,9 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	if held, err := s.checkPause(dir); held || err != nil {
 		return err
 	}
+	if mayGoOn, err := s.beginReview(ctx, dir); !mayGoOn {
+		return err
+	}
 	if err := forget(s.Journal, s.Forget); err != nil {
 		return err
 	}
@@ -159,12 +165,8 @@ func (s *session) selectNodes() error {
 	selection, err := s.Graph.Select(s.Targets, s.Tags, s.Exclude)
 	s.Nodes = selection.Nodes
 	if names := selection.Dependants; names != nil {
-		const maxNamed = 20
-		if more := len(names) - maxNamed; more > 0 {
-			names = append(names[:maxNamed], fmt.Sprintf("and %d more", more))
-		}
 		s.Report.Diagnostics = append(s.Report.Diagnostics, diag.Diagnostic{
-			Severity: diag.Warning, Summary: "--exclude also leaves out what depends on it", Detail: strings.Join(names, ", "),
+			Severity: diag.Warning, Summary: "--exclude also leaves out what depends on it", Detail: review.Some(names),
 		})
 	}
 	return err

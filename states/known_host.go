@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha1"
 	"encoding/base64"
 	"errors"
@@ -131,8 +130,9 @@ func (k *knownHost) writtenName() string {
 	if !k.Hashed {
 		return k.pattern()
 	}
-	salt := make([]byte, sha1.Size)
-	_, _ = rand.Read(salt) // it never fails
+	// The salt is not random, so that a plan shows the line that an apply writes. Keyed by the name,
+	// it tells no more than the hash does.
+	salt, _ := base64.StdEncoding.DecodeString(k.hash(fmt.Append(nil, k.keys))) // hash has encoded it
 	return "|1|" + base64.StdEncoding.EncodeToString(salt) + "|" + k.hash(salt)
 }
 

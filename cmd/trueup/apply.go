@@ -40,6 +40,7 @@ Probes and guards do run. What depends on a change that has not been made yet is
 func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	spec := localSpecFlags(cmd)
 	flags := addRunFlags(cmd)
+	reviewed := addReviewFlags(cmd)
 	cmd.Flags().BoolVar(&flags.RetryRolledBack, "retry-rolled-back", false, "try a fetched revision again that was rolled back here")
 	var root string
 	if plan {
@@ -50,10 +51,12 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 		switch {
 		case err != nil:
 			return err
+		case root != "" && reviewed.isGiven():
+			return errors.New("a bake cannot be held to a plan, so --root takes neither --out nor --expect")
 		case root != "":
 			return bakeAndReport(bakeStates(spec(args)), bake.Options{Settings: settings, Root: root}, flags, "")
 		}
-		result, err := run(spec(args), settings, flags.reporter())
+		result, err := runReviewed(spec(args), settings, flags, reviewed)
 		if err == nil && flags.detailed && result.HasChanges() {
 			return exitChanges
 		}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"time"
@@ -31,6 +32,7 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in progre
 	var opts push.Options
 	spec := specFlags(cmd)
 	shared := addRunFlags(cmd)
+	reviewed := addReviewFlags(cmd)
 	flags := cmd.Flags()
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
 	askSudo := flags.Bool("ask-sudo-pass", false, "ask once for sudo's password, or read it from standard input")
@@ -69,7 +71,7 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in progre
 				return fmt.Errorf("read sudo's password: %w", err)
 			}
 		}
-		fleet, err := pushAndReport(opts, shared)
+		fleet, err := pushReviewed(opts, shared, reviewed)
 		switch {
 		case err != nil:
 			return err
@@ -95,9 +97,9 @@ func sudoPassword(atTerminal bool) (password []byte, err error) {
 	return append([]byte{}, bytes.TrimRight(password, "\r\n")...), err
 }
 
-func pushAndReport(opts push.Options, flags *runFlags) (*report.Fleet, error) {
+func pushAndReport(opts push.Options, flags *runFlags, out io.Writer) (*report.Fleet, error) {
 	progress := report.NewProgress(os.Stderr)
-	stream := report.Events(os.Stdout)
+	stream := report.Events(out)
 	events := event.NewStream(progress.Event)
 	if flags.events {
 		events = event.NewStream(stream.Event)
@@ -107,11 +109,11 @@ func pushAndReport(opts push.Options, flags *runFlags) (*report.Fleet, error) {
 	progress.Close()
 	switch {
 	case flags.events:
-		return fleet, errors.Join(stream.Close(), report.PushFinished(os.Stdout, fleet))
+		return fleet, errors.Join(stream.Close(), report.PushFinished(out, fleet))
 	case flags.json:
-		return fleet, report.JSON(os.Stdout, fleet)
+		return fleet, report.JSON(out, fleet)
 	}
-	return fleet, fleet.WriteText(os.Stdout, os.Stderr, flags.verbose)
+	return fleet, fleet.WriteText(out, os.Stderr, flags.verbose)
 }
 
 // pushAgentCommand is what a push starts on a target.

@@ -41,6 +41,8 @@ type Report struct {
 	Diagnostics []diag.Diagnostic          `json:"diagnostics"`
 	Outputs     map[string]json.RawMessage `json:"outputs"`
 	DurationMS  int64                      `json:"duration_ms"`
+	// Saved is set by a plan that is to be kept. Whoever has asked for it takes it out before the report is shown.
+	Saved *SavedPlan `json:"saved,omitempty"`
 }
 
 // NewReport returns a report of nothing yet, whose lists are empty rather than null.
@@ -150,6 +152,8 @@ type Output struct {
 type ChangeReport struct {
 	Summary string `json:"summary"`
 	Diff    string `json:"diff,omitempty"`
+	// Unshown is set in a run that is reviewed.
+	Unshown Unshown `json:"-"`
 }
 
 // Owed is a refresh that the run left unpaid.

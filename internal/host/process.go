@@ -240,7 +240,7 @@ func (p processes) prepare(ctx context.Context, c Command) (*exec.Cmd, error) {
 func inheritedEnv() map[string]string {
 	env := map[string]string{}
 	for _, entry := range os.Environ() {
-		if name, value, ok := strings.Cut(entry, "="); ok && !strings.HasPrefix(name, "TRUEUP_VAR_") && !strings.HasPrefix(name, "TRUEUP_ARG_") {
+		if name, value, ok := strings.Cut(entry, "="); ok && !isOwnVariable(name) {
 			env[name] = value
 		}
 	}
@@ -252,6 +252,10 @@ func inheritedEnv() map[string]string {
 	}
 	env["PATH"] = strings.Join(dirs, ":")
 	return env
+}
+
+func isOwnVariable(name string) bool {
+	return strings.HasPrefix(name, "TRUEUP_VAR_") || strings.HasPrefix(name, "TRUEUP_ARG_") || name == "TRUEUP_PLAN_KEY"
 }
 
 // Which returns the file that would run for a program, or "". A path comes back as it is.

@@ -98,6 +98,7 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 	}
 	if lang.IsURL(spec.Path) {
 		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+		t.Checkout = t.Top
 		t.MoveStateDir = t.keepOutOfCheckout
 		return t, err
 	}

@@ -204,3 +204,10 @@ func (s *Secrets) Learn(v cty.Value) {
 		}
 	}
 }
+
+// IsEmpty reports whether no secret has been seen.
+func (s *Secrets) IsEmpty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.known) == 0
+}

@@ -49,6 +49,8 @@ const (
 	FirstBoot Part = "first-boot"
 	// Pause says why runs are held, if they are.
 	Pause Part = "pause.jsonl"
+	// PlanKey holds the key with which saved plans stand for what they hide.
+	PlanKey Part = "plan-key.json"
 )
 
 type partInfo struct {
@@ -70,6 +72,7 @@ var parts = []partInfo{
 	{name: Boot},
 	{name: FirstBoot, inImage: true},
 	{name: Pause},
+	{name: PlanKey},
 }
 
 // Choice is what the user has said of where the state directory is. The zero Choice says nothing.

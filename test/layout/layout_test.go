@@ -20,7 +20,7 @@ const top = "../.."
 var rows = [][]string{
 	{"internal/diag", "internal/event"},
 	{"internal/host", "internal/statedir"},
-	{"internal/lang", "internal/resource"},
+	{"internal/lang", "internal/resource", "internal/review"},
 	{"internal/clients"},
 	{"engine", "states", "modules"},
 	{"internal/input"},

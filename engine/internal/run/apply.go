@@ -26,7 +26,7 @@ func (r *runner) attemptWithRetries(ctx context.Context, t *turn, o outcome) out
 	defer unlock()
 	retry := t.node.Retry
 	o = r.attempt(ctx, t, o)
-	for tries := 1; o.err != nil && tries < retry.Attempts && !host.Stopping(ctx); tries++ {
+	for tries := 1; o.err != nil && !errors.Is(o.err, errUnplanned) && tries < retry.Attempts && !host.Stopping(ctx); tries++ {
 		problem, _, _ := strings.Cut(o.err.Error(), "\n")
 		event.Note(r.listening(ctx, t), fmt.Sprintf("attempt %d of %d failed, trying again in %s: %s",
 			tries, retry.Attempts, retry.Interval, strings.TrimSuffix(problem, ":")))
@@ -121,6 +121,7 @@ func (r *runner) conclude(ctx context.Context, t *turn, o outcome) *finished {
 	switch {
 	case errors.Is(o.err, host.ErrStopped):
 		o = o.then(r.interruption(ctx))
+	case errors.Is(o.err, errUnplanned): // it has not been tried, so there is nothing to roll back
 	case o.err != nil:
 		o = r.rollBack(ctx, t, o)
 	case o.ended():

@@ -29,6 +29,9 @@ type compositeTurn struct {
 
 // compose gives a composite its turn. Unless that is dry, its outcome has the changes as made.
 func (r *runner) compose(ctx context.Context, t *turn, composite resource.Composite) outcome {
+	if err := r.keepCompositeToPlan(ctx, t); err != nil {
+		return outcome{proposal: &proposal{}, err: err}
+	}
 	c := &compositeTurn{r: r, t: t}
 	err := composite.TakeTurn(ctx, c)
 	o := outcome{proposal: &proposal{live: c.live}, err: err}
@@ -112,6 +115,7 @@ func (c *compositeTurn) Run(ctx context.Context, parts resource.Parts) (results 
 			c.adopt(f)
 		}
 	}
+	c.r.noteParts(c.t, inner.Reviewer, results)
 	if c.r.Baking {
 		c.r.image.add(inner.image.Image)
 	}
@@ -141,6 +145,7 @@ func (c *compositeTurn) runnerOf(ctx context.Context, parts resource.Parts) (*ru
 		return nil, err
 	}
 	setup.Nodes = setup.Graph.Nodes
+	setup.Reviewer = r.forParts(parts.Dir)
 	setup.Events = func(e event.Event) {
 		if e.Type == event.Progress || e.Type == event.Transfer {
 			e.Address = c.t.node.Address

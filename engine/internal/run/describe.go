@@ -24,6 +24,7 @@ func (r *runner) describe(t *turn, changes []resource.Change) []event.ChangeRepo
 				reports[i].Diff += differ.Diff(file)
 			}
 		}
+		reports[i].Unshown = r.unshown(t, &differ, change, reports[i].Diff)
 	}
 	return reports
 }

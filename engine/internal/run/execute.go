@@ -92,6 +92,9 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 			return nil, errors.New(change.Missing[0].Problem)
 		}
 	}
+	if err := r.keepToPlan(ctx, t, changes, w.reports); err != nil {
+		return nil, err
+	}
 	if err := r.recordChanges(); err != nil {
 		return nil, err
 	}

@@ -28,6 +28,7 @@ func (r *runner) plan(ctx context.Context, t *turn) *finished {
 	if !o.ended() {
 		o = r.foresee(ctx, t, o)
 	}
+	o = r.noteInputs(t, o)
 	switch {
 	case o.err != nil:
 	case o.status == event.Changed || o.status == event.Deferred:

@@ -39,6 +39,8 @@ type Setup struct {
 	Baking bool
 	// Stranded are the resources that the bake of this machine's image could not make, although they hold a secret.
 	Stranded []string
+	// Reviewer is set if Review is.
+	Reviewer *Reviewer
 	// LoadParts loads the parts of a composite.
 	LoadParts func(parts resource.Parts) (*config.Config, *graph.Graph, error)
 }

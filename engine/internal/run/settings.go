@@ -27,6 +27,8 @@ type Settings struct {
 	Forget []string `json:"forget,omitempty"`
 	// Rebooted lists the resources that this command has rebooted the machine for, which do not get another.
 	Rebooted []string `json:"rebooted"`
+	// Review, if set, has a plan saved, or the run held to one that was.
+	Review *Review `json:"review,omitempty"`
 	// IgnorePause lets it run on a machine that is paused.
 	IgnorePause bool `json:"ignore_pause,omitempty"`
 	// The rest is for the job around the engine, which sets the time limit, fetches states and writes metrics.

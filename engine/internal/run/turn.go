@@ -39,6 +39,8 @@ type turn struct {
 	// These are what the resource has had to say.
 	warnings []diag.Diagnostic
 	output   *event.Output
+	// parts has the digests of a composite's parts, in a plan that is reviewed.
+	parts map[string]event.Digest
 }
 
 // trail is what passes along edges, from a finished turn to those that follow it.
@@ -173,7 +175,7 @@ func (r *runner) resultOf(t *turn, o outcome) event.Result {
 	result := event.Result{
 		Address:    t.node.Address,
 		Status:     o.status,
-		Changes:    []event.ChangeReport{},
+		Changes:    r.scrubbed(o.made),
 		Reason:     r.scrub(o.reason),
 		Output:     t.output,
 		Blocked:    o.skip.blocked(),
@@ -183,9 +185,6 @@ func (r *runner) resultOf(t *turn, o outcome) event.Result {
 		File:       r.Config.Files.DisplayPath(t.node.Range.Filename),
 		Line:       t.node.Range.Start.Line,
 		DurationMS: time.Since(t.started).Milliseconds(),
-	}
-	for _, change := range o.made {
-		result.Changes = append(result.Changes, event.ChangeReport{Summary: r.scrub(change.Summary), Diff: r.scrub(change.Diff)})
 	}
 	if o.err != nil {
 		result.Status = event.Failed

@@ -148,6 +148,8 @@ func (s *session) adopt(r *event.Report) {
 	}
 	r.Diagnostics = slices.Insert(r.Diagnostics, 0, s.result.Diagnostics...)
 	r.Sources = s.fetched
+	s.saved = r.Saved
+	r.Saved = nil
 	r.Conclude()
 	s.result.Report = r
 	s.partial = nil

@@ -43,6 +43,9 @@ type Options struct {
 	BeforeHost, AfterHost string
 	RebootTimeout         time.Duration
 
+	// Review is nil unless plans are saved or expected.
+	Review *Review
+
 	// Events is called for one event at a time.
 	Events func(event.Event)
 }
@@ -124,6 +127,7 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 			fleet.Diagnostics = append(fleet.Diagnostics, diag.Failure("Cannot push", err)...)
 		} else {
 			p.roll(ctx, sessions, fleet)
+			p.Review.keep(sessions, fleet)
 		}
 	}
 	fleet.Conclude(time.Since(began))
@@ -151,6 +155,10 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 	for i, h := range hosts {
 		r := request{Entries: packed.Cargoes[i].Entries, Parcel: packed.Cargoes[i].Parcel, Settings: p.Settings}
 		sessions = append(sessions, &session{pusher: p, host: h, request: r})
+	}
+	diags = append(diags, p.Review.assign(sessions)...)
+	if diag.HasErrors(diags) {
+		return nil, diags
 	}
 	return sessions, diags
 }

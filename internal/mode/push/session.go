@@ -32,6 +32,8 @@ type session struct {
 	bootID  string
 	// partial has the results that have come, for a report that does not.
 	partial []event.Result
+	// saved is the host's plan, if it is to be kept.
+	saved *event.SavedPlan
 }
 
 func (s *session) emit(e event.Event) {
