@@ -51,9 +51,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 	s := newSession(settings, hooks, src.Bake)
 	defer s.Host.Close()
 	src = s.prepareReview(src)
-	s.Types = src.Types
-	s.Stranded = src.Stranded
-	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
+	s.use(src)
 
 	states, diags := host.UnlessStopped(ctx, func() (*States, []diag.Diagnostic) { return load(src, s.Host) })
 	s.Report.Prepend(diags)
@@ -65,6 +63,13 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 	s.conclude(ctx)
 	s.concludeReview(ctx)
 	return s.Outcome
+}
+
+// use gives the session what it needs of the states' source.
+func (s *session) use(src Source) {
+	s.Types = src.Types
+	s.Stranded = src.Stranded
+	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
 }
 
 // loadParts loads the parts of a composite as src was loaded.
@@ -92,6 +97,8 @@ type session struct {
 	Outcome
 	started   time.Time
 	reviewing reviewing
+	// begin, if set, is called once the run has the lock. It may limit the run, or call it off.
+	begin func() (goOn bool, err error)
 }
 
 func newSession(settings Settings, hooks Hooks, bake bool) *session {
@@ -144,6 +151,11 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	// This follows the lock, so that a run which has waited for it is held too.
 	if held, err := s.checkPause(dir); held || err != nil {
 		return err
+	}
+	if s.begin != nil {
+		if goOn, err := s.begin(); !goOn || err != nil {
+			return err
+		}
 	}
 	if mayGoOn, err := s.beginReview(ctx, dir); !mayGoOn {
 		return err

@@ -42,7 +42,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(applyCommand(), planCommand(), showCommand(), validateCommand(), testCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
+	root.AddCommand(applyCommand(), planCommand(), watchCommand(), showCommand(), validateCommand(), testCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
 		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand(),

@@ -101,13 +101,13 @@ func parseGroups(text string) groupTable {
 
 // LocalUser finds a user in /etc/passwd by name or number. It is nil if there is none.
 func (r *Reader) LocalUser(key string) (*User, error) {
-	table, err := r.users.get("/etc/passwd", parseUsers)
+	table, err := r.userTable()
 	return r.machine.Forecast.user(table[key]), err
 }
 
 // LocalUsers returns the users in /etc/passwd that match, by name.
 func (r *Reader) LocalUsers(match func(*User) bool) ([]*User, error) {
-	table, err := r.users.get("/etc/passwd", parseUsers)
+	table, err := r.userTable()
 	var users []*User
 	for key, user := range table {
 		if key == user.Name && match(user) && r.machine.Forecast.user(user) != nil {
@@ -120,7 +120,7 @@ func (r *Reader) LocalUsers(match func(*User) bool) ([]*User, error) {
 
 // LocalGroup finds a group in /etc/group by name or number. It is nil if there is none.
 func (r *Reader) LocalGroup(key string) (*Group, error) {
-	table, err := r.groups.get("/etc/group", parseGroups)
+	table, err := r.groupTable()
 	return r.machine.Forecast.group(table[key]), err
 }
 
@@ -157,7 +157,7 @@ func (r *Reader) getent(ctx context.Context, database, key string) (string, erro
 
 // GroupsOf returns the local groups that list user as a member, by name.
 func (r *Reader) GroupsOf(user string) ([]*Group, error) {
-	table, err := r.groups.get("/etc/group", parseGroups)
+	table, err := r.groupTable()
 	var groups []*Group
 	for key, group := range table {
 		if key == group.Name && slices.Contains(group.Members, user) {
@@ -179,6 +179,7 @@ func (r *Reader) PasswordHash(user string) (hash string, found bool, err error) 
 
 // Shadow returns the fields of a user's line in /etc/shadow, or nil.
 func (r *Reader) Shadow(user string) (fields []string, err error) {
+	r.NoticePath("/etc/shadow", true)
 	data, err := os.ReadFile("/etc/shadow")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read the password of %s: %w", user, err)

@@ -38,6 +38,7 @@ func (r *Reader) Content(path string, info Info) *Content {
 
 // ReadFile reads one of the system's own files, following links. Managed files go through Content.
 func (r *Reader) ReadFile(path string) ([]byte, error) {
+	r.NoticePath(path, true)
 	seen := r.machine.Forecast.lookUp(path, true)
 	if info, ok := seen.described(); ok && info.Kind != File {
 		return nil, notThere(path, info)

@@ -21,6 +21,8 @@ type Machine struct {
 	Programs Programs
 	// Forecast, if set, has the Reader see the machine as the changes of a plan would leave it.
 	Forecast *Forecast
+	// Observer, if set, is told what the Reader looks at.
+	Observer Observer
 }
 
 // Programs finds and runs a machine's programs.
@@ -36,6 +38,8 @@ type Reader struct {
 	machine Machine
 	// touches counts the times that the machine may have changed since the Reader was made.
 	touches atomic.Int64
+	// unobserved counts the callers that keep the Observer from being told.
+	unobserved atomic.Int64
 
 	mu      sync.Mutex
 	shared  sync.Map

@@ -87,6 +87,7 @@ func statOpen(f *os.File) (Info, error) {
 
 // Stat describes path. Nothing being there is an answer; being unable to look is an error.
 func (r *Reader) Stat(path string) (Info, error) {
+	r.NoticePath(path, false)
 	seen := r.machine.Forecast.lookUp(path, false)
 	if seen.loops {
 		return Info{}, &fs.PathError{Op: "open", Path: path, Err: unix.ELOOP}
@@ -111,6 +112,7 @@ func statOnDisk(path string) (Info, error) {
 
 // Exists reports whether path leads to anything, through any links.
 func (r *Reader) Exists(path string) (bool, error) {
+	r.NoticePath(path, false)
 	seen := r.machine.Forecast.lookUp(path, true)
 	if seen.loops {
 		return false, &fs.PathError{Op: "stat", Path: path, Err: unix.ELOOP}
@@ -151,6 +153,7 @@ func (r *Reader) RealDir(path string) (string, error) {
 
 // RealPath returns the path that path leads to through trusted links, whether or not anything is there.
 func (r *Reader) RealPath(path string) (string, error) {
+	r.NoticePath(path, false)
 	seen := r.machine.Forecast.lookUp(path, true)
 	if _, ok := seen.described(); !ok {
 		return realPathOnDisk(seen.diskPath)
@@ -205,6 +208,7 @@ func (r *Reader) IsMountPoint(path string) (bool, error) {
 
 // List returns the names in a directory, sorted.
 func (r *Reader) List(path string) ([]string, error) {
+	r.NoticePath(path, true)
 	seen := r.machine.Forecast.lookUp(path, true)
 	if info, ok := seen.described(); ok && info.Kind != Directory {
 		return nil, notThere(path, info)
@@ -237,6 +241,7 @@ func listOnDisk(path string) ([]string, error) {
 
 // Open opens a managed file for reading, as it is on the disk. It refuses anything but a regular file.
 func (r *Reader) Open(path string) (*os.File, error) {
+	r.NoticePath(path, true)
 	d, name, err := openParent(path)
 	if err != nil {
 		return nil, err

@@ -46,13 +46,19 @@ func grace(limit time.Duration) time.Duration { return min(max(limit/10, minGrac
 // WithTimeLimit returns the context for a run that may take so long. Zero is no limit. The context has
 // no deadline, since a wait would take that in place of its own.
 func WithTimeLimit(parent context.Context, limit time.Duration) context.Context {
+	ctx, _ := StartTimeLimit(parent, limit)
+	return ctx
+}
+
+// StartTimeLimit is WithTimeLimit for a process that outlives the run. It calls release once that is over.
+func StartTimeLimit(parent context.Context, limit time.Duration) (_ context.Context, release func()) {
 	if limit == 0 {
-		return parent
+		return parent, func() {}
 	}
 	l := &timeLimit{limit: limit, end: time.Now().Add(limit), overrun: make(chan struct{})}
 	ctx, cancel := context.WithCancelCause(context.WithValue(parent, limitKey{}, l))
 	ctx, stop := WithStop(ctx)
-	time.AfterFunc(limit, func() {
+	timer := time.AfterFunc(limit, func() {
 		stop()
 		time.Sleep(grace(limit))
 		cancel(l.err())
@@ -62,7 +68,11 @@ func WithTimeLimit(parent context.Context, limit time.Duration) context.Context 
 		}
 		close(l.overrun)
 	})
-	return ctx
+	return ctx, func() {
+		timer.Stop()
+		stop()
+		cancel(nil)
+	}
 }
 
 // Overrun returns a channel that is closed when a run should long have ended for its time limit.

@@ -18,14 +18,17 @@ import (
 
 // writeMetrics replaces the file whole, since Prometheus' textfile collector may read it at any time.
 func writeMetrics(outcome engine.Outcome, settings engine.Settings) error {
-	path := settings.MetricsFile
+	return WriteMetrics(settings.MetricsFile, MetricsOf(outcome.Report, isPaused(outcome, settings), time.Now()))
+}
+
+// WriteMetrics is for a caller that adds metrics of its own.
+func WriteMetrics(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	text := metricsOf(outcome.Report, isPaused(outcome, settings))
 	return host.WriteWhole(path, host.Put{Content: host.Bytes([]byte(text)), Attrs: host.Attrs{Mode: new(host.DefaultFileMode)}})
 }
 
@@ -36,7 +39,8 @@ func isPaused(outcome engine.Outcome, settings engine.Settings) bool {
 	return pause != nil || outcome.Report.Paused != nil
 }
 
-func metricsOf(report *event.Report, paused bool) string {
+// MetricsOf returns the metrics of a run that ended at the given time.
+func MetricsOf(report *event.Report, paused bool, ended time.Time) string {
 	var text strings.Builder
 	command := fmt.Sprintf("command=%q", report.Command)
 	head := func(name, help string) {
@@ -52,7 +56,7 @@ func metricsOf(report *event.Report, paused bool) string {
 	stale := slices.ContainsFunc(report.Sources, func(f event.Fetched) bool { return f.Stale != "" })
 
 	gauge("run_success", "Whether the last run succeeded.", zeroOrOne(report.Success))
-	gauge("run_timestamp_seconds", "When the last run ended.", fmt.Sprint(time.Now().Unix()))
+	gauge("run_timestamp_seconds", "When the last run ended.", fmt.Sprint(ended.Unix()))
 	gauge("run_duration_seconds", "How long the last run took.", fmt.Sprintf("%.3f", float64(report.DurationMS)/1000))
 	head("resources", "The resources of the last run, by status.")
 	count(event.OK, report.Summary.OK)

@@ -51,6 +51,8 @@ const (
 	Pause Part = "pause.jsonl"
 	// PlanKey holds the key with which saved plans stand for what they hide.
 	PlanKey Part = "plan-key.json"
+	// Watch holds what each watch leaves alone, because it was taken back.
+	Watch Part = "watch"
 )
 
 type partInfo struct {
@@ -73,6 +75,7 @@ var parts = []partInfo{
 	{name: FirstBoot, inImage: true},
 	{name: Pause},
 	{name: PlanKey},
+	{name: Watch},
 }
 
 // Choice is what the user has said of where the state directory is. The zero Choice says nothing.

@@ -6,15 +6,25 @@ locals {
     regex("[?&]checksum=|\\.(zip|tar|tgz|tbz2|txz|tar\\.(gz|bz2|xz|zst))($|//|\\?)", var.url)
   )
 
+  environment_file = "/etc/trueup/pull.env"
+
   flags = {
     checksum     = var.archive_checksum
     inventory    = var.inventory
     host         = var.host
     metrics-file = var.metrics_file
     timeout      = var.run_timeout
+    interval     = var.watch ? var.interval : null
+    splay        = var.watch ? var.splay : null
   }
+  watch = concat(
+    ["watch"],
+    var.plan_only ? ["--plan"] : [],
+    [for path in ["/etc/systemd/system/trueup-pull.service", local.environment_file] : "--exit-on-change=${path}"],
+  )
   command = concat(
-    [local.program, var.plan_only ? "plan" : "apply"],
+    [local.program],
+    var.watch ? local.watch : [var.plan_only ? "plan" : "apply"],
     [for name, value in local.flags : "--${name}=${value}" if value != null && value != ""],
     var.extra_args,
     ["--", coalesce(var.url, ".")],
@@ -40,13 +50,14 @@ file "program" {
 
 file "environment" {
   ensure   = local.present && nonsensitive(length(var.environment)) > 0 ? "present" : "absent"
-  path     = "/etc/trueup/pull.env"
+  path     = local.environment_file
   content  = join("", [for name, value in var.environment : "${name}=\"${replace(value, "/([\"\\\\$`])/", "\\$${1}")}\"\n"])
   mode     = "0600"
   makedirs = true
 }
 
-# No service block declares it, so a run that changes this unit is not restarted under itself.
+# No service block declares it, so a run that changes this unit is not restarted under itself. A watch
+# ends by itself after such a run, and the timer starts it anew.
 systemd_unit "service" {
   name    = "trueup-pull"
   ensure  = var.ensure
@@ -57,16 +68,16 @@ systemd_unit "service" {
       Wants       = "network-online.target"
       After       = "network-online.target"
     }
-    Service = {
-      Type            = "oneshot"
+    Service = merge(var.watch ? { ExecReload = "/bin/sh -c 'kill -HUP $MAINPID'" } : {}, {
+      Type            = var.watch ? "exec" : "oneshot"
       Environment     = compact(["HOME=/root", fact.inventory_name == null ? "" : systemd_quote(["TRUEUP_INVENTORY_NAME=${fact.inventory_name}"])])
-      EnvironmentFile = "-/etc/trueup/pull.env"
+      EnvironmentFile = "-${local.environment_file}"
       ExecStart       = systemd_quote(local.command)
 
       # A stop goes to trueup alone, which lets a package manager finish first.
       KillMode       = "process"
       TimeoutStopSec = "15min"
-    }
+    })
   }
 }
 
@@ -74,11 +85,11 @@ systemd_unit "timer" {
   name   = "trueup-pull.timer"
   ensure = var.ensure
   sections = {
-    Unit = { Description = "Run trueup every ${var.interval}" }
+    Unit = { Description = var.watch ? "Keep trueup watch running" : "Run trueup every ${var.interval}" }
     Timer = {
       OnActiveSec        = "1s"
-      OnUnitInactiveSec  = var.interval
-      RandomizedDelaySec = var.splay
+      OnUnitInactiveSec  = var.watch ? "5s" : var.interval
+      RandomizedDelaySec = var.watch ? "0s" : var.splay
       AccuracySec        = "1s"
     }
     Install = { WantedBy = "timers.target" }

@@ -14,6 +14,15 @@ test "only plans, with the given program" {
   assert { condition = !file.program.when }
 }
 
+test "watches, and is started again when it ends" {
+  values = { url = "https://example.com/states.git", watch = true, plan_only = true, interval = "10m" }
+
+  assert { condition = strcontains(systemd_unit.service.sections.Service.ExecStart, "trueup watch --plan --exit-on-change=/etc/systemd/system/trueup-pull.service ") }
+  assert { condition = strcontains(systemd_unit.service.sections.Service.ExecStart, " --interval=10m --splay=5m ") }
+  assert { condition = systemd_unit.service.sections.Service.Type == "exec" }
+  assert { condition = systemd_unit.timer.sections.Timer.OnUnitInactiveSec == "5s" }
+}
+
 test "needs no git for an archive" {
   values = { url = "https://example.com/states.tgz", archive_checksum = "https://example.com/SHA256SUMS" }
 

@@ -72,6 +72,13 @@ variable "run_timeout" {
   }
 }
 
+variable "watch" {
+  description = "Keep trueup watch running, which repairs drift at once and fetches the states after each interval."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "plan_only" {
   description = "Only plan, and so report drift in the journal and the metrics."
   type        = bool

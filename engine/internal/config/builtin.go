@@ -30,6 +30,8 @@ func (m mounted) Open(name string) (fs.File, error) {
 
 func (m mounted) Stat(name string) (fs.FileInfo, error) { return fs.Stat(m.pick(name)) }
 
+func (m mounted) ReadDir(name string) ([]fs.DirEntry, error) { return fs.ReadDir(m.pick(name)) }
+
 func (m mounted) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(m.pick(name)) }
 
 func (m mounted) ReadLink(name string) (string, error) { return fs.ReadLink(m.pick(name)) }

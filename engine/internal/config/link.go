@@ -30,7 +30,9 @@ func (s *scope) link() {
 func (i *instance) link() status {
 	linked := i.linkTo(RequireAny, i.block.laterAttr(string(RequireAny)))
 	for _, kind := range edgeKinds {
-		linked = max(linked, i.linkTo(kind, i.block.attr(string(kind))))
+		if kind != Watch || !i.switchesWatch() {
+			linked = max(linked, i.linkTo(kind, i.block.attr(string(kind))))
+		}
 		linked = max(linked, i.linkFrom(kind, i.block.attr(string(kind)+"_in")))
 	}
 	if i.block.kind != nil {
@@ -44,6 +46,17 @@ func (i *instance) link() status {
 		connect(i, Edge{Kind: Require, Via: ViaReference, Range: i.block.DefRange()}, read)
 	}
 	return linked
+}
+
+// switchesWatch reports whether a module call's `watch` is a bool for the module's own variable of that
+// name, as builtin/pull has. References draw edges as on any call.
+func (i *instance) switchesWatch() bool {
+	attr := i.block.attr(string(Watch))
+	if attr == nil || i.block.callee == nil || i.block.callee.variables[attr.Name] == nil {
+		return false
+	}
+	r := i.scope.eval(attr.Expr, i, forEdges)
+	return r.failed || r.value.Type() == cty.Bool
 }
 
 // linkTo draws the edges of an argument such as require. attr may be nil.

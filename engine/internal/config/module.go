@@ -150,10 +150,14 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 			l.duplicate("var."+b.Labels[0], first.DefRange(), b.DefRange())
 			return
 		}
-		if name := b.Labels[0]; (slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name)) || name == "source" || name == "checksum" {
+		name := b.Labels[0]
+		v := l.parseVariable(m, b)
+		isCommon := slices.Contains(commonArgs, name) && !slices.Contains(laterArgs, name)
+		isSwitch := name == string(Watch) && v.typ == cty.Bool // see switchesWatch
+		if (isCommon && !isSwitch) || name == "source" || name == "checksum" {
 			l.errorf(b.LabelRanges[0], "Reserved variable name", "%q is an argument of every module call, so no variable can have that name.", name)
 		}
-		m.variables[b.Labels[0]] = l.parseVariable(m, b)
+		m.variables[name] = v
 	case "output":
 		l.checkArgs(b.Body, "an output", []string{"value", "description", "sensitive"})
 		l.require(b, "value")

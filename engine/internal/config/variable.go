@@ -208,6 +208,9 @@ func (s *scope) given(name string, p purpose) (input, bool) {
 		return in, ok
 	}
 	attr := s.call.block.attr(name)
+	if name == string(Watch) && !s.call.switchesWatch() {
+		attr = nil
+	}
 	in := input{result: valueOf(cty.NullVal(cty.DynamicPseudoType))}
 	if attr != nil {
 		in = input{result: s.call.scope.eval(attr.Expr, s.call, p), rng: attr.Expr.Range()}

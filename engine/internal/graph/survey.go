@@ -22,6 +22,8 @@ type survey struct {
 	holding map[string]int
 	// stale has the nodes to ask again, each with its resource as that is by now.
 	stale map[*Node]resource.Resource
+	// outdated means that it is of an earlier run. That will do for a watch's check, but not for a change.
+	outdated bool
 }
 
 // keeping is a path that a node manages.
@@ -55,13 +57,15 @@ func (v view) Survey(ctx context.Context, h *host.Reader) resource.Survey {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	links := linkResolver{host: h, claims: v.claims, dirs: map[string]string{}}
-	if s.byPath == nil {
+	defer h.StopNoticing()()
+	if s.byPath == nil || (s.outdated && !h.IsObserved()) {
+		s.outdated = false
 		s.byPath = map[string][]keeping{}
 		s.byNode = map[*Node][]keeping{}
 		s.holding = map[string]int{}
 		for _, n := range v.all {
 			if s.stale[n] == nil {
-				s.replace(n, links.resolve(n.keepings(ctx, h, n.Early)))
+				s.replace(n, links.resolve(n.keepings(ctx, h, n.Latest())))
 			}
 		}
 	}

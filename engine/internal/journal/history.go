@@ -136,8 +136,7 @@ func (j *Journal) RunsSince(first string) ([]Run, error) {
 func (j *Journal) readRuns(wanted func(id string) bool) (runs []Run, _ error) {
 	entries, err := os.ReadDir(j.dir.Path(statedir.Runs))
 	for _, entry := range slices.Backward(entries) {
-		stem, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
-		id, quiet := strings.CutSuffix(stem, ".quiet")
+		id, isRecord := idOf(entry.Name())
 		if !isRecord || !wanted(id) {
 			continue
 		}
@@ -149,7 +148,7 @@ func (j *Journal) readRuns(wanted func(id string) bool) (runs []Run, _ error) {
 			return nil, err
 		}
 		run.ID = id
-		run.Quiet = quiet
+		run.Quiet = strings.HasSuffix(entry.Name(), quietSuffix)
 		run.Started, _ = time.Parse(runIDLayout, id) // a file of another name has no time
 		runs = append(runs, run)
 	}

@@ -27,6 +27,8 @@ type Journal struct {
 	// undid is the run that this one undoes, and stopped means that it was asked to stop before it had.
 	undid   string
 	stopped bool
+	// isRepair means that a watch has started the run, for drift.
+	isRepair bool
 
 	added added
 }

@@ -74,6 +74,8 @@ func (j *Journal) note(line recordLine, suffix string) (*statedir.Log[recordLine
 		open := statedir.OpenDurableLog[recordLine]
 		if suffix == quietSuffix {
 			open = statedir.OpenLog[recordLine]
+		} else if j.isRepair {
+			suffix = repairSuffix
 		}
 		j.record, err = open(filepath.Join(dir, j.runID+suffix))
 		if err != nil {
@@ -116,6 +118,7 @@ func (j *Journal) prune() error {
 		kept            []string // the eventful records that stay, the latest first
 		dropped         bool
 	)
+	repairsLeft := repairsToKeep(entries)
 	for _, entry := range slices.Backward(entries) {
 		name := entry.Name()
 		path := filepath.Join(dir, name)
@@ -126,6 +129,13 @@ func (j *Journal) prune() error {
 			if quiet <= keptRuns || isOwn {
 				continue
 			}
+		case strings.HasSuffix(name, repairSuffix):
+			repairsLeft--
+			if repairsLeft >= 0 || isOwn {
+				kept = append(kept, path)
+				continue
+			}
+			dropped = true
 		case strings.HasSuffix(name, recordSuffix):
 			eventful++
 			if eventful <= keptRuns || isOwn {

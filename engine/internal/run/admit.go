@@ -31,6 +31,9 @@ func (r *runner) admit(ctx context.Context, t *turn) outcome {
 		return failure(err)
 	}
 	t.debts = debts
+	if left := r.leave(t); left.ended() {
+		return left
+	}
 	for _, gate := range t.node.Gates {
 		o = o.then(r.pass(ctx, t, gate))
 		if o.ended() {

@@ -104,7 +104,7 @@ func (r *runner) publish(ctx context.Context, t *turn) error {
 // passOver closes a turn that a gate or a guard has ended. That answers its onchanges, but a refresh
 // stays owed.
 func (r *runner) passOver(t *turn, o outcome) error {
-	if o.skip.blocked() || o.skip.left || t.node.Off {
+	if o.skip.blocked() || o.skip.left || o.skip.untouched || t.node.Off {
 		return nil
 	}
 	if t.node.Read {

@@ -34,6 +34,8 @@ type skip struct {
 	interrupted, rebooting bool
 	// left means that it is for another run to do, since this one has an image or lacks a value.
 	left bool
+	// untouched means that the run's Leaver has objected.
+	untouched bool
 }
 
 // blocked reports whether work was left undone that this run should have done.

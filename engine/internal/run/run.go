@@ -41,6 +41,8 @@ type Setup struct {
 	Stranded []string
 	// Reviewer is set if Review is.
 	Reviewer *Reviewer
+	// Leave, if set, can keep a resource from its turn.
+	Leave Leaver
 	// LoadParts loads the parts of a composite.
 	LoadParts func(parts resource.Parts) (*config.Config, *graph.Graph, error)
 }

@@ -91,6 +91,7 @@ func (db *database) broken() bool {
 
 // database returns what is installed, reading it again only if it has changed.
 func (m *Manager) database(ctx context.Context) (*database, error) {
+	m.noticeDatabase()
 	now, _ := stamp(m.watched().database)
 	if m.db != nil && now == m.dbStamp {
 		return m.db, nil

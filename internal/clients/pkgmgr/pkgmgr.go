@@ -36,6 +36,7 @@ type backend interface {
 
 	// await returns once no other process holds the manager's locks.
 	await(ctx context.Context) error
+	holder() (path string, pid int)
 	// refresh fetches the indexes.
 	refresh(ctx context.Context) error
 	// resume completes what an interrupted transaction left unfinished.

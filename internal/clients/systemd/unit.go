@@ -87,7 +87,7 @@ func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 	if c.host.IsImage() {
 		return c.offlineUnit(ctx, name)
 	}
-	if !c.host.Untouched() {
+	if !c.host.Untouched() || c.host.IsObserved() {
 		return c.ask(ctx, name)
 	}
 	last := host.Shared(c.host, name, func() *lookup { return &lookup{} })
@@ -134,6 +134,7 @@ func (c *Client) ask(ctx context.Context, name string) (Unit, error) {
 
 // loaded returns a unit as systemd has it in memory.
 func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
+	c.host.NoticeUnit(name)
 	p, err := c.properties(ctx, name, "Unit")
 	if errors.Is(err, errNotRunning) {
 		return Unit{}, err
@@ -142,6 +143,7 @@ func (c *Client) loaded(ctx context.Context, name string) (Unit, error) {
 		return Unit{}, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
 	u := unitFrom(p)
+	c.host.NoticeUnit(u.Name)
 	triggers := property[[]string](p, "Triggers")
 	if len(triggers) != 1 || !strings.HasSuffix(name, ".socket") {
 		return u, nil

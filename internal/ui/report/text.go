@@ -216,6 +216,10 @@ func title(report *event.Report) string {
 		return "Undone"
 	case report.Command == "undo":
 		return "Not undone in full"
+	case report.Command == "repair" && report.Success:
+		return "Repaired"
+	case report.Command == "repair":
+		return "Not repaired in full"
 	case !report.Success:
 		return "Not applied in full"
 	case report.Reboot != "":

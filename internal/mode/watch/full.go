@@ -1,0 +1,297 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"trueup/engine"
+	"trueup/internal/diag"
+	"trueup/internal/event"
+	"trueup/internal/host"
+	"trueup/internal/job"
+	"trueup/internal/lang"
+	"trueup/internal/mode/resume"
+	"trueup/internal/resource"
+)
+
+// nextRun is the way to the next full run. Its states are fetched and loaded while repairs go on.
+type nextRun struct {
+	// due is when to start loading. Then loading is set, and after that loaded.
+	due     time.Time
+	loading chan load
+	loaded  *load
+	// isDistrusted means that the load has begun too early to be of use.
+	isDistrusted bool
+	// isUrgent means that the present states may be out of date, and must repair nothing.
+	isUrgent bool
+	// followsApply means that somebody has just applied the states, and so run their commands.
+	followsApply bool
+	// hasOldOutputs means that a repair may have changed outputs, so the present states are to run in full.
+	hasOldOutputs bool
+	// failures counts the loads that have failed before the first that has not.
+	failures int
+}
+
+// load is states, or why there are none.
+type load struct {
+	states *job.Resident
+	diags  []diag.Diagnostic
+}
+
+// startAgain has the states loaded now, in place of any load that has begun.
+func (n *nextRun) startAgain() {
+	n.due = time.Time{}
+	n.isDistrusted = n.loading != nil
+	n.discard()
+}
+
+func (n *nextRun) distrust() { n.isDistrusted = n.loading != nil || n.loaded != nil }
+
+func (n *nextRun) discard() {
+	if n.loaded != nil && n.loaded.states != nil {
+		n.loaded.states.Close()
+	}
+	n.loaded = nil
+}
+
+func (w *watch) startLoadIfDue(ctx context.Context) {
+	if w.next.loading != nil || w.next.loaded != nil || w.next.due.After(time.Now()) {
+		return
+	}
+	loading := make(chan load, 1)
+	w.next.loading = loading
+	go func() {
+		ctx, release := host.StartTimeLimit(ctx, w.Settings.Timeout)
+		defer release()
+		fetching, cancel := host.UntilStopped(ctx)
+		defer cancel()
+		states, diags := host.UnlessStopped(ctx, func() (*job.Resident, []diag.Diagnostic) { return job.LoadResident(fetching, w.Spec, w.Settings) })
+		loading <- load{states: states, diags: host.NoteOverdue(ctx, diags)}
+	}()
+}
+
+// failFirstLoad ends a watch of local states. A URL is tried again, since its source may come back or be mended.
+func (w *watch) failFirstLoad() error {
+	w.faults = w.next.loaded.diags
+	w.refuse(w.faults)
+	if !lang.IsURL(w.Spec.Path) {
+		w.writeMetrics()
+		return ErrReported
+	}
+	failures := w.next.failures + 1
+	w.next = nextRun{failures: failures, due: time.Now().Add(min(5*delayAfter(failures), w.Interval))}
+	return w.exitIfChanged()
+}
+
+// version tells one version of the states from another.
+type version struct {
+	edited    int64
+	revisions string
+}
+
+func versionOf(states *job.Resident) version {
+	return version{edited: states.LastEdit().UnixNano(), revisions: strings.Join(states.Revisions(), " ")}
+}
+
+// isApplied reports whether states that have just been loaded are the version that was applied last.
+func (w *watch) isApplied(states *job.Resident) bool {
+	if w.states == nil {
+		return w.self.isResumed
+	}
+	// Of the files to copy, only those of the earlier states are known yet.
+	now := versionOf(states)
+	now.edited = max(now.edited, versionOf(w.states).edited)
+	return now == w.applied
+}
+
+// runInFull applies the states that have been loaded, or if they are broken the last good ones.
+func (w *watch) runInFull(ctx context.Context) (err error) {
+	next := w.next
+	states := next.loaded.states
+	w.next = nextRun{}
+	w.faults = next.loaded.diags
+	clear(w.warned)
+	isDone := false
+	if states == nil {
+		w.faults = append(w.faults, warning("The last good states are kept", "They are applied and watched until these load again."))
+		isDone, err = w.applyLastGood(ctx)
+	} else {
+		isDone, err = w.applyLoaded(ctx, states, next.followsApply)
+	}
+	switch {
+	case !isDone:
+		w.next.isUrgent = w.next.isUrgent || next.isUrgent
+		w.next.followsApply = next.followsApply
+	case !w.next.isUrgent:
+		w.next.due = time.Now().Add(w.Interval + rand.N(w.Splay+1)) //nolint:gosec // it only spreads a fleet's runs
+	}
+	return err
+}
+
+// runAgain applies the present states in full, without a look at their source.
+func (w *watch) runAgain(ctx context.Context) error {
+	isDone, err := w.applyLastGood(ctx)
+	w.next.hasOldOutputs = !isDone
+	return err
+}
+
+func (w *watch) applyLastGood(ctx context.Context) (isDone bool, _ error) {
+	states, diags := w.states.Reload(w.Settings)
+	if states == nil { // a fact that they need has gone
+		w.refuse(slices.Concat(w.faults, diags))
+		return true, nil
+	}
+	return w.apply(ctx, states, engine.Pass{Again: true, Unfinished: w.states.Unfinished()})
+}
+
+func (w *watch) applyLoaded(ctx context.Context, states *job.Resident, followsApply bool) (isDone bool, err error) {
+	old := w.states
+	pass := engine.Pass{Again: followsApply || w.isApplied(states)}
+	if old != nil && !followsApply {
+		pass.Unfinished = old.Unfinished()
+	}
+	err = w.prepareMemory(states)
+	if err == nil {
+		isDone, err = w.apply(ctx, states, pass)
+	}
+	if w.states != states {
+		states.Close()
+	} else if old != nil {
+		old.Close()
+	}
+	return isDone, err
+}
+
+// apply runs states in full, and from then on watches them. It is not done if a pause or another run has come between.
+func (w *watch) apply(ctx context.Context, states *job.Resident, pass engine.Pass) (isDone bool, _ error) {
+	passed, err := w.run(ctx, states, pass)
+	isPaused := passed.Report.Paused != nil
+	if passed.Declined || (isPaused && len(passed.Report.Resources) == 0) {
+		w.senses.stirred.Store(true)
+		return false, err
+	}
+	w.states = states
+	w.noteFullRun(passed.Report)
+	if err != nil || host.Stopping(ctx) {
+		return true, err
+	}
+	return !isPaused, w.followAll(ctx, passed)
+}
+
+// refuse reports a full run that could not begin.
+func (w *watch) refuse(diags []diag.Diagnostic) {
+	refusal := w.Settings.Refuse(diags)
+	w.show(func(func(event.Event)) *event.Report { return refusal })
+	w.noteFullRun(refusal)
+}
+
+// prepareMemory makes the holds those that bear on states which are about to run.
+func (w *watch) prepareMemory(states *job.Resident) (err error) {
+	if w.memory != nil && w.memory.dir != states.Dir {
+		w.memory.close()
+		w.memory = nil
+	}
+	if w.memory == nil {
+		w.memory, err = openMemory(states.Dir, w.Spec, w.Settings.Plan)
+		if err != nil {
+			return err
+		}
+	}
+	if w.states == nil || w.states.Dir != states.Dir {
+		if _, err := w.memory.catchUp(states); err != nil {
+			return fmt.Errorf("read the history: %w", err)
+		}
+	}
+	w.memory.releaseEdited(states)
+	w.memory.save()
+	return nil
+}
+
+// followAll checks every resource after a full run, which has each subscribe to what it looks at.
+func (w *watch) followAll(ctx context.Context, passed engine.Passed) error {
+	if err := w.senses.reset(w.states.CanDrift()); err != nil {
+		return err
+	}
+	clear(w.drift)
+	if err := w.catchUp(ctx, passed.ID); err != nil || w.next.isUrgent {
+		return err
+	}
+	drifted, err := w.check(ctx, w.senses.addresses)
+	if err != nil {
+		return err
+	}
+	if !w.states.IsCopy() {
+		w.applied = versionOf(w.states)
+		// The check has read the files to copy, so that an edit of one is known now.
+		drifted = append(drifted, w.memory.releaseEdited(w.states)...)
+	}
+	// What the run itself has not got right is no new drift, and what it has just run would only run again.
+	unfinished := w.states.Unfinished()
+	for _, address := range drifted {
+		if !w.Settings.Plan && !w.states.IsCommand(address) && !slices.Contains(unfinished, address) {
+			w.senses.checkAt(address, time.Now())
+		}
+	}
+	if !w.hasAnnounced {
+		w.hasAnnounced = true
+		w.note(fmt.Sprintf("watching %d resources", len(w.senses.addresses)))
+	}
+	return nil
+}
+
+func (w *watch) noteFullRun(report *event.Report) {
+	brief := *report
+	brief.Resources = nil
+	w.tally.full = &brief
+	w.tally.fullEnded = time.Now()
+}
+
+// run has the engine do a full run or a repair, and shows it.
+func (w *watch) run(ctx context.Context, states *job.Resident, pass engine.Pass) (passed engine.Passed, _ error) {
+	limited, release := host.StartTimeLimit(ctx, w.Settings.Timeout)
+	defer release()
+	w.hasRunSinceIdle = true
+	pass.Held = w.memory.reasons()
+	pass.OwnUnit = w.self.unit
+	pass.Started = w.self.started
+	// Another run may have had the lock since the last look, and have undone something or applied other states.
+	pass.Proceed = w.memory.isUpToDate
+	settings := w.Settings
+	if pass.Drifted != nil {
+		settings.Allow = slices.DeleteFunc(slices.Clone(settings.Allow), func(c resource.Consent) bool { return c == resource.AllowReboot })
+	}
+	w.show(func(send func(event.Event)) *event.Report {
+		passed = states.Run(limited, pass, settings, engine.Hooks{Events: send, BeforeReboot: resume.Arrange(w.Spec, settings)})
+		if passed.Declined {
+			return nil
+		}
+		if pass.Drifted != nil {
+			return passed.Report
+		}
+		passed.Report.Prepend(w.faults)
+		if len(pass.Held) > 0 {
+			passed.Report.Diagnostics = append(passed.Report.Diagnostics, warning("Some resources are left alone",
+				"An undo or a rollback has taken back their work, or what they depend on. That lasts until the states change or are applied."))
+		}
+		return passed.Report
+	})
+	switch {
+	case passed.Dir == "": // it hangs, and may hold the lock for as long as this process lives
+		return passed, ErrReported
+	case passed.Report.Reboot != "":
+		if err := resume.Reboot(); err != nil {
+			return passed, err
+		}
+		return passed, errDone
+	case w.Settings.Plan:
+		return passed, nil
+	}
+	if err := w.self.settleOwnUnit(ctx, passed.Report); err != nil {
+		w.warnOnce(warning("The watch's own unit is not as declared", diag.Sentence(err)))
+	}
+	return passed, nil
+}

@@ -1,0 +1,215 @@
+package watch
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"trueup/engine"
+	"trueup/internal/event"
+	"trueup/internal/job"
+	"trueup/internal/lang"
+	"trueup/internal/statedir"
+)
+
+// memory is what a watch knows of the runs in its state directory, and what it leaves alone because
+// one of them took it back. It outlasts the process, so that a reboot does not redo what was undone.
+type memory struct {
+	record
+	dir  statedir.Dir
+	name string
+	// lock is nil for a watch that only plans, and so keeps nothing.
+	lock io.Closer
+	seen map[string]bool
+	// saveErr is that of the latest save. A full disk must not end the watch.
+	saveErr error
+}
+
+// record is a stored format.
+type record struct {
+	statedir.Header
+	// Values is a hash of the command line's values. With others, these are other states.
+	Values string `json:"values"`
+	// Latest is the id of the latest run that Holds takes into account.
+	Latest string          `json:"latest"`
+	Holds  map[string]hold `json:"holds,omitempty"`
+}
+
+// hold is why a resource is left alone.
+type hold struct {
+	Run   string    `json:"run"`
+	Since time.Time `json:"since"`
+	// Undo tells an undo from a rollback.
+	Undo bool `json:"undo,omitempty"`
+}
+
+func (h hold) String() string {
+	if h.Undo {
+		return "the undo " + h.Run + " took it back"
+	}
+	return "the run " + h.Run + " was rolled back"
+}
+
+const recordName = "holds.json"
+
+func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+// openMemory fails if another watch has the same states.
+func openMemory(dir statedir.Dir, spec job.Spec, plan bool) (_ *memory, err error) {
+	if !lang.IsURL(spec.Path) {
+		spec.Path, err = filepath.Abs(spec.Path)
+		if err != nil {
+			return nil, err
+		}
+	}
+	m := &memory{dir: dir, name: digest([]byte(spec.Path))[:16], seen: map[string]bool{}}
+	if !plan {
+		m.lock, err = dir.TryLockWithin(statedir.Watch, m.name)
+		if errors.Is(err, statedir.ErrLocked) {
+			return nil, errors.New("another trueup watch has these states already")
+		} else if err != nil {
+			return nil, fmt.Errorf("open the state directory: %w", err)
+		}
+	}
+	found, err := statedir.Read(m.path(), &m.record)
+	if err != nil {
+		m.close()
+		return nil, fmt.Errorf("%w; to start afresh, remove it", err)
+	}
+	values, _ := json.Marshal(spec) // it has only strings
+	if !found || m.Values != digest(values) {
+		found = false
+		m.record = record{Values: digest(values)}
+	}
+	if m.Holds == nil {
+		m.Holds = map[string]hold{}
+	}
+	ids, err := engine.RunIDs(dir)
+	for _, id := range ids {
+		m.seen[id] = !found || id <= m.Latest
+	}
+	return m, err
+}
+
+func (m *memory) path() string { return m.dir.Path(statedir.Watch, m.name, recordName) }
+
+func (m *memory) close() {
+	if m.lock != nil {
+		_ = m.lock.Close() // nothing was written to it
+	}
+}
+
+func (m *memory) save() {
+	if m.lock == nil {
+		return
+	}
+	for id, seen := range m.seen {
+		if seen {
+			m.Latest = max(m.Latest, id)
+		}
+	}
+	m.saveErr = statedir.Write(m.path(), &m.record)
+}
+
+// unseen lists the runs that have not been read yet, and forgets those that the history has dropped.
+func (m *memory) unseen() (ids []string, _ error) {
+	all, err := engine.RunIDs(m.dir)
+	if err != nil {
+		return nil, err
+	}
+	seen := make(map[string]bool, len(all))
+	for _, id := range all {
+		seen[id] = m.seen[id]
+		if !seen[id] {
+			ids = append(ids, id)
+		}
+	}
+	m.seen = seen
+	return ids, nil
+}
+
+// isUpToDate reports whether every run has been read.
+func (m *memory) isUpToDate() bool {
+	ids, _ := m.unseen() // the run meets that error too
+	return ids == nil
+}
+
+// catchUp reads the runs that are new, holds what they have taken back, and returns them.
+func (m *memory) catchUp(states *job.Resident) ([]engine.Recent, error) {
+	ids, err := m.unseen()
+	if ids == nil {
+		return nil, err
+	}
+	runs, err := engine.ReadRecent(m.dir, ids)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		m.seen[id] = true
+	}
+	holdsMore := false
+	for _, run := range runs {
+		if run.TakenBack.Addresses == nil {
+			continue
+		}
+		for _, address := range states.Concerned(run.TakenBack) {
+			m.Holds[address] = hold{Run: run.ID, Since: run.Started, Undo: run.Undid != ""}
+			holdsMore = true
+		}
+	}
+	if holdsMore {
+		m.save()
+	}
+	return runs, nil
+}
+
+// release ends the holds for which isOver is true, and returns their resources.
+func (m *memory) release(isOver func(address string, h hold) bool) (released []string) {
+	for address, h := range m.Holds {
+		if isOver(address, h) {
+			delete(m.Holds, address)
+			released = append(released, address)
+		}
+	}
+	if released != nil {
+		m.save()
+	}
+	return released
+}
+
+// releaseEdited ends the holds from before the states' latest change, and those of resources that are gone.
+func (m *memory) releaseEdited(states *job.Resident) []string {
+	if len(m.Holds) == 0 {
+		return nil
+	}
+	edited := states.LastEdit()
+	declared := states.CanDrift()
+	return m.release(func(address string, h hold) bool {
+		return h.Since.Before(edited) || !slices.Contains(declared, address)
+	})
+}
+
+// releaseSound ends the holds of the resources that a check has found as declared, as after somebody's apply.
+func (m *memory) releaseSound(results []event.Result) {
+	sound := map[string]bool{}
+	for _, result := range results {
+		sound[result.Address] = !isDrift(result)
+	}
+	m.release(func(address string, _ hold) bool { return sound[address] })
+}
+
+func (m *memory) held() []string { return slices.Sorted(maps.Keys(m.Holds)) }
+
+func (m *memory) reasons() map[string]string {
+	reasons := map[string]string{}
+	for address, h := range m.Holds {
+		reasons[address] = h.String()
+	}
+	return reasons
+}
