@@ -11,7 +11,7 @@ BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: FORCE build install-tools lab test test-race test-plain test-nodes test-vms test-slow fuzz lint dist install docs bench bench-boot bench-push packer-plugin install-packer-plugin
+.PHONY: FORCE build install-tools lab test test-race test-plain test-nodes test-vms test-slow fuzz lint dist install docs bench bench-boot bench-push bench-watch packer-plugin install-packer-plugin
 
 build:
 	$(BUILD) -o bin/trueup ./cmd/trueup
@@ -108,3 +108,6 @@ bench-boot: install-tools
 
 bench-push: install-tools
 	$(GO) test -v -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes
+
+bench-watch: install-tools
+	$(GO) test -v -run '^$$' -bench Watch $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes

@@ -27,6 +27,8 @@ type Resident struct {
 	byAddress map[string]*graph.Node
 	// open has the nodes whose latest turn has failed, or was held back by another's.
 	open map[*graph.Node]bool
+	// spent has the unguarded commands that have run, or were not to.
+	spent map[*graph.Node]bool
 }
 
 // LoadResident loads states that are to stay. They are nil if any diagnostic is an error.
@@ -35,7 +37,7 @@ func LoadResident(src Source) (*Resident, []diag.Diagnostic) {
 	if states == nil {
 		return nil, diags
 	}
-	r := &Resident{States: states, src: src, byAddress: map[string]*graph.Node{}, open: map[*graph.Node]bool{}}
+	r := &Resident{States: states, src: src, byAddress: map[string]*graph.Node{}, open: map[*graph.Node]bool{}, spent: map[*graph.Node]bool{}}
 	for _, n := range states.graph.Nodes {
 		r.byAddress[n.Address] = n
 	}
@@ -70,8 +72,8 @@ type Passed struct {
 	Outcome
 	// ID is that of its record, if it has one.
 	ID string
-	// Declined means that Proceed said no.
-	Declined bool
+	// Declined means that Proceed said no, and HasBegun that the resources have had their turns.
+	Declined, HasBegun bool
 }
 
 // Run applies, plans or repairs the states.
@@ -115,9 +117,11 @@ func (r *Resident) run(ctx context.Context, pass Pass, settings Settings, hooks 
 	for _, result := range s.Report.Resources {
 		if n := r.byAddress[result.Address]; n != nil {
 			r.open[n] = result.Status == event.Failed || result.Blocked || result.Reason == afterHeldReason
+			r.spent[n] = r.spent[n] || (run.IsUnguarded(n) && (!r.open[n] || pass.hasRun(n)))
 		}
 	}
 	passed.Outcome = s.Outcome
+	passed.HasBegun = len(s.Report.Resources) > 0 || (s.Report.Success && !passed.Declined)
 	return passed
 }
 
@@ -156,7 +160,7 @@ func (r *Resident) leaver(pass Pass) run.Leaver {
 		case debts != nil || !n.Traits.RunsOnRefresh || n.Gates != nil:
 		case pass.Drifted != nil && !slices.Contains(pass.Drifted, n.Address) && !r.open[n]:
 			return "nothing that it watches has changed"
-		case pass.Again && run.IsUnguarded(n) && !slices.Contains(pass.Unfinished, n.Address):
+		case pass.hasRun(n) && run.IsUnguarded(n):
 			return "it has no guard, and has run"
 		case afterHeld[n]:
 			return afterHeldReason
@@ -164,6 +168,8 @@ func (r *Resident) leaver(pass Pass) run.Leaver {
 		return ""
 	}
 }
+
+func (p Pass) hasRun(n *graph.Node) bool { return p.Again && !slices.Contains(p.Unfinished, n.Address) }
 
 func (p Pass) wouldEndItself(n *graph.Node, debts []journal.Debt) bool {
 	if p.OwnUnit == "" || n.Thing == nil || *n.Thing != resource.Unit.Named(p.OwnUnit) {
@@ -219,7 +225,7 @@ func (r *Resident) Name() string { return r.name }
 // CanDrift lists the resources that are worth a check.
 func (r *Resident) CanDrift() (addresses []string) {
 	for _, n := range r.graph.Nodes {
-		if run.CanDrift(n) {
+		if run.CanDrift(n) && !r.graph.IsOverruled(n) {
 			addresses = append(addresses, n.Address)
 		}
 	}
@@ -238,10 +244,11 @@ func (r *Resident) IsRead(address string) bool {
 	return n != nil && n.Read
 }
 
-// Unfinished lists the resources whose latest turn has failed, or was held back by another's.
+// Unfinished lists the resources whose latest turn has failed, or was held back by another's. An
+// unguarded command is among them only if it has never succeeded.
 func (r *Resident) Unfinished() (addresses []string) {
 	for _, n := range r.graph.Nodes {
-		if r.open[n] {
+		if r.open[n] && !r.spent[n] {
 			addresses = append(addresses, n.Address)
 		}
 	}
@@ -262,7 +269,7 @@ func (r *Resident) Concerned(taken TakenBack) (addresses []string) {
 		}
 	}
 	for _, n := range r.graph.WithDependants(nodes) {
-		if run.CanDrift(n) {
+		if run.CanDrift(n) && !r.graph.IsOverruled(n) {
 			addresses = append(addresses, n.Address)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"trueup/engine/internal/config"
+	"trueup/internal/resource"
 )
 
 // Only returns the given nodes in order, with those that lie between two of them, and limits the next run
@@ -84,10 +85,16 @@ func (g *Graph) WithReactions(nodes []*Node, isOpen func(*Node) bool) (all []*No
 	for i := 0; i < len(all); i++ {
 		n := all[i]
 		add(steps[n]...)
-		for _, edge := range n.Watchers {
-			add(edge.Node)
+		sources := []*Node{n}
+		for _, claim := range n.Claims {
+			sources = append(sources, g.Claimants(claim.Thing)...)
 		}
-		for _, claim := range slices.Concat(n.Claims, n.Disturbs) {
+		for _, source := range sources {
+			for _, edge := range source.Watchers {
+				add(edge.Node)
+			}
+		}
+		for _, claim := range n.Disturbs {
 			add(g.Claimants(claim.Thing)...)
 		}
 		for _, edge := range n.After {
@@ -97,4 +104,10 @@ func (g *Graph) WithReactions(nodes []*Node, isOpen func(*Node) bool) (all []*No
 		}
 	}
 	return all
+}
+
+// IsOverruled reports whether a later node may declare one of n's things differently, and so has the last word.
+func (g *Graph) IsOverruled(n *Node) bool {
+	overrules := func(other *Node) bool { return other.Position > n.Position && (other.Shared || n.Shared) }
+	return slices.ContainsFunc(n.Claims, func(c resource.Claim) bool { return slices.ContainsFunc(g.Claimants(c.Thing), overrules) })
 }

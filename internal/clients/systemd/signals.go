@@ -133,8 +133,21 @@ func (c *Client) SystemState(ctx context.Context) (string, error) {
 	return state, err
 }
 
-// OwnUnit returns the service whose processes this one is among, or "".
-func OwnUnit() string {
+// OwnUnit returns the service whose main process is this one or its parent, or "". To have been started
+// through sshd or cron does not count.
+func (c *Client) OwnUnit(ctx context.Context) string {
+	unit := unitOfCgroup()
+	if unit == "" {
+		return ""
+	}
+	service, _ := c.properties(ctx, unit, "Service") // without an answer, it has no main process
+	if main := int(property[uint32](service, "MainPID")); main != os.Getpid() && main != os.Getppid() {
+		return ""
+	}
+	return unit
+}
+
+func unitOfCgroup() string {
 	groups, _ := os.ReadFile("/proc/self/cgroup") // without it there is no systemd
 	for line := range strings.Lines(string(groups)) {
 		_, group, _ := strings.Cut(strings.TrimSpace(line), ":")

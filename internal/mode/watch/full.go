@@ -89,24 +89,38 @@ func (w *watch) failFirstLoad() error {
 
 // version tells one version of the states from another.
 type version struct {
-	edited    int64
-	revisions string
+	// Edited is when their latest file was changed, in nanoseconds since 1970.
+	Edited    int64  `json:"edited"`
+	Revisions string `json:"revisions"`
 }
 
 func versionOf(states *job.Resident) version {
-	return version{edited: states.LastEdit().UnixNano(), revisions: strings.Join(states.Revisions(), " ")}
+	return version{Edited: states.LastEdit().UnixNano(), Revisions: strings.Join(states.Revisions(), " ")}
 }
 
 // isApplied reports whether states that have just been loaded are the version that was applied last.
 func (w *watch) isApplied(states *job.Resident) bool {
-	if w.states == nil {
-		return w.self.isResumed
-	}
-	// Of the files to copy, only those of the earlier states are known yet.
 	now := versionOf(states)
-	now.edited = max(now.edited, versionOf(w.states).edited)
-	return now == w.applied
+	if w.states != nil { // of the files to copy, only those of the earlier states are known yet
+		now.Edited = max(now.Edited, versionOf(w.states).Edited)
+	}
+	return now.Edited <= w.applied.Edited && now.Revisions == w.applied.Revisions
 }
+
+// ending is how an attempt at a full run has ended.
+type ending int
+
+const (
+	// ran means that the resources have had their turns, whatever came of that.
+	ran ending = iota
+	// putOff means that a pause or another run has come between.
+	putOff
+	// refused means that it could not begin, as on a full disk.
+	refused
+)
+
+// retryTime is the longest wait after a full run that could not begin.
+const retryTime = time.Minute
 
 // runInFull applies the states that have been loaded, or if they are broken the last good ones.
 func (w *watch) runInFull(ctx context.Context) (err error) {
@@ -115,18 +129,20 @@ func (w *watch) runInFull(ctx context.Context) (err error) {
 	w.next = nextRun{}
 	w.faults = next.loaded.diags
 	clear(w.warned)
-	isDone := false
+	var end ending
 	if states == nil {
 		w.faults = append(w.faults, warning("The last good states are kept", "They are applied and watched until these load again."))
-		isDone, err = w.applyLastGood(ctx)
+		end, err = w.applyLastGood(ctx)
 	} else {
-		isDone, err = w.applyLoaded(ctx, states, next.followsApply)
+		end, err = w.applyLoaded(ctx, states, next.followsApply)
 	}
-	switch {
-	case !isDone:
+	if end != ran {
 		w.next.isUrgent = w.next.isUrgent || next.isUrgent
 		w.next.followsApply = next.followsApply
-	case !w.next.isUrgent:
+	}
+	if end == refused {
+		w.next.due = time.Now().Add(min(retryTime, w.Interval))
+	} else if end == ran && !w.next.isUrgent {
 		w.next.due = time.Now().Add(w.Interval + rand.N(w.Splay+1)) //nolint:gosec // it only spreads a fleet's runs
 	}
 	return err
@@ -134,52 +150,58 @@ func (w *watch) runInFull(ctx context.Context) (err error) {
 
 // runAgain applies the present states in full, without a look at their source.
 func (w *watch) runAgain(ctx context.Context) error {
-	isDone, err := w.applyLastGood(ctx)
-	w.next.hasOldOutputs = !isDone
+	end, err := w.applyLastGood(ctx)
+	w.next.hasOldOutputs = end == putOff
 	return err
 }
 
-func (w *watch) applyLastGood(ctx context.Context) (isDone bool, _ error) {
+func (w *watch) applyLastGood(ctx context.Context) (end ending, _ error) {
 	states, diags := w.states.Reload(w.Settings)
 	if states == nil { // a fact that they need has gone
 		w.refuse(slices.Concat(w.faults, diags))
-		return true, nil
+		return ran, nil
 	}
 	return w.apply(ctx, states, engine.Pass{Again: true, Unfinished: w.states.Unfinished()})
 }
 
-func (w *watch) applyLoaded(ctx context.Context, states *job.Resident, followsApply bool) (isDone bool, err error) {
+func (w *watch) applyLoaded(ctx context.Context, states *job.Resident, followsApply bool) (end ending, err error) {
 	old := w.states
-	pass := engine.Pass{Again: followsApply || w.isApplied(states)}
+	pass := engine.Pass{Again: followsApply || w.isApplied(states) || (w.Settings.Plan && old != nil)}
 	if old != nil && !followsApply {
 		pass.Unfinished = old.Unfinished()
 	}
 	err = w.prepareMemory(states)
 	if err == nil {
-		isDone, err = w.apply(ctx, states, pass)
+		end, err = w.apply(ctx, states, pass)
 	}
 	if w.states != states {
 		states.Close()
 	} else if old != nil {
 		old.Close()
 	}
-	return isDone, err
+	return end, err
 }
 
-// apply runs states in full, and from then on watches them. It is not done if a pause or another run has come between.
-func (w *watch) apply(ctx context.Context, states *job.Resident, pass engine.Pass) (isDone bool, _ error) {
+// apply runs states in full, and from then on watches them.
+func (w *watch) apply(ctx context.Context, states *job.Resident, pass engine.Pass) (end ending, _ error) {
 	passed, err := w.run(ctx, states, pass)
 	isPaused := passed.Report.Paused != nil
-	if passed.Declined || (isPaused && len(passed.Report.Resources) == 0) {
+	if passed.Declined || (isPaused && !passed.HasBegun) {
 		w.senses.stirred.Store(true)
-		return false, err
+		return putOff, err
+	}
+	w.noteFullRun(passed.Report)
+	if !passed.HasBegun {
+		return refused, err
 	}
 	w.states = states
-	w.noteFullRun(passed.Report)
 	if err != nil || host.Stopping(ctx) {
-		return true, err
+		return ran, err
 	}
-	return !isPaused, w.followAll(ctx, passed)
+	if isPaused {
+		end = putOff
+	}
+	return end, w.followAll(ctx, passed)
 }
 
 // refuse reports a full run that could not begin.

@@ -1,10 +1,12 @@
 package watch
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"trueup/internal/diag"
 	"trueup/internal/event"
 	"trueup/internal/job"
 )
@@ -24,9 +26,7 @@ type tally struct {
 
 func (t tally) String() string {
 	var text strings.Builder
-	if t.full != nil {
-		text.WriteString(job.MetricsOf(t.full, t.paused, t.fullEnded))
-	}
+	text.WriteString(job.MetricsOf(t.full, t.paused, t.fullEnded))
 	head := func(name, kind, help string) {
 		fmt.Fprintf(&text, "# HELP trueup_watch_%[1]s %[3]s\n# TYPE trueup_watch_%[1]s %[2]s\n", name, kind, help)
 	}
@@ -52,7 +52,10 @@ func (t tally) String() string {
 
 // writeMetrics replaces the file if it would be different.
 func (w *watch) writeMetrics() {
-	if w.Settings.MetricsFile == "" {
+	if w.tally.full == nil && w.tally.paused {
+		w.noteFullRun(w.Settings.Refuse(diag.Failure("Paused", errors.New(w.waiting))))
+	}
+	if w.Settings.MetricsFile == "" || w.tally.full == nil { // until then, those of the last run stand
 		return
 	}
 	w.tally.drifted = len(w.drift)

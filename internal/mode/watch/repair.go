@@ -123,7 +123,7 @@ func (w *watch) repair(ctx context.Context, drifted []string) error {
 		w.tally.repaired++
 		w.tally.lastRepair = now
 	}
-	if len(report.Resources) == 0 { // it could not begin, as on a full disk
+	if !passed.HasBegun { // as on a full disk
 		for _, address := range drifted {
 			w.noteRepair(event.Result{Address: address, Status: event.Failed}, now)
 		}

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -15,15 +16,20 @@ import (
 	"trueup/internal/host"
 )
 
-// resumedVariable tells a new binary that it takes the place of a watch which has applied the states.
-const resumedVariable = "TRUEUP_WATCH_RESUMED"
+// appliedVariable tells a new binary which version of the states the old one has applied.
+const appliedVariable = "TRUEUP_WATCH_APPLIED"
+
+// inheritedVersion returns what an earlier binary has applied in this process, which is mostly nothing.
+func inheritedVersion() (applied version) {
+	_ = json.Unmarshal([]byte(os.Getenv(appliedVariable)), &applied) // without it, they are applied anew
+	_ = os.Unsetenv(appliedVariable)
+	return applied
+}
 
 // self is the watch's own process, and the files that it was started from.
 type self struct {
 	started host.Instant
 	unit    string
-	// isResumed means that an earlier binary has applied the states in this process.
-	isResumed bool
 
 	binary string
 	// known is the file at that path which needs no action: the one that runs, or one that cannot.
@@ -32,9 +38,10 @@ type self struct {
 	contents map[string]string
 }
 
-func newSelf(exitOnChange []string) *self {
-	s := &self{started: host.Now(), unit: systemd.OwnUnit(), isResumed: os.Getenv(resumedVariable) != "", contents: map[string]string{}}
-	_ = os.Unsetenv(resumedVariable)
+func newSelf(ctx context.Context, exitOnChange []string) *self {
+	h := host.NewReader()
+	defer h.Close()
+	s := &self{started: host.Now(), unit: systemd.For(h).OwnUnit(ctx), contents: map[string]string{}}
 	s.binary, _ = os.Executable() // without /proc, a new binary goes unnoticed
 	s.known, _ = os.Stat("/proc/self/exe")
 	for _, path := range exitOnChange {
@@ -92,11 +99,9 @@ func (s *self) isReplaced(ctx context.Context) (bool, error) {
 }
 
 // restart runs the new binary in this process. It returns only if that fails.
-func (s *self) restart(hasApplied bool) error {
-	environ := os.Environ()
-	if hasApplied {
-		environ = append(environ, resumedVariable+"=1")
-	}
+func (s *self) restart(applied version) error {
+	encoded, _ := json.Marshal(applied) // it has only a number and a string
+	environ := append(os.Environ(), appliedVariable+"="+string(encoded))
 	return fmt.Errorf("start %s: %w", s.binary, syscall.Exec(s.binary, os.Args, environ)) //nolint:gosec // it is our own path
 }
 

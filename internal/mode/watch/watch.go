@@ -77,7 +77,7 @@ func Run(ctx context.Context, opts Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w := &watch{
-		Options: opts, self: newSelf(opts.ExitOnChange), senses: newSenses(ctx),
+		Options: opts, self: newSelf(ctx, opts.ExitOnChange), senses: newSenses(ctx), applied: inheritedVersion(),
 		drift: map[string]event.Result{}, backoffs: map[string]backoff{}, warned: map[string]bool{},
 	}
 	defer w.close()
@@ -299,7 +299,10 @@ func (w *watch) followOwnBinary(ctx context.Context) error {
 	if w.states != nil {
 		w.states.Close()
 	}
-	return w.self.restart(w.self.isResumed || (w.tally.full != nil && w.tally.full.Success))
+	if w.tally.full != nil && !w.tally.full.Success { // its commands may not all have run
+		w.applied = version{}
+	}
+	return w.self.restart(w.applied)
 }
 
 func (w *watch) exitIfChanged() error {
