@@ -52,6 +52,10 @@ type Source struct {
 	// MoveStateDir, if set, returns what is to count in place of the root module's state_dir, or "" for
 	// nothing. It is for states that lie in a directory which will not last.
 	MoveStateDir func(declared string) string
+	// Whence says which states these are. Without it, a run owns nothing.
+	Whence Whence
+	// Afterwards returns the resources that refresh watchers which no states declare.
+	Afterwards func(watchers []resource.Declaration) []resource.Declaration
 	// Mend, if set, is shown what a load has found. It reports whether it has rewritten the states, which are then loaded again.
 	Mend func([]diag.Diagnostic) bool
 }

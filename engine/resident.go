@@ -95,6 +95,11 @@ func (r *Resident) run(ctx context.Context, pass Pass, settings Settings, hooks 
 	defer s.Host.Close()
 	s.use(r.src)
 	s.Leave = r.leaver(pass)
+	s.Owning.IsRoutine = pass.Again
+	s.Owning.IsHeld = len(pass.Held) > 0
+	if pass.Drifted != nil { // a repair brings nothing new, and must be quick
+		s.Owning = run.Owning{}
+	}
 	s.begin = func() (bool, error) {
 		passed.Declined = pass.Proceed != nil && !pass.Proceed()
 		if passed.Declined {

@@ -26,6 +26,8 @@ type (
 	Hooks = run.Hooks
 	// Image is what a bake has put in an image.
 	Image = run.Image
+	// Whence says which states a run is of.
+	Whence = run.Whence
 )
 
 // Outcome is how a run has ended.
@@ -69,6 +71,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 func (s *session) use(src Source) {
 	s.Types = src.Types
 	s.Stranded = src.Stranded
+	s.Owning = owningOf(src, s.Host)
 	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
 }
 

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
-	"trueup/engine/internal/config"
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
 	"trueup/internal/event"
@@ -92,7 +90,7 @@ func (u *undoer) undo(ctx context.Context) (err error) {
 	u.restoreAll(ctx)
 	u.follow(ctx)
 	u.tellWhatStays()
-	err = u.refresh(ctx)
+	err = errors.Join(u.ownAgain(), u.refresh(ctx))
 	if host.Stopping(ctx) {
 		u.Journal.MarkStopped()
 	}
@@ -152,6 +150,24 @@ func (u *undoer) follow(ctx context.Context) {
 	u.tellChanges(followUp, made, err)
 }
 
+// ownAgain puts back in the record what the run has pruned, so that it is still known how that was first found.
+func (u *undoer) ownAgain() error {
+	if u.past.Pruned == nil {
+		return nil
+	}
+	register, err := u.Journal.Register()
+	for _, o := range u.past.Pruned {
+		if err != nil {
+			return err
+		}
+		if _, isOwned := register.Get(o.Thing); !isOwned {
+			o.Going = true
+			err = register.Put(o)
+		}
+	}
+	return err
+}
+
 // tellWhatStays lists the changes that were not to files, unless they have been reversed along with a file.
 func (u *undoer) tellWhatStays() {
 	reversed := slices.Concat(u.followers.Retired, u.followers.Revived)
@@ -205,9 +221,7 @@ func (u *undoer) refresh(ctx context.Context) error {
 	for _, key := range slices.Sorted(maps.Keys(u.standalone)) {
 		watchers = append(watchers, u.standalone[key])
 	}
-	declared := append([]resource.Declaration{}, u.what.Afterwards(watchers)...)
-	opts := config.Options{Path: "/watchers.hcl", Declarations: declared, Files: os.DirFS("/"), Types: u.what.Types, Host: u.Host}
-	states, diags := build(opts, "")
+	states, diags := loadWatchers(u.what.Afterwards(watchers), u.what.Types, u.Host)
 	u.Report.Diagnostics = append(u.Report.Diagnostics, diags...)
 	if states == nil {
 		return nil

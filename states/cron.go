@@ -35,11 +35,15 @@ type cron struct {
 	User string `arg:"user,public" default:"root"`
 	// Its environment, such as `PATH` or `MAILTO`.
 	Env map[string]string `arg:"env"`
+
+	provesPaths
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Holder
+	resource.Prover
 } = (*cron)(nil)
 
 func (c *cron) Validate(known resource.Known) error {
@@ -72,6 +76,10 @@ func (c *cron) Relations(resource.Known) resource.Relations {
 	r := pathRelations(c.path(), c.Ensure, ownership{Owner: c.User})
 	r.Needs = append(r.Needs, packageNeed("cron", "cronie")...)
 	return r
+}
+
+func (c *cron) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	return holdPaths(c.Ensure, c.path())
 }
 
 func (c *cron) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

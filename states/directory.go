@@ -79,6 +79,7 @@ type directory struct {
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
 	resource.Secrecy
+	provesPaths
 	declared resource.Declared
 	// secretFiles are the copied files that hold a secret, as Plan has last found them.
 	secretFiles []string
@@ -94,6 +95,8 @@ var _ interface {
 	resource.Supplier
 	resource.SecretKeeper
 	resource.SecretWriter
+	resource.Holder
+	resource.Prover
 } = (*directory)(nil)
 
 func (d *directory) Traits() resource.Traits { return resource.Traits{Sensitive: d.Sensitive} }
@@ -172,6 +175,26 @@ func (d *directory) Manages(context.Context, *host.Reader) []resource.Managed {
 		return nil
 	})
 	return managed
+}
+
+func (d *directory) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	held := []resource.Holding{{Thing: resource.Path.Named(d.Path), Way: resource.Remove, Ends: d.Ensure == absent, Tree: d.Source != nil}}
+	if d.Source == nil || d.Ensure == absent {
+		return held
+	}
+	_ = d.walkSource(*d.Source, "", func(rel string, e sourceEntry) error { // Plan reports what cannot be read
+		part := holdPaths(present, filepath.Join(d.Path, rel))[0]
+		part.Part = true
+		if e.mode.IsDir() {
+			part.Way = resource.Remove
+		} else if !d.Replace {
+			part.Way = resource.Leave
+			part.Why = "it had replace = false"
+		}
+		held = append(held, part)
+		return nil
+	})
+	return held
 }
 
 func (d *directory) SetDeclared(declared resource.Declared) { d.declared = declared }

@@ -44,6 +44,8 @@ type download struct {
 	// With `"absent"`, leave a file that no download has put there, or that has been replaced since.
 	OnlyOwn bool `arg:"only_own" default:"false"`
 
+	provesPaths
+
 	declared resource.Declared
 }
 
@@ -53,6 +55,8 @@ var _ interface {
 	resource.Related
 	resource.Preparer
 	resource.Supplier
+	resource.Holder
+	resource.Prover
 } = (*download)(nil)
 
 func (d *download) Validate(known resource.Known) error {
@@ -67,6 +71,10 @@ func (d *download) Relations(known resource.Known) resource.Relations {
 		r.Lane = resource.Alone // the command may read any file
 	}
 	return r
+}
+
+func (d *download) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	return holdPaths(d.Ensure, d.Path)
 }
 
 func (d *download) Supplied(_ context.Context, h *host.Reader) (resource.Origins, error) {

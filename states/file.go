@@ -67,6 +67,7 @@ type file struct {
 	Sensitive bool `arg:"sensitive,early" default:"false"`
 
 	resource.Secrecy
+	provesPaths
 	// known says which of the arguments were, when it was checked.
 	known    resource.Known
 	declared resource.Declared
@@ -80,6 +81,8 @@ var _ interface {
 	resource.Implier
 	resource.SecretKeeper
 	resource.SecretWriter
+	resource.Holder
+	resource.Prover
 } = (*file)(nil)
 
 func (f *file) Traits() resource.Traits { return resource.Traits{Sensitive: f.Sensitive} }
@@ -141,6 +144,25 @@ func (f *file) Manages(_ context.Context, h *host.Reader) []resource.Managed {
 		managed = append(managed, resource.Managed{Path: target, Own: own})
 	}
 	return managed
+}
+
+func (f *file) Holdings(_ context.Context, h *host.Reader, known resource.Known) []resource.Holding {
+	path := f.Path
+	if f.Follow {
+		if target, err := h.RealPath(f.Path); err == nil { // Plan reports an error
+			path = target
+		}
+	}
+	held := holdPaths(f.Ensure, path)
+	switch {
+	case !f.hasContent() && !known.IsLate("content", "content_base64"):
+		held[0].Way = resource.PutBack
+		held[0].AttrsOnly = true
+	case !f.Replace && !known.IsLate("replace"):
+		held[0].Way = resource.Leave
+		held[0].Why = "it had replace = false"
+	}
+	return held
 }
 
 func (f *file) SecretFiles() []string {

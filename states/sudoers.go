@@ -40,11 +40,15 @@ type sudoers struct {
 	RunAs resource.Strings `arg:"run_as" default:"root"`
 	// Ask for no password.
 	NoPasswd bool `arg:"nopasswd" default:"false"`
+
+	provesPaths
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
+	resource.Holder
+	resource.Prover
 } = (*sudoers)(nil)
 
 func (s *sudoers) Validate(known resource.Known) error {
@@ -83,6 +87,10 @@ func (s *sudoers) Relations(resource.Known) resource.Relations {
 		r.Needs = append(r.Needs, resource.Need{Thing: resource.Group.Named(name), Why: "group"})
 	}
 	return r
+}
+
+func (s *sudoers) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	return holdPaths(s.Ensure, s.path())
 }
 
 func (s *sudoers) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

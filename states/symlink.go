@@ -34,12 +34,16 @@ type symlink struct {
 	ReplaceDirectory bool `arg:"replace_directory" default:"false"`
 	// Without `group`, give it the primary group of `owner`.
 	OwnersGroup bool `arg:"owners_group" default:"false"`
+
+	provesPaths
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
 	resource.Implier
+	resource.Holder
+	resource.Prover
 } = (*symlink)(nil)
 
 func (s *symlink) Validate(known resource.Known) error {
@@ -69,6 +73,10 @@ func (s *symlink) Manages(context.Context, *host.Reader) []resource.Managed {
 		return nil
 	}
 	return []resource.Managed{{Path: target, Own: resource.Relied}}
+}
+
+func (s *symlink) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	return holdPaths(s.Ensure, s.Path)
 }
 
 func (s *symlink) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {

@@ -56,12 +56,15 @@ type systemdUnit struct {
 	Mode *resource.Mode `arg:"mode"`
 
 	resource.Secrecy
+	provesPaths
 }
 
 var _ interface {
 	resource.Validator
 	resource.Related
 	resource.Preparer
+	resource.Holder
+	resource.Prover
 } = (*systemdUnit)(nil)
 
 func (u *systemdUnit) Validate(known resource.Known) error {
@@ -82,6 +85,10 @@ func (u *systemdUnit) Relations(resource.Known) resource.Relations {
 	r.Offers = append(r.Offers, managedUnit.Named(systemd.FullName(u.Name)))
 	r.Lane = resource.UnitFiles
 	return r
+}
+
+func (u *systemdUnit) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
+	return holdPaths(u.Ensure, u.path())
 }
 
 // Prepare reloads systemd if an earlier run died between the write and the reload.

@@ -99,7 +99,7 @@ func localSpecFlags(cmd *cobra.Command) func(args []string) job.Spec {
 // runFlags are those that apply, plan and push share.
 type runFlags struct {
 	engine.Settings
-	allowRestart, allowReboot, json, events, verbose, detailed bool
+	allowRestart, allowReboot, allowPrune, json, events, verbose, detailed bool
 }
 
 func addRunFlags(cmd *cobra.Command) *runFlags {
@@ -114,6 +114,8 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	flags.BoolVar(&f.IgnorePause, "ignore-pause", false, "run even if the machine is paused")
 	flags.BoolVar(&f.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
 	flags.BoolVar(&f.allowReboot, "allow-reboot", false, "reboot if a reboot block calls for it, and go on afterwards")
+	flags.BoolVar(&f.Prune, "prune", false, "take back what is no longer declared, as prune = true does")
+	flags.BoolVar(&f.allowPrune, "allow-prune", false, "prune even if that is much, or only a fact or the host's groups have changed")
 	flags.BoolVar(&f.json, "json", false, "print the report as one JSON document")
 	flags.BoolVar(&f.events, "events", false, "print each event as a line of JSON")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also list the resources that had nothing to do")
@@ -140,6 +142,9 @@ func (f *runFlags) settings(plan bool) (engine.Settings, error) {
 	}
 	if f.allowReboot {
 		s.Allow = append(s.Allow, resource.AllowReboot)
+	}
+	if f.allowPrune {
+		s.Allow = append(s.Allow, resource.AllowPrune)
 	}
 	if f.json && f.events {
 		return s, errors.New("give --json or --events, not both; the last event holds the document")

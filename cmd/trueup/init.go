@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
+	"crypto/rand"
 	"embed"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -36,7 +39,21 @@ func initCommand() *cobra.Command {
 			if err := os.CopyFS(dir, files); err != nil {
 				return err
 			}
+			if err := nameStates(dir); err != nil {
+				return err
+			}
 			return say(fmt.Sprintf("Wrote main.hcl, motd.tmpl, inventory.hcl and .trueupignore to %s. See what they would do with: trueup plan %[1]s\n", dir))
 		},
 	}
+}
+
+// nameStates gives the starter's states a name that no other project has, although many share that of their directory.
+func nameStates(dir string) error {
+	path := filepath.Join(dir, "main.hcl")
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	name := "site-" + strings.ToLower(rand.Text()[:10])
+	return os.WriteFile(path, bytes.Replace(text, []byte(`"site"`), []byte(`"`+name+`"`), 1), 0o644)
 }

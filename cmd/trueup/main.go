@@ -46,7 +46,7 @@ func main() {
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), pushAgentCommand(), valuesCommand(), secretCommand(), pauseCommand(), resumeCommand(),
 		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand(),
-		initCommand(), historyCommand(), undoCommand(), manCommand())
+		initCommand(), historyCommand(), undoCommand(), ownedCommand(), disownCommand(), manCommand())
 	switch filepath.Base(os.Args[0]) {
 	case "salt-call":
 		root = saltCallCommand()

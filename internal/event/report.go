@@ -33,6 +33,7 @@ type Report struct {
 	Summary       Summary  `json:"summary"`
 	Resources     []Result `json:"resources"`
 	Owed          []Owed   `json:"owed"`
+	Orphans       []Orphan `json:"orphans"`
 	// Reboot is the address of the resource that the machine is about to reboot for, if it is.
 	Reboot string `json:"reboot,omitempty"`
 	// Paused is what held the run back, and Sources the states that were fetched for it.
@@ -49,7 +50,8 @@ type Report struct {
 func NewReport(command string) *Report {
 	return &Report{
 		FormatVersion: FormatVersion, Command: command,
-		Resources: []Result{}, Owed: []Owed{}, Diagnostics: []diag.Diagnostic{}, Outputs: map[string]json.RawMessage{},
+		Resources: []Result{}, Owed: []Owed{}, Orphans: []Orphan{},
+		Diagnostics: []diag.Diagnostic{}, Outputs: map[string]json.RawMessage{},
 	}
 }
 
@@ -162,4 +164,36 @@ type Owed struct {
 	Thing   string   `json:"thing"`
 	Causes  []string `json:"causes"`
 	Reason  string   `json:"reason"`
+}
+
+// Fate is what a run does with a thing that is no longer declared.
+type Fate string
+
+// The fates. In a plan, Pruned means "would be pruned".
+const (
+	Pruned Fate = "pruned"
+	// Stays is for a thing that a later run may still prune, and Left for one that none will.
+	Stays Fate = "stays"
+	Left  Fate = "left"
+)
+
+// Orphan is a thing that the states have managed, and no longer declare.
+type Orphan struct {
+	// Address is that of the block which last declared it.
+	Address string `json:"address"`
+	Thing   string `json:"thing"`
+	// Provenance is "made", "found" or "unknown".
+	Provenance string `json:"provenance"`
+	Fate       Fate   `json:"fate"`
+	Reason     string `json:"reason,omitempty"`
+}
+
+// Unpruned counts the orphans that stay, and that a later run may prune.
+func (r *Report) Unpruned() (count int) {
+	for _, orphan := range r.Orphans {
+		if orphan.Fate == Stays {
+			count++
+		}
+	}
+	return count
 }

@@ -56,11 +56,15 @@ type Tree struct {
 	Values    *inventory.Reader
 	// Salt is set for a tree of Salt's, which Open does not translate.
 	Salt *salt.Tree
+
+	// place and isOneFile are as for engine.Whence.
+	place     string
+	isOneFile bool
 }
 
 // NewSource returns the source for states at a path, with all the types and built-in modules.
 func NewSource(path string) engine.Source {
-	return engine.Source{Path: path, Types: states.Types(), Builtin: modules.Files()}
+	return engine.Source{Path: path, Types: states.Types(), Builtin: modules.Files(), Afterwards: states.AfterUndo}
 }
 
 // Open fetches the states if need be, and reads the inventory and the files of values. spareKeys are
@@ -80,6 +84,8 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 		return nil, diags
 	}
 	diags = append(diags, t.readValues(spec, spareKeys)...)
+	t.place = placeOf(spec)
+	t.isOneFile = t.hasSiblings()
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
@@ -235,6 +241,7 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []diag.D
 		return nil, diags
 	}
 	if t.Salt != nil {
+		t.Whence = engine.Whence{Place: t.place}
 		dir, err := store.Scratch()
 		if err != nil {
 			return nil, diag.Failure("Cannot write the translation", err)
@@ -248,6 +255,7 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []diag.D
 	}
 	h, unknown := t.Identify(spec.Host)
 	t.Inputs = t.InputsFor(h)
+	t.Whence = t.whence(h)
 	diags = slices.Concat(diags, unknown, t.Values.Diagnostics())
 	if diag.HasErrors(diags) {
 		return nil, diags

@@ -64,6 +64,7 @@ func MetricsOf(report *event.Report, paused bool, ended time.Time) string {
 	count(event.Deferred, report.Summary.Deferred)
 	count(event.Failed, report.Summary.Failed)
 	count(event.Skipped, report.Summary.Skipped)
+	gauge("orphans", "How many things are no longer declared, and may still be pruned.", fmt.Sprint(report.Unpruned()))
 	gauge("owed", "How many restarts, reboots and other refreshes are still owed.", fmt.Sprint(len(report.Owed)))
 	gauge("paused", "Whether the machine is paused.", zeroOrOne(paused))
 	gauge("source_stale", "Whether an older copy stood in for a source that is unreachable or was rolled back.", zeroOrOne(stale))

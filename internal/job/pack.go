@@ -90,7 +90,7 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 		return nil, diags
 	}
 	packed := &Packed{Bundle: b, States: states}
-	for _, own := range inputs {
+	for i, own := range inputs {
 		cargo := shared
 		if mayNameMore(b, own, alike) {
 			// A fault that shows only with this host's values is for that host to report.
@@ -99,6 +99,7 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 			}
 		}
 		cargo.Parcel.Inputs = only(own, states.Variables())
+		cargo.Parcel.Whence = t.whenceFromHere(p.Hosts[i])
 		packed.Cargoes = append(packed.Cargoes, cargo)
 	}
 	return packed, diags
@@ -209,7 +210,7 @@ func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic
 	for _, h := range p.Hosts {
 		own := sent
 		own.ID = cmp.Or(own.ID, h.Name)
-		packed.Cargoes = append(packed.Cargoes, Cargo{Entries: entries, Parcel: Parcel{Salt: &own, Left: left}})
+		packed.Cargoes = append(packed.Cargoes, Cargo{Entries: entries, Parcel: Parcel{Salt: &own, Left: left, Whence: t.whenceFromHere(h)}})
 	}
 	return packed, nil
 }

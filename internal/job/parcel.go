@@ -23,7 +23,8 @@ type Parcel struct {
 	Modules map[string]string `json:"modules"`
 	Inputs  engine.Inputs     `json:"inputs"`
 	// Salt is set in the place of all those for a tree of Salt's.
-	Salt *salt.Tree `json:"salt,omitempty"`
+	Salt   *salt.Tree    `json:"salt,omitempty"`
+	Whence engine.Whence `json:"whence,omitzero"`
 	// Left are the places of what has not travelled.
 	Left []string `json:"left,omitempty"`
 }
@@ -36,6 +37,7 @@ func (p Parcel) Open(ctx context.Context, tree string, bake bool) (States, []dia
 	src := NewSource(filepath.Join(tree, p.Path))
 	src.Inputs = p.Inputs
 	src.Bake = bake
+	src.Whence = p.Whence
 	src.MoveStateDir = func(declared string) string {
 		if lang.Within(declared, tree) {
 			return ""

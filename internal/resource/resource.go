@@ -84,6 +84,8 @@ const (
 	// AllowReboot is asked for by a change that needs a reboot, and has no work of its own. With it,
 	// the run stops there and its caller reboots. Without it, the dependants are skipped.
 	AllowReboot Consent = "--allow-reboot"
+	// AllowPrune lets a run take back what may have been dropped from the states by mistake.
+	AllowPrune Consent = "--allow-prune"
 )
 
 // FileChange is one path that a Change alters.

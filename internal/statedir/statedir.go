@@ -29,6 +29,8 @@ const (
 	Lock Part = "lock"
 	// Journal holds what is owed, and what a killed run left unfinished.
 	Journal Part = "journal.jsonl"
+	// Owned holds what each set of states manages, and how that was found.
+	Owned Part = "owned.jsonl"
 	// Runs holds what each run replaced, and how it ended.
 	Runs Part = "runs"
 	// Backups holds the content of replaced files.
@@ -64,6 +66,7 @@ type partInfo struct {
 var parts = []partInfo{
 	{name: Lock, inImage: true},
 	{name: Journal, inImage: true},
+	{name: Owned, inImage: true},
 	{name: Runs},
 	{name: Backups},
 	{name: Memos, inImage: true}, // or each clone would fetch every archive again

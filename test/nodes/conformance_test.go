@@ -22,6 +22,7 @@ import (
 //	check.sh   succeeds only in the declared state, and asks the machine rather than trueup
 //	drift.sh   undoes part of that state
 //	gone.sh    succeeds only once it is absent
+//	pruned.sh  succeeds only once it has been taken back as docs/pruning.md says; gone.sh if there is none
 //
 // Each case also runs under bake --root, on an image that starts as a copy of the machine. There a
 // script in image/ takes the place of the one of its name, and "# in an image: skipped" says that
@@ -56,6 +57,26 @@ exits 2 trueup plan --detailed-exitcode
 exits 2 trueup apply --detailed-exitcode
 exec sh -e check.sh
 exits 0 trueup apply --detailed-exitcode
+`
+	prunes = `
+# What is no longer declared is listed, and stays.
+mv main.hcl main.off
+exits 0 trueup apply --detailed-exitcode --json
+stdout '"fate": "stays"'
+exec sh -e check.sh
+
+# Pruning takes it back, as its plan says, and then has nothing to do.
+exec trueup plan --prune --allow-prune --json
+cp stdout pruning.plan
+exec sh -e check.sh
+exec trueup apply --prune --allow-prune --json
+cp stdout pruning.apply
+exec sh -ec 'for run in plan apply; do grep -E "\"(thing|fate)\"" pruning.$run > fates.$run; done; diff fates.plan fates.apply'
+exec sh -e pruned.sh
+exits 0 trueup apply --prune --detailed-exitcode
+mv main.off main.hcl
+exec trueup apply
+exec sh -e check.sh
 `
 	removes = `
 # Absent removes.
@@ -120,7 +141,9 @@ func TestConformance(t *testing.T) {
 	}
 	for i, kind := range states.Types() {
 		_, hasEnsure := resource.Find(kind.Args(), "ensure")
-		conform(t, kind.Name, hasEnsure, pages[i].Example)
+		_, holdsNothing := kind.New().Resource().(interface{ NeverHolds() })
+		_, holds := kind.New().Resource().(resource.Holder)
+		conform(t, kind.Name, hasEnsure, holds && !holdsNothing, pages[i].Example)
 	}
 
 	// A type that is written in HCL: the first sample of its page.
@@ -128,10 +151,10 @@ func TestConformance(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conform(t, "git_setting", true, strings.TrimPrefix(strings.Split(string(page), "```")[1], "hcl\n"))
+	conform(t, "git_setting", true, false, strings.TrimPrefix(strings.Split(string(page), "```")[1], "hcl\n"))
 }
 
-func conform(t *testing.T, name string, hasEnsure bool, example string) {
+func conform(t *testing.T, name string, hasEnsure, holds bool, example string) {
 	t.Helper()
 	archive, err := txtar.ParseFile("testdata/conformance/" + name + ".txtar")
 	if err != nil {
@@ -139,6 +162,15 @@ func conform(t *testing.T, name string, hasEnsure bool, example string) {
 		return
 	}
 	archive.Comment = append(slices.Clip(archive.Comment), converges...)
+	has := func(name string) bool {
+		return slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == name })
+	}
+	if holds {
+		archive.Comment = append(archive.Comment, prunes...)
+	}
+	if !has("pruned.sh") {
+		archive.Files = append(archive.Files, txtar.File{Name: "pruned.sh", Data: []byte(". ./gone.sh\n")})
+	}
 	if hasEnsure {
 		archive.Comment = append(archive.Comment, removes...)
 	}
@@ -146,7 +178,7 @@ func conform(t *testing.T, name string, hasEnsure bool, example string) {
 	archive.Files = append(archive.Files,
 		txtar.File{Name: "absent.hcl", Data: []byte("variable \"absent\" {\n  default = false\n}\n")},
 		txtar.File{Name: "example/main.hcl", Data: []byte(example)})
-	if !slices.ContainsFunc(archive.Files, func(f txtar.File) bool { return f.Name == "setup.sh" }) {
+	if !has("setup.sh") {
 		archive.Files = append(archive.Files, txtar.File{Name: "setup.sh"})
 	}
 	runScript(t, name, archive)

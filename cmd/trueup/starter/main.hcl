@@ -1,5 +1,11 @@
 # Every .hcl file here is read, in the order of the names. `trueup doc` lists the types.
 
+# A machine knows these states by their name, so do not change it. With prune, deleting a block takes back what it did.
+trueup {
+  name  = "site"
+  prune = true
+}
+
 variable "contact" {
   description = "Whom to ask about this machine."
   type        = string

@@ -58,3 +58,29 @@ func (r *Resource) BlockAddress() string {
 	slices.Reverse(blocks)
 	return strings.Join(blocks, ".")
 }
+
+// TypeIn returns the type of the resource at an address, or "".
+func TypeIn(address string) string {
+	steps, _ := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos) // what is no address has no steps
+	isLabel := false
+	for _, step := range steps {
+		name := ""
+		switch step := step.(type) {
+		case hcl.TraverseRoot:
+			name = step.Name
+		case hcl.TraverseAttr:
+			name = step.Name
+		}
+		if !isLabel && name != "" && name != "module" {
+			return name
+		}
+		isLabel = !isLabel && name == "module"
+	}
+	return ""
+}
+
+// IsWithin reports whether an address is the outer one, or that of an instance or a resource within it.
+func IsWithin(address, outer string) bool {
+	rest, starts := strings.CutPrefix(address, outer)
+	return starts && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}

@@ -6,6 +6,7 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -45,12 +46,17 @@ type Options struct {
 	Locate func(source, checksum string) (string, error)
 	// Elsewhere, if set, means that the states are for another machine, and tells which paths are that one's.
 	Elsewhere func(path string) bool
+	// Facts take the place of the machine's facts of the same names. They are as Config.FactsRead gives them.
+	Facts map[string]json.RawMessage
 }
 
 // Config is what a root module declares.
 type Config struct {
 	// Resources are in written order, with modules expanded in place.
 	Resources []*Resource
+	// Name is the one that the states give themselves, if any, and Prune means that they take back what they no longer declare.
+	Name  string
+	Prune bool
 	// StateDir is where the states ask for the journal to be kept, if they do.
 	StateDir string
 	// StateDirUnknown means that they may have a state_dir, and a fault keeps it from being read.
@@ -113,6 +119,8 @@ type Common struct {
 	Shared bool
 	// NoBackup means that what it replaces or removes is not kept.
 	NoBackup bool
+	// Keep means that what it manages is never pruned. It is the one setting that a resource which is off has too.
+	Keep bool
 }
 
 // Retry says how often a failing resource is tried.
@@ -229,6 +237,7 @@ func (l *loader) load() (*Config, hcl.Diagnostics) {
 	c.root.link()
 	c.StateDir, c.StateDirUnknown = c.root.stateDir()
 	c.AsSalt = c.root.ordersAsSalt()
+	c.Name, c.Prune = c.root.identity()
 
 	diags := l.diags
 	l.diags = nil

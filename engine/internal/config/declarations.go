@@ -32,3 +32,20 @@ func blockOf(d resource.Declaration, at hcl.Range) *hclsyntax.Block {
 	}
 	return &hclsyntax.Block{Type: d.Type, Labels: []string{d.Label}, Body: body, TypeRange: at, LabelRanges: []hcl.Range{at}}
 }
+
+// Undeclared returns a resource that no block declares, so that it can have a turn.
+func Undeclared(address string, r resource.Resource) *Resource {
+	traits := resource.TraitsOf(r)
+	return &Resource{
+		Address: address, Type: &resource.Type{}, Early: r, Traits: traits,
+		binding: ready{resource: r}, complete: true, sensitive: traits.Sensitive,
+	}
+}
+
+// ready is the Binding of a resource that has no arguments and no outputs.
+type ready struct {
+	resource.Binding
+	resource resource.Resource
+}
+
+func (b ready) Resource() resource.Resource { return b.resource }

@@ -2,6 +2,8 @@ package config
 
 import (
 	"slices"
+
+	"github.com/zclconf/go-cty/cty"
 )
 
 // inherited is what the module calls around a resource pass down to it.
@@ -32,6 +34,10 @@ func (i *instance) declare(c *Config, outer inherited) status {
 	shaped := known
 	if !i.off {
 		own, shaped = i.common(outer)
+	} else if keep := i.block.laterAttr("keep"); keep != nil {
+		// A block that is off is not evaluated. Unless this is a literal, its value in the last run counts.
+		v, _ := keep.Expr.Value(nil)
+		own.Keep = own.Keep || v.RawEquals(cty.True)
 	}
 	r := i.resource
 	if r == nil {
@@ -40,6 +46,7 @@ func (i *instance) declare(c *Config, outer inherited) status {
 	}
 	c.Resources = append(c.Resources, r)
 	if r.Off {
+		r.Keep = own.Keep
 		return shaped
 	}
 	r.Common = own.Common
@@ -64,6 +71,7 @@ func (i *instance) common(outer inherited) (inherited, status) {
 	all.add(setting(i.scope, i.block.attr("parallel"), i, &parallel))
 	all.add(setting(i.scope, i.block.laterAttr("shared"), i, &own.Shared))
 	all.add(setting(i.scope, i.block.laterAttr("backup"), i, &backup))
+	all.add(setting(i.scope, i.block.laterAttr("keep"), i, &own.Keep))
 	own.NoBackup = !backup
 	i.reads = union(i.reads, all.reads)
 	if retry != nil {

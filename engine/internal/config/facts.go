@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"trueup/internal/diag"
 	"trueup/internal/host"
@@ -139,6 +141,9 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	if r, ok := f.gathered[fact.Name]; ok {
 		return r
 	}
+	if earlier, err := ctyjson.Unmarshal(l.Facts[fact.Name], cty.DynamicPseudoType); err == nil {
+		return valueOf(earlier)
+	}
 	reported := len(l.diags)
 	v, err := fact.Gather(l.Host)
 	if err != nil {
@@ -153,6 +158,26 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	f.gathered[fact.Name] = r
 	return r
 }
+
+// FactsRead returns the facts that the states have read so far, by name. One that holds a secret is left out.
+func (c *Config) FactsRead() (read map[string]json.RawMessage) {
+	c.loader.mu.Lock()
+	defer c.loader.mu.Unlock()
+	for name, r := range c.loader.facts.gathered {
+		data, err := ctyjson.Marshal(r.value, cty.DynamicPseudoType)
+		if err != nil || r.failed || c.Secrets.Scrub(string(data)) != string(data) {
+			continue
+		}
+		if read == nil {
+			read = map[string]json.RawMessage{}
+		}
+		read[name] = data
+	}
+	return read
+}
+
+// Groups returns the host's groups in the inventory.
+func (c *Config) Groups() []string { return c.loader.Inputs.Groups }
 
 // local reads the machine's own facts: NAME.json gives fact.local.NAME.
 func (f *facts) local(*host.Reader) (cty.Value, error) {

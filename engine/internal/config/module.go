@@ -24,13 +24,13 @@ var edgeKinds = []EdgeKind{Require, Watch, OnChanges, OnFail, Prereq}
 
 // laterArgs are those of commonArgs over which a module's own variable of the same name wins, so
 // that adding one breaks no module.
-var laterArgs = []string{"shared", "backup", "require_any"}
+var laterArgs = []string{"shared", "backup", "require_any", "keep"}
 
 // commonArgs are the arguments of every resource and module call.
 var commonArgs = []string{
 	"require", "watch", "onchanges", "onfail", "prereq",
 	"require_in", "watch_in", "onchanges_in", "onfail_in", "prereq_in", "require_any",
-	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared", "backup",
+	"when", "for_each", "onlyif", "unless", "creates", "retry", "timeout", "tags", "parallel", "shared", "backup", "keep",
 }
 
 // module is a parsed directory, shared by every call of it.
@@ -98,7 +98,7 @@ func (b *block) needs(name string) bool {
 
 // laterAttr is attr for one of laterArgs.
 func (b *block) laterAttr(name string) *hclsyntax.Attribute {
-	if b.callee != nil && b.callee.variables[name] != nil {
+	if (b.callee != nil && b.callee.variables[name] != nil) || (b.user != nil && b.user.arguments.variables[name] != nil) {
 		return nil
 	}
 	return b.attr(name)
@@ -138,7 +138,7 @@ func (l *loader) addBlock(m *module, b *hclsyntax.Block, isRoot bool) {
 			m.locals[name] = attr
 		}
 	case "trueup":
-		l.checkArgs(b.Body, "the trueup block", []string{stateDirArg, orderArg, requiredVersionArg})
+		l.checkArgs(b.Body, "the trueup block", []string{stateDirArg, orderArg, requiredVersionArg, nameArg, pruneArg})
 		if !isRoot && (b.Body.Attributes[stateDirArg] != nil || b.Body.Attributes[orderArg] != nil) {
 			l.errorf(b.DefRange(), "Settings in a called module", "Only the root module can set %s or %s.", stateDirArg, orderArg)
 		} else if m.settings != nil {

@@ -165,3 +165,14 @@ func hclFiles(fsys fs.FS, path string, except []string) (dir string, files []str
 func IsStateFile(name string) bool {
 	return strings.HasSuffix(name, ".hcl") && !lang.Ignored(name)
 }
+
+// RootFiles lists the names of the files that the root module is read from, if it is a directory.
+func (c *Config) RootFiles() (names []string) {
+	dir, files, _ := hclFiles(c.loader.Files, c.loader.Path, c.loader.NotStates) // the load has reported any error
+	for _, file := range files {
+		if dir == c.loader.Path {
+			names = append(names, filepath.Base(file))
+		}
+	}
+	return names
+}

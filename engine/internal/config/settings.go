@@ -2,6 +2,7 @@ package config
 
 import (
 	"trueup/internal/lang"
+	"trueup/internal/lang/lazy"
 )
 
 // The arguments of the trueup block.
@@ -9,6 +10,8 @@ const (
 	stateDirArg        = "state_dir"
 	orderArg           = "order"
 	requiredVersionArg = "required_version"
+	nameArg            = "name"
+	pruneArg           = "prune"
 )
 
 // stateDir returns the absolute path of the module's state_dir, or "".
@@ -33,4 +36,25 @@ func (s *scope) ordersAsSalt() bool {
 		s.errorf(s.module.settings.Body.Attributes[orderArg].Expr.Range(), "Invalid order", `It can only be "salt".`)
 	}
 	return true
+}
+
+var setName = lazy.Regexp(`^[\pL\pN][\pL\pN ._@+-]*$`)
+
+// identity returns the module's name, or "", and whether it prunes.
+func (s *scope) identity() (name string, prunes bool) {
+	if s.module.settings == nil {
+		return "", false
+	}
+	attrs := s.module.settings.Body.Attributes
+	// A name that depended on a value could turn into another set's.
+	name, isLiteral := s.literal(s.module.settings, nameArg, "site")
+	if isLiteral && attrs[nameArg] != nil && !setName().MatchString(name) {
+		s.errorf(attrs[nameArg].Expr.Range(), "Invalid name", "It starts with a letter or a digit, and has only those, spaces and ._@+-.")
+	}
+	setting(s, attrs[pruneArg], nil, &prunes)
+	if attrs[pruneArg] != nil && attrs[nameArg] == nil && prunes {
+		s.errorf(attrs[pruneArg].NameRange, "prune needs a name",
+			`Without one, other states in the same place would be taken for these. Add name = "…", with a name that no other project has.`)
+	}
+	return name, prunes
 }

@@ -3,12 +3,12 @@ package config
 import "trueup/internal/lang"
 
 // Spelling returns what the states spell out in clear for a resource that has been resolved. It is nil
-// for states that a program has written.
+// for states that a program has written, and for a resource without a block.
 func (r *Resource) Spelling() *lang.Spelling {
-	s := r.instance.scope
-	if s.Generated {
+	if r.instance == nil || r.instance.scope.Generated {
 		return nil
 	}
+	s := r.instance.scope
 	spelling := s.files.NewSpelling()
 	err := s.later(func() {
 		for _, field := range r.Type.Args() {

@@ -72,7 +72,7 @@ func (l *loader) typeBlock(m *module, b *hclsyntax.Block) *userType {
 
 func (l *loader) addArgument(t *userType, b *hclsyntax.Block) {
 	name := b.Labels[0]
-	if slices.Contains(commonArgs, name) || name == usertype.Ensure {
+	if (slices.Contains(commonArgs, name) && name != "keep") || name == usertype.Ensure {
 		l.errorf(b.LabelRanges[0], "Reserved argument name", "Every type has the argument %q already.", name)
 		return
 	}

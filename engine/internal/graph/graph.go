@@ -6,6 +6,7 @@ package graph
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -20,6 +21,9 @@ type Graph struct {
 	claims *claims
 	late   lateClaims
 	survey survey
+
+	dependantsOnce sync.Once
+	dependants     map[resource.Thing]string
 }
 
 // Node is a resource with its edges.
@@ -117,6 +121,21 @@ func (g *Graph) Declared(n *Node) resource.Declared {
 // Touches reports whether a node claims or edits a thing.
 func (g *Graph) Touches(t resource.Thing) bool {
 	return g.claims.nodes[t] != nil || g.claims.editors[t] != nil
+}
+
+// Dependant returns the address of a resource that cannot do without a thing, or "".
+func (g *Graph) Dependant(t resource.Thing) string {
+	g.dependantsOnce.Do(func() {
+		g.dependants = map[resource.Thing]string{}
+		for _, n := range slices.Backward(g.Nodes) {
+			for _, need := range n.Needs {
+				if !n.Removal && !need.Weak && !need.Below {
+					g.dependants[need.Thing] = n.Address
+				}
+			}
+		}
+	})
+	return g.dependants[t]
 }
 
 // IsDeclaredWhole reports whether a node says all that a thing holds.

@@ -57,6 +57,8 @@ type Run struct {
 	// Undid is the id of the run that this one was the undoing of.
 	Undid string
 	Steps []Step
+	// Pruned are the things that it has taken back.
+	Pruned []Owned
 	// Quiet means that it succeeded and changed nothing. Stopped marks an undo that was asked to stop.
 	Quiet, Stopped bool
 	// Damage says what is wrong with its record, of which Steps has only the rest.
@@ -81,6 +83,9 @@ func (j *Journal) Record(address string, before []Snapshot, made Made) error {
 		}
 		made.After = append(made.After, after)
 		j.noteWritten(was, after)
+		if err := j.followOwned(was, after); err != nil {
+			return err
+		}
 		if was.Digest == "" || was.interim {
 			continue
 		}
@@ -163,6 +168,9 @@ func readRun(path string) (run Run, err error) {
 			run.Path = line.Path
 			run.Report = line.Report
 			run.Stopped = line.Stopped
+		}
+		if line.Pruned != nil {
+			run.Pruned = append(run.Pruned, line.Pruned.renamed(statedir.LoadName))
 		}
 		if line.Address == "" {
 			return

@@ -4,6 +4,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 
@@ -31,6 +32,7 @@ type Journal struct {
 	isRepair bool
 
 	added added
+	owned lazyRegister
 }
 
 // Peek reads the journal for a plan. Nothing is written, not even the directory.
@@ -70,12 +72,16 @@ func (j *Journal) Close() error {
 		return nil
 	}
 	defer j.lock.Close()
+	var err error
+	if j.owned.register != nil {
+		err = j.owned.register.Flush()
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.log == nil {
-		return nil
+		return err
 	}
-	return j.compact()
+	return errors.Join(err, j.compact())
 }
 
 // Dir is the state directory that the journal is in.

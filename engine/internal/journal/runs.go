@@ -31,6 +31,8 @@ type recordLine struct {
 	Address string     `json:"address,omitempty"`
 	Before  []Snapshot `json:"before,omitempty"`
 	Made    *Made      `json:"made,omitempty"`
+	// Pruned is a thing that the run has taken back, as it was owned.
+	Pruned *Owned `json:"pruned,omitempty"`
 
 	Path    string `json:"path,omitempty"`
 	Undid   string `json:"undid,omitempty"`
@@ -183,6 +185,9 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 		own := map[string]bool{}
 		more := int64(0)
 		_, err := statedir.ReadLines(path, func(line recordLine) {
+			if line.Pruned != nil && line.Pruned.Before != nil {
+				line.Before = append(line.Before, *line.Pruned.Before)
+			}
 			for _, file := range line.Before {
 				if !needed[file.Digest] && !own[file.Digest] {
 					own[file.Digest] = true
@@ -203,6 +208,11 @@ func (j *Journal) sweep(records []string, dropped bool) error {
 			return err
 		}
 	}
+	register, err := j.Register()
+	if err != nil {
+		return err
+	}
+	maps.Copy(needed, register.originals())
 	maps.Copy(needed, j.neededByJournal())
 	for digest := range sizes {
 		if !needed[digest] {

@@ -116,6 +116,9 @@ func (c *compositeTurn) Run(ctx context.Context, parts resource.Parts) (results 
 		}
 	}
 	c.r.noteParts(c.t, inner.Reviewer, results)
+	if !c.t.looksAhead && !parts.Dry {
+		inner.declareParts(ctx)
+	}
 	if c.r.Baking {
 		c.r.image.add(inner.image.Image)
 	}
@@ -152,18 +155,8 @@ func (c *compositeTurn) runnerOf(ctx context.Context, parts resource.Parts) (*ru
 			r.emit(e)
 		}
 	}
-	if r.BeforeChanges != nil {
-		setup.BeforeChanges = func() error {
-			r.announce(ctx)
-			return nil
-		}
-	}
-	inner := newRunner(setup, r.askToStop)
-	inner.forecast = r.forecast
-	inner.recordChanges = r.recordChanges
-	inner.ledger = newLedger(setup.Graph, r.Journal)
-	inner.ledger.strays = nil
-	inner.attempted = map[*graph.Node]*sync.Mutex{}
+	inner := r.innerRunner(ctx, setup)
+	inner.composite = cmp.Or(r.composite, c.t.node)
 	for _, n := range inner.Nodes {
 		if _, isOpen := r.Journal.Attempt(n.Address); isOpen {
 			inner.attempted[n] = &sync.Mutex{}
@@ -183,6 +176,24 @@ func (c *compositeTurn) runnerOf(ctx context.Context, parts resource.Parts) (*ru
 		}
 	}
 	return inner, nil
+}
+
+// innerRunner returns a runner for other nodes, whose work is part of this one's.
+func (r *runner) innerRunner(ctx context.Context, setup Setup) *runner {
+	if r.BeforeChanges != nil {
+		setup.BeforeChanges = func() error {
+			r.announce(ctx)
+			return nil
+		}
+	}
+	inner := newRunner(setup, r.askToStop)
+	inner.forecast = r.forecast
+	inner.recordChanges = r.recordChanges
+	inner.owner = r.owner
+	inner.ledger = newLedger(setup.Graph, r.Journal)
+	inner.ledger.strays = nil
+	inner.attempted = map[*graph.Node]*sync.Mutex{}
+	return inner
 }
 
 // lookAtAll finds what each node is about to change, and leaves no trace of that.

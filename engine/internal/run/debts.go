@@ -176,15 +176,23 @@ func debtTo(edge graph.Edge, debt journal.Debt) journal.Debt {
 // watchers returns those that debts are owed to, as a run's record keeps them.
 func (r *runner) watchers(debts []journal.Debt) (all []journal.Watcher) {
 	for _, debt := range debts {
-		w := journal.Watcher{Debt: debt}
-		w.Paths = nil
-		w.Before = nil
-		if alone, ok := r.ledger.byKey[debt.Key].Early.(resource.Standalone); ok && !debt.OnChanges {
-			w.Standalone = alone.Standalone()
+		n := r.ledger.byKey[debt.Key]
+		if n == nil {
+			n = r.owner.pruner.strangers[debt.Key].graph.Nodes[0]
 		}
-		all = append(all, w)
+		all = append(all, watcherOf(n, debt))
 	}
 	return all
+}
+
+func watcherOf(n *graph.Node, debt journal.Debt) journal.Watcher {
+	w := journal.Watcher{Debt: debt}
+	w.Paths = nil
+	w.Before = nil
+	if alone, ok := n.Early.(resource.Standalone); ok && !debt.OnChanges {
+		w.Standalone = alone.Standalone()
+	}
+	return w
 }
 
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.

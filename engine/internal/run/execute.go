@@ -103,6 +103,9 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 		return nil, err
 	}
 	w.before = before
+	if err := r.noteHolds(ctx, t, changes, before); err != nil {
+		return nil, err
+	}
 	if isUnit(t.node) { // the name of another thing, such as a key, may be a secret
 		w.history.Thing = t.node.Thing
 	}

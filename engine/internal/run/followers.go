@@ -55,12 +55,17 @@ func (f *Followers) plan(ctx context.Context, r resource.Restoring) (before, aft
 		return nil, nil, nil
 	}
 	f.setup.Host.Touch()
-	for _, kind := range f.setup.Types {
+	return followersOf(ctx, f.setup, r)
+}
+
+// followersOf asks every type what follows from files that are put back.
+func followersOf(ctx context.Context, setup Setup, r resource.Restoring) (before, after []resource.Change, _ error) {
+	for _, kind := range setup.Types {
 		follower, ok := kind.New().Resource().(resource.Follower)
 		if !ok {
 			continue
 		}
-		first, last, err := follower.Follow(ctx, f.setup.Host, r)
+		first, last, err := follower.Follow(ctx, setup.Host, r)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -16,6 +16,7 @@ import (
 // planAll takes one turn at a time, so that what counts as pending before each does not depend on timing.
 func (r *runner) planAll(ctx context.Context) {
 	for _, n := range r.Nodes {
+		r.pruneBefore(ctx, []*graph.Node{n})
 		r.finish(r.plan(ctx, r.begin(n)))
 	}
 	r.finishTypes(ctx)

@@ -326,17 +326,27 @@ func (r *runner) refreshStale(ctx context.Context) {
 		}
 		t := r.begin(n)
 		t.repairing = true
-		second := r.apply(ctx, t)
-		r.finish(second)
-
-		// The event told of the second turn alone; the report has both.
-		both := *second
-		both.result.Changes = append(slices.Clone(first.result.Changes), second.result.Changes...)
-		if !both.failed() && first.result.Status == event.Changed {
-			both.result.Status = event.Changed
-		}
-		r.finished[n.Position].Store(&both)
+		r.takeSecondTurn(ctx, t)
 	}
+}
+
+// takeSecondTurn runs a node again. The event tells of the second turn alone; the report has both.
+func (r *runner) takeSecondTurn(ctx context.Context, t *turn) {
+	first := r.finishedTurn(t.node)
+	var second *finished
+	if r.Plan {
+		second = r.plan(ctx, t)
+	} else {
+		second = r.apply(ctx, t)
+	}
+	r.finish(second)
+
+	both := *second
+	both.result.Changes = append(slices.Clone(first.result.Changes), second.result.Changes...)
+	if !both.failed() && first.result.Status == event.Changed {
+		both.result.Status = event.Changed
+	}
+	r.finished[t.node.Position].Store(&both)
 }
 
 // pastTimeLimit lets a rollback go on, for a while, after the run's time limit has ended the changes.

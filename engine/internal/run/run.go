@@ -8,6 +8,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -43,6 +44,8 @@ type Setup struct {
 	Reviewer *Reviewer
 	// Leave, if set, can keep a resource from its turn.
 	Leave Leaver
+	// Owning is zero for a run that owns nothing.
+	Owning Owning
 	// LoadParts loads the parts of a composite.
 	LoadParts func(parts resource.Parts) (*config.Config, *graph.Graph, error)
 }
@@ -55,8 +58,11 @@ type runner struct {
 	finished  []atomic.Pointer[finished] // by position
 	ledger    ledger
 	exposures exposures
-	// passedOn are the debts of the composite whose parts these nodes are.
-	passedOn []journal.Debt
+	// owner is nil for a run that owns nothing.
+	owner *owner
+	// composite is the one whose parts these nodes are, if they are, and passedOn are its debts.
+	composite *graph.Node
+	passedOn  []journal.Debt
 	// attempted has a lock for each node whose command an earlier run has not seen succeed.
 	attempted map[*graph.Node]*sync.Mutex
 
@@ -86,6 +92,7 @@ func Run(ctx context.Context, setup Setup, report *event.Report) Image {
 		return Image{}
 	}
 	r.ledger = newLedger(r.Graph, r.Journal)
+	r.owner = r.newOwner()
 	if err := r.adoptAttempts(); err != nil {
 		report.Fail("Cannot take over the commands of an earlier run", err)
 		return Image{}
@@ -105,6 +112,11 @@ func Run(ctx context.Context, setup Setup, report *event.Report) Image {
 		r.applyAll(ctx)
 	}
 
+	if r.owner != nil {
+		if err := r.closeRecord(ctx, report); err != nil {
+			report.Fail("Cannot keep the record of what is owned", errors.New(r.scrub(err.Error())))
+		}
+	}
 	r.addResults(report)
 	if r.Baking {
 		if err := r.closeImage(ctx); err != nil {
@@ -151,6 +163,10 @@ func (r *runner) addResults(report *event.Report) {
 		if f.interrupted {
 			interrupted++
 		}
+	}
+	if r.owner != nil {
+		report.Resources = append(report.Resources, r.owner.pruner.results...)
+		report.Diagnostics = append(report.Diagnostics, r.owner.pruner.warnings...)
 	}
 	if interrupted > 0 {
 		report.Diagnostics = append(report.Diagnostics, diag.Diagnostic{

@@ -23,6 +23,8 @@ type Settings struct {
 	// Exclude leaves out some resources, and those that depend on them.
 	Exclude []string           `json:"exclude,omitempty"`
 	Allow   []resource.Consent `json:"allow"`
+	// Prune takes back what is no longer declared, whether or not the states ask for that.
+	Prune bool `json:"prune,omitempty"`
 	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.
 	Forget []string `json:"forget,omitempty"`
 	// Rebooted lists the resources that this command has rebooted the machine for, which do not get another.

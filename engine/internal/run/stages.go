@@ -61,6 +61,7 @@ func (r *runner) runStage(ctx context.Context, s *graph.Stage) {
 	switch {
 	case s.Lane == resource.Alone || len(s.Nodes) == 1:
 		for _, n := range s.Nodes {
+			r.pruneBefore(ctx, []*graph.Node{n})
 			r.finish(r.apply(ctx, r.begin(n)))
 		}
 	case s.Lane == resource.Paths:
@@ -68,7 +69,8 @@ func (r *runner) runStage(ctx context.Context, s *graph.Stage) {
 			r.runSideBySide(ctx, nodes)
 		}
 	default:
-		r.runTogether(ctx, s.Nodes)
+		r.pruneBefore(ctx, s.Nodes)
+		r.applyTogether(ctx, s.Nodes, r.finish)
 	}
 }
 
@@ -115,8 +117,8 @@ func (r *runner) runSideBySide(ctx context.Context, nodes []*graph.Node) {
 	workers.Wait()
 }
 
-// runTogether plans every node, merges their work, and then verifies them all at once.
-func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
+// applyTogether plans every node, merges their work, and then verifies them all at once. finish is given each turn that is over.
+func (r *runner) applyTogether(ctx context.Context, nodes []*graph.Node, finish func(*finished)) {
 	turns := make([]*turn, len(nodes))
 	outcomes := make([]outcome, len(nodes))
 	for i, n := range nodes {
@@ -139,6 +141,6 @@ func (r *runner) runTogether(ctx context.Context, nodes []*graph.Node) {
 	}
 	checks.Wait()
 	for i, t := range turns {
-		r.finish(r.conclude(ctx, t, outcomes[i]))
+		finish(r.conclude(ctx, t, outcomes[i]))
 	}
 }

@@ -88,6 +88,9 @@ type finished struct {
 	deed *deed
 	// overridable is its resource, if that must be asked at the end of the run whether it is in effect.
 	overridable resource.Overridable
+	// resource has all its arguments, if the turn got that far. reached means that gates and guards let it through.
+	resource           resource.Resource
+	sensitive, reached bool
 }
 
 func (f *finished) failed() bool { return f.result.Status == event.Failed }
@@ -151,6 +154,9 @@ func (r *runner) close(t *turn, o outcome) *finished {
 		r.Graph.Resurvey(t.node, t.resource)
 	}
 	f := &finished{node: t.node, result: r.resultOf(t, o), skip: o.skip, trail: t.trail, followsUnbaked: t.trail.unbaked != ""}
+	f.resource = t.resource
+	f.sensitive = t.sensitive
+	f.reached = o.reached()
 	if r.Baking && f.result.Unbaked {
 		f.trail.unbaked = address
 		f.trail.unmounted = slices.Concat(t.trail.unmounted, mountPoints(o.live()))

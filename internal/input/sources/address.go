@@ -23,6 +23,16 @@ var (
 	refName     = lazy.Regexp(`^[^\s~^:?*\[\\+-][^\s~^:?*\[\\]*$`)
 )
 
+// Place returns what stays of a source from one revision to the next. It has no login, and no query that could hold one.
+func Place(source string) string {
+	place, _, _ := strings.Cut(strings.TrimPrefix(source, "git::"), "?")
+	if u, err := url.Parse(place); err == nil && u.User != nil {
+		u.User = nil
+		place = u.String()
+	}
+	return place
+}
+
 func parse(source, checksum string) (a address, err error) {
 	rest, isGit := strings.CutPrefix(source, "git::")
 	rest, query, _ := strings.Cut(rest, "?")

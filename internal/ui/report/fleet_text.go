@@ -111,6 +111,9 @@ func (s Style) troubles(h Host) (texts []string) {
 	for _, d := range h.Diagnostics {
 		texts = append(texts, strings.TrimSuffix(s.diagnostic(d), "\n"))
 	}
+	if len(h.Orphans) > 0 {
+		texts = append(texts, s.orphans(h.Orphans))
+	}
 	for _, owed := range h.Owed {
 		texts = append(texts, s.owed(owed))
 	}

@@ -1,0 +1,420 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"trueup/engine/internal/config"
+	"trueup/engine/internal/graph"
+	"trueup/engine/internal/journal"
+	"trueup/internal/diag"
+	"trueup/internal/event"
+	"trueup/internal/host"
+	"trueup/internal/resource"
+)
+
+// pruner is the state of taking things back. It implements resource.Pruning.
+type pruner struct {
+	// mu lets one thread prune at a time, and guards the rest.
+	mu sync.Mutex
+	// candidates are the orphans as they were known before the run's end, and early those of them that have had their turns then.
+	candidates []*orphan
+	hasLooked  bool
+	early      map[resource.Thing]*orphan
+
+	going, gone map[resource.Thing]bool
+	keepers     map[resource.Thing]string
+	// excess says why so many things may not go without consent, if they may not.
+	excess string
+	// results are those of the turns, and culprit the address of the first that has failed.
+	results  []event.Result
+	warnings []diag.Diagnostic
+	culprit  string
+	// ended are the things that those have brought to an end, such as a unit's process.
+	ended map[resource.Thing]bool
+	// strangers are the watchers that the states no longer declare, by key.
+	strangers map[string]*stranger
+}
+
+func (p *pruner) IsGoing(t resource.Thing) bool { return p.going[t] }
+
+func (p *pruner) IsGone(t resource.Thing) bool { return p.gone[t] }
+
+func (p *pruner) Keeper(t resource.Thing) string { return p.keepers[t] }
+
+func newPruner() pruner {
+	return pruner{
+		early: map[resource.Thing]*orphan{}, going: map[resource.Thing]bool{}, gone: map[resource.Thing]bool{},
+		ended: map[resource.Thing]bool{}, strangers: map[string]*stranger{},
+	}
+}
+
+// pruneAll decides the fate of every orphan, takes back those that may go, and refreshes their watchers.
+func (r *runner) pruneAll(ctx context.Context, orphans []*orphan) {
+	p := &r.owner.pruner
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	restraint := r.restraint(ctx)
+	if restraint == "" {
+		r.takeStock(orphans)
+	}
+	var due []*orphan
+	for _, o := range orphans {
+		switch {
+		case o.fate != "":
+		case restraint != "":
+			o.decide(event.Stays, restraint)
+			o.saysOnce = o.hold.Said
+			o.isQuiet = o.hold.Said
+		default:
+			due = append(due, o)
+		}
+	}
+	for len(due) > 0 {
+		count := 1
+		for count < len(due) && due[0].Thing.Kind == resource.Package && due[count].Thing.Kind == resource.Package {
+			count++
+		}
+		r.pruneTogether(ctx, due[:count])
+		due = due[count:]
+	}
+	if p.results != nil {
+		r.refreshAfterPruning(ctx)
+	}
+}
+
+// pruneBefore takes back the files that watchers had, if those are about to be refreshed anyway. They then see all
+// changes at once: a server may refuse a file under its new name for as long as the old one is there too.
+func (r *runner) pruneBefore(ctx context.Context, watchers []*graph.Node) {
+	if r.owner == nil || r.composite != nil || !r.prunes() {
+		return
+	}
+	owed := map[string]bool{}
+	for _, n := range watchers {
+		if isUnit(n) && r.Journal.Debts(n.Key) != nil {
+			owed[n.Key] = true
+		}
+	}
+	if len(owed) == 0 {
+		return
+	}
+	p := &r.owner.pruner
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.restraint(ctx) != "" {
+		return
+	}
+	if register, err := r.owner.register(); err == nil && !p.hasLooked { // the run's end reports an error
+		p.hasLooked = true
+		p.candidates, _ = r.findOrphans(ctx, register, r.declarations(ctx))
+		r.takeStock(p.candidates)
+	}
+	for _, o := range p.candidates {
+		isWatched := slices.ContainsFunc(o.hold.Watchers, func(w journal.Watcher) bool { return owed[w.Key] })
+		isFile := o.Thing.Path != "" || (o.IsPath() && o.Left != nil && o.Left.Kind != host.Directory)
+		if o.fate != "" || !isWatched || !isFile || o.awaits != "" || r.whyWait(o) != "" || r.consentNeeded(o) != "" {
+			continue
+		}
+		r.pruneTogether(ctx, []*orphan{o})
+		if o.fate == event.Pruned || p.culprit != "" {
+			p.early[o.Thing] = o
+		}
+	}
+}
+
+// restraint says why nothing is to be pruned, or returns "".
+func (r *runner) restraint(ctx context.Context) string {
+	switch {
+	case !r.prunes():
+		return "pruning is off"
+	case r.IsPartial():
+		return "nothing is pruned under --target, --tag or --exclude"
+	case r.owner.IsOneFile:
+		return "nothing is pruned for one file of a directory"
+	case r.owner.IsUnlisted:
+		return "nothing is pruned on a host that the inventory does not list"
+	case r.owner.IsHeld:
+		return "nothing is pruned while a watch leaves resources alone"
+	case host.Stopping(ctx) || ctx.Err() != nil:
+		return "the run was interrupted"
+	case r.rebootFor() != "":
+		return "it is pruned after the reboot"
+	case r.owner.pruner.culprit != "":
+		return "nothing is pruned after a failure, and " + r.owner.pruner.culprit + " has failed"
+	}
+	for _, n := range r.Graph.Nodes {
+		f := r.finishedTurn(n)
+		_, isComposite := n.Early.(resource.Composite)
+		switch {
+		case f != nil && f.failed():
+			return "nothing is pruned after a failure, and " + n.Address + " has failed"
+		case f != nil && f.blocked():
+			return "nothing is pruned while " + n.Address + " is yet to run"
+		case n.Unshaped || (isComposite && !f.isSettled()):
+			return "nothing is pruned while it is not known what " + n.Address + " declares"
+		}
+	}
+	return ""
+}
+
+// takeStock notes which orphans are to go, and whether those are too many.
+func (r *runner) takeStock(orphans []*orphan) {
+	const minimum = 10
+	p := &r.owner.pruner
+	// The files of a tree count one by one only while its block is there to have lost them.
+	counts := func(o journal.Owned, address string) bool { return !o.Part || r.ledger.byAddress[address] != nil }
+	register, _ := r.owner.register() // it has been read
+	all := register.All()
+	p.keepers = r.findKeepers(all, orphans)
+	taken := 0
+	for _, o := range orphans {
+		if (o.fate != "" && o.fate != event.Pruned) || whyLeft(o.Owned) != "" {
+			continue
+		}
+		p.going[o.Thing] = r.whyWait(o) == "" && r.whyNeeded(o) == ""
+		isAsFound := o.Way == resource.PutBack && o.Before != nil && o.Left.Fits(*o.Before) && !o.AttrsOnly
+		if counts(o.Owned, o.hold.Address) && !isAsFound && !o.hold.Said && o.awaits == "" {
+			taken++
+		}
+	}
+	if taken > minimum {
+		r.owner.mu.Lock()
+		defer r.owner.mu.Unlock()
+		total := 0
+		for _, o := range all {
+			// What this run has added does not count, as a plan cannot count it.
+			if hold := o.HoldOf(r.owner.set); hold != nil && counts(o, hold.Address) && !r.owner.added[o.Thing] {
+				total++
+			}
+		}
+		if 4*taken > total {
+			p.excess = fmt.Sprintf("%d of the %d things that these states own would go", taken, total)
+		}
+	}
+	for _, o := range orphans {
+		p.going[o.Thing] = p.going[o.Thing] && r.consentNeeded(o) == ""
+	}
+}
+
+// findKeepers returns, for Pruning.Keeper, what other sets hold and what is kept.
+func (r *runner) findKeepers(all []journal.Owned, orphans []*orphan) map[resource.Thing]string {
+	keepers := map[resource.Thing]string{}
+	for _, o := range all {
+		for _, hold := range o.Holds {
+			if hold.Set != r.owner.set && hold.Dropped == "" {
+				keepers[o.Thing] = hold.Address + " of " + hold.Set
+			}
+		}
+	}
+	for _, o := range orphans {
+		if o.Disowned {
+			keepers[o.Thing] = o.hold.Address + ", which is kept,"
+		}
+	}
+	return keepers
+}
+
+// consentNeeded says why an orphan may not be pruned without --allow-prune, if this run lacks that.
+func (r *runner) consentNeeded(o *orphan) string {
+	if slices.Contains(r.Allow, resource.AllowPrune) {
+		return ""
+	}
+	return cmp.Or(o.hold.Doubt, r.owner.pruner.excess)
+}
+
+// whyLeft says why a thing is never taken back, by what the record has of it, or returns "".
+func whyLeft(o journal.Owned) string {
+	switch {
+	case o.Way == resource.Leave:
+		return cmp.Or(o.Why, "it holds data")
+	case o.Way == resource.Revoke || o.Provenance == resource.Made:
+		return ""
+	case o.Provenance == resource.Unproven && (o.Way == resource.Remove || o.Was == nil):
+		return "it is not known whether trueup made it, or how it was before"
+	case o.Way == resource.Remove:
+		return "trueup did not make it"
+	}
+	return ""
+}
+
+// whyWait says why this run cannot be sure that a thing is meant to go, or returns "".
+func (r *runner) whyWait(o *orphan) string {
+	if r.owner.IsRoutine && o.Going {
+		return "an undo or a rollback has brought it back, so it waits for an apply"
+	}
+	n := r.ledger.byAddress[o.hold.Address]
+	if n == nil {
+		return ""
+	}
+	if f := r.finishedTurn(n); f == nil || f.result.Status == event.Skipped {
+		return n.Address + " has been skipped"
+	}
+	return ""
+}
+
+// whyNeeded names a declared resource that depends on a thing.
+func (r *runner) whyNeeded(o *orphan) string {
+	for _, thing := range []resource.Thing{o.Thing, resource.Path.Named(o.Written)} {
+		if address := r.Graph.Dependant(thing); address != "" {
+			return address + " needs it"
+		}
+	}
+	return ""
+}
+
+// pruneTogether gives their turns to those of some orphans that have anything to take back.
+func (r *runner) pruneTogether(ctx context.Context, orphans []*orphan) {
+	var (
+		nodes []*graph.Node
+		taken []*orphan
+	)
+	for _, o := range orphans {
+		if n := r.prepare(ctx, o); n != nil {
+			nodes = append(nodes, n)
+			taken = append(taken, o)
+		}
+	}
+	var over []*finished
+	switch {
+	case r.Plan:
+		for _, n := range nodes {
+			over = append(over, r.plan(ctx, r.begin(n)))
+		}
+	case len(nodes) == 1:
+		over = append(over, r.apply(ctx, r.begin(nodes[0])))
+	default:
+		r.applyTogether(ctx, nodes, func(f *finished) { over = append(over, f) })
+	}
+	for i, f := range over {
+		r.concludePruning(taken[i], f)
+	}
+}
+
+// prepare returns the node for an orphan's turn, or else decides its fate.
+func (r *runner) prepare(ctx context.Context, o *orphan) *graph.Node {
+	p := &r.owner.pruner
+	consent := r.consentNeeded(o)
+	changes, err := r.proposeTakingBack(ctx, o)
+	if stays, ok := errors.AsType[*resource.StaysError](err); ok {
+		o.decide(event.Stays, stays.Why)
+		// A run that may be a mistake forgets nothing.
+		if stays.ForGood && consent == "" && o.awaits == "" {
+			o.fate = event.Left
+		}
+		o.saysOnce = stays.Quietly
+		o.isQuiet = stays.Quietly && o.hold.Said
+		p.going[o.Thing] = false
+		return nil
+	}
+	if consent != "" && err == nil {
+		r.holdBack(o, changes, consent)
+		return nil
+	}
+	for i := range changes {
+		if o.awaits != "" {
+			changes[i].DeferReason = "it is pruned if " + o.awaits + " turns out not to declare it"
+		}
+		for _, thing := range slices.Concat(changes[i].Ends, changes[i].Retires) {
+			p.ended[thing] = true
+		}
+	}
+	back := &takingBack{runner: r, orphan: o, first: changes, err: err}
+	if o.Thing.Kind == resource.Unit {
+		back.unit = &o.Thing
+	}
+	return r.nodeOf(o, back)
+}
+
+func (r *runner) nodeOf(o *orphan, back *takingBack) *graph.Node {
+	n := r.afterAll(o.address)
+	n.Resource = config.Undeclared(o.address, back)
+	n.Range = hcl.Range{Filename: o.hold.File, Start: hcl.Pos{Line: o.hold.Line}}
+	n.Thing = back.unit
+	n.Watchers = r.watchersLeft(o)
+	return n
+}
+
+// proposeTakingBack returns the changes that take an orphan back, or a *StaysError.
+func (r *runner) proposeTakingBack(ctx context.Context, o *orphan) ([]resource.Change, error) {
+	p := &r.owner.pruner
+	switch {
+	case p.culprit != "" || host.Stopping(ctx):
+		return nil, resource.Stays("%s", r.restraint(ctx))
+	case r.whyWait(o) != "":
+		return nil, resource.Stays("%s", r.whyWait(o))
+	case whyLeft(o.Owned) != "":
+		return nil, resource.StaysForGood("%s", whyLeft(o.Owned))
+	case r.whyNeeded(o) != "":
+		return nil, &resource.StaysError{Why: r.whyNeeded(o), Quietly: true}
+	}
+	changes, err := r.planTakingBack(ctx, o)
+	if errors.Is(err, host.ErrPending) {
+		return []resource.Change{{Summary: "take back " + o.Name(), DeferReason: "it waits on an earlier change"}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if changes == nil && !o.Going {
+		return nil, resource.StaysForGood("it is as it was found")
+	}
+	for _, kind := range r.Types {
+		if protector, ok := r.blankOf(kind).(resource.Protector); ok {
+			if err := protector.Protect(ctx, r.Host, o.Thing, changes, p); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return changes, nil
+}
+
+// holdBack reports changes that wait for --allow-prune.
+func (r *runner) holdBack(o *orphan, changes []resource.Change, why string) {
+	o.decide(event.Stays, "pruning it waits for "+string(resource.AllowPrune)+", since "+why)
+	t := r.begin(r.nodeOf(o, &takingBack{orphan: o}))
+	t.sensitive = o.Sensitive
+	held := ended(event.Deferred, o.reason)
+	if r.Plan {
+		held.made = r.describe(t, changes)
+	}
+	r.tell(r.close(t, held))
+}
+
+// tell reports the turn of a node that is none of the graph's.
+func (r *runner) tell(f *finished) {
+	p := &r.owner.pruner
+	p.results = append(p.results, f.result)
+	p.warnings = append(p.warnings, f.warnings...)
+	if f.failed() {
+		p.culprit = cmp.Or(p.culprit, f.result.Address)
+	}
+	r.emit(event.NewResult(&f.result))
+}
+
+func (r *runner) concludePruning(o *orphan, f *finished) {
+	p := &r.owner.pruner
+	var err error
+	switch {
+	case f.failed():
+		o.decide(event.Stays, "pruning it has failed")
+	case !f.isSettled() || f.result.Unbaked || f.waitsFor != "":
+		o.decide(event.Stays, f.result.Reason)
+	default:
+		o.decide(event.Pruned, "")
+		p.gone[o.Thing] = true
+		err = r.Journal.RecordPruned(o.Owned)
+	}
+	for thing := range p.ended {
+		err = errors.Join(err, r.Journal.Pay(r.Journal.Debts(thing.String())))
+	}
+	if err != nil {
+		f.result.Status = event.Failed
+		f.result.Error = err.Error()
+	}
+	r.tell(f)
+}
