@@ -95,6 +95,7 @@ func (l *locale) rewriteDefault(text string) (string, error) {
 }
 
 func (l *locale) planCompiled(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	h.NoticePath("/usr/lib/locale/locale-archive", true)
 	part := localeName().FindStringSubmatch(l.Name)
 	source := part[1] + part[3]
 	charset := strings.Replace(strings.ToUpper(part[2]), "UTF8", "UTF-8", 1)
