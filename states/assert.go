@@ -18,6 +18,7 @@ import (
 //	  message   = "This role needs 64 MiB of memory."
 //	}
 type assert struct {
+	resource.HoldsNothing
 	// What must be true. It may read probes and other outputs.
 	Condition bool `arg:"condition,required"`
 	// What to say if it is not.

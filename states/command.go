@@ -29,6 +29,7 @@ import (
 //	  creates = "/etc/example.key"
 //	}
 type command struct {
+	resource.HoldsNothing
 	process
 	// The exit codes that count as success, in place of 0 alone.
 	SuccessCodes []int `arg:"success_codes"`

@@ -26,6 +26,7 @@ import (
 //	  settings = tomlencode({ debug = { level = "warn" } })
 //	}
 type containerdPreflight struct {
+	resource.HoldsNothing
 	containerdArgs
 	// The next release, if that is known without its program.
 	Version string `arg:"version,quoted"`

@@ -19,6 +19,7 @@ import (
 //	  content = containerd_probe.found.socket
 //	}
 type containerdProbe struct {
+	resource.HoldsNothing
 	adoptArg
 	// The whole text that its config is to have, if that is not generated.
 	Override *string `arg:"override"`

@@ -20,6 +20,7 @@ import (
 //
 //	grow "/" {}
 type grow struct {
+	resource.HoldsNothing
 	// The mount point, or the device of a partition.
 	Path string `arg:"path,label,path"`
 	// Whether the partition is grown.

@@ -24,6 +24,7 @@ import (
 //	  version = "1.34.3"
 //	}
 type kubeadmUpgrade struct {
+	resource.HoldsNothing
 	// The release. A node that has not joined is left alone.
 	Version string `arg:"version,required,quoted,public"`
 	// The part to carry out: `"check"` only refuses; `"node"` needs the new kubeadm, and ends with the drain; `"kubelet"` needs the new kubelet, and does the rest.

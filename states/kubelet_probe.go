@@ -31,6 +31,7 @@ import (
 //	  content = join(" ", kubelet_probe.node.flags)
 //	}
 type kubeletProbe struct {
+	resource.HoldsNothing
 	kubeletArgs
 	// The runtime's release, if that is known before it is installed.
 	RuntimeVersion string `arg:"runtime_version,quoted"`

@@ -26,6 +26,7 @@ const maxProbeOutput = 4 << 20
 //	  content = "${probe.init.stdout}\n"
 //	}
 type probe struct {
+	resource.HoldsNothing
 	process
 	// Take any exit code as an answer, rather than as a failure.
 	AllowFailure bool `arg:"allow_failure" default:"false"`

@@ -26,6 +26,7 @@ import (
 //	  watch = [file["/etc/default/grub.d/cgroups.cfg"]]
 //	}
 type reboot struct {
+	resource.HoldsNothing
 	// Also reboot if a package has asked for it, as `fact.reboot_required` tells, in this run too.
 	IfRequired bool `arg:"if_required" default:"false"`
 }

@@ -1,6 +1,7 @@
 package states
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,6 +65,9 @@ func (s *service) TakeBack(ctx context.Context, h *host.Reader, held resource.He
 	u, err := systemd.For(h).Unit(ctx, held.Thing.Name)
 	if err := errors.Join(errWas, errTerms, err); err != nil {
 		return nil, err
+	}
+	if why, err := whyInService(h, u.Name); why != "" || err != nil {
+		return nil, cmp.Or(err, resource.Stays("%s", why))
 	}
 	back := &service{Name: held.Thing.Name, Ensure: "stopped", declared: s.declared}
 	// A unit that was enabled and down may only have been late, as during a boot.

@@ -25,6 +25,7 @@ import (
 //	  content = unit_probe["systemd-journald"].arguments
 //	}
 type unitProbe struct {
+	resource.HoldsNothing
 	// The unit.
 	Name string `arg:"name,label"`
 	// Text that only your own unit file has.

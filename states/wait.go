@@ -24,6 +24,7 @@ const defaultWaitTimeout = time.Minute
 //	  timeout = "30s"
 //	}
 type wait struct {
+	resource.HoldsNothing
 	// A `host:port`, or a port on 127.0.0.1, that must accept a connection.
 	Port string `arg:"port"`
 	// A URL that must answer a GET with a status below 400. Redirects and proxies are not followed.

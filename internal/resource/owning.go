@@ -79,6 +79,9 @@ type Holding struct {
 	// AttrsOnly, for a path, means that its content is not managed.
 	AttrsOnly bool
 
+	// Sighted, if set, is Made or Found as the resource's own Plan has just seen it, for a thing of which Exists cannot tell that.
+	Sighted Provenance
+
 	// Note returns how the thing was found, for Held.Was. It is called before each turn with changes, and
 	// after a turn without any if the thing is new to the record. A plan never calls it.
 	Note func(ctx context.Context, h *host.Reader, sight Sight) (json.RawMessage, error)

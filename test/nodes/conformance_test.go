@@ -151,7 +151,7 @@ func TestConformance(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conform(t, "git_setting", true, false, strings.TrimPrefix(strings.Split(string(page), "```")[1], "hcl\n"))
+	conform(t, "git_setting", true, true, strings.TrimPrefix(strings.Split(string(page), "```")[1], "hcl\n"))
 }
 
 func conform(t *testing.T, name string, hasEnsure, holds bool, example string) {

@@ -84,3 +84,12 @@ func IsWithin(address, outer string) bool {
 	rest, starts := strings.CutPrefix(address, outer)
 	return starts && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
+
+// OutermostModule returns the address of the root module's call that a resource is within, or "".
+func OutermostModule(address string) string {
+	steps, _ := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos) // what is no address has no steps
+	if len(steps) < 2 || steps.RootName() != "module" {
+		return ""
+	}
+	return address[:steps[1].SourceRange().End.Byte]
+}

@@ -50,7 +50,7 @@ func (l *loader) typeBlock(m *module, b *hclsyntax.Block) *userType {
 		def: &usertype.Definition{Name: name, Removes: attrs["remove"] != nil, Refreshes: attrs["refresh"] != nil},
 	}
 	t.arguments.ofType = true
-	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a type", append(resource.Names(t.commands.kind.Args()), "description"))
+	l.checkArgs(&hclsyntax.Body{Attributes: attrs}, "a type", append(resource.Names(t.commands.kind.Args()), "description", "prunable"))
 	l.require(b, "read")
 	l.require(b, "apply")
 	for _, inner := range b.Body.Blocks {
@@ -65,6 +65,12 @@ func (l *loader) typeBlock(m *module, b *hclsyntax.Block) *userType {
 		}
 	}
 	l.checkModule(t.arguments)
+	l.flag(t.arguments, b, "prunable", &t.def.Prunable)
+	hasIdentity := slices.ContainsFunc(t.def.Arguments, func(a usertype.Argument) bool { return a.Identity })
+	if t.def.Prunable && (!t.def.Removes || !hasIdentity) {
+		l.errorf(attrs["prunable"].NameRange, "Invalid prunable",
+			"It needs a remove command, and an argument with label or identity = true, or a renamed block would lose its thing.")
+	}
 	t.kind = t.def.Type()
 	l.userTypes[b.TypeRange] = t
 	return t

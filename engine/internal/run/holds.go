@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"trueup/engine/internal/journal"
+	"trueup/engine/internal/usertype"
 	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
@@ -142,7 +143,10 @@ func outlineOf(file resource.FileChange) *journal.Outline {
 // firstSight returns the record of a thing that it lacks, and reports whether that is on the machine.
 func (n *noting) firstSight(ctx context.Context, h holding) (o journal.Owned, exists bool, err error) {
 	o = journal.Owned{Thing: h.Thing, By: h.By, Terms: h.Terms, AttrsOnly: h.AttrsOnly, Provenance: resource.Found}
-	exists, err = n.exists(ctx, o)
+	exists = h.Sighted == resource.Found
+	if h.Sighted == "" {
+		exists, err = n.exists(ctx, o)
+	}
 	switch {
 	case err != nil && n.changes != nil: // it may be about to be made
 		o.Provenance = resource.Unproven
@@ -319,6 +323,9 @@ func (r *runner) exists(ctx context.Context, o journal.Owned) (bool, error) {
 }
 
 func (r *runner) reclaimerOf(o journal.Owned) resource.Reclaimer {
+	if o.Thing.Kind == resource.UserDefined {
+		return usertype.Reclaimer{}
+	}
 	reclaimer, _ := r.blank(o.By).(resource.Reclaimer)
 	return reclaimer
 }

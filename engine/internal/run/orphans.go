@@ -31,6 +31,8 @@ type orphan struct {
 	isQuiet, saysOnce bool
 	// awaits names, in a plan, a deferred block that may turn out to declare it.
 	awaits string
+	// pillar names a unit that it belongs with, and that cannot be stopped yet.
+	pillar string
 }
 
 func (o *orphan) decide(fate event.Fate, reason string) {

@@ -76,6 +76,7 @@ func (r *runner) pruneAll(ctx context.Context, orphans []*orphan) {
 			due = append(due, o)
 		}
 	}
+	r.findPillars(ctx, due)
 	for len(due) > 0 {
 		count := 1
 		for count < len(due) && due[0].Thing.Kind == resource.Package && due[count].Thing.Kind == resource.Package {
@@ -86,6 +87,32 @@ func (r *runner) pruneAll(ctx context.Context, orphans []*orphan) {
 	}
 	if p.results != nil {
 		r.refreshAfterPruning(ctx)
+	}
+}
+
+// findPillars notes the units that cannot be stopped yet, so that they do not lose what they run on.
+func (r *runner) findPillars(ctx context.Context, orphans []*orphan) {
+	p := &r.owner.pruner
+	var pillars []*orphan
+	for _, o := range orphans {
+		if o.Thing.Kind != resource.Unit || r.whyWait(o) != "" || r.whyNeeded(o) != "" {
+			continue
+		}
+		_, err := r.proposeTakingBack(ctx, o)
+		if stays, ok := errors.AsType[*resource.StaysError](err); ok && !stays.ForGood {
+			pillars = append(pillars, o)
+		}
+	}
+	for _, pillar := range pillars {
+		module := config.OutermostModule(pillar.hold.Address)
+		for _, o := range orphans {
+			isWatched := slices.ContainsFunc(o.hold.Watchers, func(w journal.Watcher) bool { return w.Key == pillar.Thing.String() })
+			isBeside := module != "" && config.IsWithin(o.hold.Address, module)
+			if (isWatched || isBeside) && o.Way != resource.Revoke && !slices.Contains(pillars, o) {
+				o.pillar = pillar.Thing.Name
+				p.going[o.Thing] = false
+			}
+		}
 	}
 }
 
@@ -245,6 +272,9 @@ func whyLeft(o journal.Owned) string {
 
 // whyWait says why this run cannot be sure that a thing is meant to go, or returns "".
 func (r *runner) whyWait(o *orphan) string {
+	if o.pillar != "" {
+		return "it goes with " + o.pillar + ", which stays"
+	}
 	if r.owner.IsRoutine && o.Going {
 		return "an undo or a rollback has brought it back, so it waits for an apply"
 	}

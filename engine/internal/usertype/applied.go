@@ -30,7 +30,9 @@ type applied struct {
 	Printed []string `json:"printed,omitempty"`
 }
 
-func (t *thing) memoKey() string { return "type " + t.identity().String() }
+func (t *thing) memoKey() string { return memoKeyOf(t.identity()) }
+
+func memoKeyOf(what resource.Thing) string { return "type " + what.String() }
 
 func (t *thing) recall(ctx context.Context) (applied, error) {
 	return resource.Recall[applied](ctx, t.memoKey())

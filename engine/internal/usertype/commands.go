@@ -34,6 +34,8 @@ type Commands struct {
 	Cwd     string            `arg:"cwd,path"`
 	Env     map[string]string `arg:"env"`
 	Live    bool              `arg:"live,early" default:"false"`
+
+	resource.Secrecy
 }
 
 // CommandsType returns the schema of Commands, with which the loader decodes them as it would a resource.

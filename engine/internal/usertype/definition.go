@@ -26,6 +26,8 @@ type Definition struct {
 	Outputs   []Output
 	// Removes and Refreshes say which of the optional commands it has.
 	Removes, Refreshes bool
+	// Prunable lets its remove command take back a thing that is no longer declared.
+	Prunable bool
 }
 
 // Argument is an argument block.

@@ -43,6 +43,7 @@ var _ interface {
 	resource.Related
 	resource.Producer
 	resource.Judge
+	resource.Holder
 } = (*thing)(nil)
 
 func (t *thing) value(name string) value {
