@@ -111,6 +111,7 @@ func (c *command) run(ctx context.Context, w *host.Writer) error {
 	cmd := c.command()
 	cmd.Log = c.Log
 	cmd.Tracked = true
+	cmd.Live = true
 	cmd.Quiet = c.Sensitive
 	if c.warnOn != nil {
 		cmd.Limit = 16 << 20

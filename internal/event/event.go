@@ -14,6 +14,7 @@ const (
 	ResourceStarted  Type = "resource_started"
 	Progress         Type = "progress"
 	Transfer         Type = "transfer"
+	OutputLines      Type = "output"
 	ResourceFinished Type = "resource_finished"
 	RunFinished      Type = "run_finished"
 )
@@ -41,6 +42,10 @@ type Event struct {
 	TotalBytes int64   `json:"total_bytes,omitempty"`
 	Result     *Result `json:"result,omitempty"`
 	Report     *Report `json:"report,omitempty"`
+	// Lines are the latest of a running program's Stream. Omitted means that some before them are left out.
+	Stream  string   `json:"stream,omitempty"`
+	Lines   []string `json:"lines,omitempty"`
+	Omitted bool     `json:"omitted,omitempty"`
 }
 
 // New returns an event of the present moment.

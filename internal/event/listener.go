@@ -1,6 +1,9 @@
 package event
 
-import "context"
+import (
+	"context"
+	"io"
+)
 
 // Listener hears what the code below a run has to tell the user. It travels in the context, so a
 // client needs to know nothing of the resource that it works for. A nil field hears nothing.
@@ -9,11 +12,12 @@ type Listener struct {
 	Warn        func(summary, detail string)
 	Show        func(Output)
 	Transferred func(done, total int64)
+	Follow      func(stream string) io.WriteCloser
 }
 
 type listenerKey struct{}
 
-// WithListener returns a context in which Note, Warn, Show and Transferred go to l.
+// WithListener returns a context in which Note, Warn, Show, Transferred and Follow go to l.
 func WithListener(ctx context.Context, l Listener) context.Context {
 	return context.WithValue(ctx, listenerKey{}, l)
 }
@@ -49,4 +53,13 @@ func Transferred(ctx context.Context, done, total int64) {
 	if hear := listenerOf(ctx).Transferred; hear != nil {
 		hear(done, total)
 	}
+}
+
+// Follow returns where to copy a running program's "stdout" or "stderr" for the user to see its last
+// lines, or nil if it is not to be seen. It must be closed when the program has ended.
+func Follow(ctx context.Context, stream string) io.WriteCloser {
+	if hear := listenerOf(ctx).Follow; hear != nil {
+		return hear(stream)
+	}
+	return nil
 }

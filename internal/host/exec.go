@@ -48,6 +48,8 @@ type Command struct {
 	Quiet bool
 	// QuietStdout does that for its standard output alone.
 	QuietStdout bool
+	// Live lets the user see the last lines of its output while it runs, unless it is quiet.
+	Live bool
 	// Lends is a directory whose files in Argv the User can open, even without a way to that directory.
 	Lends string
 	// Log, if set, is a file that both streams are added to as they come. The Outcome has them as Stdout.

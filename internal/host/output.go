@@ -109,11 +109,15 @@ type tailBuffer struct {
 	mu      sync.Mutex
 	data    []byte
 	written int
+	also    io.Writer
 }
 
 func (t *tailBuffer) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.also != nil {
+		_, _ = t.also.Write(p) // it is only for show
+	}
 	t.written += len(p)
 	t.data = append(t.data, p...)
 	if len(t.data) > 2*t.limit {

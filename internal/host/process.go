@@ -34,6 +34,8 @@ func (p processes) Run(ctx context.Context, c Command) (Outcome, error) {
 	if err := child.openFiles(); err != nil {
 		return Outcome{}, err
 	}
+	endFollowing := child.follow(ctx)
+	defer endFollowing()
 	return child.run(ctx)
 }
 

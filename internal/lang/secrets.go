@@ -34,6 +34,7 @@ type Secrets struct {
 	// unindexed are those that have come since text was last searched.
 	unindexed []string
 	needles   needles
+	squeezed  *squeezedNeedles
 }
 
 // NewSecrets returns an empty set.

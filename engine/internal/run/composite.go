@@ -150,7 +150,7 @@ func (c *compositeTurn) runnerOf(ctx context.Context, parts resource.Parts) (*ru
 	setup.Nodes = setup.Graph.Nodes
 	setup.Reviewer = r.forParts(parts.Dir)
 	setup.Events = func(e event.Event) {
-		if e.Type == event.Progress || e.Type == event.Transfer {
+		if e.Type == event.Progress || e.Type == event.Transfer || e.Type == event.OutputLines {
 			e.Address = c.t.node.Address
 			r.emit(e)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -130,6 +131,7 @@ func (r *runner) listening(ctx context.Context, t *turn) context.Context {
 				t.warnings = append(t.warnings, warning)
 			}
 		},
+		Follow: func(stream string) io.WriteCloser { return r.follow(t, stream) },
 		Show: func(out event.Output) {
 			if !t.sensitive {
 				t.output = &event.Output{ExitCode: out.ExitCode, Stdout: r.scrub(out.Stdout), Stderr: r.scrub(out.Stderr)}

@@ -136,6 +136,7 @@ func (t *thing) run(ctx context.Context, w *host.Writer, name string, program *r
 		return err
 	}
 	cmd.Tracked = true
+	cmd.Live = true
 	t.isRead = false
 	t.isConfirmed = false
 	out, err := w.Run(ctx, cmd)

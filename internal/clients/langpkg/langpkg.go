@@ -76,6 +76,12 @@ func (o *Options) TakeLogin(address string) string {
 	return login.URL
 }
 
+func (o Options) hasLogin() bool {
+	o.Logins = slices.Clone(o.Logins)
+	o.TakeLogin(o.Env["https_proxy"])
+	return len(o.Logins) > 0
+}
+
 // hide takes the credentials out of a tool's output, also in the forms that they have in a URL.
 func (o Options) hide(text string) string {
 	o.Logins = slices.Clone(o.Logins)

@@ -396,10 +396,16 @@ def configure_pip():
 
 
 def run_pip(*arguments):
-    done = subprocess.run([sys.executable, "-E" if for_user else "-I", "-m", "pip", *arguments],
-                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if done.returncode != 0:
-        sys.exit(done.stdout.decode(errors="replace").replace(lists, ""))
+    """Passes pip's output on as it comes. If pip fails, the end of that is the error."""
+    with subprocess.Popen([sys.executable, "-E" if for_user else "-I", "-m", "pip", *arguments],
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        for line in process.stdout:
+            try:
+                os.write(2, line.replace(os.fsencode(lists), b""))
+            except BrokenPipeError:  # trueup has been killed, and pip must still finish
+                pass
+    if process.returncode != 0:
+        sys.exit(1)
 
 
 def declared_constraints():

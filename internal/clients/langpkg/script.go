@@ -124,6 +124,7 @@ func Change(ctx context.Context, w *host.Writer, q Query) error {
 	if err != nil {
 		return err
 	}
+	cmd.Live = !q.Options.hasLogin() // only hide knows of those
 	_, err = q.run(ctx, w.Reader, locked(w.Reader, cmp.Or(q.Place.Dir, cmd.Argv[0]), cmd))
 	return err
 }

@@ -224,6 +224,7 @@ func aptLock() (path string, pid int) {
 // change runs a program that needs the locks. If someone takes one first, it waits again.
 func (a *apt) change(ctx context.Context, argv ...string) error {
 	cmd := host.Tool(argv...)
+	cmd.Live = true
 	maps.Copy(cmd.Env, map[string]string{
 		"DEBIAN_FRONTEND":          "noninteractive",
 		"APT_LISTCHANGES_FRONTEND": "none",

@@ -176,7 +176,9 @@ func (d *dnf) change(ctx context.Context, args ...string) error {
 	if err := d.await(ctx); err != nil {
 		return err
 	}
-	_, err := d.host.Output(ctx, host.Tool(append([]string{d.program, "--assumeyes"}, args...)...))
+	cmd := host.Tool(append([]string{d.program, "--assumeyes"}, args...)...)
+	cmd.Live = true
+	_, err := d.host.Output(ctx, cmd)
 	return err
 }
 

@@ -88,6 +88,14 @@ func ignoredPackages(conf string) []string {
 	return names
 }
 
+// change is run for a transaction, which the user may watch.
+func (p *pacman) change(ctx context.Context, args ...string) error {
+	cmd := host.Tool(append([]string{"pacman", "--noconfirm"}, args...)...)
+	cmd.Live = true
+	_, err := p.host.Output(ctx, cmd)
+	return err
+}
+
 func (p *pacman) run(ctx context.Context, args ...string) (string, error) {
 	return p.host.Output(ctx, host.Tool(append([]string{"pacman", "--noconfirm"}, args...)...))
 }
@@ -176,7 +184,7 @@ func (p *pacman) commit(ctx context.Context, steps []Step, _ *database) error {
 		if command[0] == "--remove" && steps[0].Verb == Purge {
 			command = append(command, "--nosave")
 		}
-		if _, err := p.run(ctx, command...); err != nil {
+		if err := p.change(ctx, command...); err != nil {
 			return markStale(err, "failed retrieving file")
 		}
 	}

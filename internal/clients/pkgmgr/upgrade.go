@@ -258,8 +258,7 @@ func (p *pacman) upgrade(ctx context.Context, u upgrading, db *database) (e effe
 		args = append(args, "--ignore="+name)
 	}
 	if !u.simulated {
-		_, err := p.run(ctx, args...)
-		return e, err
+		return e, p.change(ctx, args...)
 	}
 	out, err := p.run(ctx, append(args, "--print", "--print-format=%n %v")...)
 	for line := range strings.Lines(out) {

@@ -108,7 +108,9 @@ func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, 
 		if err := z.await(ctx); err != nil {
 			return answer, err
 		}
-		out, err := z.host.Run(ctx, host.Tool(append([]string{"zypper", "--non-interactive", "--xmlout"}, args...)...))
+		cmd := host.Tool(append([]string{"zypper", "--non-interactive", "--xmlout"}, args...)...)
+		cmd.Live = !slices.Contains(args, "search") && !slices.Contains(args, "--dry-run")
+		out, err := z.host.Run(ctx, cmd)
 		if err != nil {
 			return answer, err
 		}

@@ -30,6 +30,9 @@ type hostLine struct {
 	// heard means that the host has answered, so ssh will ask nothing more at the terminal.
 	heard                        bool
 	done, total, changed, failed int
+	// output is of the resource at writer.
+	output lastLines
+	writer string
 }
 
 // NewProgress returns a Progress that writes to w. It must be closed.
@@ -98,7 +101,17 @@ func (h *hostLine) track(e event.Event, plan bool) (line string) {
 	case event.Progress:
 		line = noteLine(e)
 		h.doing, _, _ = strings.Cut(line, "\n")
+	case event.OutputLines:
+		if h.writer != e.Address {
+			h.output = nil
+		}
+		h.writer = e.Address
+		h.doing = e.Address
+		h.output.add(e.Lines)
 	case event.ResourceFinished:
+		if h.writer == e.Address {
+			h.output = nil
+		}
 		h.done = min(h.done+1, h.total)
 		switch {
 		case e.Result.Status == event.Failed:
@@ -125,6 +138,7 @@ func (p *Progress) rows(spin byte, height int) (rows []string) {
 	for _, h := range shown {
 		elapsed := time.Since(h.since).Truncate(time.Second)
 		rows = append(rows, fmt.Sprintf("%c %-*s %-5s %s", spin, width, h.name, elapsed, h.status()))
+		rows = append(rows, h.output.rows((height-2)/len(shown)-1)...)
 	}
 	return append(rows, fmt.Sprintf("  %d of %d hosts done, %d running", p.done, p.total, len(p.hosts)))
 }
