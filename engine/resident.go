@@ -54,6 +54,8 @@ type Pass struct {
 	// owed a refresh or are among the Unfinished.
 	Again      bool
 	Unfinished []string
+	// FollowsUndo means that the states have not changed since an undo, so what that has brought back is not pruned.
+	FollowsUndo bool
 	// OwnUnit is the unit that this process is, if any, and Started is when that began. To stop or restart
 	// it, a run would wait for itself, so it leaves that to the caller.
 	OwnUnit string
@@ -95,7 +97,7 @@ func (r *Resident) run(ctx context.Context, pass Pass, settings Settings, hooks 
 	defer s.Host.Close()
 	s.use(r.src)
 	s.Leave = r.leaver(pass)
-	s.Owning.IsRoutine = pass.Again
+	s.Owning.IsRoutine = pass.Again || pass.FollowsUndo
 	s.Owning.IsHeld = len(pass.Held) > 0
 	if pass.Drifted != nil { // a repair brings nothing new, and must be quick
 		s.Owning = run.Owning{}

@@ -20,7 +20,8 @@ locals {
   watch = concat(
     ["watch"],
     var.plan_only ? ["--plan"] : [],
-    [for path in ["/etc/systemd/system/trueup-pull.service", local.environment_file] : "--exit-on-change=${path}"],
+    [for kind in ["service", "timer"] : "--exit-on-change=/etc/systemd/system/trueup-pull.${kind}"],
+    ["--exit-on-change=${local.environment_file}"],
   )
   command = concat(
     [local.program],
@@ -46,6 +47,7 @@ file "program" {
   source   = "/proc/self/exe"
   mode     = "0755"
   makedirs = true
+  keep     = true
 }
 
 file "environment" {

@@ -172,6 +172,7 @@ func (w *watch) applyLoaded(ctx context.Context, states *job.Resident, followsAp
 	}
 	err = w.prepareMemory(states)
 	if err == nil {
+		pass.FollowsUndo = w.memory.Undone.After(states.LastEdit())
 		end, err = w.apply(ctx, states, pass)
 	}
 	if w.states != states {

@@ -39,6 +39,8 @@ type record struct {
 	// Latest is the id of the latest run that Holds takes into account.
 	Latest string          `json:"latest"`
 	Holds  map[string]hold `json:"holds,omitempty"`
+	// Undone is when the latest undo began. What it has brought back is not pruned until the states change.
+	Undone time.Time `json:"undone,omitzero"`
 }
 
 // hold is why a resource is left alone.
@@ -155,6 +157,10 @@ func (m *memory) catchUp(states *job.Resident) ([]engine.Recent, error) {
 	}
 	holdsMore := false
 	for _, run := range runs {
+		if run.Undid != "" {
+			m.Undone = run.Started
+			holdsMore = true
+		}
 		if run.TakenBack.Addresses == nil {
 			continue
 		}
