@@ -40,6 +40,8 @@ func declaredPackages(h *host.Reader, declared resource.Declared) pkgmgr.Declare
 type packageNeeds struct {
 	host     *host.Reader
 	declared resource.Declared
+	// pruning is nil unless the packages are to be pruned.
+	pruning resource.Pruning
 }
 
 // waysIn are the programs without which nobody could get to the machine to mend it.
@@ -68,7 +70,12 @@ func (n packageNeeds) why(name string, files []string) (string, error) {
 	}
 	// A user who is declared with another shell still has this one until their turn.
 	users, err := n.host.LocalUsers(func(u *host.User) bool {
-		_, isDeclared := n.declared.Claimant(resource.User.Named(u.Name))
+		block, isDeclared := n.declared.Claimant(resource.User.Named(u.Name))
+		if n.pruning != nil {
+			account, _ := block.Resource.(*user)
+			isMoved := account != nil && account.Shell != "" && !held[withoutUsr(account.Shell)]
+			return held[withoutUsr(u.Shell)] && !isMoved && !block.Removal && !n.pruning.IsGone(resource.User.Named(u.Name))
+		}
 		return !isDeclared && held[withoutUsr(u.Shell)]
 	})
 	if err != nil {

@@ -147,7 +147,7 @@ func (v *pythonVenv) Plan(ctx context.Context, h *host.Reader) ([]resource.Chang
 	}
 	all.then(resource.Change{
 		Summary: summary, Missing: append(owner.missing, missing...),
-		Makes: []resource.Thing{resource.Path.Named(v.Path), resource.Path.Named(have.Interpreter())},
+		Makes: append(missingAbove(h, v.Path), resource.Path.Named(v.Path), resource.Path.Named(have.Interpreter())),
 		Apply: func(ctx context.Context, w *host.Writer) error { return v.build(ctx, w, have) },
 	})
 	return all.result()

@@ -82,6 +82,9 @@ type Holding struct {
 	// Sighted, if set, is Made or Found as the resource's own Plan has just seen it, for a thing of which Exists cannot tell that.
 	Sighted Provenance
 
+	// CameAlong is asked of a thing that is there when it is first seen. It reports whether trueup has made it all
+	// the same, as it does a package that comes as another's dependency.
+	CameAlong func(ctx context.Context) (bool, error)
 	// Note returns how the thing was found, for Held.Was. It is called before each turn with changes, and
 	// after a turn without any if the thing is new to the record. A plan never calls it.
 	Note func(ctx context.Context, h *host.Reader, sight Sight) (json.RawMessage, error)

@@ -92,7 +92,7 @@ func (n *noting) noteParents(s *surveyor, change resource.Change) error {
 		holdsIt := func(file resource.FileChange) bool {
 			return file.Path != thing.Name && lang.Within(file.Path, thing.Name)
 		}
-		if thing.Kind != resource.Path || !slices.ContainsFunc(change.Files, holdsIt) {
+		if thing.Kind != resource.Path || (!slices.ContainsFunc(change.Files, holdsIt) && !n.isNewParent(thing, change.Makes)) {
 			continue
 		}
 		thing = s.realThing(thing)
@@ -104,6 +104,18 @@ func (n *noting) noteParents(s *surveyor, change resource.Change) error {
 		}
 	}
 	return nil
+}
+
+// isNewParent reports whether a directory is yet to be made, and is above another path that a change makes.
+func (n *noting) isNewParent(dir resource.Thing, made []resource.Thing) bool {
+	isBelow := func(t resource.Thing) bool {
+		return t.Kind == resource.Path && t != dir && lang.Within(t.Name, dir.Name)
+	}
+	if !slices.ContainsFunc(made, isBelow) {
+		return false
+	}
+	info, err := n.Host.Stat(dir.Name)
+	return err == nil && !info.Exists()
 }
 
 func (n *noting) note(ctx context.Context, h holding) error {
@@ -155,6 +167,11 @@ func (n *noting) firstSight(ctx context.Context, h holding) (o journal.Owned, ex
 	case !exists:
 		o.Provenance = resource.Made
 		return o, false, nil
+	case h.CameAlong != nil:
+		if isMade, err := h.CameAlong(ctx); err == nil && isMade { // or else it is left, as what is found is
+			o.Provenance = resource.Made
+			return o, true, nil
+		}
 	}
 	if o.IsPath() && h.Way == resource.PutBack {
 		o.Before, err = n.asFound(h)

@@ -127,9 +127,12 @@ func (r *runner) examine(ctx context.Context, o *orphan) {
 }
 
 // compareOrphans puts what was dropped earlier first, and otherwise reverses the order of the last run that
-// declared them. Directories come last, and the deepest first, since only an empty one goes.
+// declared them. Packages follow the rest, in one transaction. Directories come last, and the deepest first, since only an empty one goes.
 func compareOrphans(a, b *orphan) int {
 	depth := func(o *orphan) int {
+		if o.Thing.Kind == resource.Package {
+			return math.MaxInt - 1
+		}
 		if o.Left == nil || o.Left.Kind != host.Directory {
 			return math.MaxInt
 		}

@@ -196,6 +196,13 @@ func (r *runner) planParents(changes []resource.Change) (more []resource.Change)
 	register, _ := r.owner.register() // it has been read
 	going := map[string]bool{}
 	targets := targetsOf(changes)
+	for _, change := range changes {
+		for _, thing := range change.Removes {
+			if thing.Kind == resource.Path {
+				targets = append(targets, journal.Target{Path: thing.Name, Removed: true})
+			}
+		}
+	}
 	for _, target := range targets {
 		going[target.Path] = target.Removed
 	}

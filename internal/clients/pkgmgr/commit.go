@@ -182,6 +182,7 @@ func (m *Manager) transactOrRefresh(ctx context.Context, group []*task, declared
 		}
 		again, err := m.resolve(ctx, t.want, declared)
 		if err == nil && again != nil && m.tie(ctx, again, declared) == nil {
+			again.declaredAs = t.declaredAs
 			*t.Step = *again
 			event.Note(ctx, "the new indexes make it: "+again.String())
 		}
@@ -240,6 +241,9 @@ func (m *Manager) transact(ctx context.Context, steps []Step, declared Declared)
 	}
 	steps, _, err = m.vet(ctx, steps, declared)
 	if err != nil {
+		return err
+	}
+	if err := m.noteArrivals(ctx, steps); err != nil {
 		return err
 	}
 	return m.commit(ctx, steps, db)

@@ -77,6 +77,8 @@ type Step struct {
 	DeferReason string
 
 	want Want
+	// declaredAs is the name that the step is taken for, which may be a virtual one or a group.
+	declaredAs string
 	// before has the version of each member.
 	before map[string]string
 }
@@ -151,6 +153,7 @@ func (m *Manager) Plan(ctx context.Context, want Want, declared Declared) ([]Ste
 	name := want.Name
 	if step != nil {
 		name = step.Name
+		step.declaredAs = want.Name
 	} else if want.File != "" && !want.Remove {
 		file, err := m.identify(ctx, want.File)
 		if err != nil {
