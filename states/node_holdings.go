@@ -39,12 +39,14 @@ func (r *containerdRegistries) Holdings(context.Context, *host.Reader, resource.
 
 func (r *containerdRegistries) Exists(ctx context.Context, h *host.Reader, held resource.Held) (bool, error) {
 	changes, err := r.TakeBack(ctx, h, held, nil)
-	return changes != nil, err
+	return len(changes) > 0, err
 }
 
 // TakeBack declares no registry, which removes trueup's files and brings back those that it has found.
 func (r *containerdRegistries) TakeBack(ctx context.Context, h *host.Reader, _ resource.Held, _ resource.Pruning) ([]resource.Change, error) {
-	return (&containerdRegistries{declared: r.declared}).Plan(ctx, h)
+	changes, err := (&containerdRegistries{declared: r.declared}).Plan(ctx, h)
+	makesDirectory := func(c resource.Change) bool { return c.Files != nil && c.Files[0].Kind == host.Directory }
+	return slices.DeleteFunc(changes, makesDirectory), err
 }
 
 func (c *containerImage) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {

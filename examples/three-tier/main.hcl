@@ -5,6 +5,11 @@
 #
 # For separate hosts, give all of them the same `addresses`, and each its own `tiers`.
 
+trueup {
+  name  = "three-tier"
+  prune = true
+}
+
 variable "password" {
   description = "The password with which the app logs in to the database."
   type        = string
