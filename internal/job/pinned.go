@@ -108,7 +108,7 @@ func (p *pinnedFiles) Open(name string) (fs.File, error) {
 	}
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
-		return file, nil //nolint:nilerr // its reader meets the error
+		return file, nil // its reader meets the error
 	}
 	if pinned && was != nil && !isSameVersion(was, info) {
 		_ = file.Close()

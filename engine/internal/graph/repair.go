@@ -31,7 +31,7 @@ func (g *Graph) Only(nodes []*Node) []*Node {
 	// What the earlier runs have found out about the machine may no longer hold.
 	g.survey.outdated = true
 	for thing, holdings := range g.late.byThing {
-		g.late.byThing[thing] = slices.DeleteFunc(holdings, func(h holding) bool { return !h.Node.unselected })
+		g.late.byThing[thing] = slices.DeleteFunc(holdings, func(h holding) bool { return !h.unselected })
 	}
 	return only
 }

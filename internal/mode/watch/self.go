@@ -78,10 +78,10 @@ func (s *self) changedFile() string {
 func (s *self) isReplaced(ctx context.Context) (bool, error) {
 	now, err := os.Stat(s.binary)
 	if err != nil || s.known == nil {
-		return false, nil //nolint:nilerr // there is none to run
+		return false, nil // there is none to run
 	}
 	if running, err := os.Stat("/proc/self/exe"); err != nil || os.SameFile(now, running) {
-		return false, nil //nolint:nilerr // likewise
+		return false, nil // likewise
 	}
 	if os.SameFile(now, s.known) && now.ModTime().Equal(s.known.ModTime()) && now.Mode() == s.known.Mode() {
 		return false, nil
