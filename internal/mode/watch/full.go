@@ -130,11 +130,17 @@ func (w *watch) runInFull(ctx context.Context) (err error) {
 	w.faults = next.loaded.diags
 	clear(w.warned)
 	var end ending
-	if states == nil {
+	switch {
+	case states != nil:
+		end, err = w.applyLoaded(ctx, states, next.followsApply)
+	case next.isUrgent && !lang.IsURL(w.Spec.Path):
+		w.faults = append(w.faults, warning("Nothing is repaired until the states load again",
+			"Somebody has applied a later version than the watch has, which it must not repair back."))
+		w.refuse(w.faults)
+		end = refused
+	default:
 		w.faults = append(w.faults, warning("The last good states are kept", "They are applied and watched until these load again."))
 		end, err = w.applyLastGood(ctx)
-	} else {
-		end, err = w.applyLoaded(ctx, states, next.followsApply)
 	}
 	if end != ran {
 		w.next.isUrgent = w.next.isUrgent || next.isUrgent
@@ -196,6 +202,7 @@ func (w *watch) apply(ctx context.Context, states *job.Resident, pass engine.Pas
 		return refused, err
 	}
 	w.states = states
+	w.ahead = nil
 	if err != nil || host.Stopping(ctx) {
 		return ran, err
 	}
@@ -229,6 +236,7 @@ func (w *watch) prepareMemory(states *job.Resident) (err error) {
 			return fmt.Errorf("read the history: %w", err)
 		}
 	}
+	w.memory.hold(states, w.ahead)
 	w.memory.releaseEdited(states)
 	w.memory.save()
 	return nil

@@ -149,12 +149,25 @@ func (m *memory) catchUp(states *job.Resident) ([]engine.Recent, error) {
 		return nil, err
 	}
 	runs, err := engine.ReadRecent(m.dir, ids)
+	if len(runs) > 0 && runs[len(runs)-1].Report == nil { // it is under way, has only just ended, or was killed
+		if m.dir.Running() != "" {
+			runs = runs[:len(runs)-1]
+		} else {
+			runs, err = engine.ReadRecent(m.dir, ids)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range ids {
-		m.seen[id] = true
+	for _, run := range runs {
+		m.seen[run.ID] = true
 	}
+	m.hold(states, runs)
+	return runs, nil
+}
+
+// hold has those resources of the states left alone whose work the runs have taken back.
+func (m *memory) hold(states *job.Resident, runs []engine.Recent) {
 	holdsMore := false
 	for _, run := range runs {
 		if run.Undid != "" {
@@ -172,7 +185,6 @@ func (m *memory) catchUp(states *job.Resident) ([]engine.Recent, error) {
 	if holdsMore {
 		m.save()
 	}
-	return runs, nil
 }
 
 // release ends the holds for which isOver is true, and returns their resources.

@@ -49,8 +49,9 @@ func (w *watch) check(ctx context.Context, addresses []string) (drifted []string
 }
 
 // repairDue checks the resources that events have cast doubt on, and repairs or reports those that have drifted.
-func (w *watch) repairDue(ctx context.Context) error {
-	due := w.senses.takeDue()
+// looked is when there was no obstacle. A later event may be the work of one, and waits for the next look.
+func (w *watch) repairDue(ctx context.Context, looked time.Time) error {
+	due := w.senses.takeDue(looked)
 	if due == nil {
 		return nil
 	}
@@ -73,7 +74,7 @@ func (w *watch) repairDue(ctx context.Context) error {
 		return nil
 	}
 	// A check may take a while, and what it has found may be the work of whatever has begun since.
-	if findObstacle(ctx, w.states.Dir, false).message != "" {
+	if time.Since(looked) > settleTime && findObstacle(ctx, w.states.Dir, false).message != "" {
 		w.checkAgain(drifted)
 		return nil
 	}

@@ -102,8 +102,8 @@ func (s *senses) unitChanged(key string) {
 }
 
 // takeDue returns the resources that are due for a check.
-func (s *senses) takeDue() (addresses []string) {
-	for _, id := range s.schedule.take(time.Now()) {
+func (s *senses) takeDue(now time.Time) (addresses []string) {
+	for _, id := range s.schedule.take(now) {
 		addresses = append(addresses, s.addresses[id])
 	}
 	return addresses

@@ -56,6 +56,8 @@ type watch struct {
 	next   nextRun
 	// applied tells the version of the states that has been applied from any other.
 	applied version
+	// ahead are the runs that may have been of later states than these. What they took back is held in those too.
+	ahead []engine.Recent
 	// faults are those of the latest load, if that has failed.
 	faults []diag.Diagnostic
 
@@ -122,14 +124,17 @@ func (w *watch) step(ctx context.Context) (retry time.Time, err error) {
 		return w.nextDue(), nil
 	}
 	dir := w.dir()
-	w.followHousekeeping(dir)
+	isStirred := w.senses.stirred.Swap(false)
+	if isStirred || w.next.loaded != nil {
+		w.followHousekeeping(dir)
+	}
+	looked := time.Now()
 	if found := findObstacle(ctx, dir, w.Settings.Plan); w.waitFor(found) {
 		// What has been loaded may be out of date by the end of the wait.
 		w.next.distrust()
+		w.senses.stirred.Store(true)
 		return found.retry, nil
 	}
-	w.senses.stirred.Store(false)
-	w.followHousekeeping(dir)
 	if err := w.followOwnBinary(ctx); err != nil {
 		return retry, err
 	}
@@ -144,7 +149,7 @@ func (w *watch) step(ctx context.Context) (retry time.Time, err error) {
 	case w.next.hasOldOutputs && !w.next.isUrgent:
 		err = w.runAgain(ctx)
 	case !w.next.isUrgent:
-		err = w.repairDue(ctx)
+		err = w.repairDue(ctx, looked)
 	}
 	// An edit by hand of one of those files may be about to be repaired.
 	due, checksWait := w.senses.schedule.next()
@@ -263,7 +268,10 @@ func (w *watch) catchUp(ctx context.Context, own string) error {
 			w.next.followsApply = run.Report != nil && run.Report.Success
 		}
 	}
-	if runs == nil || len(w.memory.Holds) == 0 || w.next.isUrgent {
+	if w.next.isUrgent {
+		w.ahead = append(w.ahead, runs...)
+	}
+	if len(runs) == 0 || len(w.memory.Holds) == 0 || w.next.isUrgent {
 		return nil
 	}
 	_, err = w.check(ctx, w.memory.held())
