@@ -89,44 +89,49 @@ func someFiles(from, to int) string {
 	return strings.Join(paths, " ")
 }
 
-// BenchmarkWatch times repairs by trueup watch and by a path unit that starts trueup apply, and measures the idle watch.
-func BenchmarkWatch(b *testing.B) {
-	const edits, slowEdits, repairs, batch = 101, 11, 10_000, 1000
+// BenchmarkWatchRepair times repairs by trueup watch, and by a path unit that starts trueup apply.
+func BenchmarkWatchRepair(b *testing.B) {
+	const edits, slowEdits = 101, 11
 	n := bootWatched(b)
 	n.ask("trueup apply /lab/states; sync")
-
 	n.ask(`properties=; for path in ` + someFiles(0, slowEdits) + `; do properties="$properties --path-property PathChanged=$path"; done
 systemd-run --quiet --unit again $properties -p StartLimitIntervalSec=0 /lab/bin/trueup apply /lab/states`)
-	byPathUnit := median(n.drift("-pause 2s " + someFiles(0, slowEdits)))
+	byPathUnit := median(n.drift("-pause 3s " + someFiles(0, slowEdits)))
 	n.ask("systemctl stop again.path; sleep 2")
 
+	n.startWatch("/lab/states")
+	times := n.drift("-pause 100ms " + someFiles(0, edits))
+	byWatch := median(times)
+	fmt.Printf("watch: median %v, slowest %v; path unit: median %v, %.1f times as long; load %s\n",
+		byWatch.Round(100*time.Microsecond), slices.Max(times).Round(100*time.Microsecond), byPathUnit.Round(time.Millisecond),
+		float64(byPathUnit)/float64(byWatch), n.ask("cut -d ' ' -f 1 /proc/loadavg"))
+	if byWatch > 50*time.Millisecond || byPathUnit < 5*byWatch {
+		b.Error("a repair is too slow")
+	}
+}
+
+// BenchmarkWatchIdle measures the idle watch, before and after 10,000 repairs. No file has more than
+// five of them in a row, after which it would count as a fight.
+func BenchmarkWatchIdle(b *testing.B) {
+	const repairs, batch = 10_000, 1000
+	n := bootWatched(b)
 	n.startWatch("/lab/states")
 	atFirst := n.idleMegabytes()
 	const ticks = `awk '{ print $14 + $15 }' /proc/$(systemctl show -P MainPID watch)/stat`
 	idleTicks := n.number("from=$(" + ticks + "); sleep 60; echo $(($(" + ticks + ") - from))")
-	times := n.drift("-pause 100ms " + someFiles(0, edits))
-	byWatch := median(times)
-
-	// Five repairs of one file in a row count as a fight, and the next would wait.
-	n.drift(someFiles(edits, batch))
+	n.drift(someFiles(0, batch))
 	afterBatch := n.idleMegabytes()
 	for from := batch; from < repairs; from += batch {
 		n.drift(someFiles(from, from+batch))
 	}
 	atLast := n.idleMegabytes()
-	counted := n.number(`sed -n 's/^trueup_watch_repairs_total{result="repaired"} //p' /tmp/watch.prom`)
-	applies := n.number("trueup history | grep -c ' apply /lab/states'")
-
-	fmt.Printf("watch: median %v, slowest %v; path unit: median %v, %.1f times as long\n",
-		byWatch.Round(100*time.Microsecond), slices.Max(times).Round(100*time.Microsecond), byPathUnit.Round(time.Millisecond), float64(byPathUnit)/float64(byWatch))
-	fmt.Printf("idle: %d ms of CPU in a minute; %.1f MB, %.1f after %d repairs, %.1f after %d\n", 10*idleTicks, atFirst, afterBatch, batch, atLast, counted)
-	switch {
-	case counted != repairs || applies != slowEdits+1:
-		b.Errorf("the metrics have %d repairs of %d, and the history %d applies of %d", counted, repairs, applies, slowEdits+1)
-	case byWatch > 50*time.Millisecond || byPathUnit < 5*byWatch:
-		b.Error("a repair is too slow")
-	case idleTicks > 5 || max(atFirst, atLast) > 60 || atLast > 1.1*afterBatch:
+	fmt.Printf("idle: %d ms of CPU in a minute; %.1f MB, %.1f after %d repairs, %.1f after %d\n", 10*idleTicks, atFirst, afterBatch, batch, atLast, repairs)
+	if idleTicks > 5 || max(atFirst, atLast) > 60 || atLast > 1.1*afterBatch {
 		b.Error("the idle watch takes too much")
+	}
+	counted := n.number(`sed -n 's/^trueup_watch_repairs_total{result="repaired"} //p' /tmp/watch.prom`)
+	if applies := n.number("trueup history | grep -c ' apply /lab/states' || true"); counted != repairs || applies != 1 {
+		b.Errorf("the metrics have %d repairs, and the history %d applies", counted, applies)
 	}
 }
 
