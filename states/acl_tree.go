@@ -27,6 +27,9 @@ type aclTree struct {
 	// ids has the user or group of each subject, also of those in the blocks further down.
 	ids map[string]uint32
 
+	// rewrite, if set, takes the place of the block's own edit.
+	rewrite func(path string, old aclPair) aclPair
+
 	files []resource.FileChange
 	// set, removed and limited word what happens to entries, on any of the files.
 	set, removed, limited []string
@@ -137,6 +140,9 @@ func (t *aclTree) plan(path string, info host.Info) error {
 
 // edit returns a path's lists as they should be.
 func (t *aclTree) edit(path string, info host.Info, old aclPair) aclPair {
+	if t.rewrite != nil {
+		return t.rewrite(path, old)
+	}
 	inner := t.blocks.between(t.top, path)
 	if slices.ContainsFunc(inner, (*acl).clears) {
 		return old

@@ -36,6 +36,8 @@ type debconf struct {
 	Type string `arg:"type,early" default:"string" enum:"string,boolean,select,multiselect,password,note,text"`
 	// The answer. For `"multiselect"` it may be a list.
 	Value resource.Strings `arg:"value"`
+
+	resource.Secrecy
 }
 
 var _ interface {

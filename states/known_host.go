@@ -40,6 +40,7 @@ type knownHost struct {
 	// Write the name of a new entry as a hash, as `ssh-keygen -H` does.
 	Hashed bool `arg:"hashed" default:"false"`
 
+	resource.Secrecy
 	keys []string // each a type and its base64
 }
 

@@ -54,16 +54,20 @@ func (l *locale) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, e
 	if !strings.HasPrefix(l.Name, "C.") { // libc has that one itself
 		s.add(l.planCompiled(ctx, h))
 	}
-	path := "/etc/locale.conf"
-	system, err := h.OS()
+	path, err := defaultLocalePath(h)
 	if err != nil {
 		return nil, err
 	}
-	if system.Family == "debian" {
-		path = "/etc/default/locale"
-	}
 	s.add(edit{path: path, summary: setOrRemove(l.Ensure, "the default"), create: true, rewrite: l.rewriteDefault}.plan(h))
 	return s.result()
+}
+
+func defaultLocalePath(h *host.Reader) (string, error) {
+	system, err := h.OS()
+	if err == nil && system.Family == "debian" {
+		return "/etc/default/locale", nil
+	}
+	return "/etc/locale.conf", err
 }
 
 const localeGenPath = "/etc/locale.gen"

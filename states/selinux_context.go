@@ -55,18 +55,23 @@ func (c *selinuxContext) Relations(resource.Known) resource.Relations {
 	return selinuxRelations(c.Ensure, resource.Kind("SELinux context").Named(c.Pattern+" for "+c.Kind))
 }
 
-func (c *selinuxContext) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+// storedType returns the type that this machine's own rule gives, or "".
+func (c *selinuxContext) storedType(h *host.Reader) (have string, _ error) {
 	stored, err := localSELinux(h, "file_contexts.local")
+	for _, rule := range host.ParseLabelRules(strings.Join(stored, "\n")) {
+		if rule.Pattern == c.Pattern && rule.Class == fileClasses[c.Kind].stored {
+			have = host.LabelType(rule.Label)
+		}
+	}
+	return have, err
+}
+
+func (c *selinuxContext) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := c.storedType(h)
 	if err != nil {
 		return nil, err
 	}
 	class := fileClasses[c.Kind]
-	have := ""
-	for _, rule := range host.ParseLabelRules(strings.Join(stored, "\n")) {
-		if rule.Pattern == c.Pattern && rule.Class == class.stored {
-			have = host.LabelType(rule.Label)
-		}
-	}
 	switch {
 	case c.Ensure == absent && have != "":
 		remove := semanageDelete(h, "remove the type "+have, "fcontext", "--ftype", class.option, c.Pattern)

@@ -50,14 +50,19 @@ func (p *selinuxPort) Relations(resource.Known) resource.Relations {
 	return selinuxRelations(p.Ensure, resource.Kind("SELinux port").Named(p.Port+"/"+p.Protocol))
 }
 
-func (p *selinuxPort) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+// storedType returns the type that this machine's own rule gives, or "".
+func (p *selinuxPort) storedType(h *host.Reader) (have string, _ error) {
 	stored, err := localSELinux(h, "ports.local")
-	have := ""
 	for _, line := range stored { // such as "portcon tcp 8000 - 8010 system_u:object_r:http_port_t:s0"
 		if f := strings.Fields(line); len(f) >= 4 && f[1] == p.Protocol && strings.Join(f[2:len(f)-1], "") == p.Port {
 			have = host.LabelType(f[len(f)-1])
 		}
 	}
+	return have, err
+}
+
+func (p *selinuxPort) Plan(_ context.Context, h *host.Reader) ([]resource.Change, error) {
+	have, err := p.storedType(h)
 	switch {
 	case err != nil || (p.Ensure == absent && have == "") || (p.Ensure == present && have == p.Type):
 		return nil, err

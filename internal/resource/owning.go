@@ -103,6 +103,8 @@ type Sight struct {
 	// Original returns a file as it was before trueup first changed it, if that was before there was a record and the history
 	// proves it. It is nil for a file that was not there.
 	Original func(path string) (content *host.Content, isProven bool)
+	// IsSecret reports whether some text that was found has a secret of the states in it.
+	IsSecret func(text string) bool
 }
 
 // Held is what the record has of a thing.
@@ -152,6 +154,10 @@ type Pruning interface {
 	// Keeper names a block that keeps a thing on the machine without being among the declarations: one of another set
 	// of states, or one that had keep = true. For any other thing it returns "".
 	Keeper(t Thing) string
+	// Objector names a declared block that would change a file again, or fail, if that were left as planned. Otherwise it returns "".
+	Objector(ctx context.Context, path string, next host.Planned) string
+	// HoldsSecret reports whether trueup has put a secret into a file.
+	HoldsSecret(path string) bool
 }
 
 // StaysError says why a thing is not taken back.

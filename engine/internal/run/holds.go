@@ -226,7 +226,8 @@ func (n *noting) take(ctx context.Context, o *journal.Owned, h holding, isNew bo
 	if err != nil {
 		return err
 	}
-	o.Was, err = h.Note(ctx, n.Host, resource.Sight{Held: n.held(*o), IsNew: isNew, Changes: n.changes, Original: proofs.original})
+	isSecret := func(text string) bool { return n.scrub(text) != text }
+	o.Was, err = h.Note(ctx, n.Host, resource.Sight{Held: n.held(*o), IsNew: isNew, Changes: n.changes, Original: proofs.original, IsSecret: isSecret})
 	return err
 }
 

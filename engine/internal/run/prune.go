@@ -19,7 +19,7 @@ import (
 	"trueup/internal/resource"
 )
 
-// pruner is the state of taking things back. It implements resource.Pruning.
+// pruner is the state of taking things back.
 type pruner struct {
 	// mu lets one thread prune at a time, and guards the rest.
 	mu sync.Mutex
@@ -30,6 +30,8 @@ type pruner struct {
 
 	going, gone map[resource.Thing]bool
 	keepers     map[resource.Thing]string
+	// writers has the nodes that edit or claim each file, once that has been asked.
+	writers map[string][]*graph.Node
 	// excess says why so many things may not go without consent, if they may not.
 	excess string
 	// results are those of the turns, and culprit the address of the first that has failed.
@@ -395,7 +397,7 @@ func (r *runner) proposeTakingBack(ctx context.Context, o *orphan) ([]resource.C
 	}
 	for _, kind := range r.Types {
 		if protector, ok := r.blankOf(kind).(resource.Protector); ok {
-			if err := protector.Protect(ctx, r.Host, o.Thing, changes, p); err != nil {
+			if err := protector.Protect(ctx, r.Host, o.Thing, changes, pruning{p, r}); err != nil {
 				return nil, err
 			}
 		}

@@ -62,7 +62,7 @@ func (r *runner) planTakingBack(ctx context.Context, o *orphan) ([]resource.Chan
 	if exists, err := reclaimer.Exists(ctx, r.Host, r.held(o.Owned)); err != nil || !exists {
 		return nil, err
 	}
-	changes, err := reclaimer.TakeBack(ctx, r.Host, r.held(o.Owned), &r.owner.pruner)
+	changes, err := reclaimer.TakeBack(ctx, r.Host, r.held(o.Owned), pruning{&r.owner.pruner, r})
 	if err != nil || changes == nil {
 		return nil, err
 	}

@@ -77,6 +77,8 @@ type Found struct {
 	// Spelt is the text that the file had where an edit back leaves Plain.
 	Plain string `json:"plain,omitempty"`
 	Spelt string `json:"spelt,omitempty"`
+	// EndsBlank means that a new table has needed no blank line above it.
+	EndsBlank bool `json:"ends_blank,omitempty"`
 }
 
 // standIn is a value that is easy to find again.
@@ -105,12 +107,17 @@ func (f File) Find(text string, key Key) (Found, error) {
 	if depth < len(holder) {
 		plain, _, err = f.removeFrom(plain, key, depth)
 	}
-	found.Plain, found.Spelt = difference(plain, text)
+	found.Plain, found.Spelt = difference(plain, text, f.Format == "json" && depth < len(holder))
+	found.EndsBlank = f.Format == "toml" && strings.HasSuffix(strings.ReplaceAll(text, "\r", ""), "\n\n")
 	return found, err
 }
 
 // difference returns the parts in which two texts differ. That of the first takes in any standIn, with its quotes.
-func difference(a, b string) (inA, inB string) {
+// With inBrackets they also take in the characters that bound the space around them.
+func difference(a, b string, inBrackets bool) (inA, inB string) {
+	if a == b {
+		return "", ""
+	}
 	start := commonStart(a, b)
 	end := 0
 	for end < min(len(a), len(b))-start && a[len(a)-1-end] == b[len(b)-1-end] {
@@ -119,6 +126,10 @@ func difference(a, b string) (inA, inB string) {
 	if from, to := standInSpan(a); from >= 0 {
 		start = min(start, from)
 		end = min(end, len(a)-to)
+	}
+	if inBrackets {
+		start = max(len(strings.TrimRight(a[:start], " \t\r\n"))-1, 0)
+		end = max(len(strings.TrimLeft(a[len(a)-end:], " \t\r\n"))-1, 0)
 	}
 	for start > 0 && start < len(a) && a[start]&0xc0 == 0x80 { // no character is cut in two
 		start--
@@ -189,7 +200,25 @@ func (f File) PutBack(text string, key Key, found Found) (string, error) {
 		}
 		return without, nil
 	}
+	if f.Format == "toml" && found.Depth < len(key)-1 {
+		without, _, err = f.removeFrom(withoutBlanksAbove(text, without, found.EndsBlank), key, found.Depth)
+		return without, err
+	}
 	return f.respell(without, commonStart(text, without), found, isLast), nil
+}
+
+// withoutBlanksAbove drops the blank line above each heading that the edited text no longer has.
+func withoutBlanksAbove(text, edited string, keepsFirst bool) string {
+	var kept []string
+	for line := range strings.Lines(text) {
+		isGoing := strings.HasPrefix(line, "[") && !strings.Contains(edited, line)
+		if isGoing && !keepsFirst && len(kept) > 0 && strings.TrimSpace(kept[len(kept)-1]) == "" {
+			kept = kept[:len(kept)-1]
+		}
+		keepsFirst = keepsFirst && !isGoing
+		kept = append(kept, line)
+	}
+	return strings.Join(kept, "")
 }
 
 // respell mends the spacing that a removal has left near an offset, as far as that changes no value.

@@ -104,10 +104,9 @@ func Record(before, after *Text, changes []Change, others []Trace) (t Trace) {
 			woven.addOthers(others)
 			woven.placeRemovals()
 		}
-		removal := woven.removalOf(change.Old)
-		removal.Text = change.Old.of(before)
-		removal.For = number
-		t.Removed = append(t.Removed, removal)
+		removals := woven.removalsOf(change.Old)
+		removals[0].For = number
+		t.Removed = append(t.Removed, removals...)
 	}
 	return t
 }
@@ -230,7 +229,9 @@ func (t Trace) Gathered() Trace {
 func (t Trace) Builds(on Trace) bool {
 	for _, removal := range t.Removed {
 		for _, run := range on.Added {
-			isWritten := func(line string) bool { return strings.TrimSpace(line) != "" && slices.Contains(run.Text.lines(), line) }
+			isWritten := func(line string) bool {
+				return strings.TrimSpace(line) != "" && slices.Contains(run.Text.lines(), line)
+			}
 			if slices.ContainsFunc(removal.Text.lines(), isWritten) {
 				return true
 			}

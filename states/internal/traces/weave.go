@@ -138,13 +138,25 @@ func copiesOf(line string, all []string) (count int) {
 	return count
 }
 
-// removalOf returns where some lines of the file are in the base.
-func (w *weave) removalOf(span Span) Removal {
+// removalsOf returns where some lines of the file are in the base, which may have others between them.
+func (w *weave) removalsOf(span Span) (all []Removal) {
 	base, positions := w.base()
-	positionOf := func(index int) int { return slices.IndexFunc(w.threads, func(t thread) bool { return t.index == index }) }
-	from, _ := slices.BinarySearch(positions, positionOf(span.From))
-	to, _ := slices.BinarySearch(positions, positionOf(span.To-1)+1)
-	return Removal{Place: placeOf(base, from, to), Size: len(base), Copies: max(1, copiesOf(w.text.Lines[span.From], base))}
+	var own []int
+	for i, t := range w.threads {
+		if span.From <= t.index && t.index < span.To {
+			own = append(own, i)
+		}
+	}
+	for _, row := range Spans(own) {
+		from, _ := slices.BinarySearch(positions, row.From)
+		to, _ := slices.BinarySearch(positions, row.To)
+		first := w.threads[row.From]
+		all = append(all, Removal{
+			Text:  Span{From: first.index, To: first.index + row.To - row.From}.of(w.text),
+			Place: placeOf(base, from, to), Size: len(base), Copies: max(1, copiesOf(first.line, base)),
+		})
+	}
+	return all
 }
 
 func (w *weave) withoutOwn() (all []string) {
