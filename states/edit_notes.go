@@ -312,6 +312,11 @@ func (p *heldPart) beginNested(rev *fileRevision, neighbours []*heldPart) {
 	p.Found = &found
 	p.IsWithheld = err != nil
 	p.Values = []string{rev.after.documentFor(p.editPart).Value(p.Key)}
+	if plain, err := p.file().PutBack(rev.before.text, p.Key, found); err == nil && p.From != nil {
+		// The trace is of what the line has changed beside the value, such as a comment.
+		original := traces.Split(text)
+		p.Trace = traces.Record(original, traces.Split(plain), traces.Diff(original, traces.Split(plain)), nil)
+	}
 	for _, other := range neighbours {
 		// The tables on the way to it may be an earlier key's work.
 		if other.Found == nil || found.Depth == len(p.Key) || other.Found.Depth >= min(len(other.Key), p.Found.Depth+1) {
@@ -394,7 +399,7 @@ func (p *heldPart) traceIn(v *fileView) (traces.Trace, []int) {
 func (p *heldPart) hideSecrets(isSecret func(string) bool) {
 	added, removed := p.Trace.Texts()
 	if p.Found != nil {
-		removed = p.Found.Value + "\n" + p.Found.Spelt + "\n" + p.Found.Plain
+		removed += p.Found.Value + "\n" + p.Found.Spelt + "\n" + p.Found.Plain
 	}
 	if !p.IsSecret && !isSecret(strings.Join(slices.Concat([]string{added, removed}, p.Values, p.Others), "\n")) {
 		return

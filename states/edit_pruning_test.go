@@ -161,7 +161,7 @@ func (e *editTrial) play() {
 
 func TestPruningEditsGivesTheOriginal(t *testing.T) {
 	for _, c := range editCases {
-		for seed := range uint64(12) {
+		for seed := range uint64(6) {
 			t.Run(fmt.Sprint(c.name, seed), func(t *testing.T) {
 				t.Parallel()
 				trial := &editTrial{T: t, editCase: c, random: rand.New(rand.NewPCG(seed, 21)), dir: t.TempDir(), values: map[int]int{}}

@@ -31,7 +31,7 @@ func (*fileLine) Exists(_ context.Context, h *host.Reader, held resource.Held) (
 	if held.Was == nil {
 		return isIn, nil
 	}
-	if p.IsCreated && p.isEmpty(text) {
+	if (p.IsCreated && p.isEmpty(text)) || (!isIn && p.parse(text) != nil) {
 		return true, nil
 	}
 	if p.Kind == freeEdit && p.Trace.Added == nil && p.Trace.Removed == nil {
@@ -56,6 +56,9 @@ func (*fileLine) TakeBack(ctx context.Context, h *host.Reader, held resource.Hel
 	}
 	if held.Was == nil {
 		return nil, resource.StaysForGood("it is not known how it was before")
+	}
+	if p.parse(text) != nil {
+		return nil, resource.Stays("its file is not valid %s", strings.ToUpper(p.Format))
 	}
 	u := unedit{heldPart: &p, path: held.Thing.Path, info: info, now: viewOf(text), pruning: pruning}
 	u.neighbours = slices.DeleteFunc(withoutForebears(neighboursOf(h, held), p.From), func(other *heldPart) bool { return pruning.IsGone(other.thing) })
@@ -305,7 +308,19 @@ func (u *unedit) putKeyBack() (string, error) {
 	if err != nil {
 		return "", resource.StaysForGood("%v", err)
 	}
+	plain := traces.Split(text)
+	if starts := u.Trace.Find(plain, nil); !slices.Contains(starts, -1) {
+		return u.now.Join(u.Trace.Revert(plain, starts, nil), u.Unended), nil
+	}
 	return u.rejoin(text), nil
+}
+
+// parse returns an error if a nested file cannot be read, so that nothing can be told of its keys.
+func (p editPart) parse(text string) (err error) {
+	if p.isNested() {
+		_, err = p.file().Decode(text)
+	}
+	return err
 }
 
 // isEmpty reports whether a file says nothing.
@@ -407,6 +422,8 @@ func (u *unedit) edit(next unedited) edit {
 	what := u.thing.String()
 	if u.Kind == hostKey {
 		what = "a key of " + u.Host + " in " + u.path
+	} else if u.Kind == freeEdit && u.Host != "" {
+		what = "the host " + u.Host + " in " + u.path
 	}
 	e := edit{path: u.path, summary: "take back " + what, mode: next.mode, rewrite: func(text string) (string, error) {
 		if text != u.now.text {

@@ -136,10 +136,10 @@ func (t Trace) Follow(before, after *Text, changes []Change) Trace {
 
 // Redo is Follow for an edit that may come to change any line. Drift that it repairs is not taken for an original.
 func (t Trace) Redo(before, after *Text, others []Trace) Trace {
+	t = t.split(t.Find(before, nil))
 	starts := t.Find(before, nil)
-	brought := Record(before, after, Diff(before, after), nil).Added
-	isRepair := len(brought) > 0 && !slices.ContainsFunc(brought, func(run Run) bool { return !t.lacks(starts, run.Text) })
-	if isRepair {
+	brought, _ := Record(before, after, Diff(before, after), nil).Texts()
+	if brought != "" && !slices.ContainsFunc(Bytes(brought).lines(), func(line string) bool { return !t.lacks(starts, Bytes(line)) }) {
 		return t
 	}
 	found := Split(before.Join(t.Revert(before, starts, others), nil))
@@ -147,10 +147,31 @@ func (t Trace) Redo(before, after *Text, others []Trace) Trace {
 	for i, removal := range next.Removed {
 		for _, first := range t.Removed {
 			isDrifted := first.For > 0 && starts[first.For-1] < 0
-			if isDrifted && removal.For > 0 && (len(t.Added) == 1 && len(next.Added) == 1 || t.Added[first.For-1].Text == next.Added[removal.For-1].Text) {
+			isOnly := len(t.Added) == 1 && len(next.Added) == 1
+			if isDrifted && removal.For > 0 && (isOnly || t.Added[first.For-1].Text == next.Added[removal.For-1].Text) {
 				next.Removed[i].Text = first.Text
 			}
 		}
+	}
+	return next
+}
+
+// split returns the trace with a run for each line of those that have not been found.
+func (t Trace) split(starts []int) (next Trace) {
+	numbers := map[int]int{}
+	for i, run := range t.Added {
+		numbers[i+1] = len(next.Added) + 1
+		if starts[i] >= 0 {
+			next.Added = append(next.Added, run)
+			continue
+		}
+		for _, line := range run.Text.lines() {
+			next.Added = append(next.Added, Run{Text: Bytes(line), Place: run.Place})
+		}
+	}
+	for _, removal := range t.Removed {
+		removal.For = numbers[removal.For]
+		next.Removed = append(next.Removed, removal)
 	}
 	return next
 }
