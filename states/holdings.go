@@ -31,7 +31,10 @@ func wayOfPath(path string) resource.Way {
 	return resource.PutBack
 }
 
-func isKeysFile(path string) bool { return strings.Contains(path, "authorized_keys") }
+func isKeysFile(path string) bool {
+	return slices.Contains([]string{"authorized_keys", "authorized_keys2"}, filepath.Base(path)) ||
+		slices.Contains([]string{"authorized_keys", "authorized_keys.d"}, filepath.Base(filepath.Dir(path)))
+}
 
 // grantsAccess reports whether a file lists keys, passwords or rules that let somebody in.
 func grantsAccess(path string) bool {

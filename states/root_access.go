@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
+	"trueup/states/internal/settings"
 	"trueup/states/internal/sudorules"
 )
 
@@ -21,11 +21,11 @@ const neverSSHD = "sshd is never pruned"
 var _ resource.Protector = (*user)(nil)
 
 // Protect keeps sshd, and the last way to become root.
-func (*user) Protect(ctx context.Context, h *host.Reader, thing resource.Thing, changes []resource.Change, pruning resource.Pruning) error {
+func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, changes []resource.Change, pruning resource.Pruning) error {
 	if isPartOfSSHD(thing, changes) {
 		return resource.StaysForGood(neverSSHD)
 	}
-	before := access{host: h, isGone: pruning.IsGone, sshd: sshdLoginsOf(ctx, h)}
+	before := access{host: h, isGone: pruning.IsGone}
 	after := before
 	after.isGone = func(t resource.Thing) bool { return t == thing || pruning.IsGone(t) }
 	after.files = map[string]resource.FileChange{}
@@ -58,38 +58,46 @@ func isPartOfSSHD(thing resource.Thing, changes []resource.Change) bool {
 	return thing.Kind == resource.Path && isVital && removes(changes, thing.Name)
 }
 
-// sshdLogins is what sshd's settings say of who may log in.
-type sshdLogins struct {
-	keysFiles []string
-	// rootByKey is PermitRootLogin, and hasOtherKeys means that certificates or a command can admit more.
-	rootByKey, hasOtherKeys bool
+// sshdLogins is what sshd's files say, by keyword.
+type sshdLogins map[string][][]string
+
+// first returns the value of a keyword whose first line wins, or its default.
+func (s sshdLogins) first(keyword string, byDefault ...string) []string {
+	if s[keyword] == nil {
+		return byDefault
+	}
+	return s[keyword][0]
 }
 
-// sshdLoginsOf asks sshd. If that cannot answer, its defaults count.
-func sshdLoginsOf(ctx context.Context, h *host.Reader) sshdLogins {
-	ask := func() sshdLogins {
-		logins := sshdLogins{keysFiles: []string{".ssh/authorized_keys", ".ssh/authorized_keys2"}, rootByKey: true}
-		settings, _ := h.Output(ctx, host.Tool("sshd", "-T"))
-		for line := range strings.Lines(settings) {
-			switch name, value, _ := strings.Cut(strings.TrimSpace(line), " "); name {
-			case "authorizedkeysfile":
-				logins.keysFiles = strings.Fields(value)
-			case "permitrootlogin":
-				logins.rootByKey = value != "no" && value != "forced-commands-only"
-			case "trustedusercakeys", "authorizedkeyscommand":
-				logins.hasOtherKeys = logins.hasOtherKeys || value != "none"
-			}
-		}
-		return logins
+// hasOtherKeys reports whether certificates or a command can admit keys that no file lists.
+func (s sshdLogins) hasOtherKeys() bool {
+	return s.first("trustedusercakeys", "none")[0] != "none" || s.first("authorizedkeyscommand", "none")[0] != "none"
+}
+
+// admits reports whether a user may log in by key, from some address.
+func (s sshdLogins) admits(u *host.User, groups []string) bool {
+	lists := func(keyword string, names ...string) bool {
+		return slices.ContainsFunc(slices.Concat(s[keyword]...), func(pattern string) bool {
+			pattern, from, _ := strings.Cut(pattern, "@")
+			return (from == "" || strings.HasPrefix(keyword, "allow")) && slices.ContainsFunc(names, func(name string) bool {
+				isMatch, _ := filepath.Match(pattern, name)
+				return isMatch
+			})
+		})
 	}
-	once := host.Shared(h, "the logins of sshd", func() *func() sshdLogins { return new(sync.OnceValue(ask)) })
-	return (*once)()
+	isShut := slices.Contains([]string{"no", "forced-commands-only"}, s.first("permitrootlogin", "prohibit-password")[0])
+	switch {
+	case (u.UID == 0 && isShut) || s.first("pubkeyauthentication", "yes")[0] == "no":
+		return false
+	case lists("denyusers", u.Name) || lists("denygroups", groups...):
+		return false
+	}
+	return (s["allowusers"] == nil || lists("allowusers", u.Name)) && (s["allowgroups"] == nil || lists("allowgroups", groups...))
 }
 
 // access is who can become root, as the machine is or as it would be after some changes.
 type access struct {
 	host   *host.Reader
-	sshd   sshdLogins
 	isGone func(resource.Thing) bool
 	files  map[string]resource.FileChange
 	// trustsLogins also counts the accounts that may log in by means which cannot be seen.
@@ -110,6 +118,12 @@ func (a access) read(path string) string {
 	return text
 }
 
+func (a access) ReadFile(path string) ([]byte, error) { return []byte(a.read(path)), nil }
+
+func (a access) List(dir string) ([]string, error) { return a.host.List(dir) }
+
+func (a access) RealPath(path string) (string, error) { return a.host.RealPath(path) }
+
 func (a access) hasWayToRoot() bool {
 	users, _ := a.host.LocalUsers(func(u *host.User) bool { return !a.isGone(resource.User.Named(u.Name)) && a.hasShell(u) })
 	hasSudo := a.host.Has("sudo") && !a.isGone(resource.Package.Named("sudo")) && !a.isGone(resource.Package.Named("sudo-rs"))
@@ -118,10 +132,11 @@ func (a access) hasWayToRoot() bool {
 		return names
 	}
 	rules := sudorules.Read("/etc/sudoers", a.read, list)
+	sshd := sshdLogins(settings.SSHDGlobals(a))
 	for _, u := range users {
 		hasPassword, isExpired := a.password(u.Name)
-		byOtherMeans := a.trustsLogins && u.UID != 0 && (a.sshd.hasOtherKeys || a.host.CameThrough(u))
-		if isExpired || (!hasPassword && !byOtherMeans && !a.hasKey(u)) {
+		byOtherMeans := a.trustsLogins && u.UID != 0 && (sshd.hasOtherKeys() || a.host.CameThrough(u))
+		if isExpired || (!hasPassword && !byOtherMeans && !a.hasKey(u, sshd)) {
 			continue
 		}
 		if u.UID == 0 || (hasSudo && rules.MakeRoot(u.Name, a.groupsOf(u), hasPassword || byOtherMeans)) {
@@ -146,12 +161,12 @@ func (a access) password(user string) (isUsable, isExpired bool) {
 }
 
 // hasKey reports whether some key opens a shell for the user.
-func (a access) hasKey(u *host.User) bool {
-	if u.UID == 0 && !a.sshd.rootByKey {
+func (a access) hasKey(u *host.User, sshd sshdLogins) bool {
+	if !sshd.admits(u, a.groupsOf(u)) {
 		return false
 	}
 	tokens := strings.NewReplacer("%%", "%", "%h", u.Home, "%u", u.Name, "%U", strconv.Itoa(u.UID))
-	return slices.ContainsFunc(a.sshd.keysFiles, func(pattern string) bool {
+	return slices.ContainsFunc(sshd.first("authorizedkeysfile", ".ssh/authorized_keys", ".ssh/authorized_keys2"), func(pattern string) bool {
 		path := resource.Origin{Dir: cmp.Or(u.Home, "/")}.Abs(tokens.Replace(pattern))
 		return slices.ContainsFunc(lines.Split(a.read(path)).Lines, func(line string) bool {
 			options, _, _ := strings.Cut(line, blobOf(line))

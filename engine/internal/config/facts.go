@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
@@ -26,8 +27,10 @@ const localFactsDir = "/etc/trueup/facts.d"
 
 // facts gathers each fact when an expression first names it.
 type facts struct {
-	loader   *loader
-	all      []host.Fact
+	loader *loader
+	all    []host.Fact
+	// mu is for adding to gathered, and for reading it without the loader's lock, which an evaluation that was left behind keeps.
+	mu       sync.Mutex
 	gathered map[string]result
 	// ofTest is set for a test, which asks the machine nothing.
 	ofTest map[string]cty.Value
@@ -155,15 +158,18 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	} else if !v.IsKnown() {
 		r.reads = l.unknowable("fact." + fact.Name).reads
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.gathered[fact.Name] = r
 	return r
 }
 
 // FactsRead returns the facts that the states have read so far, by name. One that holds a secret is left out.
 func (c *Config) FactsRead() (read map[string]json.RawMessage) {
-	c.loader.mu.Lock()
-	defer c.loader.mu.Unlock()
-	for name, r := range c.loader.facts.gathered {
+	f := c.loader.facts
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, r := range f.gathered {
 		data, err := ctyjson.Marshal(r.value, cty.DynamicPseudoType)
 		if err != nil || r.failed || c.Secrets.Scrub(string(data)) != string(data) {
 			continue
@@ -178,6 +184,9 @@ func (c *Config) FactsRead() (read map[string]json.RawMessage) {
 
 // Groups returns the host's groups in the inventory.
 func (c *Config) Groups() []string { return c.loader.Inputs.Groups }
+
+// IsListed reports whether the inventory has the host by name.
+func (c *Config) IsListed() bool { return c.loader.Inputs.Name != "" }
 
 // local reads the machine's own facts: NAME.json gives fact.local.NAME.
 func (f *facts) local(*host.Reader) (cty.Value, error) {

@@ -126,6 +126,8 @@ type Set struct {
 	// Facts are those that its last run has read, each in cty's JSON with its type, and Groups the host's in that run.
 	Facts  map[string]json.RawMessage `json:"facts,omitempty"`
 	Groups []string                   `json:"groups,omitempty"`
+	// IsListed means that an inventory had the host by name.
+	IsListed bool `json:"listed,omitempty"`
 }
 
 // Beginning says how the record stands to the history. It is a stored format.

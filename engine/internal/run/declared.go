@@ -12,6 +12,7 @@ import (
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
 	"trueup/internal/event"
+	"trueup/internal/host"
 	"trueup/internal/lang"
 	"trueup/internal/resource"
 )
@@ -125,8 +126,9 @@ func (s *surveyor) holdingsAfter(ctx context.Context, n *graph.Node, f *finished
 		h.isSettled = f.isSettled()
 		h.hasChanged = len(f.result.Changes) > 0
 		if h.isSettled && h.Thing.Kind == resource.Path && !h.Part && !h.AttrsOnly && !h.Tree && h.Way != resource.Leave {
-			info, _ := s.Host.Stat(h.Thing.Name) // its turn has been able to
-			h.stamp = info.Changed
+			if info, _ := s.Host.Stat(h.Thing.Name); info.Kind != host.Directory { // its turn has been able to look
+				h.stamp = info.Changed
+			}
 		}
 	}
 	return all
@@ -241,7 +243,7 @@ func (d *declarations) isInDoubt() bool { return d.vague != nil || d.unknown != 
 // digestOf changes whenever the record would have to.
 func (r *runner) digestOf(d *declarations) string {
 	sum := sha256.New()
-	fmt.Fprintf(sum, "%v %q %s\n", r.owner.Whence, r.Config.Groups(), r.Config.FactsRead())
+	fmt.Fprintln(sum, r.owner.Whence, string(resource.Encode(r.setAsSeen())))
 	standalones := map[*resource.Declaration]bool{}
 	for _, h := range d.all {
 		fmt.Fprintln(sum, h.Thing.Kind, h.Thing.Name, h.Thing.Path, h.Thing.User, h.Thing.Type, h.Words, h.Way, h.By, string(h.Terms),

@@ -224,6 +224,8 @@ func (r *runner) doubter(ctx context.Context, last journal.Set, declared *declar
 		switch {
 		case !slices.Equal(slices.Sorted(slices.Values(last.Groups)), slices.Sorted(slices.Values(r.Config.Groups()))):
 			return "the host's groups have changed"
+		case last.IsListed && !r.Config.IsListed() && !r.Baking:
+			return "the host had values from an inventory, and is in none now"
 		case changed != nil && (withOldFacts() == nil || withOldFacts().has(o.Owned) || withOldFacts().mayHave(o.Owned) != ""):
 			return "only " + strings.Join(changed, ", ") + " has changed"
 		case r.owner.inherited[o.Thing] && !isHeir():
@@ -259,7 +261,7 @@ func (r *runner) recordFates(register *journal.Register, orphans []*orphan) erro
 	if r.owner.IsOneFile && r.Config.Name != "" {
 		return nil
 	}
-	return register.PutSet(journal.Set{Name: r.owner.set, Facts: r.Config.FactsRead(), Groups: r.Config.Groups()})
+	return register.PutSet(r.setAsSeen())
 }
 
 func (r *runner) recordFate(register *journal.Register, o *orphan) error {

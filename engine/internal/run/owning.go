@@ -89,16 +89,21 @@ func (r *runner) openRegister() (*journal.Register, error) {
 		}
 	}
 	if !isKnown {
-		own = journal.Set{Name: o.set, Facts: unnamed.Facts, Groups: unnamed.Groups}
-		if !wasUnnamed {
-			own.Facts = r.Config.FactsRead()
-			own.Groups = r.Config.Groups()
+		own = r.setAsSeen()
+		if wasUnnamed {
+			own = unnamed
+			own.Name = o.set
 		}
 	}
 	if err := register.PutSet(own); err != nil {
 		return nil, err
 	}
 	return register, r.inheritHolds(register)
+}
+
+// setAsSeen returns what this run has seen of the host.
+func (r *runner) setAsSeen() journal.Set {
+	return journal.Set{Name: r.owner.set, Facts: r.Config.FactsRead(), Groups: r.Config.Groups(), IsListed: r.Config.IsListed()}
 }
 
 // inheritHolds takes over what the states have held before they had a name, and what single files of them have.

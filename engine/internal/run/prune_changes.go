@@ -119,6 +119,8 @@ func (r *runner) wayBack(o *orphan, now journal.Snapshot) (journal.Snapshot, err
 		return now, resource.StaysForGood("it has changed since trueup wrote it")
 	case o.Before == nil:
 		return now, resource.StaysForGood("it is not known how it was before")
+	case o.Before.Kind == host.Directory || o.Before.Kind == host.Special:
+		return now, resource.StaysForGood("it has replaced a %s, which is not kept", o.Before.Kind)
 	}
 	found := *o.Before
 	found.AttrsOnly = found.Kind == host.File && now.Kind == host.File && (o.AttrsOnly || found.Digest == now.Digest)
