@@ -112,7 +112,7 @@ func (s Style) troubles(h Host) (texts []string) {
 		texts = append(texts, strings.TrimSuffix(s.diagnostic(d), "\n"))
 	}
 	if len(h.Orphans) > 0 {
-		texts = append(texts, s.orphans(h.Orphans))
+		texts = append(texts, s.orphans(h.Report))
 	}
 	for _, owed := range h.Owed {
 		texts = append(texts, s.owed(owed))

@@ -9,14 +9,14 @@ import (
 )
 
 // orphans lists what is no longer declared, with one paragraph for each fate and reason, and a line for each block.
-func (s Style) orphans(all []event.Orphan) string {
+func (s Style) orphans(report *event.Report) string {
 	type paragraph struct {
 		fate   event.Fate
 		reason string
 	}
 	var order []paragraph
 	members := map[paragraph][]event.Orphan{}
-	for _, orphan := range all {
+	for _, orphan := range report.Orphans {
 		p := paragraph{fate: orphan.Fate, reason: orphan.Reason}
 		if members[p] == nil {
 			order = append(order, p)
@@ -28,6 +28,9 @@ func (s Style) orphans(all []event.Orphan) string {
 		verdict := "pruned"
 		switch p.fate {
 		case event.Pruned:
+			if report.Command == "plan" {
+				verdict = "to be pruned"
+			}
 		case event.Stays:
 			verdict = "stays for now (" + p.reason + ")"
 		case event.Left:

@@ -193,7 +193,7 @@ func (s Style) owed(owed event.Owed) string {
 // summary returns the end of a run: what is owed, the outputs, and a line of counts.
 func (s Style) summary(report *event.Report) string {
 	var out strings.Builder
-	out.WriteString(s.orphans(report.Orphans))
+	out.WriteString(s.orphans(report))
 	for _, owed := range report.Owed {
 		out.WriteString(s.owed(owed))
 	}
