@@ -157,6 +157,15 @@ func (s *session) concludeReview(ctx context.Context) {
 	for _, d := range s.Report.Diagnostics {
 		plan.Warnings = append(plan.Warnings, strings.TrimSpace(d.Summary+"\n"+d.Detail))
 	}
+	var staying []string
+	for _, orphan := range s.Report.Orphans {
+		if orphan.Fate != event.Pruned {
+			staying = append(staying, orphan.Address)
+		}
+	}
+	if staying != nil {
+		plan.Warnings = append(plan.Warnings, "No longer declared, and not pruned\n"+review.Some(slices.Compact(staying)))
+	}
 	s.Report.Saved = plan
 }
 

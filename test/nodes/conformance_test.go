@@ -36,12 +36,12 @@ exec sh -e setup.sh
 ! exec sh -e check.sh
 mkdir /snapshots
 snapshot /snapshots/before /
-exits 2 trueup plan --detailed-exitcode
+exits 2 trueup plan --detailed-exitcode --out /snapshots/plan.json
 snapshot /snapshots/after /
 cmp /snapshots/before /snapshots/after
 
-# Apply converges.
-exits 2 trueup apply --detailed-exitcode
+# Apply converges, by the changes that were planned.
+exits 2 trueup apply --detailed-exitcode --expect /snapshots/plan.json
 exec sh -e check.sh
 
 # The second run is empty.
@@ -52,9 +52,9 @@ exec sh -e check.sh
 # Drift is repaired.
 exec sh -e drift.sh
 ! exec sh -e check.sh
-exits 2 trueup plan --detailed-exitcode
+exits 2 trueup plan --detailed-exitcode --out /snapshots/plan.json
 ! exec sh -e check.sh
-exits 2 trueup apply --detailed-exitcode
+exits 2 trueup apply --detailed-exitcode --expect /snapshots/plan.json
 exec sh -e check.sh
 exits 0 trueup apply --detailed-exitcode
 `

@@ -55,7 +55,12 @@ func NewReviewer(hasher review.Hasher, expect *event.SavedPlan, scratch func() [
 // Results returns the results of a plan that change or may, as they are saved.
 func (v *Reviewer) Results(results []event.Result) []event.SavedResult {
 	saved := []event.SavedResult{}
+	places := map[string]int{}
 	for _, result := range results {
+		if i, isRepeat := places[result.Address]; isRepeat {
+			saved[i].Changes = append(saved[i].Changes, v.savedChanges(result.Changes)...)
+			continue
+		}
 		entry, isNoted := v.noted[result.Address]
 		isFallback := isNoted && result.Status == event.Skipped
 		if result.Status != event.Changed && result.Status != event.Deferred && !isFallback {
@@ -65,6 +70,7 @@ func (v *Reviewer) Results(results []event.Result) []event.SavedResult {
 		entry.Status = result.Status
 		entry.Reason = v.steady(result.Reason)
 		entry.Changes = v.savedChanges(result.Changes)
+		places[result.Address] = len(saved)
 		saved = append(saved, entry)
 	}
 	return saved
@@ -231,10 +237,12 @@ func (r *runner) checkInputs(t *turn, changes []resource.Change, planned *event.
 // mayAdapt reports whether the arguments say all that other changes than the planned ones can come to.
 // They do not say which version a package manager chooses, nor which files a purge finds.
 func mayAdapt(n *graph.Node, changes []resource.Change) bool {
-	purges := func(c resource.Change) bool {
-		return !n.Removal && slices.ContainsFunc(c.Files, isRemoved)
+	chooses := func(c resource.Change) bool {
+		installs := c.Opaque && c.Files == nil && !isUnit(n) && !n.Traits.RunsPrograms
+		purges := !n.Removal && slices.ContainsFunc(c.Files, isRemoved)
+		return installs || purges
 	}
-	return n.Lane != resource.Packages && !slices.ContainsFunc(changes, purges)
+	return n.Lane != resource.Packages && !slices.ContainsFunc(changes, chooses)
 }
 
 // keepCompositeToPlan looks ahead at a composite that the plan has shown as unchanged, since its work
