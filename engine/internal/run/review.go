@@ -160,7 +160,7 @@ func (r *runner) keepToPlan(ctx context.Context, t *turn, changes []resource.Cha
 		return nil
 	}
 	now := v.savedChanges(r.scrubbed(reports))
-	unplanned := r.unplanned(t.node, now)
+	unplanned := r.unplanned(t.node, changes, now)
 	planned := v.expected[t.node.Address]
 	switch {
 	case planned == nil && len(unplanned) == 0:
@@ -207,17 +207,27 @@ func (v *Reviewer) admit(address string) (before bool) {
 
 // unplanned returns the changes that the plan has neither for n nor for another claimant of its things,
 // under the first of which it lists a change that they share.
-func (r *runner) unplanned(n *graph.Node, now []event.SavedChange) []event.SavedChange {
+func (r *runner) unplanned(n *graph.Node, changes []resource.Change, now []event.SavedChange) (left []event.SavedChange) {
 	owners := []*graph.Node{n}
 	for _, claim := range n.Claims {
 		owners = append(owners, r.Graph.Claimants(claim.Thing)...)
 	}
-	return slices.DeleteFunc(slices.Clone(now), func(change event.SavedChange) bool {
-		return slices.ContainsFunc(owners, func(owner *graph.Node) bool {
+	for i, change := range now {
+		hasPlanned := func(owner *graph.Node) bool {
 			planned := r.Reviewer.expected[owner.Address]
-			return planned != nil && review.IsAmong(planned.Changes, change)
-		})
-	})
+			if planned == nil {
+				return false
+			}
+			isOpen := planned.Status == event.Deferred && slices.ContainsFunc(claimed(owner), func(thing resource.Thing) bool {
+				return slices.Contains(changes[i].Makes, thing)
+			})
+			return isOpen || review.IsAmong(planned.Changes, change)
+		}
+		if !slices.ContainsFunc(owners, hasPlanned) {
+			left = append(left, change)
+		}
+	}
+	return left
 }
 
 func (r *runner) checkInputs(t *turn, changes []resource.Change, planned *event.SavedResult) error {
