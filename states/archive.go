@@ -191,7 +191,7 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	case !known: // only in a plan, which does not download
 		owner, err := a.lookUp(ctx, h, nil)
 		return []resource.Change{{
-			Summary: "download and extract " + a.origin(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
+			Summary: a.outline(), Opaque: true, Makes: a.Relations(resource.Known{}).Offers, Missing: owner.missing,
 		}}, err
 	}
 	a.planned.Store(&memo)
@@ -203,7 +203,7 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 		return nil, err
 	}
 	return []resource.Change{{
-		Summary: x.summary(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
+		Summary: x.summary(), Outline: a.outline(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
 		Apply: func(ctx context.Context, w *host.Writer) error {
 			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
 				return err
@@ -212,6 +212,8 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 		},
 	}}, nil
 }
+
+func (a *archive) outline() string { return "download and extract " + a.origin() }
 
 func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
 

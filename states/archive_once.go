@@ -192,7 +192,8 @@ func (u *unpacking) planExtraction(ctx context.Context) error {
 		u.written[x.path(e)] = true
 	}
 	u.changes = append(u.changes, resource.Change{
-		Summary: x.summary(), Text: x.text(), Files: x.files, Missing: u.owner.missing, Action: u.Extract == "always",
+		Summary: x.summary(), Outline: u.outline(), Text: x.text(), Files: x.files,
+		Missing: u.owner.missing, Action: u.Extract == "always",
 		Apply: func(ctx context.Context, w *host.Writer) error {
 			if err := x.apply(ctx, w, func() (*host.Content, error) { return u.open(ctx, w) }); err != nil {
 				return err

@@ -157,7 +157,11 @@ func describeWant(want langpkg.Want) string {
 }
 
 func (l languagePackages) change(declared resource.Declared, want langpkg.Want, summary string) resource.Change {
-	return resource.Change{Summary: summary, Opaque: true, Batch: languageStep{packages: l, want: want, declared: declared}}
+	change := resource.Change{Summary: summary, Opaque: true, Batch: languageStep{packages: l, want: want, declared: declared}}
+	if !want.Absent {
+		change.Outline = "install " + describeWant(want)
+	}
+	return change
 }
 
 // asOwner returns the query as it is run: without a declared user, by the owner of the directory. Root would

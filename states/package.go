@@ -201,7 +201,7 @@ func (p *pkg) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		for _, step := range steps {
 			changes = append(changes, resource.Change{
 				Summary: step.String(), DeferReason: step.DeferReason, Opaque: !step.OnlyMarks(), Inert: step.Verb == pkgmgr.MarkManual,
-				Makes: []resource.Thing{resource.Package.Named(want.Name)},
+				Outline: step.Outline(), Makes: []resource.Thing{resource.Package.Named(want.Name)},
 				Batch: packageStep{m, step, declaredPackages(h, p.declared), p.StartUnits},
 			})
 		}

@@ -25,6 +25,9 @@ type Resource interface {
 // Change is one step towards the declared state.
 type Change struct {
 	Summary string
+	// Outline is the Summary that a plan has in its place if it cannot see the details, as of an archive
+	// that is yet to be downloaded. A saved plan with that summary allows this change.
+	Outline string
 	// Text is the user's own text that goes with the summary, such as a script. Like a diff, it is
 	// hidden if the resource is sensitive.
 	Text string

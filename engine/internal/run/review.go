@@ -213,6 +213,8 @@ func (r *runner) unplanned(n *graph.Node, changes []resource.Change, now []event
 		owners = append(owners, r.Graph.Claimants(claim.Thing)...)
 	}
 	for i, change := range now {
+		outline := r.Reviewer.steady(r.scrub(changes[i].Outline))
+		isOutline := func(c event.SavedChange) bool { return outline != "" && c.Summary == outline }
 		hasPlanned := func(owner *graph.Node) bool {
 			planned := r.Reviewer.expected[owner.Address]
 			if planned == nil {
@@ -221,7 +223,7 @@ func (r *runner) unplanned(n *graph.Node, changes []resource.Change, now []event
 			isOpen := planned.Status == event.Deferred && slices.ContainsFunc(claimed(owner), func(thing resource.Thing) bool {
 				return slices.Contains(changes[i].Makes, thing)
 			})
-			return isOpen || review.IsAmong(planned.Changes, change)
+			return isOpen || slices.ContainsFunc(planned.Changes, isOutline) || review.IsAmong(planned.Changes, change)
 		}
 		if !slices.ContainsFunc(owners, hasPlanned) {
 			left = append(left, change)

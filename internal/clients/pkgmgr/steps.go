@@ -114,6 +114,14 @@ func (s Step) String() string {
 	return text
 }
 
+// Outline returns the step as it is planned on a machine with no indexes, or "" if that would not tell all that matters.
+func (s Step) Outline() string {
+	if !s.installs() || s.Collateral != nil {
+		return ""
+	}
+	return Step{Verb: Install, Name: s.want.Name, To: s.want.Pin.String()}.String()
+}
+
 // Prepare refreshes the indexes if the wants need that, and waits out another process's transaction.
 func (m *Manager) Prepare(ctx context.Context, wants []Want, declared Declared) error {
 	m.mu.Lock()
