@@ -48,6 +48,10 @@ file "site" {
         ssl_certificate ${certificate.shop.path};
         ssl_certificate_key ${certificate.shop.key_path};
 
+        location = /proxy-health {
+            return 200;
+        }
+
         location / {
             proxy_pass http://${local.app_host}:${var.app_port};
             proxy_set_header Host $host;
@@ -58,8 +62,9 @@ file "site" {
   require = [package.nginx]
 }
 
+# Its health is its own: an app that is down or gone does not keep the proxy's states from being applied.
 service "nginx" {
   require   = var.after
   reload_on = [file.site, certificate.shop]
-  health    = { http = "https://127.0.0.1/", insecure = true }
+  health    = { http = "https://127.0.0.1/proxy-health", insecure = true }
 }
