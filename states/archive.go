@@ -203,7 +203,7 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 		return nil, err
 	}
 	return []resource.Change{{
-		Summary: x.summary(), Outline: a.outline(), Text: x.text(), Files: x.files, Missing: x.owner.missing,
+		Summary: x.summary(), Outline: a.outline(), Text: x.text(), Files: x.files, Missing: x.owner.missing, Makes: missingAbove(h, x.root),
 		Apply: func(ctx context.Context, w *host.Writer) error {
 			if err := x.apply(ctx, w, func() (*host.Content, error) { return a.open(ctx, w) }); err != nil {
 				return err

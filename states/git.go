@@ -61,7 +61,8 @@ type git struct {
 
 	target *revision
 	// owner is who runs git if no user is declared, or "" for ourselves.
-	owner string
+	owner    string
+	declared resource.Declared
 }
 
 var _ interface {
@@ -93,7 +94,7 @@ func (g *git) Relations(resource.Known) resource.Relations {
 	path := resource.Path.Named(g.Path)
 	return resource.Relations{
 		Wants: wantPath(g.Path, g.Ensure), Sweep: removalIf(g.Path, g.Ensure),
-		Claims: []resource.Claim{{Thing: resource.Kind("checkout").Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,
+		Claims: []resource.Claim{{Thing: gitCheckout.Named(g.Path)}}, Offers: []resource.Thing{path}, Removal: g.Ensure == absent,
 		Needs: slices.Concat(ownership{Owner: g.User}.needs(), packageNeed("git"), trustNeeds(),
 			[]resource.Need{{Thing: path, Why: "destination"}, mountNeed(g.Path), {Thing: anyKnownHost, Why: "host key"}}),
 	}
@@ -140,6 +141,7 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 		return g.planRemoval(ctx, h, have)
 	}
 	change := resource.Change{Summary: "clone " + g.URL, Opaque: true, Makes: g.Relations(resource.Known{}).Offers, Apply: g.checkOut}
+	change.Makes = slices.Concat(missingAbove(h, g.Path), change.Makes, []resource.Thing{resource.Path.Named(filepath.Join(g.Path, ".git"))})
 	change.Missing, err = g.missing(ctx, h)
 	if err != nil || change.Missing != nil {
 		return one(&change, err)

@@ -47,7 +47,7 @@ func (p *packageStream) Validate(known resource.Known) error {
 
 func (p *packageStream) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
-		Claims: []resource.Claim{{Thing: resource.Kind("dnf module").Named(p.Name)}}, Offers: []resource.Thing{anyStream},
+		Claims: []resource.Claim{{Thing: dnfModule.Named(p.Name)}}, Offers: []resource.Thing{anyStream},
 		Needs: []resource.Need{{Thing: anyRepository, Why: "repository"}},
 	}
 }

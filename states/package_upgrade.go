@@ -46,6 +46,7 @@ type packageUpgrade struct {
 	// Whether the machine must reboot, after this upgrade or for an earlier reason.
 	RebootRequired bool `out:"reboot_required"`
 
+	resource.HoldsNothing
 	declared resource.Declared
 }
 

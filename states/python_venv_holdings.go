@@ -79,14 +79,7 @@ func (v *pythonVenv) TakeBack(ctx context.Context, h *host.Reader, held resource
 
 // removeWithoutBackup removes, in their order, paths below dir that can be built or fetched again.
 func removeWithoutBackup(summary, dir string, paths []string) resource.Change {
-	change := resource.Change{Summary: summary, Apply: func(ctx context.Context, w *host.Writer) error {
-		for _, path := range paths {
-			if err := cmp.Or(context.Cause(ctx), w.Remove(path)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}}
+	change := resource.Change{Summary: summary, Apply: removeInOrder(paths)}
 	for _, path := range paths {
 		if filepath.Dir(path) == dir {
 			change.Removes = append(change.Removes, resource.Path.Named(path))
@@ -104,4 +97,15 @@ func missingAbove(h *host.Reader, path string) (missing []resource.Thing) {
 		missing = slices.Insert(missing, 0, resource.Path.Named(dir))
 	}
 	return missing
+}
+
+func removeInOrder(paths []string) func(context.Context, *host.Writer) error {
+	return func(ctx context.Context, w *host.Writer) error {
+		for _, path := range paths {
+			if err := cmp.Or(context.Cause(ctx), w.Remove(path)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }

@@ -71,6 +71,7 @@ type Holding struct {
 	// Ends means that the block declares it absent. Once it is, it is nobody's, and nothing brings it back.
 	Ends bool
 	// Unnamed stands for things whose names are late: any of the Thing's Kind, and of its Path and User where it has those.
+	// With Tree, it stands for any path below the Thing.
 	Unnamed bool
 	// Part marks one of the many files of a tree.
 	Part bool

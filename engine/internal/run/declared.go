@@ -228,7 +228,7 @@ func (d *declarations) mayHave(o journal.Owned) string {
 	for _, h := range d.vague {
 		like := h.Thing
 		isBelow := h.Tree && o.IsPath() && lang.Within(o.Thing.Name, like.Name)
-		isAlike := h.Unnamed && like.Kind == o.Thing.Kind && like.Type == o.Thing.Type &&
+		isAlike := h.Unnamed && !h.Tree && like.Kind == o.Thing.Kind && like.Type == o.Thing.Type &&
 			cmp.Or(like.Path, o.Thing.Path) == o.Thing.Path && cmp.Or(like.User, o.Thing.User) == o.Thing.User
 		if isBelow || isAlike {
 			return h.hold.Address

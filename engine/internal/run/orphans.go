@@ -102,7 +102,7 @@ func (r *runner) isUndecidable(o *orphan, declared *declarations) bool {
 		return false
 	}
 	f := r.finishedTurn(r.ledger.byAddress[address])
-	if r.Plan && r.prunes() && f != nil && f.result.Status == event.Deferred {
+	if r.Plan && r.prunes() && f != nil && (f.result.Status == event.Deferred || f.result.Status == event.Changed) {
 		o.awaits = address
 	}
 	return o.awaits == ""
