@@ -17,7 +17,7 @@ const firewallRuleKind resource.Kind = "firewall rule"
 // A rule of the machine's `firewall`, which any module may declare.
 //
 // A packet must match every argument that is given. One that is left out matches anything, and an empty
-// list matches nothing. A rule is kept on the machine until it is declared absent or the firewall purges it.
+// list matches nothing. A rule is kept on the machine until it is declared absent, pruned or purged.
 // One that accepts `"ssh"`, or a port of sshd's by its number, takes the place of the rule that keeps that
 // open to everyone. [Firewall](firewall.md) has the details.
 //
