@@ -32,7 +32,8 @@ func (*firewall) TakeBack(ctx context.Context, h *host.Reader, _ resource.Held, 
 	if err != nil {
 		return nil, err
 	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return pruning.IsGoing(firewallRuleKind.Named(name)) }); len(names) > 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return pruning.IsGoing(firewallRuleKind.Named(name)) })
+	if len(names) > 0 {
 		return nil, &resource.StaysError{Why: "it still has rules: " + firstFew(names), Quietly: true}
 	}
 	changes, err := planNoFirewall(ctx, h)

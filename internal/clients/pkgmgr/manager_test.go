@@ -295,7 +295,7 @@ func apply(t *testing.T, m *Manager, wants []Want, declared Declared) (failures 
 		}
 		steps = append(steps, more...)
 	}
-	for i, err := range m.Commit(t.Context(), host.NewWriter(m.host, host.Unjournalled{}), steps, declared) {
+	for i, err := range m.Commit(withMemos(t.Context()), host.NewWriter(m.host, host.Unjournalled{}), steps, declared) {
 		if err != nil {
 			failures = append(failures, fmt.Sprintf("%s %s: %v", steps[i].Verb, steps[i].Name, err))
 		}

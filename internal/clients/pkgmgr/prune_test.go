@@ -1,11 +1,29 @@
 package pkgmgr
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"trueup/internal/resource"
 )
+
+type memos map[string]json.RawMessage
+
+func (m memos) Memo(key string) (json.RawMessage, error) { return m[key], nil }
+
+func (m memos) SetMemo(key string, value json.RawMessage) error {
+	m[key] = value
+	return nil
+}
+
+func (memos) CachePath(string) (string, error) { return "", errors.ErrUnsupported }
+
+func withMemos(ctx context.Context) context.Context { return resource.WithMemos(ctx, memos{}) }
 
 func TestSolve(t *testing.T) {
 	for _, test := range []struct {
