@@ -170,17 +170,17 @@ func (n *editNotes) noter(p editPart) func(context.Context, *host.Reader, resour
 		}
 		r, err := resource.Decoded[editRecord](sight.Was)
 		held := heldPart{editPart: p, editRecord: r}
+		isUnproven := sight.Provenance == resource.Unproven
+		needsNoOriginal := p.IsTrueups || p.Kind == hostKey || listsAccess(n.path) || (p.Kind == freeEdit && n.path == sysctlConf)
 		switch {
 		case err != nil || (sight.Was == nil && !sight.IsNew):
 			return sight.Was, nil // the original is lost
 		case sight.Was != nil:
 			n.follow(&held, n.now, func() []*heldPart { return neighboursOf(h, sight.Held) })
-		case sight.Provenance != resource.Unproven || p.IsTrueups || p.Kind == hostKey || listsAccess(n.path):
-			n.begin(&held, n.now, neighboursOf(h, sight.Held))
-		case n.firstRevision(ctx, h, sight) != nil && (p.Kind != freeEdit || n.first.before.text != n.now.before.text):
+		case isUnproven && n.firstRevision(ctx, h, sight) != nil && (p.Kind != freeEdit || n.first.before.text != n.now.before.text):
 			n.begin(&held, n.first, nil)
 			held.Serial = nextSerial(neighboursOf(h, sight.Held))
-		case p.Kind == freeEdit && (n.now.before != n.now.after || n.path == sysctlConf):
+		case !isUnproven || needsNoOriginal || (p.Kind == freeEdit && n.now.before != n.now.after):
 			n.begin(&held, n.now, neighboursOf(h, sight.Held))
 		default:
 			return nil, nil
