@@ -55,7 +55,9 @@ func holdParts(h *host.Reader, by resource.Resource, path string, mode *resource
 const secretPart = "with a secret"
 
 // listsAccess reports whether each line of a file lets somebody in.
-func listsAccess(path string) bool { return path == "/etc/sudoers" || wayOfPath(path) == resource.Revoke }
+func listsAccess(path string) bool {
+	return path == "/etc/sudoers" || wayOfPath(path) == resource.Revoke
+}
 
 func (e *editArgs) hold(h *host.Reader, by resource.Resource, parts ...editPart) []resource.Holding {
 	for i := 0; i < len(parts) && e.Check != nil && e.WhySecret("validate") == ""; i++ {
