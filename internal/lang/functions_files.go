@@ -2,11 +2,13 @@ package lang
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -31,7 +33,11 @@ func (f *Files) fileFunctions(in scopeKey) functions {
 			return f.madeOf(in, abs(args[0]), cty.StringVal(base64.StdEncoding.EncodeToString(data))), err
 		}),
 		"fileexists": ofStrings(cty.Bool, []string{"path"}, func(args []string) (cty.Value, error) {
-			return f.fileExists(abs(args[0]))
+			path := abs(args[0])
+			if path == args[0] && !Within(path, in.dir) && !Within(path, f.RootDir) {
+				return f.existsOnMachine(path)
+			}
+			return f.fileExists(path)
 		}),
 		"fileset": ofStrings(cty.Set(cty.String), []string{"path", "pattern"}, func(args []string) (cty.Value, error) {
 			return f.fileSet(abs(args[0]), args[1])
@@ -125,6 +131,28 @@ func (f *Files) fileExists(path string) (cty.Value, error) {
 		return cty.NilVal, fmt.Errorf("%s is not a regular file", path)
 	}
 	return cty.True, nil
+}
+
+// existsOnMachine is fileExists for a path outside the states, whose answer is a fact about the machine.
+func (f *Files) existsOnMachine(path string) (cty.Value, error) {
+	call := "fileexists(" + strconv.Quote(path) + ")"
+	if earlier, ok := f.Assumed[call]; ok {
+		return cty.BoolVal(string(earlier) == "true"), nil
+	}
+	exists, err := f.fileExists(path)
+	if err == nil {
+		f.answers.LoadOrStore(call, exists.True())
+	}
+	return exists, err
+}
+
+// Answers returns what fileexists has first said of each path outside the states, by the text of the call.
+func (f *Files) Answers() map[string]json.RawMessage {
+	all := map[string]json.RawMessage{}
+	for call, exists := range f.answers.Range {
+		all[call.(string)] = strconv.AppendBool(nil, exists.(bool))
+	}
+	return all
 }
 
 func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {

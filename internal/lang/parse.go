@@ -4,6 +4,7 @@ package lang
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,6 +39,9 @@ type Files struct {
 	Travel Travel
 	// RootDir is the directory of the root module.
 	RootDir string
+	// Assumed takes the place of the machine's answers, as Answers gives them.
+	Assumed map[string]json.RawMessage
+	answers sync.Map
 
 	// Memo is shared by all that these files evaluate.
 	Memo *Memo

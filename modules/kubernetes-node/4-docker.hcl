@@ -9,23 +9,27 @@ locals {
   shim_kubelet = { unit = var.kubelet.unit, flags_file = var.kubelet.flags_file }
 }
 
-# Only now can Docker be given a driver without a restart.
+# Only now can Docker be given a driver without a restart. These blocks are off once Docker is there, and
+# docker.unused says when it goes, so pruning leaves them.
 file_setting "docker" {
   when   = local.installs_docker
   path   = "/etc/docker/daemon.json"
   set    = { exec-opts = ["native.cgroupdriver=${kubelet_probe.node.cgroup_driver}"] }
   create = true
+  keep   = true
 }
 
 package "docker" {
   when    = local.installs_docker
   name    = local.docker_packages[0]
   require = [file_setting.docker]
+  keep    = true
 }
 
 service "docker" {
   when    = !local.on_containerd
   require = [kubelet_probe.node, package.docker]
+  keep    = true
 }
 
 module "dockershim" {

@@ -209,6 +209,7 @@ func newLoader(opts Options) *loader {
 	l.standIns = map[string]*instance{}
 	l.files.Elsewhere = opts.Elsewhere
 	l.files.Travel = opts.Travel
+	l.files.Assumed = opts.Facts
 	for _, t := range opts.Types {
 		l.builtinTypes.byName[t.Name] = t
 	}

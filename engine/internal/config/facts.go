@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -144,7 +145,7 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	if r, ok := f.gathered[fact.Name]; ok {
 		return r
 	}
-	if earlier, err := ctyjson.Unmarshal(l.Facts[fact.Name], cty.DynamicPseudoType); err == nil {
+	if earlier, err := ctyjson.Unmarshal(l.Facts["fact."+fact.Name], cty.DynamicPseudoType); err == nil {
 		return valueOf(earlier)
 	}
 	reported := len(l.diags)
@@ -164,20 +165,23 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	return r
 }
 
-// FactsRead returns the facts that the states have read so far, by name. One that holds a secret is left out.
-func (c *Config) FactsRead() (read map[string]json.RawMessage) {
+// FactsRead returns what the states have read of the machine so far, by the expression: its facts, and which
+// files it has. What holds a secret is left out.
+func (c *Config) FactsRead() map[string]json.RawMessage {
 	f := c.loader.facts
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	read := c.Files.Answers()
 	for name, r := range f.gathered {
-		data, err := ctyjson.Marshal(r.value, cty.DynamicPseudoType)
-		if err != nil || r.failed || c.Secrets.Scrub(string(data)) != string(data) {
-			continue
+		if data, err := ctyjson.Marshal(r.value, cty.DynamicPseudoType); err == nil && !r.failed {
+			read["fact."+name] = data
 		}
-		if read == nil {
-			read = map[string]json.RawMessage{}
-		}
-		read[name] = data
+	}
+	maps.DeleteFunc(read, func(name string, data json.RawMessage) bool {
+		return c.Secrets.Scrub(name+string(data)) != name+string(data)
+	})
+	if len(read) == 0 {
+		return nil
 	}
 	return read
 }

@@ -123,7 +123,7 @@ func renamedThing(t resource.Thing, by func(string) string) resource.Thing {
 type Set struct {
 	// Name is the one that the states give themselves, or else their place, which has a slash in it.
 	Name string `json:"name"`
-	// Facts are those that its last run has read, each in cty's JSON with its type, and Groups the host's in that run.
+	// Facts are what its last run has read of the machine, by the expression, and Groups the host's in that run.
 	Facts  map[string]json.RawMessage `json:"facts,omitempty"`
 	Groups []string                   `json:"groups,omitempty"`
 	// IsListed means that an inventory had the host by name.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -242,19 +241,18 @@ func (d *declarations) isInDoubt() bool { return d.vague != nil || d.unknown != 
 
 // digestOf changes whenever the record would have to.
 func (r *runner) digestOf(d *declarations) string {
-	sum := sha256.New()
-	fmt.Fprintln(sum, r.owner.Whence, string(resource.Encode(r.setAsSeen())))
+	all := fmt.Appendln(nil, r.owner.Whence, string(resource.Encode(r.setAsSeen())))
 	standalones := map[*resource.Declaration]bool{}
 	for _, h := range d.all {
-		fmt.Fprintln(sum, h.Thing.Kind, h.Thing.Name, h.Thing.Path, h.Thing.User, h.Thing.Type, h.Words, h.Way, h.By, string(h.Terms),
+		all = fmt.Appendln(all, h.Thing.Kind, h.Thing.Name, h.Thing.Path, h.Thing.User, h.Thing.Type, h.Words, h.Way, h.By, string(h.Terms),
 			h.Ends, h.AttrsOnly, h.sensitive, h.isSettled, h.stamp, h.hold.Address, h.hold.File, h.hold.Line, h.hold.Order, h.hold.Keep)
 		for _, w := range h.hold.Watchers {
-			fmt.Fprintln(sum, w.Key, w.Via, w.Gate)
+			all = fmt.Appendln(all, w.Key, w.Via, w.Gate)
 			if !standalones[w.Standalone] {
 				standalones[w.Standalone] = true
-				sum.Write(resource.Encode(w.Standalone))
+				all = append(all, resource.Encode(w.Standalone)...)
 			}
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil))
+	return fmt.Sprintf("%x", sha256.Sum256(all))
 }

@@ -199,7 +199,7 @@ func (r *runner) doubter(ctx context.Context, last journal.Set, declared *declar
 	var changed []string
 	for name, now := range r.Config.FactsRead() {
 		if was, isKnown := last.Facts[name]; isKnown && !bytes.Equal(was, now) {
-			changed = append(changed, "fact."+name)
+			changed = append(changed, name)
 		}
 	}
 	slices.Sort(changed)
