@@ -48,6 +48,7 @@ type acl struct {
 	// Let `recursive` work on a directory that the whole machine shares, such as `/var/log`.
 	AllowSystemDir bool `arg:"allow_system_dir,early" default:"false"`
 
+	resource.Secrecy
 	entries  []posixacl.Entry
 	declared resource.Declared
 }

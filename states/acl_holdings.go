@@ -38,9 +38,15 @@ func (a *acl) Holdings(_ context.Context, h *host.Reader, known resource.Known) 
 	top := cmp.Or(resolved, a.Path)
 	for i, entry := range a.entries {
 		terms := aclTerms{Entry: a.Entries[i], Recursive: a.Recursive, Exclude: a.Exclude}
-		holdings = append(holdings, resource.Holding{
-			Thing: aclEntry.Named(entry.Subject()).In(top), Way: resource.PutBack, Ends: a.Ensure == absent, Terms: resource.Encode(terms), Note: noteACLEntry,
-		})
+		holding := resource.Holding{Thing: aclEntry.Named(entry.Subject()).In(top), Way: resource.PutBack, Ends: a.Ensure == absent, Note: noteACLEntry}
+		if a.WhySecret("exclude") != "" {
+			terms.Exclude = nil
+			holding.Way = resource.Leave
+			holding.Why = "only a secret tells which paths it has left alone"
+			holding.Note = nil
+		}
+		holding.Terms = resource.Encode(terms)
+		holdings = append(holdings, holding)
 	}
 	if known.IsLate("entries") {
 		holdings = append(holdings, resource.Holding{Thing: aclEntry.Named("").In(top), Unnamed: true})
