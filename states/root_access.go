@@ -25,7 +25,13 @@ func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, ch
 	if isPartOfSSHD(thing, changes) {
 		return resource.StaysForGood(neverSSHD)
 	}
-	before := access{host: h, isGone: pruning.IsGone}
+	// A way to root stays open for as long as no file goes by which it was found.
+	way := host.Shared(h, "the files of a way to root", func() *map[string]bool { return new(map[string]bool) })
+	if thing.Kind == resource.Path && *way != nil && !touchesAny(changes, *way) {
+		return nil
+	}
+	*way = nil
+	before := access{host: h, isGone: pruning.IsGone, seen: map[string]bool{}}
 	after := before
 	after.isGone = func(t resource.Thing) bool { return t == thing || pruning.IsGone(t) }
 	after.files = map[string]resource.FileChange{}
@@ -35,16 +41,24 @@ func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, ch
 		}
 	}
 	if after.hasWayToRoot() {
+		*way = after.seen
 		return nil
 	}
 	if !before.hasWayToRoot() { // whoever runs this has a way that cannot be seen
 		before.trustsLogins = true
 		after.trustsLogins = true
 		if after.hasWayToRoot() || !before.hasWayToRoot() {
+			*way = after.seen
 			return nil
 		}
 	}
 	return resource.Stays("it is part of the last way to become root")
+}
+
+func touchesAny(changes []resource.Change, paths map[string]bool) bool {
+	return slices.ContainsFunc(changes, func(c resource.Change) bool {
+		return slices.ContainsFunc(c.Files, func(f resource.FileChange) bool { return paths[f.Path] })
+	})
 }
 
 func isPartOfSSHD(thing resource.Thing, changes []resource.Change) bool {
@@ -100,15 +114,19 @@ type access struct {
 	host   *host.Reader
 	isGone func(resource.Thing) bool
 	files  map[string]resource.FileChange
+	// seen has the paths that have been read, under both their names.
+	seen map[string]bool
 	// trustsLogins also counts the accounts that may log in by means which cannot be seen.
 	trustsLogins bool
 }
 
 // read returns "" for a file that cannot be read, which then lets nobody in.
 func (a access) read(path string) string {
+	a.seen[path] = true
 	if target, err := a.host.RealPath(path); err == nil && a.files[path].Path == "" {
 		path = target
 	}
+	a.seen[path] = true
 	file, isChanged := a.files[path]
 	if isChanged && !file.AttrsOnly {
 		data, _ := file.New.ReadAll()

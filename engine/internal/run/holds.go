@@ -277,8 +277,10 @@ func (n *noting) update(ctx context.Context, h holding) (err error) {
 	switch {
 	case h.Ends && h.isSettled && isKnown:
 		return n.register.Forget(h.Thing)
-	case h.Ends || (!isKnown && (!h.isSettled || ctx.Err() != nil)):
+	case h.Ends || (!isKnown && !h.isSettled):
 		return nil
+	case !isKnown && ctx.Err() != nil:
+		return nil //nolint:nilerr // nothing more can be asked of the machine, and the next run records it
 	case isFresh && o.Provenance == resource.Made:
 		// What the change has not brought after all would be somebody else's if it came later.
 		if exists, err := n.exists(ctx, o); err == nil && !exists {

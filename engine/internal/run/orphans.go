@@ -33,6 +33,8 @@ type orphan struct {
 	awaits string
 	// pillar names a unit that it belongs with, and that cannot be stopped yet.
 	pillar string
+	// isInTree means that it shares a turn with other parts of its tree, which sees to what follows from them all.
+	isInTree bool
 }
 
 func (o *orphan) decide(fate event.Fate, reason string) {

@@ -30,7 +30,10 @@ type pruner struct {
 	going, gone map[resource.Thing]bool
 	keepers     map[resource.Thing]string
 	// writers has the nodes that edit or claim each file, once that has been asked.
-	writers map[string][]*graph.Node
+	writers    map[string][]*graph.Node
+	protectors []resource.Protector
+	// leaving has the paths that the turn which is being planned will have removed.
+	leaving map[string]bool
 	// excess says why so many things may not go without consent, if they may not.
 	excess string
 	// results are those of the turns, and culprit the address of the first that has failed.
@@ -80,15 +83,27 @@ func (r *runner) pruneAll(ctx context.Context, orphans []*orphan) {
 	r.findPillars(ctx, due)
 	for len(due) > 0 {
 		count := 1
-		for count < len(due) && due[0].Thing.Kind == resource.Package && due[count].Thing.Kind == resource.Package {
+		for count < len(due) && r.goTogether(due[0], due[count]) {
 			count++
 		}
-		r.pruneTogether(ctx, due[:count])
+		if count > 1 && due[0].IsPath() {
+			r.pruneTree(ctx, due[:count])
+		} else {
+			r.pruneTogether(ctx, due[:count])
+		}
 		due = due[count:]
 	}
 	if p.results != nil {
 		r.refreshAfterPruning(ctx)
 	}
+}
+
+// goTogether reports whether two orphans are packages, which share a transaction, or parts of a tree, which share a turn.
+func (r *runner) goTogether(a, b *orphan) bool {
+	if a.Thing.Kind == resource.Package {
+		return b.Thing.Kind == resource.Package
+	}
+	return isPlainPart(a) && isPlainPart(b) && a.hold.Address == b.hold.Address && r.consentNeeded(a) == r.consentNeeded(b)
 }
 
 // pruneBefore takes back the files that watchers had, if those are about to be refreshed anyway. They then see all
@@ -154,7 +169,7 @@ func (r *runner) pruneTogether(ctx context.Context, orphans []*orphan) {
 		r.applyTogether(ctx, nodes, func(f *finished) { over = append(over, f) })
 	}
 	for i, f := range over {
-		r.concludePruning(taken[i], f)
+		r.concludePruning(f, taken[i])
 	}
 }
 
@@ -163,15 +178,7 @@ func (r *runner) prepare(ctx context.Context, o *orphan) *graph.Node {
 	p := &r.owner.pruner
 	consent := r.consentNeeded(o)
 	changes, err := r.proposeTakingBack(ctx, o)
-	if stays, ok := errors.AsType[*resource.StaysError](err); ok {
-		o.decide(event.Stays, stays.Why)
-		// A run that may be a mistake forgets nothing.
-		if stays.ForGood && consent == "" && o.awaits == "" {
-			o.fate = event.Left
-		}
-		o.saysOnce = stays.Quietly
-		o.isQuiet = stays.Quietly && o.hold.Said
-		p.going[o.Thing] = false
+	if r.letStay(o, err) {
 		return nil
 	}
 	if consent != "" && err == nil {
@@ -187,17 +194,33 @@ func (r *runner) prepare(ctx context.Context, o *orphan) *graph.Node {
 		}
 	}
 	back := &takingBack{runner: r, orphan: o, first: changes, err: err}
-	if o.Thing.Kind == resource.Unit {
-		back.unit = &o.Thing
-	}
 	return r.nodeOf(o, back)
 }
 
-func (r *runner) nodeOf(o *orphan, back *takingBack) *graph.Node {
+// letStay decides an orphan's fate, if the error of its plan says that it stays.
+func (r *runner) letStay(o *orphan, err error) bool {
+	stays, ok := errors.AsType[*resource.StaysError](err)
+	if !ok {
+		return false
+	}
+	o.decide(event.Stays, stays.Why)
+	// A run that may be a mistake forgets nothing.
+	if stays.ForGood && r.consentNeeded(o) == "" && o.awaits == "" {
+		o.fate = event.Left
+	}
+	o.saysOnce = stays.Quietly
+	o.isQuiet = stays.Quietly && o.hold.Said
+	r.owner.pruner.going[o.Thing] = false
+	return true
+}
+
+func (r *runner) nodeOf(o *orphan, back resource.Resource) *graph.Node {
 	n := r.afterAll(o.address)
 	n.Resource = config.Undeclared(o.address, back)
 	n.Range = hcl.Range{Filename: o.hold.File, Start: hcl.Pos{Line: o.hold.Line}}
-	n.Thing = back.unit
+	if o.Thing.Kind == resource.Unit {
+		n.Thing = &o.Thing
+	}
 	n.Watchers = r.watchersLeft(o)
 	return n
 }
@@ -258,18 +281,21 @@ func (r *runner) tell(f *finished) {
 	r.emit(event.NewResult(&f.result))
 }
 
-func (r *runner) concludePruning(o *orphan, f *finished) {
+// concludePruning gives the orphans of a turn their fates, and reports it.
+func (r *runner) concludePruning(f *finished, orphans ...*orphan) {
 	p := &r.owner.pruner
 	var err error
-	switch {
-	case f.failed():
-		o.decide(event.Stays, "pruning it has failed")
-	case !f.isSettled() || f.result.Unbaked || f.waitsFor != "":
-		o.decide(event.Stays, f.result.Reason)
-	default:
-		o.decide(event.Pruned, "")
-		p.gone[o.Thing] = true
-		err = r.Journal.RecordPruned(o.Owned)
+	for _, o := range orphans {
+		switch {
+		case f.failed():
+			o.decide(event.Stays, "pruning it has failed")
+		case !f.isSettled() || f.result.Unbaked || f.waitsFor != "":
+			o.decide(event.Stays, f.result.Reason)
+		default:
+			o.decide(event.Pruned, "")
+			p.gone[o.Thing] = true
+			err = cmp.Or(err, r.Journal.RecordPruned(o.Owned))
+		}
 	}
 	for thing := range p.ended {
 		err = errors.Join(err, r.Journal.Pay(r.Journal.Debts(thing.String())))

@@ -16,7 +16,6 @@ import (
 type takingBack struct {
 	runner *runner
 	orphan *orphan
-	unit   *resource.Thing
 	// first and err are what has been planned in order to decide on a turn.
 	first []resource.Change
 	err   error
@@ -27,13 +26,20 @@ func (b *takingBack) Traits() resource.Traits { return resource.Traits{Sensitive
 
 // Prepare records that the thing is going, so that the next run finishes if this one is killed.
 func (b *takingBack) Prepare(context.Context, *host.Writer) error {
-	register, err := b.runner.owner.register()
-	if err != nil {
-		return err
+	return b.runner.markGoing(b.orphan)
+}
+
+func (r *runner) markGoing(orphans ...*orphan) error {
+	register, err := r.owner.register()
+	for _, orphan := range orphans {
+		if err != nil {
+			return err
+		}
+		o, _ := register.Get(orphan.Thing)
+		o.Going = true
+		err = register.Put(o)
 	}
-	o, _ := register.Get(b.orphan.Thing)
-	o.Going = true
-	return register.Put(o)
+	return err
 }
 
 func (b *takingBack) Plan(ctx context.Context, _ *host.Reader) ([]resource.Change, error) {
@@ -89,7 +95,10 @@ func (r *runner) planPath(ctx context.Context, o *orphan) ([]resource.Change, er
 	if isBack && !o.Going {
 		return nil, nil
 	}
-	before, after, err := followersOf(ctx, r.Setup, restoring)
+	var before, after []resource.Change
+	if !o.isInTree {
+		before, after, err = followersOf(ctx, r.Setup, restoring)
+	}
 	if isBack || err != nil {
 		return after, err
 	}
@@ -97,9 +106,19 @@ func (r *runner) planPath(ctx context.Context, o *orphan) ([]resource.Change, er
 		return nil, err
 	}
 	change, err := r.restoration(now, wanted)
-	changes := slices.Concat(before, []resource.Change{change}, r.planParents([]resource.Change{change}))
-	changes[len(changes)-1].PlanAgain = true
-	return append(changes, after...), err
+	if o.isInTree {
+		return []resource.Change{change}, err
+	}
+	return r.between(before, []resource.Change{change}, after), err
+}
+
+// between returns restorations with the parents that they empty, and with what comes before and after them.
+func (r *runner) between(before, restorations, after []resource.Change) []resource.Change {
+	changes := slices.Concat(before, restorations, r.planParents(restorations))
+	if len(changes) > 0 {
+		changes[len(changes)-1].PlanAgain = true
+	}
+	return append(changes, after...)
 }
 
 // wayBack returns how a path is to be left, or a *StaysError.
@@ -167,7 +186,8 @@ func (r *runner) checkUnused(ctx context.Context, o *orphan, now, wanted journal
 	if resource.IsSystemDir(path) {
 		return resource.StaysForGood("it is a system directory")
 	}
-	if names, err := r.Host.List(path); err != nil || len(names) > 0 {
+	remains := func(name string) bool { return !r.owner.pruner.leaving[filepath.Join(path, name)] }
+	if names, err := r.Host.List(path); err != nil || slices.ContainsFunc(names, remains) {
 		return cmp.Or(err, stays("it is not empty; it goes once it is"))
 	}
 	return nil
@@ -208,10 +228,15 @@ func (r *runner) planParents(changes []resource.Change) (more []resource.Change)
 	for _, target := range targets {
 		going[target.Path] = target.Removed
 	}
-	for _, target := range targets {
+	// Of the paths in one directory, only the last can empty it.
+	last := map[string]int{}
+	for i, target := range targets {
+		last[filepath.Dir(target.Path)] = i
+	}
+	for i, target := range targets {
 		for dir := range resource.Ancestors(target.Path) {
 			o, _ := register.Get(resource.Path.Named(dir))
-			if going[dir] || o.Provenance != resource.Made || len(o.Holds) > 0 || resource.IsSystemDir(dir) || r.Graph.Touches(o.Thing) {
+			if last[filepath.Dir(target.Path)] != i || going[dir] || o.Provenance != resource.Made || len(o.Holds) > 0 || resource.IsSystemDir(dir) || r.Graph.Touches(o.Thing) {
 				break
 			}
 			names, err := r.Host.List(dir)

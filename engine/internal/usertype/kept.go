@@ -198,7 +198,7 @@ func (k kept) remove(ctx context.Context, w *host.Writer, what resource.Thing) (
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 		if err := k.unpack(ctx, w, dir); err != nil {
 			return err
 		}
