@@ -54,7 +54,10 @@ func (u *user) Holdings(ctx context.Context, h *host.Reader, known resource.Know
 	for _, name := range slices.Concat(u.Groups, u.OptionalGroups) {
 		held = append(held, holdMembership(u.Name, name))
 	}
-	if known.IsLate("groups", "optional_groups") {
+	if u.Group != "" && u.Group != u.Name {
+		held = append(held, holdMembership(u.Name, u.Group))
+	}
+	if known.IsLate("group", "groups", "optional_groups") {
 		held = append(held, resource.Holding{Thing: membershipOf(u.Name, ""), Unnamed: true})
 	}
 	if u.keys == nil && !known.IsLate("authorized_keys") {
@@ -67,7 +70,11 @@ func (u *user) Holdings(ctx context.Context, h *host.Reader, known resource.Know
 	return append(held, holdKeys(h, u.Name, path, u.keys, present, known.IsLate("authorized_keys", "home"))...)
 }
 
-func (*user) Prove(deed resource.Deed) []resource.Proof { return proveCreation(deed, resource.User) }
+// Prove also names the account after its label, which is only a guess, so that one whose block is gone is at least listed.
+func (*user) Prove(deed resource.Deed) []resource.Proof {
+	guess := resource.Holding{Thing: resource.User.Named(deed.Label), Way: resource.Remove}
+	return append(proveCreation(deed, resource.User), resource.Proof{Holding: guess, Provenance: resource.Unproven})
+}
 
 func (*user) Exists(_ context.Context, h *host.Reader, held resource.Held) (bool, error) {
 	have, err := h.LocalUser(held.Thing.Name)
@@ -88,7 +95,7 @@ func (u *user) TakeBack(_ context.Context, h *host.Reader, held resource.Held, p
 	case h.CameThrough(have):
 		return nil, resource.Stays("this run has logged in through it")
 	}
-	if why := cmp.Or(back.whyNeeded(h), unitRunningAs(h, back.Name, pruning)); why != "" {
+	if why := cmp.Or(back.whyNeeded(h), unitRunningAs(h, back.Name, pruning), keeperOfAccess(h, have, pruning)); why != "" {
 		return nil, resource.Stays("%s", why)
 	}
 	change, err := back.planAccountRemoval(h, have)
@@ -99,7 +106,35 @@ func (u *user) TakeBack(_ context.Context, h *host.Reader, held resource.Held, p
 	if home, _ := h.Stat(have.Home); home.Exists() && home.UID == have.UID {
 		change.Summary += "; its home " + have.Home + " stays"
 	}
+	remove := change.Apply
+	change.Apply = func(ctx context.Context, w *host.Writer) error {
+		if err := retireUID(ctx, have); err != nil {
+			return err
+		}
+		return remove(ctx, w)
+	}
 	return one(change, nil)
+}
+
+// keeperOfAccess says who else still gives an account a group or a key, or returns "".
+func keeperOfAccess(h *host.Reader, account *host.User, pruning resource.Pruning) string {
+	var things []resource.Thing
+	groups, _ := h.GroupsOf(account.Name) // the account has been read from the same tables
+	for _, g := range groups {
+		things = append(things, membershipOf(account.Name, g.Name))
+	}
+	text, _ := readText(h, keysPath(account.Home)) // a file that cannot be read has no key of anybody's
+	for _, line := range lines.Split(text).Lines {
+		for _, held := range holdKeys(h, account.Name, keysPath(account.Home), []sshKey{{blob: blobOf(line)}}, present, false) {
+			things = append(things, held.Thing)
+		}
+	}
+	for _, thing := range things {
+		if keeper := pruning.Keeper(thing); keeper != "" {
+			return keeper + " needs it"
+		}
+	}
+	return ""
 }
 
 // unitRunningAs says which of the administrator's units, other than those that go, runs as a user, or returns "".
@@ -131,18 +166,27 @@ func (*group) Prove(deed resource.Deed) []resource.Proof { return proveCreation(
 
 func (*group) Exists(_ context.Context, h *host.Reader, held resource.Held) (bool, error) {
 	have, err := h.LocalGroup(held.Thing.Name)
-	return have != nil && (held.Thing.Kind != membership || slices.Contains(have.Members, held.Thing.User)), err
+	if have == nil || held.Thing.Kind != membership {
+		return have != nil, err
+	}
+	member, err := h.LocalUser(held.Thing.User)
+	return slices.Contains(have.Members, held.Thing.User) || (member != nil && member.GID == have.GID), err
 }
 
 // TakeBack ends a membership, or removes a group that nobody is in.
 func (*group) TakeBack(_ context.Context, h *host.Reader, held resource.Held, pruning resource.Pruning) ([]resource.Change, error) {
 	name := held.Thing.Name
-	if member := held.Thing.User; held.Thing.Kind == membership {
-		return []resource.Change{toolChange("take "+member+" out of the group "+name, "gpasswd", "--delete", member, "--", name)}, nil
-	}
 	have, err := h.LocalGroup(name)
-	if err != nil {
+	switch member := held.Thing.User; {
+	case err != nil:
 		return nil, err
+	case held.Thing.Kind != membership:
+	case slices.Contains(have.Members, member):
+		return []resource.Change{toolChange("take "+member+" out of the group "+name, "gpasswd", "--delete", member, "--", name)}, nil
+	case pruning.IsGoing(resource.User.Named(member)):
+		return nil, nil
+	default:
+		return nil, resource.Stays("it is the account's primary group; give that another")
 	}
 	users, err := h.LocalUsers(func(u *host.User) bool {
 		isMember := slices.Contains(have.Members, u.Name) && !pruning.IsGone(membershipOf(u.Name, name))
@@ -151,7 +195,7 @@ func (*group) TakeBack(_ context.Context, h *host.Reader, held resource.Held, pr
 	if err != nil || users == nil {
 		return []resource.Change{toolChange("remove the group "+name, "groupdel", "--", name)}, err
 	}
-	return nil, &resource.StaysError{Why: users[0].Name + " is in it", Quietly: true}
+	return nil, &resource.StaysError{Why: users[0].Name + " is in it", Quietly: true, MayPass: true}
 }
 
 func (a *authorizedKey) Holdings(ctx context.Context, h *host.Reader, known resource.Known) []resource.Holding {

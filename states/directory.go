@@ -182,6 +182,15 @@ func (d *directory) Holdings(context.Context, *host.Reader, resource.Known) []re
 	if d.Source == nil || d.Ensure == absent {
 		return held
 	}
+	held[0].Spares = func(path string) bool {
+		rel, _ := filepath.Rel(d.Path, path) // both are absolute
+		for ; rel != "." && filepath.IsLocal(rel); rel = filepath.Dir(rel) {
+			if d.excludes(rel) {
+				return true
+			}
+		}
+		return false
+	}
 	_ = d.walkSource(*d.Source, "", func(rel string, e sourceEntry) error { // Plan reports what cannot be read
 		part := holdPaths(present, filepath.Join(d.Path, rel))[0]
 		part.Part = true

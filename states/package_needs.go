@@ -68,15 +68,18 @@ func (n packageNeeds) why(name string, files []string) (string, error) {
 	if program := firstAmong(programs, waysIn); program != "" {
 		return "which has " + program, nil
 	}
+	isHeld := func(shell string) bool {
+		return slices.ContainsFunc(append(linksTowards(n.host, shell), shell), func(path string) bool { return held[withoutUsr(path)] })
+	}
 	// A user who is declared with another shell still has this one until their turn.
 	users, err := n.host.LocalUsers(func(u *host.User) bool {
 		block, isDeclared := n.declared.Claimant(resource.User.Named(u.Name))
 		if n.pruning != nil {
 			account, _ := block.Resource.(*user)
-			isMoved := account != nil && account.Shell != "" && !held[withoutUsr(account.Shell)]
-			return held[withoutUsr(u.Shell)] && !isMoved && !block.Removal && !n.pruning.IsGone(resource.User.Named(u.Name))
+			isMoved := account != nil && account.Shell != "" && !isHeld(account.Shell)
+			return isHeld(u.Shell) && !isMoved && !block.Removal && !n.pruning.IsGone(resource.User.Named(u.Name))
 		}
-		return !isDeclared && held[withoutUsr(u.Shell)]
+		return !isDeclared && isHeld(u.Shell)
 	})
 	if err != nil {
 		return "", err

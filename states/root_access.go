@@ -25,6 +25,11 @@ func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, ch
 	if isPartOfSSHD(thing, changes) {
 		return resource.StaysForGood(neverSSHD)
 	}
+	if thing.Kind == resource.Path && removes(changes, thing.Name) {
+		if name := loginPaths(h, pruning)[thing.Name]; name != "" {
+			return &resource.StaysError{Why: "it leads to the shell or the home of " + name, Quietly: true, MayPass: true}
+		}
+	}
 	// A way to root stays open for as long as no file goes by which it was found.
 	way := host.Shared(h, "the files of a way to root", func() *map[string]bool { return new(map[string]bool) })
 	if thing.Kind == resource.Path && *way != nil && !touchesAny(changes, *way) {
@@ -52,7 +57,45 @@ func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, ch
 			return nil
 		}
 	}
-	return resource.Stays("it is part of the last way to become root")
+	return &resource.StaysError{Why: "it is part of the last way to become root", MayPass: true}
+}
+
+// loginPaths returns, for the accounts that stay, each file and link by which their shells are reached, and each link to their homes.
+func loginPaths(h *host.Reader, pruning resource.Pruning) map[string]string {
+	paths := host.Shared(h, "the paths of logins", func() *map[string]string { return new(map[string]string) })
+	if *paths != nil {
+		return *paths
+	}
+	*paths = map[string]string{}
+	users, _ := h.LocalUsers(func(u *host.User) bool { return !pruning.IsGoing(resource.User.Named(u.Name)) })
+	for _, u := range users {
+		for _, path := range linksTowards(h, u.Shell) {
+			(*paths)[path] = u.Name
+		}
+		for _, dir := range append(slices.Collect(resource.Ancestors(u.Home)), u.Home) {
+			if info, _ := h.Stat(dir); info.Kind == host.Symlink {
+				(*paths)[dir] = u.Name
+			}
+		}
+	}
+	return *paths
+}
+
+// linksTowards returns a path, each link that it leads through, and the file at the end.
+func linksTowards(h *host.Reader, path string) (chain []string) {
+	const maxLinks = 40
+	for len(chain) < maxLinks && filepath.IsAbs(path) {
+		if dir, err := h.RealDir(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		chain = append(chain, path)
+		info, _ := h.Stat(path)
+		if info.Kind != host.Symlink {
+			break
+		}
+		path = resource.Origin{Dir: filepath.Dir(path)}.Abs(info.Target)
+	}
+	return chain
 }
 
 func touchesAny(changes []resource.Change, paths map[string]bool) bool {
@@ -122,6 +165,9 @@ type access struct {
 
 // read returns "" for a file that cannot be read, which then lets nobody in.
 func (a access) read(path string) string {
+	if a.isCutOff(path) {
+		return ""
+	}
 	a.seen[path] = true
 	if target, err := a.host.RealPath(path); err == nil && a.files[path].Path == "" {
 		path = target
@@ -134,6 +180,17 @@ func (a access) read(path string) string {
 	}
 	text, _ := readText(a.host, path)
 	return text
+}
+
+// isCutOff reports whether the changes take away a link or a directory that leads to a path.
+func (a access) isCutOff(path string) bool {
+	for dir := range resource.Ancestors(path) {
+		a.seen[dir] = true
+		if file, isChanged := a.files[dir]; isChanged && !file.AttrsOnly {
+			return true
+		}
+	}
+	return false
 }
 
 func (a access) ReadFile(path string) ([]byte, error) { return []byte(a.read(path)), nil }

@@ -109,6 +109,11 @@ func (s *service) Protect(ctx context.Context, h *host.Reader, thing resource.Th
 			}
 		}
 	}
+	if thing.Kind == resource.Group || (thing.Kind == resource.Path && removes(changes, thing.Name)) {
+		if address := s.namedByUnits(h, pruning)[thing]; address != "" {
+			return &resource.StaysError{Why: "the unit of " + address + " names it", Quietly: true}
+		}
+	}
 	name, dropIn, isUnit := systemd.UnitOf(thing.Name)
 	if thing.Kind != resource.Path || !isUnit || dropIn || !removes(changes, thing.Name) {
 		return nil
@@ -125,6 +130,49 @@ func (s *service) Protect(ctx context.Context, h *host.Reader, thing resource.Th
 		return resource.StaysForGood("%s needs it", keeper)
 	}
 	return nil
+}
+
+// namedByUnits returns the paths and groups without which a declared service could not start, each with its address.
+func (s *service) namedByUnits(h *host.Reader, pruning resource.Pruning) map[resource.Thing]string {
+	named := host.Shared(h, "what units name", func() *map[resource.Thing]string { return new(map[resource.Thing]string) })
+	if *named != nil {
+		return *named
+	}
+	*named = map[resource.Thing]string{}
+	for unit, block := range s.declared.All(resource.Unit) {
+		files := systemd.FilesOf(h, unit.Name)
+		if stem, isTimer := strings.CutSuffix(unit.Name, ".timer"); isTimer {
+			files = append(files, systemd.FilesOf(h, stem+".service")...)
+		}
+		for _, file := range files {
+			if block.Removal || pruning.IsGoing(resource.Path.Named(file)) {
+				continue
+			}
+			text, _ := readText(h, file) // what cannot be read names nothing
+			for _, option := range systemd.OptionsIn(text) {
+				for _, thing := range neededBy(option) {
+					(*named)[thing] = block.Address
+				}
+			}
+		}
+	}
+	return *named
+}
+
+// neededBy leaves out a path that starts with -, which may be missing.
+func neededBy(option *systemd.Option) (things []resource.Thing) {
+	for _, word := range systemd.Words(option.Value) {
+		word = systemd.Unquote(word)
+		switch name := option.Name; {
+		case name == "Group" || name == "SupplementaryGroups":
+			things = append(things, resource.Group.Named(word))
+		case strings.HasPrefix(name, "Exec") || name == "EnvironmentFile" || name == "WorkingDirectory" || name == "LoadCredential":
+			if start := strings.IndexByte(word, '/'); start >= 0 && word[:start] != "-" {
+				things = append(things, resource.Path.Named(word[start:]))
+			}
+		}
+	}
+	return things
 }
 
 // removes reports whether the changes take a path away.

@@ -133,7 +133,11 @@ func (u *user) planCreation(details, options []string) resource.Change {
 			if u.wantsHome(u.System, u.expectedHome()) {
 				homeOption = "--create-home"
 			}
-			argv := append([]string{"useradd", homeOption}, options...)
+			forUID, err := u.uidOptions(ctx, w.Reader)
+			if err != nil {
+				return err
+			}
+			argv := slices.Concat([]string{"useradd", homeOption}, options, forUID)
 			if i := slices.Index(argv, "--home"); i >= 0 { // the one option that usermod and useradd name differently
 				argv[i] = "--home-dir"
 			}
@@ -152,7 +156,7 @@ func (u *user) planCreation(details, options []string) resource.Change {
 					argv = append(argv, "--user-group")
 				}
 			}
-			_, err := w.Output(ctx, host.Tool(append(argv, "--", u.Name)...))
+			_, err = w.Output(ctx, host.Tool(append(argv, "--", u.Name)...))
 			return err
 		},
 	}

@@ -77,6 +77,8 @@ type Holding struct {
 	Part bool
 	// Tree, for a path, also makes a Part of each path below it that the resource's changes write.
 	Tree bool
+	// Spares, for a Tree, reports whether the block leaves a path below it alone. Such a path is not pruned either.
+	Spares func(path string) bool
 	// AttrsOnly, for a path, means that its content is not managed.
 	AttrsOnly bool
 
@@ -169,6 +171,8 @@ type StaysError struct {
 	ForGood bool
 	// Quietly has it reported only the first time.
 	Quietly bool
+	// MayPass means that the reason rests on what a plan does not foresee, such as accounts. One with earlier changes defers the thing.
+	MayPass bool
 }
 
 func (e *StaysError) Error() string { return "it stays, since " + e.Why }
@@ -190,6 +194,8 @@ type Protector interface {
 
 // Deed is what a resource did in a run from before there was a record, as the history has it.
 type Deed struct {
+	// Label is that of its block, or its key if that has for_each.
+	Label string
 	// Summaries are those of its changes that were not to files.
 	Summaries []string
 	// Paths are those that it has altered, and Unit is the unit that it stood for, if any.

@@ -93,3 +93,18 @@ func OutermostModule(address string) string {
 	}
 	return address[:steps[1].SourceRange().End.Byte]
 }
+
+// LastName returns the key of the resource at an address, or its label if it has none.
+func LastName(address string) string {
+	steps, _ := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos) // what is no address has no steps
+	for _, step := range slices.Backward(steps) {
+		switch step := step.(type) {
+		case hcl.TraverseAttr:
+			return step.Name
+		case hcl.TraverseIndex:
+			name, _ := keyName(step.Key)
+			return name
+		}
+	}
+	return ""
+}

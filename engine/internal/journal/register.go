@@ -298,7 +298,7 @@ func (j *Journal) followOwned(was, after Snapshot) error {
 	if !ok {
 		return nil
 	}
-	if !after.Same(was) && (o.Next != nil || o.Left.Fits(was)) && !after.AttrsOnly {
+	if !after.Same(was) && (o.Next != nil || o.Left.Fits(was)) && !was.AttrsOnly && !after.AttrsOnly {
 		o.Left = after.Outline()
 	}
 	o.Next = nil

@@ -36,6 +36,8 @@ type declarations struct {
 	index map[resource.Thing]int
 	// vague are those that stand for things which cannot be named yet.
 	vague []holding
+	// sparers are the trees that leave some paths alone.
+	sparers []holding
 	// unknown are the blocks of which nothing can be told.
 	unknown []*graph.Node
 }
@@ -176,6 +178,9 @@ func (r *runner) declareParts(ctx context.Context) {
 
 func (d *declarations) add(holdings []holding) {
 	for _, h := range holdings {
+		if h.Spares != nil {
+			d.sparers = append(d.sparers, h)
+		}
 		if h.Unnamed || (h.Tree && !h.isSettled) {
 			d.vague = append(d.vague, h)
 		}
@@ -234,6 +239,13 @@ func (d *declarations) mayHave(o journal.Owned) string {
 		}
 	}
 	return ""
+}
+
+// spares reports whether the block that had a thing now excludes it.
+func (d *declarations) spares(o *orphan) bool {
+	return o.Part && slices.ContainsFunc(d.sparers, func(h holding) bool {
+		return h.hold.Address == o.hold.Address && h.Spares(cmp.Or(o.Written, o.Thing.Name))
+	})
 }
 
 // isInDoubt reports whether the states may declare more than is known.

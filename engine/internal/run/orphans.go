@@ -73,7 +73,7 @@ func (r *runner) findOrphans(ctx context.Context, register *journal.Register, de
 			continue
 		}
 		isWithin := func(outer string) bool { return config.IsWithin(hold.Address, outer) }
-		o.Disowned = o.Disowned || hold.Keep || slices.ContainsFunc(kept, isWithin)
+		o.Disowned = o.Disowned || hold.Keep || slices.ContainsFunc(kept, isWithin) || declared.spares(o)
 		r.examine(ctx, o)
 		orphans = append(orphans, o)
 	}

@@ -62,7 +62,7 @@ func (r *runner) readProofs() (*proofs, error) {
 }
 
 func deedIn(step journal.Step) resource.Deed {
-	d := resource.Deed{Summaries: step.Beyond, Unit: step.Thing}
+	d := resource.Deed{Label: config.LastName(step.Address), Summaries: step.Beyond, Unit: step.Thing}
 	for _, file := range step.After {
 		if file.Kind != host.Absent {
 			d.Paths = append(d.Paths, file.Path)
@@ -101,10 +101,11 @@ func (p *proofs) addThings(s *surveyor, found []resource.Proof, kind string, hol
 			p.unnamed[blockKind{address: hold.Address, kind: proof.Thing.Kind}] = proof
 			continue
 		}
-		if _, isKnown := p.things[proof.Thing]; !isKnown {
+		isGuess := proof.Provenance == resource.Unproven
+		if _, isKnown := p.things[proof.Thing]; !isKnown && !isGuess {
 			p.things[proof.Thing] = proof
 		}
-		if hold.Set == s.owner.Place {
+		if hold.Set == s.owner.Place && (!isGuess || s.ledger.byAddress[hold.Address] == nil) {
 			p.held = append(p.held, journal.Owned{
 				Thing: proof.Thing, Words: proof.Words, Way: proof.Way, Why: proof.Why, By: cmp.Or(proof.By, kind), Terms: proof.Terms,
 				Part: proof.Part, Holds: []journal.Hold{hold},
@@ -131,7 +132,7 @@ func (r *runner) seed(register *journal.Register) error {
 			o.AttrsOnly = proof.before.AttrsOnly
 			o.Sensitive = r.Journal.HoldsSecret(o.Thing.Name)
 		} else {
-			o.Provenance = p.things[o.Thing].Provenance
+			o.Provenance = cmp.Or(p.things[o.Thing].Provenance, resource.Unproven)
 			o.Was = p.things[o.Thing].Was
 		}
 		if err := register.Put(o); err != nil {

@@ -34,6 +34,8 @@ type pruner struct {
 	protectors []resource.Protector
 	// leaving has the paths that the turn which is being planned will have removed.
 	leaving map[string]bool
+	// pending names, in a plan, the latest declared resource with changes.
+	pending string
 	// excess says why so many things may not go without consent, if they may not.
 	excess string
 	// results are those of the turns, and culprit the address of the first that has failed.
@@ -80,6 +82,7 @@ func (r *runner) pruneAll(ctx context.Context, orphans []*orphan) {
 			due = append(due, o)
 		}
 	}
+	p.pending = r.forecast.latestChange()
 	r.findPillars(ctx, due)
 	for len(due) > 0 {
 		count := 1
@@ -178,6 +181,16 @@ func (r *runner) prepare(ctx context.Context, o *orphan) *graph.Node {
 	p := &r.owner.pruner
 	consent := r.consentNeeded(o)
 	changes, err := r.proposeTakingBack(ctx, o)
+	if stays, ok := errors.AsType[*resource.StaysError](err); ok && stays.MayPass && p.pending != "" {
+		o.decide(event.Stays, stays.Why+" now, and goes if that is no longer so after "+p.pending)
+		r.tell(r.close(r.begin(r.nodeOf(o, &takingBack{orphan: o})), ended(event.Deferred, o.reason)))
+		return nil
+	}
+	if errors.Is(err, errGone) {
+		o.decide(event.Pruned, "")
+		p.gone[o.Thing] = true
+		return nil
+	}
 	if r.letStay(o, err) {
 		return nil
 	}
@@ -236,7 +249,8 @@ func (r *runner) proposeTakingBack(ctx context.Context, o *orphan) ([]resource.C
 	case whyLeft(o.Owned) != "":
 		return nil, resource.StaysForGood("%s", whyLeft(o.Owned))
 	case r.whyNeeded(o) != "":
-		return nil, &resource.StaysError{Why: r.whyNeeded(o), Quietly: true}
+		// An account that stays may still log in, which is worth saying each time.
+		return nil, &resource.StaysError{Why: r.whyNeeded(o), Quietly: o.Thing.Kind != resource.User}
 	}
 	changes, err := r.planTakingBack(ctx, o)
 	if errors.Is(err, host.ErrPending) {
@@ -248,14 +262,24 @@ func (r *runner) proposeTakingBack(ctx context.Context, o *orphan) ([]resource.C
 	if changes == nil && !o.Going {
 		return nil, resource.StaysForGood("it is as it was found")
 	}
-	for _, kind := range r.Types {
-		if protector, ok := r.blankOf(kind).(resource.Protector); ok {
-			if err := protector.Protect(ctx, r.Host, o.Thing, changes, pruning{p, r}); err != nil {
-				return nil, err
-			}
+	for _, protector := range r.protectors() {
+		if err := protector.Protect(ctx, r.Host, o.Thing, changes, pruning{p, r}); err != nil {
+			return nil, err
 		}
 	}
 	return changes, nil
+}
+
+func (r *runner) protectors() []resource.Protector {
+	p := &r.owner.pruner
+	if p.protectors == nil {
+		for _, kind := range r.Types {
+			if protector, ok := r.blankOf(kind).(resource.Protector); ok {
+				p.protectors = append(p.protectors, protector)
+			}
+		}
+	}
+	return p.protectors
 }
 
 // holdBack reports changes that wait for --allow-prune.

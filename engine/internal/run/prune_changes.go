@@ -50,11 +50,14 @@ func (b *takingBack) Plan(ctx context.Context, _ *host.Reader) ([]resource.Chang
 	again := *b.orphan
 	again.Going = b.plans == 2 // what follows from a path is planned once that is back, and only once
 	changes, err := b.runner.planTakingBack(ctx, &again)
-	if _, stays := errors.AsType[*resource.StaysError](err); stays {
+	if _, stays := errors.AsType[*resource.StaysError](err); stays || errors.Is(err, errGone) {
 		return nil, nil
 	}
 	return changes, err
 }
+
+// errGone means that a thing has gone along with another.
+var errGone = errors.New("it is gone")
 
 // planTakingBack asks the thing's type, or for a path the backups.
 func (r *runner) planTakingBack(ctx context.Context, o *orphan) ([]resource.Change, error) {
@@ -66,9 +69,12 @@ func (r *runner) planTakingBack(ctx context.Context, o *orphan) ([]resource.Chan
 		return nil, resource.StaysForGood("no type knows how to take it back")
 	}
 	if exists, err := reclaimer.Exists(ctx, r.Host, r.held(o.Owned)); err != nil || !exists {
-		return nil, err
+		return nil, cmp.Or(err, errGone)
 	}
 	changes, err := reclaimer.TakeBack(ctx, r.Host, r.held(o.Owned), pruning{&r.owner.pruner, r})
+	if err == nil && changes == nil && o.Way == resource.Revoke { // it goes with something else
+		err = errGone
+	}
 	if err != nil || changes == nil {
 		return nil, err
 	}
@@ -121,6 +127,9 @@ func (r *runner) between(before, restorations, after []resource.Change) []resour
 	return append(changes, after...)
 }
 
+// emptyDigest is that of a file with nothing in it.
+const emptyDigest = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
 // wayBack returns how a path is to be left, or a *StaysError.
 func (r *runner) wayBack(o *orphan, now journal.Snapshot) (journal.Snapshot, error) {
 	gone := journal.Snapshot{Path: now.Path, Kind: host.Absent}
@@ -130,7 +139,9 @@ func (r *runner) wayBack(o *orphan, now journal.Snapshot) (journal.Snapshot, err
 		return gone, nil
 	case o.Provenance != resource.Made && now.Kind == host.Directory:
 		return now, resource.StaysForGood("trueup did not make it")
-	case o.Provenance == resource.Made && isAsLeft && !now.AttrsOnly:
+	case o.Provenance == resource.Made && o.AttrsOnly && now.Digest != emptyDigest:
+		return now, resource.StaysForGood("it holds what trueup has not written")
+	case o.Provenance == resource.Made && isAsLeft:
 		return gone, nil
 	case o.Before != nil && now.Same(*o.Before):
 		return now, nil
@@ -148,6 +159,8 @@ func (r *runner) wayBack(o *orphan, now journal.Snapshot) (journal.Snapshot, err
 	switch {
 	case isSecret && found.AttrsOnly:
 		return now, resource.StaysForGood("it holds a secret, which its old owner or mode might give away")
+	case found.Kind == host.File && found.Mode&^now.Mode&0o022 != 0 && found.AttrsOnly:
+		return now, resource.StaysForGood("its old mode would let others write to it")
 	case isSecret && wasPrivate:
 		return now, resource.StaysForGood("what it has replaced may be an older secret, which pruning never brings back")
 	}
