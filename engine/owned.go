@@ -211,3 +211,6 @@ func namesOf(all []Possession, name func(Possession) string) []string {
 	}
 	return slices.Sorted(maps.Keys(names))
 }
+
+// SealRecord drops from the record of what is owned all that a sealed image must not keep.
+func SealRecord(dir statedir.Dir) error { return journal.SealRecord(dir) }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
@@ -231,20 +232,32 @@ func fingerprintOf(blob string) string {
 	return "SHA256:" + base64.RawStdEncoding.EncodeToString(sum[:])
 }
 
-func hasKey(fingerprint string) func(line string) bool {
-	return func(line string) bool { return blobOf(line) != "" && fingerprintOf(blobOf(line)) == fingerprint }
+// hasKey works out the fingerprint of each line only once in a run.
+func hasKey(h *host.Reader, fingerprint string) func(line string) bool {
+	known := host.Shared(h, "the fingerprints of lines", func() *sync.Map { return &sync.Map{} })
+	return func(line string) bool {
+		own, isKnown := known.Load(line)
+		if !isKnown {
+			own = ""
+			if blob := blobOf(line); blob != "" {
+				own = fingerprintOf(blob)
+			}
+			known.Store(strings.Clone(line), own)
+		}
+		return own == fingerprint
+	}
 }
 
 func (*authorizedKey) Exists(_ context.Context, h *host.Reader, held resource.Held) (bool, error) {
 	text, err := readText(h, held.Thing.Path)
-	return slices.ContainsFunc(lines.Split(text).Lines, hasKey(held.Thing.Name)), err
+	return slices.ContainsFunc(lines.Split(text).Lines, hasKey(h, held.Thing.Name)), err
 }
 
 // TakeBack removes every line with the key, whatever its options.
 func (*authorizedKey) TakeBack(_ context.Context, h *host.Reader, held resource.Held, _ resource.Pruning) ([]resource.Change, error) {
 	e := keyFile(held.Thing.Path, func(text string) string {
 		t := lines.Split(text)
-		t.Remove(hasKey(held.Thing.Name))
+		t.Remove(hasKey(h, held.Thing.Name))
 		return t.String()
 	})
 	e.summary = "remove the key " + held.Thing.Name + " from " + filepath.Clean(held.Thing.Path)

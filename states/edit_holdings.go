@@ -22,13 +22,16 @@ const editReclaimer = "file_line"
 func holdParts(h *host.Reader, by resource.Resource, path string, mode *resource.Mode, parts ...editPart) []resource.Holding {
 	resolved, _ := h.RealPath(path) // Plan reports an error
 	notes := &editNotes{by: by, path: cmp.Or(resolved, path), mode: mode}
+	if owning, ok := by.(*fileEdit); ok {
+		notes.owner = owning.ownership
+	}
 	var holdings []resource.Holding
 	for _, p := range parts {
 		p.Path = path
 		if p.IsSecret {
 			p.Text = ""
 		}
-		holding := resource.Holding{Thing: p.Kind.Named(p.name).In(notes.path), Way: resource.PutBack, By: editReclaimer, Ends: p.ends, Unnamed: p.name == ""}
+		holding := resource.Holding{Thing: p.Kind.Named(p.name).In(notes.path), Way: resource.PutBack, By: editReclaimer, IsEdit: true, Ends: p.ends, Unnamed: p.name == ""}
 		if p.words != "" {
 			holding.Words = p.words + " in " + notes.path
 		}
@@ -98,8 +101,11 @@ func (f *fileLine) Holdings(_ context.Context, h *host.Reader, known resource.Kn
 		p.name = f.Match
 	}
 	p.ends = f.Ensure == absent
-	return f.hold(h, f, p)
+	return append(f.holdKeys(h, f.Ensure, f.Line, known.IsLate("line")), f.hold(h, f, p)...)
 }
+
+// Minds implements resource.LineMinder.
+func (f *fileLine) Minds(line string) bool { return f.place.inSSHD || f.isOurs(line) }
 
 func (f *fileBlock) Holdings(_ context.Context, h *host.Reader, known resource.Known) []resource.Holding {
 	p := editPart{Kind: resource.Block, IsSecret: f.isSecret("content"), IsTrueups: f.Begin == ""}
@@ -116,7 +122,7 @@ func (f *fileBlock) Holdings(_ context.Context, h *host.Reader, known resource.K
 		p = linesPart("", true)
 	}
 	p.ends = f.Ensure == absent
-	return f.hold(h, f, p)
+	return append(f.holdKeys(h, f.Ensure, f.Content, known.IsLate("content")), f.hold(h, f, p)...)
 }
 
 func (f *fileSetting) Holdings(_ context.Context, h *host.Reader, known resource.Known) []resource.Holding {

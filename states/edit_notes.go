@@ -39,15 +39,18 @@ type editRecord struct {
 	// IsHidden means that what it has written is not kept, and IsWithheld that neither is what it has replaced.
 	IsHidden   bool `json:"hidden,omitempty"`
 	IsWithheld bool `json:"withheld,omitempty"`
-	// SetMode is the mode that it has given the file.
-	SetMode *uint32 `json:"set_mode,omitempty"`
+	// Sealed is what a sealed image keeps instead, if this has text from a file that not everyone may read.
+	Sealed *editRecord `json:"sealed,omitempty"`
 }
 
 // fileAsFound is handed from each part of a file to the next, since any of them may be the last to go.
 type fileAsFound struct {
 	IsCreated bool          `json:"created,omitempty"`
 	Unended   *traces.Print `json:"unended,omitempty"`
-	Mode      *uint32       `json:"mode,omitempty"`
+	// IsPrivate means that not everyone could read it.
+	IsPrivate bool `json:"private,omitempty"`
+	// Attrs is set if an edit has changed its owner or mode.
+	Attrs *changedAttrs `json:"attrs,omitempty"`
 }
 
 // heldPart is a part as the record has it.
@@ -70,19 +73,26 @@ func decodePart(held resource.Held) (p heldPart, err error) {
 func neighboursOf(h *host.Reader, held resource.Held) (all []*heldPart) {
 	type decoded struct {
 		heldPart
-		held resource.Held
+		terms json.RawMessage
 	}
-	cache := host.Shared(h, "decoded parts of files", func() *sync.Map { return &sync.Map{} })
-	for _, other := range held.Neighbours() {
-		if !isEditKind(other.Thing.Kind) || other.Was == nil {
+	// The record replaces what it has of a part, so the address of that tells whether it is the same.
+	type decodedParts struct {
+		sync.Mutex
+		byWas map[*byte]*decoded
+	}
+	cache := host.Shared(h, "decoded parts of files", func() *decodedParts { return &decodedParts{byWas: map[*byte]*decoded{}} })
+	neighbours := held.Neighbours()
+	cache.Lock()
+	defer cache.Unlock()
+	for _, other := range neighbours {
+		if len(other.Was) == 0 || !isEditKind(other.Thing.Kind) {
 			continue
 		}
-		cached, _ := cache.Load(other.Thing)
-		known, _ := cached.(*decoded)
-		if known == nil || string(known.held.Was) != string(other.Was) || string(known.held.Terms) != string(other.Terms) {
+		known := cache.byWas[&other.Was[0]]
+		if known == nil || known.thing != other.Thing || string(known.terms) != string(other.Terms) {
 			p, _ := decodePart(other) // a damaged one has no trace, and its own turn reports it
-			known = &decoded{heldPart: p, held: other}
-			cache.Store(other.Thing, known)
+			known = &decoded{heldPart: p, terms: other.Terms}
+			cache.byWas[&other.Was[0]] = known
 		}
 		all = append(all, &known.heldPart)
 	}
@@ -93,7 +103,9 @@ func neighboursOf(h *host.Reader, held resource.Held) (all []*heldPart) {
 // withoutForebears drops the parts that have an heir.
 func withoutForebears(all []*heldPart, from []int) []*heldPart {
 	for _, p := range all {
-		from = append(slices.Clip(from), p.From...)
+		if p.From != nil {
+			from = append(slices.Clip(from), p.From...)
+		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(p *heldPart) bool { return slices.Contains(from, p.Serial) })
 }
@@ -110,6 +122,7 @@ type editNotes struct {
 	by    resource.Resource
 	path  string
 	mode  *resource.Mode
+	owner ownership
 	parts []editPart
 
 	// now is the coming change, and first the one that the history proves. Each is worked out once for all parts.
@@ -168,13 +181,13 @@ func (n *editNotes) noter(p editPart) func(context.Context, *host.Reader, resour
 				return nil, err
 			}
 		}
-		r, err := resource.Decoded[editRecord](sight.Was)
+		r, errDecode := resource.Decoded[editRecord](sight.Was)
 		held := heldPart{editPart: p, editRecord: r}
 		isUnproven := sight.Provenance == resource.Unproven
 		needsNoOriginal := p.IsTrueups || p.Kind == hostKey || listsAccess(n.path) || (p.Kind == freeEdit && n.path == sysctlConf)
 		switch {
-		case err != nil || (sight.Was == nil && !sight.IsNew):
-			return sight.Was, nil // the original is lost
+		case errDecode != nil || (sight.Was == nil && !sight.IsNew):
+			return sight.Was, nil //nolint:nilerr // the original is lost, which must not keep the edit from being made
 		case sight.Was != nil:
 			n.follow(&held, n.now, func() []*heldPart { return neighboursOf(h, sight.Held) })
 		case isUnproven && n.firstRevision(ctx, h, sight) != nil && (p.Kind != freeEdit || n.first.before.text != n.now.before.text):
@@ -185,11 +198,12 @@ func (n *editNotes) noter(p editPart) func(context.Context, *host.Reader, resour
 		default:
 			return nil, nil
 		}
-		if n.mode != nil && n.now.info.Exists() && !held.IsCreated && (held.Mode != nil || n.now.info.Mode != uint32(*n.mode)) {
-			held.Mode = cmp.Or(held.Mode, &n.now.info.Mode)
-			held.SetMode = new(uint32(*n.mode))
+		if err := n.noteAttrs(ctx, h, &held, sight); err != nil {
+			return nil, err
 		}
+		held.IsPrivate = held.IsPrivate || (n.now.info.Exists() && !isPublic(h, n.path, n.now.info))
 		held.hideSecrets(sight.IsSecret)
+		held.seal()
 		return resource.Encode(held.editRecord), nil
 	}
 }
@@ -208,7 +222,8 @@ func (n *editNotes) begin(p *heldPart, rev *fileRevision, neighbours []*heldPart
 	for _, other := range neighbours {
 		p.IsCreated = p.IsCreated || other.IsCreated
 		p.Unended = cmp.Or(other.Unended, p.Unended)
-		p.Mode = cmp.Or(other.Mode, p.Mode)
+		p.IsPrivate = p.IsPrivate || other.IsPrivate
+		p.Attrs = cmp.Or(p.Attrs, other.Attrs)
 	}
 	neighbours = withoutForebears(neighbours, nil)
 	switch {
@@ -251,7 +266,6 @@ func (n *editNotes) beginLines(p *heldPart, rev *fileRevision, neighbours []*hel
 		p.From = slices.Concat(p.From, other.From, []int{other.Serial})
 		p.Section = other.Section
 		p.Heading = other.Heading
-		p.SetMode = cmp.Or(p.SetMode, other.SetMode)
 	}
 	if p.From != nil || p.IsTrueups {
 		for i := range changes {
@@ -290,7 +304,7 @@ func (p *heldPart) noteHeading(rev *fileRevision, neighbours []*heldPart) {
 	isBlank := func(line string) bool { return strings.TrimSpace(line) == "" }
 	endedBlank := len(rev.before.Lines) > 0 && isBlank(rev.before.Lines[len(rev.before.Lines)-1])
 	isFirstNew := slices.Index(rev.after.layoutFor(p.editPart).Headings(), at) == len(rev.before.layoutFor(p.editPart).Headings())
-	if at > 0 && isBlank(rev.after.Lines[at-1]) && !(endedBlank && isFirstNew) {
+	if at > 0 && isBlank(rev.after.Lines[at-1]) && (!endedBlank || !isFirstNew) {
 		p.Heading = 2
 	}
 }
@@ -414,4 +428,19 @@ func (p *heldPart) hideSecrets(isSecret func(string) bool) {
 	p.Earlier = nil
 	p.Values = nil
 	p.Others = nil
+}
+
+// seal sets what a sealed image keeps. That has no backups, and must not have the lines of a private file either.
+func (p *heldPart) seal() {
+	p.Sealed = nil
+	hasFound := p.Trace.Removed != nil || (p.Earlier != nil && p.Earlier.Removed != nil) || (p.Found != nil && p.Found.Value+p.Found.Spelt != "") || len(p.Others) > 0
+	if !p.IsPrivate || (!hasFound && p.Attrs == nil) {
+		return
+	}
+	sealed := *p
+	sealed.Attrs = nil
+	if hasFound {
+		sealed.hideSecrets(func(string) bool { return true })
+	}
+	p.Sealed = &sealed.editRecord
 }

@@ -3,11 +3,13 @@ package states
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
+	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 	"trueup/states/internal/lines"
 	"trueup/states/internal/settings"
@@ -31,11 +33,11 @@ func (*fileLine) Exists(_ context.Context, h *host.Reader, held resource.Held) (
 	if held.Was == nil {
 		return isIn, nil
 	}
-	if (p.IsCreated && p.isEmpty(text)) || (!isIn && p.parse(text) != nil) {
+	if (p.IsCreated && p.isEmpty(text)) || (!isIn && !p.isReadable(text)) {
 		return true, nil
 	}
 	if p.Kind == freeEdit && p.Trace.Added == nil && p.Trace.Removed == nil {
-		return p.SetMode != nil || p.IsHidden, nil
+		return p.Attrs != nil || p.IsHidden, nil
 	}
 	for _, other := range neighboursOf(h, held) {
 		if slices.Contains(other.From, p.Serial) && other.isIn(viewOf(text)) {
@@ -43,7 +45,16 @@ func (*fileLine) Exists(_ context.Context, h *host.Reader, held resource.Held) (
 		}
 		isIn = isIn || (other.Serial > p.Serial && other.Trace.Builds(p.Trace))
 	}
-	return isIn, nil
+	return isIn || (held.IsOrphan && p.mayBeAltered(held.Thing.Path, text)), nil
+}
+
+// mayBeAltered reports whether lines that are not found may be there in another form. A key is a thing of its own, and is found in any.
+func (p *heldPart) mayBeAltered(path, text string) bool {
+	added, removed := p.Trace.Texts()
+	isKnownByText := p.Kind == exactLines || p.Kind == matchedLine || p.Kind == resource.Block
+	isBack := removed != "" && removed != added && strings.Contains(text, removed)
+	isMore := func(line string) bool { return blobOf(line) == "" }
+	return isKnownByText && !isBack && !p.isEmpty(text) && (p.IsHidden || added != "") && (!isKeysFile(path) || slices.ContainsFunc(lines.Split(added).Lines, isMore))
 }
 
 // TakeBack takes back a part of a file, whichever type has held it.
@@ -57,7 +68,7 @@ func (*fileLine) TakeBack(ctx context.Context, h *host.Reader, held resource.Hel
 	if held.Was == nil {
 		return nil, resource.StaysForGood("it is not known how it was before")
 	}
-	if p.parse(text) != nil {
+	if !p.isReadable(text) {
 		return nil, resource.Stays("its file is not valid %s", strings.ToUpper(p.Format))
 	}
 	u := unedit{heldPart: &p, path: held.Thing.Path, info: info, now: viewOf(text), pruning: pruning}
@@ -68,7 +79,7 @@ func (*fileLine) TakeBack(ctx context.Context, h *host.Reader, held resource.Hel
 	}
 	objector := ""
 	for _, next := range u.outcomes(texts) {
-		if next.text == text && next.mode == nil && !next.isGone {
+		if next.text == text && next.attrs == (host.Attrs{}) && !next.isGone {
 			return nil, u.whyNothing(objector)
 		}
 		if err := u.checkValid(next.text); err != nil {
@@ -118,6 +129,8 @@ func (u *unedit) candidates() ([]string, error) {
 		text, err = u.dropWord()
 	case u.isNested():
 		text, err = u.putKeyBack()
+	case u.IsHidden && !u.isIn(u.now):
+		err = changedSince()
 	case u.IsHidden:
 		text = u.replaceLines(u.now, nil)
 	default:
@@ -182,10 +195,14 @@ func (u *unedit) revertLines() ([]string, error) {
 	isMissed := slices.Contains(starts, -1) && (!u.IsDivisible || trace.Covered(starts) == nil)
 	bare := traces.Trace{Added: trace.Added}
 	switch {
+	case isMissed && listsAccess(u.path) && (u.Kind != freeEdit || removed == "") && u.withoutRules(v, added) != v.text:
+		return []string{u.withoutRules(v, added)}, nil
 	case isMissed && removed != "" && (u.textIn(v) == removed || (u.Kind == freeEdit && strings.Contains(v.text, removed))):
 		return []string{u.now.text}, nil
-	case isMissed:
+	case isMissed && u.isIn(v):
 		return nil, changedSince()
+	case isMissed:
+		return nil, resource.StaysForGood("it has been changed or removed since trueup wrote it")
 	case listsAccess(u.path) && u.Kind != freeEdit:
 		return []string{u.revert(v, bare, starts)}, nil
 	case added == removed && v == u.now && !slices.ContainsFunc(trace.Removed, func(r traces.Removal) bool { return r.For == 0 }):
@@ -204,6 +221,40 @@ func (u *unedit) revertLines() ([]string, error) {
 		return []string{text}, nil
 	}
 	return []string{text, u.revert(v, bare, starts)}, nil // another block may ban what it has replaced
+}
+
+// withoutRules drops the lines that say what some written ones do, however they are spaced. A rule that is
+// missing from a block may be any of those between its markers, so they all go.
+func (u *unedit) withoutRules(v *fileView, written string) string {
+	own := map[string]bool{}
+	for line := range strings.Lines(written) {
+		own[ruleOf(line)] = true
+	}
+	delete(own, "")
+	inside := u.linesIn(v)
+	isBlock := u.Kind == resource.Block && inside != nil
+	missing := maps.Clone(own)
+	for _, i := range inside {
+		delete(missing, ruleOf(v.Lines[i]))
+	}
+	takesAll := isBlock && !isKeysFile(u.path) && slices.ContainsFunc(slices.Collect(maps.Keys(missing)), func(rule string) bool { return rule[0] != '#' })
+	var kept []string
+	for i, line := range v.Lines {
+		isInside := slices.Contains(inside, i)
+		isOwn := own[ruleOf(line)] && (isInside || !isBlock)
+		if !isOwn && (!takesAll || !isInside) {
+			kept = append(kept, line)
+		}
+	}
+	return v.Join(kept, u.Unended)
+}
+
+// sudoComment matches a comment after a rule. A number after the sign is an id.
+var sudoComment = lazy.Regexp(`^(\s*[^#\s].*?)\s#(\D.*)?$`)
+
+// ruleOf returns what counts of a line that lets somebody in: its key, or else all but its spaces and its comment.
+func ruleOf(line string) string {
+	return cmp.Or(blobOf(line), strings.Join(strings.Fields(sudoComment().ReplaceAllString(traces.Bare(line), "$1")), ""))
 }
 
 // peel takes back the later edits that have changed a part's lines further, if those are going too.
@@ -315,12 +366,13 @@ func (u *unedit) putKeyBack() (string, error) {
 	return u.rejoin(text), nil
 }
 
-// parse returns an error if a nested file cannot be read, so that nothing can be told of its keys.
-func (p editPart) parse(text string) (err error) {
-	if p.isNested() {
-		_, err = p.file().Decode(text)
+// isReadable is false for a nested file that does not parse, so that nothing can be told of its keys.
+func (p editPart) isReadable(text string) bool {
+	if !p.isNested() {
+		return true
 	}
-	return err
+	_, err := p.file().Decode(text)
+	return err == nil
 }
 
 // isEmpty reports whether a file says nothing.
@@ -332,7 +384,7 @@ func (p editPart) isEmpty(text string) bool {
 // unedited is a file as a part's going would leave it.
 type unedited struct {
 	text   string
-	mode   *resource.Mode
+	attrs  host.Attrs
 	isGone bool
 }
 
@@ -340,40 +392,21 @@ func (n unedited) planned() host.Planned {
 	if n.isGone {
 		return host.Planned{Kind: host.Absent}
 	}
-	return host.Planned{Kind: host.File, Content: host.Bytes([]byte(n.text)), Attrs: attrs{}.withMode(n.mode).Attrs}
+	return host.Planned{Kind: host.File, Content: host.Bytes([]byte(n.text)), Attrs: n.attrs}
 }
 
 // outcomes lists the ways to leave the file, the best first.
 func (u *unedit) outcomes(texts []string) (all []unedited) {
-	mode := u.modeAsFound()
 	for _, text := range texts {
 		if u.IsCreated && u.isEmpty(text) {
 			all = append(all, unedited{text: text, isGone: true})
 		}
-		if mode != nil {
-			all = append(all, unedited{text: text, mode: mode})
+		if found := u.attrsAsFound(text); found != (host.Attrs{}) {
+			all = append(all, unedited{text: text, attrs: found})
 		}
 		all = append(all, unedited{text: text})
 	}
 	return all
-}
-
-// modeAsFound returns the mode to put back, if any. A file that has held a secret is never opened.
-func (u *unedit) modeAsFound() *resource.Mode {
-	if u.SetMode == nil || u.info.Mode != *u.SetMode || *u.Mode == u.info.Mode {
-		return nil
-	}
-	hasSecret := u.IsHidden || u.pruning.HoldsSecret(u.path)
-	for _, other := range u.neighbours {
-		if other.SetMode != nil && u.pruning.Keeper(other.thing) != "" {
-			return nil
-		}
-		hasSecret = hasSecret || other.IsHidden
-	}
-	if hasSecret && *u.Mode&^u.info.Mode != 0 {
-		return nil
-	}
-	return new(resource.Mode(*u.Mode))
 }
 
 // checkValid refuses a text that its program would no longer read as it is meant.
@@ -425,7 +458,7 @@ func (u *unedit) edit(next unedited) edit {
 	} else if u.Kind == freeEdit && u.Host != "" {
 		what = "the host " + u.Host + " in " + u.path
 	}
-	e := edit{path: u.path, summary: "take back " + what, mode: next.mode, rewrite: func(text string) (string, error) {
+	e := edit{path: u.path, summary: "take back " + what, mode: (*resource.Mode)(next.attrs.Mode), owner: attrsByID(next.attrs), rewrite: func(text string) (string, error) {
 		if text != u.now.text {
 			return "", host.ErrStale
 		}

@@ -161,6 +161,8 @@ func (f *file) Holdings(_ context.Context, h *host.Reader, known resource.Known)
 	case !f.Replace && !known.IsLate("replace"):
 		held[0].Way = resource.Leave
 		held[0].Why = "it had replace = false"
+	case f.Ensure == present && isKeysFile(path):
+		return f.holdKeys(h, held[0], known)
 	}
 	return held
 }

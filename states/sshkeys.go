@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"trueup/internal/host"
-	"trueup/internal/lang/lazy"
 	"trueup/internal/resource"
 )
 
@@ -20,13 +19,59 @@ type sshKey struct {
 	end string
 }
 
-// keyLine matches options, in which quotes protect spaces, then a key's type and its base64.
-var keyLine = lazy.Regexp(`^(?:(?:[^\s"#]|"(?:[^"\\]|\\.)*")+\s+)?(?:ssh|ecdsa|sk)-[A-Za-z0-9@.-]+\s+([A-Za-z0-9+/]+=*)(?:\s|$)`)
-
-// blobOf returns the base64 of the key on a line, or "" if it has none.
+// blobOf returns the base64 of the key on a line, or "" if it has none. It may come after options. A file of
+// keys is read for each of them, and a regular expression would take most of such a run's time.
 func blobOf(line string) string {
-	if match := keyLine().FindStringSubmatch(strings.TrimSpace(line)); match != nil {
-		return match[1]
+	line = strings.TrimSpace(line)
+	if blob := leadingBlob(line); blob != "" {
+		return blob
+	}
+	return leadingBlob(afterOptions(line))
+}
+
+// leadingBlob returns the base64 of a text that starts with a key's type.
+func leadingBlob(text string) string {
+	family, rest, _ := strings.Cut(text, "-")
+	if family != "ssh" && family != "ecdsa" && family != "sk" {
+		return ""
+	}
+	name := wordLength(rest, "@.-")
+	blob := strings.TrimLeft(rest[name:], keySpaces)
+	size := wordLength(blob, "+/")
+	after := strings.TrimLeft(blob[size:], "=")
+	if name == 0 || len(blob) == len(rest)-name || size == 0 || (after != "" && !strings.Contains(keySpaces, after[:1])) {
+		return ""
+	}
+	return blob[:len(blob)-len(after)]
+}
+
+const keySpaces = " \t\r\n\f"
+
+// wordLength counts the letters, digits and given signs that a text starts with.
+func wordLength(text, signs string) int {
+	for i := range len(text) {
+		if c := text[i]; (c|0x20)-'a' >= 26 && c-'0' >= 10 && strings.IndexByte(signs, c) < 0 {
+			return i
+		}
+	}
+	return len(text)
+}
+
+// afterOptions returns what follows a line's first word, in which quotes protect spaces.
+func afterOptions(line string) string {
+	isQuoted := false
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '"':
+			isQuoted = !isQuoted
+		case isQuoted && c == '\\':
+			i++
+		case isQuoted:
+		case c == '#':
+			return ""
+		case strings.IndexByte(keySpaces, c) >= 0:
+			return strings.TrimLeft(line[i:], keySpaces)
+		}
 	}
 	return ""
 }
@@ -62,6 +107,10 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 	var out strings.Builder
 	placed := make([]bool, len(keys))
 	for line := range strings.Lines(text) {
+		if !exclusive && len(keys) == 1 && !strings.Contains(line, keys[0].blob) {
+			out.WriteString(line)
+			continue
+		}
 		blob := blobOf(line)
 		bare := strings.TrimSpace(line)
 		switch i := slices.IndexFunc(keys, func(k sshKey) bool { return k.blob == blob }); {

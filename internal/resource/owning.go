@@ -34,6 +34,8 @@ type Way string
 const (
 	// Remove takes away what trueup has made, and leaves what it has found.
 	Remove Way = "remove"
+	// RemoveIfEmpty is Remove for a file whose lines are things of their own, and may be other people's.
+	RemoveIfEmpty Way = "remove if empty"
 	// PutBack also returns what it has found to how that was.
 	PutBack Way = "put back"
 	// Revoke takes it away even if it was found, since it lets somebody in.
@@ -79,6 +81,8 @@ type Holding struct {
 	Tree bool
 	// Spares, for a Tree, reports whether the block leaves a path below it alone. Such a path is not pruned either.
 	Spares func(path string) bool
+	// IsEdit marks a part of the content of the file at the Thing's Path.
+	IsEdit bool
 	// AttrsOnly, for a path, means that its content is not managed.
 	AttrsOnly bool
 
@@ -88,7 +92,8 @@ type Holding struct {
 	// CameAlong is asked of a thing that is there when it is first seen. It reports whether trueup has made it all
 	// the same, as it does a package that comes as another's dependency.
 	CameAlong func(ctx context.Context) (bool, error)
-	// Note returns how the thing was found, for Held.Was. It is called before each turn with changes, and
+	// Note returns how the thing was found, for Held.Was. If that is an object with a member "sealed", a sealed image
+	// keeps only that member, in its place. It is called before each turn with changes, and
 	// after a turn without any if the thing is new to the record. A plan never calls it.
 	Note func(ctx context.Context, h *host.Reader, sight Sight) (json.RawMessage, error)
 	// Mark returns how the thing has been left, for Held.Mark. It is called at the end of a run that has changed
@@ -116,7 +121,9 @@ type Held struct {
 	Provenance Provenance
 	// Terms, Was and Mark are stored formats of the type's own. Was and Mark are nil where a run did not get that far.
 	Terms, Was, Mark json.RawMessage
-	// Neighbours returns the other things of the record that have the same Thing.Path.
+	// IsOrphan means that it is no longer declared.
+	IsOrphan bool
+	// Neighbours returns the other things of the record that have the same Thing.Path. Their own is nil.
 	Neighbours func() []Held
 }
 
@@ -161,6 +168,12 @@ type Pruning interface {
 	Objector(ctx context.Context, path string, next host.Planned) string
 	// HoldsSecret reports whether trueup has put a secret into a file.
 	HoldsSecret(path string) bool
+}
+
+// LineMinder is an edit that depends on only some of its file's lines, which spares Objector from planning it.
+type LineMinder interface {
+	// Minds reports whether its plan may be another with a line than without.
+	Minds(line string) bool
 }
 
 // StaysError says why a thing is not taken back.

@@ -21,6 +21,7 @@ type Owned struct {
 	// Written is the path as its block has it, if the real one in Thing is another.
 	Written   string `json:"written,omitempty"`
 	Part      bool   `json:"part,omitempty"`
+	IsEdit    bool   `json:"edit,omitempty"`
 	AttrsOnly bool   `json:"attrs_only,omitempty"`
 	Sensitive bool   `json:"sensitive,omitempty"`
 
@@ -36,6 +37,8 @@ type Owned struct {
 
 	// Holds has one for each set of states. A directory that was only made to hold another path has none.
 	Holds []Hold `json:"holds,omitempty"`
+	// IsCovered means that its file has since been declared whole.
+	IsCovered bool `json:"covered,omitempty"`
 	// Disowned means that no set is ever to take it back, and Going that one has begun to.
 	Disowned bool `json:"disowned,omitempty"`
 	Going    bool `json:"going,omitempty"`

@@ -26,8 +26,8 @@ type Register struct {
 
 	mu     sync.Mutex
 	things map[resource.Thing]Owned
-	// within has the things by the Path that they are in.
-	within map[string]map[resource.Thing]bool
+	// within has the things by the Path that they are in, in order. Each is replaced, and never changed.
+	within map[string][]*Owned
 	sets   map[string]Set
 	log    *statedir.Log[ownedLine] // opened on the first line
 	// isBegun means that the file has the Beginning, and isDirty that the file is to be written anew.
@@ -56,8 +56,12 @@ func (j *Journal) RegisterStamp() string {
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
 }
 
+func newRegister(j *Journal) *Register {
+	return &Register{journal: j, things: map[resource.Thing]Owned{}, within: map[string][]*Owned{}, sets: map[string]Set{}}
+}
+
 func (j *Journal) readRegister() (*Register, error) {
-	r := &Register{journal: j, things: map[resource.Thing]Owned{}, within: map[string]map[resource.Thing]bool{}, sets: map[string]Set{}}
+	r := newRegister(j)
 	torn, err := statedir.ReadLines(j.dir.Path(statedir.Owned), r.apply)
 	switch {
 	case errors.Is(err, statedir.ErrDamaged):
@@ -111,18 +115,26 @@ func (r *Register) apply(line ownedLine) {
 	if line.Owned != nil {
 		o := line.Owned.renamed(statedir.LoadName)
 		r.things[o.Thing] = o
-		if path := o.Thing.Path; path != "" {
-			if r.within[path] == nil {
-				r.within[path] = map[resource.Thing]bool{}
-			}
-			r.within[path][o.Thing] = true
-		}
+		r.setWithin(o.Thing, &o)
 	}
 	if line.Forgotten != nil {
 		thing := renamedThing(*line.Forgotten, statedir.LoadName)
 		delete(r.things, thing)
-		delete(r.within[thing.Path], thing)
+		r.setWithin(thing)
 	}
+}
+
+// setWithin replaces what within has of a thing, by one record or none.
+func (r *Register) setWithin(thing resource.Thing, with ...*Owned) {
+	if thing.Path == "" {
+		return
+	}
+	from, isThere := slices.BinarySearchFunc(r.within[thing.Path], thing, func(o *Owned, t resource.Thing) int { return compareThings(o.Thing, t) })
+	to := from
+	if isThere {
+		to++
+	}
+	r.within[thing.Path] = slices.Replace(r.within[thing.Path], from, to, with...)
 }
 
 // add needs the lock. The line survives our own death, and after Sync a power cut.
@@ -168,6 +180,10 @@ func (r *Register) Flush() error {
 		_ = r.log.Close() // what it holds is written anew below
 		r.log = nil
 	}
+	return r.write(r.journal.dir)
+}
+
+func (r *Register) write(dir statedir.Dir) error {
 	lines := []ownedLine{{Beginning: &r.Beginning}}
 	for _, name := range slices.Sorted(maps.Keys(r.sets)) {
 		lines = append(lines, ownedLine{Set: new(r.sets[name])})
@@ -175,7 +191,7 @@ func (r *Register) Flush() error {
 	for _, thing := range slices.SortedFunc(maps.Keys(r.things), compareThings) {
 		lines = append(lines, lineOf(r.things[thing]))
 	}
-	if err := statedir.ReplaceLines(r.journal.dir, r.journal.dir.Path(statedir.Owned), lines); err != nil {
+	if err := statedir.ReplaceLines(dir, dir.Path(statedir.Owned), lines); err != nil {
 		return fmt.Errorf("record what is owned: %w", err)
 	}
 	r.isBegun = true
@@ -202,11 +218,11 @@ func (r *Register) All() []Owned {
 	return r.sorted(slices.Collect(maps.Keys(r.things)))
 }
 
-// Within returns the things that are in a path, such as the lines of a file.
-func (r *Register) Within(path string) []Owned {
+// Within returns the things that are in a path, such as the lines of a file. They must only be read.
+func (r *Register) Within(path string) []*Owned {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.sorted(slices.Collect(maps.Keys(r.within[path])))
+	return slices.Clone(r.within[path])
 }
 
 func (r *Register) sorted(things []resource.Thing) (all []Owned) {

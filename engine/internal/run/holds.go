@@ -208,6 +208,11 @@ func (n *noting) take(ctx context.Context, o *journal.Owned, h holding, isNew bo
 			return err
 		}
 	}
+	if o.IsPath() && h.Way == resource.PutBack && !h.AttrsOnly && (isNew || o.AttrsOnly || o.Way == resource.Leave) {
+		if err := n.cover(o.Thing.Name); err != nil {
+			return err
+		}
+	}
 	o.Words = n.scrub(h.Words)
 	o.Way = h.Way
 	o.Why = h.Why
@@ -215,6 +220,7 @@ func (n *noting) take(ctx context.Context, o *journal.Owned, h holding, isNew bo
 	o.Terms = h.Terms
 	o.Written = h.written
 	o.Part = h.Part
+	o.IsEdit = h.IsEdit
 	o.AttrsOnly = h.AttrsOnly
 	o.Sensitive = h.sensitive
 	o.Going = false
@@ -350,15 +356,39 @@ func (r *runner) reclaimerOf(o journal.Owned) resource.Reclaimer {
 	return reclaimer
 }
 
+// heldAsOrphan is held for a thing that is no longer declared.
+func (r *runner) heldAsOrphan(o *orphan) resource.Held {
+	held := r.held(o.Owned)
+	held.IsOrphan = true
+	return held
+}
+
+// isLeftOver reports whether anything of an orphan may be on the machine.
+func (r *runner) isLeftOver(ctx context.Context, o *orphan) bool {
+	var (
+		exists bool
+		err    error
+	)
+	if reclaimer := r.reclaimerOf(o.Owned); reclaimer != nil && !o.IsPath() {
+		exists, err = reclaimer.Exists(ctx, r.Host, r.heldAsOrphan(o))
+	} else {
+		exists, err = r.exists(ctx, o.Owned)
+	}
+	return exists || err != nil || r.isCovered(o)
+}
+
 // held returns the record of a thing as its type sees it.
 func (r *runner) held(o journal.Owned) resource.Held {
+	thing := o.Thing
 	return resource.Held{
-		Thing: o.Thing, Provenance: o.Provenance, Terms: o.Terms, Was: o.Was, Mark: o.Mark,
-		Neighbours: func() (all []resource.Held) {
+		Thing: thing, Provenance: o.Provenance, Terms: o.Terms, Was: o.Was, Mark: o.Mark,
+		Neighbours: func() []resource.Held {
 			register, _ := r.owner.register() // it has been read
-			for _, other := range register.Within(o.Thing.Path) {
-				if other.Thing != o.Thing {
-					all = append(all, r.held(other))
+			within := register.Within(thing.Path)
+			all := make([]resource.Held, 0, len(within))
+			for _, other := range within {
+				if other.Thing != thing {
+					all = append(all, resource.Held{Thing: other.Thing, Provenance: other.Provenance, Terms: other.Terms, Was: other.Was, Mark: other.Mark})
 				}
 			}
 			return all

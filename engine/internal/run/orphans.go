@@ -33,6 +33,8 @@ type orphan struct {
 	awaits string
 	// pillar names a unit that it belongs with, and that cannot be stopped yet.
 	pillar string
+	// whole is the file that it is in, if that is an orphan too.
+	whole *orphan
 	// isInTree means that it shares a turn with other parts of its tree, which sees to what follows from them all.
 	isInTree bool
 }
@@ -78,6 +80,7 @@ func (r *runner) findOrphans(ctx context.Context, register *journal.Register, de
 		orphans = append(orphans, o)
 	}
 	slices.SortStableFunc(orphans, compareOrphans)
+	orderLayers(orphans)
 	nameOrphans(orphans)
 	return orphans, r.findDoubts(ctx, register, declared, orphans)
 }
@@ -117,7 +120,7 @@ func (r *runner) examine(ctx context.Context, o *orphan) {
 		return
 	}
 	// One that cannot be seen is listed, and fails if it is to be pruned.
-	if exists, err := r.exists(ctx, o.Owned); err == nil && !exists && !o.Going {
+	if !o.Going && !r.isLeftOver(ctx, o) {
 		o.forget()
 		return
 	}

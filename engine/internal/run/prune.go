@@ -30,7 +30,9 @@ type pruner struct {
 	going, gone map[resource.Thing]bool
 	keepers     map[resource.Thing]string
 	// writers has the nodes that edit or claim each file, once that has been asked.
-	writers    map[string][]*graph.Node
+	writers map[string][]*graph.Node
+	// implied has the files to whose writers those have been added that manage them by implication.
+	implied    map[string]bool
 	protectors []resource.Protector
 	// leaving has the paths that the turn which is being planned will have removed.
 	leaving map[string]bool
@@ -187,9 +189,12 @@ func (r *runner) prepare(ctx context.Context, o *orphan) *graph.Node {
 		return nil
 	}
 	if errors.Is(err, errGone) {
-		o.decide(event.Pruned, "")
-		p.gone[o.Thing] = true
-		return nil
+		err = r.Journal.RecordPruned(o.Owned) // an undo brings it back with the other
+		if err == nil {
+			o.decide(event.Pruned, "")
+			p.gone[o.Thing] = true
+			return nil
+		}
 	}
 	if r.letStay(o, err) {
 		return nil

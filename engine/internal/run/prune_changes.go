@@ -64,18 +64,27 @@ func (r *runner) planTakingBack(ctx context.Context, o *orphan) ([]resource.Chan
 	if o.IsPath() {
 		return r.planPath(ctx, o)
 	}
+	if o.wentWithWhole() {
+		return nil, errGone
+	}
+	if r.isCovered(o) {
+		return nil, &resource.StaysError{Why: "its file has since been declared whole; it goes after that", Quietly: true}
+	}
 	reclaimer := r.reclaimerOf(o.Owned)
 	if reclaimer == nil {
 		return nil, resource.StaysForGood("no type knows how to take it back")
 	}
-	if exists, err := reclaimer.Exists(ctx, r.Host, r.held(o.Owned)); err != nil || !exists {
+	if exists, err := reclaimer.Exists(ctx, r.Host, r.heldAsOrphan(o)); err != nil || !exists {
 		return nil, cmp.Or(err, errGone)
 	}
-	changes, err := reclaimer.TakeBack(ctx, r.Host, r.held(o.Owned), pruning{&r.owner.pruner, r})
+	changes, err := reclaimer.TakeBack(ctx, r.Host, r.heldAsOrphan(o), pruning{&r.owner.pruner, r})
 	if err == nil && changes == nil && o.Way == resource.Revoke { // it goes with something else
 		err = errGone
 	}
 	if err != nil || changes == nil {
+		return nil, err
+	}
+	if err := r.checkUnopposed(ctx, changes); err != nil {
 		return nil, err
 	}
 	if o.Way != resource.PutBack {
@@ -137,6 +146,8 @@ func (r *runner) wayBack(o *orphan, now journal.Snapshot) (journal.Snapshot, err
 	switch {
 	case now.Kind == host.Absent || (o.Way == resource.Revoke && now.Kind != host.Directory):
 		return gone, nil
+	case o.Way == resource.RemoveIfEmpty && now.Kind == host.File:
+		return gone, nil // checkUnused looks into it
 	case o.Provenance != resource.Made && now.Kind == host.Directory:
 		return now, resource.StaysForGood("trueup did not make it")
 	case o.Provenance == resource.Made && o.AttrsOnly && now.Digest != emptyDigest:
@@ -192,6 +203,9 @@ func (r *runner) checkUnused(ctx context.Context, o *orphan, now, wanted journal
 	}
 	if isMounted, err := r.Host.IsMountPoint(path); err != nil || (isMounted && wanted.Kind == host.Absent) {
 		return cmp.Or(err, stays("it is a mount point"))
+	}
+	if o.Way == resource.RemoveIfEmpty {
+		return r.checkEmpty(o, now)
 	}
 	if now.Kind != host.Directory {
 		return nil

@@ -149,9 +149,9 @@ func whyLeft(o journal.Owned) string {
 		return cmp.Or(o.Why, "it holds data")
 	case o.Way == resource.Revoke || o.Provenance == resource.Made:
 		return ""
-	case o.Provenance == resource.Unproven && (o.Way == resource.Remove || o.Was == nil):
+	case o.Provenance == resource.Unproven && (o.Way != resource.PutBack || o.Was == nil):
 		return "it is not known whether trueup made it, or how it was before"
-	case o.Way == resource.Remove:
+	case o.Way == resource.Remove || o.Way == resource.RemoveIfEmpty:
 		return "trueup did not make it"
 	}
 	return ""

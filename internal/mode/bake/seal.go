@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"trueup/engine"
 	"trueup/internal/lang/lazy"
 	"trueup/internal/statedir"
 )
@@ -147,6 +148,11 @@ func (b *baker) planHistory() (steps []step) {
 	for _, dir := range choice.All() {
 		if dir != own && !dir.IsInUse() {
 			continue
+		}
+		if _, err := os.Lstat(dir.Path(statedir.Owned)); err == nil || dir == own {
+			steps = append(steps, step{"drop the lines of private files from " + dir.Path(statedir.Owned), func() error {
+				return errors.Join(engine.SealRecord(dir), os.RemoveAll(dir.Path(statedir.Scratch)))
+			}})
 		}
 		for _, path := range dir.NotForImage() {
 			// A bake that is only planned would have a record of its run by then.
