@@ -235,6 +235,7 @@ func fingerprintOf(blob string) string {
 // hasKey works out the fingerprint of each line only once in a run.
 func hasKey(h *host.Reader, fingerprint string) func(line string) bool {
 	known := host.Shared(h, "the fingerprints of lines", func() *sync.Map { return &sync.Map{} })
+	fingerprint = strings.TrimSuffix(fingerprint, withOptions)
 	return func(line string) bool {
 		own, isKnown := known.Load(line)
 		if !isKnown {
@@ -253,13 +254,40 @@ func (*authorizedKey) Exists(_ context.Context, h *host.Reader, held resource.He
 	return slices.ContainsFunc(lines.Split(text).Lines, hasKey(h, held.Thing.Name)), err
 }
 
-// TakeBack removes every line with the key, whatever its options.
-func (*authorizedKey) TakeBack(_ context.Context, h *host.Reader, held resource.Held, _ resource.Pruning) ([]resource.Change, error) {
-	e := keyFile(held.Thing.Path, func(text string) string {
+// TakeBack removes every line with the key, whatever its options, except one that a declared block needs.
+func (*authorizedKey) TakeBack(ctx context.Context, h *host.Reader, held resource.Held, pruning resource.Pruning) ([]resource.Change, error) {
+	path := held.Thing.Path
+	without := func(text string, gone ...string) string {
 		t := lines.Split(text)
-		t.Remove(hasKey(h, held.Thing.Name))
+		t.Remove(func(line string) bool { return slices.Contains(gone, line) })
 		return t.String()
-	})
-	e.summary = "remove the key " + held.Thing.Name + " from " + filepath.Clean(held.Thing.Path)
+	}
+	text, err := readText(h, path)
+	if err != nil {
+		return nil, err
+	}
+	isOwn := hasKey(h, held.Thing.Name)
+	var (
+		gone     []string
+		objector string
+	)
+	for _, line := range lines.Split(text).Lines {
+		if !isOwn(line) {
+			continue
+		}
+		against := pruning.Objector(ctx, path, unedited{text: without(text, append(gone, line)...)}.planned())
+		if against == "" {
+			gone = append(gone, line)
+		}
+		objector = cmp.Or(objector, against)
+	}
+	if gone == nil {
+		return nil, whyNothing(objector)
+	}
+	if err := checkKeysUnshared(pruning, path, text, without(text, gone...)); err != nil {
+		return nil, err
+	}
+	e := keyFile(path, func(text string) string { return without(text, gone...) })
+	e.summary = "remove the key " + strings.TrimSuffix(held.Thing.Name, withOptions) + " from " + filepath.Clean(path)
 	return e.plan(h)
 }

@@ -80,9 +80,9 @@ func (*fileLine) TakeBack(ctx context.Context, h *host.Reader, held resource.Hel
 	objector := ""
 	for _, next := range u.outcomes(texts) {
 		if next.text == text && next.attrs == (host.Attrs{}) && !next.isGone {
-			return nil, u.whyNothing(objector)
+			return nil, whyNothing(objector)
 		}
-		if err := u.checkValid(next.text); err != nil {
+		if err := cmp.Or(u.checkValid(next.text), checkKeysUnshared(pruning, u.path, text, next.text)); err != nil {
 			return nil, err
 		}
 		against := pruning.Objector(ctx, u.path, next.planned())
@@ -91,7 +91,7 @@ func (*fileLine) TakeBack(ctx context.Context, h *host.Reader, held resource.Hel
 		}
 		objector = cmp.Or(objector, against)
 	}
-	return nil, u.whyNothing(objector)
+	return nil, whyNothing(objector)
 }
 
 // unedit is the work of taking one part back.
@@ -104,7 +104,7 @@ type unedit struct {
 	pruning    resource.Pruning
 }
 
-func (u *unedit) whyNothing(objector string) error {
+func whyNothing(objector string) error {
 	if objector == "" {
 		return nil
 	}
@@ -204,7 +204,7 @@ func (u *unedit) revertLines() ([]string, error) {
 	case isMissed:
 		return nil, resource.StaysForGood("it has been changed or removed since trueup wrote it")
 	case listsAccess(u.path) && u.Kind != freeEdit:
-		return []string{u.revert(v, bare, starts)}, nil
+		return []string{u.revert(v, bare, starts)}, u.checkUnshared(v, trace.Covered(starts))
 	case added == removed && v == u.now && !slices.ContainsFunc(trace.Removed, func(r traces.Removal) bool { return r.For == 0 }):
 		return []string{u.now.text}, nil
 	case grantsAccess(u.path) && removed != "":

@@ -32,7 +32,8 @@ func (*user) Protect(_ context.Context, h *host.Reader, thing resource.Thing, ch
 	}
 	// A way to root stays open for as long as no file goes by which it was found.
 	way := host.Shared(h, "the files of a way to root", func() *map[string]bool { return new(map[string]bool) })
-	if thing.Kind == resource.Path && *way != nil && !touchesAny(changes, *way) {
+	isInFiles := thing.Kind == resource.Path || thing.Kind == resource.AuthorizedKey || isEditKind(thing.Kind)
+	if isInFiles && *way != nil && !touchesAny(changes, *way) {
 		return nil
 	}
 	*way = nil
