@@ -271,20 +271,23 @@ func (*authorizedKey) TakeBack(ctx context.Context, h *host.Reader, held resourc
 		gone     []string
 		objector string
 	)
+	left := text
 	for _, line := range lines.Split(text).Lines {
 		if !isOwn(line) {
 			continue
 		}
-		against := pruning.Objector(ctx, path, unedited{text: without(text, append(gone, line)...)}.planned())
+		next := without(left, line)
+		against := pruning.Objector(ctx, path, unedited{text: next}.planned())
 		if against == "" {
 			gone = append(gone, line)
+			left = next
 		}
 		objector = cmp.Or(objector, against)
 	}
 	if gone == nil {
 		return nil, whyNothing(objector)
 	}
-	if err := checkKeysUnshared(pruning, path, text, without(text, gone...)); err != nil {
+	if err := checkKeysUnshared(pruning, path, text, left); err != nil {
 		return nil, err
 	}
 	e := keyFile(path, func(text string) string { return without(text, gone...) })

@@ -82,6 +82,7 @@ func neighboursOf(h *host.Reader, held resource.Held) (all []*heldPart) {
 	}
 	cache := host.Shared(h, "decoded parts of files", func() *decodedParts { return &decodedParts{byWas: map[*byte]*decoded{}} })
 	neighbours := held.Neighbours()
+	all = make([]*heldPart, 0, len(neighbours))
 	cache.Lock()
 	defer cache.Unlock()
 	for _, other := range neighbours {
@@ -89,7 +90,7 @@ func neighboursOf(h *host.Reader, held resource.Held) (all []*heldPart) {
 			continue
 		}
 		known := cache.byWas[&other.Was[0]]
-		if known == nil || known.thing != other.Thing || string(known.terms) != string(other.Terms) {
+		if known == nil || known.thing.Name != other.Thing.Name || string(known.terms) != string(other.Terms) {
 			p, _ := decodePart(other) // a damaged one has no trace, and its own turn reports it
 			known = &decoded{heldPart: p, terms: other.Terms}
 			cache.byWas[&other.Was[0]] = known

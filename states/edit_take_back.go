@@ -260,11 +260,11 @@ func ruleOf(line string) string {
 // peel takes back the later edits that have changed a part's lines further, if those are going too.
 func (u *unedit) peel(v *fileView, p *heldPart) (*fileView, error) {
 	for _, later := range u.neighbours {
-		if _, starts := p.traceIn(v); !slices.Contains(starts, -1) {
-			break
-		}
 		if later.Serial <= p.Serial || later.Kind == settingWord || !later.Trace.Builds(p.Trace) {
 			continue
+		}
+		if _, starts := p.traceIn(v); !slices.Contains(starts, -1) {
+			break
 		}
 		if !u.pruning.IsGoing(later.thing) {
 			return nil, &resource.StaysError{Why: "the " + later.thing.String() + " has changed it further", Quietly: true}

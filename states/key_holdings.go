@@ -63,7 +63,7 @@ func (e *editArgs) holdKeys(h *host.Reader, ensure string, text *string, isLate 
 
 // Minds implements resource.LineMinder.
 func (a *authorizedKey) Minds(line string) bool {
-	return slices.ContainsFunc(a.keys, func(k sshKey) bool { return strings.Contains(line, k.blob) })
+	return slices.ContainsFunc(a.keys, func(k sshKey) bool { return hasBlob(line, k.blob) })
 }
 
 // checkKeysUnshared keeps the keys that other states, or a block with keep, hold in a file, whichever type they use.
@@ -78,7 +78,8 @@ func checkKeysUnshared(pruning resource.Pruning, path, before, after string) err
 		key := resource.Thing{Kind: resource.AuthorizedKey, Name: fingerprintOf(blobOf(line)), Path: path}
 		keeper := pruning.Keeper(key)
 		key.Name += withOptions
-		if keeper = cmp.Or(keeper, pruning.Keeper(key)); keeper != "" && !strings.Contains(after, blobOf(line)) {
+		keeper = cmp.Or(keeper, pruning.Keeper(key))
+		if keeper != "" && !strings.Contains(after, blobOf(line)) {
 			return resource.StaysForGood("%s declares it too", keeper)
 		}
 	}

@@ -29,6 +29,11 @@ func blobOf(line string) string {
 	return leadingBlob(afterOptions(line))
 }
 
+// hasBlob reports whether a line has some base64 in it. It looks for the end first, since all keys of a type start alike.
+func hasBlob(line, blob string) bool {
+	return strings.Contains(line, blob[max(0, len(blob)-16):]) && strings.Contains(line, blob)
+}
+
 // leadingBlob returns the base64 of a text that starts with a key's type.
 func leadingBlob(text string) string {
 	family, rest, _ := strings.Cut(text, "-")
@@ -107,7 +112,7 @@ func withKeys(text string, keys []sshKey, exclusive bool) string {
 	var out strings.Builder
 	placed := make([]bool, len(keys))
 	for line := range strings.Lines(text) {
-		if !exclusive && len(keys) == 1 && !strings.Contains(line, keys[0].blob) {
+		if !exclusive && len(keys) == 1 && !hasBlob(line, keys[0].blob) {
 			out.WriteString(line)
 			continue
 		}

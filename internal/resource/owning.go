@@ -121,7 +121,7 @@ type Held struct {
 	Provenance Provenance
 	// Terms, Was and Mark are stored formats of the type's own. Was and Mark are nil where a run did not get that far.
 	Terms, Was, Mark json.RawMessage
-	// IsOrphan means that it is no longer declared.
+	// IsOrphan means that it is no longer declared, and that no run has begun to take it back.
 	IsOrphan bool
 	// Neighbours returns the other things of the record that have the same Thing.Path. Their own is nil.
 	Neighbours func() []Held

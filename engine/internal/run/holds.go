@@ -359,7 +359,7 @@ func (r *runner) reclaimerOf(o journal.Owned) resource.Reclaimer {
 // heldAsOrphan is held for a thing that is no longer declared.
 func (r *runner) heldAsOrphan(o *orphan) resource.Held {
 	held := r.held(o.Owned)
-	held.IsOrphan = true
+	held.IsOrphan = !o.Going
 	return held
 }
 
@@ -387,7 +387,7 @@ func (r *runner) held(o journal.Owned) resource.Held {
 			within := register.Within(thing.Path)
 			all := make([]resource.Held, 0, len(within))
 			for _, other := range within {
-				if other.Thing != thing {
+				if other.Thing.Name != thing.Name || other.Thing != thing { // the names tell most apart, and faster
 					all = append(all, resource.Held{Thing: other.Thing, Provenance: other.Provenance, Terms: other.Terms, Was: other.Was, Mark: other.Mark})
 				}
 			}

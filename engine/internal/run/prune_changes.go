@@ -84,8 +84,10 @@ func (r *runner) planTakingBack(ctx context.Context, o *orphan) ([]resource.Chan
 	if err != nil || changes == nil {
 		return nil, err
 	}
-	if err := r.checkUnopposed(ctx, changes); err != nil {
-		return nil, err
+	if !o.IsEdit { // an edit has asked, in order to choose its way back
+		if err := r.checkUnopposed(ctx, changes); err != nil {
+			return nil, err
+		}
 	}
 	if o.Way != resource.PutBack {
 		changes[len(changes)-1].Removes = append(changes[len(changes)-1].Removes, o.Thing)
