@@ -12,7 +12,7 @@ import (
 // An SSH key that may log in as a user.
 //
 // A key is known by its own bytes, so new options or a new comment replace the old line. Other keys
-// stay. For a user's whole list, see `authorized_keys` of `user`.
+// stay. An owner or a mode of `~/.ssh` or its file that sshd would refuse is mended. For a user's whole list, see `authorized_keys` of `user`.
 //
 //	authorized_key "backup" {
 //	  user = "root"
@@ -110,7 +110,11 @@ func (a *authorizedKey) Plan(ctx context.Context, h *host.Reader) ([]resource.Ch
 	if changes != nil {
 		changes[0].Missing = append(changes[0].Missing, missing...)
 	}
-	return changes, err
+	if err != nil || a.Ensure == absent || a.Path != "" {
+		return changes, err
+	}
+	access, err := planKeysAccess(ctx, h, a.User, path)
+	return append(changes, access...), err
 }
 
 func (a *authorizedKey) rewrite(text string) string {

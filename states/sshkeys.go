@@ -10,6 +10,7 @@ import (
 
 	"trueup/internal/host"
 	"trueup/internal/resource"
+	"trueup/states/internal/lines"
 )
 
 // sshKey is a line of an authorized_keys file, known by the key itself.
@@ -179,6 +180,59 @@ func planKeys(ctx context.Context, h *host.Reader, e edit) ([]resource.Change, e
 		}
 	}
 	return all.result()
+}
+
+// planKeysAccess mends the owner and mode of a user's file of keys and of its directory, if sshd would refuse them or could not
+// read them. Files that root keeps for the user, and lets them read, are left so.
+func planKeysAccess(ctx context.Context, h *host.Reader, name, path string) ([]resource.Change, error) {
+	account, err := h.LookupUser(ctx, name)
+	if account == nil {
+		return nil, err
+	}
+	var all steps
+	for _, path := range []string{filepath.Dir(path), path} {
+		have, err := h.Stat(path)
+		needed := uint32(0o4)
+		if have.Kind == host.Directory {
+			needed = 0o1
+		}
+		if err != nil || (have.Kind != host.File && have.Kind != host.Directory) {
+			break // the edit reports an error, and what a link leads to is not the user's to be given
+		}
+		isReadable := have.Mode&needed != 0 || (have.GID == account.GID && have.Mode&(needed<<3) != 0)
+		mode := have.Mode &^ 0o002
+		if have.GID != account.GID {
+			mode &^= 0o020
+		}
+		e := entry{path: path, label: path}
+		if have.UID != account.UID && (have.UID != 0 || !isReadable) && mayBeGiven(h, account, path, have) {
+			e.attrs.UID = &account.UID
+			e.attrs.names.Owner = name
+		}
+		if mode != have.Mode {
+			e.attrs.Mode = &mode
+		}
+		all.add(one(e.adjust(h, have)))
+	}
+	return all.result()
+}
+
+// mayBeGiven reports whether a user learns nothing by owning a path in their home. They could have moved anything there.
+func mayBeGiven(h *host.Reader, account *host.User, path string, have host.Info) bool {
+	if home, _ := h.Stat(filepath.Clean(account.Home)); home.UID != account.UID && home.Kind != host.Symlink { // it may be shared
+		return false
+	}
+	if have.Kind == host.File {
+		text, err := readText(h, path)
+		return err == nil && !slices.ContainsFunc(lines.Split(text).Lines, func(line string) bool {
+			return blobOf(line) == "" && strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#")
+		})
+	}
+	names, err := h.List(path)
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		info, _ := h.Stat(filepath.Join(path, name))
+		return info.UID != account.UID && name != "authorized_keys"
+	})
 }
 
 // sshFile finds a file in a user's .ssh. If there is no such user yet, it says where that would be.

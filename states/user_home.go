@@ -134,7 +134,12 @@ func (u *user) planKeys(ctx context.Context, h *host.Reader, have *host.User) ([
 		home = cmp.Or(u.Home, have.Home)
 	}
 	rewrite := func(text string) string { return withKeys(text, u.keys, u.ExclusiveKeys) }
-	return planKeys(ctx, h, userKeyFile(u.Name, keysPath(home), rewrite))
+	var all steps
+	all.add(planKeys(ctx, h, userKeyFile(u.Name, keysPath(home), rewrite)))
+	if u.keys != nil && have != nil && (u.UID == nil || *u.UID == have.UID) { // with a new uid, usermod sees to the home
+		all.add(planKeysAccess(ctx, h, u.Name, keysPath(home)))
+	}
+	return all.result()
 }
 
 // keyList is a list of lines for an authorized_keys file.
