@@ -90,6 +90,10 @@ func differingLines(h *host.Reader, path string, next host.Planned) (differing [
 
 // checkUnopposed returns a *StaysError if a declared block would undo what the changes write.
 func (r *runner) checkUnopposed(ctx context.Context, changes []resource.Change) error {
+	// A block would be asked about half of such changes, as about a firewall's file without its table in the kernel.
+	if slices.ContainsFunc(changes, func(c resource.Change) bool { return c.Files == nil || c.NeedsRunningMachine }) {
+		return nil
+	}
 	for _, change := range changes {
 		for _, file := range change.Files {
 			if file.Kind != host.File || file.New == nil {
