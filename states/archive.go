@@ -213,7 +213,13 @@ func (a *archive) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, 
 	}}, nil
 }
 
-func (a *archive) outline() string { return "download and extract " + a.origin() }
+// outline is empty for a removal, which needs no origin.
+func (a *archive) outline() string {
+	if a.Ensure == absent {
+		return ""
+	}
+	return "download and extract " + a.origin()
+}
 
 func (a *archive) memoKey() string { return "the archive " + a.Name + " in " + a.Path }
 
