@@ -93,6 +93,7 @@ var _ interface {
 	resource.Considerate
 	resource.Implier
 	resource.Supplier
+	resource.TreeCopier
 	resource.SecretKeeper
 	resource.SecretWriter
 	resource.Holder
@@ -218,6 +219,31 @@ func (d *directory) Supplied(context.Context, *host.Reader) (resource.Origins, e
 		return nil
 	})
 	return resource.Origins{Files: files}, err
+}
+
+func (d *directory) EachCopied(visit func(resource.Copied)) error {
+	if d.Source == nil {
+		return nil
+	}
+	visit(resource.Copied{Name: "."})
+	return d.walkSource(*d.Source, "", func(rel string, e sourceEntry) (err error) {
+		copied := resource.Copied{Name: rel, Mode: e.mode & (fs.ModeType | 0o100)}
+		if d.SourceModes == "all" || (d.SourceModes == "files" && e.mode.IsRegular()) {
+			copied.Mode = e.mode
+		}
+		switch {
+		case e.mode&fs.ModeSymlink != 0:
+			copied.Target, err = e.Target()
+		case e.mode.IsRegular():
+			var whySecret string
+			copied.Content, whySecret, err = d.contentOf(e)
+			if err == nil {
+				copied.Content.Secret = whySecret != ""
+			}
+		}
+		visit(copied)
+		return err
+	})
 }
 
 func (d *directory) SecretFiles() []string { return d.secretFiles }

@@ -34,6 +34,17 @@ func addReviewFlags(cmd *cobra.Command) *reviewFlags {
 	flags.StringVar(&f.expect, "expect", "", "fail with nothing changed unless the changes are those of the plan in `FILE`")
 	if cmd.Name() != "apply" {
 		flags.StringVar(&f.out, "out", "", "save the plan in `FILE`, for trueup show and --expect")
+		check := cmd.PreRunE
+		// It goes before anything can fail, or a pipeline would take it for the plan of this run.
+		cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+			if f.out != "" && f.expect == "" {
+				err = review.Discard(f.out)
+			}
+			if err != nil || check == nil {
+				return err
+			}
+			return check(cmd, args)
+		}
 	}
 	if cmd.Name() != "plan" {
 		flags.BoolVar(&f.confirm, "confirm", false, "show the plan and ask, and then apply just that")

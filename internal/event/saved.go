@@ -41,6 +41,10 @@ type SavedResult struct {
 	Changes []SavedChange `json:"changes"`
 	// Inputs has a Digest of each argument and of the sources, by its name.
 	Inputs map[string]Digest `json:"inputs,omitempty"`
+	// Premises has a Digest of all else that decides its work: guards, edges, how late values are computed, and what it finds.
+	Premises map[string]Digest `json:"premises,omitempty"`
+	// Command is what a command runs whose changes the plan cannot work out.
+	Command string `json:"command,omitempty"`
 	// Follows names an earlier change that may alter what this resource finds.
 	Follows string `json:"follows,omitempty"`
 }

@@ -83,7 +83,10 @@ func (n *squeezedNeedles) unfinishedFrom(text string) int {
 }
 
 // Longest returns the length of the longest form of any secret.
-func (s *Secrets) Longest() int { return s.squeezedIndex().longest }
+func (s *Secrets) Longest() int {
+	s.catchUp()
+	return s.squeezedIndex().longest
+}
 
 // Window is the latest part of what a program has written.
 type Window struct {
@@ -96,6 +99,7 @@ type Window struct {
 // ScrubWindow returns the lines that may be shown by now, with no secret or escape sequence in them. They
 // are those from w.Lines[first] on. The ones before may hold the rest of a secret whose start is cut off.
 func (s *Secrets) ScrubWindow(w Window) (first int, shown []string) {
+	s.catchUp()
 	lines := slices.Clone(w.Lines)
 	for i, line := range lines {
 		if strings.Contains(line, "\x1b") { // a broken sequence may take the start of a secret with it

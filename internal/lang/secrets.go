@@ -35,6 +35,9 @@ type Secrets struct {
 	unindexed []string
 	needles   needles
 	squeezed  *squeezedNeedles
+	// base is set for an Extension. taken counts the secrets that it has from there, under the lock of base.
+	base  *Secrets
+	taken int
 }
 
 // NewSecrets returns an empty set.

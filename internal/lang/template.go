@@ -115,6 +115,17 @@ func (f *Files) template(path string) (*template, error) {
 	return t, nil
 }
 
+// TemplateParts returns the text of a template file, and its expressions.
+func (f *Files) TemplateParts(path string) (text string, parts []hclsyntax.Expression, err error) {
+	t, err := f.template(path)
+	if err != nil {
+		return "", nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return string(f.texts[path]), t.chunks, nil
+}
+
 // Render evaluates the template file at path. Relative paths within it start at dir. What it reads
 // from a private file marks the result.
 func (f *Files) Render(dir, path string, vars cty.Value) (cty.Value, error) {

@@ -74,8 +74,12 @@ func compareResult(planned *event.SavedResult, now event.SavedResult) string {
 	case !isOpen && !slices.EqualFunc(planned.Changes, now.Changes, looksSame):
 		return "its changes differ" + Contrast(planned.Changes, now.Changes)
 	}
-	if text := CompareInputs(planned.Inputs, now.Inputs); text != "" || isOpen {
+	if text := CompareInputs(planned.Inputs, now.Inputs); text != "" {
 		return text
+	}
+	premises := CompareInputs(planned.Premises, now.Premises)
+	if isOpen {
+		return premises
 	}
 	for i, change := range planned.Changes {
 		switch {
@@ -85,7 +89,7 @@ func compareResult(planned *event.SavedResult, now event.SavedResult) string {
 			return "content that the diff does not show differs: " + change.Summary
 		}
 	}
-	return ""
+	return premises
 }
 
 func looksSame(a, b event.SavedChange) bool { return a.Summary == b.Summary && a.Diff == b.Diff }
@@ -210,7 +214,8 @@ func excerpt(heading string, lines []string, from int) string {
 func Unbound(plan *event.SavedPlan) (addresses []string) {
 	for _, r := range plan.Resources {
 		hasUnbound := slices.ContainsFunc(r.Changes, func(c event.SavedChange) bool { return c.Content == event.Unbound })
-		if hasUnbound || slices.Contains(slices.Collect(maps.Values(r.Inputs)), event.Unbound) {
+		digests := slices.AppendSeq(slices.Collect(maps.Values(r.Inputs)), maps.Values(r.Premises))
+		if hasUnbound || slices.Contains(digests, event.Unbound) {
 			addresses = append(addresses, r.Address)
 		}
 	}

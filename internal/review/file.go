@@ -81,6 +81,27 @@ func (f *File) Write(path string) error {
 	return nil
 }
 
+// Discard takes away a saved plan that is at path, and leaves anything else.
+func Discard(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil //nolint:nilerr // Write says what is wrong with the path
+	}
+	data, _ := os.ReadFile(path) // the same
+	var f File
+	_ = json.Unmarshal(data, &f) // a later format has its kind too
+	if f.Kind != kind {
+		return nil
+	}
+	// A link stays, and so does a file in a directory that is not the user's.
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && os.Remove(path) == nil {
+		return nil
+	}
+	if err := os.Truncate(path, 0); err != nil {
+		return fmt.Errorf("remove the older plan: %w", err)
+	}
+	return nil
+}
+
 // Host returns the plan for the host of a push.
 func (f *File) Host(name string) (*event.SavedPlan, error) {
 	return f.find(name, func(plan *event.SavedPlan) bool { return plan.Host == name })

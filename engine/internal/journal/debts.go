@@ -164,6 +164,18 @@ func (j *Journal) HoldsSecret(path string) bool {
 	return j.state.secret[path]
 }
 
+// SecretFiles lists the paths for which HoldsSecret is true.
+func (j *Journal) SecretFiles() (paths []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for path, isSecret := range j.state.secret {
+		if isSecret {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // KeepSecret records that the files which held a secret are about to hold it again.
 func (j *Journal) KeepSecret(restored []Snapshot) error {
 	var paths []string

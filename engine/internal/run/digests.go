@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"trueup/engine/internal/config"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
@@ -42,7 +43,7 @@ func (r *runner) unshown(t *turn, differ *Differ, change resource.Change, diff s
 		if file.Attrs.Mode != nil {
 			mode = fmt.Sprint(*file.Attrs.Mode)
 		}
-		paths = append(paths, r.scrub(v.withoutScratch(file.Path)), fmt.Sprint(file.Kind), r.scrub(v.withoutScratch(file.Target)), mode)
+		paths = append(paths, r.steadyPath(r.placeOf(file.Path)), fmt.Sprint(file.Kind), r.steadyPath(file.Target), mode)
 		if file.New != nil {
 			sides = append(sides, file.Old, file.New)
 			mayBind = mayBind && (v.bindsAll() || (!t.sensitive && r.isPublic(differ, file)))
@@ -113,14 +114,7 @@ func (r *runner) inputsOf(t *turn, changes []resource.Change) (map[string]event.
 	isOpen := v.bindsAll() || r.writesInPublic(t, changes)
 	inputs := map[string]event.Digest{}
 	for _, arg := range args {
-		switch {
-		case arg.Late:
-			inputs[arg.Name] = event.Unknown
-		case v.bindsAll() || ((isOpen || arg.Public) && !arg.Secret && r.scrub(arg.Text) == arg.Text):
-			inputs[arg.Name] = v.hasher.Of(t.node.Address, arg.Name, v.withoutScratch(arg.Text))
-		default:
-			inputs[arg.Name] = event.Unbound
-		}
+		inputs[arg.Name] = r.digestOfArgument(t, arg, isOpen)
 	}
 	if t.node.NoBackup {
 		inputs["backup"] = v.hasher.Of("false")
@@ -131,13 +125,24 @@ func (r *runner) inputsOf(t *turn, changes []resource.Change) (map[string]event.
 	return inputs, nil
 }
 
+func (r *runner) digestOfArgument(t *turn, arg config.Argument, isOpen bool) event.Digest {
+	v := r.Reviewer
+	switch {
+	case arg.Late:
+		return event.Unknown
+	case v.bindsAll() || ((isOpen || arg.Public) && !arg.Secret && r.scrub(arg.Text) == arg.Text):
+		return v.hasher.Of(t.node.Address, arg.Name, v.withoutScratch(arg.Text))
+	}
+	return event.Unbound
+}
+
 // writesInPublic reports whether everyone may read the files that a turn's arguments go into.
 func (r *runner) writesInPublic(t *turn, changes []resource.Change) bool {
 	var files []resource.FileChange
 	for _, change := range changes {
 		files = append(files, change.Files...)
 	}
-	_, keepsSecrets := t.resource.(resource.SecretKeeper)
+	_, keepsSecrets := t.node.Early.(resource.SecretKeeper)
 	isUnforeseen := files == nil && (ownPaths(t.node) != nil || keepsSecrets)
 	if t.node.Traits.Sensitive || isUnforeseen {
 		return false

@@ -118,6 +118,9 @@ func (r *runner) noteParts(t *turn, inner *Reviewer, results []event.Result) {
 		for name, digest := range part.Inputs {
 			t.parts[name+" of "+part.Address] = digest
 		}
+		for name, digest := range part.Premises {
+			t.parts["premise "+name+" of "+part.Address] = digest
+		}
 		for i, change := range part.Changes {
 			t.parts[fmt.Sprintf("paths %d of %s", i+1, part.Address)] = change.Paths
 			t.parts[fmt.Sprintf("content %d of %s", i+1, part.Address)] = change.Content
@@ -139,7 +142,15 @@ func (r *runner) noteInputs(t *turn, o outcome) outcome {
 		return o.fail(err)
 	}
 	maps.Copy(inputs, t.parts)
-	v.noted[t.node.Address] = event.SavedResult{Inputs: inputs, Follows: cmp.Or(t.trail.pending, r.forecast.opaque)}
+	premises, err := r.premisesOf(t, o)
+	if err != nil {
+		return o.fail(err)
+	}
+	command, err := r.commandOf(t, o)
+	if err != nil {
+		return o.fail(err)
+	}
+	v.noted[t.node.Address] = event.SavedResult{Inputs: inputs, Premises: premises, Command: command, Follows: cmp.Or(t.trail.pending, r.forecast.opaque)}
 	return o
 }
 

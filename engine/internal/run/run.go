@@ -80,6 +80,7 @@ type runner struct {
 	moduleGuards sync.Map
 	rollbacks    rollbacks
 	image        imageAccount
+	fileSecrets  fileSecrets
 }
 
 // Run takes every node through its turn, and adds the results and the debts to the report. For a

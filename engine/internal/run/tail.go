@@ -47,7 +47,11 @@ func (r *runner) follow(t *turn, stream string) io.WriteCloser {
 	if t.sensitive {
 		return nil
 	}
-	return newTail(r.Config.Secrets, func(lines []string, omitted bool) {
+	secrets := r.outputSecrets()
+	if secrets == nil {
+		return nil
+	}
+	return newTail(secrets, func(lines []string, omitted bool) {
 		e := event.New(event.OutputLines)
 		e.Address = t.node.Address
 		e.Stream = stream

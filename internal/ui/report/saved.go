@@ -20,6 +20,9 @@ func fleetOf(file *review.File) *Fleet {
 			if saved.Status == event.Skipped {
 				result.Reason = "it runs only after a failure"
 			}
+			if saved.Command != "" {
+				result.Changes = append(result.Changes, event.ChangeReport{Summary: "run: " + saved.Command})
+			}
 			for _, change := range saved.Changes {
 				result.Changes = append(result.Changes, event.ChangeReport{Summary: change.Summary, Diff: change.Diff})
 			}
