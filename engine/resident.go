@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
@@ -56,6 +59,10 @@ type Pass struct {
 	Unfinished []string
 	// FollowsUndo means that the states have not changed since an undo, so what that has brought back is not pruned.
 	FollowsUndo bool
+	// GivesWay means that somebody has applied other states or values since these changed, so nothing is pruned.
+	GivesWay bool
+	// Retries means that the states have not changed since a repair of them was rolled back.
+	Retries bool
 	// OwnUnit is the unit that this process is, if any, and Started is when that began. To stop or restart
 	// it, a run would wait for itself, so it leaves that to the caller.
 	OwnUnit string
@@ -98,7 +105,9 @@ func (r *Resident) run(ctx context.Context, pass Pass, settings Settings, hooks 
 	s.use(r.src)
 	s.Leave = r.leaver(pass)
 	s.Owning.IsRoutine = pass.Again || pass.FollowsUndo
-	s.Owning.IsHeld = len(pass.Held) > 0
+	s.Owning.IsHeld = len(pass.Held) > 0 || pass.GivesWay
+	s.isWatch = true
+	s.isRoutine = pass.Again || pass.Retries
 	if pass.Drifted != nil { // a repair brings nothing new, and must be quick
 		s.Owning = run.Owning{}
 	}
@@ -239,6 +248,9 @@ func (r *Resident) CanDrift() (addresses []string) {
 	return addresses
 }
 
+// Addresses lists the resources, whether they are on or off.
+func (r *Resident) Addresses() []string { return slices.Collect(maps.Keys(r.byAddress)) }
+
 // IsCommand reports whether a resource is a command.
 func (r *Resident) IsCommand(address string) bool {
 	n := r.byAddress[address]
@@ -262,7 +274,8 @@ func (r *Resident) Unfinished() (addresses []string) {
 	return addresses
 }
 
-// Concerned lists the resources whose work a run has taken back, and all that depend on them.
+// Concerned lists the resources whose work a run has taken back, and all that depend on them. A unit that
+// has failed is not among them while it has its file: it is to be kept running, and its own checks decide whether it can.
 func (r *Resident) Concerned(taken TakenBack) (addresses []string) {
 	nodes := r.nodes(taken.Addresses)
 	paths := map[resource.Thing]bool{}
@@ -276,9 +289,19 @@ func (r *Resident) Concerned(taken TakenBack) (addresses []string) {
 		}
 	}
 	for _, n := range r.graph.WithDependants(nodes) {
-		if run.CanDrift(n) && !r.graph.IsOverruled(n) {
+		if run.CanDrift(n) && !r.graph.IsOverruled(n) && !taken.sparesUnit(n) {
 			addresses = append(addresses, n.Address)
 		}
 	}
 	return addresses
+}
+
+func (t TakenBack) sparesUnit(n *graph.Node) bool {
+	if n.Thing == nil || n.Thing.Kind != resource.Unit || !slices.Contains(t.Failed, n.Address) {
+		return false
+	}
+	return !slices.ContainsFunc(t.Paths, func(path string) bool {
+		_, err := os.Lstat(path)
+		return err != nil && filepath.Base(path) == n.Thing.Name && !strings.HasSuffix(filepath.Dir(path), ".wants")
+	})
 }

@@ -102,6 +102,8 @@ type session struct {
 	reviewing reviewing
 	// begin, if set, is called once the run has the lock. It may limit the run, or call it off.
 	begin func() (goOn bool, err error)
+	// isWatch and isRoutine are as in a Scope.
+	isWatch, isRoutine bool
 }
 
 func newSession(settings Settings, hooks Hooks, bake bool) *session {
@@ -163,6 +165,7 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	if mayGoOn, err := s.beginReview(ctx, dir); !mayGoOn {
 		return err
 	}
+	s.noteScope(states)
 	if err := forget(s.Journal, s.Forget); err != nil {
 		return err
 	}

@@ -86,6 +86,9 @@ func (r *Resident) Reload(settings engine.Settings) (*Resident, []diag.Diagnosti
 	return again, nil
 }
 
+// Path is the path or the URL that the states were loaded from.
+func (r *Resident) Path() string { return r.spec.Path }
+
 // IsCopy reports whether the states were loaded from memory.
 func (r *Resident) IsCopy() bool { return r.isCopy }
 
@@ -149,11 +152,21 @@ func (r *Resident) LastEdit() (last time.Time) {
 	return last
 }
 
+// IsOverriddenBy reports whether a run is somebody's apply of this set of states, or a limited one of what may be.
+func (r *Resident) IsOverriddenBy(other engine.Recent) bool {
+	if other.Scope == nil || other.Scope.IsWatch {
+		return false
+	}
+	return engine.IsSameSet(*other.Scope, r.Scope(r.Dir)) || (other.Scope.IsLimited && r.Outdates(other))
+}
+
 // Outdates reports whether another run may have applied a later version of these states, so that they must
 // be loaded again before they judge the machine. Fetched states may also have come by a push, or from a clone.
-func (r *Resident) Outdates(other engine.Past) bool {
+func (r *Resident) Outdates(other engine.Recent) bool {
 	switch {
 	case other.Undid != "" || (other.Report != nil && other.Report.Command == engine.RepairCommand):
+		return false
+	case other.Scope != nil && other.Scope.IsLimited && other.Scope.Name != "" && other.Scope.Name != r.Scope(r.Dir).Name:
 		return false
 	case other.Report == nil:
 		return true

@@ -39,3 +39,8 @@ func (d Dir) TryLockWithin(part Part, name string) (io.Closer, error) {
 	}
 	return f, nil
 }
+
+// IsLockedWithin reports whether a process has the lock that TryLockWithin takes. It writes nothing.
+func (d Dir) IsLockedWithin(part Part, name string) bool {
+	return Dir(d.Path(part, name)).Running() != ""
+}

@@ -53,7 +53,7 @@ const (
 	Pause Part = "pause.jsonl"
 	// PlanKey holds the key with which saved plans stand for what they hide.
 	PlanKey Part = "plan-key.json"
-	// Watch holds what each watch leaves alone, because it was taken back.
+	// Watch holds which states each watch has, and what it leaves alone.
 	Watch Part = "watch"
 )
 

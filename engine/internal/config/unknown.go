@@ -89,6 +89,18 @@ func (c *Config) Sensitive() (names []string) {
 	return names
 }
 
+// GivenValues spells out the values that the root module has been given, secrets included, and the machine's groups.
+func (c *Config) GivenValues() []string {
+	texts := []string{strings.Join(c.Groups(), " ")}
+	for _, name := range c.Variables() {
+		if in, given := c.root.inputs[name]; given {
+			value, _ := in.value.UnmarkDeep()
+			texts = append(texts, name, value.GoString())
+		}
+	}
+	return texts
+}
+
 // CheckInputs checks other values for the root module's variables, and loads nothing more.
 func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
 	l := c.loader

@@ -54,6 +54,8 @@ type Run struct {
 	// Path names its states. It and Report are missing if the run was cut off, or is under way.
 	Path   string
 	Report *event.Report
+	// Scope is nil for an undo, and in the records of earlier releases.
+	Scope *Scope
 	// Undid is the id of the run that this one was the undoing of.
 	Undid string
 	Steps []Step
@@ -164,6 +166,7 @@ func readRun(path string) (run Run, err error) {
 	index := map[string]int{}
 	_, err = statedir.ReadLines(path, func(line recordLine) {
 		run.Undid = cmp.Or(line.Undid, run.Undid)
+		run.Scope = cmp.Or(line.Scope, run.Scope)
 		if line.Report != nil {
 			run.Path = line.Path
 			run.Report = line.Report

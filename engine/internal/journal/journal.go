@@ -30,6 +30,7 @@ type Journal struct {
 	stopped bool
 	// isRepair means that a watch has started the run, for drift.
 	isRepair bool
+	scope    *Scope
 
 	added added
 	owned lazyRegister

@@ -34,6 +34,7 @@ type recordLine struct {
 	// Pruned is a thing that the run has taken back, as it was owned.
 	Pruned *Owned `json:"pruned,omitempty"`
 
+	Scope   *Scope `json:"scope,omitempty"`
 	Path    string `json:"path,omitempty"`
 	Undid   string `json:"undid,omitempty"`
 	Stopped bool   `json:"stopped,omitempty"`
@@ -73,6 +74,7 @@ func (j *Journal) note(line recordLine, suffix string) (*statedir.Log[recordLine
 		if err != nil {
 			return nil, err
 		}
+		line.Scope = j.scope
 		open := statedir.OpenDurableLog[recordLine]
 		if suffix == quietSuffix {
 			open = statedir.OpenLog[recordLine]

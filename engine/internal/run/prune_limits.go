@@ -28,7 +28,7 @@ func (r *runner) restraint(ctx context.Context) string {
 	case r.owner.IsUnlisted:
 		return "nothing is pruned on a host that the inventory does not list"
 	case r.owner.IsHeld:
-		return "nothing is pruned while a watch leaves resources alone"
+		return "nothing is pruned while a watch leaves resources alone or gives way to an apply"
 	case host.Stopping(ctx) || ctx.Err() != nil:
 		return "the run was interrupted"
 	case r.rebootFor() != "":

@@ -18,6 +18,18 @@ type backoff struct {
 	until time.Time
 	// isReported means that the user has been told of the fight.
 	isReported bool
+	// tried has the kinds of drift that have been met since the failures began, and isDelayTold means that the user knows of until.
+	tried       []string
+	isDelayTold bool
+}
+
+// mended returns the backoff once the resource is as declared, by whatever means. That counts as a repair,
+// so that one which keeps failing and recovering is still slowed down.
+func (b backoff) mended(now time.Time) backoff {
+	if b.failures == 0 {
+		return b
+	}
+	return b.after(false, now)
 }
 
 // after returns the backoff once another repair has ended.
@@ -29,8 +41,10 @@ func (b backoff) after(failed bool, now time.Time) backoff {
 		b.failures++
 	} else {
 		b.failures = 0
+		b.tried = nil
 		b.repairs++
 	}
+	b.isDelayTold = false
 	b.until = now.Add(delayAfter(max(b.failures, b.repairs-freeRepairs+1)))
 	return b
 }

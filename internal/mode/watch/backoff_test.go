@@ -8,7 +8,7 @@ import (
 func TestBackoff(t *testing.T) {
 	const s = time.Second
 	for name, test := range map[string]struct {
-		// repairs has "." for one that works, "x" for one that fails and "_" for a long calm.
+		// repairs has "." for one that works, "x" for one that fails, "m" for a mend by somebody else and "_" for a long calm.
 		repairs string
 		delay   time.Duration
 		isFight bool
@@ -21,6 +21,8 @@ func TestBackoff(t *testing.T) {
 		"a failure waits at once":        {repairs: "x", delay: s},
 		"failures double, and no fight":  {repairs: "xxxxxx", delay: 32 * s},
 		"a success forgets the failures": {repairs: "xxxxxx."},
+		"so does a mend":                 {repairs: "xxxxxxm"},
+		"but flapping is a fight":        {repairs: "xmxmxmxmxm", delay: s, isFight: true},
 	} {
 		var b backoff
 		now := time.Now()
@@ -28,6 +30,10 @@ func TestBackoff(t *testing.T) {
 			now = later(now, b.until)
 			if repair == '_' {
 				now = now.Add(2 * calmTime)
+				continue
+			}
+			if repair == 'm' {
+				b = b.mended(now)
 				continue
 			}
 			b = b.after(repair == 'x', now)

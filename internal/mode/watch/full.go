@@ -117,6 +117,8 @@ const (
 	putOff
 	// refused means that it could not begin, as on a full disk.
 	refused
+	// gaveWay means that the states are watched without having run, since somebody's apply overrides them.
+	gaveWay
 )
 
 // retryTime is the longest wait after a full run that could not begin.
@@ -142,14 +144,21 @@ func (w *watch) runInFull(ctx context.Context) (err error) {
 		w.faults = append(w.faults, warning("The last good states are kept", "They are applied and watched until these load again."))
 		end, err = w.applyLastGood(ctx)
 	}
+	if end == gaveWay {
+		w.next.due = w.fullDue
+		return err
+	}
 	if end != ran {
 		w.next.isUrgent = w.next.isUrgent || next.isUrgent
 		w.next.followsApply = next.followsApply
 	}
+	if end == ran {
+		w.fullDue = time.Now().Add(w.Interval + rand.N(w.Splay+1)) //nolint:gosec // it only spreads a fleet's runs
+	}
 	if end == refused {
 		w.next.due = time.Now().Add(min(retryTime, w.Interval))
 	} else if end == ran && !w.next.isUrgent {
-		w.next.due = time.Now().Add(w.Interval + rand.N(w.Splay+1)) //nolint:gosec // it only spreads a fleet's runs
+		w.next.due = w.fullDue
 	}
 	return err
 }
@@ -167,6 +176,7 @@ func (w *watch) applyLastGood(ctx context.Context) (end ending, _ error) {
 		w.refuse(slices.Concat(w.faults, diags))
 		return ran, nil
 	}
+	w.memory.judge(states)
 	return w.apply(ctx, states, engine.Pass{Again: true, Unfinished: w.states.Unfinished()})
 }
 
@@ -191,6 +201,14 @@ func (w *watch) applyLoaded(ctx context.Context, states *job.Resident, followsAp
 
 // apply runs states in full, and from then on watches them.
 func (w *watch) apply(ctx context.Context, states *job.Resident, pass engine.Pass) (end ending, _ error) {
+	if o := w.memory.Override; o != nil {
+		pass.GivesWay = true
+		pass.Again = true
+		if o.Declared == "" {
+			return w.giveWay(ctx, states, pass)
+		}
+	}
+	pass.Retries = w.memory.releaseRepairs() != nil
 	passed, err := w.run(ctx, states, pass)
 	isPaused := passed.Report.Paused != nil
 	if passed.Declined || (isPaused && !passed.HasBegun) {
@@ -237,6 +255,14 @@ func (w *watch) prepareMemory(states *job.Resident) (err error) {
 		}
 	}
 	w.memory.hold(states, w.ahead)
+	w.memory.judge(states)
+	if w.memory.Override != nil {
+		edited := states.LastEdit()
+		if w.states != nil { // of the files to copy, only those of the earlier states are known yet
+			edited = later(edited, w.states.LastEdit())
+		}
+		w.memory.endOutdatedOverride(states, edited)
+	}
 	w.memory.releaseEdited(states)
 	w.memory.save()
 	return nil
@@ -248,6 +274,8 @@ func (w *watch) followAll(ctx context.Context, passed engine.Passed) error {
 		return err
 	}
 	clear(w.drift)
+	clear(w.missing)
+	w.memory.announce(w.states)
 	if err := w.catchUp(ctx, passed.ID); err != nil || w.next.isUrgent {
 		return err
 	}
@@ -256,15 +284,24 @@ func (w *watch) followAll(ctx context.Context, passed engine.Passed) error {
 		return err
 	}
 	if !w.states.IsCopy() {
+		// The check has read the files to copy, so that an edit of one is known now. It may be later than
+		// the load, so what it releases is not repaired with these states.
+		o := w.memory.Override
+		if w.memory.releaseEdited(w.states) != nil || (o != nil && o.Since.Before(w.states.LastEdit())) {
+			w.next.startAgain()
+			w.next.isUrgent = true
+			w.next.followsApply = o == nil
+			return nil
+		}
 		w.applied = versionOf(w.states)
-		// The check has read the files to copy, so that an edit of one is known now.
-		drifted = append(drifted, w.memory.releaseEdited(w.states)...)
 	}
 	// What the run itself has not got right is no new drift, and what it has just run would only run again.
 	unfinished := w.states.Unfinished()
 	for _, address := range drifted {
 		if !w.Settings.Plan && !w.states.IsCommand(address) && !slices.Contains(unfinished, address) {
 			w.senses.checkAt(address, time.Now())
+		} else if b := w.backoffs[address]; b.failures > 0 { // the retries of its repair go on
+			w.senses.checkAt(address, b.until)
 		}
 	}
 	if !w.hasAnnounced {
@@ -304,7 +341,11 @@ func (w *watch) run(ctx context.Context, states *job.Resident, pass engine.Pass)
 			return passed.Report
 		}
 		passed.Report.Prepend(w.faults)
-		if len(pass.Held) > 0 {
+		if pass.GivesWay {
+			passed.Report.Diagnostics = append(passed.Report.Diagnostics, warning("The watch gives way to an apply",
+				"Since "+w.memory.Override.String()+", what differs is left alone and nothing is pruned, "+untilOver+"."))
+		}
+		if slices.ContainsFunc(w.memory.held(), func(address string) bool { return w.memory.Holds[address].Override == "" }) {
 			passed.Report.Diagnostics = append(passed.Report.Diagnostics, warning("Some resources are left alone",
 				"An undo or a rollback has taken back their work, or what they depend on. That lasts until the states change or are applied."))
 		}

@@ -19,7 +19,7 @@ import (
 )
 
 // memory is what a watch knows of the runs in its state directory, and what it leaves alone because
-// one of them took it back. It outlasts the process, so that a reboot does not redo what was undone.
+// one of them took it back or overrode it. It outlasts the process, so that a reboot does not redo what was undone.
 type memory struct {
 	record
 	dir  statedir.Dir
@@ -41,6 +41,8 @@ type record struct {
 	Holds  map[string]hold `json:"holds,omitempty"`
 	// Undone is when the latest undo began. What it has brought back is not pruned until the states change.
 	Undone time.Time `json:"undone,omitzero"`
+	// Override is the latest apply that the watch gives way to, or has yet to judge.
+	Override *override `json:"override,omitempty"`
 }
 
 // hold is why a resource is left alone.
@@ -49,9 +51,25 @@ type hold struct {
 	Since time.Time `json:"since"`
 	// Undo tells an undo from a rollback.
 	Undo bool `json:"undo,omitempty"`
+	// Repair marks the rollback of states that had been applied well. Its cause lies outside them, and may pass.
+	Repair bool `json:"repair,omitempty"`
+	// Override, if set, tells of the apply that the watch gives way to.
+	Override string `json:"override,omitempty"`
+}
+
+const untilOver = "until the watch's own states or values change, or are applied in full"
+
+func (h hold) lasts() string {
+	if h.Repair {
+		return "until the next full run"
+	}
+	return untilOver
 }
 
 func (h hold) String() string {
+	if h.Override != "" {
+		return h.Override
+	}
 	if h.Undo {
 		return "the undo " + h.Run + " took it back"
 	}
@@ -119,6 +137,13 @@ func (m *memory) save() {
 	m.saveErr = statedir.Write(m.path(), &m.record)
 }
 
+// announce lets an apply warn that this watch will give way to it.
+func (m *memory) announce(states *job.Resident) {
+	if m.lock != nil {
+		_ = states.Announce(m.dir, m.name) // the watch gives way all the same
+	}
+}
+
 // unseen lists the runs that have not been read yet, and forgets those that the history has dropped.
 func (m *memory) unseen() (ids []string, _ error) {
 	all, err := engine.RunIDs(m.dir)
@@ -166,7 +191,7 @@ func (m *memory) catchUp(states *job.Resident) ([]engine.Recent, error) {
 	return runs, nil
 }
 
-// hold has those resources of the states left alone whose work the runs have taken back.
+// hold has those resources of the states left alone whose work the runs have taken back, and notes the latest apply.
 func (m *memory) hold(states *job.Resident, runs []engine.Recent) {
 	holdsMore := false
 	for _, run := range runs {
@@ -174,11 +199,19 @@ func (m *memory) hold(states *job.Resident, runs []engine.Recent) {
 			m.Undone = run.Started
 			holdsMore = true
 		}
+		if states.IsOverriddenBy(run) && (m.Override == nil || m.Override.Run != run.ID) {
+			m.Override = newOverride(run)
+			holdsMore = true
+		}
 		if run.TakenBack.Addresses == nil {
 			continue
 		}
+		isRepair := run.Scope != nil && run.Scope.IsRoutine
 		for _, address := range states.Concerned(run.TakenBack) {
-			m.Holds[address] = hold{Run: run.ID, Since: run.Started, Undo: run.Undid != ""}
+			if _, isHeld := m.Holds[address]; isHeld && isRepair {
+				continue
+			}
+			m.Holds[address] = hold{Run: run.ID, Since: run.Started, Undo: run.Undid != "", Repair: isRepair}
 			holdsMore = true
 		}
 	}
@@ -209,7 +242,7 @@ func (m *memory) releaseEdited(states *job.Resident) []string {
 	edited := states.LastEdit()
 	declared := states.CanDrift()
 	return m.release(func(address string, h hold) bool {
-		return h.Since.Before(edited) || !slices.Contains(declared, address)
+		return h.Override == "" && (h.Since.Before(edited) || !slices.Contains(declared, address))
 	})
 }
 
@@ -217,9 +250,15 @@ func (m *memory) releaseEdited(states *job.Resident) []string {
 func (m *memory) releaseSound(results []event.Result) {
 	sound := map[string]bool{}
 	for _, result := range results {
-		sound[result.Address] = !isDrift(result)
+		// One that is skipped or deferred may only lack the outputs of another that the watch has not applied.
+		sound[result.Address] = result.Status == event.OK || (!isDrift(result) && m.Holds[result.Address].Override == "")
 	}
 	m.release(func(address string, _ hold) bool { return sound[address] })
+}
+
+// releaseRepairs has the repairs that were rolled back tried again.
+func (m *memory) releaseRepairs() []string {
+	return m.release(func(_ string, h hold) bool { return h.Repair })
 }
 
 func (m *memory) held() []string { return slices.Sorted(maps.Keys(m.Holds)) }

@@ -21,7 +21,7 @@ type tally struct {
 	lastRepair       time.Time
 
 	drifted, held, fights, unwatched int
-	paused, statesBroken             bool
+	paused, statesBroken, overridden bool
 }
 
 func (t tally) String() string {
@@ -39,14 +39,18 @@ func (t tally) String() string {
 	fmt.Fprintf(&text, "trueup_watch_repairs_total{result=\"failed\"} %d\n", t.failed)
 	gauge("last_repair_timestamp_seconds", "When the last repair ended, or 0.", int(max(t.lastRepair.Unix(), 0)))
 	gauge("drifted", "How many resources are known not to be as declared.", t.drifted)
-	gauge("held", "How many resources are left alone after an undo or a rollback.", t.held)
+	gauge("held", "How many resources are left alone after an undo, a rollback or an apply that the watch gives way to.", t.held)
 	gauge("fights", "How many resources something else keeps changing.", t.fights)
 	gauge("unwatched_directories", "How many directories inotify cannot watch.", t.unwatched)
-	broken := 0
-	if t.statesBroken {
-		broken = 1
+	flag := func(name, help string, isSet bool) {
+		value := 0
+		if isSet {
+			value = 1
+		}
+		gauge(name, help, value)
 	}
-	gauge("states_broken", "Whether the states fail to load, so that the last good ones stand in.", broken)
+	flag("states_broken", "Whether the states fail to load, so that the last good ones stand in.", t.statesBroken)
+	flag("overridden", "Whether the watch gives way to an apply of a part of its states, or of other states or values.", t.overridden)
 	return text.String()
 }
 
@@ -68,6 +72,9 @@ func (w *watch) writeMetrics() {
 	}
 	if w.memory != nil {
 		w.tally.held = len(w.memory.Holds)
+		if o := w.memory.Override; o == nil || o.Declared != "" { // or it is yet to be judged
+			w.tally.overridden = o != nil
+		}
 	}
 	w.tally.unwatched = len(w.senses.files.Unwatched())
 	if text := w.tally.String(); text != w.metrics {

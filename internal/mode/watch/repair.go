@@ -40,12 +40,22 @@ func (w *watch) check(ctx context.Context, addresses []string) (drifted []string
 	w.memory.releaseSound(results)
 	for _, result := range results {
 		delete(w.drift, result.Address)
+		if !isDrift(result) {
+			w.noteSound(result.Address)
+		}
 		if _, isHeld := w.memory.Holds[result.Address]; isDrift(result) && !isHeld {
 			w.drift[result.Address] = result
 			drifted = append(drifted, result.Address)
 		}
 	}
 	return drifted, nil
+}
+
+func (w *watch) noteSound(address string) {
+	delete(w.missing, address)
+	if b, known := w.backoffs[address]; known {
+		w.backoffs[address] = b.mended(time.Now())
+	}
 }
 
 // repairDue checks the resources that events have cast doubt on, and repairs or reports those that have drifted.
@@ -69,6 +79,7 @@ func (w *watch) repairDue(ctx context.Context, looked time.Time) error {
 		w.reportDrift(due, before)
 		return nil
 	}
+	drifted = slices.DeleteFunc(drifted, w.awaitsGuard)
 	drifted = slices.DeleteFunc(drifted, w.backsOff)
 	if len(drifted) == 0 {
 		return nil
@@ -87,6 +98,34 @@ func (w *watch) checkAgain(addresses []string) {
 	}
 }
 
+// guardTime is how long what a command creates must be missing before it runs again. Unlike a file's repair, that cannot be undone.
+const guardTime = 3 * time.Second
+
+// awaitsGuard reports whether a resource that has drifted is a command which must wait for that.
+func (w *watch) awaitsGuard(address string) bool {
+	if !w.states.IsCommand(address) {
+		return false
+	}
+	if w.missing[address].IsZero() {
+		w.missing[address] = time.Now()
+	}
+	due := w.missing[address].Add(guardTime)
+	if time.Until(due) <= settleTime {
+		return false
+	}
+	w.senses.checkAt(address, due)
+	return true
+}
+
+// kindOf tells one drift of a resource from another, as a stopped service from one that is owed a restart.
+func kindOf(drift event.Result) string {
+	kind := string(drift.Status)
+	for _, change := range drift.Changes {
+		kind += "\n" + change.Summary
+	}
+	return kind
+}
+
 // backsOff reports whether a resource that has drifted must wait for its repair.
 func (w *watch) backsOff(address string) bool {
 	b := w.backoffs[address]
@@ -97,11 +136,24 @@ func (w *watch) backsOff(address string) bool {
 			fmt.Sprintf("It has been repaired %d times in a row, so each further repair waits twice as long, up to %s. trueup history shows the changes.",
 				b.repairs, maxDelay)))
 	}
-	if !b.until.After(time.Now().Add(settleTime)) {
-		return false
+	const maxKinds = 5
+	kind := kindOf(w.drift[address])
+	isNewKind := len(b.tried) < maxKinds && !slices.Contains(b.tried, kind)
+	if isNewKind {
+		b.tried = append(b.tried, kind)
 	}
-	w.senses.putOff(address, b.until)
-	return true
+	waits := b.until.After(time.Now().Add(settleTime)) && (b.isFight() || !isNewKind)
+	if waits && !b.isDelayTold {
+		b.isDelayTold = true
+		w.note(address + " differs; its next repair waits until " + b.until.Format(time.TimeOnly))
+	}
+	w.backoffs[address] = b
+	if waits && b.isFight() {
+		w.senses.putOff(address, b.until)
+	} else if waits { // events still lead to checks, which may find it mended
+		w.senses.checkAt(address, b.until)
+	}
+	return waits
 }
 
 func (w *watch) repair(ctx context.Context, drifted []string) error {
@@ -129,6 +181,10 @@ func (w *watch) repair(ctx context.Context, drifted []string) error {
 			w.noteRepair(event.Result{Address: address, Status: event.Failed}, now)
 		}
 	}
+	hasFailed := func(r event.Result) bool { return w.backoffs[r.Address].failures > 0 }
+	if report.Success && slices.ContainsFunc(report.Resources, hasFailed) { // what had a repair rolled back may be gone too
+		w.checkAgain(w.memory.releaseRepairs())
+	}
 	for _, result := range report.Resources {
 		w.noteRepair(result, now)
 	}
@@ -142,12 +198,16 @@ func (w *watch) noteRepair(result event.Result, now time.Time) {
 	switch {
 	case result.Status == event.Failed || result.Blocked:
 		w.backoffs[address] = w.backoffs[address].after(true, now)
+		if hadDrifted {
+			w.note(address + " is checked again in " + w.backoffs[address].until.Sub(now).String())
+		}
 		w.senses.checkAt(address, w.backoffs[address].until)
 		return
 	case result.Status == event.Changed && hadDrifted:
 		w.backoffs[address] = w.backoffs[address].after(false, now)
 	}
 	delete(w.drift, address)
+	w.noteSound(address)
 	if result.Status != event.Changed {
 		return
 	}

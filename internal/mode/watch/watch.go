@@ -54,6 +54,8 @@ type watch struct {
 	states *job.Resident
 	memory *memory
 	next   nextRun
+	// fullDue is when the next full run is due, whatever is loaded before that.
+	fullDue time.Time
 	// applied tells the version of the states that has been applied from any other.
 	applied version
 	// ahead are the runs that may have been of later states than these. What they took back is held in those too.
@@ -64,7 +66,9 @@ type watch struct {
 	// drift has what is known not to be as declared.
 	drift    map[string]event.Result
 	backoffs map[string]backoff
-	tally    tally
+	// missing has the commands whose guards have been found to let them run, and since when.
+	missing map[string]time.Time
+	tally   tally
 	// metrics, waiting and warned are what has been written and said, which is not done again.
 	metrics, waiting string
 	warned           map[string]bool
@@ -80,7 +84,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer cancel()
 	w := &watch{
 		Options: opts, self: newSelf(ctx, opts.ExitOnChange), senses: newSenses(ctx), applied: inheritedVersion(),
-		drift: map[string]event.Result{}, backoffs: map[string]backoff{}, warned: map[string]bool{},
+		drift: map[string]event.Result{}, backoffs: map[string]backoff{}, missing: map[string]time.Time{}, warned: map[string]bool{},
 	}
 	defer w.close()
 	err := w.senses.reset(nil)
@@ -234,6 +238,7 @@ func (w *watch) sleep(ctx context.Context, until time.Time) {
 			w.next.loading = nil
 			w.next.loaded = &loaded
 		case <-w.RunNow:
+			w.fullDue = time.Time{}
 			w.next.startAgain()
 		case <-due:
 		case <-wake:
@@ -261,7 +266,7 @@ func (w *watch) catchUp(ctx context.Context, own string) error {
 		return fmt.Errorf("read the history: %w", err)
 	}
 	for _, run := range runs {
-		if run.ID != own && w.states.Outdates(run.Past) {
+		if run.ID != own && (w.states.IsOverriddenBy(run) || w.states.Outdates(run)) {
 			w.note("the run " + run.ID + " may have applied other states; loading them again")
 			w.next.startAgain()
 			w.next.isUrgent = true
@@ -286,7 +291,7 @@ func (w *watch) tellOfHolds() {
 	reasons := w.memory.reasons()
 	for _, address := range w.memory.held() {
 		if reasons[address] != w.toldHolds[address] {
-			w.note(address + " is left alone, since " + reasons[address] + "; that lasts until the states change or are applied")
+			w.note(address + " is left alone, since " + reasons[address] + "; that lasts " + w.memory.Holds[address].lasts())
 		}
 	}
 	w.toldHolds = reasons
