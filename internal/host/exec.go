@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"time"
@@ -50,6 +51,8 @@ type Command struct {
 	QuietStdout bool
 	// Live lets the user see the last lines of its output while it runs, unless it is quiet.
 	Live bool
+	// Reword, if set, returns a writer that makes a live standard output fit to be read, and passes it on.
+	Reword func(to io.Writer) io.Writer
 	// Lends is a directory whose files in Argv the User can open, even without a way to that directory.
 	Lends string
 	// Log, if set, is a file that both streams are added to as they come. The Outcome has them as Stdout.

@@ -25,7 +25,11 @@ func (c *child) follow(ctx context.Context) (end func()) {
 	switch {
 	case c.log == nil:
 		stderr = event.Follow(ctx, "stderr")
-		c.output.stdout.copyTo(stdout)
+		if stdout != nil && c.Reword != nil {
+			c.output.stdout.copyTo(c.Reword(stdout))
+		} else {
+			c.output.stdout.copyTo(stdout)
+		}
 		c.output.stderr.copyTo(stderr)
 	case stdout != nil:
 		endLog = c.followLog(stdout)

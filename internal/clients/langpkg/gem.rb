@@ -199,6 +199,12 @@ if REQUEST["action"] == "change"
   require "rubygems/command_manager"
   require "rubygems/package"
   require "rubygems/uninstaller"
+  $stdout.sync = true # so that its lines are seen as they come
+  def $stdout.write(*texts)
+    super
+  rescue Errno::EPIPE # trueup has been killed, and the install must still finish
+    texts.sum { |text| text.to_s.bytesize }
+  end
   File.umask(0o022)
   Gem.load_plugins
   REQUEST["wants"].each { |want| change(want) }

@@ -110,6 +110,7 @@ func (z *zypper) ask(ctx context.Context, args ...string) (answer zypperAnswer, 
 		}
 		cmd := host.Tool(append([]string{"zypper", "--non-interactive", "--xmlout"}, args...)...)
 		cmd.Live = !slices.Contains(args, "search") && !slices.Contains(args, "--dry-run")
+		cmd.Reword = newZypperWords
 		out, err := z.host.Run(ctx, cmd)
 		if err != nil {
 			return answer, err
