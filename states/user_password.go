@@ -82,6 +82,13 @@ func (u *user) planPassword(_ context.Context, h *host.Reader, have *host.User) 
 	if doing == nil {
 		return nil, nil
 	}
+	// chpasswd would make the same password count as new.
+	if hash != "" && field == hash && locked {
+		return []resource.Change{toolChange("lock the password", "usermod", "--lock", "--", u.Name)}, nil
+	}
+	if hash != "" && field == "!"+hash && !locked {
+		return []resource.Change{toolChange("unlock the password", "usermod", "--unlock", "--", u.Name)}, nil
+	}
 	field = cmp.Or(hash, "*") // an empty field would let anyone in
 	if locked {
 		field = "!" + hash
