@@ -3,6 +3,7 @@ package lang
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"trueup/internal/lang/lazy"
 )
@@ -96,6 +97,10 @@ type Window struct {
 	Cut, Ended bool
 }
 
+// maxCoincidence is how many characters at the end of a longer word may also be the start of a secret, without
+// holding its line back. Nearly every line ends as some secret starts, and the last one of a hung program matters most.
+const maxCoincidence = 2
+
 // ScrubWindow returns the lines that may be shown by now, with no secret or escape sequence in them. They
 // are those from w.Lines[first] on. The ones before may hold the rest of a secret whose start is cut off.
 func (s *Secrets) ScrubWindow(w Window) (first int, shown []string) {
@@ -129,6 +134,7 @@ func (s *Secrets) ScrubWindow(w Window) (first int, shown []string) {
 	}
 	switch from := index.unfinishedFrom(squeezed); {
 	case from == len(squeezed):
+	case !w.Ended && len(squeezed)-from <= maxCoincidence && from > 0 && lineOf(from) == lineOf(len(squeezed)-1) && unicode.IsLetter(rune(text[origins[from]-1])):
 	case !w.Ended:
 		end = min(end, lineOf(from))
 	case len(squeezed)-from >= minAnywhere:
