@@ -48,7 +48,7 @@ func isInFstab(h *host.Reader, matches func(fstabEntry) bool) (bool, error) {
 }
 
 func (s *swap) Holdings(context.Context, *host.Reader, resource.Known) []resource.Holding {
-	return []resource.Holding{{Thing: swapKind.Named(s.Device), Way: resource.Remove, Ends: s.Ensure == absent}}
+	return []resource.Holding{{Thing: swapKind.Named(s.Device), Way: resource.Remove, Ends: s.Ensure == absent, Terms: resource.Encode(s.Size)}}
 }
 
 // Exists counts swap as gone if a block declares its device under another name.
@@ -68,5 +68,9 @@ func (s *swap) Exists(ctx context.Context, h *host.Reader, held resource.Held) (
 }
 
 func (s *swap) TakeBack(ctx context.Context, h *host.Reader, held resource.Held, _ resource.Pruning) ([]resource.Change, error) {
-	return (&swap{Device: held.Thing.Name, Ensure: absent, declared: s.declared}).Plan(ctx, h)
+	size, err := resource.Decoded[resource.Size](held.Terms) // with one, it is a file of trueup's
+	if err != nil {
+		return nil, err
+	}
+	return (&swap{Device: held.Thing.Name, Ensure: absent, Size: size, declared: s.declared}).Plan(ctx, h)
 }
