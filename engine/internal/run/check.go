@@ -34,16 +34,7 @@ func Check(ctx context.Context, setup Setup, begin func(*graph.Node)) (results [
 		begin(n)
 		r.noticeDeclared(ctx, n)
 		t := newTurn(n)
-		o := r.lookAheadAt(ctx, t)
-		switch {
-		case o.ended():
-		case o.changes() != nil:
-			o.made = r.describe(t, o.changes())
-			o = o.end(event.Changed, "")
-		default:
-			o = o.end(event.OK, "")
-		}
-		results = append(results, r.resultOf(t, o))
+		results = append(results, r.resultOf(t, r.lookAt(ctx, t)))
 	}
 	return results
 }

@@ -200,17 +200,21 @@ func (r *runner) innerRunner(ctx context.Context, setup Setup) *runner {
 func (r *runner) lookAtAll(ctx context.Context) {
 	for _, n := range r.Nodes {
 		t := newTurn(n)
-		o := r.lookAheadAt(ctx, t)
-		switch {
-		case o.ended():
-		case o.changes() != nil:
-			o.made = r.describe(t, o.changes())
-			o = o.end(event.Changed, "")
-		default:
-			o = o.end(event.OK, "")
-		}
-		r.finish(r.close(t, o))
+		r.finish(r.close(t, r.lookAt(ctx, t)))
 	}
+}
+
+// lookAt ends a turn with what it is about to change.
+func (r *runner) lookAt(ctx context.Context, t *turn) outcome {
+	o := r.lookAheadAt(ctx, t)
+	switch {
+	case o.ended():
+		return o
+	case o.changes() == nil:
+		return o.end(event.OK, "")
+	}
+	o.made = r.describe(t, o.changes())
+	return o.end(event.Changed, "")
 }
 
 func (a *imageAccount) add(other Image) {
