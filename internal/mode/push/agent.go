@@ -35,6 +35,10 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	a.out.say(message{Hello: &hello{Protocol: protocolVersion, BootID: strings.TrimSpace(string(bootID))}})
 
 	m, err := a.in.next()
+	if m.Errand != nil {
+		a.serveErrand(ctx, m.Errand)
+		return nil
+	}
 	if m.GrainsOf != "" {
 		a.out.say(message{Grains: salt.Tree{ID: m.GrainsOf, ConfigDir: salt.DefaultConfigDir}.Grains(ctx)})
 		m, err = a.in.next()

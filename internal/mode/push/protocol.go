@@ -55,6 +55,8 @@ type message struct {
 	GrainsOf string    `json:"grains_of,omitempty"`
 	Grains   string    `json:"grains,omitempty"`
 	Stop     stopLevel `json:"stop,omitempty"`
+	Errand   *errand   `json:"errand,omitempty"`
+	Answer   *answer   `json:"answer,omitempty"`
 }
 
 // stopLevel is how urgently the workstation wants a run to end.
