@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -130,8 +129,8 @@ func newMachine(t *testing.T, archive *txtar.Archive, own string) func() string 
 	}
 	return func() string {
 		var node *lab.Node
-		if size, _ := strconv.Atoi(header(text, "fleet")); size > 0 {
-			node = bootFleet(t, image, images()["sshd"], size, own)
+		if hosts := fleetOf(text); hosts.size > 0 {
+			node = bootFleet(t, image, hosts, own)
 		} else {
 			node = lab.Boot(t, image, own+":/lab")
 		}

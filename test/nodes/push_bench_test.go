@@ -25,7 +25,7 @@ func BenchmarkPush(b *testing.B) {
 	base := []string{"systemd", "systemd-sysv", "dbus"}
 	workstation := bootFleet(b,
 		lab.Image{Suite: "trixie", Installed: append(base, "openssh-client", "ansible-core", "ansible-mitogen")},
-		lab.Image{Suite: "bookworm", Installed: append(base, "openssh-server", "python3", "python3-apt"), Finish: noSSHYet}, size, own)
+		fleet{image: lab.Image{Suite: "bookworm", Installed: append(base, "openssh-server", "python3", "python3-apt"), Finish: noSSHYet}, size: size}, own)
 
 	timed(b, workstation, "trueup push states --inventory hosts")
 	timed(b, workstation, "trueup apply states")

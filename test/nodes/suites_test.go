@@ -55,7 +55,7 @@ func scenarioOf(t *testing.T, text string) scenario {
 	s := scenario{suite: nodeSuite, machines: []string{machine}, programs: strings.Fields(header(text, "programs"))}
 	s.hasSlowPart = strings.Contains(text, slowPart)
 	if header(text, "fleet") != "" {
-		s.machines = append(s.machines, "sshd")
+		s.machines = append(s.machines, hostsOf(text))
 	}
 	if neighbour := header(text, "beside"); neighbour != "" {
 		s.machines = append(s.machines, neighbour)
