@@ -3,13 +3,11 @@ package inventory
 import (
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"trueup/internal/diag"
 	"trueup/internal/lang"
 )
 
@@ -25,7 +23,6 @@ func (r *Reader) decode(inv *Inventory, text []byte, isJSON bool) {
 		d.ctx = r.files.Functions(filepath.Dir(inv.Path))
 	}
 	d.inventory(body)
-	d.checkGroups()
 }
 
 // decoder reads an inventory's HCL.
@@ -39,7 +36,7 @@ type decoder struct {
 // schema returns the arguments that every layer takes, and more.
 func schema(more ...string) *hcl.BodySchema {
 	s := &hcl.BodySchema{}
-	for _, name := range append(more, "values", "value_files", "user", "port", "identity_file", "sudo") {
+	for _, name := range append(more, "values", "value_files", "user", "port", "identity_file", "sudo", "login_check", "exports") {
 		s.Attributes = append(s.Attributes, hcl.AttributeSchema{Name: name})
 	}
 	return s
@@ -51,26 +48,11 @@ func (d *decoder) inventory(body hcl.Body) {
 	for _, block := range d.layer(&d.inv.top, body, top) {
 		l := layer{name: block.Labels[0], origin: "the " + block.Type + " " + block.Labels[0], rng: block.DefRange}
 		if block.Type == "group" {
-			d.layer(&l, block.Body, schema("match"))
-			d.add(&d.inv.groups, l)
+			d.layer(&l, block.Body, schema("match", "groups", "children", "after", "batch"))
+			d.add(&d.inv.groups, d.inv.groupAt, l)
 		} else {
 			d.layer(&l, block.Body, schema("address", "groups"))
-			d.add(&d.inv.hosts, l)
-		}
-	}
-}
-
-// checkGroups reports each group that a host names and the inventory lacks.
-func (d *decoder) checkGroups() {
-	var groups []string
-	for _, group := range d.inv.groups {
-		groups = append(groups, group.name)
-	}
-	for _, h := range d.inv.hosts {
-		for _, name := range h.groups {
-			if !slices.Contains(groups, name) {
-				d.errorf(h.rng, "Unknown group", "There is no group %q.%s", name, diag.Suggest(name, groups))
-			}
+			d.add(&d.inv.hosts, d.inv.hostAt, l)
 		}
 	}
 }
@@ -83,6 +65,11 @@ func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
 	l.Reach = d.reach(attrs)
 	l.match = d.strings(attrs["match"])
 	l.groups = d.strings(attrs["groups"])
+	l.children = d.strings(attrs["children"])
+	l.after = d.strings(attrs["after"])
+	if v := d.value(attrs["batch"], cty.String, batchWords); !v.IsNull() {
+		l.batch = d.batch(v.AsString(), attrs["batch"].Expr.Range())
+	}
 	for _, glob := range l.match {
 		if _, err := path.Match(glob, ""); err != nil {
 			d.errorf(attrs["match"].Expr.Range(), "Invalid match", "%q is not a valid glob.", glob)
@@ -94,6 +81,9 @@ func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
 	if attr := attrs["values"]; attr != nil {
 		l.values = d.values(attr)
 	}
+	if attr := attrs["exports"]; attr != nil {
+		l.exports = d.exports(d.values(attr))
+	}
 	return content.Blocks
 }
 
@@ -103,10 +93,41 @@ func (d *decoder) reach(attrs hcl.Attributes) Reach {
 		written, _ := parseReach(address) // the whole is checked once a push needs it
 		r = written.over(r)
 	}
-	if v := d.value(attrs["sudo"], cty.Bool, "true or false"); !v.IsNull() {
-		r.Sudo = new(v.True())
-	}
+	r.Sudo = d.bool(attrs["sudo"])
+	r.LoginCheck = d.bool(attrs["login_check"])
 	return r
+}
+
+func (d *decoder) bool(attr *hcl.Attribute) *bool {
+	v := d.value(attr, cty.Bool, "true or false")
+	if v.IsNull() {
+		return nil
+	}
+	return new(v.True())
+}
+
+const batchWords = `a number of hosts from 1, or a percentage such as "25%"`
+
+// batch returns a group's batch, or "" for one that is wrong.
+func (r *Reader) batch(text string, at hcl.Range) string {
+	if !isBatch(text) {
+		r.errorf(at, "Invalid batch", "It must be %s.", batchWords)
+		return ""
+	}
+	return text
+}
+
+// exports returns those entries that other hosts may be sent, and reports the others.
+func (r *Reader) exports(entries []lang.Entry) (allowed []lang.Entry) {
+	for _, entry := range entries {
+		if lang.IsSensitive(entry.Value) {
+			r.errorf(entry.Range, "A secret cannot be exported",
+				"%s is sensitive, and exports are sent to other hosts. Give it as a value to the hosts that need it.", entry.Name)
+			continue
+		}
+		allowed = append(allowed, entry)
+	}
+	return allowed
 }
 
 // value returns null for an argument that is left out, or wrong.
@@ -153,7 +174,7 @@ func (d *decoder) strings(attr *hcl.Attribute) (all []string) {
 	return all
 }
 
-// values returns an entry for each key of the values argument, placed at that key if it is written out.
+// values returns an entry for each key of values or exports, placed at that key if it is written out.
 func (d *decoder) values(attr *hcl.Attribute) (entries []lang.Entry) {
 	v, diags := lang.Evaluate(attr.Expr, d.ctx)
 	v, marks := v.Unmark()
@@ -162,7 +183,7 @@ func (d *decoder) values(attr *hcl.Attribute) (entries []lang.Entry) {
 		return nil
 	}
 	if !lang.IsMapping(v) {
-		d.errorf(attr.Expr.Range(), "Invalid values", "It must be an object, such as { port = 80 }.")
+		d.errorf(attr.Expr.Range(), "Invalid "+attr.Name, "It must be an object, such as { port = 80 }.")
 		return nil
 	}
 	pairs, _ := hcl.ExprMap(attr.Expr) // one that is computed has no place for each key

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"trueup/internal/lang"
 )
@@ -28,6 +29,16 @@ type Inventory struct {
 	top    layer
 	groups []layer
 	hosts  []layer
+
+	// groupAt and hostAt are indexes into groups and hosts, by name.
+	groupAt, hostAt map[string]int
+	// names are those of all listed hosts, and listed has the same.
+	names  []string
+	listed map[string]bool
+	// matchedByName has the groups that match a name, in lower case, without a wildcard. globs has the other matches.
+	matchedByName map[string][]int
+	globs         []globMatch
+	waits         []wait
 }
 
 // Reach is how ssh gets to a host. What is empty is left to ssh's own configuration.
@@ -35,6 +46,8 @@ type Reach struct {
 	Address, User, Port, IdentityFile string
 	// Sudo is nil unless the inventory sets it.
 	Sudo *bool
+	// LoginCheck is nil unless the inventory sets it. With false, a push does not try a new login.
+	LoginCheck *bool
 }
 
 // over fills the gaps in r from a weaker layer.
@@ -45,6 +58,7 @@ func (r Reach) over(under Reach) Reach {
 		Port:         cmp.Or(r.Port, under.Port),
 		IdentityFile: cmp.Or(r.IdentityFile, under.IdentityFile),
 		Sudo:         cmp.Or(r.Sudo, under.Sudo),
+		LoginCheck:   cmp.Or(r.LoginCheck, under.LoginCheck),
 	}
 }
 
@@ -53,11 +67,15 @@ type layer struct {
 	// name is empty at the top level, and origin is what messages call the layer.
 	name, origin string
 	Reach
-	// match is a group's globs, and groups those that a host names itself.
-	match, groups []string
-	values        []lang.Entry
-	files         []valueFile
-	rng           hcl.Range
+	// groups are those that a host or a group is in, besides any that match it.
+	groups []string
+	// match, children, after and batch are a group's.
+	match, children, after []string
+	batch                  string
+	exports                []lang.Entry
+	values                 []lang.Entry
+	files                  []valueFile
+	rng                    hcl.Range
 }
 
 // valueFile is a file of values, and the place that names it.
@@ -70,12 +88,15 @@ type valueFile struct {
 type Host struct {
 	Name string
 	Reach
+	// Groups are all that it is in, directly or by nesting, the weakest first.
 	Groups []string
+	// Exports is what other hosts may read of it. It is an object, never null, and has nothing sensitive.
+	Exports cty.Value
 	// Listed means that the inventory names the host. Listing is the name that it has there.
 	Listed  bool
 	Listing string
 
-	layers []layer
+	layers []*layer
 }
 
 // parseReach reads [user@]host[:port], where an IPv6 address is bare, or in brackets before a port.
@@ -117,38 +138,40 @@ func (r Reach) check() error {
 
 // Named returns a host under its bare name, whether or not the inventory lists it.
 func (inv *Inventory) Named(name string) Host {
-	h := Host{Name: name, Groups: []string{}, layers: []layer{inv.top}}
-	var own layer
-	if i := indexOf(inv.hosts, name); i >= 0 {
-		own = inv.hosts[i]
+	h := Host{Name: name, Groups: []string{}, layers: []*layer{&inv.top}}
+	for _, i := range inv.groupsOf(name) {
+		h.Groups = append(h.Groups, inv.groups[i].name)
+		h.layers = append(h.layers, &inv.groups[i])
+	}
+	if i, ok := inv.hostAt[name]; ok {
+		h.layers = append(h.layers, &inv.hosts[i])
+	}
+	if inv.listed[name] {
 		h.Listed = true
-	}
-	for _, group := range inv.groups {
-		if slices.Contains(own.groups, group.name) || group.matches(name) {
-			h.Groups = append(h.Groups, group.name)
-			h.layers = append(h.layers, group)
-		}
-	}
-	h.Listed = h.Listed || slices.Contains(inv.plainMatches(), name)
-	if h.Listed {
 		h.Listing = name
 	}
-	h.layers = append(h.layers, own)
 	h.Address = name
+	exports := map[string]cty.Value{}
 	for _, l := range h.layers {
 		h.Reach = l.over(h.Reach)
+		for _, entry := range l.exports {
+			if under, ok := exports[entry.Name]; ok {
+				entry.Value = lang.DeepMerge(under, entry.Value)
+			}
+			exports[entry.Name] = entry.Value
+		}
 	}
+	h.Exports = cty.ObjectVal(exports)
 	return h
 }
 
-// indexOf returns the index of the layer with a name, or -1.
-func indexOf(layers []layer, name string) int {
-	return slices.IndexFunc(layers, func(l layer) bool { return l.name == name })
-}
-
-// matches reports whether one of a group's globs matches a host's name.
-func (l layer) matches(name string) bool {
-	return slices.ContainsFunc(l.match, func(glob string) bool { return matches(glob, name) })
+// All returns the listed hosts, in the order of Names.
+func (inv *Inventory) All() []Host {
+	hosts := make([]Host, len(inv.names))
+	for i, name := range inv.names {
+		hosts[i] = inv.Named(name)
+	}
+	return hosts
 }
 
 func matches(glob, name string) bool {
@@ -177,30 +200,8 @@ func (inv *Inventory) Knows(h Host) bool {
 	return h.Listed || len(h.Groups) > 0 || len(inv.hosts)+len(inv.groups) == 0
 }
 
-// plainMatches lists the entries of the groups' match that have no wildcard, and so name a host.
-func (inv *Inventory) plainMatches() (names []string) {
-	for _, group := range inv.groups {
-		for _, glob := range group.match {
-			if !strings.ContainsAny(glob, `*?[\`) {
-				names = append(names, glob)
-			}
-		}
-	}
-	return names
-}
-
 // Names lists the hosts that have a block, and then those that only a group names.
-func (inv *Inventory) Names() (names []string) {
-	for _, h := range inv.hosts {
-		names = append(names, h.name)
-	}
-	for _, name := range inv.plainMatches() {
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
+func (inv *Inventory) Names() []string { return slices.Clone(inv.names) }
 
 // Files lists the inventory's own file and its files of values, which hold what is meant for other hosts too.
 func (inv *Inventory) Files() (paths []string) {

@@ -19,17 +19,25 @@ import (
 
 // Reader reads inventories and files of values, each once.
 type Reader struct {
+	// NoSecrets leaves each encrypted file unopened and each value command unrun. They give no values, and
+	// no error: HasUnopened says whose values are incomplete for that.
+	NoSecrets bool
+
 	keys    *secret.Keyring
 	secrets *lang.Secrets
 	files   *lang.Files
 	read    map[string][]lang.Entry
 	diags   hcl.Diagnostics
+	// unopened has the paths of the files that NoSecrets has left closed.
+	unopened map[string]bool
+	// unopenedForAll is set if one of those is not the inventory's, and so counts for every host.
+	unopenedForAll bool
 }
 
 // NewReader returns a Reader that decrypts with the given keys.
 func NewReader(keys *secret.Keyring) *Reader {
 	secrets := lang.NewSecrets()
-	return &Reader{keys: keys, secrets: secrets, files: lang.NewFiles(os.DirFS("/"), secrets), read: map[string][]lang.Entry{}}
+	return &Reader{keys: keys, secrets: secrets, files: lang.NewFiles(os.DirFS("/"), secrets), read: map[string][]lang.Entry{}, unopened: map[string]bool{}}
 }
 
 // Diagnostics returns all that has been found wrong since it was last called. After an error, what
@@ -51,9 +59,22 @@ var (
 	looksLikeRoster = lazy.Regexp(`(?m)^[^\s#]\S*:(\s|$)`)
 )
 
+// Read reads the inventory at an absolute path, for a command that needs its hosts and none of their
+// values. It is nil if any diagnostic is an error.
+func Read(path string) (*Inventory, []diag.Diagnostic) {
+	r := NewReader(nil)
+	inv := r.Inventory(path)
+	diags := r.Diagnostics()
+	if diag.HasErrors(diags) {
+		return nil, diags
+	}
+	return inv, diags
+}
+
 // Inventory reads the inventory at an absolute path. Its extension tells the format, or else its text does.
+// It opens no file of values, runs no command and decrypts nothing: Layers does those.
 func (r *Reader) Inventory(path string) *Inventory {
-	inv := &Inventory{Path: path, top: layer{origin: "the top level"}}
+	inv := &Inventory{Path: path, top: layer{origin: "the top level"}, groupAt: map[string]int{}, hostAt: map[string]int{}}
 	data, err := lang.ReadLocal(path)
 	if err != nil {
 		r.errorf(hcl.Range{}, "Cannot read the inventory", "%s.", err)
@@ -78,6 +99,7 @@ func (r *Reader) Inventory(path string) *Inventory {
 	default:
 		r.list(inv, string(text))
 	}
+	r.finish(inv)
 	return inv
 }
 
@@ -88,11 +110,13 @@ func looksLikeJSON(text []byte) bool {
 }
 
 // add appends a group or a host, and reports it if its name is taken.
-func (r *Reader) add(to *[]layer, l layer) {
-	if i := indexOf(*to, l.name); i >= 0 {
+func (r *Reader) add(to *[]layer, index map[string]int, l layer) {
+	if i, taken := index[l.name]; taken {
 		twice := lang.Errorf(l.rng, "Declared twice", "The inventory has %s twice.", l.origin)
 		r.report(lang.AlsoAt(twice, (*to)[i].rng))
+		return
 	}
+	index[l.name] = len(*to)
 	*to = append(*to, l)
 }
 
@@ -115,7 +139,7 @@ func (r *Reader) list(inv *Inventory, text string) {
 		if reach.Port != "" && listedTwice(text, reach.Address) {
 			name = strings.TrimPrefix(line, reach.User+"@")
 		}
-		r.add(&inv.hosts, layer{name: name, origin: "the host " + name, Reach: reach, rng: place})
+		r.add(&inv.hosts, inv.hostAt, layer{name: name, origin: "the host " + name, Reach: reach, rng: place})
 	}
 }
 

@@ -36,7 +36,7 @@ func (r *Reader) roster(inv *Inventory, text []byte) {
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
 			r.rosterKey(inv, &l, key, keys[key])
 		}
-		r.add(&inv.hosts, l)
+		r.add(&inv.hosts, inv.hostAt, l)
 	}
 }
 

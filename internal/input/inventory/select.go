@@ -16,6 +16,7 @@ func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
 		given = inv.Names()
 	}
 	var hosts []Host
+	seen := map[string]bool{}
 	for _, text := range given {
 		h, err := inv.resolve(text)
 		if err != nil {
@@ -24,7 +25,8 @@ func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
 		if err := h.check(); err != nil {
 			return nil, fmt.Errorf("the host %q: %w", text, err)
 		}
-		if !slices.ContainsFunc(hosts, func(other Host) bool { return other.Name == h.Name }) {
+		if !seen[h.Name] {
+			seen[h.Name] = true
 			hosts = append(hosts, h)
 		}
 	}
@@ -47,7 +49,7 @@ func (inv *Inventory) resolve(text string) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	if indexOf(inv.groups, text) >= 0 {
+	if _, isGroup := inv.groupAt[text]; isGroup {
 		return Host{}, fmt.Errorf("%s is a group; to pick its hosts, use --limit %s", text, text)
 	}
 	h := inv.Named(written.Address)

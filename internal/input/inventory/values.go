@@ -13,7 +13,29 @@ import (
 )
 
 // Values reads a file of values, decrypting it if need be. The leaves of an encrypted one are sensitive.
-func (r *Reader) Values(path string) []lang.Entry { return r.values(valueFile{path: path}) }
+func (r *Reader) Values(path string) []lang.Entry {
+	entries := r.values(valueFile{path: path})
+	r.unopenedForAll = r.unopenedForAll || r.unopened[path]
+	return entries
+}
+
+// HasUnopened reports whether NoSecrets has kept any values from a host: those of one of its encrypted files
+// or value commands, or of an encrypted file that Values was asked for. Any of its variables may then have
+// a value that is not known, or more keys than Layers gives.
+func (r *Reader) HasUnopened(h Host) bool {
+	if !r.NoSecrets {
+		return false
+	}
+	for _, l := range h.layers {
+		for _, file := range l.files {
+			r.values(file)
+			if r.unopened[file.path] {
+				return true
+			}
+		}
+	}
+	return r.unopenedForAll
+}
 
 func (r *Reader) values(file valueFile) []lang.Entry {
 	if entries, again := r.read[file.path]; again {
@@ -25,6 +47,9 @@ func (r *Reader) values(file valueFile) []lang.Entry {
 	switch {
 	case err != nil:
 		r.errorf(file.rng, "Cannot read a file of values", "%s.", err)
+		return nil
+	case encrypted && r.NoSecrets:
+		r.unopened[file.path] = true
 		return nil
 	case encrypted:
 		data, err = r.keys.Decrypt(data)
