@@ -125,3 +125,20 @@ func pushAgentCommand() *cobra.Command {
 		RunE:   func(_ *cobra.Command, args []string) error { return push.Serve(args[0], os.Stdin, os.Stdout) },
 	}
 }
+
+// pushTerminalCommand is what a push starts on a target whose sudo wants a terminal.
+func pushTerminalCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                push.TerminalCommand + " DIR COMMAND…",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			code, err := push.WithTerminal(args[0], args[1:])
+			if err == nil && code != 0 {
+				return exitCode(code)
+			}
+			return err
+		},
+	}
+}

@@ -2,7 +2,8 @@
 # from which programs can run, has the binary sent there unless it is there already, and starts it.
 # The shell may read ahead, so the workstation sends nothing until a line that has $mark asks for it.
 # This text is put between single quotes, and so must have none.
-mark=$1 me=$2
+# The role is "agent", or "terminal" for the trueup that only gives a terminal to sudo.
+mark=$1 me=$2 role=$3
 PATH=$PATH:/usr/bin:/bin
 echo "$mark system $(uname -sm)"
 read -r hash size || exit 1
@@ -16,10 +17,14 @@ private() {
 	set -- $(ls -ldn "$1" 2> /dev/null)
 	case $1/$3 in drwx------*/"$me") ;; *) false ;; esac
 }
+start() {
+	echo "$mark $role"
+	[ "$role" = agent ] || with_sudo exec "$dir/bin/$hash" push-terminal "$dir"
+	exec "$dir/bin/$hash" push-agent "$dir"
+}
 for dir; do
 	if [ -x "$dir/bin/$hash" ] && private "$dir" && [ $(wc -c < "$dir/bin/$hash") -eq "$size" ]; then
-		echo "$mark start"
-		exec "$dir/bin/$hash" push-agent "$dir"
+		start
 	fi
 done
 for dir; do
@@ -39,10 +44,10 @@ for dir; do
 		fi
 		[ $(wc -c < "$new") -eq "$size" ] || { echo "the binary did not arrive whole in $dir; is the disk full?" >&2; exit 1; }
 		mv -f "$new" "$dir/bin/$hash" || exit 1
-		echo "$mark start"
-		exec "$dir/bin/$hash" push-agent "$dir"
+		start
 	fi
 	rm -f "$new" 2> /dev/null
 done
+[ "$role" = agent ] || echo "sudo wants a terminal (requiretty), which trueup gives it as the user who logs in" >&2
 echo "trueup needs a directory that only its user can write and from which programs can run, and none of these is one: $*" >&2
 exit 1

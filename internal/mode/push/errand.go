@@ -78,10 +78,7 @@ func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *errand, ev
 	if host.Stopping(ctx) {
 		return failedReply(report.HostNotRun, errors.New("interrupted before it was asked"))
 	}
-	ssh := p.SSH
-	if h.Sudo != nil && !*h.Sudo {
-		ssh.NoSudo = true
-	}
+	ssh := p.SSH.forHost(h)
 	c, err := dial(ssh, h)
 	if err != nil {
 		return failedReply(report.HostUnreachable, err)

@@ -110,6 +110,7 @@ func (p *pusher) emit(e event.Event) {
 func Run(ctx context.Context, opts Options) *report.Fleet {
 	began := time.Now()
 	p := &pusher{Options: opts}
+	p.SSH.gate = &loginGate{}
 	p.cwd, _ = os.Getwd() // without one, paths are shown whole
 	p.binaries.warm()
 	fleet := report.NewFleet(opts.Settings.Plan)

@@ -24,10 +24,19 @@ var bootstrap string
 
 // opening is the first that the target's shell reads. It is one command, so that the shell has read
 // all of it before any of it runs. The mark on standard error tells that all which ssh had to say has come.
+//
+// If sudo turns out to want a terminal, the bootstrap runs twice: first as the user, for a trueup that
+// gives sudo one. That leaves a note, so that sudo has no refusal to log the next time.
 const opening = `{ echo "%[1]s connected" >&2; echo "%[1]s connected"; me=$(id -u); script='%[2]s'
-if [ "$me" = 0 ] || %[3]t; then set -- %[1]s "$me"; eval "$script"; fi
+if [ "$me" = 0 ] || %[3]t; then set -- %[1]s "$me" agent; eval "$script"; fi
 command -v sudo > /dev/null || { echo "the user is not root, and there is no sudo; log in as root, or give --no-sudo" >&2; exit 1; }
-exec sudo %[4]s /bin/sh -c "$script" trueup %[1]s 0; }
+with_sudo() { "$@" sudo %[4]s /bin/sh -c "$script" trueup %[1]s 0 agent; }
+if [ ! -e "${XDG_CACHE_HOME:-$HOME/.cache}/trueup/push/` + terminalNote + `" ]; then
+with_sudo; code=$?
+[ $code = 1 ] || exit $code
+case $(LC_ALL=C sudo -n /bin/sh -c : 2>&1 < /dev/null) in *"must have a tty"*) echo "%[1]s again" >&2 ;; *) exit 1 ;; esac
+fi
+set -- %[1]s "$me" terminal; eval "$script"; }
 `
 
 var shellComment = lazy.Regexp(`(?m)^\s*#.*\n`)
@@ -43,6 +52,17 @@ type SSH struct {
 	NoSudo      bool
 	// SudoPassword is nil if there is none.
 	SudoPassword []byte
+
+	// gate is shared by the logins of one command.
+	gate *loginGate
+}
+
+// forHost adds what the inventory says of a host.
+func (s SSH) forHost(h inventory.Host) SSH {
+	if h.Sudo != nil && !*h.Sudo {
+		s.NoSudo = true
+	}
+	return s
 }
 
 func (s SSH) command(h inventory.Host) *exec.Cmd {
@@ -71,18 +91,24 @@ func (s SSH) command(h inventory.Host) *exec.Cmd {
 	return cmd
 }
 
-// connection is one ssh process.
+// connection is one ssh process, or before the login one after another.
 type connection struct {
-	cmd   *exec.Cmd
+	host inventory.Host
+	mark string
+	// ended is closed when why is set.
+	ended chan struct{}
+
 	stdin io.WriteCloser
 	in    *listener
-	mark  string
-	pipes []io.Closer
-
 	// connected is closed when the mark has come on standard error, and quiet when that has ended.
 	connected, quiet chan struct{}
+	// code is ssh's exit code, once it has been waited for.
+	code int
 
 	mu sync.Mutex
+	// cmd is nil unless there is an ssh to wait for.
+	cmd   *exec.Cmd
+	pipes []io.Closer
 	// said is what has come on standard error, and early how much of it came before the mark.
 	said  []string
 	early int
@@ -90,22 +116,41 @@ type connection struct {
 	why error
 }
 
-func dial(s SSH, h inventory.Host) (*connection, error) {
-	c := &connection{cmd: s.command(h), mark: "trueup-" + rand.Text()[:12], connected: make(chan struct{}), quiet: make(chan struct{})}
-	stdin, inErr := c.cmd.StdinPipe()
-	stdout, outErr := c.cmd.StdoutPipe()
-	stderr, errErr := c.cmd.StderrPipe()
+// dial returns a connection that can be ended at any time. It is logIn that starts ssh.
+func dial(_ SSH, h inventory.Host) (*connection, error) {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		return nil, errors.New("ssh is not installed")
+	}
+	return &connection{host: h, mark: "trueup-" + rand.Text()[:12], ended: make(chan struct{})}, nil
+}
+
+// start runs ssh, unless the connection has been ended.
+func (c *connection) start(s SSH) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.why != nil {
+		return c.why
+	}
+	cmd := s.command(c.host)
+	stdin, inErr := cmd.StdinPipe()
+	stdout, outErr := cmd.StdoutPipe()
+	stderr, errErr := cmd.StderrPipe()
 	if err := errors.Join(inErr, outErr, errErr); err != nil {
-		return nil, err
+		return err
 	}
-	if err := c.cmd.Start(); err != nil {
-		return nil, err
+	if err := cmd.Start(); err != nil {
+		return err
 	}
+	c.cmd = cmd
 	c.stdin = stdin
 	c.in = newListener(stdout)
 	c.pipes = []io.Closer{stdout, c.stdin}
+	c.said = nil
+	c.early = 0
+	c.connected = make(chan struct{})
+	c.quiet = make(chan struct{})
 	go c.hear(stderr, s.SudoPassword)
-	return c, nil
+	return nil
 }
 
 // hear reads standard error, where sudo also asks for its password.
@@ -122,6 +167,8 @@ func (c *connection) hear(stderr io.Reader, password []byte) {
 			c.said = append(c.said, "")
 			c.early = len(c.said)
 			close(c.connected)
+		case strings.HasSuffix(line, c.mark+" again"): // sudo's complaint of no terminal is being dealt with
+			c.said = c.said[:c.early]
 		case strings.HasSuffix(line, c.mark+" password"):
 			asked++
 		case line != "" && len(c.said) < maxKept:
@@ -145,15 +192,20 @@ func (c *connection) hear(stderr io.Reader, password []byte) {
 func (c *connection) end(why error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.why == nil {
-		c.why = why
-		if pid := c.cmd.Process.Pid; c.cmd.SysProcAttr.Setsid {
-			_ = syscall.Kill(-pid, syscall.SIGKILL) // with its ProxyCommand
-		}
-		_ = c.cmd.Process.Kill()
-		for _, pipe := range c.pipes {
-			_ = pipe.Close()
-		}
+	if c.why != nil {
+		return
+	}
+	c.why = why
+	close(c.ended)
+	if c.cmd == nil {
+		return
+	}
+	if pid := c.cmd.Process.Pid; c.cmd.SysProcAttr.Setsid {
+		_ = syscall.Kill(-pid, syscall.SIGKILL) // with its ProxyCommand
+	}
+	_ = c.cmd.Process.Kill()
+	for _, pipe := range c.pipes {
+		_ = pipe.Close()
 	}
 }
 
@@ -161,26 +213,34 @@ var errClosed = errors.New("closed")
 
 // close hangs up, and returns ssh's exit code and what was said on standard error before and after the mark.
 func (c *connection) close() (code int, early, late string) {
+	if c.cmd != nil {
+		c.hangUp()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cmd = nil
+	split := cmp.Or(c.early, len(c.said))
+	return c.code, strings.TrimSpace(strings.Join(c.said[:split], "\n")), strings.Join(c.said[split:], "\n")
+}
+
+func (c *connection) hangUp() {
 	_ = c.stdin.Close()
 	// Something that a profile started, or ssh's own ControlPersist, may hold the streams open.
 	impatient := time.AfterFunc(2*time.Second, func() { c.end(errClosed) })
 	defer impatient.Stop()
 	state, err := c.cmd.Process.Wait()
-	code = -1
+	c.code = -1
 	if err == nil {
-		code = state.ExitCode()
+		c.code = state.ExitCode()
 	}
-	if code != 0 {
+	if c.code != 0 {
 		select {
 		case <-c.quiet:
 		case <-time.After(time.Second):
 		}
 	}
 	_ = c.cmd.Wait() // only to close the pipes
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	split := cmp.Or(c.early, len(c.said))
-	return code, strings.TrimSpace(strings.Join(c.said[:split], "\n")), strings.Join(c.said[split:], "\n")
+	<-c.quiet
 }
 
 // reason returns why we ended the connection, if we did.
@@ -219,8 +279,39 @@ func (c *connection) keyNews() (added []string, changed bool) {
 	return added, changed
 }
 
-// logIn returns once a shell on the host answers.
+// logIn returns once a shell on the host answers. It tries again if an sshd on the way has dropped the
+// connection for having too many, since nothing has then run on the host.
 func (c *connection) logIn(s SSH) error {
+	l := &login{gate: cmp.Or(s.gate, &loginGate{})}
+	for {
+		if !l.enter(c.ended) {
+			l.finish(false)
+			return errClosed
+		}
+		err := c.tryLogIn(s)
+		l.leave()
+		if err == nil || c.reason() != nil {
+			l.finish(err == nil)
+			return err
+		}
+		_, early, _ := c.close()
+		pause, again := l.dropped(classifyDrop(early))
+		if !again || c.early > 0 {
+			l.finish(false)
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-c.ended:
+		}
+	}
+}
+
+func (c *connection) tryLogIn(s SSH) error {
+	if err := c.start(s); err != nil {
+		c.end(err)
+		return err
+	}
 	if !s.Interactive {
 		late := time.AfterFunc(s.ConnectTimeout, func() {
 			c.end(fmt.Errorf("there was no login within %s; --connect-timeout gives it longer", s.ConnectTimeout))
@@ -253,25 +344,12 @@ func (c *connection) startAgent(builds *binaries, sending func(done, total int64
 	waiting := make(chan struct{})
 	defer close(waiting)
 	go c.in.watch(waiting, func() { c.end(errors.New("it has stopped answering")) })
-	line, err := c.await()
-	if err != nil {
-		return nil, err
-	}
-	build, err := builds.forSystem(strings.TrimPrefix(line, "system "))
-	if err != nil {
-		c.end(err)
-		return nil, err
-	}
-	_, _ = fmt.Fprintln(c.stdin, build.sha256, build.size) // if the write fails, so does the read
-	line, err = c.await()
-	if line == "send" {
-		err = send(c.stdin, io.NewSectionReader(build.file, 0, build.size), build.size, func(done int64) { c.in.touch(); sending(done, build.size) })
-		if err == nil {
-			_, err = c.await()
+	for started := false; !started; {
+		line, err := c.answerBootstrap(builds, sending)
+		if err != nil {
+			return nil, err
 		}
-	}
-	if err != nil {
-		return nil, err
+		started = line == "agent"
 	}
 	m, err := c.in.next()
 	if err == nil && (m.Hello == nil || m.Hello.Protocol != protocolVersion) {
@@ -279,6 +357,32 @@ func (c *connection) startAgent(builds *binaries, sending func(done, total int64
 		c.end(err)
 	}
 	return m.Hello, err
+}
+
+// answerBootstrap takes one run of the bootstrap, and returns what that has started the binary as.
+func (c *connection) answerBootstrap(builds *binaries, sending func(done, total int64)) (string, error) {
+	line, err := c.await()
+	if err != nil {
+		return "", err
+	}
+	build, err := builds.forSystem(strings.TrimPrefix(line, "system "))
+	if err != nil {
+		c.end(err)
+		return "", err
+	}
+	_, _ = fmt.Fprintln(c.stdin, build.sha256, build.size) // if the write fails, so does the read
+	line, err = c.await()
+	if line != "send" {
+		return line, err
+	}
+	err = send(c.stdin, io.NewSectionReader(build.file, 0, build.size), build.size, func(done int64) {
+		c.in.touch()
+		sending(done, build.size)
+	})
+	if err != nil {
+		return "", err
+	}
+	return c.await()
 }
 
 // send copies exactly size bytes, and tells how far it is.
