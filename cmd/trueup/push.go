@@ -111,7 +111,7 @@ func pushAndReport(opts push.Options, flags *runFlags, out io.Writer) (*report.F
 	case flags.events:
 		return fleet, errors.Join(stream.Close(), report.PushFinished(out, fleet))
 	case flags.json:
-		return fleet, report.JSON(out, fleet)
+		return fleet, fleet.WriteJSON(out)
 	}
 	return fleet, fleet.WriteText(out, os.Stderr, flags.verbose)
 }

@@ -3,17 +3,14 @@
 package push
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"trueup/engine"
@@ -93,6 +90,7 @@ type pusher struct {
 	salt *salt.Tree
 	Options
 	cwd      string
+	rules    rules
 	binaries binaries
 	bundle   *bundle.Bundle
 	fetched  []event.Fetched
@@ -124,7 +122,7 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 		store.Describe(&notes)
 		p.fetched = notes.Sources
 		p.SSH.Interactive = p.MayAsk && len(sessions) == 1
-		if err := p.ready(); err != nil {
+		if err := findSSH(); err != nil {
 			fleet.Diagnostics = append(fleet.Diagnostics, diag.Failure("Cannot push", err)...)
 		} else {
 			p.roll(ctx, sessions, fleet)
@@ -144,6 +142,14 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 	hosts, err := tree.Inventory.Select(p.Hosts, p.Limits)
 	if err != nil {
 		return nil, append(diags, diag.Failure("No hosts to push to", err)...)
+	}
+	pace := inOrder
+	if p.Settings.Plan {
+		pace = atOnce
+	}
+	p.rules, err = p.rulesFor(tree.Inventory, hosts, pace)
+	if err != nil {
+		return nil, append(diags, diag.Failure("Cannot push", err)...)
 	}
 	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: slices.Concat(p.Spec.AgeKeys, p.SSH.Identities)})
 	diags = append(diags, more...)
@@ -169,63 +175,22 @@ func (p *pusher) localPath(path string) string {
 	return strings.TrimPrefix(p.bundle.Origin(path), p.cwd+"/")
 }
 
-func (p *pusher) ready() error {
-	if _, err := exec.LookPath("ssh"); err != nil {
-		return errors.New("ssh is not installed")
-	}
-	if p.Parallel < 1 || (p.Batch.given && p.Batch.n == 0) {
-		return errors.New("--parallel and --batch must be more than zero")
-	}
-	return nil
-}
-
-// roll takes the hosts in order, a batch at a time.
+// roll gives each host its turn.
 func (p *pusher) roll(ctx context.Context, sessions []*session, fleet *report.Fleet) {
 	started := event.New(event.PushStarted)
 	started.Command = p.Settings.NewReport().Command
 	started.Total = len(sessions)
 	p.emit(started)
 
-	size := len(sessions)
-	allowed := len(sessions)
-	if p.Batch.given {
-		size = max(p.Batch.of(len(sessions)), 1)
+	turn := func(i int) report.HostStatus {
+		result := sessions[i].run(ctx)
+		sessions[i].result = report.Host{} // the fleet keeps it in less memory
+		sessions[i].partial = nil
+		fleet.Add(p.rules.names[i], result)
+		return result.Status
 	}
-	if p.Batch.given || p.MaxFailures.given {
-		allowed = p.MaxFailures.of(len(sessions))
-	}
-	var failures atomic.Int64
-	halted := func() string {
-		if host.Stopping(ctx) {
-			return "the push was interrupted"
-		}
-		if n := int(failures.Load()); n > allowed {
-			return fmt.Sprintf("more hosts had failed than --max-failures %s allows", cmp.Or(p.MaxFailures.String(), "0"))
-		}
-		return ""
-	}
-	results := make([]report.Host, len(sessions))
-	turns := make(chan struct{}, p.Parallel)
-	for first := 0; first < len(sessions); first += size {
-		var batch sync.WaitGroup
-		for i := first; i < min(first+size, len(sessions)); i++ {
-			turns <- struct{}{}
-			if why := halted(); why != "" {
-				results[i] = report.Host{Report: p.Settings.NewReport(), Status: report.HostNotRun, Error: why}
-				<-turns
-				continue
-			}
-			batch.Go(func() {
-				results[i] = sessions[i].run(ctx)
-				if !results[i].Success {
-					failures.Add(1)
-				}
-				<-turns
-			})
-		}
-		batch.Wait()
-	}
-	for i, s := range sessions {
-		fleet.Add(s.host.Name, results[i])
-	}
+	takeTurns(ctx, p.rules, "the push was interrupted", turn, func(i int, why string) {
+		fleet.Add(p.rules.names[i], report.Host{Report: p.Settings.NewReport(), Status: report.HostNotRun, Error: why})
+	})
+	fleet.SetOrder(p.rules.names)
 }

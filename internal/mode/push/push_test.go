@@ -58,6 +58,7 @@ func (tg *target) push(opts Options) (*session, int64) {
 	t.Helper()
 	opts.Spec.Path = tg.path("site")
 	opts.Hosts = []string{"web1"}
+	opts.Parallel = 1
 	opts.Events = func(event.Event) {}
 	sessions, diags := (&pusher{Options: opts, cwd: tg.dir}).prepare(t.Context(), &sources.Store{ReadOnly: true})
 	if len(sessions) != 1 {

@@ -118,8 +118,8 @@ type connection struct {
 
 // dial returns a connection that can be ended at any time. It is logIn that starts ssh.
 func dial(_ SSH, h inventory.Host) (*connection, error) {
-	if _, err := exec.LookPath("ssh"); err != nil {
-		return nil, errors.New("ssh is not installed")
+	if err := findSSH(); err != nil {
+		return nil, err
 	}
 	return &connection{host: h, mark: "trueup-" + rand.Text()[:12], ended: make(chan struct{})}, nil
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"sync"
 	"time"
 
 	"trueup/internal/diag"
@@ -22,6 +23,9 @@ const (
 
 var hostStatuses = []HostStatus{HostFailed, HostUnreachable, HostCutOff, HostNotRun, HostChanged, HostOK}
 
+// Succeeded reports whether all went well for the host.
+func (s HostStatus) Succeeded() bool { return s == HostOK || s == HostChanged }
+
 // Host is one host's own report, as far as it came, and what the workstation has to add.
 type Host struct {
 	Status HostStatus `json:"status"`
@@ -30,7 +34,8 @@ type Host struct {
 	*event.Report
 }
 
-// Fleet is the outcome of a push.
+// Fleet is the outcome of a push, or of an undo on other hosts. Its Hosts lack their resources, so only
+// WriteJSON gives its whole document.
 type Fleet struct {
 	FormatVersion int                `json:"format_version"`
 	Command       string             `json:"command"`
@@ -41,7 +46,10 @@ type Fleet struct {
 	Diagnostics   []diag.Diagnostic  `json:"diagnostics"`
 	DurationMS    int64              `json:"duration_ms"`
 
-	order []string
+	order   []string
+	mu      sync.Mutex
+	pool    resultPool
+	results map[string][]keptResult
 }
 
 // NewFleet returns the report of a push to no hosts yet.
@@ -49,6 +57,7 @@ func NewFleet(plan bool) *Fleet {
 	f := &Fleet{
 		FormatVersion: event.FormatVersion, Command: "push", Plan: plan,
 		Summary: map[HostStatus]int{}, Hosts: map[string]Host{}, Diagnostics: []diag.Diagnostic{},
+		pool: resultPool{}, results: map[string][]keptResult{},
 	}
 	for _, status := range hostStatuses {
 		f.Summary[status] = 0
@@ -56,11 +65,27 @@ func NewFleet(plan bool) *Fleet {
 	return f
 }
 
-// Add adds a host, after those that it has.
+// Add adds a host, after those that it has. It is safe for concurrent use.
 func (f *Fleet) Add(name string, h Host) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.results[name] = f.pool.keep(h.Resources)
+	h.Report = new(*h.Report)
+	h.Resources = nil
 	f.Hosts[name] = h
 	f.order = append(f.order, name)
 	f.Summary[h.Status]++
+}
+
+// SetOrder gives the order in which all hosts are shown.
+func (f *Fleet) SetOrder(names []string) { f.order = names }
+
+// whole returns a host with its resources.
+func (f *Fleet) whole(name string) Host {
+	h := f.Hosts[name]
+	h.Report = new(*h.Report)
+	h.Resources = restore(f.results[name])
+	return h
 }
 
 // Conclude decides whether the push succeeded.

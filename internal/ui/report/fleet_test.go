@@ -1,6 +1,8 @@
 package report
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -72,5 +74,30 @@ func TestPipedProgress(t *testing.T) {
 		}
 		progress.Close()
 		same(t, out.String(), want)
+	}
+}
+
+func TestTheDocumentHasEachHostsOwnResults(t *testing.T) {
+	for _, count := range []int{0, 1, 20} {
+		fleet := NewFleet(false)
+		want := fleet.frame()
+		for i := range count {
+			h := hostWith(changed("package.git", "install"), changed("file.a", fmt.Sprint("edit <", i%10)))
+			h.Resources[0].DurationMS = int64(i)
+			fleet.Add(fmt.Sprint("web", i), h)
+			want.Hosts[fmt.Sprint("web", i)] = h
+		}
+		var got, plain, last strings.Builder
+		if err := errors.Join(fleet.WriteJSON(&got), JSON(&plain, want), PushFinished(&last, fleet)); err != nil {
+			t.Fatal(err)
+		}
+		same(t, got.String(), plain.String())
+		line, _ := encode(want, "", "")
+		if !strings.HasSuffix(last.String(), `"report":`+string(line)+"}\n") {
+			t.Errorf("the last event is %s", &last)
+		}
+		if count > 1 && fleet.results["web0"][0].shared != fleet.results["web19"][0].shared {
+			t.Error("a result that all hosts have is kept more than once")
+		}
 	}
 }

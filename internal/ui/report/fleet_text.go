@@ -16,6 +16,8 @@ import (
 type sharedText struct {
 	text  string
 	hosts []string
+	// at is its index among all texts.
+	at int
 }
 
 // merge lists each of the hosts' texts once, in an order that keeps every host's own.
@@ -25,21 +27,37 @@ func (f *Fleet) merge(textsOf func(Host) []string) []*sharedText {
 	for _, name := range f.order {
 		// Going backwards, a new text goes just before the earliest of those that follow it on this host.
 		at := len(all)
-		for _, text := range slices.Backward(textsOf(f.Hosts[name])) {
+		before := map[int][]*sharedText{}
+		for _, text := range slices.Backward(textsOf(f.whole(name))) {
 			s := byText[text]
 			if s == nil {
-				s = &sharedText{text: text}
+				s = &sharedText{text: text, at: at}
 				byText[text] = s
-				all = slices.Insert(all, at, s)
-			} else {
-				at = min(at, slices.Index(all, s))
+				before[at] = append(before[at], s)
 			}
-			if !slices.Contains(s.hosts, name) {
+			at = min(at, s.at)
+			if len(s.hosts) == 0 || s.hosts[len(s.hosts)-1] != name {
 				s.hosts = append(s.hosts, name)
 			}
 		}
+		all = insertBefore(all, before)
 	}
 	return all
+}
+
+// insertBefore puts new texts, each list of which is backwards, before the ones at their indexes.
+func insertBefore(all []*sharedText, before map[int][]*sharedText) (merged []*sharedText) {
+	for i := range len(all) + 1 {
+		slices.Reverse(before[i])
+		merged = append(merged, before[i]...)
+		if i < len(all) {
+			merged = append(merged, all[i])
+		}
+	}
+	for i, s := range merged {
+		s.at = i
+	}
+	return merged
 }
 
 // byHosts returns the hosts' texts, each once, under headings that name the hosts which have them.
@@ -51,7 +69,7 @@ func (f *Fleet) byHosts(textsOf func(Host) []string) string {
 			if i > 0 {
 				out.WriteString("\n")
 			}
-			out.WriteString(f.heading(s.hosts))
+			out.WriteString(heading(s.hosts, len(f.order)))
 		}
 		for line := range strings.Lines(s.text) {
 			out.WriteString(strings.TrimRight("  "+line, " \n") + "\n")
@@ -63,9 +81,10 @@ func (f *Fleet) byHosts(textsOf func(Host) []string) string {
 	return out.String()
 }
 
-func (f *Fleet) heading(hosts []string) string {
+// heading names some of a number of hosts.
+func heading(hosts []string, total int) string {
 	const maxNamed = 8
-	if len(hosts) > maxNamed && len(hosts) == len(f.order) {
+	if len(hosts) > maxNamed && len(hosts) == total {
 		return fmt.Sprintf("All %d hosts:\n", len(hosts))
 	}
 	return Printable(strings.Join(hosts, ", ")) + ":\n"
@@ -154,7 +173,7 @@ func (f *Fleet) table(style Style) string {
 	for _, name := range f.order {
 		h := f.Hosts[name]
 		counts := "-\t-\t-\t-\t-"
-		if sum := h.Summary; len(h.Resources) > 0 || h.Success {
+		if sum := h.Summary; len(f.results[name]) > 0 || h.Success {
 			counts = fmt.Sprintf("%d\t%d\t%d\t%d\t%d", sum.Failed, sum.Changed, sum.Deferred, sum.Skipped, sum.OK)
 		}
 		took := "-"
@@ -186,9 +205,14 @@ func (f *Fleet) summary(style Style) string {
 		}
 	}
 	title := "Pushed"
-	if f.Plan {
+	switch isUndo := f.Command == "undo"; {
+	case f.Plan:
 		title = "Plan"
-	} else if !f.Success {
+	case isUndo && f.Success:
+		title = "Undone"
+	case isUndo:
+		title = "Not undone in full"
+	case !f.Success:
 		title = "Not pushed in full"
 	}
 	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), strings.Join(counts, ", "), roughly(f.DurationMS))

@@ -66,15 +66,6 @@ func Events(w io.Writer) Reporter { return &events{stickyWriter{w: w}} }
 
 func (r *events) Event(e event.Event) { r.fail(newEncoder(r).Encode(e)) }
 
-// PushFinished writes the last event of a push, which holds its document.
-func PushFinished(w io.Writer, fleet *Fleet) error {
-	type lastEvent struct {
-		event.Event
-		Report *Fleet `json:"report"`
-	}
-	return newEncoder(w).Encode(lastEvent{Event: event.New(event.PushFinished), Report: fleet})
-}
-
 type document struct {
 	stickyWriter
 	notes io.Writer
