@@ -98,6 +98,8 @@ type Summary struct {
 	StateDir string
 	// StateDirUnknown means that it may have one, and a fault keeps that from being read.
 	StateDirUnknown bool
+	// StateDirVaries means that it may be another on another machine.
+	StateDirVaries bool
 }
 
 // Inspect loads states as far as it can, and passes over their faults.
@@ -109,7 +111,7 @@ func Inspect(src Source) Summary {
 		return Summary{}
 	}
 	c, _ := config.Load(opts)
-	return Summary{Sensitive: c.Sensitive(), StateDir: c.StateDir, StateDirUnknown: c.StateDirUnknown}
+	return Summary{Sensitive: c.Sensitive(), StateDir: c.StateDir, StateDirUnknown: c.StateDirUnknown, StateDirVaries: c.StateDirVaries}
 }
 
 func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {

@@ -45,6 +45,25 @@ func History(dir statedir.Dir) ([]Past, error) {
 	return summarize(runs), err
 }
 
+// ListRuns is History for just the run whose id starts with id. With "" it returns all runs, or unless all is set
+// those that changed something or failed.
+func ListRuns(dir statedir.Dir, id string, all bool) ([]Past, error) {
+	runs, err := History(dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case id != "":
+		i, err := Pick(runs, id)
+		if err != nil {
+			return nil, err
+		}
+		return runs[i : i+1], nil
+	case all:
+		return runs, nil
+	}
+	return slices.DeleteFunc(runs, func(p Past) bool { return p.Report != nil && p.Report.Success && p.Report.Summary.Changed == 0 }), nil
+}
+
 func summarize(runs []journal.Run) []Past {
 	all := []Past{}
 	undoneBy := map[string]string{}

@@ -85,6 +85,19 @@ func Owned(dir statedir.Dir) ([]Possession, error) {
 	return possessions(register), nil
 }
 
+// OwnedAt is Owned for just an absolute path, which something must manage, or with "" for everything.
+func OwnedAt(dir statedir.Dir, path string) ([]Possession, error) {
+	owned, err := Owned(dir)
+	if err != nil || path == "" {
+		return owned, err
+	}
+	owned = At(owned, filepath.Clean(path))
+	if len(owned) == 0 {
+		return nil, fmt.Errorf("no block manages %s, as far as the runs in %s go", path, dir)
+	}
+	return owned, nil
+}
+
 func possessions(register *journal.Register) []Possession {
 	all := []Possession{}
 	for _, o := range register.All() {

@@ -12,6 +12,7 @@ import (
 	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/job"
+	"trueup/internal/mode/push"
 	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
 )
@@ -41,23 +42,18 @@ func historyCommand() *cobra.Command {
 	flags := cmd.Flags()
 	all := flags.Bool("all", false, "also list the runs that changed nothing")
 	asJSON := flags.Bool("json", false, "print one JSON document")
+	hosts := addFleetFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if hosts.picksHosts() {
+			return historyOfHosts(hosts, &push.HistoryErrand{Run: argOr(args, 0, ""), All: *all}, *asJSON)
+		}
 		dir, err := stateDir()
 		if err != nil {
 			return err
 		}
-		runs, err := engine.History(dir)
-		switch {
-		case err != nil:
+		runs, err := engine.ListRuns(dir, argOr(args, 0, ""), *all)
+		if err != nil {
 			return err
-		case len(args) == 1:
-			i, err := engine.Pick(runs, args[0])
-			if err != nil {
-				return err
-			}
-			runs = runs[i : i+1]
-		case !*all:
-			runs = slices.DeleteFunc(runs, func(p engine.Past) bool { return p.Report != nil && p.Report.Success && p.Report.Summary.Changed == 0 })
 		}
 		if *asJSON {
 			return report.JSON(os.Stdout, struct {
@@ -77,9 +73,47 @@ func historyCommand() *cobra.Command {
 	return cmd
 }
 
+func historyOfHosts(hosts *hostFlags, e *push.HistoryErrand, asJSON bool) error {
+	stateDir, err := hosts.stateDir()
+	if err != nil {
+		return err
+	}
+	table := report.Table{Columns: []string{"RUN", "SUMMARY", "CHANGES"}, Rows: historyRows}
+	if e.Run != "" {
+		table.Details = func(a report.Answer) string {
+			if len(a.Runs) == 0 {
+				return ""
+			}
+			return describePast(a.Runs[0], true)
+		}
+	}
+	return hosts.ask(push.Errand{History: e, StateDir: stateDir}, asJSON, table)
+}
+
+// historyRows has a row for each run, the latest last, with the first of its changes.
+func historyRows(a report.Answer) (rows [][]string) {
+	for _, past := range slices.Backward(a.Runs) {
+		head, lines := summarizePast(past, false)
+		if len(lines) > 2 {
+			lines = []string{lines[0], fmt.Sprintf("and %d more", len(lines)-1)}
+		}
+		rows = append(rows, []string{past.ID, head, strings.Join(lines, "; ")})
+	}
+	return rows
+}
+
 // describePast lists the first of a run's changes, or with whole all of them, with diffs and output.
 func describePast(p engine.Past, whole bool) string {
 	const listed = 10
+	head, lines := summarizePast(p, whole)
+	if !whole && len(lines) > listed+1 {
+		lines = append(lines[:listed:listed], fmt.Sprintf("and %d more", len(lines)-listed))
+	}
+	return report.Printable(strings.Join(append([]string{p.ID + "  " + head}, lines...), "\n  ")) + "\n"
+}
+
+// summarizePast returns a line about a run, and the lines of all its changes.
+func summarizePast(p engine.Past, whole bool) (string, []string) {
 	head := "cut off, or under way"
 	lines := p.Paths
 	if r := p.Report; r != nil {
@@ -96,10 +130,7 @@ func describePast(p engine.Past, whole bool) string {
 	if p.UndoneBy != "" {
 		head += "; undone"
 	}
-	if !whole && len(lines) > listed+1 {
-		lines = append(lines[:listed:listed], fmt.Sprintf("and %d more", len(lines)-listed))
-	}
-	return report.Printable(strings.Join(append([]string{p.ID + "  " + head}, lines...), "\n  ")) + "\n"
+	return head, lines
 }
 
 func describeResult(result event.Result, whole bool) (lines []string) {

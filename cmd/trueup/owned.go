@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/event"
+	"trueup/internal/mode/push"
 	"trueup/internal/ui/report"
 )
 
@@ -22,24 +24,22 @@ func ownedCommand() *cobra.Command {
 	}
 	stateDir := historyDirFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
+	hosts := addFleetFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		path := argOr(args, 0, "")
+		if hosts.picksHosts() {
+			return ownedOnHosts(hosts, path, *asJSON)
+		}
 		dir, err := stateDir()
+		if err == nil && path != "" {
+			path, err = filepath.Abs(path)
+		}
 		if err != nil {
 			return err
 		}
-		owned, err := engine.Owned(dir)
+		owned, err := engine.OwnedAt(dir, path)
 		if err != nil {
 			return err
-		}
-		if len(args) == 1 {
-			path, err := filepath.Abs(args[0])
-			if err != nil {
-				return err
-			}
-			owned = engine.At(owned, path)
-			if len(owned) == 0 {
-				return fmt.Errorf("no block manages %s, as far as the runs in %s go", path, dir)
-			}
 		}
 		if *asJSON {
 			return report.JSON(os.Stdout, struct {
@@ -61,19 +61,38 @@ func describeOwned(owned []engine.Possession) string {
 		if i == 0 || owned[i-1].States != p.States {
 			out.WriteString(report.Printable(p.States) + "\n")
 		}
-		notes := []string{string(p.Provenance)}
-		if !p.Declared {
-			notes = append(notes, "no longer declared")
-		}
-		if p.Kept {
-			notes = append(notes, "kept")
-		}
-		if p.File != "" {
-			notes = append(notes, fmt.Sprintf("%s:%d", p.File, p.Line))
-		}
-		out.WriteString(report.Printable(fmt.Sprintf("  %s: %s (%s)", p.Address, strings.TrimPrefix(p.Thing, "path "), strings.Join(notes, ", "))) + "\n")
+		out.WriteString(report.Printable(fmt.Sprintf("  %s: %s (%s)", p.Address, strings.TrimPrefix(p.Thing, "path "), notesOn(p))) + "\n")
 	}
 	return out.String()
+}
+
+func notesOn(p engine.Possession) string {
+	notes := []string{string(p.Provenance)}
+	if !p.Declared {
+		notes = append(notes, "no longer declared")
+	}
+	if p.Kept {
+		notes = append(notes, "kept")
+	}
+	if p.File != "" {
+		notes = append(notes, fmt.Sprintf("%s:%d", p.File, p.Line))
+	}
+	return strings.Join(notes, ", ")
+}
+
+func ownedOnHosts(hosts *hostFlags, path string, asJSON bool) error {
+	stateDir, err := hosts.stateDir()
+	if err := cmp.Or(err, checkHostPaths(path)); err != nil {
+		return err
+	}
+	rows := func(a report.Answer) (rows [][]string) {
+		for _, p := range a.Owned {
+			rows = append(rows, []string{p.States, p.Address, strings.TrimPrefix(p.Thing, "path "), notesOn(p)})
+		}
+		return rows
+	}
+	table := report.Table{Columns: []string{"STATES", "ADDRESS", "THING", "NOTES"}, Rows: rows}
+	return hosts.ask(push.Errand{Owned: &push.OwnedErrand{Path: path}, StateDir: stateDir}, asJSON, table)
 }
 
 func disownCommand() *cobra.Command {

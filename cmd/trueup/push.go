@@ -3,15 +3,13 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"trueup/internal/event"
 	"trueup/internal/input/secret"
@@ -29,23 +27,14 @@ It runs your own ssh, once for each host, and a host needs only a POSIX shell. W
 takes all of the inventory's. Ctrl-C lets each host finish its changes in progress; a second ends those too.`,
 		Args: cobra.MinimumNArgs(1),
 	}
-	var opts push.Options
+	hosts := addHostFlags(cmd)
+	opts := &hosts.opts
 	spec := specFlags(cmd)
 	shared := addRunFlags(cmd)
 	reviewed := addReviewFlags(cmd)
 	flags := cmd.Flags()
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
-	askSudo := flags.Bool("ask-sudo-pass", false, "ask once for sudo's password, or read it from standard input")
-	flags.StringArrayVar(&opts.Limits, "limit", nil, "only the hosts that match `GLOB,GROUP,!GLOB`")
-	flags.StringVarP(&opts.SSH.Config, "ssh-config", "F", "", "give ssh this configuration `FILE`")
-	flags.StringArrayVarP(&opts.SSH.Identities, "identity-file", "i", nil, "give ssh this private key `FILE`")
-	flags.StringArrayVarP(&opts.SSH.Options, "ssh-option", "o", nil, "give ssh this `OPTION`")
-	flags.BoolVar(&opts.SSH.NoSudo, "no-sudo", false, "run as the user who logs in")
-	flags.DurationVar(&opts.SSH.ConnectTimeout, "connect-timeout", 30*time.Second, "how long a login may take")
 	flags.DurationVar(&opts.RebootTimeout, "reboot-timeout", 10*time.Minute, "how long a host may take to come back from a reboot")
-	flags.IntVar(&opts.Parallel, "parallel", 20, "run on `N` hosts at a time")
-	flags.Var(&opts.Batch, "batch", "finish `N` or N% of the hosts before the next ones begin")
-	flags.Var(&opts.MaxFailures, "max-failures", "begin no more hosts once more than `N` or N% have failed (default 0 with --batch)")
 	flags.StringVar(&opts.BeforeHost, "before-host", "", "run `COMMAND` here before a host's first change, with $TRUEUP_HOST")
 	flags.StringVar(&opts.AfterHost, "after-host", "", "run `COMMAND` here once a host that had changes has succeeded")
 
@@ -56,22 +45,16 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in progre
 		if err != nil {
 			return err
 		}
-		for _, file := range []string{opts.Settings.StateDir, opts.Settings.MetricsFile} {
-			if file != "" && !path.IsAbs(file) {
-				return fmt.Errorf("%s is a path on the hosts, so it must be a whole one", file)
-			}
+		if err := checkHostPaths(opts.Settings.StateDir, opts.Settings.MetricsFile); err != nil {
+			return err
 		}
 		spec.Path = args[0]
 		opts.Hosts = args[1:]
-		opts.MayAsk = term.IsTerminal(int(os.Stdin.Fd()))
 		opts.Spec = *spec
-		if *askSudo {
-			opts.SSH.SudoPassword, err = sudoPassword(opts.MayAsk)
-			if err != nil {
-				return fmt.Errorf("read sudo's password: %w", err)
-			}
+		if err := hosts.askForSudo(); err != nil {
+			return err
 		}
-		fleet, err := pushReviewed(opts, shared, reviewed)
+		fleet, err := pushReviewed(*opts, shared, reviewed)
 		switch {
 		case err != nil:
 			return err
@@ -98,6 +81,11 @@ func sudoPassword(atTerminal bool) (password []byte, err error) {
 }
 
 func pushAndReport(opts push.Options, flags *runFlags, out io.Writer) (*report.Fleet, error) {
+	return followFleet(push.Run, opts, flags, out)
+}
+
+// followFleet does a command's work on its hosts, and shows the progress and then the report.
+func followFleet(do func(context.Context, push.Options) *report.Fleet, opts push.Options, flags *runFlags, out io.Writer) (*report.Fleet, error) {
 	progress := report.NewProgress(os.Stderr)
 	stream := report.Events(out)
 	events := event.NewStream(progress.Event)
@@ -105,7 +93,7 @@ func pushAndReport(opts push.Options, flags *runFlags, out io.Writer) (*report.F
 		events = event.NewStream(stream.Event)
 	}
 	opts.Events = events.Send
-	fleet := push.Run(listen(events), opts)
+	fleet := do(listen(events), opts)
 	progress.Close()
 	switch {
 	case flags.events:

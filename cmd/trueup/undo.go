@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"trueup/engine"
 	"trueup/internal/event"
+	"trueup/internal/mode/push"
+	"trueup/internal/ui/report"
 	"trueup/states"
 )
 
@@ -30,10 +34,15 @@ finished. The next apply makes the changes again, unless the states change or th
 	flags.BoolVar(&shown.allowRestart, "allow-restart", false, `also restart services that have restart = "manual"`)
 	flags.BoolVar(&shown.json, "json", false, "print the report as one JSON document")
 	timeoutFlag(cmd, &shown.Timeout)
+	hosts := addFleetFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		settings, err := shown.settings(*plan)
 		if err != nil {
 			return err
+		}
+		if hosts.picksHosts() {
+			hosts.opts.Settings = settings
+			return undoOnHosts(hosts, &push.UndoErrand{Run: argOr(args, 0, ""), Force: what.Force}, shown)
 		}
 		what.Dir, err = stateDir()
 		if err != nil {
@@ -45,4 +54,19 @@ finished. The next apply makes the changes again, unless the states change or th
 		}))
 	}
 	return cmd
+}
+
+func undoOnHosts(hosts *hostFlags, e *push.UndoErrand, shown *runFlags) error {
+	stateDir, err := hosts.stateDir()
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(checkHostPaths(stateDir.Flag), hosts.askForSudo()); err != nil {
+		return err
+	}
+	undo := func(ctx context.Context, opts push.Options) *report.Fleet {
+		return push.Undo(ctx, opts, push.Errand{Undo: e, StateDir: stateDir})
+	}
+	fleet, err := followFleet(undo, hosts.opts, shown, os.Stdout)
+	return exitForHosts(fleet.Success, err)
 }

@@ -71,11 +71,23 @@ type Outcome struct {
 	Code           int
 	Stdout, Stderr string
 	Cut            bool // the start of standard output was dropped
+	StderrCut      bool
 
 	quiet, quietStdout bool
 }
 
 const leftOut = "(earlier output left out)"
+
+// Kept returns the streams without the line which says that their start was dropped.
+func (o Outcome) Kept() (stdout, stderr string) {
+	kept := func(stream string, cut bool) string {
+		if cut {
+			return strings.TrimPrefix(stream, leftOut+"\n")
+		}
+		return stream
+	}
+	return kept(o.Stdout, o.Cut), kept(o.Stderr, o.StderrCut)
+}
 
 // Err is nil for exit code 0. Otherwise it names what ran and shows the end of its output.
 func (o Outcome) Err(what string) error {

@@ -150,7 +150,7 @@ func (c *child) outcome() Outcome {
 	}
 	out := Outcome{Code: c.cmd.ProcessState.ExitCode(), quiet: c.Quiet, quietStdout: c.QuietStdout}
 	out.Stdout, out.Cut = c.output.stdout.text()
-	out.Stderr, _ = c.output.stderr.text()
+	out.Stderr, out.StderrCut = c.output.stderr.text()
 	return out
 }
 

@@ -61,6 +61,8 @@ type Config struct {
 	StateDir string
 	// StateDirUnknown means that they may have a state_dir, and a fault keeps it from being read.
 	StateDirUnknown bool
+	// StateDirVaries means that it is computed or relative.
+	StateDirVaries bool
 	// AsSalt means that no edge is inferred, and that onfail counts a resource which a failure has kept from running.
 	AsSalt  bool
 	Files   *lang.Files
@@ -237,6 +239,7 @@ func (l *loader) load() (*Config, hcl.Diagnostics) {
 	c.root.declare(c, inherited{})
 	c.root.link()
 	c.StateDir, c.StateDirUnknown = c.root.stateDir()
+	c.StateDirVaries = c.StateDir != "" && !c.root.stateDirIsPlain()
 	c.AsSalt = c.root.ordersAsSalt()
 	c.Name, c.Prune = c.root.identity()
 

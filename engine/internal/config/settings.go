@@ -1,6 +1,10 @@
 package config
 
 import (
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
 	"trueup/internal/lang"
 	"trueup/internal/lang/lazy"
 )
@@ -24,6 +28,12 @@ func (s *scope) stateDir() (dir string, isUnknown bool) {
 		return "", read.status != known
 	}
 	return lang.Abs(s.module.dir, dir), false
+}
+
+// stateDirIsPlain reports whether the module's state_dir, which it must have, is an absolute path as it is written.
+func (s *scope) stateDirIsPlain() bool {
+	v, diags := s.module.settings.Body.Attributes[stateDirArg].Expr.Value(nil)
+	return !diags.HasErrors() && v.Type() == cty.String && strings.HasPrefix(v.AsString(), "/")
 }
 
 // ordersAsSalt reports whether the module has order = "salt".

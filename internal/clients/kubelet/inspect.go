@@ -12,6 +12,7 @@ import (
 	"trueup/internal/clients/cri"
 	"trueup/internal/clients/docker"
 	"trueup/internal/clients/systemd"
+	"trueup/internal/host"
 )
 
 // Part is one program of the chain, as it is now. Its JSON is what `trueup runtime --json` prints.
@@ -125,6 +126,17 @@ func (f *findings) check(err error) {
 	if err != nil {
 		*f = append(*f, err.Error())
 	}
+}
+
+// InspectUnit is Inspect for this machine's kubelet, with the arguments of Read.
+func InspectUnit(ctx context.Context, unit, flagsFile string) (parts []Part, problems []string) {
+	h := host.NewReader()
+	defer h.Close()
+	k, err := Read(ctx, h, systemd.FullName(unit), flagsFile)
+	if err != nil {
+		return []Part{}, []string{err.Error()}
+	}
+	return k.Inspect(ctx)
 }
 
 // Inspect returns the chain as it is live, and what is wrong with it.

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
+	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/input/inventory"
+	"trueup/internal/statedir"
 	"trueup/internal/ui/report"
 )
 
@@ -23,16 +26,60 @@ import (
 //	                                    events, if it has any
 //	                                    answer
 
-// errand is one thing for an agent to do. One of its fields is set.
-type errand struct {
+// Errand is one thing for an agent to do. One of its fields is set, and perhaps StateDir.
+type Errand struct {
 	// Facts are names such as os.id. The empty name stands for all facts.
-	Facts []string `json:"facts,omitempty"`
+	Facts   []string       `json:"facts,omitzero"`
+	Command *Command       `json:"command,omitempty"`
+	History *HistoryErrand `json:"history,omitempty"`
+	Undo    *UndoErrand    `json:"undo,omitempty"`
+	Pause   *PauseErrand   `json:"pause,omitempty"`
+	Resume  bool           `json:"resume,omitempty"`
+	Owned   *OwnedErrand   `json:"owned,omitempty"`
+	Runtime *RuntimeErrand `json:"runtime,omitempty"`
+
+	StateDir statedir.Choice `json:"state_dir"`
+}
+
+// HistoryErrand is as for engine.ListRuns.
+type HistoryErrand struct {
+	Run string `json:"run"`
+	All bool   `json:"all"`
+}
+
+// UndoErrand is as for engine.Undoing.
+type UndoErrand struct {
+	Run      string          `json:"run"`
+	Force    bool            `json:"force"`
+	Settings engine.Settings `json:"settings"`
+}
+
+// PauseErrand makes a pause, which lasts for good if For is zero.
+type PauseErrand struct {
+	Reason string        `json:"reason"`
+	By     string        `json:"by"`
+	For    time.Duration `json:"for"`
+}
+
+// OwnedErrand is as for engine.OwnedAt.
+type OwnedErrand struct {
+	Path string `json:"path"`
+}
+
+// RuntimeErrand is as for kubelet.InspectUnit.
+type RuntimeErrand struct {
+	Unit      string `json:"unit"`
+	FlagsFile string `json:"flags_file"`
 }
 
 // answer is what an errand has brought. With an Error, it may still have a part of that.
 type answer struct {
 	Error string                     `json:"error,omitempty"`
 	Facts map[string]json.RawMessage `json:"facts,omitempty"`
+	// Outcome is a command's, Report an undo's, and Found any other errand's.
+	Outcome commandOutcome `json:"outcome,omitzero"`
+	Report  *event.Report  `json:"report,omitempty"`
+	Found   report.Answer  `json:"found,omitzero"`
 }
 
 // reply is how an errand to one host has ended.
@@ -40,6 +87,7 @@ type reply struct {
 	answer
 	// status is HostOK unless there is an Error.
 	status report.HostStatus
+	took   time.Duration
 }
 
 func failedReply(status report.HostStatus, err error) reply {
@@ -62,7 +110,7 @@ func (p *pusher) askFacts(ctx context.Context, hosts []inventory.Host, names []s
 		turns <- struct{}{}
 		asking.Go(func() {
 			defer func() { <-turns }()
-			r := p.sendErrand(ctx, h, &errand{Facts: names}, func(event.Event) {})
+			r := p.sendErrand(ctx, h, &Errand{Facts: names}, func(event.Event) {}, func(_, _ int64) {})
 			all[i].Facts = r.Facts
 			if r.Error != "" {
 				all[i].Err = errors.New(r.Error)
@@ -74,7 +122,7 @@ func (p *pusher) askFacts(ctx context.Context, hosts []inventory.Host, names []s
 }
 
 // sendErrand makes one connection to a host, and has its agent do an errand.
-func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *errand, events func(event.Event)) reply {
+func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *Errand, events func(event.Event), sending func(done, total int64)) reply {
 	if host.Stopping(ctx) {
 		return failedReply(report.HostNotRun, errors.New("interrupted before it was asked"))
 	}
@@ -97,12 +145,13 @@ func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *errand, ev
 		for _, news := range added {
 			s.note("a host key was accepted without a check: " + news)
 		}
-		_, err = c.startAgent(&p.binaries, func(_, _ int64) {})
+		_, err = c.startAgent(&p.binaries, sending)
 	}
 	var got *answer
 	if err == nil {
 		status = report.HostCutOff
-		got, err = c.awaitAnswer(e, begun, events)
+		events(event.New(event.RunStarted)) // a live view then no longer says that it is connecting
+		got, err = c.awaitAnswer(ctx, e, begun, events)
 	}
 	code, early, late := c.close()
 	switch {
@@ -120,14 +169,18 @@ func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *errand, ev
 }
 
 // awaitAnswer sends an errand to an agent that has started. It passes its speaker to begun.
-func (c *connection) awaitAnswer(e *errand, begun chan<- *speaker, events func(event.Event)) (*answer, error) {
+func (c *connection) awaitAnswer(ctx context.Context, e *Errand, begun chan<- *speaker, events func(event.Event)) (*answer, error) {
 	out := newSpeaker(c.stdin)
 	defer out.close(0)
 	over := make(chan struct{})
 	defer close(over)
 	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
-	out.say(message{Errand: e})
 	begun <- out
+	if host.Stopping(ctx) { // the request may have found nobody to tell
+		c.end(errors.New("interrupted before it was asked"))
+		return nil, host.ErrStopped
+	}
+	out.say(message{Errand: e})
 	for {
 		m, err := c.in.next()
 		switch {

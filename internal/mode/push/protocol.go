@@ -55,7 +55,7 @@ type message struct {
 	GrainsOf string    `json:"grains_of,omitempty"`
 	Grains   string    `json:"grains,omitempty"`
 	Stop     stopLevel `json:"stop,omitempty"`
-	Errand   *errand   `json:"errand,omitempty"`
+	Errand   *Errand   `json:"errand,omitempty"`
 	Answer   *answer   `json:"answer,omitempty"`
 }
 

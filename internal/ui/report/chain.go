@@ -17,10 +17,13 @@ type Chain struct {
 	Problems      []string       `json:"problems"`
 }
 
+// NewChain returns the report of what kubelet.InspectUnit has found.
+func NewChain(parts []kubelet.Part, problems []string) Chain {
+	return Chain{FormatVersion: event.FormatVersion, Healthy: len(problems) == 0, Parts: parts, Problems: problems}
+}
+
 // Write shows the chain as text, or as one JSON document.
 func (c Chain) Write(w io.Writer, asJSON bool) error {
-	c.FormatVersion = event.FormatVersion
-	c.Healthy = len(c.Problems) == 0
 	if asJSON {
 		return JSON(w, c)
 	}

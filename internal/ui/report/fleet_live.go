@@ -18,6 +18,8 @@ type Progress struct {
 	style Style
 	live  *live
 
+	// brief leaves out the line for each host that has finished.
+	brief       bool
 	plan        bool
 	done, total int
 	hosts       []*hostLine
@@ -41,6 +43,13 @@ func NewProgress(w io.Writer) *Progress {
 	if tty := terminal(w); tty != nil {
 		p.live = startLive(tty, p.style, p.rows)
 	}
+	return p
+}
+
+// NewLiveProgress is NewProgress for a command that is over soon, and leaves only notes behind.
+func NewLiveProgress(w io.Writer) *Progress {
+	p := NewProgress(w)
+	p.brief = true
 	return p
 }
 
@@ -77,6 +86,9 @@ func (p *Progress) track(e event.Event) string {
 	if e.Type == event.HostFinished {
 		p.done++
 		p.hosts = slices.Delete(p.hosts, i, i+1)
+		if p.brief {
+			return ""
+		}
 		return fmt.Sprintf("%s (%s)", HostStatus(e.Message).words(p.plan), roughly(e.Report.DurationMS))
 	}
 	line := p.hosts[i].track(e, p.plan)

@@ -137,9 +137,7 @@ func (s Style) troubles(h Host) (texts []string) {
 		texts = append(texts, s.owed(owed))
 	}
 	if h.Error != "" {
-		words := h.Status.words(false)
-		heading := strings.ToUpper(words[:1]) + words[1:] + ":"
-		texts = append(texts, s.label(h.Status.colour(), heading)+"\n"+indent("  ", h.Error))
+		texts = append(texts, s.label(h.Status.colour(), h.Status.title())+"\n"+indent("  ", h.Error))
 	}
 	return texts
 }
@@ -150,6 +148,12 @@ func (s HostStatus) words(plan bool) string {
 		return "to change"
 	}
 	return strings.ReplaceAll(string(s), "_", " ")
+}
+
+// title returns the status as it leads a line.
+func (s HostStatus) title() string {
+	words := s.words(false)
+	return strings.ToUpper(words[:1]) + words[1:] + ":"
 }
 
 func (s HostStatus) colour() string {
@@ -198,12 +202,6 @@ func (f *Fleet) table(style Style) string {
 
 // summary returns the last line, which counts the hosts of each status.
 func (f *Fleet) summary(style Style) string {
-	var counts []string
-	for _, status := range hostStatuses {
-		if f.Summary[status] > 0 {
-			counts = append(counts, fmt.Sprint(f.Summary[status], " ", status.words(f.Plan)))
-		}
-	}
 	title := "Pushed"
 	switch isUndo := f.Command == "undo"; {
 	case f.Plan:
@@ -215,7 +213,17 @@ func (f *Fleet) summary(style Style) string {
 	case !f.Success:
 		title = "Not pushed in full"
 	}
-	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), strings.Join(counts, ", "), roughly(f.DurationMS))
+	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), countHosts(f.Summary, f.Plan), roughly(f.DurationMS))
+}
+
+func countHosts(summary map[HostStatus]int, plan bool) string {
+	var counts []string
+	for _, status := range hostStatuses {
+		if summary[status] > 0 {
+			counts = append(counts, fmt.Sprint(summary[status], " ", status.words(plan)))
+		}
+	}
+	return strings.Join(counts, ", ")
 }
 
 // roughly rounds a duration for people, and never to zero.
