@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"trueup/engine/internal/config"
 	"trueup/engine/internal/graph"
 	"trueup/internal/diag"
@@ -54,6 +56,8 @@ type Source struct {
 	MoveStateDir func(declared string) string
 	// Whence says which states these are. Without it, a run owns nothing.
 	Whence Whence
+	// ReadInventory reads the inventory that a test names.
+	ReadInventory func(path string) (hosts []Member, groups []string, err error)
 	// Afterwards returns the resources that refresh watchers which no states declare.
 	Afterwards func(watchers []resource.Declaration) []resource.Declaration
 	// Mend, if set, is shown what a load has found. It reports whether it has rewritten the states, which are then loaded again.
@@ -86,7 +90,7 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	return config.Options{
 		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
-		Generated: src.Generated, KnownSecrets: src.Secrets, Travel: src.Travel,
+		Generated: src.Generated, KnownSecrets: src.Secrets, Travel: src.Travel, ReadInventory: src.ReadInventory,
 	}, err
 }
 
@@ -131,6 +135,10 @@ func load(src Source, h *host.Reader) (*States, []diag.Diagnostic) {
 
 func build(opts config.Options, name string) (*States, []diag.Diagnostic) {
 	c, diags := config.Load(opts)
+	return withGraph(c, diags, name)
+}
+
+func withGraph(c *config.Config, diags hcl.Diagnostics, name string) (*States, []diag.Diagnostic) {
 	g, graphDiags := graph.Build(c)
 	diags = append(diags, graphDiags...)
 	if diags.HasErrors() {
@@ -165,11 +173,6 @@ func (s *States) Admits() map[string][]resource.Thing {
 		}
 	}
 	return ways
-}
-
-// CheckInputs checks other values for the root module's variables, against their types and rules.
-func (s *States) CheckInputs(inputs Inputs) []diag.Diagnostic {
-	return s.config.Files.Export(s.config.CheckInputs(inputs))
 }
 
 // Node is a resource and what it runs after.

@@ -180,8 +180,13 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 
 // selectNodes limits the run as its settings say, and warns of what --exclude takes with it.
 func (s *session) selectNodes() error {
-	selection, err := s.Graph.Select(s.Targets, s.Tags, s.Exclude)
+	selection, err := s.Graph.Select(s.Config, graph.Selectors{Targets: s.Targets, Tags: s.Tags, Exclude: s.Exclude, MayMatchNothing: s.MayMatchNothing})
 	s.Nodes = selection.Nodes
+	for _, flag := range selection.Idle {
+		s.Report.Diagnostics = append(s.Report.Diagnostics, diag.Diagnostic{
+			Severity: diag.Warning, Summary: flag + " selects nothing here", Detail: "What it names is off on this machine, or has no instances.",
+		})
+	}
 	if names := selection.Dependants; names != nil {
 		s.Report.Diagnostics = append(s.Report.Diagnostics, diag.Diagnostic{
 			Severity: diag.Warning, Summary: "--exclude also leaves out what depends on it", Detail: review.Some(names),

@@ -58,10 +58,14 @@ func NewReport(command string) *Report {
 // Conclude counts the results and decides whether the run succeeded.
 func (r *Report) Conclude() {
 	count := map[Status]int{}
+	off := 0
 	for _, result := range r.Resources {
 		count[result.Status]++
+		if result.Off {
+			off++
+		}
 	}
-	r.Summary = Summary{count[OK], count[Changed], count[Deferred], count[Failed], count[Skipped]}
+	r.Summary = Summary{count[OK], count[Changed], count[Deferred], count[Failed], count[Skipped], off}
 	r.Success = r.Summary.Failed == 0 && !diag.HasErrors(r.Diagnostics)
 }
 
@@ -121,6 +125,8 @@ type Summary struct {
 	Deferred int `json:"deferred"`
 	Failed   int `json:"failed"`
 	Skipped  int `json:"skipped"`
+	// Off counts those among Skipped that `when` has turned off.
+	Off int `json:"off,omitempty"`
 }
 
 // Result is what became of one resource.
@@ -132,6 +138,8 @@ type Result struct {
 	Error   string         `json:"error,omitempty"`
 	// Output is set for a command that has run, and is to show it.
 	Output *Output `json:"output,omitempty"`
+	// Off marks the skip of a resource that `when` has turned off.
+	Off bool `json:"off,omitempty"`
 	// Blocked marks a skip that left work undone, after a failure or an interrupt.
 	Blocked bool `json:"blocked,omitempty"`
 	// Unbaked marks a resource of which all or part is left for the machine that an image becomes.

@@ -38,6 +38,8 @@ type Spec struct {
 	// Host is this machine's name in the inventory, if not its host name.
 	Host    string   `json:"host,omitempty"`
 	AgeKeys []string `json:"age_keys,omitempty"`
+	// NoSecrets leaves encrypted files unopened. It is only for a check.
+	NoSecrets bool `json:"-"`
 	// Salt is set if Path is a file root of Salt's, which comes before any others that this has.
 	Salt *salt.Tree `json:"salt,omitempty"`
 }
@@ -57,6 +59,8 @@ type Tree struct {
 	// Salt is set for a tree of Salt's, which Open does not translate.
 	Salt *salt.Tree
 
+	// fleet is nil if there is no inventory.
+	fleet *engine.Fleet
 	// place and isOneFile are as for engine.Whence.
 	place     string
 	isOneFile bool
@@ -128,6 +132,7 @@ func (t *Tree) keepOutOfCheckout(declared string) string {
 // readValues reads the inventory and the files of values, none of which are then taken for states.
 func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
+	t.Values.NoSecrets = spec.NoSecrets
 	own := filepath.Join(t.dir(), inventory.DefaultName)
 	if spec.Inventory != "" {
 		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
@@ -137,6 +142,9 @@ func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 	t.NotStates = append(t.Inventory.Files(), own)
 	if t.Inventory.Path != own { // one that is passed over still names files that are no states
 		t.NotStates = append(t.NotStates, t.ownInventoryFiles()...)
+	}
+	if inv := t.Inventory; inv.Path != "" {
+		t.fleet = engine.NewFleet(func() ([]engine.Member, []string) { return membersOf(inv) })
 	}
 	t.Inputs = engine.Inputs{Environ: spec.Environ, Pairs: spec.Vars}
 	for _, file := range spec.VarFiles {
@@ -188,6 +196,9 @@ func (t *Tree) InputsFor(h inventory.Host) engine.Inputs {
 	inputs := t.Inputs
 	inputs.Inventory = inventory.Merge(t.Values.Layers(h))
 	inputs.Groups = h.Groups
+	inputs.Self = memberOf(h)
+	inputs.Fleet = t.fleet
+	inputs.IsIncomplete = t.Values.HasUnopened(h)
 	if h.Listed {
 		inputs.Name = h.Listing
 	}

@@ -14,6 +14,7 @@ import (
 
 	"trueup/engine"
 	"trueup/internal/event"
+	"trueup/internal/input/inventory"
 	"trueup/internal/lang"
 	"trueup/internal/statedir"
 )
@@ -26,9 +27,9 @@ func entries(pairs ...string) (all []lang.Entry) {
 }
 
 func TestOnlyWhatAllHostsShareIsKnown(t *testing.T) {
-	shared := common([]engine.Inputs{
-		{Inventory: entries("same", "a", "differs", "a", "partial", "a")},
-		{Inventory: entries("differs", "b", "same", "a")},
+	shared := common([]*checkedHost{
+		{Host: inventory.Host{Exports: cty.EmptyObjectVal}, inputs: engine.Inputs{Inventory: entries("same", "a", "differs", "a", "partial", "a")}},
+		{Host: inventory.Host{Exports: cty.EmptyObjectVal}, inputs: engine.Inputs{Inventory: entries("differs", "b", "same", "a")}},
 	})
 	known := map[string]bool{}
 	for _, entry := range shared.Inventory {

@@ -26,6 +26,7 @@ func Test(ctx context.Context, paths []string, names *regexp.Regexp) *event.Test
 			continue
 		}
 		t.NotStates = t.ownInventoryFiles()
+		t.ReadInventory = readMembers
 		more, faults := engine.Test(t.Source, names.MatchString)
 		results = append(results, more...)
 		diags = append(diags, faults...)

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/zclconf/go-cty/cty"
 
 	"trueup/engine"
 	"trueup/internal/compat/salt"
@@ -28,6 +25,8 @@ type Packed struct {
 	Cargoes []Cargo
 	// States are as they load with nothing known of the machine. A Salt tree has none.
 	States *engine.States
+	// Resources counts those that are known to be on for some host.
+	Resources int
 }
 
 // Cargo is what one host is sent.
@@ -41,8 +40,17 @@ type Packing struct {
 	Hosts []inventory.Host
 	// Private are files that must stay here, beside the inventory and the files of values.
 	Private []string
-	// WithPillar sends a Salt tree's pillar along, for an image that has no host to render it for.
-	WithPillar bool
+	// ForImage means that the states may yet be given other values. It sends a Salt tree's pillar along, since
+	// an image has no host to render that for.
+	ForImage bool
+	// Targets, Tags and Exclude must each match something in the states of some host.
+	Targets, Tags, Exclude []string
+	// AskFacts is nil unless other hosts can be asked.
+	AskFacts AskFacts
+
+	// looksAhead also checks what other facts would turn on, and supposed are hosts that are only to be checked.
+	looksAhead bool
+	supposed   []inventory.Host
 }
 
 // NewCacheStore keeps fetched states in the user's cache, for a command that sends them elsewhere. An
@@ -52,7 +60,7 @@ func NewCacheStore() *sources.Store {
 	return &sources.Store{Dir: filepath.Join(dir, "trueup", "sources", "v1"), ReadOnly: err != nil}
 }
 
-// Pack gathers the files that travel, and checks the states once and each host's values. The result
+// Pack gathers the files that travel, and checks the states for each host. The result
 // is nil if any diagnostic is an error.
 func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Packed, []diag.Diagnostic) {
 	if t.Translation != nil {
@@ -60,14 +68,18 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 			errors.New("its translation depends on the machine; make states of it with trueup import cloud-config"))
 	}
 	var diags []diag.Diagnostic
-	inputs := make([]engine.Inputs, len(p.Hosts))
+	hosts := make([]*checkedHost, len(p.Hosts))
 	private := slices.Concat(t.NotStates, p.Private)
 	for i, h := range p.Hosts {
-		inputs[i] = t.InputsFor(h)
+		hosts[i] = t.newCheckedHost(h, p)
 		private = append(private, h.IdentityFile)
 		if h.Name != "" && t.Salt == nil {
 			diags = append(diags, t.Unknown(h)...)
 		}
+	}
+	var supposed []*checkedHost
+	for _, h := range p.supposed {
+		supposed = append(supposed, t.newSupposedHost(h))
 	}
 	diags = append(diags, t.Values.Diagnostics()...)
 	if diag.HasErrors(diags) {
@@ -78,31 +90,47 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 		return packed, append(diags, more...)
 	}
 
-	b := t.newBundle(private)
-	alike := common(inputs)
-	states, shared, more := t.packStates(ctx, store, b, alike)
+	check := newFleetCheck(p, func(inputs engine.Inputs) (*packedStates, []diag.Diagnostic) {
+		return t.packStates(ctx, store, t.newBundle(private), inputs)
+	})
+	shared, more := check.run(hosts, supposed)
 	diags = append(diags, more...)
-	if states == nil {
-		return nil, diags
-	}
-	diags = append(diags, checkEach(states, p.Hosts, inputs, diags)...)
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
-	packed := &Packed{Bundle: b, States: states}
-	for i, own := range inputs {
-		cargo := shared
-		if mayNameMore(b, own, alike) {
-			// A fault that shows only with this host's values is for that host to report.
-			if loaded, more, _ := t.packStates(ctx, store, t.newBundle(private), own); loaded != nil {
-				cargo = more
-			}
-		}
-		cargo.Parcel.Inputs = only(own, states.Variables())
-		cargo.Parcel.Whence = t.whenceFromHere(p.Hosts[i])
-		packed.Cargoes = append(packed.Cargoes, cargo)
+	packed := &Packed{Bundle: shared.bundle, States: shared.states, Resources: len(check.addresses)}
+	if p.looksAhead { // nothing is sent
+		return packed, diags
+	}
+	var err error
+	packed.Cargoes, err = t.cargoes(ctx, hosts, shared.states.Variables(), p.AskFacts)
+	if err != nil {
+		return nil, append(diags, diag.Failure("Cannot send the inventory", err)...)
 	}
 	return packed, diags
+}
+
+// cargoes adds to each host's files its values, and what it can read of the inventory and of other hosts' facts.
+func (t *Tree) cargoes(ctx context.Context, hosts []*checkedHost, variables []string, ask AskFacts) ([]Cargo, error) {
+	excerpts := engine.Excerpts{Fleet: t.fleet}
+	if ask != nil {
+		for _, h := range hosts {
+			excerpts.Expect(h.needs)
+		}
+		excerpts.Answers = t.askAll(ctx, ask, excerpts.Questions())
+	}
+	cargoes := make([]Cargo, len(hosts))
+	for i, h := range hosts {
+		excerpt, err := excerpts.For(h.inputs.Self, h.needs)
+		if err != nil {
+			return nil, err
+		}
+		cargoes[i] = h.cargo
+		cargoes[i].Parcel.Inputs = only(h.inputs, variables)
+		cargoes[i].Parcel.Inputs.Excerpt = excerpt
+		cargoes[i].Parcel.Whence = t.whenceFromHere(h.Host)
+	}
+	return cargoes, nil
 }
 
 func (t *Tree) newBundle(private []string) *bundle.Bundle {
@@ -113,28 +141,19 @@ func (t *Tree) newBundle(private []string) *bundle.Bundle {
 	return b
 }
 
-// mayNameMore reports whether a host has a value of its own that may name something which b leaves behind.
-func mayNameMore(b *bundle.Bundle, own, alike engine.Inputs) bool {
-	for _, entry := range own.Inventory {
-		isAlike := func(e lang.Entry) bool { return e.Name == entry.Name && e.Value.IsKnown() }
-		if slices.ContainsFunc(alike.Inventory, isAlike) {
-			continue
-		}
-		plain, _ := entry.Value.UnmarkDeep()
-		for _, part := range cty.DeepValues(plain) {
-			if part.Type() == cty.String && part.IsKnown() && !part.IsNull() && b.MayName(filepath.Base(part.AsString())) {
-				return true
-			}
-		}
-	}
-	return false
+// packedStates is states that have loaded from a bundle with some inputs. The cargo has no values yet.
+type packedStates struct {
+	states *engine.States
+	bundle *bundle.Bundle
+	inputs engine.Inputs
+	cargo  Cargo
 }
 
 // packStates loads the states from the bundle, which takes in each module as it is called, and each file
-// as it is named. The cargo has no values yet. The states are nil if any diagnostic is an error.
-func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.Bundle, inputs engine.Inputs) (*engine.States, Cargo, []diag.Diagnostic) {
+// as it is named. The result is nil if any diagnostic is an error.
+func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.Bundle, inputs engine.Inputs) (*packedStates, []diag.Diagnostic) {
 	if err := b.AddStates(t.Path); err != nil {
-		return nil, Cargo{}, diag.Failure("No states to load", err)
+		return nil, diag.Failure("No states to load", err)
 	}
 	modules := map[string]string{}
 	src := t.Source
@@ -156,28 +175,32 @@ func (t *Tree) packStates(ctx context.Context, store *sources.Store, b *bundle.B
 	}
 	states, diags := engine.Load(src)
 	if states == nil {
-		return nil, Cargo{}, diags
+		return nil, diags
 	}
 	b.NeedSpelledOut(t.dir())
 	loadAgain, err := b.Settle()
 	if err != nil {
-		return nil, Cargo{}, diag.Failure("Cannot send the states", err)
+		return nil, diag.Failure("Cannot send the states", err)
 	}
 	if loadAgain {
 		states, diags = engine.Load(src)
+	}
+	if states == nil {
+		return nil, diags
 	}
 	entries := b.Seal()
 	for key, path := range modules {
 		modules[key] = b.Place(path)
 	}
-	return states, Cargo{Entries: entries, Parcel: Parcel{Path: b.Place(t.Path), Modules: modules, Left: b.Left()}}, diags
+	cargo := Cargo{Entries: entries, Parcel: Parcel{Path: b.Place(t.Path), Modules: modules, Left: b.Left()}}
+	return &packedStates{states: states, bundle: b, inputs: inputs, cargo: cargo}, diags
 }
 
 // packSalt packs a Salt tree, which only its target can render.
 func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic) {
 	sent := *t.Salt
 	roots, pillarRoots := sent.AllRoots()
-	if !p.WithPillar {
+	if !p.ForImage {
 		for _, root := range roots {
 			if slices.ContainsFunc(pillarRoots, func(pillar string) bool { return lang.Within(root, pillar) }) {
 				return nil, diag.Failure("Cannot send the states", errors.New(root+" lies within a pillar root, which no host may see whole"))
@@ -215,81 +238,40 @@ func (t *Tree) packSalt(b *bundle.Bundle, p Packing) (*Packed, []diag.Diagnostic
 	return packed, nil
 }
 
-// LoadAnywhere is Load as a push checks states: for each host, and with nothing known of its machine.
-func LoadAnywhere(ctx context.Context, spec Spec) (*engine.States, []diag.Diagnostic) {
+// CheckAnywhere checks states as a push does: for each host, and with nothing known of its machine. It also
+// looks into what other facts would turn on, and a group that has no host yet. It returns how many resources
+// are known to be on for some host.
+func CheckAnywhere(ctx context.Context, spec Spec, needsInventory bool) (int, []diag.Diagnostic) {
 	store := NewCacheStore()
 	defer store.Close()
 	t, diags := Open(ctx, spec, store, nil)
 	if t == nil {
-		return nil, diags
+		return 0, diags
 	}
-	names := t.Inventory.Names()
-	if spec.Host != "" || names == nil {
-		names = []string{spec.Host}
+	if needsInventory && t.Inventory.Path == "" {
+		return 0, diag.Failure("No inventory", errors.New("there is none to take the hosts from; give --inventory, or keep an "+inventory.DefaultName+" among the states"))
 	}
-	p := Packing{Private: spec.AgeKeys}
-	for _, name := range names {
-		p.Hosts = append(p.Hosts, t.Inventory.Named(name))
+	p := Packing{Hosts: t.Inventory.All(), Private: spec.AgeKeys, looksAhead: true}
+	if spec.Host != "" || len(p.Hosts) == 0 {
+		p.Hosts = []inventory.Host{t.Inventory.Named(spec.Host)}
+	}
+	for _, group := range t.Inventory.Groups() {
+		if spec.Host == "" && len(group.Hosts) == 0 {
+			p.supposed = append(p.supposed, t.Inventory.Supposed(group.Name))
+		}
 	}
 	packed, more := t.Pack(ctx, store, p)
 	diags = append(diags, more...)
 	if packed == nil {
-		return nil, diags
+		return 0, diags
 	}
-	return packed.States, diags
+	return packed.Resources, diags
 }
 
-// common returns the values that all hosts have alike. The others are unknown.
-func common(all []engine.Inputs) engine.Inputs {
-	shared := all[0]
-	shared.Inventory = nil
-	shared.Groups = nil
-	index := map[string]int{}
-	agreeing := map[string]int{}
-	for _, inputs := range all {
-		for _, entry := range inputs.Inventory {
-			i, seen := index[entry.Name]
-			if !seen {
-				index[entry.Name] = len(shared.Inventory)
-				shared.Inventory = append(shared.Inventory, entry)
-			}
-			if !seen || shared.Inventory[i].Value.RawEquals(entry.Value) {
-				agreeing[entry.Name]++
-			}
-		}
-	}
-	for i := range shared.Inventory {
-		if entry := &shared.Inventory[i]; agreeing[entry.Name] < len(all) {
-			entry.Value = cty.DynamicVal
-			entry.Literal = ""
-			entry.AsTyped = cty.NilVal
-		}
-	}
-	return shared
-}
-
-// checkEach checks every host's own values against the variables, and says each fault once.
-func checkEach(states *engine.States, hosts []inventory.Host, inputs []engine.Inputs, said []diag.Diagnostic) (diags []diag.Diagnostic) {
-	var whose [][]string
-	for i, h := range hosts {
-		for _, d := range states.CheckInputs(inputs[i]) {
-			same := func(other diag.Diagnostic) bool { return other.Place == d.Place && other.Detail == d.Detail }
-			if at := slices.IndexFunc(diags, same); at >= 0 {
-				whose[at] = append(whose[at], h.Name)
-			} else if d.Severity == diag.Error && !slices.ContainsFunc(said, same) {
-				diags = append(diags, d)
-				whose = append(whose, []string{h.Name})
-			}
-		}
-	}
-	for i := range diags {
-		diags[i].Detail += fmt.Sprintf("\nThis is for %s.", strings.Join(whose[i], ", "))
-	}
-	return diags
-}
-
-// only leaves out the values that no variable takes, which are meant for other states.
+// only leaves out the inventory's hosts, and the values that no variable takes, which are meant for other states.
 func only(inputs engine.Inputs, variables []string) engine.Inputs {
+	inputs.Fleet = nil
+	inputs.IsOneHost = false
 	inputs.Inventory = slices.DeleteFunc(inputs.Inventory, func(e lang.Entry) bool { return !slices.Contains(variables, e.Name) })
 	inputs.Environ = slices.DeleteFunc(slices.Clone(inputs.Environ), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.TrimPrefix(entry, "TRUEUP_VAR_"), "=")

@@ -109,7 +109,7 @@ func (c *call) attempt(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	failed.Args = nil
 	for _, arg := range c.node.Args {
 		tried := evaluateNow(arg, ctx)
-		if slices.ContainsFunc(tried.diags, readsLeftBehind) {
+		if slices.ContainsFunc(tried.diags, readsLeftBehind) || slices.ContainsFunc(tried.diags, c.memo.lacksHostFacts) {
 			return cty.DynamicVal, tried.diags
 		}
 		if tried.diags.HasErrors() {

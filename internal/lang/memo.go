@@ -33,6 +33,8 @@ type Memo struct {
 	largest int
 	// reading counts the times that files may have changed.
 	reading int
+	// holdsHosts is set for states that read the inventory.
+	holdsHosts bool
 }
 
 type generation struct {
@@ -280,6 +282,9 @@ func (m *Memo) Key(v cty.Value) string {
 	}
 	return ""
 }
+
+// Items counts a value and all the values within it.
+func (m *Memo) Items(v cty.Value) int { return m.measure(v).items }
 
 // IsWhollyKnown is v.IsWhollyKnown.
 func (m *Memo) IsWhollyKnown(v cty.Value) bool {

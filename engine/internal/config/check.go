@@ -93,8 +93,11 @@ func (l *loader) checkCall(node hclsyntax.Node) hcl.Diagnostics {
 func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 	root := ref[0].name
 	name, named := ref.literal(1)
+	if m.isInventory(root) {
+		return l.inventory.check(l, ref)
+	}
 	if m.ofType && !slices.Contains([]string{"var", "fact", "path"}, root) {
-		return "A type's validation can read its arguments, as var.NAME, and facts."
+		return "A type's validation can read its arguments, as var.NAME, facts and the inventory."
 	}
 	switch root {
 	case "var":
@@ -123,7 +126,7 @@ func (l *loader) checkReference(m *module, ref reference, hasEach bool) string {
 		return l.facts.check(ref)
 	default:
 		if root != "module" && m.types.byName[root] == nil {
-			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module"}, maps.Keys(m.types.byName))
+			roots := slices.AppendSeq([]string{"var", "local", "fact", "path", "each", "module", inventoryRoot}, maps.Keys(m.types.byName))
 			hint := diag.Suggest(root, roots)
 			switch {
 			case m.variables[root] != nil:

@@ -48,6 +48,8 @@ type Options struct {
 	Elsewhere func(path string) bool
 	// Facts take the place of the machine's facts of the same names. They are as Config.FactsRead gives them.
 	Facts map[string]json.RawMessage
+	// ReadInventory reads the inventory that a test names.
+	ReadInventory func(path string) (hosts []Member, groups []string, err error)
 }
 
 // Config is what a root module declares.
@@ -68,8 +70,9 @@ type Config struct {
 	Files   *lang.Files
 	Secrets *lang.Secrets
 
-	loader *loader
-	root   *scope
+	loader    *loader
+	root      *scope
+	variation *Variation
 }
 
 // Resource is one instance of a resource block.
@@ -169,6 +172,10 @@ type loader struct {
 	facts   *facts
 	rootDir string
 
+	inventory inventoryView
+	pass      pass
+	variation *Variation
+
 	builtinTypes *typeSet
 	// userTypes has each type block by its place.
 	userTypes map[hcl.Range]*userType
@@ -208,6 +215,7 @@ func newLoader(opts Options) *loader {
 		refs: map[hcl.Expression][]reference{}, faulty: map[hcl.Expression]bool{},
 	}
 	l.facts = newFacts(l)
+	l.variation = &Variation{}
 	l.standIns = map[string]*instance{}
 	l.files.Elsewhere = opts.Elsewhere
 	l.files.Travel = opts.Travel
@@ -234,18 +242,31 @@ func (l *loader) load() (*Config, hcl.Diagnostics) {
 		return c, l.diags
 	}
 	l.rootDir = m.dir
-	c.root = l.newScope(m, nil)
-	c.root.inputs = l.readInputs(m)
+	l.prepareInventory(m)
+	return l.evaluate(m)
+}
+
+func (l *loader) newConfig(root *module) *Config {
+	c := &Config{Files: l.files, Secrets: l.secrets, loader: l, root: l.newScope(root, nil), variation: l.variation}
+	c.root.inputs = l.readInputs(root)
+	return c
+}
+
+func (l *loader) evaluate(root *module) (*Config, hcl.Diagnostics) {
+	c := l.newConfig(root)
 	c.root.declare(c, inherited{})
 	c.root.link()
 	c.StateDir, c.StateDirUnknown = c.root.stateDir()
 	c.StateDirVaries = c.StateDir != "" && !c.root.stateDirIsPlain()
 	c.AsSalt = c.root.ordersAsSalt()
 	c.Name, c.Prune = c.root.identity()
+	return c, l.takeDiags()
+}
 
+func (l *loader) takeDiags() hcl.Diagnostics {
 	diags := l.diags
 	l.diags = nil
-	return c, diags
+	return diags
 }
 
 func (l *loader) report(diags hcl.Diagnostics) { l.diags = append(l.diags, diags...) }

@@ -61,6 +61,7 @@ func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) resul
 		diags = append(diags, s.files.Memo.CheckSize(v, expr.Range())...)
 	}
 	for _, d := range diags {
+		s.files.Memo.ExplainHostFacts(d)
 		for _, gap := range e.gaps {
 			if d.Subject != nil && d.Subject.Overlaps(gap.rng) {
 				d.Summary = "Unknown reference"
@@ -72,7 +73,9 @@ func (s *scope) eval(expr hclsyntax.Expression, self *instance, p purpose) resul
 	if diags.HasErrors() {
 		return failure()
 	}
-	return s.guess(result{value: v, reads: distinct(e.reads)})
+	r := s.guess(result{value: v, reads: distinct(e.reads)})
+	s.noteDiffering(expr, r)
+	return r
 }
 
 // context returns the functions, and the values that expr names.
@@ -155,6 +158,10 @@ func (e *evaluation) take(t *tree, r result) {
 func (e *evaluation) supply(names *tree, ref reference) {
 	root := ref[0].name
 	t := names.at(root)
+	if e.module.isInventory(root) {
+		e.supplyInventory(t, ref)
+		return
+	}
 	switch root {
 	case "var":
 		for _, name := range pick(e, ref, 1, e.module.variables) {
@@ -234,6 +241,7 @@ func (e *evaluation) supplyInstance(t *tree, inst *instance, ref reference, i in
 // stays unknown. If it waits for a resource, that is an error.
 func (s *scope) tooLate(name string, rng hcl.Range, r result) status {
 	if r.isUnknowable() {
+		s.noteOpenShape(r)
 		return unknown
 	}
 	s.errorf(rng, "Not known at load",

@@ -107,6 +107,8 @@ func (s *scope) condition(when *hclsyntax.Attribute, self *instance) (on bool, s
 	var value *bool
 	shaped = setting(s, when, self, &value)
 	switch {
+	case shaped.status == unknown && s.pass == supposingPass && s.eval(when.Expr, self, forValue).readsMachine():
+		return true, shape{}
 	case when == nil || shaped.status != known:
 		return true, shaped
 	case value == nil:

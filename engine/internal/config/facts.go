@@ -133,9 +133,31 @@ func (f *facts) supply(t *tree, ref reference) (all shape) {
 	return all
 }
 
+// names lists all facts, by their dotted names.
+func (f *facts) names() []string {
+	names := make([]string, len(f.all))
+	for i, fact := range f.all {
+		names[i] = fact.Name
+	}
+	return names
+}
+
+// named is gather for one of names.
+func (f *facts) named(name string, rng hcl.Range) result {
+	return f.gather(f.all[slices.Index(f.names(), name)], rng)
+}
+
 // gather asks the machine for a fact, once. rng is where to report a failure.
 func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	l := f.loader
+	isListed := (fact.Name == "groups" && l.Inputs.Groups != nil) || (fact.Name == "inventory_name" && l.Inputs.IsOneHost)
+	switch {
+	case l.Elsewhere != nil && isListed:
+		v, _ := fact.Gather(nil) // neither can fail
+		return valueOf(v)
+	case l.Elsewhere != nil && fact.Name == "inventory_name":
+		return l.differing(selfStandIn)
+	}
 	if l.Elsewhere != nil || l.differsBetweenClones(fact.Name) {
 		return l.unknowable("fact." + fact.Name)
 	}
@@ -165,13 +187,14 @@ func (f *facts) gather(fact host.Fact, rng hcl.Range) result {
 	return r
 }
 
-// FactsRead returns what the states have read of the machine so far, by the expression: its facts, and which
-// files it has. What holds a secret is left out.
+// FactsRead returns what the states have read of the machine so far, by the expression: its facts, which
+// files it has, and the parts of the inventory. What holds a secret is left out.
 func (c *Config) FactsRead() map[string]json.RawMessage {
 	f := c.loader.facts
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	read := c.Files.Answers()
+	c.loader.inventory.addRead(read)
 	for name, r := range f.gathered {
 		if data, err := ctyjson.Marshal(r.value, cty.DynamicPseudoType); err == nil && !r.failed {
 			read["fact."+name] = data

@@ -32,6 +32,21 @@ type Inputs struct {
 	// values were left out of an image, so that what reads one is skipped.
 	Secret   []string `json:"secret,omitempty"`
 	Withheld []string `json:"withheld,omitempty"`
+
+	// Self and Fleet are what the states read as `inventory`. Fleet is nil if there is none. On a machine
+	// that the states have travelled to, Excerpt takes the place of both.
+	Self    Member   `json:"-"`
+	Fleet   *Fleet   `json:"-"`
+	Excerpt *Excerpt `json:"excerpt,omitempty"`
+
+	// The rest is for a check of states that are for other machines, in which nil Groups are unknown.
+
+	// Differing names the variables whose values differ between the hosts that are checked at once.
+	Differing []string `json:"-"`
+	// IsOneHost means that Name is known.
+	IsOneHost bool `json:"-"`
+	// IsIncomplete means that the host may have more values than these, and IsSupposed that it is not in the inventory yet.
+	IsIncomplete, IsSupposed bool `json:"-"`
 }
 
 func (l *loader) readInputs(m *module) map[string]input {
@@ -88,6 +103,14 @@ func (l *loader) readInputs(m *module) map[string]input {
 		default:
 			give(name, l.parseInput(m, v, base[name], "--var "+name, text))
 		}
+	}
+	for _, name := range l.Inputs.Differing {
+		if in, given := inputs[name]; !given || !in.value.IsWhollyKnown() {
+			inputs[name] = input{result: l.differing("var." + name)}
+		}
+	}
+	if l.Inputs.IsIncomplete {
+		l.allowForMore(m, inputs)
 	}
 	for _, name := range l.Inputs.Secret {
 		if in, given := inputs[name]; given {

@@ -26,6 +26,8 @@ type instance struct {
 	unshaped bool
 	// standsIn means that it is no block, but stands for an unknowable value among what is read.
 	standsIn bool
+	// differs means that it stands for a value that each of several hosts has its own of.
+	differs bool
 	// reads are what its when and for_each read.
 	reads []*instance
 

@@ -49,6 +49,9 @@ func (l lens) eval(s *scope, expr hclsyntax.Expression, self *instance) cty.Valu
 
 // replace puts what the lens shows in the place of the values in t, which root.name has given.
 func (l lens) replace(s *scope, t *tree, root, name string, self *instance) {
+	if s.module.isInventory(root) {
+		return
+	}
 	switch root {
 	case "path", "fact":
 	case "local":

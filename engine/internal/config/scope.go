@@ -155,10 +155,14 @@ func (s *scope) checkValues() {
 		s.variable(name, forValue)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.module.locals)) {
-		s.local(name, forValue)
+		if !s.isUnneeded(s.module.locals[name]) {
+			s.local(name, forValue)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.module.outputs)) {
-		s.output(name)
+		if s.call == nil || !s.isUnneeded(s.module.outputs[name].Body.Attributes["value"]) {
+			s.output(name)
+		}
 	}
 	for _, t := range s.module.defines {
 		s.commandsOf(t).decode()

@@ -59,7 +59,7 @@ func (t *Trial) contextFor(assert *hclsyntax.Block, declared map[string]cty.Valu
 	var names tree
 	for _, attr := range assert.Body.Attributes {
 		for _, ref := range e.references(attr.Expr) {
-			if ref[0].name == "fact" || ref[0].name == "path" {
+			if ref[0].name == "fact" || ref[0].name == "path" || (t.root.module.isInventory(ref[0].name) && t.isValid(ref)) {
 				e.supply(&names, ref)
 			}
 		}
@@ -197,4 +197,13 @@ func stringsVal(texts []string) cty.Value {
 		items[i] = cty.StringVal(text)
 	}
 	return cty.TupleVal(items)
+}
+
+// isValid reports a reference to the inventory that an assert has written wrongly.
+func (t *Trial) isValid(ref reference) bool {
+	problem := t.loader.inventory.check(t.loader, ref)
+	if problem != "" {
+		t.loader.errorf(ref.rng(), "Unknown reference", "%s", problem)
+	}
+	return problem == ""
 }

@@ -81,7 +81,7 @@ func (l *loader) testBlocks(path string) (tests []*hclsyntax.Block) {
 }
 
 func (l *loader) checkTest(b *hclsyntax.Block) {
-	l.checkArgs(&hclsyntax.Body{Attributes: b.Body.Attributes}, "a test", []string{"description", "values", "facts", "files", "outputs", "expect_error"})
+	l.checkArgs(&hclsyntax.Body{Attributes: b.Body.Attributes}, "a test", []string{"description", "values", "facts", "files", "inventory", "host", "host_facts", "outputs", "expect_error"})
 	for _, inner := range b.Body.Blocks {
 		switch {
 		case inner.Type != "assert":
@@ -123,7 +123,15 @@ func LoadTest(opts Options, test TestBlock) *Trial {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		l.Inputs.Values = append(l.Inputs.Values, lang.Entry{Name: name, Value: values[name], Range: t.rangeOf("values")})
 	}
-	l.facts.useTestFacts(t.object("facts"), t.rangeOf("facts"))
+	facts := map[string]cty.Value{}
+	maps.Copy(facts, t.useInventory())
+	maps.Copy(facts, t.object("facts"))
+	l.facts.ofTest = l.facts.overUsual(facts, t.rangeOf("facts"))
+	if t.block.Body.Attributes["host"] == nil && l.facts.ofTest["groups"].IsKnown() {
+		l.Inputs.Self.Name, _ = keyName(l.facts.ofTest["inventory_name"])
+		l.Inputs.Self.Address = l.Inputs.Self.Name
+		_ = resource.DecodeInto(&l.Inputs.Self.Groups, l.facts.ofTest["groups"]) // what is no list of names gives none
+	}
 	if err := files.add(t.object("files")); err != nil {
 		l.errorf(t.rangeOf("files"), "Invalid files", "%s", diag.Sentence(err))
 	}

@@ -34,22 +34,23 @@ func usualFacts() map[string]cty.Value {
 	return facts
 }
 
-// useTestFacts lays a test's facts over the usual ones. A test that names another system has none of Debian's.
-func (f *facts) useTestFacts(given map[string]cty.Value, rng hcl.Range) {
+// overUsual lays a test's facts over the usual ones. A test that names another system has none of Debian's.
+func (f *facts) overUsual(given map[string]cty.Value, rng hcl.Range) map[string]cty.Value {
 	own := map[string]cty.Value{}
 	f.flatten(own, "", given, rng)
-	f.ofTest = usualFacts()
-	if slices.ContainsFunc([]string{"os.id", "os.family"}, func(name string) bool { return differs(own, f.ofTest, name) }) {
-		maps.DeleteFunc(f.ofTest, func(name string, _ cty.Value) bool { return strings.HasPrefix(name, "os.") })
-	} else if differs(own, f.ofTest, "os.version") || differs(own, f.ofTest, "os.codename") {
-		delete(f.ofTest, "os.version")
-		delete(f.ofTest, "os.codename")
+	all := usualFacts()
+	if slices.ContainsFunc([]string{"os.id", "os.family"}, func(name string) bool { return differs(own, all, name) }) {
+		maps.DeleteFunc(all, func(name string, _ cty.Value) bool { return strings.HasPrefix(name, "os.") })
+	} else if differs(own, all, "os.version") || differs(own, all, "os.codename") {
+		delete(all, "os.version")
+		delete(all, "os.codename")
 	}
 	if id, given := own["os.id"]; given {
 		name, _ := keyName(id)
-		f.ofTest["os.family"] = cty.StringVal(host.NamedOS(name, "").Family)
+		all["os.family"] = cty.StringVal(host.NamedOS(name, "").Family)
 	}
-	maps.Copy(f.ofTest, own)
+	maps.Copy(all, own)
+	return all
 }
 
 func differs(own, usual map[string]cty.Value, name string) bool {

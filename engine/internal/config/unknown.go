@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
@@ -99,21 +98,6 @@ func (c *Config) GivenValues() []string {
 		}
 	}
 	return texts
-}
-
-// CheckInputs checks other values for the root module's variables, and loads nothing more.
-func (c *Config) CheckInputs(inputs Inputs) hcl.Diagnostics {
-	l := c.loader
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.diags = nil
-	l.Inputs = inputs
-	s := l.newScope(c.root.module, nil)
-	s.inputs = l.readInputs(s.module)
-	for _, name := range c.Variables() {
-		s.variable(name, forValue)
-	}
-	return l.diags
 }
 
 // MayName reports whether an unshaped resource, once it has its shape, may name path or something

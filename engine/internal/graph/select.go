@@ -15,26 +15,44 @@ type Selection struct {
 	Nodes []*Node
 	// Dependants are the addresses of those that are left out only because they need an excluded one.
 	Dependants []string
+	// Idle are the flags, with their values, that match only what is off.
+	Idle []string
+}
+
+// Selectors say which part of a graph to run.
+type Selectors struct {
+	Targets, Tags, Exclude []string
+	// MayMatchNothing means that they have been checked against the states of all the hosts that they are for.
+	MayMatchNothing bool
+}
+
+// selector is a selection in the making.
+type selector struct {
+	*Graph
+	Selectors
+	config *config.Config
+	idle   []string
 }
 
 // Select returns the nodes within any of the targets or with any of the tags, and all that they depend
 // on; with neither, every node. From those it takes the nodes within any of exclude, and all that depend on them.
-func (g *Graph) Select(targets, tags, exclude []string) (Selection, error) {
-	if len(targets)+len(tags)+len(exclude) == 0 {
+func (g *Graph) Select(c *config.Config, by Selectors) (Selection, error) {
+	if len(by.Targets)+len(by.Tags)+len(by.Exclude) == 0 {
 		for _, n := range g.Nodes {
 			n.unselected = false
 		}
 		return Selection{Nodes: g.Nodes}, nil
 	}
-	chosen, err := g.choose(targets, tags)
+	s := &selector{Graph: g, Selectors: by, config: c}
+	chosen, err := s.choose()
 	if err != nil {
 		return Selection{}, err
 	}
-	named, err := g.within("--exclude", exclude)
+	selection := Selection{Idle: s.idle}
+	named, err := s.within("--exclude", by.Exclude)
 	if err != nil {
 		return Selection{}, err
 	}
-	var selection Selection
 	excluded := slices.Clone(named)
 	for _, n := range g.Nodes {
 		if !named[n.Position] && n.needsAnyOf(excluded) {
@@ -51,27 +69,31 @@ func (g *Graph) Select(targets, tags, exclude []string) (Selection, error) {
 		}
 	}
 	selection.Nodes = slices.DeleteFunc(slices.Clone(g.Nodes), func(n *Node) bool { return n.unselected })
-	if len(selection.Nodes) == 0 {
+	if len(selection.Nodes) == 0 && slices.Contains(chosen, true) && !by.MayMatchNothing {
 		return Selection{}, errors.New("--exclude leaves nothing to run, since it also leaves out what depends on an excluded resource")
 	}
 	return selection, nil
 }
 
 // choose marks, by position, the nodes within any of the targets or with any of the tags, or with neither all.
-func (g *Graph) choose(targets, tags []string) ([]bool, error) {
-	if len(targets)+len(tags) == 0 {
-		return slices.Repeat([]bool{true}, len(g.Nodes)), nil
+func (s *selector) choose() ([]bool, error) {
+	if len(s.Targets)+len(s.Tags) == 0 {
+		return slices.Repeat([]bool{true}, len(s.Nodes)), nil
 	}
-	chosen, err := g.within("--target", targets)
+	chosen, err := s.within("--target", s.Targets)
 	if err != nil {
 		return nil, err
 	}
-	for _, tag := range tags {
-		if g.mark(chosen, func(n *Node) bool { return slices.Contains(n.Tags, tag) }) {
+	for _, tag := range s.Tags {
+		if s.mark(chosen, func(n *Node) bool { return slices.Contains(n.Tags, tag) }) || s.MayMatchNothing {
+			continue
+		}
+		if s.config.HasTagWhileOff(tag) {
+			s.idle = append(s.idle, "--tag "+tag)
 			continue
 		}
 		var all []string
-		for _, n := range g.Nodes {
+		for _, n := range s.Nodes {
 			all = append(all, n.Tags...)
 		}
 		return nil, fmt.Errorf("--tag %s matches no resource.%s", tag, diag.Suggest(tag, all))
@@ -80,15 +102,19 @@ func (g *Graph) choose(targets, tags []string) ([]bool, error) {
 }
 
 // within marks, by position, the nodes within any of the addresses that a flag has given.
-func (g *Graph) within(flag string, addresses []string) ([]bool, error) {
-	marked := make([]bool, len(g.Nodes))
+func (s *selector) within(flag string, addresses []string) ([]bool, error) {
+	marked := make([]bool, len(s.Nodes))
 	for _, address := range addresses {
 		steps, err := config.ParseAddress(address)
-		if err == nil && g.mark(marked, func(n *Node) bool { return n.Within(steps) }) {
+		if err == nil && (s.mark(marked, func(n *Node) bool { return n.Within(steps) }) || s.MayMatchNothing) {
+			continue
+		}
+		if err == nil && s.config.MayDeclare(steps) {
+			s.idle = append(s.idle, flag+" "+address)
 			continue
 		}
 		var all []string
-		for _, n := range g.Nodes {
+		for _, n := range s.Nodes {
 			all = append(all, n.Address)
 		}
 		hint := diag.Suggest(address, all)

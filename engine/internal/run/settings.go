@@ -23,6 +23,8 @@ type Settings struct {
 	// Exclude leaves out some resources, and those that depend on them.
 	Exclude []string           `json:"exclude,omitempty"`
 	Allow   []resource.Consent `json:"allow"`
+	// MayMatchNothing means that a push has found each of those in the states of some host, if not of this one.
+	MayMatchNothing bool `json:"may_match_nothing,omitempty"`
 	// Prune takes back what is no longer declared, whether or not the states ask for that.
 	Prune bool `json:"prune,omitempty"`
 	// Forget lists watchers, by address or by real thing, whose debts are dropped unpaid.

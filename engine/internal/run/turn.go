@@ -186,6 +186,7 @@ func (r *runner) resultOf(t *turn, o outcome) event.Result {
 		Changes:    r.scrubbed(o.made),
 		Reason:     r.scrub(o.reason),
 		Output:     t.output,
+		Off:        t.node.Off && !t.node.Unshaped,
 		Blocked:    o.skip.blocked(),
 		Unbaked:    o.skip.left || o.live() != nil,
 		RolledBack: o.rolledBack || errors.Is(o.err, resource.ErrPutBack),

@@ -48,6 +48,8 @@ type Bundle struct {
 	// doubts are the optional paths that the states have asked about. With strict, that is an error.
 	doubts []string
 	strict bool
+	// frozen means that nothing more is admitted, and isWanting that something would have been.
+	frozen, isWanting bool
 	// err is the first failure to add a path that was named.
 	err error
 }

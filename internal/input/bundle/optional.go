@@ -55,6 +55,10 @@ func (b *Bundle) Need(path string) {
 	if len(b.optional) == 0 || !exists(path) {
 		return
 	}
+	if b.frozen {
+		b.isWanting = b.isWanting || b.nearestOptional(path) != ""
+		return
+	}
 	for at := b.nearestOptional(path); at != ""; at = b.nearestOptional(path) {
 		b.admit(at)
 	}
@@ -134,6 +138,7 @@ func (b *Bundle) IsLeft(path string) bool {
 	if !exists(path) {
 		return false
 	}
+	b.isWanting = b.isWanting || (b.frozen && b.nearestOptional(path) != "")
 	if b.nearestOptional(path) != "" && !b.strict {
 		b.doubts = append(b.doubts, path)
 		return false
@@ -168,6 +173,17 @@ func (b *Bundle) LeftMatching(dir, pattern string) string {
 func (b *Bundle) Settle() (loadAgain bool, err error) {
 	b.strict = true
 	return slices.ContainsFunc(b.doubts, b.IsLeft), b.err
+}
+
+// Freeze keeps a sealed bundle from taking in anything more, so that it can be tried with other values.
+func (b *Bundle) Freeze() { b.frozen = true }
+
+// WasWanting reports whether states have asked a frozen bundle for something that would travel if it
+// were named, since the last call.
+func (b *Bundle) WasWanting() bool {
+	was := b.isWanting
+	b.isWanting = false
+	return was
 }
 
 // MayName reports whether a text is part of the path of something that travels only if it is named.

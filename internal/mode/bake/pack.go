@@ -41,7 +41,7 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (*Packed, []diag.
 	}
 	tree.Inputs.Secret = secret
 	hosts := []inventory.Host{tree.Inventory.Named(spec.Host)}
-	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: spec.AgeKeys, WithPillar: true})
+	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: spec.AgeKeys, ForImage: true})
 	diags = append(diags, more...)
 	if packed == nil {
 		return nil, diags

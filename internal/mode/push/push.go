@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -151,13 +150,14 @@ func (p *pusher) prepare(ctx context.Context, store *sources.Store) ([]*session,
 	if err != nil {
 		return nil, append(diags, diag.Failure("Cannot push", err)...)
 	}
-	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: slices.Concat(p.Spec.AgeKeys, p.SSH.Identities)})
+	packed, more := tree.Pack(ctx, store, p.packing(hosts))
 	diags = append(diags, more...)
 	if packed == nil {
 		return nil, diags
 	}
 	p.bundle = packed.Bundle
 	p.salt = tree.Salt
+	p.Settings.MayMatchNothing = tree.Salt == nil // only its target can load a Salt tree
 	var sessions []*session
 	for i, h := range hosts {
 		r := request{Entries: packed.Cargoes[i].Entries, Parcel: packed.Cargoes[i].Parcel, Settings: p.Settings}

@@ -178,7 +178,7 @@ func (f *Fleet) table(style Style) string {
 		h := f.Hosts[name]
 		counts := "-\t-\t-\t-\t-"
 		if sum := h.Summary; len(f.results[name]) > 0 || h.Success {
-			counts = fmt.Sprintf("%d\t%d\t%d\t%d\t%d", sum.Failed, sum.Changed, sum.Deferred, sum.Skipped, sum.OK)
+			counts = fmt.Sprintf("%d\t%d\t%d\t%d\t%d", sum.Failed, sum.Changed, sum.Deferred, sum.Skipped-sum.Off, sum.OK)
 		}
 		took := "-"
 		if h.Status != HostNotRun {

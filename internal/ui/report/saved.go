@@ -32,6 +32,7 @@ func fleetOf(file *review.File) *Fleet {
 		h.Conclude() // the counts are of what is listed, whatever the file says
 		h.Summary.OK = plan.Summary.OK
 		h.Summary.Skipped = plan.Summary.Skipped
+		h.Summary.Off = plan.Summary.Off
 		if len(plan.Flags) > 0 {
 			h.Diagnostics = append(h.Diagnostics, diag.Diagnostic{Severity: diag.Warning, Summary: "Planned with " + strings.Join(plan.Flags, " ")})
 		}
