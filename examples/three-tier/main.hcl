@@ -1,9 +1,13 @@
 # PostgreSQL, a Python app and nginx with TLS, behind a firewall, on Debian or Ubuntu.
 #
-#   TRUEUP_VAR_password=… trueup apply examples/three-tier
-#   curl --cacert /etc/ssl/certs/shop.crt https://localhost/
+# On the four hosts of inventory.hcl, once that has your addresses:
 #
-# For separate hosts, give all of them the same `addresses`, and each its own `tiers`.
+#   TRUEUP_VAR_password=… trueup push examples/three-tier
+#
+# Or all on this machine:
+#
+#   TRUEUP_VAR_password=… trueup apply examples/three-tier --inventory examples/three-tier/inventories/one-host.hcl --host localhost
+#   curl --cacert /etc/ssl/certs/shop.crt https://localhost/
 
 trueup {
   name  = "three-tier"
@@ -22,26 +26,8 @@ variable "names" {
   default     = ["localhost"]
 }
 
-variable "addresses" {
-  description = "The IP address of each tier."
-  type        = object({ db = string, app = string, proxy = string })
-  default     = { db = "127.0.0.1", app = "127.0.0.1", proxy = "127.0.0.1" }
-}
-
-variable "tiers" {
-  description = "The tiers that this host runs."
-  type        = list(string)
-  default     = ["db", "app", "proxy"]
-
-  validation {
-    condition     = alltrue([for tier in var.tiers : contains(["db", "app", "proxy"], tier)])
-    error_message = "A tier is db, app or proxy."
-  }
-}
-
 locals {
   database = "shop"
-  app_port = 8000
 }
 
 package "nftables" {}
@@ -51,30 +37,29 @@ firewall "main" {}
 
 module "db" {
   source   = "./db"
-  when     = contains(var.tiers, "db")
+  when     = contains(fact.groups, "db")
   name     = local.database
   password = var.password
-  address  = var.addresses.db
-  clients  = [var.addresses.app]
+  address  = inventory.self.address
+  clients  = inventory.groups.app[*].address
 }
 
 module "app" {
   source     = "./app"
-  when       = contains(var.tiers, "app")
-  address    = var.addresses.app
-  port       = local.app_port
-  clients    = [var.addresses.proxy]
-  db_address = var.addresses.db
+  when       = contains(fact.groups, "app")
+  address    = inventory.self.address
+  port       = inventory.self.exports.port
+  clients    = inventory.groups.proxy[*].address
+  db_address = one(inventory.groups.db).address
   db_name    = local.database
   password   = var.password
   after      = [module.db]
 }
 
 module "proxy" {
-  source      = "./proxy"
-  when        = contains(var.tiers, "proxy")
-  names       = var.names
-  app_address = var.addresses.app
-  app_port    = local.app_port
-  after       = [module.app]
+  source   = "./proxy"
+  when     = contains(fact.groups, "proxy")
+  names    = var.names
+  backends = [for h in inventory.groups.app : { address = h.address, port = h.exports.port }]
+  after    = [module.app]
 }

@@ -138,7 +138,7 @@ func BenchmarkWatchIdle(b *testing.B) {
 // BenchmarkWatchNginx times how long an edit of nginx's config in examples/three-tier lasts, until nginx has new workers.
 func BenchmarkWatchNginx(b *testing.B) {
 	n := bootWatched(b)
-	n.startWatch("--var password=secret /lab/examples/three-tier")
+	n.startWatch("--var password=secret --inventory /lab/examples/three-tier/inventories/one-host.hcl --host localhost /lab/examples/three-tier")
 	times := n.drift("-pause 2s -new-child-of $(systemctl show -P MainPID nginx)" + strings.Repeat(" /etc/nginx/conf.d/shop.conf", 5))
 	fmt.Printf("nginx: median %v, slowest %v\n", median(times).Round(time.Millisecond), slices.Max(times).Round(time.Millisecond))
 	if slices.Max(times) > time.Second {

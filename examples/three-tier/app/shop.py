@@ -28,6 +28,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.send_response(200)
         self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("X-Served-By", socket.gethostname())
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

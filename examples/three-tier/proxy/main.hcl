@@ -1,18 +1,18 @@
-# nginx, which ends TLS and passes each request to the app.
+# nginx, which ends TLS and passes each request to one of the app servers.
 
 variable "names" {
   description = "The DNS names and IP addresses that clients use."
   type        = list(string)
 }
 
-variable "app_address" {
-  description = "The app's host."
-  type        = string
-}
+variable "backends" {
+  description = "The app servers."
+  type        = list(object({ address = string, port = number }))
 
-variable "app_port" {
-  description = "The app's port."
-  type        = number
+  validation {
+    condition     = length(var.backends) > 0
+    error_message = "The proxy needs an app server."
+  }
 }
 
 variable "after" {
@@ -21,7 +21,7 @@ variable "after" {
 }
 
 locals {
-  app_host = strcontains(var.app_address, ":") ? "[${var.app_address}]" : var.app_address
+  servers = [for b in var.backends : strcontains(b.address, ":") ? "[${b.address}]:${b.port}" : "${b.address}:${b.port}"]
 }
 
 firewall_rule "https" {
@@ -41,6 +41,11 @@ certificate "shop" {
 file "site" {
   path    = "/etc/nginx/conf.d/shop.conf"
   content = <<-EOT
+    upstream shop {
+        zone shop 64k;
+        ${join("\n    ", formatlist("server %s;", local.servers))}
+    }
+
     server {
         listen 443 ssl;
         listen [::]:443 ssl;
@@ -53,7 +58,7 @@ file "site" {
         }
 
         location / {
-            proxy_pass http://${local.app_host}:${var.app_port};
+            proxy_pass http://shop;
             proxy_set_header Host $host;
             proxy_set_header X-Forwarded-For $remote_addr;
         }
