@@ -225,22 +225,50 @@ func (c *connection) close() (code int, early, late string) {
 
 func (c *connection) hangUp() {
 	_ = c.stdin.Close()
-	// Something that a profile started, or ssh's own ControlPersist, may hold the streams open.
-	impatient := time.AfterFunc(2*time.Second, func() { c.end(errClosed) })
-	defer impatient.Stop()
-	state, err := c.cmd.Process.Wait()
-	c.code = -1
-	if err == nil {
-		c.code = state.ExitCode()
+	cmd := c.cmd
+	exited := make(chan int, 1)
+	go func() {
+		code := -1
+		if state, err := cmd.Process.Wait(); err == nil {
+			code = state.ExitCode()
+		}
+		exited <- code
+	}()
+	select {
+	case c.code = <-exited:
+	case <-time.After(2 * time.Second):
+		if c.isOverForUs() {
+			return
+		}
+		c.end(errClosed) // something that a profile has started holds the streams open
+		c.code = <-exited
 	}
 	if c.code != 0 {
 		select {
 		case <-c.quiet:
-		case <-time.After(time.Second):
+		case <-time.After(time.Second): // ssh's own ControlPersist may hold standard error
 		}
 	}
-	_ = c.cmd.Wait() // only to close the pipes
+	_ = cmd.Wait() // only to close the pipes
 	<-c.quiet
+}
+
+// isOverForUs reports whether our session has ended although ssh has not. It is then a ControlMaster, and
+// to kill it would cut the sessions that share its connection. It exits after the last of those.
+func (c *connection) isOverForUs() bool {
+	over := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(io.Discard, c.in)
+		over <- err
+	}()
+	select {
+	case err := <-over:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return err == nil && c.early > 0
+	case <-time.After(100 * time.Millisecond):
+		return false
+	}
 }
 
 // reason returns why we ended the connection, if we did.
