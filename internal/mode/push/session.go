@@ -189,7 +189,7 @@ func (s *session) explain(status report.HostStatus, reason error, code int, earl
 		return status, errors.New(text + "\nThe host finishes the change in hand and stops. Push again to complete the job.")
 	case reason != nil:
 		return status, reason
-	case strings.Contains(late, "a password is required"):
+	case strings.Contains(late, "a password is required"), strings.Contains(late, "interactive authentication is required"): // the latter is sudo-rs
 		return status, errors.New("sudo wants a password; give --ask-sudo-pass")
 	case status == report.HostFailed:
 		return status, errors.New(cmp.Or(late, fmt.Sprintf("its shell exited with code %d", code)))
