@@ -58,6 +58,8 @@ type Source struct {
 	Whence Whence
 	// ReadInventory reads the inventory that a test names.
 	ReadInventory func(path string) (hosts []Member, groups []string, err error)
+	// Sender is set for states that were pushed.
+	Sender Sender
 	// Afterwards returns the resources that refresh watchers which no states declare.
 	Afterwards func(watchers []resource.Declaration) []resource.Declaration
 	// Mend, if set, is shown what a load has found. It reports whether it has rewritten the states, which are then loaded again.

@@ -19,6 +19,7 @@ type Past struct {
 	Started time.Time `json:"started"`
 	// States names what it ran.
 	States string `json:"states,omitempty"`
+	Sender
 	// Undid and UndoneBy are ids of other runs.
 	Undid    string `json:"undid,omitempty"`
 	UndoneBy string `json:"undone_by,omitempty"`
@@ -72,6 +73,9 @@ func summarize(runs []journal.Run) []Past {
 			ID: run.ID, Started: run.Started, States: run.Path,
 			Undid: run.Undid, UndoneBy: undoneBy[run.ID], Paths: []string{}, Report: run.Report,
 		}
+		if run.Scope != nil {
+			past.Sender = run.Scope.Sender
+		}
 		past.quiet = run.Quiet
 		past.unfinished = isUnfinishedUndo(run)
 		if run.Damage != nil {
@@ -88,6 +92,9 @@ func summarize(runs []journal.Run) []Past {
 	}
 	return all
 }
+
+// isRescue marks a run whose undoing would shut the machine's users out again.
+func (p Past) isRescue() bool { return p.Report != nil && p.Report.Command == rescueCommand }
 
 func isUnfinishedUndo(run journal.Run) bool {
 	return run.Undid != "" && (run.Report == nil || run.Stopped)
@@ -119,7 +126,7 @@ func pickToUndo(runs []Past, id string) (int, error) {
 			return Pick(runs, past.Undid)
 		case past.Undid != "":
 			finished[past.Undid] = true
-		case past.quiet || past.UndoneBy != "":
+		case past.quiet || past.UndoneBy != "" || past.isRescue():
 		case len(past.Paths) == 0 && past.Damage == "":
 			return 0, fmt.Errorf("the latest run, %s, left no file to restore%s", past.ID, offerEarlier(runs[i+1:]))
 		default:
@@ -131,7 +138,7 @@ func pickToUndo(runs []Past, id string) (int, error) {
 
 // offerEarlier names the first of the runs that can be undone, as the end of an error.
 func offerEarlier(runs []Past) string {
-	i := slices.IndexFunc(runs, func(p Past) bool { return len(p.Paths) > 0 && p.Undid == "" && p.UndoneBy == "" })
+	i := slices.IndexFunc(runs, func(p Past) bool { return len(p.Paths) > 0 && p.Undid == "" && p.UndoneBy == "" && !p.isRescue() })
 	if i < 0 {
 		return ""
 	}

@@ -26,6 +26,8 @@ type (
 	Hooks = run.Hooks
 	// Image is what a bake has put in an image.
 	Image = run.Image
+	// Refresh is a watcher's reaction to some files.
+	Refresh = run.Refresh
 	// Whence says which states a run is of.
 	Whence = run.Whence
 )
@@ -36,6 +38,8 @@ type Outcome struct {
 	Report *event.Report
 	// Dir is the state directory that the run has used. It is empty if the states did not load.
 	Dir statedir.Dir
+	// States are nil if they did not load.
+	States *States
 	// Image is set by a bake.
 	Image Image
 }
@@ -57,6 +61,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 
 	states, diags := host.UnlessStopped(ctx, func() (*States, []diag.Diagnostic) { return load(src, s.Host) })
 	s.Report.Prepend(diags)
+	s.States = states
 	if states != nil {
 		if err := s.runStates(ctx, states); err != nil {
 			s.Report.Fail("Cannot "+s.Report.Command, errors.New(states.config.Secrets.Scrub(err.Error())))
@@ -71,6 +76,7 @@ func loadAndRun(ctx context.Context, src Source, settings Settings, hooks Hooks)
 func (s *session) use(src Source) {
 	s.Types = src.Types
 	s.Stranded = src.Stranded
+	s.sender = src.Sender
 	s.Owning = owningOf(src, s.Host)
 	s.LoadParts = func(parts resource.Parts) (*config.Config, *graph.Graph, error) { return loadParts(src, parts, s.Host) }
 }
@@ -100,6 +106,7 @@ type session struct {
 	Outcome
 	started   time.Time
 	reviewing reviewing
+	sender    Sender
 	// begin, if set, is called once the run has the lock. It may limit the run, or call it off.
 	begin func() (goOn bool, err error)
 	// isWatch and isRoutine are as in a Scope.

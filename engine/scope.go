@@ -13,6 +13,9 @@ import (
 // Scope says which states a run is of, and who has started it.
 type Scope = journal.Scope
 
+// Sender says who has pushed some states, and from which commit.
+type Sender = journal.Sender
+
 // watched is what a watch tells other runs of its states. It is a stored format.
 type watched struct {
 	statedir.Header
@@ -74,6 +77,7 @@ func (s *session) noteScope(states *States) {
 		return
 	}
 	scope := states.scope(s.Owning.Whence, s.Dir)
+	scope.Sender = s.sender
 	scope.IsLimited = s.IsPartial()
 	scope.IsWatch = s.isWatch
 	scope.IsRoutine = s.isRoutine

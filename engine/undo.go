@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"trueup/engine/internal/graph"
 	"trueup/engine/internal/journal"
 	"trueup/engine/internal/run"
 	"trueup/internal/event"
@@ -234,17 +235,22 @@ func (u *undoer) refresh(ctx context.Context) error {
 	before := len(u.Report.Resources)
 	run.Run(ctx, setup, u.Report)
 
-	var err error
-	for i, result := range u.Report.Resources[before:] {
-		if hasNothingToRefresh(result) {
-			key := setup.Nodes[i].Key
-			err = errors.Join(err, u.Journal.Pay(u.Journal.Debts(key)))
-			u.Report.Owed = slices.DeleteFunc(u.Report.Owed, func(o event.Owed) bool { return o.Thing == key })
-		}
-	}
+	err := u.excuseIdle(setup.Nodes, u.Report.Resources[before:])
 	for i, owed := range u.Report.Owed {
 		if _, ok := u.standalone[owed.Thing]; !ok {
 			u.Report.Owed[i].Reason = "only its states can refresh it, at their next apply"
+		}
+	}
+	return err
+}
+
+// excuseIdle drops the debts of the watchers that had nothing to refresh, given the result of each.
+func (s *session) excuseIdle(watchers []*graph.Node, results []event.Result) (err error) {
+	for i, result := range results {
+		if hasNothingToRefresh(result) {
+			key := watchers[i].Key
+			err = errors.Join(err, s.Journal.Pay(s.Journal.Debts(key)))
+			s.Report.Owed = slices.DeleteFunc(s.Report.Owed, func(o event.Owed) bool { return o.Thing == key })
 		}
 	}
 	return err

@@ -52,6 +52,7 @@ var _ interface {
 	resource.Related
 	resource.Implier
 	resource.Refresher
+	resource.Repeatable
 	resource.Fingerprinter
 	resource.GuardRunner
 	resource.Judge

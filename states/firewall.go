@@ -66,7 +66,7 @@ func (f *firewall) Plan(ctx context.Context, h *host.Reader) ([]resource.Change,
 	}
 	table := firewallTable{policy: nft.Policy{Input: f.Input, Forward: f.Forward}}
 	var err error
-	table.sshd, err = sshdPorts(ctx, h)
+	table.sshd, err = SSHDPorts(ctx, h)
 	if err != nil {
 		return nil, fmt.Errorf("find sshd's ports: %w", err)
 	}
@@ -150,7 +150,7 @@ func (*firewall) PlanFinish(ctx context.Context, h *host.Reader) ([]resource.Cha
 	if err != nil || ruleset == "" {
 		return nil, err
 	}
-	ports, err := sshdPorts(ctx, h)
+	ports, err := SSHDPorts(ctx, h)
 	if err != nil {
 		return nil, fmt.Errorf("find sshd's ports, for the firewall: %w", err)
 	}

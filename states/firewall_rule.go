@@ -167,7 +167,7 @@ func (f *firewallRule) refuseLockout(ctx context.Context, h *host.Reader) error 
 	if f.Ensure == absent || !rule.MatchesNothing() {
 		return nil
 	}
-	ports, err := sshdPorts(ctx, h)
+	ports, err := SSHDPorts(ctx, h)
 	if err == nil && rule.TakesOver(ports) {
 		return errors.New(`one of its lists is empty, so nobody could reach sshd; if that is meant, declare action = "drop" for that port`)
 	}
@@ -205,6 +205,6 @@ func (f *firewallRule) tableWithIt(ctx context.Context, h *host.Reader) (firewal
 	if f.Ensure == present {
 		table.rules = append(table.rules, f.rule())
 	}
-	table.sshd, err = sshdPorts(ctx, h)
+	table.sshd, err = SSHDPorts(ctx, h)
 	return table, err
 }

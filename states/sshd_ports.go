@@ -12,20 +12,22 @@ import (
 	"trueup/states/internal/settings"
 )
 
-// sshdPorts returns the ports on which sshd listens now, and those on which it will after its next start.
-// Without an sshd that is 22, so that one which is installed later can be reached.
-func sshdPorts(ctx context.Context, h *host.Reader) ([]int, error) {
-	var args []string
+// SSHDArguments returns the arguments with which sshd's unit starts it.
+func SSHDArguments(h *host.Reader) ([]string, error) {
 	for _, unit := range []string{"ssh.service", "sshd.service"} {
-		if systemd.FileOf(h, unit) == "" {
-			continue
+		if systemd.FileOf(h, unit) != "" {
+			return systemd.CommandInFiles(h, unit).Arguments(h)
 		}
-		var err error
-		args, err = systemd.CommandInFiles(h, unit).Arguments(h)
-		if err != nil {
-			return nil, err
-		}
-		break
+	}
+	return nil, nil
+}
+
+// SSHDPorts returns the ports on which sshd listens now, and those on which it will after its next start.
+// Without an sshd that is 22, so that one which is installed later can be reached.
+func SSHDPorts(ctx context.Context, h *host.Reader) ([]int, error) {
+	args, err := SSHDArguments(h)
+	if err != nil {
+		return nil, err
 	}
 	spelt, err := settings.SSHDPorts(h, args)
 	if err != nil {

@@ -123,6 +123,15 @@ func summarizePast(p engine.Past, whole bool) (string, []string) {
 			lines = append(lines, describeResult(result, whole)...)
 		}
 	}
+	if p.PushedBy != "" {
+		head += "; pushed by " + p.PushedBy
+	}
+	if p.Commit != "" {
+		head += "; commit " + p.Commit
+	}
+	if p.Modified {
+		head += ", with uncommitted changes"
+	}
 	if p.Damage != "" {
 		head += "; its record is damaged"
 		lines = append([]string{p.Damage}, lines...)

@@ -135,6 +135,19 @@ func (r *Reader) CameThrough(user *User) bool {
 	return slices.Contains(self.loginUID(), user.UID) || os.Getenv("SUDO_USER") == user.Name || os.Getenv("DOAS_USER") == user.Name
 }
 
+// InheritedVariable returns a variable of this process's environment, or else of the nearest ancestor's that has it, as sudo's does.
+func InheritedVariable(name string) string {
+	for p, alive := readProcess(os.Getpid()); alive; p, alive = readProcess(p.Parent) {
+		environ, _ := os.ReadFile(p.path("environ")) // another user's may not be read
+		for entry := range strings.SplitSeq(string(environ), "\x00") {
+			if value, isIt := strings.CutPrefix(entry, name+"="); isIt {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
 // EndProcessesOf asks a user's Processes to end, and kills those that have not after a grace period.
 func (w *Writer) EndProcessesOf(ctx context.Context, uid int) error {
 	const grace = 5 * time.Second

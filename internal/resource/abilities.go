@@ -154,6 +154,12 @@ type Standalone interface {
 	Standalone() *Declaration
 }
 
+// Repeatable is a watcher that an undo leaves to its states, but that must run again if a host is to be reached.
+type Repeatable interface {
+	// Repetition returns a resource with the given label that does the same at once. A sensitive one is not asked.
+	Repetition(label string) *Declaration
+}
+
 // Declaration is a resource as data: what a block with literal arguments says. It is a stored format.
 type Declaration struct {
 	Type  string                             `json:"type"`

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -53,8 +54,11 @@ func (d Dir) Lock(ctx context.Context, purpose string) (io.Closer, error) {
 }
 
 // TryLock takes the lock of a part that is used while runs come and go, as Boot is. It does not wait.
-func (d Dir) TryLock(part Part) (io.Closer, error) {
-	f, err := tryLock(d.Path(part, string(Lock)))
+func (d Dir) TryLock(part Part) (io.Closer, error) { return TryLockIn(d.Path(part)) }
+
+// TryLockIn is TryLock for any directory of trueup's own.
+func TryLockIn(dir string) (io.Closer, error) {
+	f, err := tryLock(filepath.Join(dir, string(Lock)))
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,16 @@ type Scope struct {
 	// IsWatch marks a watch's own run, and IsRoutine one of those that brings nothing new.
 	IsWatch   bool `json:"watch,omitempty"`
 	IsRoutine bool `json:"routine,omitempty"`
+	Sender
+}
+
+// Sender says who has pushed some states, and from which commit. Its JSON is a stored format, and a public interface.
+type Sender struct {
+	// PushedBy is user@workstation.
+	PushedBy string `json:"pushed_by,omitempty"`
+	// Commit is empty for states that are in no repository. Modified means that they differ from it.
+	Commit   string `json:"commit,omitempty"`
+	Modified bool   `json:"modified,omitempty"`
 }
 
 // SetScope has the scope kept in the first line of the run's record, so that a run which is killed has it too.

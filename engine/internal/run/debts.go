@@ -195,6 +195,29 @@ func watcherOf(n *graph.Node, debt journal.Debt) journal.Watcher {
 	return w
 }
 
+// tellOfRefresh calls Refreshing for a turn that is about to make its changes.
+func (r *runner) tellOfRefresh(t *turn) {
+	if r.Refreshing == nil {
+		return
+	}
+	var paths []string
+	for _, debt := range t.debts {
+		paths = append(paths, debt.Paths...)
+	}
+	var again *resource.Declaration
+	switch watcher := t.resource.(type) {
+	case resource.Standalone:
+		again = watcher.Standalone()
+	case resource.Repeatable:
+		if !t.sensitive {
+			again = watcher.Repetition(t.node.Address)
+		}
+	}
+	if again != nil && paths != nil {
+		r.Refreshing(Refresh{Paths: paths, Watcher: *again})
+	}
+}
+
 // settle clears the debts of a turn that succeeded, unless what would pay them was held back.
 // In a bake it also notes what the changes that were left out will owe.
 func (r *runner) settle(ctx context.Context, t *turn, o outcome) error {

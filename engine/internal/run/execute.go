@@ -117,6 +117,7 @@ func (r *runner) journalWork(ctx context.Context, t *turn, changes []resource.Ch
 	if w.before != nil {
 		w.history.Watchers = r.watchers(intent.Debts)
 	}
+	r.tellOfRefresh(t)
 	return w, nil
 }
 

@@ -69,7 +69,16 @@ type Hooks struct {
 	BeforeChanges func() error
 	// RecordChanges is called once, as the first change is journalled. If it fails, so does every change.
 	RecordChanges func() error
+	// Refreshing is called as a resource is about to react to changes of some paths, if it could do
+	// that again without its states. Several may call it at a time.
+	Refreshing func(Refresh)
 	// BeforeReboot is called, with the lock still held, if the run has stopped for a reboot. It
 	// arranges for the run to go on afterwards. The reboot itself is left to the caller.
 	BeforeReboot func(w *host.Writer, dir statedir.Dir, address string) error
+}
+
+// Refresh is a watcher's reaction to some files. It holds no secret, and its JSON is a stored format.
+type Refresh struct {
+	Paths   []string             `json:"paths"`
+	Watcher resource.Declaration `json:"watcher"`
 }
