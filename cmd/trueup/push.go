@@ -35,8 +35,9 @@ takes all of the inventory's. Ctrl-C lets each host finish its changes in progre
 	flags := cmd.Flags()
 	plan := flags.Bool("plan", false, "show what would change, and change nothing")
 	flags.DurationVar(&opts.RebootTimeout, "reboot-timeout", 10*time.Minute, "how long a host may take to come back from a reboot")
+	flags.BoolVar(&opts.NoLoginCheck, "no-login-check", false, "keep changes to sshd, sudo, the firewall and the like without proving that a new login works")
 	flags.StringVar(&opts.BeforeHost, "before-host", "", "run `COMMAND` here before a host's first change, with $TRUEUP_HOST")
-	flags.StringVar(&opts.AfterHost, "after-host", "", "run `COMMAND` here once a host that had changes has succeeded")
+	flags.StringVar(&opts.AfterHost, "after-host", "", "run `COMMAND` here once a host that was drained has succeeded")
 
 	flags.Lookup("timeout").Usage = "stop and fail a host whose run takes longer than this, such as 30m"
 

@@ -13,6 +13,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/resource"
+	"trueup/internal/statedir"
 )
 
 // compositeTurn implements resource.Turn. Its parts have a runner of their own, which shares the
@@ -181,7 +182,7 @@ func (c *compositeTurn) runnerOf(ctx context.Context, parts resource.Parts) (*ru
 // innerRunner returns a runner for other nodes, whose work is part of this one's.
 func (r *runner) innerRunner(ctx context.Context, setup Setup) *runner {
 	if r.BeforeChanges != nil {
-		setup.BeforeChanges = func() error {
+		setup.BeforeChanges = func(statedir.Dir) error {
 			r.announce(ctx)
 			return nil
 		}

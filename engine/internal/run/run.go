@@ -217,7 +217,7 @@ func (r *runner) announce(ctx context.Context) bool {
 		return false
 	}
 	r.announcement.Do(func() {
-		if r.BeforeChanges() != nil {
+		if r.BeforeChanges(r.Journal.Dir()) != nil {
 			r.askToStop()
 		}
 	})

@@ -66,7 +66,7 @@ type Hooks struct {
 	Events func(event.Event)
 	// BeforeChanges is called once, when the first change is about to be made. If it fails, the run
 	// stops with none made.
-	BeforeChanges func() error
+	BeforeChanges func(dir statedir.Dir) error
 	// RecordChanges is called once, as the first change is journalled. If it fails, so does every change.
 	RecordChanges func() error
 	// Refreshing is called as a resource is about to react to changes of some paths, if it could do

@@ -5,9 +5,9 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
-	"trueup/engine"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
@@ -21,14 +21,19 @@ type agent struct {
 	in  *listener
 	out *speaker
 	job.Interrupts
-	proceed chan bool
+	// dir is the private directory that the bootstrap has put this binary in.
+	dir       string
+	proceed   chan *leave
+	followUps chan *followUp
 	// gone is closed once the workstation is.
 	gone chan struct{}
 }
 
 // Serve takes one push on in and out. dir is the private directory that the bootstrap has put this binary in.
 func Serve(dir string, in io.Reader, out io.Writer) error {
-	a := &agent{in: newListener(in), out: newSpeaker(out), proceed: make(chan bool, 1), gone: make(chan struct{})}
+	a := &agent{in: newListener(in), out: newSpeaker(out), dir: dir, gone: make(chan struct{})}
+	a.proceed = make(chan *leave, 1)
+	a.followUps = make(chan *followUp, 2)
 	ctx, interrupts := job.Listen(context.Background(), func() {})
 	a.Interrupts = interrupts
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, a reboot is never seen to end, and that is said
@@ -37,6 +42,11 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	m, err := a.in.next()
 	if m.Errand != nil {
 		a.serveErrand(ctx, m.Errand)
+		return nil
+	}
+	if m.FollowUp != nil {
+		a.followUp(ctx, m.FollowUp)
+		a.out.close(silence)
 		return nil
 	}
 	if m.GrainsOf != "" {
@@ -48,11 +58,7 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	}
 	events := event.NewStream(func(e event.Event) { a.out.soon(message{Event: &e}) })
 	ctx = host.WithTimeLimit(ctx, m.Request.Settings.Timeout)
-	report := a.run(ctx, dir, m.Request, events)
-	report.Diagnostics = host.NoteOverdue(ctx, report.Diagnostics)
-	report.Conclude()
-	events.Finish(report)
-	a.out.flush()
+	report := a.run(ctx, m.Request, events)
 	a.out.close(silence)
 	if report.Reboot == "" {
 		return nil
@@ -65,32 +71,39 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	return resume.Reboot()
 }
 
-// run leaves nothing of the states behind by the time that it returns.
-func (a *agent) run(ctx context.Context, dir string, r *request, events *event.Stream) *event.Report {
-	landing, err := openLanding(ctx, dir, func() { events.Send(event.NewProgress("waiting for another push")) })
-	if err != nil {
-		return r.Settings.Refuse(diag.Failure("Cannot receive the states", err))
+// run sends the report, and returns it. It leaves nothing of the states behind. If follow-ups are to come,
+// they stay until then, for the watchers that may be run again; and so does the lock, for the hooks.
+func (a *agent) run(ctx context.Context, r *request, events *event.Stream) *event.Report {
+	finish := func(report *event.Report, end ending) *event.Report {
+		report.Diagnostics = host.NoteOverdue(ctx, report.Diagnostics)
+		report.Conclude()
+		a.out.soon(message{Ending: &end})
+		events.Finish(report)
+		a.out.flush()
+		return report
 	}
-	defer landing.close()
+	landing, err := openLanding(ctx, a.dir, func() { events.Send(event.NewProgress("waiting for another push")) })
+	if err != nil {
+		return finish(r.Settings.Refuse(diag.Failure("Cannot receive the states", err)), ending{})
+	}
+	leaveLanding := sync.OnceFunc(landing.close)
+	defer leaveLanding()
 
 	over := make(chan struct{})
 	defer close(over)
 	go a.in.watch(over, a.Ask)
 	if err := a.receive(ctx, landing, r); err != nil {
-		return r.Settings.Refuse(diag.Failure("Cannot receive the states", err))
+		leaveLanding()
+		return finish(r.Settings.Refuse(diag.Failure("Cannot receive the states", err)), ending{})
 	}
-	states, diags := r.Open(ctx, landing.tree, false)
-	if diag.HasErrors(diags) {
-		return r.Settings.Refuse(diags)
+	report, end := a.apply(ctx, landing, r, events)
+	if end == (ending{}) || report.Reboot != "" {
+		leaveLanding()
+		return finish(report, end)
 	}
-	states.Name = "push"
-	hooks := engine.Hooks{Events: events.Send}
-	if r.Ask {
-		hooks.BeforeChanges = func() error { return a.askFirst(ctx) }
-	}
-	outcome := states.Run(ctx, r.Settings, hooks)
-	outcome.Report.Prepend(diags)
-	return job.Conclude(outcome, r.Settings)
+	finish(report, end)
+	a.linger(ctx)
+	return report
 }
 
 // receive takes the files, and then goes on listening in the background. A stop request ends it at
@@ -120,22 +133,14 @@ func (a *agent) listen() {
 		switch m, err := a.in.next(); {
 		case err != nil:
 			return
-		case m.Proceed:
-			a.proceed <- true
+		case m.Leave != nil:
+			a.proceed <- m.Leave
+		case m.FollowUp != nil:
+			a.followUps <- m.FollowUp
 		case m.Stop == stopSoon:
 			a.Ask()
 		case m.Stop == stopNow:
 			a.End()
 		}
-	}
-}
-
-func (a *agent) askFirst(ctx context.Context) error {
-	a.out.say(message{Ask: true})
-	select {
-	case <-a.proceed:
-		return nil
-	case <-host.Stopped(ctx):
-		return host.ErrStopped
 	}
 }

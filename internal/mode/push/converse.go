@@ -6,34 +6,40 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"trueup/internal/event"
 	"trueup/internal/input/bundle"
 )
 
-// converse sends the states, and follows the run until its report comes. It passes its speaker to begun
-// once the run has begun.
-func (s *session) converse(ctx context.Context, c *connection, begun chan<- *speaker) error {
-	out := newSpeaker(c.stdin)
-	defer out.close(0)
+// talk returns the speaker for an agent that has started, and ends the connection if that falls silent before hangUp.
+func (c *connection) talk() (out *speaker, hangUp func()) {
+	out = newSpeaker(c.stdin)
 	over := make(chan struct{})
-	defer close(over)
 	go c.in.watch(over, func() { c.end(fmt.Errorf("nothing has come from it for %s", silence)) })
+	return out, func() {
+		close(over)
+		out.close(0)
+	}
+}
 
+// converse sends the states, follows the run until its report comes, and sees to what follows from
+// that. It passes its speaker to begun once the run has begun.
+func (s *session) converse(ctx context.Context, c *connection, begun chan<- *speaker) error {
+	out, hangUp := c.talk()
+	defer hangUp()
 	if s.request.Salt != nil {
 		if err := s.fetchPillar(ctx, c, out); err != nil {
 			return err
 		}
 	}
-	s.request.Ask = !s.hooked && !s.Settings.Plan && (s.BeforeHost != "" || s.AfterHost != "")
 	s.partial = nil
 	s.sendRequest(out)
-	hookErr := make(chan error, 1)
-	defer func() {
-		if s.request.Ask && s.hooked {
-			s.hookErr = <-hookErr
-		}
-	}()
+	var (
+		asked sync.WaitGroup
+		end   ending
+	)
+	defer asked.Wait()
 	for {
 		m, err := c.in.next()
 		switch {
@@ -42,11 +48,13 @@ func (s *session) converse(ctx context.Context, c *connection, begun chan<- *spe
 		case m.Need != nil:
 			s.sendLarge(c, out, *m.Need)
 		case m.Ask:
-			s.hooked = true
-			go func() { hookErr <- s.runBeforeHost(ctx, out) }()
+			asked.Go(func() { s.giveLeave(ctx, out) })
+		case m.Ending != nil:
+			end = *m.Ending
 		case m.Event == nil:
 		case m.Event.Type == event.RunFinished:
-			s.adopt(m.Event.Report)
+			asked.Wait()
+			s.conclude(ctx, m.Event.Report, end, newFollowUps(c, out))
 			return nil
 		case m.Event.Type == event.RunStarted:
 			begun <- out
@@ -67,17 +75,35 @@ func (s *session) sendRequest(out *speaker) {
 	out.flush()
 }
 
-// runBeforeHost runs --before-host, and tells the agent whether to make its first change.
-func (s *session) runBeforeHost(ctx context.Context, out *speaker) error {
-	if err := s.hook(ctx, "--before-host", s.BeforeHost); err != nil {
-		out.say(message{Stop: stopSoon})
-		return err
+// giveLeave tells the agent whether to make its first change.
+func (s *session) giveLeave(ctx context.Context, out *speaker) {
+	s.hookErr = s.runBeforeHost(ctx)
+	l := &leave{Refused: s.hookErr != nil}
+	if s.request.Check != "" && !l.Refused {
+		l.Credentials = s.door.ssh.credentials(s.door.host)
 	}
-	if s.BeforeHost != "" {
-		s.note("making its first change")
+	out.say(message{Leave: l})
+}
+
+// conclude takes a run's report. Unless the host is to reboot first, it proves a new login and puts the host back, as far as it is to.
+func (s *session) conclude(ctx context.Context, r *event.Report, end ending, first *followUps) {
+	if end.Outcome != nil {
+		s.failure = s.lockOut(nil, end.Outcome, nil)
+		return
 	}
-	out.say(message{Proceed: true})
-	return nil
+	s.adopt(r)
+	s.demand = end.Demand
+	s.drain = end.Drain
+	if r.Reboot != "" {
+		return
+	}
+	if s.demand != nil {
+		s.failure = s.checkLogin(ctx, first)
+		s.demand = nil
+	}
+	if s.failure == nil && r.Success {
+		s.failure = s.putBack(ctx, first)
+	}
 }
 
 // relay passes on an event of the host's run.

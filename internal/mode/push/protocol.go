@@ -12,6 +12,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/input/bundle"
 	"trueup/internal/job"
+	"trueup/internal/mode/logincheck"
 )
 
 // Once the bootstrap has started the agent, both ends send lines of JSON:
@@ -24,9 +25,14 @@ import (
 //	                                    need, if there are large files
 //	those of them
 //	                                    events
-//	                                    ask, before the first change, if there are hooks
-//	proceed
-//	                                    events, of which the last has the report
+//	                                    ask, before the first change
+//	leave
+//	                                    events
+//	                                    ending, and the event that has the report
+//	follow_up, if the ending calls for any
+//	                                    followed_up
+//
+// A new login starts with its follow_up.
 //
 // Either sends an empty message when it has been silent for a while, and takes a long silence of the
 // other's for a cut connection. The workstation may send stop at any time.
@@ -36,7 +42,7 @@ const (
 	AgentCommand = "push-agent"
 
 	// protocolVersion matters only for a sibling binary, which may be of another release.
-	protocolVersion = 2
+	protocolVersion = 3
 
 	heartbeat = 5 * time.Second
 	silence   = time.Minute
@@ -45,12 +51,15 @@ const (
 )
 
 type message struct {
-	Hello   *hello       `json:"hello,omitempty"`
-	Request *request     `json:"request,omitempty"`
-	Need    *[]string    `json:"need,omitempty"`
-	Event   *event.Event `json:"event,omitempty"`
-	Ask     bool         `json:"ask,omitempty"`
-	Proceed bool         `json:"proceed,omitempty"`
+	Hello      *hello         `json:"hello,omitempty"`
+	Request    *request       `json:"request,omitempty"`
+	Need       *[]string      `json:"need,omitempty"`
+	Event      *event.Event   `json:"event,omitempty"`
+	Ask        bool           `json:"ask,omitempty"`
+	Leave      *leave         `json:"leave,omitempty"`
+	Ending     *ending        `json:"ending,omitempty"`
+	FollowUp   *followUp      `json:"follow_up,omitempty"`
+	FollowedUp *followUpReply `json:"followed_up,omitempty"`
 	// GrainsOf is the id of the minion that the host is, and Grains are YAML.
 	GrainsOf string    `json:"grains_of,omitempty"`
 	Grains   string    `json:"grains,omitempty"`
@@ -79,6 +88,25 @@ type request struct {
 	Settings engine.Settings `json:"settings"`
 	// Ask has the agent wait for the workstation before its first change.
 	Ask bool `json:"ask"`
+	// Drains means that the host is owed --after-host from then on.
+	Drains bool `json:"drains,omitempty"`
+	// Check is the push's id, or "" if it is not to prove a new login.
+	Check  string        `json:"check,omitempty"`
+	Sender engine.Sender `json:"sender"`
+}
+
+// leave is the workstation's answer before the first change.
+type leave struct {
+	Refused     bool                   `json:"refused,omitempty"`
+	Credentials logincheck.Credentials `json:"credentials"`
+}
+
+// ending is what is still to be done once a run is over. Unless it is zero, the agent waits for follow-ups.
+type ending struct {
+	Demand *logincheck.Demand `json:"demand,omitempty"`
+	Drain  *drain             `json:"drain,omitempty"`
+	// Outcome is set in place of a run, if the host has taken back changes from before its reboot.
+	Outcome *logincheck.Outcome `json:"outcome,omitempty"`
 }
 
 // listener reads the other end, and notes when it last heard from it.

@@ -38,6 +38,8 @@ type Options struct {
 	// BeforeHost and AfterHost are shell.
 	BeforeHost, AfterHost string
 	RebootTimeout         time.Duration
+	// NoLoginCheck lets a host keep its changes without a new login.
+	NoLoginCheck bool
 
 	// Review is nil unless plans are saved or expected.
 	Review *Review
@@ -93,7 +95,9 @@ type pusher struct {
 	binaries binaries
 	bundle   *bundle.Bundle
 	fetched  []event.Fetched
-	emitMu   sync.Mutex
+	// sender asks git only once, and only for a push.
+	sender func() engine.Sender
+	emitMu sync.Mutex
 }
 
 func (p *pusher) emit(e event.Event) {
@@ -120,6 +124,7 @@ func Run(ctx context.Context, opts Options) *report.Fleet {
 		var notes event.Report
 		store.Describe(&notes)
 		p.fetched = notes.Sources
+		p.sender = sync.OnceValue(func() engine.Sender { return senderOf(p.Spec.Path, p.fetched) })
 		p.SSH.Interactive = p.MayAsk && len(sessions) == 1
 		if err := findSSH(); err != nil {
 			fleet.Diagnostics = append(fleet.Diagnostics, diag.Failure("Cannot push", err)...)

@@ -3,6 +3,7 @@ package push
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/input/inventory"
+	"trueup/internal/mode/logincheck"
 	"trueup/internal/ui/report"
 )
 
@@ -26,10 +28,20 @@ type session struct {
 	host    inventory.Host
 	request request
 	result  report.Host
+	// door is the way in, and loginTime how long that has taken.
+	door      *door
+	loginTime time.Duration
+	bootID    string
 	// hooked means that the host has come to its first change, and hookErr that --before-host then failed.
 	hooked  bool
 	hookErr error
-	bootID  string
+	// demand is set while the host waits for a new login, and drain while it is owed --after-host.
+	demand *logincheck.Demand
+	drain  *drain
+	// failure is what has gone wrong after the run.
+	failure error
+	// temporary has the files to remove at the end.
+	temporary []string
 	// partial has the results that have come, for a report that does not.
 	partial []event.Result
 	// saved is the host's plan, if it is to be kept.
@@ -62,19 +74,10 @@ func (s *session) run(ctx context.Context) report.Host {
 	began := time.Now()
 	s.emit(event.New(event.HostStarted))
 	s.result.Report = s.Settings.NewReport()
-	status, err := s.visit(ctx, "")
-	for err == nil && s.result.Reboot != "" {
-		status, err = s.afterReboot(ctx)
-	}
-	if err == nil && s.hooked && s.result.Success {
-		status = report.HostFailed
-		err = s.hook(ctx, "--after-host", s.AfterHost)
-		if err != nil {
-			err = fmt.Errorf("%w\nThe host has its changes, so the next push will not run that again; do it by hand", err)
-		}
-	} else if s.hooked && s.hookErr == nil && s.AfterHost != "" {
-		s.warn("--after-host has not run",
-			"It runs only for a host that has had changes and has succeeded. If the next push has none to make, do it by hand.")
+	status, err := s.visitUntilDone(ctx)
+	isOwed := s.drain != nil || (s.hooked && s.request.Drains && s.failure == nil && err != nil)
+	if isOwed && s.hookErr == nil && s.AfterHost != "" {
+		s.warn("--after-host has not run", "It runs only for a host that has succeeded. The next push that succeeds there runs it.")
 	}
 	switch r := s.result.Report; {
 	case s.hookErr != nil:
@@ -102,6 +105,40 @@ func (s *session) run(ctx context.Context) report.Host {
 	return s.result
 }
 
+// visitUntilDone runs the states, again after each reboot. With an error, the status says of which kind.
+func (s *session) visitUntilDone(ctx context.Context) (report.HostStatus, error) {
+	defer func() {
+		for _, path := range s.temporary {
+			_ = os.Remove(path) // it has only public keys
+		}
+	}()
+	s.completeRequest()
+	s.door = &door{host: s.host, ssh: s.SSH.forHost(s.host)}
+	status, err := s.visit(ctx, s.door, "")
+	for err == nil && s.result.Reboot != "" {
+		status, err = s.afterReboot(ctx)
+	}
+	switch {
+	case err == nil:
+		return report.HostFailed, s.failure
+	case status == report.HostCutOff && s.hooked && s.hookErr == nil && s.request.Check != "" && s.result.Reboot == "":
+		return s.afterCut(ctx, err)
+	}
+	return status, err
+}
+
+func (s *session) completeRequest() {
+	s.request.Sender = s.sender()
+	if s.Settings.Plan {
+		return
+	}
+	if !s.NoLoginCheck && (s.host.LoginCheck == nil || *s.host.LoginCheck) {
+		s.request.Check = rand.Text()
+	}
+	s.request.Drains = s.AfterHost != ""
+	s.request.Ask = s.request.Check != "" || s.request.Drains || s.BeforeHost != ""
+}
+
 func (s *session) warn(summary, detail string) {
 	s.result.Diagnostics = append(s.result.Diagnostics, diag.Diagnostic{Severity: diag.Warning, Summary: summary, Detail: detail})
 }
@@ -113,31 +150,44 @@ func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 	s.request.Settings.Forget = nil
 	deadline := time.Now().Add(s.RebootTimeout)
 	old := s.bootID
-	for {
-		select {
-		case <-host.Stopped(ctx):
+	doors := []*door{s.door}
+	if s.demand != nil {
+		doors = s.doors()
+	}
+	var (
+		status report.HostStatus
+		err    error
+	)
+	for pause := time.Second; ; {
+		if host.Wait(ctx, pause) != nil {
 			return report.HostCutOff, errors.New("it is rebooting, and the push was interrupted; push again to go on")
-		case <-time.After(time.Second):
 		}
 		// On its way down or up, a host may fail in any way.
-		status, err := s.visit(ctx, old)
-		if s.bootID != old {
+		cameBy := s.tryDoors(doors, func(d *door) (bool, report.HostStatus, error) {
+			status, err = s.visit(ctx, d, old)
+			return s.bootID != old, status, err
+		})
+		if cameBy != nil {
 			return status, err
 		}
 		if time.Now().After(deadline) {
 			return report.HostUnreachable, fmt.Errorf("it has not come back %s after its reboot: %w", s.RebootTimeout, err)
+		}
+		pause = time.Second
+		for _, d := range doors {
+			if d.isShut && s.demand != nil {
+				pause = refusalPause
+			}
+			d.isShut = false
 		}
 	}
 }
 
 // visit makes one connection and runs the states, unless the host is still on the given boot. With an
 // error, the status says of which kind.
-func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus, error) {
-	ssh := s.SSH
-	if s.host.Sudo != nil && !*s.host.Sudo {
-		ssh.NoSudo = true
-	}
-	c, err := dial(ssh, s.host)
+func (s *session) visit(ctx context.Context, d *door, oldBoot string) (report.HostStatus, error) {
+	began := time.Now()
+	c, err := dial(d.ssh, d.host)
 	if err != nil {
 		return report.HostUnreachable, err
 	}
@@ -149,8 +199,9 @@ func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus,
 
 	status := report.HostUnreachable
 	var greeting *hello
-	err = c.logIn(ssh)
+	err = c.logIn(d.ssh)
 	if err == nil {
+		s.loginTime = time.Since(began)
 		status = report.HostFailed
 		added, _ := c.keyNews()
 		for _, news := range added {
@@ -160,10 +211,12 @@ func (s *session) visit(ctx context.Context, oldBoot string) (report.HostStatus,
 	}
 	if err == nil && oldBoot != "" && greeting.BootID == oldBoot {
 		c.close()
-		return status, errOldBoot
+		return report.HostUnreachable, errOldBoot
 	}
 	if err == nil {
 		s.bootID = greeting.BootID
+		s.result.Reboot = ""
+		s.moveTo(d)
 		status = report.HostCutOff
 		err = s.converse(ctx, c, begun)
 	}
@@ -220,19 +273,4 @@ func (s *session) relayStops(ctx context.Context, c *connection, begun <-chan *s
 	default:
 		c.end(errors.New("the push was interrupted before it began here"))
 	}
-}
-
-// hook runs one of the user's commands here on the workstation.
-func (s *session) hook(ctx context.Context, flag, script string) error {
-	if script == "" {
-		return nil
-	}
-	s.note("running " + flag)
-	dir, _ := os.Getwd() // without one it starts in /
-	h := host.NewReader()
-	defer h.Close()
-	out, err := h.Run(ctx, host.Command{Script: script, Dir: dir, Env: map[string]string{
-		"TRUEUP_HOST": s.host.Name, "TRUEUP_ADDRESS": s.host.Address, "TRUEUP_GROUPS": strings.Join(s.host.Groups, " "),
-	}})
-	return cmp.Or(err, out.Err(flag))
 }

@@ -65,7 +65,8 @@ func (s SSH) forHost(h inventory.Host) SSH {
 	return s
 }
 
-func (s SSH) command(h inventory.Host) *exec.Cmd {
+// arguments returns those that tell ssh how to reach a host.
+func (s SSH) arguments(h inventory.Host) []string {
 	var args []string
 	add := func(flag string, values ...string) {
 		for _, value := range values {
@@ -84,8 +85,12 @@ func (s SSH) command(h inventory.Host) *exec.Cmd {
 	if !s.Interactive {
 		add("-o", "BatchMode=yes")
 	}
+	return append(args, "--", h.Address)
+}
+
+func (s SSH) command(h inventory.Host) *exec.Cmd {
 	// Any login shell can start this one. Ctrl-C is for us alone, so that the host can be told and heard.
-	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", `trap "" INT; exec ssh "$@"`, "ssh", "-T"}, args, []string{"--", h.Address, "/bin/sh"})...)
+	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", `trap "" INT; exec ssh "$@"`, "ssh", "-T"}, s.arguments(h), []string{"/bin/sh"})...)
 	// A jump host's ssh gets none of these options; with no terminal, it cannot ask either.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: !s.Interactive}
 	return cmd
