@@ -39,6 +39,7 @@ RequiresMountsFor=%s
 [Service]
 ExecStart=/bin/sh -c '` + throughShell + `' %s ` + TimerCommand + ` %s
 KillMode=process
+Restart=on-abnormal
 `
 
 // startTimer starts a process that outlasts the login's, and has the next boot start another.
@@ -54,7 +55,8 @@ func (d Dir) startTimer(ctx context.Context) error {
 			return err
 		}
 		start := host.Tool("systemd-run", "--quiet", "--collect", "--description", description, "--property", "KillMode=process",
-			"--property", "DefaultDependencies=no", "--property", "Conflicts=shutdown.target", "--",
+			"--property", "DefaultDependencies=no", "--property", "Conflicts=shutdown.target",
+			"--property", "Restart=on-abnormal", "--property", "RestartForceExitStatus=SIGTERM", "--",
 			"/bin/sh", "-c", throughShell, noVariables(self), TimerCommand, noVariables(string(d)))
 		if _, err := h.Output(ctx, start); err == nil {
 			return nil

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"trueup/engine"
 	"trueup/internal/event"
 	"trueup/internal/input/sources"
 	"trueup/internal/job"
@@ -66,6 +67,9 @@ func (tg *target) push(opts Options) (*session, int64) {
 	}
 	s := sessions[0]
 	s.result.Report = opts.Settings.NewReport()
+	s.NoLoginCheck = true // it would arm a timer on this machine
+	s.sender = func() engine.Sender { return engine.Sender{} }
+	s.completeRequest()
 
 	agentIn, toAgent := io.Pipe()
 	fromAgent, agentOut := io.Pipe()
