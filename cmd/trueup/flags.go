@@ -24,8 +24,9 @@ func specFlags(cmd *cobra.Command) *job.Spec {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&spec.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
 	flags.StringArrayVar(&spec.VarFiles, "var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML, which may be encrypted")
-	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE` (default inventory.hcl among the states)")
+	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE`, or from a directory (default inventory.hcl among the states)")
 	flags.StringVar(&spec.Checksum, "checksum", "", "for the URL of an archive: sha256:…, or the URL of a list of sums")
+	flags.StringArrayVar(&spec.SignedBy, "signed-by", nil, "for a git URL: refuse a commit that is not signed by this SSH or OpenPGP public `KEY`, or by one in this file")
 	keyFlag(cmd, &spec.AgeKeys)
 	if slices.Contains([]string{"apply", "plan", "push", "bake"}, cmd.Name()) {
 		addSaltFlags(cmd, spec)

@@ -30,6 +30,8 @@ type Spec struct {
 	// Path is a directory, a file or a URL. Checksum is for the URL of an archive.
 	Path     string `json:"path"`
 	Checksum string `json:"checksum,omitempty"`
+	// SignedBy are public keys, or files of them. With any, Path is a git URL whose commit one of them has signed.
+	SignedBy []string `json:"signed_by,omitempty"`
 	// Environ holds the environment's TRUEUP_VAR_ entries.
 	Environ   []string `json:"environ"`
 	VarFiles  []string `json:"var_files"`
@@ -107,10 +109,17 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 		return path, err
 	}
 	if lang.IsURL(spec.Path) {
-		t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+		if len(spec.SignedBy) > 0 {
+			t.Path, t.Top, err = store.LocateSigned(ctx, spec.Path, spec.Checksum, spec.SignedBy)
+		} else {
+			t.Path, t.Top, err = store.Locate(ctx, spec.Path, spec.Checksum)
+		}
 		t.Checkout = t.Top
 		t.MoveStateDir = t.keepOutOfCheckout
 		return t, err
+	}
+	if len(spec.SignedBy) > 0 {
+		return nil, errors.New("--signed-by is for a git URL, and this is a path; for a repository here, give file:// and its absolute path")
 	}
 	if spec.Checksum != "" {
 		return nil, errors.New("--checksum is for the URL of an archive, and this is a path")

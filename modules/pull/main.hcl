@@ -7,9 +7,13 @@ locals {
   )
 
   environment_file = "/etc/trueup/pull.env"
+  signers_file     = "/etc/trueup/pull.signers"
+  signed           = local.present && var.signed_by != null
+  signers          = local.signed ? join("", [for key in var.signed_by : "${trimspace(key)}\n"]) : ""
 
   flags = {
     checksum     = var.archive_checksum
+    signed-by    = local.signed ? local.signers_file : null
     inventory    = var.inventory
     host         = var.host
     metrics-file = var.metrics_file
@@ -40,6 +44,25 @@ package "ca-certificates" {
   when = local.present && can(regex("https://", var.url))
 }
 
+# git checks signatures with these.
+package "gpg" {
+  when = strcontains(local.signers, "BEGIN PGP")
+  name = lookup({ debian = "gpg", redhat = "gnupg2", suse = "gpg2" }, fact.os.family, "gnupg")
+}
+
+package "ssh-keygen" {
+  when = can(regex("(ssh|ecdsa|sk)-\\S+\\s+AAAA", local.signers))
+  name = lookup({ debian = "openssh-client", suse = "openssh-clients" }, fact.os.family, "openssh")
+}
+
+file "signers" {
+  ensure   = local.signed ? "present" : "absent"
+  path     = local.signers_file
+  content  = local.signers
+  mode     = "0644"
+  makedirs = true
+}
+
 # After a push, the machine has no trueup of its own.
 file "program" {
   when     = local.present && var.program == null && local.program == local.copy
@@ -63,7 +86,7 @@ file "environment" {
 systemd_unit "service" {
   name    = "trueup-pull"
   ensure  = var.ensure
-  require = [package.git, package.ca-certificates, file.program, file.environment]
+  require = [package.git, package.ca-certificates, package.gpg, package.ssh-keygen, file.program, file.environment, file.signers]
   sections = {
     Unit = {
       Description = "Bring this machine to its declared state"

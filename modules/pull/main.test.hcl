@@ -63,3 +63,26 @@ test "refuses a token in the place of a user" {
   values       = { url = "https://ghp_abcdef@example.com/site.git" }
   expect_error = "cannot hold a secret"
 }
+
+test "demands signatures" {
+  values = { url = "https://example.com/states.git", signed_by = ["ssh-ed25519 AAAAC3 alice\n", "bob ssh-rsa AAAAB3"] }
+
+  assert { condition = strcontains(systemd_unit.service.sections.Service.ExecStart, " --signed-by=/etc/trueup/pull.signers ") }
+  assert { condition = file.signers.content == "ssh-ed25519 AAAAC3 alice\nbob ssh-rsa AAAAB3\n" }
+  assert { condition = package.ssh-keygen.when && !package.gpg.when }
+}
+
+test "refuses signers for an archive" {
+  values       = { url = "https://example.com/states.tgz", archive_checksum = "https://example.com/SHA256SUMS", signed_by = ["ssh-rsa AAAAB3"] }
+  expect_error = "for a git URL"
+}
+
+test "refuses an empty list of signers" {
+  values       = { url = "https://example.com/states.git", signed_by = [] }
+  expect_error = "has no key"
+}
+
+test "refuses a path for a signer" {
+  values       = { url = "https://example.com/states.git", signed_by = ["keys/alice.pub"] }
+  expect_error = "text of a public key"
+}

@@ -36,6 +36,27 @@ variable "archive_checksum" {
   }
 }
 
+variable "signed_by" {
+  description = "Public keys, one of which must have signed each commit: SSH keys, lines of allowed_signers, or armoured OpenPGP keys."
+  type        = list(string)
+  default     = null
+
+  validation {
+    condition     = var.signed_by == null || var.ensure == "absent" || local.is_git
+    error_message = "It is for a git URL, and the url is of an archive."
+  }
+  validation {
+    condition     = var.signed_by == null || length(var.signed_by) > 0
+    error_message = "It has no key, so every run would fail. Leave it out to demand no signature."
+  }
+  validation {
+    condition = var.signed_by == null || alltrue([
+      for key in var.signed_by : can(regex("(ssh|ecdsa|sk)-\\S+\\s+AAAA|BEGIN PGP PUBLIC KEY BLOCK", key)) && !strcontains(key, "PRIVATE KEY")
+    ])
+    error_message = "Each must be the text of a public key, such as file(\"alice.pub\"), and not a path, a fingerprint or a private key."
+  }
+}
+
 variable "interval" {
   description = "How long to wait after one run has ended."
   type        = string

@@ -29,7 +29,7 @@ var (
 
 // repository is a source in git, reached through the user's own git and so with their credentials.
 type repository struct {
-	address
+	*checkout
 	host *host.Reader
 }
 
@@ -125,6 +125,16 @@ func (r repository) fetch(ctx context.Context, dir, latest string) (string, erro
 	commit, err := run("rev-parse", "--quiet", "--verify", wanted+"^{commit}")
 	if err != nil {
 		return "", fmt.Errorf("it has no branch, tag or commit %s", name)
+	}
+	if r.signers != nil {
+		p, err := r.proofOf(ctx, dir, wanted, commit)
+		if err != nil {
+			return "", err
+		}
+		if err := r.signers.verify(ctx, p, commit, r.ref); err != nil {
+			return "", err
+		}
+		r.proof = &p
 	}
 	if _, err := run("checkout", "--quiet", commit); err != nil {
 		return "", err

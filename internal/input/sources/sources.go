@@ -1,8 +1,9 @@
 // Package sources fetches states that are named by a URL, from git or as an archive, and remembers
 // what each revision has done to this machine. In its directory:
 //
-//	KEY/REVISION/    the files of one revision, which never change
-//	KEY/memo.json    which one was good, which have changed the machine since, and which was rolled back
+//	KEY/REVISION/        the files of one revision, which never change
+//	KEY/REVISION.signed  its signatures, if a run has demanded them
+//	KEY/memo.json        which one was good, which have changed the machine since, and which was rolled back
 package sources
 
 import (
@@ -43,6 +44,9 @@ type Store struct {
 	// FallBack lets the revision that last changed the machine stand in. RetryRolledBack forgets that one was rolled back.
 	FallBack, RetryRolledBack bool
 
+	// signers is set by LocateSigned.
+	signers *signers
+
 	mu      sync.Mutex
 	scratch string
 	used    []*checkout
@@ -56,6 +60,9 @@ type checkout struct {
 	memo         memo
 	// isNew means that this run has changed a machine that was at another revision.
 	isNew bool
+	// signers is nil unless it must be signed. proof is set once a fetch has found that it is.
+	signers *signers
+	proof   *proof
 }
 
 // origin is a kind of source.
@@ -68,11 +75,15 @@ type origin interface {
 
 // Locate returns the directory or file that a source names, and the top of the checkout that this is in.
 func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top string, err error) {
+	return s.locate(ctx, source, checksum, false)
+}
+
+func (s *Store) locate(ctx context.Context, source, checksum string, isRoot bool) (path, top string, err error) {
 	a, err := parse(source, checksum)
 	if err != nil {
 		return "", "", fmt.Errorf("the source %s: %w", a, err)
 	}
-	c, err := s.use(ctx, a)
+	c, err := s.use(ctx, a, isRoot)
 	if err != nil {
 		return "", "", err
 	}
@@ -92,13 +103,17 @@ func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top 
 }
 
 // use returns the command's one checkout of a source.
-func (s *Store) use(ctx context.Context, a address) (*checkout, error) {
+func (s *Store) use(ctx context.Context, a address, isRoot bool) (*checkout, error) {
+	signers, err := s.signersFor(a, isRoot)
+	if err != nil {
+		return nil, err
+	}
 	for _, c := range s.inUse() {
 		if c.key() == a.key() {
 			return c, nil
 		}
 	}
-	c := &checkout{address: a, Fetched: event.Fetched{URL: a.String()}}
+	c := &checkout{address: a, Fetched: event.Fetched{URL: a.String()}, signers: signers}
 	if err := s.obtain(ctx, c); err != nil {
 		return nil, err
 	}
@@ -115,26 +130,26 @@ func (s *Store) obtain(ctx context.Context, c *checkout) (err error) {
 	}
 	h := host.NewReader()
 	defer h.Close()
-	var from origin = repository{c.address, h}
+	var from origin = repository{c, h}
 	if c.isArchive {
 		from = archive{c.address, h}
 	}
 	latest, err := from.latest(ctx)
-	if err == nil && !s.take(c, latest) {
+	if err == nil && !s.take(ctx, c, latest) {
 		err = s.download(ctx, c, from, latest)
 	}
 	_, down := errors.AsType[unreachable](err)
 	latest = c.Revision
 	standIn, why := c.memo.standIn()
 	switch {
-	case down && ctx.Err() == nil && s.FallBack && s.take(c, standIn):
+	case down && ctx.Err() == nil && s.FallBack && s.take(ctx, c, standIn):
 		c.Stale = "unreachable"
 		c.warning = fmt.Sprintf("%s cannot be reached, so this run has %.12s, which %s.\n%v", c.URL, c.Revision, why, err)
 	case err != nil:
 		return fmt.Errorf("fetch %s: %w", c.URL, err)
 	case latest != c.memo.RolledBack || !s.FallBack || s.RetryRolledBack:
 	case standIn == latest: // it has been tried again since, and has changed the machine
-	case s.take(c, standIn):
+	case s.take(ctx, c, standIn):
 		c.Stale = "rolled_back"
 		c.warning = fmt.Sprintf("%s is at %.12s, which was rolled back here, so this run has %.12s, which %s. --retry-rolled-back tries it again.", c.URL, latest, c.Revision, why)
 	default:
@@ -143,10 +158,10 @@ func (s *Store) obtain(ctx context.Context, c *checkout) (err error) {
 	return nil
 }
 
-// take uses a revision that is kept already, if it is.
-func (s *Store) take(c *checkout, revision string) bool {
+// take uses a revision that is kept already, if it is, and if it is signed as it must be.
+func (s *Store) take(ctx context.Context, c *checkout, revision string) bool {
 	dir := filepath.Join(s.Dir, c.key(), revision)
-	if _, err := os.Stat(dir); revision == "" || err != nil {
+	if _, err := os.Stat(dir); revision == "" || err != nil || !c.isVouchedFor(ctx, dir) {
 		return false
 	}
 	if now := time.Now(); !s.ReadOnly {
@@ -190,6 +205,9 @@ func (s *Store) download(ctx context.Context, c *checkout, from origin, latest s
 	c.dir = filepath.Join(home, c.Revision)
 	if err := os.Rename(partial, c.dir); err != nil && !errors.Is(err, fs.ErrExist) { // another run may have been quicker
 		return err
+	}
+	if c.proof != nil {
+		return statedir.Write(c.dir+proofSuffix, c.proof)
 	}
 	return nil
 }
@@ -243,6 +261,9 @@ func (s *Store) Close() {
 	prune(s.Dir, sourceAge)
 	for _, c := range s.used {
 		kept := append([]string{"memo.json", c.Revision, c.memo.Good, c.memo.RolledBack}, c.memo.Unfinished...)
+		for _, revision := range slices.Clone(kept[1:]) {
+			kept = append(kept, revision+proofSuffix)
+		}
 		prune(filepath.Dir(s.memoPath(c)), revisionAge, kept...)
 	}
 }

@@ -61,6 +61,7 @@ func Arrange(spec job.Spec, settings engine.Settings) func(w *host.Writer, dir s
 		run.Rebooted = append(slices.Clone(settings.Rebooted), address)
 		run.Forget = nil
 		run.VarFiles = slices.Clone(spec.VarFiles)
+		run.SignedBy = slices.Clone(spec.SignedBy)
 		run.AgeKeys = slices.Clone(spec.AgeKeys)
 		if run.AgeKeys == nil {
 			run.AgeKeys = filepath.SplitList(os.Getenv(secret.KeyVariable))
@@ -78,7 +79,7 @@ func Arrange(spec job.Spec, settings engine.Settings) func(w *host.Writer, dir s
 // anchorPaths makes the run's paths absolute, and refuses any that a boot would take away.
 func (run *saved) anchorPaths() (err error) {
 	needed := []*string{&run.Path, &run.Inventory}
-	for _, list := range [][]string{run.VarFiles, run.AgeKeys} {
+	for _, list := range [][]string{run.VarFiles, run.AgeKeys, run.SignedBy} {
 		for i := range list {
 			needed = append(needed, &list[i])
 		}
