@@ -24,14 +24,20 @@ func specFlags(cmd *cobra.Command) *job.Spec {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&spec.Vars, "var", nil, "set a variable, as `NAME=VALUE`")
 	flags.StringArrayVar(&spec.VarFiles, "var-file", nil, "read variables from a `FILE` of HCL, JSON, YAML or TOML, which may be encrypted")
-	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE`, or from a directory (default inventory.hcl among the states)")
-	flags.StringVar(&spec.Checksum, "checksum", "", "for the URL of an archive: sha256:…, or the URL of a list of sums")
-	flags.StringArrayVar(&spec.SignedBy, "signed-by", nil, "for a git URL: refuse a commit that is not signed by this SSH or OpenPGP public `KEY`, or by one in this file")
+	sourceFlags(cmd, spec)
 	keyFlag(cmd, &spec.AgeKeys)
 	if slices.Contains([]string{"apply", "plan", "push", "bake"}, cmd.Name()) {
 		addSaltFlags(cmd, spec)
 	}
 	return spec
+}
+
+// sourceFlags adds the flags that say which inventory to read, and what to demand of fetched states.
+func sourceFlags(cmd *cobra.Command, spec *job.Spec) {
+	flags := cmd.Flags()
+	flags.StringVar(&spec.Inventory, "inventory", "", "take hosts and their values from `FILE`, or from a directory (default inventory.hcl among the states)")
+	flags.StringVar(&spec.Checksum, "checksum", "", "for the URL of an archive: sha256:…, or the URL of a list of sums")
+	flags.StringArrayVar(&spec.SignedBy, "signed-by", nil, "for a git URL: refuse a commit that is not signed by this SSH or OpenPGP public `KEY`, or by one in this file")
 }
 
 // addRoot returns the setter of a flag that adds a root to an environment.

@@ -51,6 +51,10 @@ The inventory is that of --inventory, or inventory.hcl in PATH, which defaults t
 			if leaf.File != "" {
 				leaf.Origin += fmt.Sprintf(" (%s:%d)", leaf.File, leaf.Line)
 			}
+			if leaf.Fault != "" {
+				leaf.Value = []byte("(unusable)")
+				leaf.Origin += ": " + leaf.Fault
+			}
 			_, _ = fmt.Fprintf(table, "%s\t= %s\t# %s\n", leaf.Name(), leaf.Value, leaf.Origin) // it writes to memory
 		}
 		_ = table.Flush()

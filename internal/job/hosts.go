@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"trueup/internal/compat/ansible"
 	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 	"trueup/internal/input/sources"
@@ -18,10 +19,10 @@ func OpenInventory(ctx context.Context, spec Spec, store *sources.Store) (*inven
 		return nil, diag.Failure("No inventory", err)
 	}
 	if spec.Inventory != "" {
-		return inventory.Read(t.find(spec.Inventory))
+		return inventory.Read(t.find(spec.Inventory), ansible.Format{})
 	}
 	if own := filepath.Join(t.dir(), inventory.DefaultName); exists(own) {
-		return inventory.Read(own)
+		return inventory.Read(own, ansible.Format{})
 	}
 	return t.Inventory, nil
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"trueup/engine"
+	"trueup/internal/compat/ansible"
 	"trueup/internal/compat/salt"
 	"trueup/internal/diag"
 	"trueup/internal/event"
@@ -89,7 +90,7 @@ func Open(ctx context.Context, spec Spec, store *sources.Store, spareKeys []stri
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}
-	diags = append(diags, t.readValues(spec, spareKeys)...)
+	diags = append(diags, t.readValues(ctx, spec, spareKeys)...)
 	t.place = placeOf(spec)
 	t.isOneFile = t.hasSiblings()
 	if diag.HasErrors(diags) {
@@ -139,9 +140,11 @@ func (t *Tree) keepOutOfCheckout(declared string) string {
 }
 
 // readValues reads the inventory and the files of values, none of which are then taken for states.
-func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
+func (t *Tree) readValues(ctx context.Context, spec Spec, spareKeys []string) []diag.Diagnostic {
 	t.Values = inventory.NewReader(&secret.Keyring{Files: spec.AgeKeys, Spare: spareKeys})
 	t.Values.NoSecrets = spec.NoSecrets
+	t.Values.Context = ctx
+	t.Values.Format = ansible.Format{}
 	own := filepath.Join(t.dir(), inventory.DefaultName)
 	if spec.Inventory != "" {
 		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
@@ -162,12 +165,14 @@ func (t *Tree) readValues(spec Spec, spareKeys []string) []diag.Diagnostic {
 		t.NotStates = append(t.NotStates, path)
 	}
 	diags := t.Values.Diagnostics()
-	if t.Inventory.Path == "" && exists(filepath.Join(t.dir(), "inventory.json")) {
-		diags = append(diags, diag.Diagnostic{
-			Severity: diag.Warning,
-			Summary:  "inventory.json is not used",
-			Detail:   "Only " + inventory.DefaultName + " counts without --inventory.",
-		})
+	for _, name := range []string{"inventory.json", "inventory.ini", "inventory.yaml", "inventory.yml", "inventory"} {
+		if t.Inventory.Path == "" && exists(filepath.Join(t.dir(), name)) {
+			diags = append(diags, diag.Diagnostic{
+				Severity: diag.Warning,
+				Summary:  name + " is not used",
+				Detail:   "Only " + inventory.DefaultName + " counts without --inventory.",
+			})
+		}
 	}
 	return diags
 }
@@ -221,12 +226,14 @@ func (t *Tree) Identify(name string) (inventory.Host, []diag.Diagnostic) {
 		return inventory.Host{}, diag.Failure("No inventory",
 			fmt.Errorf("there is none to look %s up in; give --inventory, or keep an %s among the states", name, inventory.DefaultName))
 	}
-	withoutUser := name[strings.LastIndexByte(name, '@')+1:]
-	names := []string{withoutUser}
+	names := []string{name}
 	if name == "" && hasInventory {
 		names = t.ownNames()
 	}
-	h := t.Inventory.Here(names...)
+	h, err := t.Inventory.Here(names...)
+	if err != nil {
+		return inventory.Host{}, diag.Failure("Cannot tell which host this is", fmt.Errorf("--host: %w", err))
+	}
 	return h, t.Unknown(h)
 }
 

@@ -135,6 +135,7 @@ func (t *Tree) cargoes(ctx context.Context, hosts []*checkedHost, variables []st
 
 func (t *Tree) newBundle(private []string) *bundle.Bundle {
 	b := bundle.New(private)
+	b.Withhold(t.Inventory.Dirs())
 	if t.Top != "" {
 		b.AddCheckout(t.Top)
 	}
@@ -253,7 +254,11 @@ func CheckAnywhere(ctx context.Context, spec Spec, needsInventory bool) (int, []
 	}
 	p := Packing{Hosts: t.Inventory.All(), Private: spec.AgeKeys, looksAhead: true}
 	if spec.Host != "" || len(p.Hosts) == 0 {
-		p.Hosts = []inventory.Host{t.Inventory.Named(spec.Host)}
+		h, err := t.Inventory.Lookup(spec.Host)
+		if err != nil {
+			return 0, diag.Failure("Cannot tell which host this is", err)
+		}
+		p.Hosts = []inventory.Host{h}
 	}
 	for _, group := range t.Inventory.Groups() {
 		if spec.Host == "" && len(group.Hosts) == 0 {

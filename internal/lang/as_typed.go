@@ -54,6 +54,9 @@ func (e Entry) Over(under Entry) Entry {
 	if e.hasTyped() || under.hasTyped() {
 		e.AsTyped = DeepMerge(under.typed(), e.typed())
 	}
+	if plain, _ := e.Value.Unmark(); under.Fault != "" && IsMapping(plain) { // it may have had more keys
+		return under
+	}
 	e.Value = DeepMerge(under.Value, e.Value)
 	return e
 }

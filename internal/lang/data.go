@@ -30,6 +30,10 @@ type Entry struct {
 	// AsTyped is a YAML value with each number and bool as the text that it was typed as. It is
 	// cty.NilVal if Value loses nothing.
 	AsTyped cty.Value
+	// IsOptional means that it may be meant for another tool, so that no variable need take it.
+	IsOptional bool
+	// Fault says why the value could not be worked out. That is an error only if a variable takes it.
+	Fault string
 }
 
 // ReadData reads a file of values in HCL, JSON, YAML or TOML, told by its extension. Its text is

@@ -18,11 +18,13 @@ type wireValue struct {
 }
 
 type wireEntry struct {
-	Name    string     `json:"name"`
-	Value   wireValue  `json:"value"`
-	Range   hcl.Range  `json:"range"`
-	Literal string     `json:"literal,omitempty"`
-	AsTyped *wireValue `json:"as_typed,omitempty"`
+	Name       string     `json:"name"`
+	Value      wireValue  `json:"value"`
+	Range      hcl.Range  `json:"range"`
+	Literal    string     `json:"literal,omitempty"`
+	AsTyped    *wireValue `json:"as_typed,omitempty"`
+	IsOptional bool       `json:"optional,omitempty"`
+	Fault      string     `json:"fault,omitempty"`
 }
 
 func toWire(v cty.Value) wireValue {
@@ -90,7 +92,7 @@ func (w wireValue) value() (v cty.Value, err error) {
 // MarshalJSON records which parts are sensitive. Their text is in the clear, so this is only for a
 // private stream.
 func (e Entry) MarshalJSON() ([]byte, error) {
-	w := wireEntry{Name: e.Name, Value: toWire(e.Value), Range: e.Range}
+	w := wireEntry{Name: e.Name, Value: toWire(e.Value), Range: e.Range, IsOptional: e.IsOptional, Fault: e.Fault}
 	if w.Value.Number != "" { // only a number is judged by its spelling
 		w.Literal = e.Literal
 	}
@@ -110,7 +112,7 @@ func (e *Entry) UnmarshalJSON(data []byte) error {
 	if err != nil {
 		return err
 	}
-	*e = Entry{Name: w.Name, Value: v, Range: w.Range, Literal: w.Literal}
+	*e = Entry{Name: w.Name, Value: v, Range: w.Range, Literal: w.Literal, IsOptional: w.IsOptional, Fault: w.Fault}
 	if w.AsTyped != nil {
 		e.AsTyped, err = w.AsTyped.value()
 	}

@@ -60,14 +60,21 @@ func (l *loader) readInputs(m *module) map[string]input {
 	}
 	// One inventory, or one environment, may serve several sets of states, so these do not stop the run.
 	base := map[string]input{}
+	faulty := map[string]lang.Entry{}
 	for _, entry := range l.Inputs.Inventory {
 		base[entry.Name] = of(entry)
-		if m.variables[entry.Name] == nil {
+		if entry.Fault != "" && entry.Value.IsKnown() && m.variables[entry.Name] != nil {
+			faulty[entry.Name] = entry
+		}
+		if m.variables[entry.Name] == nil && !entry.IsOptional {
 			l.report(hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "A value of the inventory is not used", Detail: undeclared(entry.Name), Subject: &entry.Range}})
 		}
 	}
 	inputs := maps.Clone(base)
 	give := func(name string, in input) {
+		if plain, _ := in.value.Unmark(); in.failed || !lang.IsMapping(plain) { // a mapping would be merged with it
+			delete(faulty, name)
+		}
 		if under, ok := base[name]; ok && !in.failed {
 			if plain, _ := under.value.Unmark(); !plain.IsKnown() { // it may have what this lacks
 				in.value = plain
@@ -111,6 +118,10 @@ func (l *loader) readInputs(m *module) map[string]input {
 	}
 	if l.Inputs.IsIncomplete {
 		l.allowForMore(m, inputs)
+	}
+	for name, entry := range faulty {
+		l.errorf(entry.Range, "The inventory's value cannot be used", "The variable %s takes it, but %s.", name, entry.Fault)
+		inputs[name] = input{result: failure()}
 	}
 	for _, name := range l.Inputs.Secret {
 		if in, given := inputs[name]; given {

@@ -51,6 +51,11 @@ type Env struct {
 	// Lenient, if set, returns the text that an undefined value prints as. Such a value is then false and empty.
 	Lenient func(name string) string
 
+	// Chainable makes an attribute or an item of an undefined value undefined too, and no error yet.
+	Chainable bool
+	// Finalize, if set, is given the value of each {{ }}, and returns the one to print.
+	Finalize func(Value) Value
+
 	// Cut, if set, is given each line, so far, that ends in a / only because the value after that was empty.
 	Cut func(before string)
 

@@ -22,6 +22,9 @@ func (e *Env) attribute(v Value, name string) Value {
 func (e *Env) item(v, key Value) (found Value) {
 	switch v := v.(type) {
 	case Undefined:
+		if e.Chainable {
+			return v
+		}
 		Fail("%s", v.problem)
 	case *Dict:
 		found = v.Get(key)

@@ -96,7 +96,13 @@ func (p *parser) body(ends ...string) (body []statement, end string) {
 		case openPrint:
 			value := p.tupleOf(p.expression)
 			p.expect("}}")
-			next.do = plain(func(s *scope, out *Output) { p.emit(out, p.print(value(s)), next.at, false) })
+			next.do = plain(func(s *scope, out *Output) {
+				v := value(s)
+				if p.Finalize != nil {
+					v = p.Finalize(v)
+				}
+				p.emit(out, p.print(v), next.at, false)
+			})
 		default:
 			name := p.name()
 			if slices.Contains(ends, name) {

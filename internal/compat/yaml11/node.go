@@ -32,8 +32,10 @@ type Node struct {
 	Text string
 	// IsHuge marks a whole number that does not fit in 64 bits, and so is of the kind String.
 	IsHuge bool
-	Items  []*Node
-	Pairs  []Pair
+	// Tag is one of its Source's Tags, or "".
+	Tag   string
+	Items []*Node
+	Pairs []Pair
 	diag.Place
 	// Path names it in messages, as in users[0].name.
 	Path string

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -55,6 +56,8 @@ type Source struct {
 	Locate func(line int) diag.Place
 	// OnRepeat, if set, is called for a key that a mapping has twice.
 	OnRepeat func(first, second *Node)
+	// Tags are those besides YAML's own that a node may have.
+	Tags []string
 }
 
 type parser struct {
@@ -161,6 +164,8 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 		p.fail(from, fmt.Sprintf("it is nested more than %d deep, or an alias holds itself", maxDepth))
 	case p.nodes > maxNodes:
 		p.fail(from, fmt.Sprintf("it has more than %d values, with those that its aliases repeat", maxNodes))
+	case slices.Contains(p.Tags, from.Tag):
+		n.Tag = from.Tag
 	case from.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(from.Tag, "!!"):
 		p.fail(from, "a value starts with !, which YAML takes for a tag; if it is text, put it in quotes")
 	}
@@ -182,7 +187,7 @@ func (p *parser) node(from *yaml.Node, path string, depth int) *Node {
 		if err != nil {
 			p.fail(from, "a !!binary value is not base64")
 		}
-	case isTypedByText(from):
+	case (n.Tag == "" || from.Style == yaml.TaggedStyle) && isTypedByText(from):
 		n.Kind = Resolve(from.Value)
 		n.IsHuge = n.Kind == String && len(from.Value) > 18 && hugeForm().MatchString(from.Value)
 		n.Text = from.Value

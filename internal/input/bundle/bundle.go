@@ -85,7 +85,7 @@ func realPaths(paths []string) (found []string) {
 }
 
 // Withhold has the bundle leave out all that is in some directories.
-func (b *Bundle) Withhold(dirs []string) { b.withheld = realPaths(dirs) }
+func (b *Bundle) Withhold(dirs []string) { b.withheld = append(b.withheld, realPaths(dirs)...) }
 
 // AddCheckout says that top is the top of fetched states. No link leads out of those.
 func (b *Bundle) AddCheckout(top string) { b.checkouts = append(b.checkouts, top) }

@@ -11,16 +11,17 @@ import (
 	"trueup/internal/lang"
 )
 
-// decode reads an inventory in HCL, or with isJSON in its JSON form.
-func (r *Reader) decode(inv *Inventory, text []byte, isJSON bool) {
-	body, diags := lang.ParseData(inv.Path, text, isJSON)
+// decode reads a file in HCL, or in its JSON form.
+func (r *Reader) decode(inv *Inventory, file File) {
+	isJSON := file.isJSON()
+	body, diags := lang.ParseData(file.Path, file.Text, isJSON)
 	r.report(diags)
 	if diags.HasErrors() {
 		return
 	}
-	d := &decoder{Reader: r, inv: inv, text: text}
+	d := &decoder{Reader: r, inv: inv, text: file.Text, dir: filepath.Dir(file.Path)}
 	if !isJSON { // without a context, ${ } in a string stays text
-		d.ctx = r.files.Functions(filepath.Dir(inv.Path))
+		d.ctx = r.files.Functions(d.dir)
 	}
 	d.inventory(body)
 }
@@ -31,28 +32,33 @@ type decoder struct {
 	inv  *Inventory
 	ctx  *hcl.EvalContext
 	text []byte
+	dir  string
 }
 
 // schema returns the arguments that every layer takes, and more.
 func schema(more ...string) *hcl.BodySchema {
 	s := &hcl.BodySchema{}
-	for _, name := range append(more, "values", "value_files", "user", "port", "identity_file", "sudo", "login_check", "exports") {
+	for _, name := range append(more, "values", "value_files", "value_commands", "user", "port", "identity_file", "sudo", "login_check", "exports") {
 		s.Attributes = append(s.Attributes, hcl.AttributeSchema{Name: name})
 	}
 	return s
 }
 
 func (d *decoder) inventory(body hcl.Body) {
-	top := schema()
+	top := schema("value_command_timeout")
 	top.Blocks = []hcl.BlockHeaderSchema{{Type: "group", LabelNames: []string{"name"}}, {Type: "host", LabelNames: []string{"name"}}}
-	for _, block := range d.layer(&d.inv.top, body, top) {
-		l := layer{name: block.Labels[0], origin: "the " + block.Type + " " + block.Labels[0], rng: block.DefRange}
+	var own layer
+	blocks := d.layer(&own, body, top)
+	d.inv.top.merge(own)
+	for _, block := range blocks {
 		if block.Type == "group" {
+			l := groupLayer(block.Labels[0], block.DefRange)
 			d.layer(&l, block.Body, schema("match", "groups", "children", "after", "batch"))
-			d.add(&d.inv.groups, d.inv.groupAt, l)
+			d.addGroup(d.inv, l)
 		} else {
+			l := hostLayer(block.Labels[0], block.DefRange)
 			d.layer(&l, block.Body, schema("address", "groups"))
-			d.add(&d.inv.hosts, d.inv.hostAt, l)
+			d.addHost(d.inv, l)
 		}
 	}
 }
@@ -75,11 +81,22 @@ func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
 			d.errorf(attrs["match"].Expr.Range(), "Invalid match", "%q is not a valid glob.", glob)
 		}
 	}
-	for _, file := range d.strings(attrs["value_files"]) {
-		l.files = append(l.files, valueFile{path: d.inv.abs(file), rng: attrs["value_files"].Expr.Range()})
-	}
 	if attr := attrs["values"]; attr != nil {
-		l.values = d.values(attr)
+		l.sources = append(l.sources, source{entries: d.values(attr)})
+	}
+	for _, file := range d.strings(attrs["value_files"]) {
+		l.sources = append(l.sources, source{file: valueFile{path: absolute(d.dir, file), rng: attrs["value_files"].Expr.Range()}})
+		if file == "" {
+			d.errorf(attrs["value_files"].Expr.Range(), "Invalid value_files", "A path is empty.")
+		}
+	}
+	if attr := attrs["value_commands"]; attr != nil {
+		for _, command := range d.commands(attr, l) {
+			l.sources = append(l.sources, source{command: command})
+		}
+	}
+	if attr := attrs["value_command_timeout"]; attr != nil {
+		d.commandTimeout(attr)
 	}
 	if attr := attrs["exports"]; attr != nil {
 		l.exports = d.exports(d.values(attr))
@@ -88,7 +105,7 @@ func (d *decoder) layer(l *layer, body hcl.Body, s *hcl.BodySchema) hcl.Blocks {
 }
 
 func (d *decoder) reach(attrs hcl.Attributes) Reach {
-	r := Reach{User: d.string(attrs["user"]), Port: d.string(attrs["port"]), IdentityFile: d.inv.abs(d.string(attrs["identity_file"]))}
+	r := Reach{User: d.string(attrs["user"]), Port: d.string(attrs["port"]), IdentityFile: absolute(d.dir, d.string(attrs["identity_file"]))}
 	if address := d.string(attrs["address"]); address != "" {
 		written, _ := parseReach(address) // the whole is checked once a push needs it
 		r = written.over(r)

@@ -19,9 +19,11 @@ type Leaf struct {
 	Path      []string        `json:"path"`
 	Value     json.RawMessage `json:"value"`
 	Sensitive bool            `json:"sensitive"`
-	Origin    string          `json:"origin"`
-	File      string          `json:"file,omitempty"`
-	Line      int             `json:"line,omitempty"`
+	// Fault says why no variable can take the value, which is then null.
+	Fault  string `json:"fault,omitempty"`
+	Origin string `json:"origin"`
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line,omitempty"`
 }
 
 // Name spells the path as a state would after "var.".
@@ -65,6 +67,7 @@ func (r *Reader) leaf(path []string, v cty.Value, layers []Given) Leaf {
 	leaf := Leaf{Path: path, Value: encoded, Sensitive: lang.IsSensitive(v)}
 	for _, given := range layers {
 		if given.Name == path[0] && hasPath(given.Value, path[1:]) {
+			leaf.Fault = given.Fault
 			leaf.Origin = given.Origin
 			leaf.File = r.files.DisplayPath(given.Range.Filename)
 			leaf.Line = given.Range.Start.Line

@@ -174,5 +174,9 @@ func (r *Reader) finish(inv *Inventory) {
 	inv.indexNames()
 	r.nest(inv)
 	inv.indexMatches()
+	inv.indexAddresses()
 	r.checkOrder(inv)
+	if inv.foreign != nil {
+		r.report(inv.foreign.Diagnostics())
+	}
 }

@@ -1,5 +1,6 @@
 // Package inventory says which hosts there are, how to reach each, and which values it gets. It
-// reads its own HCL or the same as JSON, a Salt roster, and a plain list of hosts.
+// reads its own HCL or the same as JSON, a Salt roster, a plain list of hosts, what a Format
+// translates, and a directory of those.
 package inventory
 
 import (
@@ -7,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
@@ -39,7 +40,21 @@ type Inventory struct {
 	matchedByName map[string][]int
 	globs         []globMatch
 	waits         []wait
+	// byName and byAddress have the listed hosts by the normalAddress of each.
+	byName, byAddress map[string][]string
+
+	// foreign is nil unless a Format has read a part.
+	foreign Foreign
+	// dirs are the directories that belong to it whole, and files all that is in them.
+	dirs, files    []string
+	commandTimeout time.Duration
 }
+
+func newInventory(path string) *Inventory {
+	return &Inventory{Path: path, top: layer{origin: "the top level"}, groupAt: map[string]int{}, hostAt: map[string]int{}}
+}
+
+func (inv *Inventory) layers() []layer { return slices.Concat([]layer{inv.top}, inv.groups, inv.hosts) }
 
 // Reach is how ssh gets to a host. What is empty is left to ssh's own configuration.
 type Reach struct {
@@ -73,9 +88,25 @@ type layer struct {
 	match, children, after []string
 	batch                  string
 	exports                []lang.Entry
-	values                 []lang.Entry
-	files                  []valueFile
-	rng                    hcl.Range
+	// sources give its values, the weakest first.
+	sources []source
+	level   Level
+	rng     hcl.Range
+}
+
+func groupLayer(name string, at hcl.Range) layer {
+	return layer{name: name, origin: "the group " + name, level: Level{Group: name}, rng: at}
+}
+
+func hostLayer(name string, at hcl.Range) layer {
+	return layer{name: name, origin: "the host " + name, level: Level{IsHost: true}, rng: at}
+}
+
+// source is values that are written out, or a file of them, or a command.
+type source struct {
+	entries []lang.Entry
+	file    valueFile
+	command *valueCommand
 }
 
 // valueFile is a file of values, and the place that names it.
@@ -96,7 +127,27 @@ type Host struct {
 	Listed  bool
 	Listing string
 
-	layers []*layer
+	// SSHOptions are further options for ssh, each as its -o takes it.
+	SSHOptions []string
+	// Unreachable says why the inventory's way to the host cannot be followed. It is "" if it can.
+	Unreachable string
+
+	// key is the name that it was looked up by.
+	key            string
+	layers         []*layer
+	foreign        Foreign
+	commandTimeout time.Duration
+}
+
+// Check returns an error if ssh cannot be run for the host. Select returns only hosts that pass.
+func (h Host) Check() error {
+	if h.Unreachable != "" {
+		return fmt.Errorf("the host %q: %w", h.Name, errors.New(h.Unreachable))
+	}
+	if err := h.check(); err != nil {
+		return fmt.Errorf("the host %q: %w", h.Name, err)
+	}
+	return nil
 }
 
 // parseReach reads [user@]host[:port], where an IPv6 address is bare, or in brackets before a port.
@@ -138,14 +189,22 @@ func (r Reach) check() error {
 
 // Named returns a host under its bare name, whether or not the inventory lists it.
 func (inv *Inventory) Named(name string) Host {
-	h := Host{Name: name, Groups: []string{}, layers: []*layer{&inv.top}}
+	h := Host{Name: name, Groups: []string{}, layers: []*layer{&inv.top}, key: name, foreign: inv.foreign, commandTimeout: inv.commandTimeout}
 	for _, i := range inv.groupsOf(name) {
 		h.Groups = append(h.Groups, inv.groups[i].name)
 		h.layers = append(h.layers, &inv.groups[i])
 	}
 	if i, ok := inv.hostAt[name]; ok {
 		h.layers = append(h.layers, &inv.hosts[i])
+	} else {
+		h.layers = append(h.layers, new(hostLayer(name, hcl.Range{})))
 	}
+	var foreign Settings
+	if inv.foreign != nil {
+		foreign = inv.foreign.Settings(name, h.Groups)
+	}
+	h.SSHOptions = foreign.SSHOptions
+	h.Unreachable = foreign.Unreachable
 	if inv.listed[name] {
 		h.Listed = true
 		h.Listing = name
@@ -153,8 +212,8 @@ func (inv *Inventory) Named(name string) Host {
 	h.Address = name
 	exports := map[string]cty.Value{}
 	for _, l := range h.layers {
-		h.Reach = l.over(h.Reach)
-		for _, entry := range l.exports {
+		h.Reach = l.over(foreign.Reach[l.level].over(h.Reach))
+		for _, entry := range slices.Concat(foreign.Exports[l.level], l.exports) {
 			if under, ok := exports[entry.Name]; ok {
 				entry.Value = lang.DeepMerge(under, entry.Value)
 			}
@@ -174,27 +233,6 @@ func (inv *Inventory) All() []Host {
 	return hosts
 }
 
-func matches(glob, name string) bool {
-	matched, _ := path.Match(strings.ToLower(glob), strings.ToLower(name)) // globs are checked when they are read
-	return matched
-}
-
-// Here returns the host that a machine is, by the first of its names that the inventory lists, or
-// else that a group matches.
-func (inv *Inventory) Here(names ...string) Host {
-	best := inv.Named(names[0])
-	for _, name := range names {
-		h := inv.Named(name)
-		if h.Listed {
-			return h
-		}
-		if len(best.Groups) == 0 && len(h.Groups) > 0 {
-			best = h
-		}
-	}
-	return best
-}
-
 // Knows reports whether the inventory says anything of this host, or else treats all hosts alike.
 func (inv *Inventory) Knows(h Host) bool {
 	return h.Listed || len(h.Groups) > 0 || len(inv.hosts)+len(inv.groups) == 0
@@ -203,15 +241,20 @@ func (inv *Inventory) Knows(h Host) bool {
 // Names lists the hosts that have a block, and then those that only a group names.
 func (inv *Inventory) Names() []string { return slices.Clone(inv.names) }
 
-// Files lists the inventory's own file and its files of values, which hold what is meant for other hosts too.
+// Files lists the inventory's own files and its files of values, which hold what is meant for other hosts too.
 func (inv *Inventory) Files() (paths []string) {
 	if inv.Path != "" {
 		paths = append(paths, inv.Path)
 	}
-	for _, l := range slices.Concat([]layer{inv.top}, inv.groups, inv.hosts) {
-		for _, file := range l.files {
-			paths = append(paths, file.path)
+	for _, l := range inv.layers() {
+		for _, s := range l.sources {
+			if s.file.path != "" {
+				paths = append(paths, s.file.path)
+			}
 		}
 	}
-	return paths
+	return append(paths, inv.files...)
 }
+
+// Dirs lists the directories that hold nothing but the inventory's Files.
+func (inv *Inventory) Dirs() []string { return inv.dirs }

@@ -125,7 +125,7 @@ func TestSelect(t *testing.T) {
 func TestAMachineFindsItself(t *testing.T) {
 	_, inv := read(t, DefaultName, fleet)
 	for names, want := range map[string]string{"web9 db": "db", "other web9": "web9", "other another": "other"} {
-		h := inv.Here(strings.Fields(names)...)
+		h, _ := inv.Here(strings.Fields(names)...)
 		if h.Name != want || inv.Knows(h) == (want == "other") {
 			t.Errorf("%s is %s, and Knows gives %t", names, h.Name, inv.Knows(h))
 		}
@@ -134,7 +134,7 @@ func TestAMachineFindsItself(t *testing.T) {
 
 func TestEachValueComesFromItsStrongestLayer(t *testing.T) {
 	r, inv := read(t, DefaultName, fleet)
-	if err := os.WriteFile(inv.abs("web1.yaml"), []byte("app: {workers: 8, log.level: info}\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(filepath.Dir(inv.Path), "web1.yaml"), []byte("app: {workers: 8, log.level: info}\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	got := ""

@@ -2,9 +2,9 @@ package inventory
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,12 +22,18 @@ type Reader struct {
 	// NoSecrets leaves each encrypted file unopened and each value command unrun. They give no values, and
 	// no error: HasUnopened says whose values are incomplete for that.
 	NoSecrets bool
+	// Format, if set, reads the files that it claims.
+	Format Format
+	// Context ends the value commands.
+	Context context.Context //nolint:containedctx // a Reader lasts for one command
 
 	keys    *secret.Keyring
 	secrets *lang.Secrets
 	files   *lang.Files
 	read    map[string][]lang.Entry
-	diags   hcl.Diagnostics
+	// ran has the values of the commands that have run.
+	ran   map[string][]lang.Entry
+	diags hcl.Diagnostics
 	// unopened has the paths of the files that NoSecrets has left closed.
 	unopened map[string]bool
 	// unopenedForAll is set if one of those is not the inventory's, and so counts for every host.
@@ -37,7 +43,10 @@ type Reader struct {
 // NewReader returns a Reader that decrypts with the given keys.
 func NewReader(keys *secret.Keyring) *Reader {
 	secrets := lang.NewSecrets()
-	return &Reader{keys: keys, secrets: secrets, files: lang.NewFiles(os.DirFS("/"), secrets), read: map[string][]lang.Entry{}, unopened: map[string]bool{}}
+	return &Reader{
+		Context: context.Background(), keys: keys, secrets: secrets, files: lang.NewFiles(os.DirFS("/"), secrets),
+		read: map[string][]lang.Entry{}, ran: map[string][]lang.Entry{}, unopened: map[string]bool{},
+	}
 }
 
 // Diagnostics returns all that has been found wrong since it was last called. After an error, what
@@ -61,8 +70,9 @@ var (
 
 // Read reads the inventory at an absolute path, for a command that needs its hosts and none of their
 // values. It is nil if any diagnostic is an error.
-func Read(path string) (*Inventory, []diag.Diagnostic) {
+func Read(path string, format Format) (*Inventory, []diag.Diagnostic) {
 	r := NewReader(nil)
+	r.Format = format
 	inv := r.Inventory(path)
 	diags := r.Diagnostics()
 	if diag.HasErrors(diags) {
@@ -71,85 +81,130 @@ func Read(path string) (*Inventory, []diag.Diagnostic) {
 	return inv, diags
 }
 
-// Inventory reads the inventory at an absolute path. Its extension tells the format, or else its text does.
-// It opens no file of values, runs no command and decrypts nothing: Layers does those.
+// Inventory reads the file or the directory at an absolute path. A file's extension tells its format, or else
+// its text does. It opens no file of value_files, runs no command and decrypts nothing: Layers does those.
 func (r *Reader) Inventory(path string) *Inventory {
-	inv := &Inventory{Path: path, top: layer{origin: "the top level"}, groupAt: map[string]int{}, hostAt: map[string]int{}}
-	data, err := lang.ReadLocal(path)
-	if err != nil {
-		r.errorf(hcl.Range{}, "Cannot read the inventory", "%s.", err)
-		return inv
+	inv := newInventory(path)
+	dir := filepath.Dir(path)
+	var files []File
+	if isDir(path) {
+		dir = path
+		files = r.directory(inv)
+	} else if file, ok := r.open(path); ok {
+		files = []File{file}
 	}
-	if secret.IsEncrypted(data) {
-		r.errorf(lang.LineOf(path, 1), "Cannot read the inventory", "It is encrypted. Keep the secrets in an encrypted file that its value_files names.")
-		return inv
+	var own, claimed []File
+	for _, file := range files {
+		if r.Format != nil && !file.isHCL() && r.Format.Claims(file) {
+			claimed = append(claimed, file)
+		} else {
+			own = append(own, file)
+		}
 	}
-	text, diags := lang.Normalize(path, data)
-	if diags != nil {
-		r.report(diags)
-		return inv
+	hasVars := slices.ContainsFunc(varsDirs(), func(name string) bool { return isDir(filepath.Join(dir, name)) })
+	if r.Format != nil && (claimed != nil || (hasVars && dir == path)) {
+		r.adopt(inv, r.Format.Read(claimed, dir))
 	}
-	ext := strings.ToLower(filepath.Ext(path))
-	isJSON := ext == ".json" || looksLikeJSON(text)
-	switch {
-	case isJSON || ext == ".hcl" || looksLikeHCL().Match(text):
-		r.decode(inv, text, isJSON)
-	case slices.Contains([]string{".yaml", ".yml", ".sls"}, ext) || looksLikeRoster().Match(text):
-		r.roster(inv, text)
-	default:
-		r.list(inv, string(text))
+	if claimed != nil && dir != path {
+		for _, name := range varsDirs() {
+			r.keepHere(inv, filepath.Join(dir, name))
+		}
+	}
+	for _, file := range own {
+		r.part(inv, file, hasVars && dir != path)
 	}
 	r.finish(inv)
 	return inv
 }
 
-// looksLikeJSON reports whether text opens with a brace that is not Jinja's {%.
-func looksLikeJSON(text []byte) bool {
-	text = bytes.TrimSpace(text)
-	return bytes.HasPrefix(text, []byte("{")) && !bytes.HasPrefix(text, []byte("{%"))
+// part reads a file in one of our own formats. hasVars means that Ansible would find values beside it.
+func (r *Reader) part(inv *Inventory, file File, hasVars bool) {
+	switch {
+	case file.isJSON() || file.looksLikeHCL():
+		r.decode(inv, file)
+	case slices.Contains([]string{".yaml", ".yml", ".sls"}, file.ext()) || looksLikeRoster().Match(file.Text):
+		r.roster(inv, file)
+	default:
+		r.list(inv, file)
+		if hasVars {
+			r.report(hcl.Diagnostics{{
+				Severity: hcl.DiagWarning, Summary: "group_vars and host_vars are not used", Subject: new(lang.LineOf(file.Path, 1)),
+				Detail: "This is read as a plain list. To have it read as Ansible's INI, begin it with the line [all].",
+			}})
+		}
+	}
 }
 
-// add appends a group or a host, and reports it if its name is taken.
+func (f File) ext() string { return strings.ToLower(filepath.Ext(f.Path)) }
+
+// isJSON reports whether the name says so, or the text opens with a brace that is not Jinja's {%.
+func (f File) isJSON() bool {
+	text := bytes.TrimSpace(f.Text)
+	return f.ext() == ".json" || (bytes.HasPrefix(text, []byte("{")) && !bytes.HasPrefix(text, []byte("{%")))
+}
+
+func (f File) looksLikeHCL() bool { return f.ext() == ".hcl" || looksLikeHCL().Match(f.Text) }
+
+// isHCL is looksLikeHCL beyond doubt. The variables of an INI file look like it too.
+func (f File) isHCL() bool {
+	if f.ext() == ".hcl" || !f.looksLikeHCL() {
+		return f.ext() == ".hcl"
+	}
+	_, diags := lang.ParseData(f.Path, f.Text, false)
+	return !diags.HasErrors()
+}
+
+func (r *Reader) addGroup(inv *Inventory, l layer) { r.add(&inv.groups, inv.groupAt, l) }
+
+func (r *Reader) addHost(inv *Inventory, l layer) { r.add(&inv.hosts, inv.hostAt, l) }
+
+// add appends a group or a host. It merges one that an earlier file has, and reports one that this file has already.
 func (r *Reader) add(to *[]layer, index map[string]int, l layer) {
-	if i, taken := index[l.name]; taken {
-		twice := lang.Errorf(l.rng, "Declared twice", "The inventory has %s twice.", l.origin)
-		r.report(lang.AlsoAt(twice, (*to)[i].rng))
+	i, taken := index[l.name]
+	if !taken {
+		index[l.name] = len(*to)
+		*to = append(*to, l)
 		return
 	}
-	index[l.name] = len(*to)
-	*to = append(*to, l)
+	if (*to)[i].rng.Filename == l.rng.Filename {
+		twice := lang.Errorf(l.rng, "Declared twice", "The inventory has %s twice.", l.origin)
+		r.report(lang.AlsoAt(twice, (*to)[i].rng))
+	}
+	(*to)[i].merge(l)
 }
 
 // list reads a plain list, which has one [user@]host[:port] on each line.
-func (r *Reader) list(inv *Inventory, text string) {
-	for i, line := range strings.Split(text, "\n") {
+func (r *Reader) list(inv *Inventory, file File) {
+	var hosts []layer
+	mentions := map[string]int{}
+	for i, line := range strings.Split(string(file.Text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		line = strings.TrimSpace(line)
 		if line == "" {
 			continue
 		}
-		place := lang.LineOf(inv.Path, i+1)
+		place := lang.LineOf(file.Path, i+1)
 		reach, err := parseReach(line)
-		isSection := line[0] == '[' && !strings.Contains(line, ":") // as in an INI inventory of Ansible's
+		isSection := line[0] == '[' && !strings.Contains(line, ":")
 		if err != nil || reach.check() != nil || isSection {
 			r.errorf(place, "Invalid host", "A list has one [user@]host[:port] on each line, and no name begins with -.")
 		}
+		mentions[reach.Address]++
+		hosts = append(hosts, layer{name: strings.TrimPrefix(line, reach.User+"@"), Reach: reach, rng: place})
+	}
+	for _, h := range hosts {
 		// Only hosts that differ in nothing else have the port in their names.
-		name := reach.Address
-		if reach.Port != "" && listedTwice(text, reach.Address) {
-			name = strings.TrimPrefix(line, reach.User+"@")
+		if h.Port == "" || mentions[h.Address] == 1 {
+			h.name = h.Address
 		}
-		r.add(&inv.hosts, inv.hostAt, layer{name: name, origin: "the host " + name, Reach: reach, rng: place})
+		l := hostLayer(h.name, h.rng)
+		l.Reach = h.Reach
+		r.addHost(inv, l)
 	}
 }
 
-func listedTwice(text, address string) bool {
-	mention := regexp.MustCompile(`(?m)(^|[\s@\[])` + regexp.QuoteMeta(address) + `($|[\s:\]#])`)
-	return len(mention.FindAllString(text, 2)) == 2
-}
-
-// abs resolves a path as the inventory wrote it.
-func (inv *Inventory) abs(path string) string {
+// absolute resolves a path as a file of the inventory in dir wrote it.
+func absolute(dir, path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		home, _ := os.UserHomeDir() // without one, the file is not found
 		return filepath.Join(home, rest)
@@ -157,5 +212,5 @@ func (inv *Inventory) abs(path string) string {
 	if path == "" {
 		return ""
 	}
-	return resource.Origin{Dir: filepath.Dir(inv.Path)}.Abs(path)
+	return resource.Origin{Dir: dir}.Abs(path)
 }

@@ -3,6 +3,7 @@ package inventory
 import (
 	"bytes"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -16,32 +17,33 @@ import (
 var saltOnlyKeys = []string{"thin_dir", "tty", "cmd_umask", "timeout", "set_path", "remote_port_forwards"}
 
 // roster reads salt-ssh's flat roster, in which each id has an address or a mapping.
-func (r *Reader) roster(inv *Inventory, text []byte) {
+func (r *Reader) roster(inv *Inventory, file File) {
+	text := file.Text
 	for _, opener := range []string{"{%", "{{"} {
 		if at := bytes.Index(text, []byte(opener)); at >= 0 {
 			line := 1 + bytes.Count(text[:at], []byte("\n"))
-			r.errorf(lang.LineOf(inv.Path, line), "Jinja in a roster", "Only a roster of plain YAML can be read.")
+			r.errorf(lang.LineOf(file.Path, line), "Jinja in a roster", "Only a roster of plain YAML can be read.")
 			return
 		}
 	}
-	entries, diags := lang.ReadYAML(inv.Path, text)
+	entries, diags := lang.ReadYAML(file.Path, text)
 	r.report(diags)
 	slices.SortFunc(entries, func(a, b lang.Entry) int { return a.Range.Start.Line - b.Range.Start.Line })
 	for _, entry := range entries {
-		l := layer{name: entry.Name, origin: "the host " + entry.Name, rng: entry.Range}
+		l := hostLayer(entry.Name, entry.Range)
 		keys := map[string]cty.Value{"host": entry.Value}
 		if lang.IsMapping(entry.Value) {
 			keys = entry.Value.AsValueMap()
 		}
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
-			r.rosterKey(inv, &l, key, keys[key])
+			r.rosterKey(&l, key, keys[key])
 		}
-		r.add(&inv.hosts, inv.hostAt, l)
+		r.addHost(inv, l)
 	}
 }
 
 // rosterKey applies one key of a host's mapping.
-func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value) {
+func (r *Reader) rosterKey(l *layer, key string, value cty.Value) {
 	text := ""
 	if v, err := convert.Convert(value, cty.String); err == nil && !v.IsNull() {
 		text = v.AsString()
@@ -54,14 +56,14 @@ func (r *Reader) rosterKey(inv *Inventory, l *layer, key string, value cty.Value
 		l.Reach = written.over(l.Reach)
 	case "hosts", "children":
 		r.errorf(l.rng, "Invalid roster",
-			"%s has %s, as in an inventory of Ansible's. YAML is read as a Salt roster, which has a key for each host.", l.name, key)
+			"%s has %s, as in an inventory of Ansible's. With a key host, the file is read as a Salt roster, which has a key for each host.", l.name, key)
 	case "user":
 		l.User = text
 	case "port":
 		l.Port = text
 	case "priv":
 		if text != "agent-forwarding" {
-			l.IdentityFile = inv.abs(text)
+			l.IdentityFile = absolute(filepath.Dir(l.rng.Filename), text)
 		}
 	case "sudo":
 		l.Sudo = new(slices.Contains([]string{"true", "yes", "Yes", "YES", "on", "On", "1"}, text))

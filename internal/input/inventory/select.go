@@ -1,8 +1,10 @@
 package inventory
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,56 +18,66 @@ func (inv *Inventory) Select(given, limits []string) ([]Host, error) {
 		given = inv.Names()
 	}
 	var hosts []Host
-	seen := map[string]bool{}
+	// users has the logins so far, for each machine.
+	users := map[string][]string{}
 	for _, text := range given {
 		h, err := inv.resolve(text)
 		if err != nil {
 			return nil, err
 		}
-		if err := h.check(); err != nil {
-			return nil, fmt.Errorf("the host %q: %w", text, err)
-		}
-		if !seen[h.Name] {
-			seen[h.Name] = true
+		machine := cmp.Or(h.Listing, normalAddress(h.Address)) + " " + cmp.Or(h.Port, "22")
+		isSame := func(user string) bool { return user == h.User || user == "" || h.User == "" }
+		if !slices.ContainsFunc(users[machine], isSame) {
+			users[machine] = append(users[machine], h.User)
 			hosts = append(hosts, h)
 		}
 	}
 	if hosts == nil {
 		return nil, errors.New("there are no hosts; name some, or give an --inventory that lists them")
 	}
-	if limits == nil {
-		return hosts, nil
+	hosts, err := inv.Limit(hosts, limits)
+	if err != nil {
+		return nil, err
 	}
-	return inv.limit(hosts, limits)
+	for _, h := range hosts {
+		if err := h.Check(); err != nil {
+			return nil, err
+		}
+	}
+	return hosts, nil
 }
 
-// resolve returns the host that the inventory lists under exactly this text, or else reads the text as
-// [user@]host[:port]. A user or port that is written there overrides the inventory's.
+// resolve is Lookup for a command line. A host goes by the text, unless that says no more than the inventory.
 func (inv *Inventory) resolve(text string) (Host, error) {
-	if h := inv.Named(text); h.Listed {
-		return h, nil
-	}
-	written, err := parseReach(text)
-	if err != nil {
-		return Host{}, err
+	if inv.listed[text] {
+		return inv.Named(text), nil
 	}
 	if _, isGroup := inv.groupAt[text]; isGroup {
 		return Host{}, fmt.Errorf("%s is a group; to pick its hosts, use --limit %s", text, text)
 	}
-	h := inv.Named(written.Address)
-	h.Name = text
-	h.Reach = Reach{User: written.User, Port: written.Port}.over(h.Reach)
+	h, err := inv.Lookup(text)
+	if err != nil {
+		return Host{}, err
+	}
+	if listed := inv.Named(h.Listing); !h.Listed || listed.User != h.User || listed.Port != h.Port {
+		h.Name = text
+	}
 	return h, nil
 }
 
-func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
+// Limit returns those of the hosts that the limits of Select leave.
+func (inv *Inventory) Limit(hosts []Host, limits []string) ([]Host, error) {
+	if limits == nil {
+		return hosts, nil
+	}
+	index := inv.indexForLimit(hosts)
 	wanted := map[string]bool{}
 	unwanted := map[string]bool{}
 	for term := range strings.SplitSeq(strings.Join(limits, ","), ",") {
 		pattern, negated := strings.CutPrefix(strings.TrimSpace(term), "!")
-		names := namesMatching(hosts, pattern)
+		names := index.matching(pattern)
 		// A misspelt exclusion would push to just the hosts that were to be spared.
-		if names == nil {
+		if len(names) == 0 {
 			return nil, fmt.Errorf("--limit %q matches no host, and no group that has one.%s", term, inv.suggest(pattern, hosts))
 		}
 		for _, name := range names {
@@ -83,12 +95,36 @@ func (inv *Inventory) limit(hosts []Host, limits []string) ([]Host, error) {
 	return hosts, nil
 }
 
-// namesMatching returns the names of the hosts that a pattern picks by name, address or group.
-func namesMatching(hosts []Host, pattern string) []string {
-	var names []string
+// limitIndex has the names of some hosts by each group, and by each name and address in lower case.
+type limitIndex struct{ byGroup, byWord map[string][]string }
+
+func (inv *Inventory) indexForLimit(hosts []Host) limitIndex {
+	index := limitIndex{byGroup: map[string][]string{}, byWord: map[string][]string{}}
 	for _, h := range hosts {
-		if matches(pattern, h.Name) || matches(pattern, h.Address) || slices.Contains(h.Groups, pattern) {
-			names = append(names, h.Name)
+		for _, word := range []string{h.Name, cmp.Or(h.Listing, h.Name), h.Address, normalAddress(h.Address)} {
+			word = strings.ToLower(word)
+			index.byWord[word] = append(index.byWord[word], h.Name)
+		}
+		groups := h.Groups
+		if inv.foreign != nil {
+			groups = slices.Concat(groups, []string{"all"})
+		}
+		for _, group := range groups {
+			index.byGroup[group] = append(index.byGroup[group], h.Name)
+		}
+	}
+	return index
+}
+
+// matching returns the names of the hosts that a pattern picks by name, address or group, in no order.
+func (index limitIndex) matching(pattern string) []string {
+	lower := strings.ToLower(pattern)
+	names := slices.Concat(index.byGroup[pattern], index.byWord[lower], index.byWord[normalAddress(pattern)])
+	if isGlob(pattern) {
+		for word, hosts := range index.byWord {
+			if matched, _ := path.Match(lower, word); matched { // a bad glob matches nothing
+				names = append(names, hosts...)
+			}
 		}
 	}
 	return names

@@ -27,14 +27,17 @@ func (r *Reader) HasUnopened(h Host) bool {
 		return false
 	}
 	for _, l := range h.layers {
-		for _, file := range l.files {
-			r.values(file)
-			if r.unopened[file.path] {
+		for _, s := range l.sources {
+			if s.file.path != "" {
+				r.values(s.file)
+			}
+			if s.command != nil || r.unopened[s.file.path] {
 				return true
 			}
 		}
 	}
-	return r.unopenedForAll
+	_, hasUnopened := r.foreignValues(h)
+	return hasUnopened || r.unopenedForAll
 }
 
 func (r *Reader) values(file valueFile) []lang.Entry {
@@ -103,12 +106,21 @@ type Given struct {
 	Origin string
 }
 
-// Layers returns the values that the inventory gives a host, the weakest first. Only that host's files are read.
+// Layers returns the values that the inventory gives a host, the weakest first. Only that host's files are read,
+// and only its commands are run.
 func (r *Reader) Layers(h Host) (all []Given) {
+	foreign, _ := r.foreignValues(h)
 	for _, l := range h.layers {
-		entries := slices.Clone(l.values)
-		for _, file := range l.files {
-			entries = append(entries, r.values(file)...)
+		entries := foreign[l.level]
+		for _, s := range l.sources {
+			switch {
+			case s.file.path != "":
+				entries = append(entries, r.values(s.file)...)
+			case s.command == nil:
+				entries = append(entries, s.entries...)
+			case !r.NoSecrets:
+				entries = append(entries, r.commandValues(s.command, h.commandTimeout)...)
+			}
 		}
 		for _, entry := range entries {
 			all = append(all, Given{Entry: entry, Origin: l.origin})

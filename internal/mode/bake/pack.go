@@ -40,7 +40,11 @@ func Pack(ctx context.Context, spec job.Spec, secret []string) (*Packed, []diag.
 		return nil, diags
 	}
 	tree.Inputs.Secret = secret
-	hosts := []inventory.Host{tree.Inventory.Named(spec.Host)}
+	h, err := tree.Inventory.Lookup(spec.Host)
+	if err != nil {
+		return nil, diag.Failure("Cannot tell which host this is", err)
+	}
+	hosts := []inventory.Host{h}
 	packed, more := tree.Pack(ctx, store, job.Packing{Hosts: hosts, Private: spec.AgeKeys, ForImage: true})
 	diags = append(diags, more...)
 	if packed == nil {

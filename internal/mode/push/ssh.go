@@ -85,6 +85,7 @@ func (s SSH) arguments(h inventory.Host) []string {
 	if !s.Interactive {
 		add("-o", "BatchMode=yes")
 	}
+	add("-o", h.SSHOptions...)
 	return append(args, "--", h.Address)
 }
 

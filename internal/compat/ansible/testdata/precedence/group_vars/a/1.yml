@@ -1,0 +1,3 @@
+group_file: a file
+inline_host: group
+order: 1

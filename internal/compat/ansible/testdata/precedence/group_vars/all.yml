@@ -1,0 +1,2 @@
+all_file: file
+group_inline: all file

@@ -1,0 +1,2 @@
+host_file: file
+ansible_port: 2201
