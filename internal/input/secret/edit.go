@@ -33,11 +33,9 @@ type Edit struct {
 
 // Run has the user's editor change the file, and says what came of that.
 func (e Edit) Run() (outcome string, err error) {
-	if !strings.HasSuffix(e.Path, Suffix) {
-		return "", fmt.Errorf("an encrypted file's name ends in %s, after the extension of its format, as in %s", Suffix, e.Path+Suffix)
-	}
-	if target, err := filepath.EvalSymlinks(e.Path); err == nil {
-		e.Path = target
+	e, err = e.resolved()
+	if err != nil {
+		return "", err
 	}
 	file, before, err := e.open(e.Path)
 	if err != nil {
@@ -82,11 +80,24 @@ func (e Edit) Run() (outcome string, err error) {
 	return outcome, nil
 }
 
+// resolved returns the edit with its path checked, and any link in it followed.
+func (e Edit) resolved() (Edit, error) {
+	if !strings.HasSuffix(e.Path, Suffix) {
+		return e, fmt.Errorf("an encrypted file's name ends in %s, after the extension of its format, as in %s", Suffix, e.Path+Suffix)
+	}
+	if target, err := filepath.EvalSymlinks(e.Path); err == nil {
+		e.Path = target
+	}
+	return e, nil
+}
+
 // plainName is the path without its Suffix, whose extension tells the format.
 func (e Edit) plainName() string { return strings.TrimSuffix(e.Path, Suffix) }
 
+const draftSuffix = ".draft"
+
 // draftPath is where an edit that was refused is kept.
-func (e Edit) draftPath() string { return e.Path + ".draft" }
+func (e Edit) draftPath() string { return e.Path + draftSuffix }
 
 // checkEdit says why text cannot replace the file, which held before when the edit began.
 func (e Edit) checkEdit(text, before []byte) error {
@@ -101,15 +112,20 @@ func (e Edit) checkEdit(text, before []byte) error {
 
 // describeWrite tells the user who can read the file now.
 func (e Edit) describeWrite(readers, readersBefore int) string {
+	outcome := e.describeReaders(readers, readersBefore)
+	if _, _, err := e.open(e.Path); err != nil {
+		outcome += "\nWarning: none of them is yours, so you cannot open it again."
+	}
+	return outcome
+}
+
+func (e Edit) describeReaders(readers, readersBefore int) string {
 	outcome := fmt.Sprintf("Encrypted %s to %d keys.", e.Path, readers)
 	if readers == 1 {
 		outcome = fmt.Sprintf("Encrypted %s to 1 key.", e.Path)
 	}
 	if readersBefore > readers {
 		outcome += fmt.Sprintf(" It was encrypted to %d.", readersBefore)
-	}
-	if _, _, err := e.open(e.Path); err != nil {
-		outcome += "\nWarning: none of them is yours, so you cannot open it again."
 	}
 	return outcome
 }
@@ -169,6 +185,10 @@ func write(path string, text []byte, recipients []age.Recipient, armored bool) e
 	if err != nil {
 		return err
 	}
+	return writeWhole(path, data)
+}
+
+func writeWhole(path string, data []byte) error {
 	put := host.Put{Content: host.Bytes(data)}
 	// Only root can give the new file to the old one's owner, who in a shared checkout may be someone
 	// else. As for chown, -1 leaves the file to whoever made it.
