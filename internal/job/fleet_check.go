@@ -215,7 +215,7 @@ func common(hosts []*checkedHost) engine.Inputs {
 	}
 	for i, entry := range shared.Inventory {
 		if agreeing[entry.Name] < len(hosts) {
-			shared.Inventory[i] = lang.Entry{Name: entry.Name, Value: cty.DynamicVal, Range: entry.Range}
+			shared.Inventory[i] = lang.Entry{Name: entry.Name, Value: cty.DynamicVal, Range: entry.Range, IsOptional: entry.IsOptional}
 			shared.Differing = append(shared.Differing, entry.Name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"trueup/engine"
+	"trueup/internal/compat/ansible"
 	"trueup/internal/diag"
 	"trueup/internal/input/inventory"
 )
@@ -40,6 +41,7 @@ func membersOf(inv *inventory.Inventory) (hosts []engine.Member, groups []string
 func readMembers(path string) (hosts []engine.Member, groups []string, err error) {
 	reader := inventory.NewReader(nil)
 	reader.NoSecrets = true
+	reader.Format = ansible.Format{}
 	inv := reader.Inventory(path)
 	for _, d := range reader.Diagnostics() {
 		if d.Severity == diag.Error {
