@@ -50,7 +50,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 			Finish:    "systemctl disable docker-registry etcd",
 		},
 		// The hosts of a fleet. The second user's login shell is not POSIX.
-		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates", "fdisk", "nftables", "ufw", "iproute2", "ifupdown"}, Finish: noSSHYet},
+		"sshd":           {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo", "tcsh"), Available: []string{"nginx", "git", "ca-certificates", "fdisk", "nftables", "ufw", "iproute2", "ifupdown", "sudo", "tcsh"}, Finish: noSSHYet},
 		"containerd-1.6": {Suite: "bookworm", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"containerd-1.7": {Suite: "trixie", Installed: append(base, "dbus"), Available: []string{"containerd", "busybox-static"}},
 		"cloud-init": {

@@ -3,6 +3,7 @@ package logincheck
 import (
 	"bytes"
 	"context"
+	"os"
 	"path/filepath"
 	"unicode/utf8"
 
@@ -119,6 +120,9 @@ func planFile(path string, wanted, now file) resource.Change {
 
 func put(ctx context.Context, w *host.Writer, path string, f file, isThere bool) error {
 	attrs := host.Attrs{UID: &f.UID, GID: &f.GID, Mode: &f.Mode}
+	if os.Geteuid() != 0 { // only root can give a file away
+		attrs = host.Attrs{UID: new(os.Geteuid()), GID: new(os.Getegid()), Mode: &f.Mode}
+	}
 	var err error
 	switch {
 	case f.Kind == host.Symlink:
