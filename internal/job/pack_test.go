@@ -201,6 +201,31 @@ func TestWhatIsOffNamesNothing(t *testing.T) {
 	}
 }
 
+func TestAnImageHasWhatLaterValuesMayRead(t *testing.T) {
+	dir := writeStates(t, map[string]string{"inventory.hcl": smallFleet, "main.hcl": smallVariables + `
+file "/etc/db" {
+  when    = var.on
+  content = inventory.hosts.db1.address
+}
+file "/etc/apps" {
+  when    = contains(fact.groups, "db")
+  content = inventory.groups.app[0].address
+}`})
+	store := NewStore("", true)
+	defer store.Close()
+	tree, diags := Open(t.Context(), Spec{Path: dir}, store, nil)
+	if tree == nil {
+		t.Fatal(diags)
+	}
+	packed, diags := tree.Pack(t.Context(), store, Packing{Hosts: []inventory.Host{tree.Inventory.Named("")}, ForImage: true})
+	if packed == nil {
+		t.Fatal(diags)
+	}
+	if got := othersIn(t, packed.Cargoes[0]); got != "{hosts.db1:{address:10.0.0.1}}" {
+		t.Errorf("the image has %s", got)
+	}
+}
+
 func TestOnlyNamedFactsAreAskedFor(t *testing.T) {
 	const unasked = "Cannot ask for a fact: This reads facts of app2, which could not be asked: it is down"
 	tests := []struct{ expr, asked, value string }{
