@@ -62,8 +62,9 @@ func TestWhatIsCutAwayIsNotRead(t *testing.T) {
 		if got := spell(t, kept); got != want {
 			t.Errorf("%s keeps %s, want %s", text, got, want)
 		}
-		if got, want := valueWith(t, expr, kept), valueWith(t, expr, whole); got != want {
-			t.Errorf("%s is %s, and with nothing cut away %s", text, got, want)
+		uncut := valueWith(t, expr, whole)
+		if got := valueWith(t, expr, kept); got != uncut {
+			t.Errorf("%s is %s, and with nothing cut away %s", text, got, uncut)
 		}
 	}
 }
