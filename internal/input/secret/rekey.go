@@ -106,7 +106,8 @@ func (r Rekey) prepare(path string, isNamed bool) (rekeyed, error) {
 		return result, err
 	}
 	// Something else that happens to be encrypted with age must not get the readers of the values.
-	if before == nil || (!isNamed && !isDraft && e.Check(e.plainName(), file.text) != nil) {
+	isValues := isNamed || isDraft || e.Check(e.plainName(), file.text) == nil
+	if before == nil || !isValues {
 		result.outcome = fmt.Sprintf("Left %s, which is no file of values. Name it to encrypt it too.", path)
 		return result, nil
 	}

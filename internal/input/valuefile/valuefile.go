@@ -180,7 +180,7 @@ func Set(name string, text []byte, key Key, value cty.Value) ([]byte, error) {
 	}
 	after, readErr := read(name, []byte(edited), false)
 	if err != nil || readErr != nil || JSON(after) != JSON(want) {
-		return nil, fmt.Errorf("%s cannot be given this value in place, as when it is computed or shared by an alias; use trueup secret edit", key)
+		return nil, fmt.Errorf("%s cannot be given this value in place, as when it is computed, is shared by an alias or is to hold a null; use trueup secret edit", key)
 	}
 	return []byte(edited), nil
 }

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"trueup/internal/job"
 	"trueup/internal/statedir"
 )
 
@@ -26,5 +28,16 @@ func TestALaterFormatIsRefusedAndKept(t *testing.T) {
 	_, _, err := Take(dir)
 	if _, statErr := os.Stat(path); !errors.Is(err, statedir.ErrLaterFormat) || statErr != nil {
 		t.Errorf("taking it gives %v, and looking for it then %v", err, statErr)
+	}
+}
+
+func TestARunDemandsItsSignersAfterTheBoot(t *testing.T) {
+	t.Chdir("/etc")
+	run := saved{Spec: job.Spec{Path: "https://example.com/states.git", SignedBy: []string{"passwd", "ssh-ed25519 AAAA"}}}
+	path := filepath.Join(t.TempDir(), settingsName)
+	err := errors.Join(run.anchorPaths(), statedir.Write(path, &run))
+	var read saved
+	if _, readErr := statedir.Read(path, &read); err != nil || readErr != nil || !slices.Equal(read.SignedBy, []string{"/etc/passwd", "ssh-ed25519 AAAA"}) {
+		t.Errorf("they are %q: %v, %v", read.SignedBy, err, readErr)
 	}
 }
