@@ -98,7 +98,7 @@ func (e *Errand) complete(hosts int) {
 		e.Command.Limit = outputLimit(hosts)
 	}
 	if e.Pause != nil {
-		e.Pause.By = whoAsks()
+		e.Pause.By = person()
 	}
 }
 
