@@ -19,8 +19,8 @@ func TestClassifyDrop(t *testing.T) {
 		"channel 0: open failed: connect failed: No route to host\nstdio forwarding failed\n" + throughProxy:  notDropped,
 		"ssh: connect to host jump port 22: Connection refused\n" + throughProxy:                              notDropped,
 		"Received disconnect from 192.0.2.1 port 22:2: Too many authentication failures\nDisconnected from x": notDropped,
-		"Host key verification failed.": notDropped,
-		"":                              notDropped,
+		"Host key verification failed.":                                                                       notDropped,
+		"":                                                                                                    notDropped,
 	} {
 		if got := classifyDrop(said); got != want {
 			t.Errorf("%q gives %d, not %d", said, got, want)
