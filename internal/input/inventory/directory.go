@@ -59,6 +59,13 @@ func (r *Reader) keepHere(inv *Inventory, dir string) {
 	}
 }
 
+// keepVarsHere is keepHere for the directories of values in dir.
+func (r *Reader) keepVarsHere(inv *Inventory, dir string) {
+	for _, name := range varsDirs() {
+		r.keepHere(inv, filepath.Join(dir, name))
+	}
+}
+
 // directory returns the files of a directory that are parts of the inventory. Those that another one names,
 // as a file of values, as a key or in a command, are not.
 func (r *Reader) directory(inv *Inventory) []File {

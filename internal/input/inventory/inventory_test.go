@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"trueup/internal/input/secret"
 )
@@ -157,5 +159,16 @@ func TestAFaultInASecretFileSaysNothingOfItsText(t *testing.T) {
 	diags := r.Diagnostics()
 	if len(diags) != 1 || diags[0].Detail != "More is not said, since the file is secret." || diags[0].File != "/v.json.age" {
 		t.Errorf("the diagnostics are %+v", diags)
+	}
+}
+
+func TestValuesBesideAPlainListDoNotTravel(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, fstest.MapFS{"hosts": {Data: []byte("web1\n")}, "host_vars/db1.yml": {Data: []byte("password: x\n")}}); err != nil {
+		t.Fatal(err)
+	}
+	files := NewReader(nil).Inventory(filepath.Join(dir, "hosts")).Files()
+	if !slices.Contains(files, filepath.Join(dir, "host_vars/db1.yml")) {
+		t.Errorf("only %q are kept here", files)
 	}
 }

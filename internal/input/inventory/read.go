@@ -106,9 +106,7 @@ func (r *Reader) Inventory(path string) *Inventory {
 		r.adopt(inv, r.Format.Read(claimed, dir))
 	}
 	if claimed != nil && dir != path {
-		for _, name := range varsDirs() {
-			r.keepHere(inv, filepath.Join(dir, name))
-		}
+		r.keepVarsHere(inv, dir)
 	}
 	for _, file := range own {
 		r.part(inv, file, hasVars && dir != path)
@@ -127,6 +125,7 @@ func (r *Reader) part(inv *Inventory, file File, hasVars bool) {
 	default:
 		r.list(inv, file)
 		if hasVars {
+			r.keepVarsHere(inv, filepath.Dir(file.Path))
 			r.report(hcl.Diagnostics{{
 				Severity: hcl.DiagWarning, Summary: "group_vars and host_vars are not used", Subject: new(lang.LineOf(file.Path, 1)),
 				Detail: "This is read as a plain list. To have it read as Ansible's INI, begin it with the line [all].",
