@@ -51,7 +51,7 @@ func grammarOf(name grammarName) grammar {
 	case keysGrammar:
 		return grammar{parse: parseKey, isAside: isComment, isList: true}
 	case revokedKeysGrammar:
-		return grammar{parse: denying(parseKey), isAside: func(string) bool { return true }, isList: true} // it may be binary
+		return grammar{parse: denying(parseKey), isAside: isComment, isList: true}
 	case namesGrammar:
 		return grammar{parse: parseName, isAside: isComment, isList: true}
 	case deniedNamesGrammar:
@@ -111,7 +111,15 @@ func parseName(line string) *rule {
 
 var sshdRule = lazy.Regexp(`(?i)^(\s*((allow|deny)(?:users|groups))[\s=]+)([^#\r\n]*?)(\s*(?:#.*)?\s*)$`)
 
+// revokedTerms are those of a rule whose one name is a file of revoked keys.
+const revokedTerms = "revokedkeys"
+
+var revokedRule = lazy.Regexp(`(?i)^\s*RevokedKeys[\s=]+"?(/[^\s"]+)`)
+
 func parseSSHDRule(line string) *rule {
+	if m := revokedRule().FindStringSubmatch(line); m != nil {
+		return &rule{terms: revokedTerms, names: m[1:], denies: true}
+	}
 	m := sshdRule().FindStringSubmatch(line)
 	if m == nil {
 		return nil

@@ -138,7 +138,25 @@ type Guard struct {
 	refreshes *statedir.Log[engine.Refresh]
 }
 
-// Join returns the guard for a run of the push with the given id. If a check is under way, as after a
+// AwaitOthers waits for the end of a check that is another person's or another account's, since our login
+// proves nothing of theirs. It calls waiting if there is one.
+func (d Dir) AwaitOthers(ctx context.Context, push, sender string, waiting func()) error {
+	p, err := d.pending()
+	if p == nil || slices.Contains(p.Pushes, push) {
+		return err
+	}
+	h := host.NewReader()
+	defer h.Close()
+	own, err := ownLogin(ctx, h, Credentials{})
+	if err != nil || (p.Sender == sender && p.Before.Login.User.Name == own.User.Name) {
+		return err
+	}
+	waiting()
+	_, err = d.Await(ctx)
+	return err
+}
+
+// Join returns the guard for a run of the push with the given id. If a check of ours is under way, as after a
 // reboot, it stops the timer until this run is over, and then needs a proof for both.
 func (d Dir) Join(ctx context.Context, push string) (*Guard, error) {
 	g := &Guard{dir: d, push: push}

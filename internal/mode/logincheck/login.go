@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -28,9 +30,9 @@ type login struct {
 	// Groups has the name of each of the user's groups.
 	Groups  []string `json:"groups"`
 	ViaSudo bool     `json:"via_sudo,omitempty"`
-	// Client is the address that it came from, and Port the one that it came to. They are unset if sshd has not told.
-	Client string `json:"client,omitempty"`
-	Port   int    `json:"port,omitempty"`
+	// Client is where it came from, and Server where it came to. They are zero if sshd has not told.
+	Client netip.AddrPort `json:"client,omitzero"`
+	Server netip.AddrPort `json:"server,omitzero"`
 }
 
 func ownLogin(ctx context.Context, h *host.Reader, credentials Credentials) (login, error) {
@@ -47,10 +49,14 @@ func ownLogin(ctx context.Context, h *host.Reader, credentials Credentials) (log
 	l.ViaSudo = user.UID != os.Geteuid()
 	out, err := h.Run(ctx, host.Tool("id", "-Gn", "--", user.Name)) // it fails for a group without a name, and lists the rest
 	l.Groups = strings.Fields(out.Stdout)
-	const client, port = 0, 3
-	if fields := strings.Fields(host.InheritedVariable("SSH_CONNECTION")); len(fields) > port {
-		l.Client = fields[client]
-		l.Port, _ = strconv.Atoi(fields[port]) // then it is not known
-	}
+	l.Client, l.Server = ownConnection()
 	return l, err
+}
+
+func ownConnection() (client, server netip.AddrPort) {
+	if fields := strings.Fields(host.InheritedVariable("SSH_CONNECTION")); len(fields) == 4 {
+		client, _ = netip.ParseAddrPort(net.JoinHostPort(fields[0], fields[1])) // then it is not known
+		server, _ = netip.ParseAddrPort(net.JoinHostPort(fields[2], fields[3]))
+	}
+	return client, server
 }

@@ -31,6 +31,8 @@ type look struct {
 	// Admitted means that sshd's files seemed to let the login in, and SudoersValid that visudo took sudo's.
 	Admitted     bool `json:"admitted,omitempty"`
 	SudoersValid bool `json:"sudoers_valid,omitempty"`
+	// IsServed means that sshd's files, or its socket's, had the address that the login came to.
+	IsServed bool `json:"served,omitempty"`
 	// Keyholders are the local accounts that had one of the workstation's keys.
 	Keyholders []string `json:"keyholders,omitempty"`
 	HostKeys   []string `json:"host_keys,omitempty"`
@@ -55,6 +57,7 @@ func firstLook(ctx context.Context, credentials Credentials) (*look, error) {
 	if os.Geteuid() == 0 {
 		first.SSHD, _ = readSSHD(ctx, h, l) // another server may be in its place
 		first.Admitted = first.SSHD != nil && first.SSHD.refusal(h, l) == ""
+		first.IsServed = readListens(ctx, h, first.SSHD).serve(l.Server)
 		first.SudoersValid = l.ViaSudo && sudoersAreValid(ctx, h)
 		first.Keyholders = first.SSHD.keyholders(h, l.Credentials)
 		first.HostKeys = first.SSHD.hostKeys(h)

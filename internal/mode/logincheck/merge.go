@@ -18,6 +18,10 @@ type merger struct {
 	// granted has what the rules of all those files say after the run, and used has their terms.
 	granted map[grant]bool
 	used    map[string]bool
+	// hadTerms has the terms of the rules from before the run.
+	hadTerms map[string]bool
+	// revokesUs reports whether sshd would refuse the login for a file of revoked keys.
+	revokesUs func(path string) bool
 	// suspectsAll means that even the rules about others may be what keeps the login out, as by a syntax error.
 	suspectsAll bool
 }
@@ -30,6 +34,10 @@ func newMerger(name grammarName, l login, before, after []string) *merger {
 		m.used[g.terms] = true
 	}
 	earlier := m.rules(before...)
+	m.hadTerms = map[string]bool{}
+	for _, r := range earlier {
+		m.hadTerms[r.terms] = true
+	}
 	for known := -1; known < len(m.aliases); {
 		known = len(m.aliases)
 		for _, r := range earlier {
@@ -69,6 +77,10 @@ func (m *merger) isUs(r *rule, name string) bool {
 	switch {
 	case m.isList && m.login.owns(name):
 		return true
+	case r.terms == revokedTerms:
+		return m.revokesUs(name)
+	case m.isList && r.terms != "": // the options of a key
+		return name == user.Name
 	case strings.HasSuffix(r.terms, "groups"):
 		return matchesAny(name, m.login.Groups)
 	case strings.HasSuffix(r.terms, "users"):
@@ -83,6 +95,11 @@ func (m *merger) isUs(r *rule, name string) bool {
 
 func (m *merger) namesUs(r *rule) bool {
 	return slices.ContainsFunc(r.names, func(name string) bool { return m.isUs(r, name) })
+}
+
+// surelyNamesUs does not count a name that holds only from some addresses.
+func (m *merger) surelyNamesUs(r *rule) bool {
+	return slices.ContainsFunc(r.names, func(name string) bool { return !strings.ContainsAny(name, "@!") && m.isUs(r, name) })
 }
 
 // merge returns what a file is to hold, given what it held before the run and after it.
@@ -156,6 +173,9 @@ func (m *merger) withoutRevoked(line string, granted map[grant]bool) string {
 // whatStays returns the part of a line which the run has added that cannot be what keeps the login out, and must not be lost.
 func (m *merger) whatStays(line string, earlier []*rule) string {
 	r := m.parse(line)
+	if r != nil && r.excludes && !m.hadTerms[r.terms] && m.surelyNamesUs(r) { // a first list revokes all whom it leaves out
+		return line
+	}
 	if r == nil || (!r.denies && !m.isList) || m.suspectsAll {
 		return ""
 	}

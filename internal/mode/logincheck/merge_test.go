@@ -49,6 +49,10 @@ func TestMerge(t *testing.T) {
 		{name: "a list that moved", grammar: sshdGrammar, before: "AllowUsers deploy carol\n", elsewhere: "allowusers=carol\n", want: "AllowUsers deploy carol\n"},
 		{name: "no list revokes nobody", grammar: sshdGrammar, before: "AllowUsers deploy bob\n", after: "Port 1\n", want: "AllowUsers deploy bob\n"},
 		{name: "a first list", grammar: sshdGrammar, after: "AllowUsers carol\n"},
+		{name: "a first list that has us", grammar: sshdGrammar, after: "Port 1\nAllowUsers deploy carol\n", want: "AllowUsers deploy carol\n"},
+		{name: "a first list that may not have us", grammar: sshdGrammar, after: "AllowUsers deploy@192.0.2.* carol\n"},
+		{name: "others' revoked keys", grammar: sshdGrammar, after: "RevokedKeys /bobs\nAllowGroups admnis\n", want: "RevokedKeys /bobs\n"},
+		{name: "our revoked key", grammar: sshdGrammar, after: "RevokedKeys /ours\n"},
 		{name: "a denial", grammar: sshdGrammar, before: "Match User x\n", after: "DenyUsers dep* bob\nMatch User x\n", want: "DenyUsers bob\nMatch User x\n"},
 		{name: "access.conf", grammar: accessGrammar, before: "+:(admins) bob:ALL\n", after: "-:eve:ALL\n-:ALL:ALL\n", want: "-:eve:ALL\n+:(admins):ALL\n"},
 
@@ -67,6 +71,7 @@ func TestMerge(t *testing.T) {
 		},
 	} {
 		m := newMerger(c.grammar, deploy, []string{c.before}, []string{c.after, c.elsewhere})
+		m.revokesUs = func(path string) bool { return path == "/ours" }
 		if got := m.merge(c.before, c.after); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}

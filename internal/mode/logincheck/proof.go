@@ -14,6 +14,8 @@ type Proof struct {
 	Push string `json:"push"`
 	// Age is how long ago the login began.
 	Age time.Duration `json:"age"`
+	// IsTried means that it has come through a trial sshd, or that there can be none.
+	IsTried bool `json:"tried,omitempty"`
 }
 
 // Verdict is a host's answer to a Proof. The zero Verdict means that it has no check for that push.
@@ -22,6 +24,8 @@ type Verdict struct {
 	Outcome *Outcome `json:"outcome,omitempty"`
 	// TooEarly means that the run ended only after the login had begun.
 	TooEarly bool `json:"too_early,omitempty"`
+	// NeedsTrial asks for the same login through a trial sshd.
+	NeedsTrial bool `json:"needs_trial,omitempty"`
 	// Objection says why this login will not work for long.
 	Objection string `json:"objection,omitempty"`
 }
@@ -56,6 +60,9 @@ func (d Dir) Prove(ctx context.Context, proof Proof) (Verdict, error) {
 		if objection := p.Before.objectionTo(ctx, p.After); objection != "" {
 			return Verdict{Objection: objection}, nil
 		}
+	}
+	if !proof.IsTried && d.hasUnreadFiles(p) {
+		return Verdict{NeedsTrial: true}, nil
 	}
 	o := &Outcome{}
 	return Verdict{Outcome: o}, d.finish(p, o)

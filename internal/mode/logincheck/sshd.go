@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"slices"
@@ -30,8 +31,10 @@ func readSSHD(ctx context.Context, h *host.Reader, l login) (sshdSettings, error
 	if err != nil || !h.Has("sshd") {
 		return nil, errNoAnswer
 	}
-	client := cmp.Or(l.Client, "127.0.0.1")
-	connection := "user=" + l.User.Name + ",host=" + client + ",addr=" + client + ",lport=" + strconv.Itoa(cmp.Or(l.Port, 22))
+	connection := "user=" + l.User.Name + ",host=localhost,addr=127.0.0.1"
+	if l.Client.IsValid() {
+		connection = fmt.Sprintf("user=%s,host=%s,addr=%[2]s,laddr=%s,lport=%d", l.User.Name, l.Client.Addr(), l.Server.Addr(), l.Server.Port())
+	}
 	out, err := h.Run(ctx, host.Tool(append([]string{h.Which("sshd"), "-T", "-C", connection}, args...)...))
 	if err != nil || strings.Contains(out.Stderr, "Missing privilege separation directory") {
 		return nil, errNoAnswer
@@ -172,6 +175,9 @@ func (first *look) objectionTo(ctx context.Context, after *look) string {
 	case err != nil:
 		return "sshd would refuse its files at its next start: " + err.Error()
 	}
+	if first.IsServed && !readListens(ctx, h, settings).serve(l.Server) {
+		return "sshd would not listen on " + l.Server.String() + " once it has read its files again"
+	}
 	if why := settings.refusal(h, l); why != "" && first.Admitted {
 		return "sshd would refuse it once it has read its files again, since " + why
 	}
@@ -190,7 +196,7 @@ func (l *look) startsSSHD() bool {
 
 // demandFor lists the ways in which the workstation may prove its login.
 func demandFor(ctx context.Context, first *look, changed []Area, loaded *engine.States) *Demand {
-	d := &Demand{Changed: changed, Port: first.Login.Port}
+	d := &Demand{Changed: changed, Port: int(first.Login.Server.Port())}
 	if os.Geteuid() != 0 {
 		return d
 	}

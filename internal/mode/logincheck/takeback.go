@@ -2,8 +2,11 @@ package logincheck
 
 import (
 	"context"
+	"encoding/base64"
 	"slices"
 	"strings"
+
+	"golang.org/x/crypto/ssh"
 
 	"trueup/engine"
 	"trueup/internal/clients/systemd"
@@ -59,14 +62,20 @@ func outcomeOf(report *event.Report) *Outcome {
 	return o
 }
 
-// watchersOf returns those that the run has refreshed for any of the paths, in the order that it did.
+// refreshes returns those that the run has made, in order.
+func (d Dir) refreshes() (all []engine.Refresh) {
+	_, _ = statedir.ReadLines(d.path(refreshesName), func(r engine.Refresh) { all = append(all, r) }) // what can be read of it serves
+	return all
+}
+
+// watchersOf returns those that the run has refreshed for any of the paths.
 func (d Dir) watchersOf(paths []string) (watchers []resource.Declaration) {
-	_, _ = statedir.ReadLines(d.path(refreshesName), func(r engine.Refresh) { // what can be read of it serves
+	for _, r := range d.refreshes() {
 		isSame := func(w resource.Declaration) bool { return w.Type == r.Watcher.Type && w.Label == r.Watcher.Label }
 		if slices.ContainsFunc(r.Paths, func(path string) bool { return slices.Contains(paths, path) }) && !slices.ContainsFunc(watchers, isSame) {
 			watchers = append(watchers, r.Watcher)
 		}
-	})
+	}
 	return watchers
 }
 
@@ -158,6 +167,10 @@ func (r *reversal) wantedAt(ctx context.Context, path string) (wanted file, isDu
 		return file{}, false
 	case was.AttrsOnly:
 		wanted.Changed = now.Changed
+	case p.Grammar == revokedKeysGrammar && isBinaryList(after): // it cannot be edited
+		if !revokes(ctx, r.host, path, r.first.Login.Keys) {
+			return file{}, false
+		}
 	case p.Grammar != "" && isText(was) && isText(after):
 		wanted = r.merged(ctx, p.Grammar, was, after)
 	}
@@ -203,11 +216,33 @@ func (r *reversal) addMerger(ctx context.Context, name grammarName) {
 		return texts
 	}
 	m := newMerger(name, r.first.Login, textsOf(r.first), textsOf(r.after))
+	m.revokesUs = func(path string) bool { return revokes(ctx, r.host, path, r.first.Login.Keys) }
 	m.suspectsAll = name == sudoersGrammar && r.first.SudoersValid && !sudoersAreValid(ctx, r.host)
 	if r.mergers == nil {
 		r.mergers = map[grammarName]*merger{}
 	}
 	r.mergers[name] = m
+}
+
+func isBinaryList(f file) bool { return strings.HasPrefix(string(f.Content), "SSHKRL") }
+
+// revokes reports whether a file of revoked keys, in either format, has one of some keys. One that cannot be read has all.
+func revokes(ctx context.Context, h *host.Reader, path string, keys []string) bool {
+	text, err := h.ReadFile(path)
+	return err != nil || slices.ContainsFunc(keys, func(name string) bool {
+		blob, _ := base64.StdEncoding.DecodeString(name) // a principal is no key
+		key, err := ssh.ParsePublicKey(blob)
+		switch {
+		case err != nil:
+			return false
+		case !isBinaryList(file{Content: text}):
+			return strings.Contains(string(text), name)
+		}
+		query := host.Tool("ssh-keygen", "-Q", "-f", path, "/dev/stdin")
+		query.Stdin = string(ssh.MarshalAuthorizedKey(key))
+		_, err = h.Output(ctx, query)
+		return err != nil
+	})
 }
 
 func sudoersAreValid(ctx context.Context, h *host.Reader) bool {

@@ -30,10 +30,11 @@ const (
 	throughShell = `exec "$$0" "$$@"`
 )
 
-// The minute after a boot starts once a login could have come. It does not wait for network-online.target, which may never be reached.
+// The minute after a boot starts once a login could have come. It does not wait for network-online.target, which may never be
+// reached. Nor does it name sshd's units: systemd loses a running service if a name that it has loaded becomes its alias.
 const bootUnit = `[Unit]
 Description=` + description + `
-After=network.target ssh.service sshd.service
+After=network.target systemd-user-sessions.service
 RequiresMountsFor=%s
 
 [Service]
@@ -130,7 +131,7 @@ func (d Dir) takeBackIfStill(ctx context.Context, waitedFor time.Time) (ended ti
 	case waitedFor.IsZero() || (err == nil && !p.Ended.Equal(waitedFor)): // on a full disk, the time could not be kept
 		return p.Ended, nil, nil
 	}
-	o, err := d.takeBack(ctx, p)
+	o, err := d.takeBack(context.WithoutCancel(ctx), p)
 	return time.Time{}, o, err
 }
 

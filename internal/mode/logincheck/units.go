@@ -2,10 +2,12 @@ package logincheck
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
@@ -18,7 +20,9 @@ type watchedUnit struct {
 }
 
 // sshdUnits has the sockets first, since one does not start while its service runs.
-func sshdUnits() []string { return []string{"ssh.socket", "sshd.socket", "ssh.service", "sshd.service"} }
+func sshdUnits() []string {
+	return []string{"ssh.socket", "sshd.socket", "ssh.service", "sshd.service"}
+}
 
 func watchedUnits() (all []watchedUnit) {
 	add := func(area Area, names ...string) {
@@ -67,6 +71,26 @@ func systemctl(verb, unit string) resource.Change {
 	return change
 }
 
+// startAfresh first ends an sshd of the unit's that systemd has lost track of, since that keeps the port.
+func startAfresh(unit string) resource.Change {
+	change := systemctl("start", unit)
+	start := change.Apply
+	change.Apply = func(ctx context.Context, w *host.Writer) error {
+		strays, _ := w.Processes(func(p host.Process) bool { // the start reports what stands in its way
+			if p.Name != "sshd" || p.Parent != 1 || !strings.Contains(strings.Join(p.Arguments(), " "), "[listener]") {
+				return false
+			}
+			groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.PID))
+			return strings.Contains(string(groups), "/"+unit+"\n")
+		})
+		for _, p := range strays {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL)
+		}
+		return start(ctx, w)
+	}
+	return change
+}
+
 // planStops stops the units that did not run before, while their files are still there.
 func (first *look) planStops(now *look) (changes []resource.Change) {
 	for _, unit := range now.Active {
@@ -92,7 +116,7 @@ func (first *look) planStarts(now *look, restored []Area) (changes []resource.Ch
 			}
 			changes = append(changes, systemctl("restart", unit.name))
 		case !slices.Contains(now.Active, unit.name):
-			changes = append(changes, systemctl("start", unit.name))
+			changes = append(changes, startAfresh(unit.name))
 		case !isStale || strings.HasSuffix(unit.name, ".socket"):
 		case unit.name == "firewalld.service": // nothing else may write its table
 			changes = append(changes, systemctl("reload", unit.name))

@@ -13,6 +13,7 @@ import (
 	"trueup/internal/event"
 	"trueup/internal/host"
 	"trueup/internal/job"
+	"trueup/internal/mode/logincheck"
 	"trueup/internal/mode/resume"
 )
 
@@ -25,6 +26,8 @@ type agent struct {
 	dir       string
 	proceed   chan *leave
 	followUps chan *followUp
+	// closePorts is set while trial sshds may listen.
+	closePorts func()
 	// gone is closed once the workstation is.
 	gone chan struct{}
 }
@@ -42,6 +45,10 @@ func Serve(dir string, in io.Reader, out io.Writer) error {
 	m, err := a.in.next()
 	if m.Errand != nil {
 		a.serveErrand(ctx, m.Errand)
+		return nil
+	}
+	if m.Trial {
+		a.relayTrial(ctx, out)
 		return nil
 	}
 	if m.FollowUp != nil {
@@ -100,6 +107,12 @@ func (a *agent) run(ctx context.Context, r *request, events *event.Stream) *even
 	if end == (ending{}) || report.Reboot != "" {
 		leaveLanding()
 		return finish(report, end)
+	}
+	if end.Demand != nil {
+		lingering, over := context.WithCancel(context.WithoutCancel(ctx))
+		defer over()
+		a.closePorts = over
+		logincheck.OpenNewPorts(lingering)
 	}
 	finish(report, end)
 	a.linger(ctx)

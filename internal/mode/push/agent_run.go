@@ -26,7 +26,7 @@ func (a *agent) apply(ctx context.Context, l *landing, r *request, events *event
 	}
 	states.Name = "push"
 	states.Sender = r.Sender
-	guard, err := a.joinCheck(ctx, r)
+	guard, err := a.joinCheck(ctx, r, events)
 	if err != nil {
 		return r.Settings.Refuse(diag.Failure("Cannot go on", err)), ending{Outcome: logincheck.In(a.dir).OutcomeOf(r.Check)}
 	}
@@ -57,12 +57,18 @@ func (a *agent) apply(ctx context.Context, l *landing, r *request, events *event
 }
 
 // joinCheck returns nil for a run that is not guarded.
-func (a *agent) joinCheck(ctx context.Context, r *request) (*logincheck.Guard, error) {
-	checks := logincheck.In(a.dir)
-	switch {
-	case r.Settings.Plan:
+func (a *agent) joinCheck(ctx context.Context, r *request, events *event.Stream) (*logincheck.Guard, error) {
+	if r.Settings.Plan {
 		return nil, nil
-	case r.Check == "":
+	}
+	checks := logincheck.In(a.dir)
+	waiting, cancel := host.UntilStopped(ctx)
+	defer cancel()
+	err := checks.AwaitOthers(waiting, r.Check, r.Sender.PushedBy, func() { events.Send(event.NewProgress("waiting for another push's login check")) })
+	if err != nil {
+		return nil, err
+	}
+	if r.Check == "" {
 		return nil, checks.Waive(ctx)
 	}
 	guard, err := checks.Join(ctx, r.Check)

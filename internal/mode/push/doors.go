@@ -114,7 +114,7 @@ func (s *session) tryDoors(doors []*door, try func(*door) (isDone bool, _ report
 		}
 		d.problem = err
 		d.isShut = status == report.HostFailed || mentions(err, "Permission denied", "Too many authentication failures", "its host key")
-		isSilent[d.port] = mentions(err, "no login within", "ssh: connect to")
+		isSilent[d.port] = !d.isShut && mentions(err, "no login within", "ssh: connect to")
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func problemsOf(doors []*door) error {
 // moveTo makes a door the session's own, and tells the user what the next push must know.
 func (s *session) moveTo(d *door) {
 	if way := d.String(); way != s.door.String() {
-		s.warn("Logins now work "+way, "The way that this push came by does not. Tell the inventory, or ssh's configuration.")
+		s.warn("Logins now work "+way, "The way that this push came by does not, or will not once sshd has read its files. Tell the inventory, or ssh's configuration.")
 	} else if d.isPinned && !s.door.isPinned {
 		s.warn("The push has changed the host key", "ssh still knows the old one. Remove that with ssh-keygen -R, and expect one of these:\n"+
 			strings.Join(s.demand.HostKeys, "\n"))

@@ -29,6 +29,9 @@ func (a *agent) followUp(ctx context.Context, f *followUp) {
 		reply followUpReply
 		err   error
 	)
+	if a.closePorts != nil {
+		a.closePorts()
+	}
 	switch {
 	case f.Proof != nil:
 		reply.Verdict, err = logincheck.In(a.dir).Prove(ctx, *f.Proof)

@@ -60,14 +60,39 @@ func (s *session) knock(ctx context.Context, d *door, ask func(began time.Time) 
 	return nil, status, err
 }
 
+// proveBy brings a proof by one door, and again through a trial sshd if the host asks for that.
+func (s *session) proveBy(ctx context.Context, d *door) (*followUpReply, report.HostStatus, error) {
+	proof := func(isTried bool) func(time.Time) followUp {
+		return func(began time.Time) followUp {
+			return followUp{Proof: &logincheck.Proof{Push: s.request.Check, Age: time.Since(began), IsTried: isTried}}
+		}
+	}
+	// Without the host's keys, ssh could not know a trial sshd.
+	reply, status, err := s.knock(ctx, d, proof(s.demand == nil || s.demand.HostKeys == nil))
+	if err != nil || !reply.NeedsTrial {
+		return reply, status, err
+	}
+	trial, closeTrial, err := s.openTrial(d)
+	if errors.Is(err, errNoTrial) {
+		return s.knock(ctx, d, proof(true))
+	}
+	if err != nil {
+		return nil, report.HostUnreachable, err
+	}
+	defer closeTrial()
+	reply, _, err = s.knock(ctx, trial, proof(true))
+	if err != nil {
+		return nil, report.HostFailed, fmt.Errorf("it works now, but not with an sshd that has read the new files: %w", err)
+	}
+	return reply, status, nil
+}
+
 // prove logs in anew until the host tells how its check has ended. The outcome is nil if there was nothing to prove.
 func (s *session) prove(ctx context.Context, patience, pause time.Duration) (outcome *logincheck.Outcome, _ error) {
 	doors := s.doors()
 	deadline := time.Now().Add(patience)
 	try := func(d *door) (bool, report.HostStatus, error) {
-		reply, status, err := s.knock(ctx, d, func(began time.Time) followUp {
-			return followUp{Proof: &logincheck.Proof{Push: s.request.Check, Age: time.Since(began)}}
-		})
+		reply, status, err := s.proveBy(ctx, d)
 		switch {
 		case err != nil:
 			return false, status, err

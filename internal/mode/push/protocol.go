@@ -32,7 +32,7 @@ import (
 //	follow_up, if the ending calls for any
 //	                                    followed_up
 //
-// A new login starts with its follow_up.
+// A new login starts with its follow_up, or with trial.
 //
 // Either sends an empty message when it has been silent for a while, and takes a long silence of the
 // other's for a cut connection. The workstation may send stop at any time.
@@ -58,6 +58,7 @@ type message struct {
 	Ask        bool           `json:"ask,omitempty"`
 	Leave      *leave         `json:"leave,omitempty"`
 	Ending     *ending        `json:"ending,omitempty"`
+	Trial      bool           `json:"trial,omitempty"`
 	FollowUp   *followUp      `json:"follow_up,omitempty"`
 	FollowedUp *followUpReply `json:"followed_up,omitempty"`
 	// GrainsOf is the id of the minion that the host is, and Grains are YAML.
