@@ -33,6 +33,7 @@ func secretCommand() *cobra.Command {
 func editFlags(cmd *cobra.Command) *secret.Edit {
 	edit := &secret.Edit{Keys: &secret.Keyring{}, Check: checkValues}
 	cmd.Flags().StringArrayVarP(&edit.Recipients, "recipient", "r", nil, "encrypt to this age or SSH public `KEY`, or to those in this file")
+	cmd.Flags().BoolVar(&edit.WithoutMe, "without-me", false, "go on even if you could not open a file afterwards")
 	keyFlag(cmd, &edit.Keys.Files)
 	return edit
 }
@@ -185,12 +186,11 @@ func secretRekeyCommand() *cobra.Command {
 A directory stands for all in and below it, and the default is the working directory. If any file cannot be done, none is changed.`,
 	}
 	edit := editFlags(cmd)
-	withoutMe := cmd.Flags().Bool("without-me", false, "go on even if you could not open the files afterwards")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			args = []string{"."}
 		}
-		return sayOutcome(secret.Rekey{Edit: *edit, Paths: args, WithoutMe: *withoutMe}.Run())
+		return sayOutcome(secret.Rekey{Edit: *edit, Paths: args}.Run())
 	}
 	return cmd
 }

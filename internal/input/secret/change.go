@@ -52,6 +52,15 @@ func (e Edit) Change(change func(name string, text []byte) ([]byte, error)) (out
 	if bytes.Equal(text, file.text) && IsEncrypted(before) && (!mayDiffer || e.Recipients == nil) {
 		return "Nothing changed.", nil
 	}
+	if before != nil {
+		if err := e.checkStillMine(recipients); err != nil {
+			return "", err
+		}
+	}
+	if e.Recipients != nil && len(recipients) < file.readers {
+		return "", fmt.Errorf("%s is encrypted to %d keys, and --recipient gives only %d; give them all, or take readers away with trueup secret rekey",
+			e.Path, file.readers, len(recipients))
+	}
 	if err := write(e.Path, text, recipients, file.armored || before == nil); err != nil {
 		return "", err
 	}

@@ -27,6 +27,8 @@ type Edit struct {
 	Keys *Keyring
 	// Recipients are public keys, or files of them. Without any, the nearest RecipientsFile counts.
 	Recipients []string
+	// WithoutMe allows recipients that include none of the Keys, for a file that those open now.
+	WithoutMe bool
 	// Check is given the new text, under the name that tells its format.
 	Check func(name string, text []byte) error
 }
@@ -44,6 +46,11 @@ func (e Edit) Run() (outcome string, err error) {
 	recipients, mayDiffer, err := e.recipients(file)
 	if err != nil {
 		return "", err
+	}
+	if IsEncrypted(before) {
+		if err := e.checkStillMine(recipients); err != nil {
+			return "", err
+		}
 	}
 	draft, rawDraft, err := e.open(e.draftPath())
 	if err != nil {

@@ -120,6 +120,9 @@ func TestNoReaderIsLostUnnoticed(t *testing.T) {
 	writeFile(t, list, "# the team\nnonsense\n")
 	expectEdit(t, e, "", RecipientsFile+":2: this is no public key")
 	writeFile(t, list, theirs)
+	expectEdit(t, e, " two", "error: none of the keys")
+	expectText(t, e.Keys, e.Path, "one")
+	e.WithoutMe = true
 	expectEdit(t, e, "", "to 1 key. It was encrypted to 2.\nWarning: none of them is yours")
 	expectText(t, theirKeys, e.Path, "one")
 	expectEdit(t, e, "", "it is not encrypted to any key in")
@@ -132,4 +135,28 @@ func TestAnInvalidKeyIsNotQuoted(t *testing.T) {
 	if want := "read the key " + path + ": it is neither an age identity nor a private SSH key"; fmt.Sprint(err) != want {
 		t.Errorf("the error is %v", err)
 	}
+}
+
+func TestAChangeShutsNobodyOut(t *testing.T) {
+	e, mine := newEdit(t)
+	theirKeys, theirs := newKey(t)
+	set := func(text, wantErr string, recipients ...string) {
+		t.Helper()
+		e.Recipients = recipients
+		_, err := e.Change(func(string, []byte) ([]byte, error) { return []byte(text), nil })
+		if !strings.Contains(fmt.Sprint(err), wantErr) {
+			t.Errorf("setting %s gives %v, want %s", text, err, wantErr)
+		}
+	}
+	set("one", "<nil>")
+	set("two", "could not open it again", theirs)
+	expectText(t, e.Keys, e.Path, "one")
+	set("three", "<nil>", mine, theirs)
+	set("four", "--recipient gives only 1", mine)
+	writeFile(t, filepath.Join(filepath.Dir(e.Path), RecipientsFile), theirs)
+	set("five", "could not open it again")
+	expectText(t, theirKeys, e.Path, "three")
+	e.WithoutMe = true
+	set("six", "<nil>")
+	expectText(t, theirKeys, e.Path, "six")
 }

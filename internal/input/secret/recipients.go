@@ -46,6 +46,22 @@ func (e Edit) recipients(file opened) (all []age.Recipient, mayDiffer bool, err 
 	return []age.Recipient{e.Keys.keys[0].public}, file.text != nil, nil
 }
 
+// checkStillMine refuses recipients that would shut the user out of the file.
+func (e Edit) checkStillMine(recipients []age.Recipient) error {
+	trial, err := encrypt(nil, recipients, false)
+	if err != nil || e.WithoutMe {
+		return err
+	}
+	if _, err := e.Keys.open(trial); err != nil {
+		return lockedOut(e.Path)
+	}
+	return nil
+}
+
+func lockedOut(path string) error {
+	return fmt.Errorf("none of the keys for %s is yours, so you could not open it again; add yours, or give --without-me", path)
+}
+
 // declaredRecipients returns those that were given, or else the nearest RecipientsFile, or else nil.
 func (e Edit) declaredRecipients() []string {
 	if e.Recipients != nil {

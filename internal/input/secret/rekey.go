@@ -17,8 +17,6 @@ type Rekey struct {
 	Edit
 	// Paths are files, and directories in and below which each encrypted file of values counts.
 	Paths []string
-	// WithoutMe allows recipients that include none of the Keys.
-	WithoutMe bool
 }
 
 // rekeyed is a file with its new bytes, which are not written yet.
@@ -127,7 +125,7 @@ func (r Rekey) prepare(path string, isNamed bool) (rekeyed, error) {
 	result.outcome = e.describeReaders(len(recipients), file.readers)
 	if _, err := e.Keys.open(result.after); err != nil {
 		if !r.WithoutMe {
-			return result, fmt.Errorf("none of the keys for %s is yours, so you could not open it again; add yours, or give --without-me", path)
+			return result, lockedOut(path)
 		}
 		result.outcome += " None of them is yours."
 	}
