@@ -151,7 +151,7 @@ func (t *Tree) readValues(ctx context.Context, spec Spec, spareKeys []string) []
 	} else if exists(own) {
 		t.Inventory = t.Values.Inventory(own)
 	}
-	t.NotStates = append(t.Inventory.Files(), own)
+	t.NotStates = slices.Concat(t.Inventory.Files(), t.Inventory.CommandFiles(), []string{own})
 	if t.Inventory.Path != own { // one that is passed over still names files that are no states
 		t.NotStates = append(t.NotStates, t.ownInventoryFiles()...)
 	}
@@ -180,7 +180,8 @@ func (t *Tree) readValues(ctx context.Context, spec Spec, spareKeys []string) []
 // ownInventoryFiles lists the inventory among the states and the files that it names, without reading their values.
 func (t *Tree) ownInventoryFiles() []string {
 	own := filepath.Join(t.dir(), inventory.DefaultName)
-	return append(inventory.NewReader(nil).Inventory(own).Files(), own)
+	inv := inventory.NewReader(nil).Inventory(own)
+	return slices.Concat(inv.Files(), inv.CommandFiles(), []string{own})
 }
 
 func exists(path string) bool {

@@ -23,7 +23,7 @@ func memberOf(h inventory.Host) engine.Member {
 	if !h.Listed {
 		name = h.Address
 	}
-	return engine.Member{Name: name, Address: h.Address, Groups: h.Groups, Exports: h.Exports}
+	return engine.Member{Name: name, Address: h.Address, HasNoAddress: h.HasNoAddress, Groups: h.Groups, Exports: h.Exports}
 }
 
 // membersOf returns the hosts that an inventory lists, and the names of its groups.

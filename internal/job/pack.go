@@ -69,7 +69,15 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 	}
 	var diags []diag.Diagnostic
 	hosts := make([]*checkedHost, len(p.Hosts))
-	private := slices.Concat(t.NotStates, p.Private)
+	// A state may name a value command's file, unless the host would take that for states.
+	ifNamed := slices.DeleteFunc(t.Inventory.CommandFiles(), func(path string) bool { return engine.IsStateFile(filepath.Base(path)) })
+	private := slices.Clone(t.NotStates)
+	for _, path := range ifNamed {
+		if i := slices.Index(private, path); i >= 0 { // it stays if it is there for another reason too
+			private = slices.Delete(private, i, i+1)
+		}
+	}
+	private = append(private, p.Private...)
 	for i, h := range p.Hosts {
 		hosts[i] = t.newCheckedHost(h, p)
 		private = append(private, h.IdentityFile)
@@ -86,12 +94,12 @@ func (t *Tree) Pack(ctx context.Context, store *sources.Store, p Packing) (*Pack
 		return nil, diags
 	}
 	if t.Salt != nil {
-		packed, more := t.packSalt(t.newBundle(private), p)
+		packed, more := t.packSalt(t.newBundle(private, ifNamed), p)
 		return packed, append(diags, more...)
 	}
 
 	check := newFleetCheck(p, func(inputs engine.Inputs) (*packedStates, []diag.Diagnostic) {
-		return t.packStates(ctx, store, t.newBundle(private), inputs)
+		return t.packStates(ctx, store, t.newBundle(private, ifNamed), inputs)
 	})
 	shared, more := check.run(hosts, supposed)
 	diags = append(diags, more...)
@@ -133,8 +141,9 @@ func (t *Tree) cargoes(ctx context.Context, hosts []*checkedHost, variables []st
 	return cargoes, nil
 }
 
-func (t *Tree) newBundle(private []string) *bundle.Bundle {
+func (t *Tree) newBundle(private, ifNamed []string) *bundle.Bundle {
 	b := bundle.New(private)
+	b.SendOnlyIfNamed(ifNamed)
 	b.Withhold(t.Inventory.Dirs())
 	if t.Top != "" {
 		b.AddCheckout(t.Top)
@@ -258,6 +267,7 @@ func CheckAnywhere(ctx context.Context, spec Spec, needsInventory bool) (int, []
 		if err != nil {
 			return 0, diag.Failure("Cannot tell which host this is", err)
 		}
+		h.IsSupposed = spec.Host == ""
 		p.Hosts = []inventory.Host{h}
 	}
 	for _, group := range t.Inventory.Groups() {

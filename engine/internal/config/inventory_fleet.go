@@ -25,7 +25,9 @@ const (
 type Member struct {
 	// Name and Address are empty for a machine that is known only by its own host name.
 	Name, Address string
-	Groups        []string
+	// HasNoAddress means that the inventory's cannot be worked out. States read null then.
+	HasNoAddress bool
+	Groups       []string
 	// Exports is an object, or cty.NilVal for an empty one.
 	Exports cty.Value
 }
@@ -39,8 +41,12 @@ func (m Member) value() cty.Value {
 	if m.Groups != nil {
 		groups = stringsVal(m.Groups)
 	}
+	address := lang.ExactString(m.Address)
+	if m.HasNoAddress {
+		address = cty.NullVal(cty.DynamicPseudoType)
+	}
 	return cty.ObjectVal(map[string]cty.Value{
-		"name": lang.ExactString(m.Name), "address": lang.ExactString(m.Address), "groups": groups, "exports": exports,
+		"name": lang.ExactString(m.Name), "address": address, "groups": groups, "exports": exports,
 	})
 }
 

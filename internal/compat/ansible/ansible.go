@@ -34,8 +34,8 @@ func (Format) Claims(file inventory.File) bool { return isINI(file) || isYAML(fi
 func (Format) Read(files []inventory.File, dir string) inventory.Foreign {
 	f := &fleet{
 		dir: dir, groups: map[string]*member{}, hosts: map[string]*member{},
-		hostsByGroup: map[string][]string{},
-		beside:       map[string][]*varsFile{}, settings: map[string]inventory.Settings{}, vault: vault{opened: map[string][]byte{}},
+		hostsByGroup: map[string][]string{}, groupsByHost: map[string][]string{}, said: map[saying]bool{},
+		beside: map[string][]*varsFile{}, settings: map[string]inventory.Settings{}, vault: vault{opened: map[string][]byte{}},
 	}
 	f.group(all, diag.Place{})
 	f.addChild(all, f.group(ungrouped, diag.Place{}), diag.Place{})
@@ -47,6 +47,9 @@ func (Format) Read(files []inventory.File, dir string) inventory.Foreign {
 		}
 	}
 	f.reconcile()
+	for _, m := range slices.Concat(f.written, f.hostOrder) {
+		f.checkSpelling(m.vars)
+	}
 	return f
 }
 
@@ -84,7 +87,23 @@ type fleet struct {
 	vault    vault
 	// hostsByGroup has what hostsOf has worked out.
 	hostsByGroup map[string][]string
-	saidPassword bool
+	// groupsByHost has the hosts that Settings was asked for.
+	groupsByHost                              map[string][]string
+	said                                      map[saying]bool
+	saidPassword, hasEncrypted, checkedOthers bool
+}
+
+// saying is an error that several hosts may have.
+type saying struct {
+	at      diag.Place
+	summary string
+}
+
+func (f *fleet) errorOnce(at diag.Place, summary, detail string) {
+	if key := (saying{at, summary}); !f.said[key] {
+		f.said[key] = true
+		f.errorAt(at, summary, detail)
+	}
 }
 
 func (f *fleet) errorAt(at diag.Place, summary, detail string) {

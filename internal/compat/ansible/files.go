@@ -26,6 +26,8 @@ type varsFile struct {
 	// plain is nil for one that is encrypted. That has sealed, and once it has been opened, secret.
 	plain, secret variables
 	sealed        []byte
+	// peeked is secret, as far as it can be had without an error.
+	peeked variables
 }
 
 func extensions() []string { return []string{"", ".yml", ".yaml", ".json"} }
@@ -65,9 +67,12 @@ func (f *fleet) readVars(path string) (files []*varsFile) {
 		return nil
 	}
 	if bytes.HasPrefix(data, []byte(vaultHeader)) {
+		f.hasEncrypted = true
 		return []*varsFile{{path: path, sealed: data}}
 	}
-	return []*varsFile{{path: path, plain: variablesOf(&f.findings, path, data)}}
+	plain := variablesOf(&f.findings, path, data)
+	f.checkSpelling(plain)
+	return []*varsFile{{path: path, plain: plain}}
 }
 
 func variablesOf(findings *yaml11.Findings, path string, text []byte) variables {
@@ -96,8 +101,9 @@ func (f *fleet) open(file *varsFile) variables {
 	}
 	for name, value := range file.secret {
 		if isSetting(name) {
-			f.errorAt(value.Place, name+" cannot be encrypted", "Hosts are listed and reached without decrypting anything. Move it to a plain file.")
+			f.refuseEncrypted(name, value)
 		}
 	}
+	f.checkSpelling(file.secret)
 	return file.secret
 }

@@ -26,11 +26,15 @@ type scope struct {
 	// layers are the weakest first.
 	layers []layer
 	known  map[string]worked
+	// unopened are its files that were left encrypted.
+	unopened []*varsFile
 }
 
 // evaluation is shared by the scopes that one host's templates reach through hostvars.
 type evaluation struct {
 	mayDecrypt bool
+	// peeks passes over a file that cannot be decrypted. isForSettings fails for a name that an unopened file may define.
+	peeks, isForSettings bool
 	// hasUnopened means that something was left encrypted, and sawSecret that a secret has been read since it was last cleared.
 	hasUnopened, sawSecret bool
 	others                 map[string]*scope
@@ -70,10 +74,13 @@ func (s *scope) addFiles(level inventory.Level, kind, name string) {
 		switch {
 		case file.sealed == nil:
 			s.layers = append(s.layers, layer{level: level, vars: file.plain})
+		case s.peeks:
+			s.layers = append(s.layers, layer{level: level, vars: s.peek(file), isSecret: true})
 		case s.mayDecrypt:
 			s.layers = append(s.layers, layer{level: level, vars: s.open(file), isSecret: true})
 		default:
 			s.hasUnopened = true
+			s.unopened = append(s.unopened, file)
 		}
 	}
 }
@@ -104,6 +111,7 @@ func (s *scope) lookup(name string) jinja.Value {
 	n, l := s.find(name)
 	if n == nil {
 		s.refuseUnknowable(name)
+		s.refuseMaybeEncrypted(name)
 		return nil
 	}
 	w, again := s.known[name]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,6 +34,27 @@ func ourVariables() []string {
 
 func isOurs(name string) bool { return slices.Contains(ourVariables(), name) }
 
+// checkSpelling reports the variables that are nearly ours, and so would be taken for values.
+func (f *fleet) checkSpelling(vars variables) {
+	const prefix = "trueup_"
+	var ours []string
+	for _, name := range ourVariables() {
+		ours = append(ours, strings.TrimPrefix(name, prefix))
+	}
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		rest, hasPrefix := strings.CutPrefix(strings.ReplaceAll(strings.ToLower(name), "-", "_"), prefix)
+		if !hasPrefix || isOurs(name) {
+			continue
+		}
+		if !slices.Contains(ours, rest) {
+			rest = diag.Nearest(rest, ours)
+		}
+		if rest != "" {
+			f.errorOnce(vars[name].Place, "Unknown setting "+name, fmt.Sprintf("Did you mean %q? If it is a value, give it a name that is less alike.", prefix+rest))
+		}
+	}
+}
+
 var (
 	settingName = lazy.Regexp(`^ansible_((ssh_)?(host|port|user|private_key_file)|ssh_(common_|extra_)?args|connection|sudo|become(_method|_user)?)$`)
 	// passwordName matches the variables that hold what Ansible logs in with.
@@ -51,7 +73,11 @@ func (f *fleet) Settings(host string, groups []string) inventory.Settings {
 	if settings, again := f.settings[host]; again {
 		return settings
 	}
-	r := &settingsReader{scope: f.newScope(host, groups, &evaluation{})}
+	r := &settingsReader{scope: f.newScope(host, groups, &evaluation{isForSettings: true})}
+	f.groupsByHost[host] = groups
+	for _, file := range r.unopened {
+		r.result.Unopened = append(r.result.Unopened, inventory.Unopened{Path: f.shortPath(file), IsForSecrets: f.isForSecrets(file)})
+	}
 	r.result.Reach = map[inventory.Level]inventory.Reach{}
 	r.reach()
 	r.sshOptions()
@@ -132,13 +158,14 @@ func (r *settingsReader) set(s setting, change func(*inventory.Reach)) {
 
 // reach reads the settings that ours have a name for. As in Ansible, the older spelling wins.
 func (r *settingsReader) reach() {
+	address := r.get("ansible_ssh_host", "ansible_host")
+	r.result.HasNoAddress = r.result.Unreachable != "" // nothing else has been read yet
 	if s := r.get("ansible_connection"); s.text != "" {
 		plugin := s.text[strings.LastIndexByte(s.text, '.')+1:]
 		if !slices.Contains([]string{"ssh", "smart", "paramiko", "paramiko_ssh"}, plugin) {
 			r.refuse(s.name, "is %s, and trueup connects only by ssh; leave it out with --limit '!%s'", s.text, r.host)
 		}
 	}
-	address := r.get("ansible_ssh_host", "ansible_host")
 	r.set(address, func(to *inventory.Reach) { to.Address = strings.Trim(address.text, "[]") })
 	port := r.get("ansible_ssh_port", "ansible_port")
 	r.set(port, func(to *inventory.Reach) { to.Port = port.text })

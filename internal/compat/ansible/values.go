@@ -17,6 +17,9 @@ func (f *fleet) Values(host string, groups []string, noSecrets bool) (values []i
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.newScope(host, groups, &evaluation{mayDecrypt: !noSecrets})
+	if !noSecrets {
+		f.checkDecrypted(host, groups)
+	}
 	for _, name := range s.names() {
 		if strings.HasPrefix(name, "ansible_") || isOurs(name) {
 			continue

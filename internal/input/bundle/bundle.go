@@ -35,6 +35,8 @@ type Bundle struct {
 	checkouts []string
 	// private are the real paths of files that are not for every host to see, and withheld those of directories.
 	private, withheld []string
+	// ifNamed are the real paths of files that travel only if a state names them.
+	ifNamed []string
 	// base is the directory here that stands for the target's "states".
 	base string
 
@@ -86,6 +88,9 @@ func realPaths(paths []string) (found []string) {
 
 // Withhold has the bundle leave out all that is in some directories.
 func (b *Bundle) Withhold(dirs []string) { b.withheld = append(b.withheld, realPaths(dirs)...) }
+
+// SendOnlyIfNamed has the bundle leave out some files, unless a state names them.
+func (b *Bundle) SendOnlyIfNamed(files []string) { b.ifNamed = append(b.ifNamed, realPaths(files)...) }
 
 // AddCheckout says that top is the top of fetched states. No link leads out of those.
 func (b *Bundle) AddCheckout(top string) { b.checkouts = append(b.checkouts, top) }
@@ -213,7 +218,7 @@ func (b *Bundle) add(path string, kind fs.FileMode, s scope) error {
 		s.private = s.private || lang.AudienceOf(info.Mode()) < s.audience
 	}
 	s.included = s.included || s.rules.include(path, kind.IsDir())
-	if !s.included && (s.unnamed || s.private || s.git.match(path, kind.IsDir())) {
+	if isAmong(b.ifNamed, path) || (!s.included && (s.unnamed || s.private || s.git.match(path, kind.IsDir()))) {
 		b.optional[path] = optional{kind: kind, scope: s}
 		return nil
 	}
@@ -260,14 +265,17 @@ func (b *Bundle) staysHere(path string, isDir bool, rules ignores) bool {
 	return filepath.Base(path) == ".git" || rules.match(path, isDir) || (!isDir && b.isPrivate(path)) || b.isWithheld(path)
 }
 
-func (b *Bundle) isPrivate(path string) bool {
+func (b *Bundle) isPrivate(path string) bool { return isAmong(b.private, path) }
+
+// isAmong reports whether a path is one of some real paths, or an editor's copy of one.
+func isAmong(files []string, path string) bool {
 	if match := backupName().FindStringSubmatch(filepath.Base(path)); match != nil {
 		original := filepath.Join(filepath.Dir(path), strings.Join(match[1:], ""))
-		if b.isPrivate(original) {
+		if isAmong(files, original) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(b.private, func(private string) bool {
+	return slices.ContainsFunc(files, func(private string) bool {
 		if filepath.Base(private) != filepath.Base(path) {
 			return false
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// hostVariable tells a host's own command which host it is for.
+	// hostVariable tells a command which host it is for.
 	hostVariable          = "TRUEUP_HOST"
 	defaultCommandTimeout = 2 * time.Minute
 	maxCommandOutput      = 16 << 20
@@ -29,9 +29,11 @@ type valueCommand struct {
 	script string
 	argv   []string
 	dir    string
-	// host is set if it is a host's own.
+	// host is set if it is a host's own, or is to run for one.
 	host string
-	rng  hcl.Range
+	// isPerHost is what readsHost has found.
+	isPerHost *bool
+	rng       hcl.Range
 }
 
 // commands reads value_commands, which is a list of commands or one script.
@@ -96,11 +98,22 @@ func (d *decoder) commandTimeout(attr *hcl.Attribute) {
 }
 
 // commandValues runs a command, unless the same one has run, and returns its values as sensitive.
-func (r *Reader) commandValues(c *valueCommand, timeout time.Duration) []lang.Entry {
+// One that reads the host's name runs for each host.
+func (r *Reader) commandValues(c *valueCommand, h Host) []lang.Entry {
+	if c.host == "" && c.readsHost() {
+		if h.key == "" {
+			if !h.IsSupposed {
+				r.errorf(c.rng, "A value command needs a host", "It reads %s, and no host is named. Name one with --host.", hostVariable)
+			}
+			return nil
+		}
+		c = new(*c)
+		c.host = h.key
+	}
 	key := fmt.Sprintf("%q %q %q %q", c.dir, c.host, c.script, c.argv)
 	entries, again := r.ran[key]
 	if !again {
-		entries = r.run(c, cmp.Or(timeout, defaultCommandTimeout))
+		entries = r.run(c, cmp.Or(h.commandTimeout, defaultCommandTimeout))
 		r.ran[key] = entries
 	}
 	entries = slices.Clone(entries)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -109,17 +108,6 @@ func namedBy(path string) (paths []string) {
 			}
 		}
 		paths = append(paths, l.IdentityFile)
-	}
-	return paths
-}
-
-// mentions returns the paths that the words of a command could be.
-func (c *valueCommand) mentions() (paths []string) {
-	isBreak := func(c rune) bool { return strings.ContainsRune(" \t\n\"'=<>|;&()", c) }
-	for word := range strings.FieldsFuncSeq(c.script+" "+strings.Join(c.argv, " "), isBreak) {
-		if strings.ContainsAny(word, "./") {
-			paths = append(paths, absolute(c.dir, word))
-		}
 	}
 	return paths
 }

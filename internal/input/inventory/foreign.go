@@ -1,6 +1,11 @@
 package inventory
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/hashicorp/hcl/v2"
 
 	"trueup/internal/lang"
@@ -58,9 +63,55 @@ type Level struct {
 type Settings struct {
 	Reach   map[Level]Reach
 	Exports map[Level][]lang.Entry
-	// SSHOptions and Unreachable are as in Host.
-	SSHOptions  []string
-	Unreachable string
+	// SSHOptions, HasNoAddress and Unreachable are as in Host.
+	HasNoAddress bool
+	SSHOptions   []string
+	Unreachable  string
+	// Unopened are the host's encrypted files. Values reports one that changes a setting.
+	Unopened []Unopened
+}
+
+// Unopened is an encrypted file of a Foreign.
+type Unopened struct {
+	// Path is relative to the inventory's directory.
+	Path string
+	// IsForSecrets means that its name sets it apart from the files that have the settings.
+	IsForSecrets bool
+}
+
+// doubt says why a command that decrypts nothing must not connect to the host, or is "".
+func (s Settings) doubt() string {
+	for _, file := range s.Unopened {
+		if !file.IsForSecrets {
+			return "the encrypted " + file.Path + " may say how to reach it, and this command decrypts nothing; " +
+				"keep settings in a plain file, and secrets in group_vars/NAME/vault.yml or host_vars/NAME/vault.yml"
+		}
+	}
+	return ""
+}
+
+// warnOfUnopened names the encrypted files that a command which decrypts nothing takes to have no settings.
+func (r *Reader) warnOfUnopened(inv *Inventory) {
+	if inv.foreign == nil {
+		return
+	}
+	paths := map[string]bool{}
+	for _, h := range inv.All() {
+		for _, file := range inv.foreign.Settings(h.key, h.Groups).Unopened {
+			paths[file.Path] = true
+		}
+	}
+	const shown = 5
+	names := slices.Sorted(maps.Keys(paths))
+	if len(names) > shown {
+		names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	if len(names) > 0 {
+		r.report(hcl.Diagnostics{{
+			Severity: hcl.DiagWarning, Summary: "Encrypted files are not read",
+			Detail: "A setting such as ansible_host has no effect in " + strings.Join(names, ", ") + ". `trueup validate --all-hosts` checks that there is none.",
+		}})
+	}
 }
 
 // ForeignValue is one of a host's values.

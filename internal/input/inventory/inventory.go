@@ -45,6 +45,8 @@ type Inventory struct {
 
 	// foreign is nil unless a Format has read a part.
 	foreign Foreign
+	// decryptsNothing means that no Layers will follow, to find a setting in an encrypted file.
+	decryptsNothing bool
 	// dirs are the directories that belong to it whole, and files all that is in them.
 	dirs, files    []string
 	commandTimeout time.Duration
@@ -132,6 +134,11 @@ type Host struct {
 	// Unreachable says why the inventory's way to the host cannot be followed. It is "" if it can.
 	Unreachable string
 
+	// HasNoAddress means that its address cannot be worked out, so that Address is only its name.
+	HasNoAddress bool
+	// IsSupposed means that it stands for hosts that are not known, in a check.
+	IsSupposed bool
+
 	// key is the name that it was looked up by.
 	key            string
 	layers         []*layer
@@ -205,6 +212,9 @@ func (inv *Inventory) Named(name string) Host {
 	}
 	h.SSHOptions = foreign.SSHOptions
 	h.Unreachable = foreign.Unreachable
+	if inv.decryptsNothing {
+		h.Unreachable = cmp.Or(h.Unreachable, foreign.doubt())
+	}
 	if inv.listed[name] {
 		h.Listed = true
 		h.Listing = name
@@ -220,6 +230,7 @@ func (inv *Inventory) Named(name string) Host {
 			exports[entry.Name] = entry.Value
 		}
 	}
+	h.HasNoAddress = foreign.HasNoAddress && h.Address == name
 	h.Exports = cty.ObjectVal(exports)
 	return h
 }

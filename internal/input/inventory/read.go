@@ -74,6 +74,8 @@ func Read(path string, format Format) (*Inventory, []diag.Diagnostic) {
 	r := NewReader(nil)
 	r.Format = format
 	inv := r.Inventory(path)
+	inv.decryptsNothing = true
+	r.warnOfUnopened(inv)
 	diags := r.Diagnostics()
 	if diag.HasErrors(diags) {
 		return nil, diags

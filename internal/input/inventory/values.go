@@ -21,10 +21,12 @@ func (r *Reader) Values(path string) []lang.Entry {
 
 // HasUnopened reports whether NoSecrets has kept any values from a host: those of one of its encrypted files
 // or value commands, or of an encrypted file that Values was asked for. Any of its variables may then have
-// a value that is not known, or more keys than Layers gives.
+// a value that is not known, or more keys than Layers gives. So it is too for a supposed host with a
+// command that needs its name.
 func (r *Reader) HasUnopened(h Host) bool {
 	if !r.NoSecrets {
-		return false
+		needsName := func(s source) bool { return s.command != nil && s.command.readsHost() }
+		return h.IsSupposed && slices.ContainsFunc(h.layers, func(l *layer) bool { return slices.ContainsFunc(l.sources, needsName) })
 	}
 	for _, l := range h.layers {
 		for _, s := range l.sources {
@@ -119,7 +121,7 @@ func (r *Reader) Layers(h Host) (all []Given) {
 			case s.command == nil:
 				entries = append(entries, s.entries...)
 			case !r.NoSecrets:
-				entries = append(entries, r.commandValues(s.command, h.commandTimeout)...)
+				entries = append(entries, r.commandValues(s.command, h)...)
 			}
 		}
 		for _, entry := range entries {
