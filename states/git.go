@@ -154,6 +154,11 @@ func (g *git) Plan(ctx context.Context, h *host.Reader) ([]resource.Change, erro
 			return one(&change, context.Cause(ctx))
 		}
 	}
+	if have.commit != "" {
+		if err := g.refuseHiddenCommit(ctx, h); err != nil {
+			return nil, err
+		}
+	}
 	if g.target.ref == "" && strings.HasPrefix(have.commit, g.target.commit) {
 		g.target.commit = have.commit
 	}
@@ -276,6 +281,24 @@ func (g *git) resolve(ctx context.Context, h *host.Reader) (*revision, error) {
 		return &revision{commit: name}, nil
 	}
 	return nil, fmt.Errorf("%s has no branch or tag %s", g.URL, name)
+}
+
+// refuseHiddenCommit fails if a branch or a tag has the name of another commit that the checkout has.
+func (g *git) refuseHiddenCommit(ctx context.Context, h *host.Reader) error {
+	if g.target.ref == "" || !shortID().MatchString(g.Ref) {
+		return nil
+	}
+	run := func(args ...string) (string, error) { return g.run(ctx, h, g.Path, args...) }
+	return gitclient.RefuseHiddenCommit(run, g.Ref, g.target.ref, g.target.commit)
+}
+
+// refuseLocalRef fails if git takes a short id for a branch or a tag that only the checkout has.
+func (g *git) refuseLocalRef(ctx context.Context, h *host.Reader) error {
+	commit, err := g.run(ctx, h, g.Path, "rev-parse", "--quiet", "--verify", g.target.commit+"^{commit}")
+	if err == nil && !strings.HasPrefix(commit, g.target.commit) {
+		return fmt.Errorf("the checkout has a branch or a tag %s at another commit; write the whole id", g.target.commit)
+	}
+	return err
 }
 
 // literalGlob spells a name as a glob that matches only itself; git would add /* to a plain one.

@@ -208,7 +208,10 @@ func (g *git) fetch(ctx context.Context, w *host.Writer, have checkout) error {
 		if err := g.dropRefsInTheWay(ctx, w, local); err != nil {
 			return err
 		}
-		return fetch(target.ref + ":" + local)
+		if err := fetch(target.ref + ":" + local); err != nil {
+			return err
+		}
+		return g.refuseHiddenCommit(ctx, w.Reader)
 	}
 	// Not every server hands out a commit by its id, and one may be on no branch, as that of a pull request is.
 	attempts := [][]string{{"--prune", "--tags"}, {g.target.commit}, {"--prune", "+refs/*:refs/trueup/server/*"}}
@@ -219,7 +222,7 @@ func (g *git) fetch(ctx context.Context, w *host.Writer, have checkout) error {
 	for _, more := range attempts {
 		err := fetch(more...)
 		if g.runAll(ctx, w, []string{"cat-file", "-e", g.target.commit + "^{commit}"}) == nil && err == nil {
-			return nil
+			return g.refuseLocalRef(ctx, w.Reader)
 		}
 		if errors.Is(err, gitclient.ErrStalled) || ctx.Err() != nil {
 			return err
@@ -268,7 +271,7 @@ func (g *git) move(ctx context.Context, w *host.Writer, have checkout) error {
 	if branch := g.target.branch; branch != "" && err == nil {
 		err = g.dropRefsInTheWay(ctx, w, "refs/heads/"+branch)
 		if err == nil {
-			err = g.runAll(ctx, w, []string{"checkout", "--quiet", "-B", branch}, []string{"branch", "--quiet", "--set-upstream-to", "origin/" + branch})
+			err = g.runAll(ctx, w, []string{"checkout", "--quiet", "-B", branch}, []string{"branch", "--quiet", "--set-upstream-to", "refs/remotes/origin/" + branch})
 		}
 	}
 	if !g.Submodules || err != nil {

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -55,7 +56,9 @@ func main() {
 	case "cloud-init-per":
 		root = cloudInitPerCommand()
 	}
-	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error { return refuseEmpty(cmd, os.Args[1:], args) }
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		return cmp.Or(refuseEmpty(cmd, os.Args[1:], args), refuseRepeated(cmd, os.Args[1:]), refuseNonKeys(cmd))
+	}
 
 	err := root.Execute()
 	if code, ok := errors.AsType[exitCode](err); ok {

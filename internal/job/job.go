@@ -67,6 +67,7 @@ type Tree struct {
 	// place and isOneFile are as for engine.Whence.
 	place     string
 	isOneFile bool
+	kept      keptInventory
 }
 
 // NewSource returns the source for states at a path, with all the types and built-in modules.
@@ -146,8 +147,11 @@ func (t *Tree) readValues(ctx context.Context, spec Spec, spareKeys []string) []
 	t.Values.Context = ctx
 	t.Values.Format = ansible.Format{}
 	own := filepath.Join(t.dir(), inventory.DefaultName)
+	t.kept = t.readKeptInventory(spec)
 	if spec.Inventory != "" {
 		t.Inventory = t.Values.Inventory(t.find(spec.Inventory))
+	} else if kept := t.findKeptInventory(own); kept != "" {
+		t.Inventory = t.Values.Inventory(kept)
 	} else if exists(own) {
 		t.Inventory = t.Values.Inventory(own)
 	}
@@ -283,8 +287,9 @@ func Here(ctx context.Context, spec Spec, store *sources.Store) (*Tree, []diag.D
 	}
 	h, unknown := t.Identify(spec.Host)
 	t.Inputs = t.InputsFor(h)
+	t.Inputs.PullInventory = t.pullInventory(t.Inputs, false)
 	t.Whence = t.whence(h)
-	diags = slices.Concat(diags, unknown, t.Values.Diagnostics())
+	diags = slices.Concat(diags, unknown, t.checkKeptInventory(h), t.Values.Diagnostics())
 	if diag.HasErrors(diags) {
 		return nil, diags
 	}

@@ -135,6 +135,7 @@ func (t *Tree) cargoes(ctx context.Context, hosts []*checkedHost, variables []st
 		}
 		cargoes[i] = h.cargo
 		cargoes[i].Parcel.Inputs = only(h.inputs, variables)
+		cargoes[i].Parcel.Inputs.PullInventory = t.pullInventory(cargoes[i].Parcel.Inputs, true)
 		cargoes[i].Parcel.Inputs.Excerpt = excerpt
 		cargoes[i].Parcel.Whence = t.whenceFromHere(h.Host)
 	}

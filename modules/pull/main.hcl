@@ -21,6 +21,17 @@ locals {
     interval     = var.watch ? var.interval : null
     splay        = var.watch ? var.splay : null
   }
+  # A flag in extra_args takes the place of the module's own, except that signers add up.
+  overridden = [for arg in var.extra_args : split("=", arg)[0]]
+
+  # Unless it is told of an inventory, a pull goes on with that of the run which has set it up.
+  names_inventory = var.inventory != null || contains(local.overridden, "--inventory")
+  unit_environment = compact([
+    "HOME=/root",
+    fact.inventory_name == null ? "" : systemd_quote(["TRUEUP_INVENTORY_NAME=${fact.inventory_name}"]),
+    local.names_inventory ? "TRUEUP_PULL_INVENTORY=" : fact.pull_inventory == null ? "" : systemd_quote(["TRUEUP_PULL_INVENTORY=${fact.pull_inventory}"]),
+  ])
+
   watch = concat(
     ["watch"],
     var.plan_only ? ["--plan"] : [],
@@ -30,7 +41,7 @@ locals {
   command = concat(
     [local.program],
     var.watch ? local.watch : [var.plan_only ? "plan" : "apply"],
-    [for name, value in local.flags : "--${name}=${value}" if value != null && value != ""],
+    [for name, value in local.flags : "--${name}=${value}" if value != null && value != "" && (name == "signed-by" || !contains(local.overridden, "--${name}"))],
     var.extra_args,
     ["--", coalesce(var.url, ".")],
   )
@@ -95,7 +106,7 @@ systemd_unit "service" {
     }
     Service = merge(var.watch ? { ExecReload = "/bin/sh -c 'kill -HUP $MAINPID'" } : {}, {
       Type            = var.watch ? "exec" : "oneshot"
-      Environment     = compact(["HOME=/root", fact.inventory_name == null ? "" : systemd_quote(["TRUEUP_INVENTORY_NAME=${fact.inventory_name}"])])
+      Environment     = local.unit_environment
       EnvironmentFile = "-${local.environment_file}"
       ExecStart       = systemd_quote(local.command)
 

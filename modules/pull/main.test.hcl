@@ -86,3 +86,18 @@ test "refuses a path for a signer" {
   values       = { url = "https://example.com/states.git", signed_by = ["keys/alice.pub"] }
   expect_error = "text of a public key"
 }
+
+test "goes on with the inventory of the push" {
+  values = { url = "https://example.com/states.git" }
+  facts  = { pull_inventory = "inventories/prod" }
+
+  assert { condition = contains(systemd_unit.service.sections.Service.Environment, "TRUEUP_PULL_INVENTORY=inventories/prod") }
+}
+
+test "lets extra_args replace a flag" {
+  values = { url = "https://example.com/states.git", inventory = "a", extra_args = ["--inventory", "b"] }
+  facts  = { pull_inventory = "inventories/prod" }
+
+  assert { condition = endswith(systemd_unit.service.sections.Service.ExecStart, " apply --timeout=1h --inventory b -- https://example.com/states.git") }
+  assert { condition = contains(systemd_unit.service.sections.Service.Environment, "TRUEUP_PULL_INVENTORY=") }
+}

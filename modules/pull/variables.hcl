@@ -108,7 +108,7 @@ variable "plan_only" {
 }
 
 variable "inventory" {
-  description = "The inventory, if not inventory.hcl among the states. A relative path is looked for among the states too."
+  description = "The inventory, if not that of the current run. A relative path is looked for among the states too. With \"\", only inventory.hcl among the states counts."
   type        = string
   default     = null
 }

@@ -44,6 +44,7 @@ func newFacts(l *loader) *facts {
 	f.all = slices.Concat(host.Facts(), cloudFacts(), []host.Fact{
 		{Name: "groups", Gather: f.groups},
 		{Name: "inventory_name", Gather: f.inventoryName},
+		{Name: "pull_inventory", Gather: f.pullInventory},
 		{Name: "local", Gather: f.local},
 	})
 	return f
@@ -55,6 +56,10 @@ func (f *facts) groups(*host.Reader) (cty.Value, error) {
 
 func (f *facts) inventoryName(*host.Reader) (cty.Value, error) {
 	return textOrNull(f.loader.Inputs.Name), nil
+}
+
+func (f *facts) pullInventory(*host.Reader) (cty.Value, error) {
+	return textOrNull(f.loader.Inputs.PullInventory), nil
 }
 
 func textOrNull(text string) cty.Value {

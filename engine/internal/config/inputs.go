@@ -22,6 +22,8 @@ type Inputs struct {
 	Groups    []string     `json:"groups"`
 	// Name is the machine's in the inventory, if that lists it.
 	Name string `json:"name,omitempty"`
+	// PullInventory tells builtin/pull which inventory to go on with.
+	PullInventory string `json:"pull_inventory,omitempty"`
 	// Environ holds NAME=value entries, of which those that start with TRUEUP_VAR_ count.
 	Environ []string `json:"environ"`
 	// Values are those of files.

@@ -19,7 +19,7 @@ func usualFacts() map[string]cty.Value {
 		"cpu.count": cty.NumberIntVal(2), "memory.total_bytes": cty.NumberIntVal(4 << 30), "cgroup_version": cty.NumberIntVal(2),
 		"user.uid": cty.Zero, "reboot_required": cty.False, "groups": cty.ListValEmpty(cty.String),
 		"network.interfaces": cty.EmptyObjectVal, "local": cty.EmptyObjectVal,
-		"network.ipv6": textOrNull(""), "inventory_name": textOrNull(""),
+		"network.ipv6": textOrNull(""), "inventory_name": textOrNull(""), "pull_inventory": textOrNull(""),
 	}
 	for name, text := range map[string]string{
 		"os.id": "debian", "os.family": "debian", "os.version": "12", "os.codename": "bookworm", "arch": "amd64",

@@ -84,8 +84,15 @@ func (r repository) latest(ctx context.Context) (string, error) {
 			commits[f[1]] = f[0]
 		}
 	}
-	for _, ref := range []string{name, "refs/tags/" + name, "refs/heads/" + name} { // the order in which git looks
-		if commit := cmp.Or(commits[ref+"^{}"], commits[ref]); commit != "" {
+	commitOf := func(ref string) string { return cmp.Or(commits[ref+"^{}"], commits[ref]) }
+	tag := "refs/tags/" + name
+	branch := "refs/heads/" + name
+	if commitOf(name) == "" && commitOf(tag) != "" && commitOf(branch) != "" && commitOf(tag) != commitOf(branch) {
+		return "", fmt.Errorf("%s is both a branch and a tag, at different commits; write ref=%s or ref=%s", name, branch, tag)
+	}
+	for _, ref := range []string{name, tag, branch} {
+		if commit := commitOf(ref); commit != "" {
+			r.fullRef = ref
 			return commit, nil
 		}
 	}
@@ -107,24 +114,18 @@ func (r repository) fetch(ctx context.Context, dir, latest string) (string, erro
 	if _, err := run("remote", "add", "--", "origin", r.url); err != nil {
 		return "", err
 	}
-	name := cmp.Or(r.ref, "HEAD")
-	wanted := "FETCH_HEAD"
-	// Not every server gives out a lone commit, or cuts the history short.
-	err := r.transfer(ctx, dir, git.Fetch("--depth=1", "origin", name))
-	if err != nil && !errors.Is(err, git.ErrStalled) {
-		args := git.Fetch("origin", name)
-		if shortCommit().MatchString(name) {
-			args = git.Fetch("--tags", "origin")
-			wanted = name
-		}
-		err = r.transfer(ctx, dir, args)
-	}
+	wanted, err := r.fetchRef(ctx, dir)
 	if err != nil {
 		return "", err
 	}
 	commit, err := run("rev-parse", "--quiet", "--verify", wanted+"^{commit}")
 	if err != nil {
-		return "", fmt.Errorf("it has no branch, tag or commit %s", name)
+		return "", fmt.Errorf("it has no branch, tag or commit %s", cmp.Or(r.ref, "HEAD"))
+	}
+	if r.fullRef != "" && shortCommit().MatchString(r.ref) {
+		if err := git.RefuseHiddenCommit(run, r.ref, r.fullRef, commit); err != nil {
+			return "", err
+		}
 	}
 	if r.signers != nil {
 		p, err := r.proofOf(ctx, dir, wanted, commit)
@@ -153,4 +154,22 @@ func (r repository) fetch(ctx context.Context, dir, latest string) (string, erro
 		}
 		return fs.SkipDir
 	})
+}
+
+// fetchRef fetches what the ref names, and returns the name that this then has in dir.
+func (r repository) fetchRef(ctx context.Context, dir string) (string, error) {
+	everything := git.Fetch("--tags", "origin")
+	if shortCommit().MatchString(r.ref) && !wholeCommit().MatchString(r.ref) { // only the whole history tells if it is a commit
+		return cmp.Or(strings.Replace(r.fullRef, "refs/heads/", "refs/remotes/origin/", 1), r.ref), r.transfer(ctx, dir, everything)
+	}
+	name := cmp.Or(r.fullRef, r.ref)
+	// Not every server gives out a lone commit, or cuts the history short.
+	err := r.transfer(ctx, dir, git.Fetch("--depth=1", "origin", name))
+	switch {
+	case err == nil || errors.Is(err, git.ErrStalled):
+		return "FETCH_HEAD", err
+	case wholeCommit().MatchString(name):
+		return name, r.transfer(ctx, dir, everything)
+	}
+	return "FETCH_HEAD", r.transfer(ctx, dir, git.Fetch("origin", name))
 }

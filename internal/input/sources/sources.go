@@ -58,6 +58,8 @@ type checkout struct {
 	event.Fetched
 	dir, warning string
 	memo         memo
+	// fullRef is the full name of the branch or tag that a repository has for the ref.
+	fullRef string
 	// isNew means that this run has changed a machine that was at another revision.
 	isNew bool
 	// signers is nil unless it must be signed. proof is set once a fetch has found that it is.

@@ -34,6 +34,16 @@ type Host struct {
 	*event.Report
 }
 
+// hostDeferred is what text calls a host on which an apply has only deferred something. In JSON it is HostChanged.
+const hostDeferred HostStatus = "deferred"
+
+func (h Host) shownStatus(plan bool) HostStatus {
+	if !plan && h.Status == HostChanged && h.Report != nil && h.Summary.Changed == 0 && h.Summary.Deferred > 0 {
+		return hostDeferred
+	}
+	return h.Status
+}
+
 // Fleet is the outcome of a push, or of an undo on other hosts. Its Hosts lack their resources, so only
 // WriteJSON gives its whole document.
 type Fleet struct {

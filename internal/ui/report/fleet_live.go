@@ -89,7 +89,7 @@ func (p *Progress) track(e event.Event) string {
 		if p.brief {
 			return ""
 		}
-		return fmt.Sprintf("%s (%s)", HostStatus(e.Message).words(p.plan), roughly(e.Report.DurationMS))
+		return fmt.Sprintf("%s (%s)", Host{Status: HostStatus(e.Message), Report: e.Report}.shownStatus(p.plan).words(p.plan), roughly(e.Report.DurationMS))
 	}
 	line := p.hosts[i].track(e, p.plan)
 	if p.live != nil {

@@ -184,7 +184,8 @@ func (f *Fleet) table(style Style) string {
 		if h.Status != HostNotRun {
 			took = roughly(h.DurationMS).String()
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", Printable(name), h.Status.words(f.Plan), counts, took)
+		status := h.shownStatus(f.Plan).words(f.Plan)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", Printable(name), status, counts, took)
 	}
 	_ = table.Flush()
 
@@ -213,12 +214,16 @@ func (f *Fleet) summary(style Style) string {
 	case !f.Success:
 		title = "Not pushed in full"
 	}
-	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), countHosts(f.Summary, f.Plan), roughly(f.DurationMS))
+	shown := map[HostStatus]int{}
+	for _, h := range f.Hosts {
+		shown[h.shownStatus(f.Plan)]++
+	}
+	return fmt.Sprintf("%s %s (%s)\n", style.paint(bold, title+":"), countHosts(shown, f.Plan), roughly(f.DurationMS))
 }
 
 func countHosts(summary map[HostStatus]int, plan bool) string {
 	var counts []string
-	for _, status := range hostStatuses {
+	for _, status := range slices.Insert(slices.Clone(hostStatuses), slices.Index(hostStatuses, HostOK), hostDeferred) {
 		if summary[status] > 0 {
 			counts = append(counts, fmt.Sprint(summary[status], " ", status.words(plan)))
 		}
