@@ -39,7 +39,7 @@ func connectWithin(client netip.Addr, server netip.AddrPort) (near, far *net.TCP
 	if err != nil {
 		return nil, nil, err
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	near, err = net.DialTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(client, 0)), net.TCPAddrFromAddrPort(server))
 	if err != nil {
 		return nil, nil, err
@@ -57,7 +57,7 @@ func setUpLoopback(addresses ...netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
+	defer func() { _ = unix.Close(fd) }()
 	var link bytes.Buffer
 	err = binary.Write(&link, binary.NativeEndian, unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP})
 	err = errors.Join(err, askKernel(fd, unix.RTM_SETLINK, link.Bytes()))

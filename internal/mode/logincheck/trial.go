@@ -48,7 +48,7 @@ func StartTrial(ctx context.Context) (io.ReadWriteCloser, error) {
 
 // serveTrial has an sshd serve one connection. If that fails, so does the login.
 func serveTrial(ctx context.Context, conn *net.TCPConn) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	socket, err := conn.File()
 	if err != nil {
 		return
