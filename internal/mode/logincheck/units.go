@@ -2,12 +2,11 @@ package logincheck
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"trueup/internal/clients/systemd"
 	"trueup/internal/host"
@@ -71,32 +70,24 @@ func systemctl(verb, unit string) resource.Change {
 	return change
 }
 
-// startAfresh first ends an sshd of the unit's that systemd has lost track of, since that keeps the port.
-func startAfresh(unit string) resource.Change {
-	change := systemctl("start", unit)
-	start := change.Apply
-	change.Apply = func(ctx context.Context, w *host.Writer) error {
-		strays, _ := w.Processes(func(p host.Process) bool { // the start reports what stands in its way
-			if p.Name != "sshd" || p.Parent != 1 || !strings.Contains(strings.Join(p.Arguments(), " "), "[listener]") {
-				return false
-			}
-			groups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.PID))
-			return strings.Contains(string(groups), "/"+unit+"\n")
-		})
-		for _, p := range strays {
-			_ = syscall.Kill(p.PID, syscall.SIGKILL)
+// regainsAlias reports whether a unit had another name, which it has no more.
+func (first *look) regainsAlias(unit string, now *look) bool {
+	for path, was := range first.Files {
+		if filepath.Base(was.Target) == unit && filepath.Base(path) != unit && !now.Files[path].exists() {
+			return true
 		}
-		return start(ctx, w)
 	}
-	return change
+	return false
 }
 
-// planStops stops the units that did not run before, while their files are still there.
+// planStops stops the units that did not run before, while their files are still there. It also stops an sshd
+// that is to get its alias back, since systemd may lose track of one that runs then, or crash.
 func (first *look) planStops(now *look) (changes []resource.Change) {
 	for _, unit := range now.Active {
 		// A socket starts its service only for a login, and that is no change.
 		isOnDemand := slices.Contains(first.Active, strings.TrimSuffix(unit, ".service")+".socket")
-		if !slices.Contains(first.Active, unit) && !isOnDemand {
+		isNew := !slices.Contains(first.Active, unit) && !isOnDemand
+		if isNew || (slices.Contains(sshdUnits(), unit) && first.regainsAlias(unit, now)) {
 			changes = append(changes, systemctl("stop", unit))
 		}
 	}
@@ -116,7 +107,7 @@ func (first *look) planStarts(now *look, restored []Area) (changes []resource.Ch
 			}
 			changes = append(changes, systemctl("restart", unit.name))
 		case !slices.Contains(now.Active, unit.name):
-			changes = append(changes, startAfresh(unit.name))
+			changes = append(changes, systemctl("start", unit.name))
 		case !isStale || strings.HasSuffix(unit.name, ".socket"):
 		case unit.name == "firewalld.service": // nothing else may write its table
 			changes = append(changes, systemctl("reload", unit.name))
