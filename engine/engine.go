@@ -23,6 +23,8 @@ type Source struct {
 	Path string
 	// Name is what the history calls them, if not by their path.
 	Name string
+	// SetName, if set, takes the place of the name in their trueup block.
+	SetName string
 	// Checkout is the directory that the states were fetched into, if they were. It differs from run to run.
 	Checkout string
 	Types    []*resource.Type
@@ -92,7 +94,7 @@ func (src Source) options(h *host.Reader) (config.Options, error) {
 	return config.Options{
 		Files: src.Files, Builtin: src.Builtin, Path: path, Types: src.Types, Host: h,
 		Inputs: src.Inputs, NotStates: src.NotStates, Locate: src.Locate, Elsewhere: src.Elsewhere,
-		Generated: src.Generated, KnownSecrets: src.Secrets, Travel: src.Travel, ReadInventory: src.ReadInventory,
+		SetName: src.SetName, Generated: src.Generated, KnownSecrets: src.Secrets, Travel: src.Travel, ReadInventory: src.ReadInventory,
 	}, err
 }
 

@@ -38,6 +38,8 @@ type Outcome struct {
 	Report *event.Report
 	// Dir is the state directory that the run has used. It is empty if the states did not load.
 	Dir statedir.Dir
+	// RunID is its id in the history, or "" if it has none.
+	RunID string
 	// States are nil if they did not load.
 	States *States
 	// Image is set by a bake.
@@ -87,6 +89,7 @@ func loadParts(src Source, parts resource.Parts, h *host.Reader) (*config.Config
 	src.Types = slices.Concat(src.Types, parts.Types)
 	src.Inputs = Inputs{}
 	src.Mend = nil
+	src.SetName = ""
 	states, diags := load(src, h)
 	if states != nil {
 		return states.config, states.graph, nil
@@ -176,6 +179,7 @@ func (s *session) runStates(ctx context.Context, states *States) (err error) {
 	if err := forget(s.Journal, s.Forget); err != nil {
 		return err
 	}
+	s.RunID = s.Journal.RunID()
 	s.runUntilPaused(ctx, dir)
 	s.prepareReboot(dir)
 	if err := states.addOutputs(s.Report); err != nil {

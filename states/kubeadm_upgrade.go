@@ -57,7 +57,9 @@ type upgradeMemo struct {
 
 const upgradeKey = "the upgrade of " + kubeletUnit
 
-func (*kubeadmUpgrade) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
+func (*kubeadmUpgrade) Traits() resource.Traits {
+	return resource.Traits{NeedsRunningMachine: true, MayDisrupt: true}
+}
 
 func (u *kubeadmUpgrade) Validate(known resource.Known) error {
 	_, err := u.Config.documents(kubeadm.UpgradeKind)
@@ -145,7 +147,7 @@ func (n *nodeUpgrade) plan(ctx context.Context) ([]resource.Change, error) {
 }
 
 func (n *nodeUpgrade) step(summary string, hook *resource.Program, do func(context.Context) error) resource.Change {
-	return resource.Change{Summary: summary, Text: hookText(hook), Action: true, Apply: func(ctx context.Context, _ *host.Writer) error { return do(ctx) }}
+	return resource.Change{Summary: summary, Text: hookText(hook), Action: true, Disrupts: true, Apply: func(ctx context.Context, _ *host.Writer) error { return do(ctx) }}
 }
 
 // chooseCall refuses an upgrade that cannot be, and otherwise returns kubeadm's part of it.

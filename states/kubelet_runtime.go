@@ -53,6 +53,8 @@ func (r *kubeletRuntime) Validate(known resource.Known) error {
 	return r.kubeletArgs.Validate(known)
 }
 
+func (*kubeletRuntime) Traits() resource.Traits { return resource.Traits{MayDisrupt: true} }
+
 func (r *kubeletRuntime) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
 		Claims: []resource.Claim{{Thing: resource.Kind("runtime of").Named(r.unit())}},

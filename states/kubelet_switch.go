@@ -203,7 +203,7 @@ func (s *runtimeSwitch) planIdle(ctx context.Context) ([]resource.Change, error)
 		}
 		if count > 0 {
 			end := func(ctx context.Context, _ *host.Writer) error { return s.endPods(ctx, r) }
-			all.then(resource.Change{Summary: summary, Action: true, Apply: end})
+			all.then(resource.Change{Summary: summary, Action: true, Disrupts: true, Apply: end})
 		}
 	}
 	all.add(s.files, nil)
@@ -241,7 +241,7 @@ func (s *runtimeSwitch) describeEnd(ctx context.Context, r kubelet.Runtime) (sum
 
 // step returns a change that is journalled under a name before it is made, and that goes back if it fails.
 func (s *runtimeSwitch) step(name, summary string, do applyFunc) resource.Change {
-	return resource.Change{Summary: summary, Action: true, Apply: func(ctx context.Context, w *host.Writer) error {
+	return resource.Change{Summary: summary, Action: true, Disrupts: name == stepStop, Apply: func(ctx context.Context, w *host.Writer) error {
 		if name == stepDrain || name == stepStop {
 			s.memo.Drained = s.memo.Drained || s.drains
 		}

@@ -37,7 +37,9 @@ var _ interface {
 	resource.Refresher
 } = (*reboot)(nil)
 
-func (*reboot) Traits() resource.Traits { return resource.Traits{NeedsRunningMachine: true} }
+func (*reboot) Traits() resource.Traits {
+	return resource.Traits{NeedsRunningMachine: true, MayDisrupt: true}
+}
 
 // Relations gives every reboot the same claim, so that several cost one where their edges allow it.
 func (r *reboot) Relations(resource.Known) resource.Relations {
@@ -63,5 +65,5 @@ func (r *reboot) PlanRefresh(_ context.Context, h *host.Reader, causes []resourc
 	if running, err := systemd.Running(h); err != nil || !running {
 		return nil, errors.Join(err, errors.New("a reboot is owed, but systemd is not running on this machine"))
 	}
-	return []resource.Change{{Summary: "reboot", Action: true, Consent: resource.AllowReboot}}, nil
+	return []resource.Change{{Summary: "reboot", Action: true, Disrupts: true, Consent: resource.AllowReboot}}, nil
 }

@@ -102,7 +102,7 @@ var _ interface {
 
 func (s *service) Traits() resource.Traits {
 	startsOnDemand := s.Ensure != masked && isSSHUnit(s.unit()) // by its socket
-	return resource.Traits{RollsBack: s.rollsBack() && (s.Ensure == running || startsOnDemand)}
+	return resource.Traits{MayDisrupt: s.unit() == kubeletUnit, RollsBack: s.rollsBack() && (s.Ensure == running || startsOnDemand)}
 }
 
 // rollsBack is true for sshd by default, since nobody could log in to mend its files.

@@ -116,6 +116,7 @@ func (s *service) jobChange(job systemd.Job, isPart bool) resource.Change {
 		Action:              activates(job.Verb),
 		Refresh:             job.Verb == systemd.Restart || job.Verb == systemd.Reload,
 		NeedsRunningMachine: activates(job.Verb) || job.Verb == systemd.Stop,
+		Disrupts:            job.Unit == kubeletUnit && (job.Verb == systemd.Restart || job.Verb == systemd.Stop),
 		Batch:               unitJob{service: s, Job: job, isPart: isPart},
 	}
 	switch job.Verb {

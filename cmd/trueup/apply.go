@@ -42,6 +42,9 @@ func runCommand(plan bool, cmd *cobra.Command) *cobra.Command {
 	flags := addRunFlags(cmd)
 	reviewed := addReviewFlags(cmd)
 	cmd.Flags().BoolVar(&flags.RetryRolledBack, "retry-rolled-back", false, "try a fetched revision again that was rolled back here")
+	if !plan {
+		cmd.Flags().BoolVar(&flags.UndoOnFailure, "undo-on-failure", false, "if a resource fails, put the run's files back as trueup undo does")
+	}
 	var root string
 	if plan {
 		cmd.Flags().StringVar(&root, "root", "", "plan a bake of the image in `DIR`; bake --plan takes all of a bake's flags")

@@ -46,7 +46,7 @@ func main() {
 	root.AddCommand(applyCommand(), planCommand(), watchCommand(), showCommand(), validateCommand(), testCommand(), fmtCommand(), graphCommand(), factsCommand(), docCommand(), versionCommand(),
 		ejectCommand(), runtimeCommand(), afterRebootCommand(),
 		pushCommand(), execCommand(), pushAgentCommand(), loginTimerCommand(), pushTerminalCommand(), valuesCommand(), hostsCommand(), secretCommand(), pauseCommand(), resumeCommand(),
-		bakeCommand(), packCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand(),
+		bakeCommand(), packCommand(), vendorCommand(), binaryForCommand(), insideCommand(), firstBootCommand(), bootCommand(), importCommand(), saltCallCommand(),
 		initCommand(), historyCommand(), undoCommand(), ownedCommand(), disownCommand(), manCommand())
 	switch filepath.Base(os.Args[0]) {
 	case "salt-call":

@@ -36,6 +36,8 @@ type Report struct {
 	Orphans       []Orphan `json:"orphans"`
 	// Reboot is the address of the resource that the machine is about to reboot for, if it is.
 	Reboot string `json:"reboot,omitempty"`
+	// Undo is the report of the undo that has followed its failure, if one has.
+	Undo *Report `json:"undo,omitempty"`
 	// Paused is what held the run back, and Sources the states that were fetched for it.
 	Paused      *Pause                     `json:"paused,omitempty"`
 	Sources     []Fetched                  `json:"sources,omitempty"`
@@ -142,6 +144,10 @@ type Result struct {
 	Off bool `json:"off,omitempty"`
 	// Blocked marks a skip that left work undone, after a failure or an interrupt.
 	Blocked bool `json:"blocked,omitempty"`
+	// Disruptive marks, in a plan, one that restarts kubelet, switches the runtime or reboots, or may.
+	Disruptive bool `json:"disruptive,omitempty"`
+	// WaitsFor is the flag without which a change of its is held back.
+	WaitsFor string `json:"waits_for,omitempty"`
 	// Unbaked marks a resource of which all or part is left for the machine that an image becomes.
 	Unbaked    bool   `json:"unbaked,omitempty"`
 	RolledBack bool   `json:"rolled_back,omitempty"`

@@ -128,6 +128,9 @@ func locate(ctx context.Context, spec Spec, store *sources.Store) (t *Tree, err 
 	}
 	t.Path, err = filepath.Abs(spec.Path)
 	t.Name = t.Path // also once they are translated
+	if err == nil && filepath.Base(t.Path) == VendoredName {
+		err = t.openVendored(t.Path)
+	}
 	return t, err
 }
 

@@ -262,6 +262,11 @@ func CheckAnywhere(ctx context.Context, spec Spec, needsInventory bool) (int, []
 	if needsInventory && t.Inventory.Path == "" {
 		return 0, diag.Failure("No inventory", errors.New("there is none to take the hosts from; give --inventory, or keep an "+inventory.DefaultName+" among the states"))
 	}
+	count, more := t.checkAnywhere(ctx, spec, store)
+	return count, append(diags, more...)
+}
+
+func (t *Tree) checkAnywhere(ctx context.Context, spec Spec, store *sources.Store) (int, []diag.Diagnostic) {
 	p := Packing{Hosts: t.Inventory.All(), Private: spec.AgeKeys, looksAhead: true}
 	if spec.Host != "" || len(p.Hosts) == 0 {
 		h, err := t.Inventory.Lookup(spec.Host)
@@ -276,8 +281,7 @@ func CheckAnywhere(ctx context.Context, spec Spec, needsInventory bool) (int, []
 			p.supposed = append(p.supposed, t.Inventory.Supposed(group.Name))
 		}
 	}
-	packed, more := t.Pack(ctx, store, p)
-	diags = append(diags, more...)
+	packed, diags := t.Pack(ctx, store, p)
 	if packed == nil {
 		return 0, diags
 	}

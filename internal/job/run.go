@@ -12,6 +12,7 @@ import (
 	"trueup/internal/host"
 	"trueup/internal/input/sources"
 	"trueup/internal/lang"
+	"trueup/states"
 )
 
 // Run applies or plans the states on this machine. Whatever goes wrong is in the report, which is
@@ -38,7 +39,26 @@ func Run(ctx context.Context, spec Spec, settings engine.Settings, hooks engine.
 	if err := judgeRevisions(store, spec, settings, report); err != nil {
 		report.Fail("Cannot record the revision", err)
 	}
+	if settings.UndoOnFailure && !host.Stopping(ctx) {
+		undoIfFailed(ctx, outcome, settings, hooks)
+	}
 	return Conclude(outcome, settings)
+}
+
+// undoIfFailed undoes a run in which a resource has failed. One that was only paused or interrupted is left to be finished.
+func undoIfFailed(ctx context.Context, outcome engine.Outcome, settings engine.Settings, hooks engine.Hooks) {
+	report := outcome.Report
+	if report.Summary.Failed == 0 || outcome.RunID == "" || report.Reboot != "" {
+		return
+	}
+	hooks.Events(event.NewProgress("undoing the run, since it has failed"))
+	what := engine.Undoing{Dir: outcome.Dir, Run: outcome.RunID, Types: states.Types(), Afterwards: states.AfterUndo}
+	report.Undo = engine.Undo(ctx, what, engine.Settings{Allow: settings.Allow}, engine.Hooks{Events: func(event.Event) {}})
+	note := diag.Diagnostic{Severity: diag.Warning, Summary: "The run was undone", Detail: "Its files are back, and their services refreshed. trueup history has the details."}
+	if !report.Undo.Success {
+		note = diag.Diagnostic{Severity: diag.Error, Summary: "The run could not be undone in full", Detail: "trueup history has the details."}
+	}
+	report.Diagnostics = append(report.Diagnostics, note)
 }
 
 // judgeRevisions tells the store whether what it has fetched applied well, if the run shows that.

@@ -21,6 +21,8 @@ type Traits struct {
 	NeedsRunningMachine bool
 	// Sensitive hides its diffs and its output, even when no argument is a sensitive value.
 	Sensitive bool
+	// MayDisrupt means that a change of its may have Disrupts set, which a plan assumes if it cannot see them.
+	MayDisrupt bool
 	// RollsBack asks for its watched files back when it fails.
 	RollsBack bool
 }

@@ -70,6 +70,8 @@ type Change struct {
 	NeedsRunningMachine bool
 	// PlanAgain means that the later changes are planned anew once this one is made, since it may alter what they find.
 	PlanAgain bool
+	// Disrupts marks a change that a Kubernetes node should be drained for.
+	Disrupts bool
 	// Opaque marks a change that may do anything to the machine, as a package or a command can.
 	Opaque bool
 

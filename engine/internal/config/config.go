@@ -23,6 +23,8 @@ import (
 
 // Options say what to load.
 type Options struct {
+	// SetName, if set, takes the place of the name in the trueup block.
+	SetName string
 	// Files holds the states, rooted at /.
 	Files fs.FS
 	// Builtin holds the built-in modules, a directory each.
@@ -259,7 +261,7 @@ func (l *loader) evaluate(root *module) (*Config, hcl.Diagnostics) {
 	c.StateDir, c.StateDirUnknown = c.root.stateDir()
 	c.StateDirVaries = c.StateDir != "" && !c.root.stateDirIsPlain()
 	c.AsSalt = c.root.ordersAsSalt()
-	c.Name, c.Prune = c.root.identity()
+	c.Name, c.Prune = c.root.identity(l.SetName)
 	return c, l.takeDiags()
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
@@ -50,10 +51,10 @@ func (s *scope) ordersAsSalt() bool {
 
 var setName = lazy.Regexp(`^[\pL\pN][\pL\pN ._@+-]*$`)
 
-// identity returns the module's name, or "", and whether it prunes.
-func (s *scope) identity() (name string, prunes bool) {
+// identity returns the module's name, or "", and whether it prunes. A name that is given wins.
+func (s *scope) identity(given string) (name string, prunes bool) {
 	if s.module.settings == nil {
-		return "", false
+		return given, false
 	}
 	attrs := s.module.settings.Body.Attributes
 	// A name that depended on a value could turn into another set's.
@@ -62,9 +63,9 @@ func (s *scope) identity() (name string, prunes bool) {
 		s.errorf(attrs[nameArg].Expr.Range(), "Invalid name", "It starts with a letter or a digit, and has only those, spaces and ._@+-.")
 	}
 	setting(s, attrs[pruneArg], nil, &prunes)
-	if attrs[pruneArg] != nil && attrs[nameArg] == nil && prunes {
+	if attrs[pruneArg] != nil && attrs[nameArg] == nil && prunes && given == "" {
 		s.errorf(attrs[pruneArg].NameRange, "prune needs a name",
 			`Without one, other states in the same place would be taken for these. Add name = "…", with a name that no other project has.`)
 	}
-	return name, prunes
+	return cmp.Or(given, name), prunes
 }

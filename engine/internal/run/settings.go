@@ -37,6 +37,7 @@ type Settings struct {
 	IgnorePause bool `json:"ignore_pause,omitempty"`
 	// The rest is for the job around the engine, which sets the time limit, fetches states and writes metrics.
 	Timeout         time.Duration `json:"timeout,omitempty"`
+	UndoOnFailure   bool          `json:"undo_on_failure,omitempty"`
 	RetryRolledBack bool          `json:"retry_rolled_back,omitempty"`
 	MetricsFile     string        `json:"metrics_file,omitempty"`
 }

@@ -170,11 +170,20 @@ func (r *runner) close(t *turn, o outcome) *finished {
 	f.warnings = t.warnings
 	if withheld := o.withheld(); withheld != nil {
 		f.waitsFor = withheld[0].Consent
+		f.result.WaitsFor = string(f.waitsFor)
 	}
+	f.result.Disruptive = r.Plan && isDisruptive(t, o)
 	if slices.ContainsFunc(o.withheld(), needsReboot) || r.rebootFor() == address {
 		f.awaited = address
 	}
 	return f
+}
+
+func isDisruptive(t *turn, o outcome) bool {
+	if o.proposal == nil {
+		return o.status == event.Deferred && t.node.Traits.MayDisrupt
+	}
+	return slices.ContainsFunc(o.changes(), func(c resource.Change) bool { return c.Disrupts })
 }
 
 // resultOf words an outcome for the user, with no secret in it.

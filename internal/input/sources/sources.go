@@ -44,6 +44,9 @@ type Store struct {
 	// FallBack lets the revision that last changed the machine stand in. RetryRolledBack forgets that one was rolled back.
 	FallBack, RetryRolledBack bool
 
+	// Note, if set, is told of each module that has been found.
+	Note func(Located)
+
 	// signers is set by LocateSigned.
 	signers *signers
 
@@ -77,8 +80,17 @@ type origin interface {
 
 // Locate returns the directory or file that a source names, and the top of the checkout that this is in.
 func (s *Store) Locate(ctx context.Context, source, checksum string) (path, top string, err error) {
-	return s.locate(ctx, source, checksum, false)
+	path, top, err = s.locate(ctx, source, checksum, false)
+	if err == nil && s.Note != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.Note(Located{Source: source, Checksum: checksum, Path: path, Top: top})
+	}
+	return path, top, err
 }
+
+// Located is a source, and what Locate has returned for it.
+type Located struct{ Source, Checksum, Path, Top string }
 
 func (s *Store) locate(ctx context.Context, source, checksum string, isRoot bool) (path, top string, err error) {
 	a, err := parse(source, checksum)
