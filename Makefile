@@ -1,5 +1,6 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLUGIN := cmd/packer-plugin-trueup
+OPERATOR := cmd/trueup-operator
 # Functions are inlined only where a run spends its time, which keeps the binary small.
 INLINED := std github.com/hashicorp/... github.com/zclconf/... trueup/engine/... trueup/internal/host
 COMPILE := -trimpath -gcflags=all=-l $(INLINED:%=-gcflags=%=)
@@ -11,7 +12,7 @@ BUILD_PLUGIN := $(GO) build -C $(PLUGIN) -ldflags '-s -w'
 # The race detector needs cgo, and so a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: FORCE build install-tools lab test test-race test-plain test-nodes test-vms test-slow fuzz lint dist install docs bench bench-boot bench-push bench-watch packer-plugin install-packer-plugin
+.PHONY: FORCE build install-tools lab test test-race test-plain test-nodes test-vms test-slow fuzz lint dist install docs bench bench-boot bench-push bench-watch packer-plugin install-packer-plugin operator image manifests bench-operator
 
 build:
 	$(BUILD) -o bin/trueup ./cmd/trueup
@@ -46,6 +47,29 @@ packer-plugin:
 install-packer-plugin: packer-plugin
 	packer plugins install --force --path bin/packer-plugin-trueup trueup.invalid/trueup/trueup
 
+operator:
+	$(GO) build -C $(OPERATOR) -ldflags '-s -w' -o $(CURDIR)/bin/trueup-operator .
+
+# The operator's image, in bin/trueup-operator.tar. It needs mmdebstrap, and no Docker. With PUSH=true it also goes to its registry.
+IMAGE ?= trueup.invalid/trueup-operator:latest
+ARCH ?= $(shell go env GOARCH)
+PUSH ?= false
+image: bin/image-base-$(ARCH).tar
+	rm -rf bin/image && mkdir bin/image
+	export GOOS=linux GOARCH=$(ARCH); $(BUILD) -o bin/image/trueup ./cmd/trueup && \
+		$(GO) build -C $(OPERATOR) -ldflags '-s -w' -o $(CURDIR)/bin/image/trueup-operator . && \
+		$(GO_ENV) packaging/notices cmd/trueup > bin/image/NOTICES-trueup.txt && \
+		$(GO_ENV) packaging/notices $(OPERATOR) > bin/image/NOTICES-trueup-operator.txt
+	$(GO) run -C $(OPERATOR) ./internal/mkimage -base $(CURDIR)/$< -files $(CURDIR)/bin/image -arch $(ARCH) -tag $(IMAGE) -push=$(PUSH) -out $(CURDIR)/bin/trueup-operator.tar
+
+bin/image-base-%.tar: packaging/image-base
+	mkdir -p bin && packaging/image-base $* $@.new && mv $@.new $@
+
+# The operator's generated code, its CRDs, and the plain manifest. It needs helm.
+manifests:
+	cd $(OPERATOR) && $(GO) run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./api/... output:crd:dir=$(CURDIR)/deploy/chart/crds
+	deploy/generate > deploy/trueup.yaml
+
 # The race detector makes a test several times slower, and has nothing to find in these packages: the
 # translators start no goroutines, and the tests under test/ drive a binary that is built without it.
 WITHOUT_RACE := internal/compat test
@@ -59,6 +83,7 @@ test-race:
 
 test-plain:
 	CGO_ENABLED=0 GOFLAGS='$(COMPILE) -tags=grpcnotrace' go test $(TESTFLAGS) -count=1 -vet=off $(WITHOUT_RACE:%=./%/...)
+	$(GO) test -C $(OPERATOR) $(TESTFLAGS) -count=1 -vet=off ./...
 
 install-tools:
 	test/install-tools
@@ -95,6 +120,7 @@ lint:
 	$(GO_ENV) test/golangci-lint run
 	GOOS=darwin $(GO) vet ./cmd/...
 	cd $(PLUGIN) && $(GO_ENV) $(CURDIR)/test/golangci-lint run
+	cd $(OPERATOR) && $(GO_ENV) $(CURDIR)/test/golangci-lint run
 
 docs:
 	$(GO) run ./internal/ui/reference/generate
@@ -108,6 +134,9 @@ bench-boot: install-tools
 
 bench-push: install-tools
 	$(GO) test -v -run '^$$' -bench Push $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes
+
+bench-operator: install-tools
+	$(GO) test -v -run '^$$' -bench Operator $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes
 
 bench-watch: install-tools
 	$(GO) test -v -run '^$$' -bench Watch $(TESTFLAGS) -benchtime 1x -timeout 60m ./test/nodes

@@ -37,7 +37,7 @@ setfiles -F -e /proc -e /sys -e /dev /etc/selinux/default/contexts/files/file_co
 		"vm":            {Suite: "bookworm", Installed: append(base, "dbus", "fdisk", "xfsprogs", "btrfs-progs"), Available: []string{"openssh-server", "sudo", "containerd", "busybox-static"}},
 		"vm-builder":    {Suite: "bookworm", Installed: append(base, "dbus", "openssh-server", "sudo"), Available: []string{"nginx"}},
 		"vm-kubernetes": {Suite: "bookworm", Installed: append(base, "dbus", "docker.io", "apparmor", "iproute2", "containernetworking-plugins", "busybox-static")},
-		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace"), Available: []string{"docker.io"}},
+		"kubernetes":    {Suite: "bookworm", Installed: append(base, "dbus", "containerd", "etcd-server", "openssl", "strace", "openssh-client", "git", "curl"), Available: []string{"docker.io"}},
 		// A machine that is to become a node, and one with a registry and all that a control plane takes.
 		"vm-bare": {
 			Suite: "bookworm", Installed: append(base, "dbus", "iproute2"),

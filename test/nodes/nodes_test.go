@@ -153,6 +153,11 @@ func bootBeside(t *testing.T, image lab.Image, archive *txtar.Archive, own strin
 // Each is shell that is given the kit's directory and the architecture.
 var fromCheckout = map[string]string{
 	"plugin": `go build -C ../../cmd/packer-plugin-trueup -trimpath -o "$1/packer-plugin-trueup"`,
+	"operator": `go build -C ../../cmd/trueup-operator -ldflags '-s -w' -o "$1/operator/" .
+cp -r ../../deploy "$1"`,
+	"simulated": `go build -C ../../cmd/trueup-operator -ldflags '-s -w' -o "$1/operator/" ./test/simulated`,
+	"operator-image": `make -C ../.. image
+cp -r ../../deploy ../../bin/trueup-operator.tar "$1"`,
 	"packages": `mkdir "$1/packages"
 ../../packaging/notices ../../cmd/trueup > "$1/NOTICES.txt"
 ../../packaging/package v0.0.1 "$2" "$1/bin/trueup" "$1/bin/trueup" "$1/NOTICES.txt" "$1/packages"`,

@@ -46,6 +46,7 @@ var packaged = map[string]condaPackage{
 	"kubernetes-server-1.33.4": {"kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9", "kube-*"},
 	"kubernetes-server-1.34.3": {"kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907", "kube-*"},
 	"packer":                   {"packer-1.15.1-h76a2195_0.conda", "ab8e627cab6980a4833d3cb51797674dfe7ef0dd3a0f7268176f75cc75008f8f", "packer"},
+	"helm":                     {"kubernetes-helm-4.2.0-h519d9b9_0.conda", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b", "helm"},
 	"kubectl":                  {"kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e", "kubectl"},
 }
 
