@@ -50,7 +50,7 @@ func rowOf(dir string) int {
 	})
 }
 
-// eachFile parses every Go file of the project, and gives its path below the top.
+// eachFile parses every Go file of the project that is written by hand, and gives its path below the top.
 func eachFile(t *testing.T, visit func(path string, fset *token.FileSet, file *ast.File)) {
 	t.Helper()
 	paths, err := doublestar.Glob(os.DirFS(top), "**/*.go")
@@ -63,7 +63,9 @@ func eachFile(t *testing.T, visit func(path string, fset *token.FileSet, file *a
 		if err != nil {
 			t.Fatal(err)
 		}
-		visit(path, fset, file)
+		if !strings.HasPrefix(filepath.Base(path), "zz_generated.") {
+			visit(path, fset, file)
+		}
 	}
 }
 

@@ -93,7 +93,8 @@ func (c *Cluster) WriteStatus(ctx context.Context, was, next *api.NodeReport) er
 
 // Download writes a revision's archive.
 func (c *Cluster) Download(ctx context.Context, subject api.Subject, to io.Writer) error {
-	for i, parts := 0, 1; i < parts; i++ {
+	parts := 1
+	for i := 0; i < parts; i++ {
 		var part api.NodeStateRevision
 		if err := c.client.Get().Resource("nodestaterevisions").Name(subject.PartName(i)).Do(ctx).Into(&part); err != nil {
 			return err

@@ -79,14 +79,15 @@ func (r *resolver) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Re
 	}
 	found := resolution{uid: state.UID, generation: state.Generation}
 	found.revision, found.problem = r.resolve(ctx, &state)
-	if ctx.Err() != nil {
-		return ctrl.Result{}, nil
+	if err := ctx.Err(); err != nil {
+		return ctrl.Result{}, err
 	}
 	r.conductor.hear(state.Name, found)
-	if found.problem != nil {
-		return ctrl.Result{RequeueAfter: min(state.Spec.Interval.Duration, time.Minute)}, nil
+	wait := state.Spec.Interval.Duration
+	if found.revision == nil {
+		wait = min(wait, time.Minute)
 	}
-	return ctrl.Result{RequeueAfter: state.Spec.Interval.Duration}, nil
+	return ctrl.Result{RequeueAfter: wait}, nil
 }
 
 func (r *resolver) resolve(ctx context.Context, state *api.NodeState) (*api.Revision, error) {

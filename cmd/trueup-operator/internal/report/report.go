@@ -96,10 +96,14 @@ func (d *Document) Work() int {
 }
 
 // IsWaiting reports whether a change is held back for a flag.
-func (d *Document) IsWaiting() bool { return d.count(func(r resource) bool { return r.WaitsFor != "" }) > 0 }
+func (d *Document) IsWaiting() bool {
+	return d.count(func(r resource) bool { return r.WaitsFor != "" }) > 0
+}
 
 // IsDisruptive reports whether a plan calls for a drain.
-func (d *Document) IsDisruptive() bool { return d.count(func(r resource) bool { return r.Disruptive }) > 0 }
+func (d *Document) IsDisruptive() bool {
+	return d.count(func(r resource) bool { return r.Disruptive }) > 0
+}
 
 // IsPaused reports whether the machine is. A plan only warns of that.
 func (d *Document) IsPaused() bool {
