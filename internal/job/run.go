@@ -58,7 +58,9 @@ func undoIfFailed(ctx context.Context, outcome engine.Outcome, settings engine.S
 	if !report.Undo.Success {
 		note = diag.Diagnostic{Severity: diag.Error, Summary: "The run could not be undone in full", Detail: "trueup history has the details."}
 	}
-	report.Diagnostics = append(report.Diagnostics, note)
+	if !report.Undo.Success || report.Undo.Summary.Changed > 0 {
+		report.Diagnostics = append(report.Diagnostics, note)
+	}
 }
 
 // judgeRevisions tells the store whether what it has fetched applied well, if the run shows that.

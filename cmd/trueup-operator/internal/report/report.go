@@ -124,7 +124,7 @@ func (d *Document) Message() string {
 // Bounded returns the report for an object. Failures come first, so that they have room.
 func (d *Document) Bounded() *api.Report {
 	out := &api.Report{Command: d.Command}
-	out.RolledBack = (d.Undo != nil && d.Undo.Success) || d.count(func(r resource) bool { return r.RolledBack }) > 0
+	out.RolledBack = (d.Undo != nil && d.Undo.Success && d.Undo.Work() > 0) || d.count(func(r resource) bool { return r.RolledBack }) > 0
 	resources := slices.DeleteFunc(slices.Clone(d.Resources), func(r resource) bool { return r.Status == "ok" || r.Status == "skipped" })
 	slices.SortStableFunc(resources, func(a, b resource) int { return cmp.Compare(min(len(b.Error), 1), min(len(a.Error), 1)) })
 	room := maxResources
