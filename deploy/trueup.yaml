@@ -124,6 +124,10 @@ spec:
                   state:
                     maxLength: 200
                     type: string
+                  wasReady:
+                    description: WasReady means that the turn lasts until the node
+                      is Ready again.
+                    type: boolean
                 required:
                 - id
                 - revision

@@ -75,6 +75,8 @@ type Turn struct {
 	Drain bool `json:"drain,omitempty"`
 	// Gentle means that the node must give the turn back if its plan has become disruptive.
 	Gentle bool `json:"gentle,omitempty"`
+	// WasReady means that the turn lasts until the node is Ready again.
+	WasReady bool `json:"wasReady,omitempty"`
 	// Cleared means that the node may begin.
 	Cleared bool `json:"cleared,omitempty"`
 }

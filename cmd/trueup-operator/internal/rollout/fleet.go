@@ -76,16 +76,19 @@ func (s *State) gather(machines []*Machine) {
 		return
 	}
 	for _, m := range machines {
-		if !selector.Matches(labels.Set(m.Node.Labels)) {
+		// A turn keeps its room, and its result counts, also if its node is no longer selected.
+		hasTurn := m.Report.Spec.Turn != nil && m.Report.Spec.Turn.State == s.Name
+		if selector.Matches(labels.Set(m.Node.Labels)) {
+			s.machines = append(s.machines, m)
+			m.states = append(m.states, s)
+		} else if !hasTurn {
 			continue
 		}
-		s.machines = append(s.machines, m)
-		m.states = append(m.states, s)
 		if m.isUnavailable() {
 			s.unavailable++
 		}
-		if turn := m.Report.Spec.Turn; turn != nil && turn.State == s.Name {
-			s.tally(turn.Revision).turns++
+		if hasTurn {
+			s.tally(m.Report.Spec.Turn.Revision).turns++
 		}
 		for _, run := range m.Report.Status.Runs {
 			if run.State == s.Name {

@@ -200,3 +200,22 @@ func TestANodeWithNothingToChangeTakesNoTurn(t *testing.T) {
 	c.has[[2]string{"n00", "s0"}] = "r1"
 	c.expect(t, "one that has it", "n01 r1")
 }
+
+func TestTheFirstNodeHoldsTheOthersWhateverBecomesOfIt(t *testing.T) {
+	for name, befall := range map[string]func(*cluster){
+		"it is no longer selected, and fails": func(c *cluster) {
+			c.nodes[0].Labels = map[string]string{"out": ""}
+			c.broken["r1"] = true
+		},
+		"it is no longer Ready": func(c *cluster) { c.nodes[0].Status.Conditions = nil },
+	} {
+		c := newCluster(3, 3)
+		c.states[0].Spec.NodeSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "out", Operator: metav1.LabelSelectorOpDoesNotExist}}
+		for c.applies == nil {
+			c.decide(func() bool { return true })
+			c.act("n00")
+		}
+		befall(c)
+		c.expect(t, name)
+	}
+}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -61,6 +62,7 @@ func (s *State) summarize(now time.Time) {
 	}
 	isStopped := s.isCurrent() && (status.Stopped != "" || s.hasTooManyFailures(s.target().Revision))
 	if isStopped {
+		c.firstFailure = cmp.Or(c.firstFailure, "It has failed on a node that is gone or no longer selected, or has been mended.")
 		set(api.ConditionFailed, true, "TooManyFailures", c.firstFailure)
 	} else {
 		set(api.ConditionFailed, false, "WithinLimit", "")

@@ -41,7 +41,7 @@ func (m *Machine) followTurn(now time.Time) {
 	}
 	turn := *m.Report.Spec.Turn
 	switch {
-	case m.HasFinished() && (!turn.Drain || m.IsBack):
+	case m.HasFinished() && (!turn.Drain || m.IsBack) && (!turn.WasReady || IsReady(m.Node)):
 		return
 	case m.hasBegun():
 		if old := m.Report.Spec.AssignmentOf(turn.Subject); old != nil && m.Spec.AssignmentOf(turn.Subject) == nil {
@@ -115,7 +115,7 @@ func (m *Machine) grant(s *State, a api.Assignment, now time.Time) {
 	drains := policy == api.DrainAlways || (policy != api.DrainNever && m.Report.Status.RunOf(a.Subject).Disruptive)
 	m.Spec.Turn = &api.Turn{
 		Subject: a.Subject, ID: rand.Text()[:10], Since: metav1.NewTime(now),
-		Drain: drains, Gentle: !drains && policy != api.DrainNever, Cleared: !drains,
+		Drain: drains, Gentle: !drains && policy != api.DrainNever, Cleared: !drains, WasReady: IsReady(m.Node),
 	}
 	s.tally(a.Revision).turns++
 	if m.isUnavailable() {
