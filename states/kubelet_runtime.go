@@ -53,7 +53,9 @@ func (r *kubeletRuntime) Validate(known resource.Known) error {
 	return r.kubeletArgs.Validate(known)
 }
 
-func (*kubeletRuntime) Traits() resource.Traits { return resource.Traits{MayDisrupt: true} }
+func (*kubeletRuntime) Traits() resource.Traits {
+	return resource.Traits{NeedsRunningMachine: true, MayDisrupt: true}
+}
 
 func (r *kubeletRuntime) Relations(resource.Known) resource.Relations {
 	return resource.Relations{
