@@ -19,7 +19,7 @@ func TestGitGivesThePasswordOnlyToTheSourcesServer(t *testing.T) {
 	}
 	for server, isGiven := range map[string]bool{"git.example.com:8443": true, "other.example.com": false} {
 		git := exec.Command("git", "credential", "fill")
-		git.Env = append([]string{"PATH="+os.Getenv("PATH"), "HOME="+b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}, env...)
+		git.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0"}, env...)
 		git.Stdin = strings.NewReader("protocol=https\nhost=" + server + "\n")
 		out, _ := git.CombinedOutput() // it fails where it has no password
 		if strings.Contains(string(out), "username=ci\npassword=a $b 'c\n") != isGiven {
