@@ -127,7 +127,7 @@ func (p *pusher) sendErrand(ctx context.Context, h inventory.Host, e *Errand, ev
 		return failedReply(report.HostNotRun, errors.New("interrupted before it was asked"))
 	}
 	ssh := p.SSH.forHost(h)
-	c, err := dial(ssh, h)
+	c, err := dial(h)
 	if err != nil {
 		return failedReply(report.HostUnreachable, err)
 	}

@@ -31,7 +31,7 @@ func (s *session) knock(ctx context.Context, d *door, ask func(began time.Time) 
 	began := time.Now()
 	ssh := d.ssh
 	ssh.ConnectTimeout = min(ssh.ConnectTimeout, max(leastLoginTime, 4*s.loginTime))
-	c, err := dial(ssh, d.host)
+	c, err := dial(d.host)
 	if err != nil {
 		return nil, report.HostUnreachable, err
 	}

@@ -187,7 +187,7 @@ func (s *session) afterReboot(ctx context.Context) (report.HostStatus, error) {
 // error, the status says of which kind.
 func (s *session) visit(ctx context.Context, d *door, oldBoot string) (report.HostStatus, error) {
 	began := time.Now()
-	c, err := dial(d.ssh, d.host)
+	c, err := dial(d.host)
 	if err != nil {
 		return report.HostUnreachable, err
 	}

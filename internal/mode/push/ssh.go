@@ -123,7 +123,7 @@ type connection struct {
 }
 
 // dial returns a connection that can be ended at any time. It is logIn that starts ssh.
-func dial(_ SSH, h inventory.Host) (*connection, error) {
+func dial(h inventory.Host) (*connection, error) {
 	if err := findSSH(); err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (s *session) openTrial(d *door) (_ *door, closeIt func(), _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := dial(d.ssh, d.host)
+	c, err := dial(d.host)
 	if err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
